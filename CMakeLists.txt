@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.25)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "Assertions stay on in releases")
+project(Berth VERSION 0.1.0 DESCRIPTION "A Kubernetes scheduler for large clusters" LANGUAGES CXX)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Toolchain)
+include(BerthLibrary)
+include(CTest)
+
+foreach(folder framework plugins proto storage kube actors cli)
+  add_subdirectory(${folder})
+endforeach()
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,2 @@
+berth_library(actors)
+target_link_libraries(berth_actors PUBLIC berth_framework berth_proto berth_storage berth_kube)

@@ -1,0 +1,2 @@
+berth_library(cli)
+target_link_libraries(berth_cli PUBLIC berth_actors berth_plugins)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "framework/io/writes.h"
+
+namespace berth {
+
+struct WriteRequest {
+  std::uint64_t ticket = 0;  // 0: no result is wanted.
+  Write write;
+};
+
+struct WriteResult {
+  std::uint64_t ticket = 0;
+  absl::Status status;
+};
+
+// Receives a backend's news, on the backend's threads.
+class BackendListener {
+ public:
+  virtual ~BackendListener() = default;
+  // In order for each kind. Blocks while the scheduler is behind, which is the bound on buffered changes.
+  virtual void on_changes(std::vector<Change> changes) = 0;
+  // Once, after the first list of every kind has gone to on_changes.
+  virtual void on_synced() = 0;
+  // Never blocks.
+  virtual void on_results(std::vector<WriteResult> results) = 0;
+};
+
+// A live cluster, as the engine sees it. Thread-safe.
+class ClusterBackend {
+ public:
+  virtual ~ClusterBackend() = default;
+  // `listener` must live until stop() returns.
+  virtual void start(BackendListener& listener) = 0;
+  // Never blocks. Each request with a ticket gets exactly one result, within a time-out.
+  virtual void submit(std::vector<WriteRequest> requests) = 0;
+  // Calls `done`, on a backend thread, once on_changes has been given a view of every kind that is at least as
+  // new as a consistent read begun after this call. Retries until it succeeds.
+  virtual void catch_up(std::function<void()> done) = 0;
+  virtual void stop() = 0;
+};
+
+}  // namespace berth

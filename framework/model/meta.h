@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "framework/model/labels.h"
+#include "framework/model/time.h"
+
+namespace berth {
+
+// Metadata of every kind but Pod and Node, which are laid out for their numbers.
+struct Meta {
+  std::string ns;  // Empty for cluster-scoped kinds.
+  std::string name;
+  std::string uid;
+  std::string resource_version;
+  std::int64_t generation = 0;
+  Time created{};
+  Labels labels;
+  Labels annotations;
+  bool terminating = false;
+
+  [[nodiscard]] std::string key() const { return ns.empty() ? name : ns + '/' + name; }
+  bool operator==(const Meta&) const = default;
+};
+
+}  // namespace berth

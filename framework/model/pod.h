@@ -1,0 +1,161 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "framework/model/labels.h"
+#include "framework/model/node.h"
+#include "framework/model/resources.h"
+#include "framework/model/storage.h"
+#include "framework/model/time.h"
+
+namespace berth {
+
+inline constexpr std::string_view kDefaultSchedulerName = "default-scheduler";
+inline constexpr std::int32_t kClusterCriticalPriority = 2'000'000'000;
+inline constexpr std::int32_t kNodeCriticalPriority = 2'000'001'000;
+
+struct Toleration {
+  std::string key;  // Empty: any key.
+  std::string value;
+  bool any_value = false;  // Operator Exists.
+  TaintEffect effect = TaintEffect::kAny;
+
+  [[nodiscard]] bool tolerates(const Taint& taint) const {
+    return (effect == TaintEffect::kAny || effect == taint.effect) && (key.empty() || key == taint.key) &&
+           (any_value || value == taint.value);
+  }
+  bool operator==(const Toleration&) const = default;
+};
+
+struct PreferredNodeTerm {
+  std::int32_t weight = 0;
+  NodeSelectorTerm term;
+
+  bool operator==(const PreferredNodeTerm&) const = default;
+};
+
+struct NodeAffinity {
+  std::optional<NodeSelector> required;
+  std::vector<PreferredNodeTerm> preferred;
+
+  bool operator==(const NodeAffinity&) const = default;
+};
+
+// matchLabelKeys are already merged into `selector`. With neither namespaces nor a namespace selector in the
+// manifest, `namespaces` holds the owner's own.
+struct PodAffinityTerm {
+  LabelSelector selector;
+  std::vector<std::string> namespaces;
+  LabelSelector namespace_selector = LabelSelector::nothing();
+  std::string topology_key;
+  std::int32_t weight = 0;  // Preferred terms only.
+
+  bool operator==(const PodAffinityTerm&) const = default;
+};
+
+struct PodAffinity {
+  std::vector<PodAffinityTerm> required;
+  std::vector<PodAffinityTerm> preferred;
+
+  [[nodiscard]] bool empty() const { return required.empty() && preferred.empty(); }
+  bool operator==(const PodAffinity&) const = default;
+};
+
+struct SpreadConstraint {
+  std::string topology_key;
+  LabelSelector selector;  // With matchLabelKeys merged in.
+  std::int32_t max_skew = 1;
+  std::int32_t min_domains = 1;
+  bool hard = true;  // DoNotSchedule.
+  bool honor_node_affinity = true;
+  bool honor_taints = false;
+
+  bool operator==(const SpreadConstraint&) const = default;
+};
+
+struct HostPort {
+  std::string ip = "0.0.0.0";
+  std::string protocol = "TCP";
+  std::int32_t port = 0;
+
+  bool operator==(const HostPort&) const = default;
+};
+
+// The owner reference marked `controller`; `kind` is empty without one.
+struct ControllerRef {
+  std::string api_version;
+  std::string kind;
+  std::string name;
+  std::string uid;
+
+  bool operator==(const ControllerRef&) const = default;
+};
+
+// Everything that decides where a pod may go. Replicas share one instance, and the work done for it.
+struct PodShape {
+  std::string ns;
+  Labels labels;
+  ControllerRef controller;
+  std::string scheduler_name{kDefaultSchedulerName};
+  std::int32_t priority = 0;
+  bool never_preempts = false;
+  bool has_resource_claims = false;
+  Demand demand;
+  std::vector<std::string> extended_resources;  // Named by any container's requests or limits; for extenders.
+  std::vector<std::string> images;              // One for each container, init container and image volume.
+  std::int32_t container_count = 1;             // Init containers included.
+  std::vector<HostPort> host_ports;
+  std::vector<Toleration> tolerations;
+  Labels node_selector;
+  NodeAffinity node_affinity;
+  PodAffinity affinity;
+  PodAffinity anti_affinity;
+  std::vector<SpreadConstraint> spread;
+  std::vector<PodVolume> volumes;  // Only claims and disks: the kinds that bear on scheduling.
+
+  bool operator==(const PodShape&) const = default;
+};
+
+using ShapePtr = std::shared_ptr<const PodShape>;
+
+// A PodScheduled condition whose status is False.
+struct PendingCondition {
+  std::string reason;
+  std::string message;
+  std::int64_t observed_generation = 0;
+
+  bool operator==(const PendingCondition&) const = default;
+};
+
+// One version of a pod. Immutable once shared.
+struct Pod {
+  ShapePtr shape;
+  std::string name;
+  std::string uid;  // Never empty: pods from files get one.
+  std::string resource_version;
+  std::int64_t generation = 0;
+  Time created{};
+  Time started = kNever;
+  std::string node_name;
+  std::string nominated_node;
+  Labels annotations;
+  std::vector<std::string> scheduling_gates;
+  std::shared_ptr<const PendingCondition> pending;
+  bool terminating = false;
+  bool finished = false;   // Succeeded or Failed.
+  bool preempted = false;  // DisruptionTarget is true, with reason PreemptionByScheduler.
+  std::string json;        // The whole object, kept only when an extender needs it.
+
+  [[nodiscard]] const std::string& ns() const { return shape->ns; }
+  [[nodiscard]] const Labels& labels() const { return shape->labels; }
+  [[nodiscard]] std::int32_t priority() const { return shape->priority; }
+  [[nodiscard]] const Resources& requests() const { return shape->demand.requests; }
+  [[nodiscard]] std::string key() const { return shape->ns + '/' + name; }
+};
+
+using PodPtr = std::shared_ptr<const Pod>;
+
+}  // namespace berth

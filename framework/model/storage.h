@@ -1,0 +1,112 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "framework/model/meta.h"
+
+namespace berth {
+
+// Where a volume's data lives, inline in a pod or in a PersistentVolume.
+struct DiskSource {
+  enum class Type : std::uint8_t {
+    kOther,
+    kCsi,
+    kGcePd,
+    kAwsEbs,
+    kAzureDisk,
+    kAzureFile,
+    kCinder,
+    kVsphere,
+    kPortworx,
+    kIscsi,
+    kRbd
+  };
+
+  Type type = Type::kOther;
+  std::string id;      // volumeHandle, pdName, volumeID, diskURI, shareName, volumePath, iqn or the RBD image.
+  std::string driver;  // CSI only.
+  std::string pool;    // RBD only, as are the monitors.
+  std::vector<std::string> monitors;
+  bool read_only = false;
+
+  bool operator==(const DiskSource&) const = default;
+};
+
+struct PodVolume {
+  enum class Type : std::uint8_t { kClaim, kEphemeral, kInline };
+
+  Type type = Type::kClaim;
+  std::string name;  // kClaim: the claim's name. Otherwise the volume's; an ephemeral claim is called POD-NAME.
+  DiskSource disk;   // kInline only.
+
+  bool operator==(const PodVolume&) const = default;
+};
+
+enum AccessMode : std::uint8_t { kReadWriteOnce = 1, kReadOnlyMany = 2, kReadWriteMany = 4, kReadWriteOncePod = 8 };
+
+struct ClaimRef {
+  std::string ns;
+  std::string name;
+  std::string uid;
+
+  bool operator==(const ClaimRef&) const = default;
+};
+
+struct PersistentVolume : Meta {
+  std::int64_t capacity_bytes = 0;
+  std::uint8_t access_modes = 0;
+  bool block_mode = false;
+  std::string storage_class;  // The beta annotation wins over the field, here and in claims.
+  std::string attributes_class;
+  std::string phase;
+  std::optional<ClaimRef> claim;
+  std::optional<NodeSelector> node_affinity;
+  DiskSource disk;
+};
+
+struct PersistentVolumeClaim : Meta {
+  std::int64_t request_bytes = 0;
+  std::uint8_t access_modes = 0;
+  bool block_mode = false;
+  std::string storage_class;
+  std::string attributes_class;
+  std::string phase;
+  std::string volume_name;
+  LabelSelector selector;  // Empty when the claim has none.
+  std::string controller_uid;
+};
+
+struct StorageClass : Meta {
+  std::string provisioner;
+  bool waits_for_first_consumer = false;
+  std::vector<LabelSelector> allowed_topologies;  // Any one must match; none allows every node.
+};
+
+struct CsiNode : Meta {
+  struct Driver {
+    std::string name;
+    std::optional<std::int32_t> volume_limit;
+  };
+  std::vector<Driver> drivers;
+};
+
+struct CsiDriver : Meta {
+  bool reports_capacity = false;
+};
+
+struct CsiStorageCapacity : Meta {
+  std::string storage_class;
+  LabelSelector node_topology = LabelSelector::nothing();
+  std::optional<std::int64_t> capacity_bytes;
+  std::optional<std::int64_t> maximum_volume_bytes;
+};
+
+struct VolumeAttachment : Meta {
+  std::string attacher;
+  std::string node_name;
+  std::string volume_name;
+};
+
+}  // namespace berth

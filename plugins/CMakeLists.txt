@@ -1,0 +1,2 @@
+berth_library(plugins)
+target_link_libraries(berth_plugins PUBLIC berth_framework)

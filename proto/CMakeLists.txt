@@ -1,0 +1,2 @@
+berth_library(proto)
+target_link_libraries(berth_proto PUBLIC berth_framework)

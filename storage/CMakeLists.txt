@@ -1,0 +1,2 @@
+berth_library(storage)
+target_link_libraries(berth_storage PUBLIC berth_framework berth_proto)

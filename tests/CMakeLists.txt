@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+find_package(spdlog REQUIRED)
+
+# Each folder of unit/ is one GoogleTest program. Its name, up to the first dash, is the library that it tests.
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+foreach(suite ${suites})
+  string(REGEX REPLACE "-.*" "" library ${suite})
+  file(GLOB sources CONFIGURE_DEPENDS unit/${suite}/*.cc)
+  add_executable(${suite}-test ${sources})
+  target_compile_options(${suite}-test PRIVATE -O0)
+  target_link_libraries(${suite}-test PRIVATE berth_${library} spdlog::spdlog GTest::gmock GTest::gtest_main)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/unit/${suite}/links.cmake)
+    include(unit/${suite}/links.cmake)
+  endif()
+  add_test(NAME ${suite} COMMAND ${suite}-test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${suite} PROPERTIES LABELS "unit;${library}" TIMEOUT 900)
+endforeach()
