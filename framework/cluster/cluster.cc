@@ -1,0 +1,249 @@
+#include "framework/cluster/cluster.h"
+
+#include <algorithm>
+
+#include "framework/check.h"
+
+namespace berth {
+namespace {
+
+// FNV-1a with a splitmix finish: the same on every machine and in every run.
+std::uint64_t stable_hash(std::uint64_t seed, std::string_view text) {
+  std::uint64_t hash = 0xcbf29ce484222325ULL ^ (seed * 0x9e3779b97f4a7c15ULL);
+  for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3ULL;
+  hash = (hash ^ (hash >> 30U)) * 0xbf58476d1ce4e5b9ULL;
+  hash = (hash ^ (hash >> 27U)) * 0x94d049bb133111ebULL;
+  return hash ^ (hash >> 31U);
+}
+
+const Meta& meta_of(const Object& object) {
+  const Meta* meta = std::visit(
+      [](const auto& held) -> const Meta* {
+        if constexpr (std::is_convertible_v<decltype(held.get()), const Meta*>) return held.get();
+        return nullptr;
+      },
+      object);
+  BERTH_CHECK(meta != nullptr);
+  return *meta;
+}
+
+bool counts_alike(const Pod& a, const Pod& b) {
+  return a.terminating == b.terminating && (a.shape == b.shape || *a.shape == *b.shape);
+}
+
+const Cluster::Placement* find_in(const Cluster::Placements& placements, std::string_view uid) {
+  const auto found = placements.find(uid);
+  return found != placements.end() ? &found->second : nullptr;
+}
+
+Cluster::Placement take_from(Cluster::Placements& placements, std::string_view uid) {
+  const auto found = placements.find(uid);
+  return found != placements.end() ? std::move(placements.extract(found).mapped()) : Cluster::Placement();
+}
+
+void put_in(Cluster::Placements& placements, PodPtr pod, NodeId node) {
+  const std::string_view uid = pod->uid;
+  placements.emplace(uid, Cluster::Placement{std::move(pod), node});
+}
+
+}  // namespace
+
+Cluster::~Cluster() {
+  // Later indexes may use earlier ones.
+  while (!indexes_.empty()) indexes_.pop_back();
+}
+
+template <class Hook, class... Args>
+void Cluster::notify(Hook hook, const Args&... args) {
+  for (const auto& entry : indexes_) (entry.second.get()->*hook)(args...);
+}
+
+template <class Edit>
+void Cluster::change_pods(NodeInfo& info, Edit&& edit) {
+  if (info.node) notify(&ClusterIndex::before_pods_change, info);
+  ++info.version;
+  change_journal_.record(info.id);
+  edit();
+  if (info.node) notify(&ClusterIndex::after_pods_change, info);
+}
+
+const NodeInfo* Cluster::find_node(std::string_view name) const {
+  const auto found = slot_by_name_.find(absl::string_view(name.data(), name.size()));
+  return found != slot_by_name_.end() && slots_[found->second].node ? &slots_[found->second] : nullptr;
+}
+
+const Cluster::Placement* Cluster::find_placed(std::string_view uid) const { return find_in(placed_, uid); }
+
+const Cluster::Placement* Cluster::find_nominee(std::string_view uid) const {
+  return nominees_.empty() ? nullptr : find_in(nominees_, uid);
+}
+
+const Object* Cluster::find_object(std::size_t kind, std::string_view ns, std::string_view name) const {
+  const auto names = objects_[kind].find(ns);
+  if (names == objects_[kind].end()) return nullptr;
+  const auto found = names->second.find(name);
+  return found != names->second.end() ? &found->second : nullptr;
+}
+
+ClusterIndex& Cluster::add_index(std::type_index type, std::unique_ptr<ClusterIndex> index) {
+  for (const auto& by_namespace : objects_) {
+    for (const auto& [ns, by_name] : by_namespace) {
+      for (const auto& [name, object] : by_name) index->object_changed(nullptr, &object);
+    }
+  }
+  for_each_node([&](const NodeInfo& info) {
+    index->node_changed(info, nullptr);
+    for (const Pod* pod : info.pods) index->pod_added(*pod, info);
+    for (const Pod* pod : info.nominees) index->nominee_added(*pod, info);
+  });
+  return *indexes_.emplace_back(type, std::move(index)).second;
+}
+
+NodeId Cluster::slot_for(const std::string& name) {
+  const auto [entry, is_new] = slot_by_name_.try_emplace(name, kNoNode);
+  if (!is_new) return entry->second;
+  if (free_slots_.empty()) {
+    free_slots_.push_back(static_cast<NodeId>(slots_.size()));
+    slots_.emplace_back().id = free_slots_.back();
+    slot_names_.emplace_back();
+  }
+  const NodeId id = entry->second = free_slots_.back();
+  free_slots_.pop_back();
+  slot_names_[id] = name;
+  slots_[id].tie_break = stable_hash(seed_, name);
+  return id;
+}
+
+void Cluster::release_if_unused(NodeId id) {
+  const NodeInfo& info = slots_[id];
+  if (info.node || !info.pods.empty() || !info.nominees.empty()) return;
+  slot_by_name_.erase(slot_names_[id]);
+  free_slots_.push_back(id);
+}
+
+NodePtr Cluster::replace_node(NodeInfo& info, NodePtr node) {
+  const bool recount = !info.node || !node || info.node->labels != node->labels || info.node->taints != node->taints;
+  if (recount && info.node) {
+    for (const Pod* pod : info.nominees) notify(&ClusterIndex::nominee_removed, *pod, info);
+    for (const Pod* pod : info.pods) notify(&ClusterIndex::pod_removed, *pod, info);
+  }
+  NodePtr before = std::exchange(info.node, std::move(node));
+  node_count_ = node_count_ + (info.node ? 1 : 0) - (before ? 1 : 0);
+  ++info.version;
+  node_journal_.record(info.id);
+  change_journal_.record(info.id);
+  notify(&ClusterIndex::node_changed, info, before.get());
+  if (recount && info.node) {
+    for (const Pod* pod : info.pods) notify(&ClusterIndex::pod_added, *pod, info);
+    for (const Pod* pod : info.nominees) notify(&ClusterIndex::nominee_added, *pod, info);
+  }
+  return before;
+}
+
+NodePtr Cluster::set_node(NodePtr node) {
+  NodeInfo& info = slots_[slot_for(node->name)];
+  if (info.node && *info.node == *node) return info.node;
+  return replace_node(info, std::move(node));
+}
+
+NodePtr Cluster::remove_node(std::string_view name) {
+  const NodeInfo* known = find_node(name);
+  if (known == nullptr) return nullptr;
+  NodePtr before = replace_node(slots_[known->id], nullptr);
+  release_if_unused(known->id);
+  return before;
+}
+
+std::optional<Object> Cluster::set_object(const Object& object) {
+  const Meta& meta = meta_of(object);
+  const auto [entry, is_new] = objects_[object.index()][meta.ns].try_emplace(meta.name, object);
+  std::optional<Object> before;
+  if (!is_new) before = std::exchange(entry->second, object);
+  ++epoch_;
+  notify(&ClusterIndex::object_changed, before ? &*before : nullptr, &object);
+  return before;
+}
+
+std::optional<Object> Cluster::remove_object(const Object& object) {
+  const Meta& meta = meta_of(object);
+  const Object* known = find_object(object.index(), meta.ns, meta.name);
+  if (known == nullptr) return std::nullopt;
+  const Object before = *known;
+  ByName& by_name = objects_[object.index()][meta.ns];
+  by_name.erase(meta.name);
+  if (by_name.empty()) objects_[object.index()].erase(meta.ns);
+  ++epoch_;
+  notify(&ClusterIndex::object_changed, &before, nullptr);
+  return before;
+}
+
+Cluster::Placement Cluster::place(PodPtr pod, const std::string& node_name) {
+  return place(std::move(pod), slot_for(node_name));
+}
+
+Cluster::Placement Cluster::place(PodPtr pod, NodeId node) {
+  Placement before = take_from(placed_, pod->uid);
+  const Pod& added = *pod;
+  put_in(placed_, std::move(pod), node);
+  NodeInfo& info = slots_[node];
+  if (before.node == node && counts_alike(*before.pod, added)) {
+    *std::ranges::find(info.pods, before.pod.get()) = &added;
+    // Caches hold pointers to pods, so this is a change to them, though not to any amount.
+    ++info.version;
+    change_journal_.record(node);
+    if (info.node) notify(&ClusterIndex::pod_replaced, *before.pod, added, info);
+    return before;
+  }
+  if (before.pod) {
+    NodeInfo& former = slots_[before.node];
+    change_pods(former, [&] {
+      former.remove(*before.pod);
+      if (former.node) notify(&ClusterIndex::pod_removed, *before.pod, former);
+    });
+  }
+  change_pods(info, [&] {
+    info.add(added);
+    if (info.node) notify(&ClusterIndex::pod_added, added, info);
+  });
+  if (before.pod) release_if_unused(before.node);
+  return before;
+}
+
+Cluster::Placement Cluster::unplace(std::string_view uid) {
+  Placement before = take_from(placed_, uid);
+  if (!before.pod) return before;
+  NodeInfo& info = slots_[before.node];
+  change_pods(info, [&] {
+    info.remove(*before.pod);
+    if (info.node) notify(&ClusterIndex::pod_removed, *before.pod, info);
+  });
+  release_if_unused(before.node);
+  return before;
+}
+
+Cluster::Placement Cluster::nominate(PodPtr pod, const std::string& node_name) {
+  Placement before = drop_nomination(pod->uid);
+  const Pod& added = *pod;
+  NodeInfo& info = slots_[slot_for(node_name)];
+  put_in(nominees_, std::move(pod), info.id);
+  change_pods(info, [&] {
+    info.nominees.push_back(&added);
+    if (info.node) notify(&ClusterIndex::nominee_added, added, info);
+  });
+  return before;
+}
+
+Cluster::Placement Cluster::drop_nomination(std::string_view uid) {
+  if (nominees_.empty()) return {};
+  Placement before = take_from(nominees_, uid);
+  if (!before.pod) return before;
+  NodeInfo& info = slots_[before.node];
+  change_pods(info, [&] {
+    std::erase(info.nominees, before.pod.get());
+    if (info.node) notify(&ClusterIndex::nominee_removed, *before.pod, info);
+  });
+  release_if_unused(before.node);
+  return before;
+}
+
+}  // namespace berth

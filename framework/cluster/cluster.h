@@ -1,0 +1,152 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <typeindex>
+#include <vector>
+
+#include "framework/cluster/journal.h"
+#include "framework/cluster/node_info.h"
+#include "framework/model/objects.h"
+
+namespace berth {
+
+// Data derived from the cluster and kept up to date as it changes. Hooks run after the change.
+//
+// Only pods on known nodes are reported, reserved ones included. A pod whose shape, node or `terminating` changes is
+// removed and added. When a node's labels or taints change, its pods are removed before node_changed and added after.
+class ClusterIndex {
+ public:
+  virtual ~ClusterIndex() = default;
+  // `before` is null for a new node; `info.node` is null for one that went.
+  virtual void node_changed(const NodeInfo& /*info*/, const Node* /*before*/) {}
+  virtual void pod_added(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
+  virtual void pod_removed(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
+  // Any other new version of a placed pod, as when a reservation is seen bound. `before` is freed afterwards.
+  virtual void pod_replaced(const Pod& /*before*/, const Pod& /*after*/, const NodeInfo& /*node*/) {}
+  virtual void nominee_added(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
+  virtual void nominee_removed(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
+  // Kinds other than Pod and Node. Either side may be null.
+  virtual void object_changed(const Object* /*before*/, const Object* /*after*/) {}
+  // Bracket every change to what is on a node, around all indexes' other hooks.
+  virtual void before_pods_change(const NodeInfo& /*node*/) {}
+  virtual void after_pods_change(const NodeInfo& /*node*/) {}
+};
+
+// The scheduler's view: nodes, the pods bound to or reserved on them, nominations and all other objects.
+// Pending pods live in the queue. Pointers and references are good until the next change.
+class Cluster {
+ public:
+  struct Placement {
+    PodPtr pod;  // A reserved pod's node_name is still empty.
+    NodeId node = kNoNode;
+  };
+  using Placements = absl::flat_hash_map<std::string_view, Placement>;  // By UID.
+
+  explicit Cluster(std::uint64_t seed) : seed_(seed) {}
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+  ~Cluster();
+
+  [[nodiscard]] std::size_t node_count() const { return node_count_; }
+  // Indexed by NodeId. Slots whose `node` is null are free, or hold pods whose node is unknown.
+  [[nodiscard]] const std::vector<NodeInfo>& slots() const { return slots_; }
+  [[nodiscard]] const NodeInfo& node(NodeId id) const { return slots_[id]; }
+  [[nodiscard]] const NodeInfo* find_node(std::string_view name) const;
+  template <class Visit>
+  void for_each_node(Visit&& visit) const {
+    for (const NodeInfo& info : slots_) {
+      if (info.node) visit(info);
+    }
+  }
+
+  [[nodiscard]] const Placement* find_placed(std::string_view uid) const;
+  [[nodiscard]] const Placements& placed() const { return placed_; }
+  [[nodiscard]] const Placement* find_nominee(std::string_view uid) const;
+  [[nodiscard]] const Placements& nominees() const { return nominees_; }
+
+  // Objects of the other kinds; `ns` is empty for cluster-scoped ones. Visits go in order of name.
+  template <class T>
+  [[nodiscard]] Ptr<T> get(std::string_view ns, std::string_view name) const {
+    const Object* found = find_object(kind<T>(), ns, name);
+    return found != nullptr ? std::get<Ptr<T>>(*found) : nullptr;
+  }
+  template <class T, class Visit>
+  void for_each_in(std::string_view ns, Visit&& visit) const {
+    const auto found = objects_[kind<T>()].find(ns);
+    if (found == objects_[kind<T>()].end()) return;
+    for (const auto& [name, object] : found->second) visit(std::get<Ptr<T>>(object));
+  }
+  template <class T, class Visit>
+  void for_each(Visit&& visit) const {
+    for (const auto& entry : objects_[kind<T>()]) for_each_in<T>(entry.first, visit);
+  }
+
+  // The one index of type T, made from this cluster on first use and told of all that is already here.
+  template <class T>
+  T& index() {
+    for (const auto& [type, index] : indexes_) {
+      if (type == typeid(T)) return static_cast<T&>(*index);
+    }
+    return static_cast<T&>(add_index(typeid(T), std::make_unique<T>(*this)));
+  }
+
+  // What a plugin derives from a pod's shape and from objects other than nodes and pods holds for one epoch.
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
+  // For an index whose own state feeds such derivations.
+  void advance_epoch() { ++epoch_; }
+  [[nodiscard]] const Journal& node_journal() const { return node_journal_; }      // Node objects.
+  [[nodiscard]] const Journal& change_journal() const { return change_journal_; }  // Those, pods and nominees.
+
+  // Each returns the version that it replaced or removed, if any.
+  NodePtr set_node(NodePtr node);
+  NodePtr remove_node(std::string_view name);
+  std::optional<Object> set_object(const Object& object);
+  std::optional<Object> remove_object(const Object& object);
+  Placement place(PodPtr pod, const std::string& node_name);
+  Placement place(PodPtr pod, NodeId node);
+  Placement unplace(std::string_view uid);
+  Placement nominate(PodPtr pod, const std::string& node_name);
+  Placement drop_nomination(std::string_view uid);
+
+ private:
+  using ByName = std::map<std::string, Object, std::less<>>;
+
+  template <class T, std::size_t I = 0>
+  static constexpr std::size_t kind() {
+    if constexpr (std::is_same_v<std::variant_alternative_t<I, Object>, Ptr<T>>) {
+      return I;
+    } else {
+      return kind<T, I + 1>();
+    }
+  }
+  [[nodiscard]] const Object* find_object(std::size_t kind, std::string_view ns, std::string_view name) const;
+  ClusterIndex& add_index(std::type_index type, std::unique_ptr<ClusterIndex> index);
+  NodeId slot_for(const std::string& name);
+  void release_if_unused(NodeId id);
+  NodePtr replace_node(NodeInfo& info, NodePtr node);
+  template <class Edit>
+  void change_pods(NodeInfo& info, Edit&& edit);
+  template <class Hook, class... Args>
+  void notify(Hook hook, const Args&... args);
+
+  std::uint64_t seed_;
+  std::uint64_t epoch_ = 1;
+  std::size_t node_count_ = 0;
+  std::vector<NodeInfo> slots_;
+  std::vector<std::string> slot_names_;
+  std::vector<NodeId> free_slots_;
+  absl::flat_hash_map<std::string, NodeId> slot_by_name_;
+  Placements placed_;
+  Placements nominees_;
+  std::array<std::map<std::string, ByName, std::less<>>, kKindCount> objects_;
+  Journal node_journal_;
+  Journal change_journal_;
+  std::vector<std::pair<std::type_index, std::unique_ptr<ClusterIndex>>> indexes_;
+};
+
+}  // namespace berth

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "framework/cluster/node_info.h"
+
+namespace berth {
+
+// The latest nodes that something happened to, so that a cache redoes only those. Bounded: a reader that fell too
+// far behind starts over.
+class Journal {
+ public:
+  using Position = std::uint64_t;
+
+  explicit Journal(std::size_t capacity = 1U << 16U) : capacity_(capacity) {}
+
+  void record(NodeId node) {
+    if (nodes_.size() == capacity_) {
+      nodes_.erase(nodes_.begin(), nodes_.begin() + static_cast<std::ptrdiff_t>(capacity_ / 2));
+      first_ += capacity_ / 2;
+    }
+    nodes_.push_back(node);
+  }
+  [[nodiscard]] Position end() const { return first_ + nodes_.size(); }
+  // With repeats. Nothing if `position` has been forgotten.
+  [[nodiscard]] std::optional<std::span<const NodeId>> since(Position position) const {
+    if (position < first_) return std::nullopt;
+    return std::span(nodes_).subspan(position - first_);
+  }
+
+ private:
+  std::size_t capacity_;
+  Position first_ = 0;
+  std::vector<NodeId> nodes_;
+};
+
+}  // namespace berth

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "framework/cluster/cluster.h"
+#include "framework/io/writes.h"
+
+namespace berth {
+
+class Extender;
+class Profile;
+
+// What the scheduler offers to plugins and observers. For its own thread only, post() aside.
+class Handle {
+ public:
+  virtual ~Handle() = default;
+
+  // Not const, for its indexes; only the scheduler changes its contents.
+  virtual Cluster& cluster() = 0;
+  virtual Outbox& outbox() = 0;
+  [[nodiscard]] virtual std::span<const std::shared_ptr<Extender>> extenders() const = 0;
+  // The time that the scheduler was last told.
+  [[nodiscard]] virtual Time now() const = 0;
+  // Runs `task` between cycles, once `when` has come.
+  virtual void at(Time when, std::function<void()> task) = 0;
+  // Runs `task` on the scheduler's thread. May be called from any thread.
+  virtual void post(std::function<void()> task) = 0;
+
+  // End `plugin`'s Permit wait for a pod, after the current cycle. False if it is not waiting.
+  virtual bool allow(std::string_view pod_uid, std::string_view plugin) = 0;
+  virtual bool reject(std::string_view pod_uid, std::string_view plugin, std::string reason) = 0;
+  [[nodiscard]] virtual std::vector<PodPtr> waiting_pods() const = 0;
+  // Has a parked or backed-off pod tried at once.
+  virtual void activate(std::string_view pod_uid) = 0;
+  // Whether this scheduler has asked for the pod's eviction and the pod is still there.
+  [[nodiscard]] virtual bool is_being_evicted(std::string_view pod_uid) const = 0;
+};
+
+}  // namespace berth

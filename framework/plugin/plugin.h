@@ -1,0 +1,171 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "framework/cluster/node_info.h"
+#include "framework/plugin/cluster_event.h"
+#include "framework/plugin/cycle_state.h"
+#include "framework/plugin/status.h"
+
+// The extension points. A plugin derives from each one that it serves. All calls and callbacks are on one thread,
+// and none may block: what takes time finishes through a `Done`.
+namespace berth {
+
+class Diagnosis;
+class Planner;
+
+inline constexpr std::int64_t kMaxNodeScore = 100;
+
+// What a plugin's Filter and Score depend on besides the pod's shape. The less, the more results are reused.
+enum class Reads : std::uint8_t {
+  kNode,         // The Node object.
+  kNodeAndPods,  // The NodeInfo.
+  kAnything,     // Every node is asked about for every pod, unless the plugin overrides its plan.
+};
+
+class Plugin {
+ public:
+  virtual ~Plugin() = default;
+
+  [[nodiscard]] virtual Reads reads() const { return Reads::kAnything; }
+  // The events that may change this plugin's rejection of `pod`; may_help then narrows them. Pods of one shape
+  // without volumes share both answers.
+  [[nodiscard]] virtual EventMask wake_events(const Pod& /*pod*/) const { return kAnyEvent; }
+  [[nodiscard]] virtual bool may_help(const Pod& /*pod*/, const ClusterEvent& /*event*/) const { return true; }
+};
+
+// Called once, at once or later.
+using Done = std::function<void(Status)>;
+
+class PreEnqueuePlugin : public virtual Plugin {
+ public:
+  // Anything but success keeps the pod out of the queue until it changes or a wake event arrives.
+  virtual Status pre_enqueue(const Pod& pod) = 0;
+};
+
+struct QueuedPod {
+  PodPtr pod;
+  std::uint64_t arrival = 0;  // Rises in the order in which pods entered the queue or last failed.
+  int attempts = 0;
+  Time first_attempt{};
+};
+
+class QueueSortPlugin : public virtual Plugin {
+ public:
+  // A strict weak order.
+  [[nodiscard]] virtual bool goes_before(const QueuedPod& a, const QueuedPod& b) const = 0;
+};
+
+struct PreFilterResult {
+  PreFilterResult(Status status = {}) : status(std::move(status)) {}  // NOLINT(google-explicit-constructor)
+
+  Status status;
+  // If set, only these nodes are evaluated. Several plugins' names are intersected.
+  std::optional<std::vector<std::string>> node_names;
+};
+
+class PreFilterPlugin : public virtual Plugin {
+ public:
+  // Skip switches off this plugin's Filter, add_pod and remove_pod for the attempt. Must change nothing but `state`
+  // and caches: `explain` calls it too.
+  virtual PreFilterResult pre_filter(CycleState& state, const Pod& pod) = 0;
+  // A what-if puts `other` on `node`, or takes it off: bring `state` in line. The node need not be the one judged next.
+  virtual void add_pod(CycleState& /*state*/, const Pod& /*pod*/, const Pod& /*other*/, const NodeInfo& /*node*/) {}
+  virtual void remove_pod(CycleState& /*state*/, const Pod& /*pod*/, const Pod& /*other*/, const NodeInfo& /*node*/) {}
+};
+
+class FilterPlugin : public virtual Plugin {
+ public:
+  // May be called for any nodes, in any order, or not at all where a plan makes it needless.
+  virtual Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) = 0;
+  // Says how to filter many nodes at once: see Planner. The default follows reads().
+  virtual void plan_filter(const Pod& pod, Planner& planner);
+};
+
+// Ranks feasible nodes strictly: only those of the highest tier are scored, and preemption prefers it too.
+// Runs for a plugin whose Filter is enabled and not skipped. Several plugins' tiers compare in filter order.
+// The plugin's plan_filter must group nodes so that a group has one tier.
+class TierPlugin : public virtual Plugin {
+ public:
+  [[nodiscard]] virtual std::int64_t tier(const CycleState& state, const Pod& pod, const NodeInfo& node) const = 0;
+};
+
+struct PostFilterResult {
+  Status status;                              // Success: the pod will fit once the victims have gone.
+  std::optional<std::string> nominated_node;  // Empty text clears the nomination; nothing keeps it.
+  std::vector<PodPtr> victims;                // The scheduler evicts them.
+};
+
+class PostFilterPlugin : public virtual Plugin {
+ public:
+  // Runs when no node fits, until one plugin succeeds. Changes nothing: `explain` calls it too.
+  virtual PostFilterResult post_filter(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) = 0;
+};
+
+// A feasible node, standing for `count` nodes that the plugins' plans cannot tell from it.
+struct Candidate {
+  const NodeInfo* node = nullptr;
+  std::uint32_t count = 1;
+};
+
+class PreScorePlugin : public virtual Plugin {
+ public:
+  // Skip switches off this plugin's Score for the attempt.
+  virtual Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> candidates) = 0;
+};
+
+class ScorePlugin : public virtual Plugin {
+ public:
+  virtual std::int64_t score(const CycleState& state, const Pod& pod, const NodeInfo& node) = 0;
+  // NormalizeScore: brings `scores`, which go with `candidates`, into 0..kMaxNodeScore. A plugin that reads less than
+  // anything must give the same answers when nodes of equal raw score are left out.
+  virtual Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
+                           std::span<std::int64_t> /*scores*/) {
+    return Status::success();
+  }
+  // Says how to score many nodes at once: see Planner. The default follows reads().
+  virtual void plan_score(const Pod& pod, Planner& planner);
+};
+
+class ReservePlugin : public virtual Plugin {
+ public:
+  // The pod is already on `node` in the Cluster.
+  virtual Status reserve(CycleState& state, const Pod& pod, const NodeInfo& node) = 0;
+  // Runs, in reverse order, whenever the attempt ends without the pod bound by it. Must tolerate a reserve that never
+  // ran, and a node that has gone.
+  virtual void unreserve(CycleState& state, const Pod& pod, const std::string& node_name) = 0;
+};
+
+struct PermitResult {
+  Status status;       // Success allows, a rejection refuses, and Wait holds the pod for Handle::allow or reject.
+  Duration timeout{};  // Of a wait, at most 15 minutes; then the pod is refused.
+};
+
+class PermitPlugin : public virtual Plugin {
+ public:
+  virtual PermitResult permit(CycleState& state, const Pod& pod, const NodeInfo& node) = 0;
+};
+
+class PreBindPlugin : public virtual Plugin {
+ public:
+  // `state` lives until `done` or unreserve, whichever comes first; after unreserve, `done` is ignored.
+  virtual void pre_bind(CycleState& state, const PodPtr& pod, const std::string& node_name, Done done) = 0;
+};
+
+class BindPlugin : public virtual Plugin {
+ public:
+  // `pod` is the granted version. Skip passes it to the next plugin. After any failure its room stays held until
+  // the cluster shows the outcome.
+  virtual void bind(CycleState& state, const PodPtr& pod, const std::string& node_name, Done done) = 0;
+};
+
+class PostBindPlugin : public virtual Plugin {
+ public:
+  virtual void post_bind(CycleState& state, const Pod& pod, const std::string& node_name) = 0;
+};
+
+}  // namespace berth

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "framework/cluster/journal.h"
+#include "framework/plugin/plugin.h"
+#include "framework/scan/kernel.h"
+
+namespace berth {
+
+// A number for each node, which the engine mirrors in the shards. A node's value may change only with its Node
+// object, with an entry in `journal`, or with `revision`.
+struct Column {
+  std::function<std::int32_t(const NodeInfo&)> value;
+  // For a value that follows the node's own pods. Kept alive by `value`.
+  const Journal* journal = nullptr;
+  // Optional: a change has every value recomputed. It may only come with a change of a Node object or of the epoch.
+  std::function<std::uint64_t()> revision;
+  // Optional: lists the nodes whose value may be other than 0, to save asking about all.
+  std::function<std::vector<NodeId>()> support;
+};
+
+// Through this a plugin says how its Filter or Score for a shape can run over columns. Shards then return only the
+// best node of each group of alike nodes, and the plugins that asked for groups judge those. A plan holds for the
+// cluster's epoch. The result must equal that of calling the plugin on every node; a plugin that plans nothing says
+// that it passes every node, or scores all alike.
+//
+// A key names a column within its plugin and profile: equal keys must mean equal values. `make` runs for new keys.
+class Planner {
+ public:
+  using MakeColumn = std::function<Column()>;
+
+  virtual ~Planner() = default;
+
+  // Nodes with equal values in all of the plugin's groupings get one verdict, tier and raw score.
+  virtual void group_by(std::string key, const MakeColumn& make) = 0;
+  // Filter: the node must have this much left. Node actors check it again.
+  virtual void require_room(std::string_view resource, std::int64_t amount) = 0;
+  // Filter: 0 passes a node, anything else rejects it.
+  virtual void reject_by(std::string key, const MakeColumn& make) = 0;
+  // Score: the final score, which needs no normalising.
+  virtual void score_by(std::string key, const MakeColumn& make) = 0;
+  virtual void score_by(KernelCall call) = 0;
+  // Adapts a plugin that works a node at a time: calls its Filter, or groups by its raw Score, for each node once,
+  // and again as reads() demands. Shapes with one key share the results; without a key, each has its own.
+  virtual void node_by_node(std::optional<std::string> key) = 0;
+  // Every node is judged singly for this shape, unless the plugin's PreFilter skips the pod.
+  virtual void give_up() = 0;
+};
+
+}  // namespace berth

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "framework/model/pod.h"
+
+namespace berth {
+
+// The outcome of one scheduling cycle, or of a binding cycle that failed.
+struct Decision {
+  enum class Result : std::uint8_t { kScheduled, kUnschedulable, kError };
+
+  PodPtr pod;
+  Result result = Result::kScheduled;
+  std::string node;     // Chosen or, with victims, nominated.
+  std::string message;  // As in the PodScheduled condition.
+  bool tried_preemption = false;
+  std::vector<PodPtr> victims;
+};
+
+// A pod judged against every node, with nothing changed.
+struct Explanation {
+  struct Feasible {
+    std::string node;
+    std::int64_t total = 0;
+    std::vector<std::pair<std::string, std::int64_t>> scores;  // By plugin; normalised and weighted.
+  };
+  struct Rejected {
+    std::string node;
+    std::string plugin;
+    std::vector<std::string> reasons;
+  };
+
+  Decision decision;
+  std::vector<Feasible> feasible;      // Best first.
+  std::vector<std::string> outranked;  // Nodes that pass every filter, but in a lower tier.
+  std::vector<Rejected> rejected;
+};
+
+}  // namespace berth

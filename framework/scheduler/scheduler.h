@@ -1,0 +1,97 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "framework/config/config.h"
+#include "framework/plugin/handle.h"
+#include "framework/scheduler/authority.h"
+#include "framework/scheduler/observer.h"
+
+namespace berth {
+
+class Registry;
+class ShardLink;
+
+struct SchedulerOptions {
+  SchedulerConfig config;
+  std::vector<std::shared_ptr<Extender>> extenders;
+  std::uint64_t seed = 0;
+  // With one profile, take every pending pod, whatever its schedulerName.
+  bool take_all_pods = false;
+  // Victims leave at once and their preemptor goes next; no back-off; no status or events are written.
+  bool simulation = false;
+  // Parked pods are tried again after this long, as a safety net. Zero: never.
+  Duration sweep_after = std::chrono::minutes(5);
+  // Reserved pods whose Bindings are not answered yet. At the limit, cycles wait.
+  std::size_t max_binding = 4096;
+  // A monotonic clock, for observers' timings only. May be null.
+  std::function<Duration()> stopwatch;
+};
+
+struct SchedulerPorts {
+  Outbox* outbox = nullptr;
+  // Null: every node is judged singly, and no node actor confirms a reservation.
+  ShardLink* shards = nullptr;
+  // Thread-safe; runs a task on the scheduler's thread. Needed by extenders that bind and by plugins that post.
+  std::function<void(std::function<void()>)> post;
+};
+
+struct QueueSizes {
+  std::size_t active = 0;
+  std::size_t backoff = 0;
+  std::size_t unschedulable = 0;
+  std::size_t gated = 0;
+  std::size_t binding = 0;
+};
+
+// The whole scheduler as a plain class: changes and time go in, writes come out. Not thread-safe.
+class Scheduler {
+ public:
+  // Throws InputError if the configuration does not fit the registry.
+  Scheduler(const Registry& registry, SchedulerOptions options, SchedulerPorts ports);
+  ~Scheduler();
+
+  // Neither is owned. Without an authority, Bindings go unrecorded and a failed one frees its room at once.
+  void set_authority(Authority* authority);
+  void add_observer(SchedulerObserver* observer);
+  [[nodiscard]] Handle& handle();
+  // Remarks on the configuration, for the log.
+  [[nodiscard]] const std::vector<std::string>& warnings() const;
+
+  void apply(const Change& change, Time now);
+  // No cycle runs before this.
+  void mark_synced(Time now);
+  // Runs what is due, then up to `max_cycles` scheduling cycles. Returns when to call again if nothing else happens:
+  // `now` if there is more to do. Call it after every change, write result and posted task.
+  Time run(Time now, std::size_t max_cycles);
+  // Starts no more cycles; Bindings under way go on. Watch queue_sizes().binding.
+  void drain();
+
+  // Judges a pod as if it were next, with its schedulerName's profile or else the first. A pod that is already
+  // placed is judged as if it were not.
+  [[nodiscard]] Explanation explain(const PodPtr& pod, Time now);
+  [[nodiscard]] QueueSizes queue_sizes() const;
+  // This scheduler's unbound pods, reserved ones included, at their latest versions.
+  [[nodiscard]] std::vector<PodPtr> pending_pods() const;
+  [[nodiscard]] PodPtr find_pending(std::string_view uid) const;
+
+  // Parallel replicas. The leader lends pods out, and ends each loan with adopt() or take_back(). While lending is
+  // on, run() decides only pods that came back or have failed before.
+  void set_lending(bool on);
+  [[nodiscard]] std::vector<PodPtr> lend(std::size_t most, Time now);
+  // Rechecks filters and tiers for the node and goes on to bind. False is a conflict: the pod is taken back.
+  bool adopt(std::string_view uid, std::string_view node_name, Time now);
+  void take_back(std::string_view uid, Time now);
+  // On another replica: picks a node, and holds the room in this view until the pod is seen bound, gone or withdrawn.
+  [[nodiscard]] std::optional<std::string> propose(std::string_view uid, Time now);
+  void withdraw(std::string_view uid);
+
+ private:
+  class Core;
+  std::unique_ptr<Core> core_;
+};
+
+}  // namespace berth
