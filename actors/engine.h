@@ -56,6 +56,10 @@ class Engine {
   // The same, and waits. False if the engine has stopped. Not from the coordinator itself.
   bool call(const Task& task);
 
+  // For a simulation, in which cycles wait for the answers to their writes and time jumps to what is due next, so
+  // that nothing depends on timing. Returns when no more can happen.
+  void wait_until_settled();
+
   [[nodiscard]] ShardHealth shard_health() const;
   // For further actors.
   [[nodiscard]] caf::actor_system& system();

@@ -5,6 +5,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Scores must equal Go's floating-point results, so no fused multiply-add.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# Lets loops with comparisons and square roots vectorise. No value changes.
+set(BERTH_VECTOR_OPTIONS -fno-trapping-math -fno-math-errno)
+if(NOT BERTH_SANITIZE)
+  list(APPEND BERTH_VECTOR_OPTIONS -O3)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # g++ 12 reports these inside std::string, std::variant and std::optional.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)

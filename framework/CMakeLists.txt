@@ -3,3 +3,4 @@ find_package(absl REQUIRED GLOBAL)
 berth_library(framework)
 target_link_libraries(berth_framework PUBLIC absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
                                              absl::status absl::statusor absl::strings absl::time)
+set_source_files_properties(scan/shard_scan.cc PROPERTIES COMPILE_OPTIONS "${BERTH_VECTOR_OPTIONS}")

@@ -62,6 +62,7 @@ template <class Edit>
 void Cluster::change_pods(NodeInfo& info, Edit&& edit) {
   if (info.node) notify(&ClusterIndex::before_pods_change, info);
   ++info.version;
+  ++info.load_version;
   change_journal_.record(info.id);
   edit();
   if (info.node) notify(&ClusterIndex::after_pods_change, info);

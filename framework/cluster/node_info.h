@@ -23,6 +23,7 @@ struct NodeInfo {
   std::vector<const Pod*> nominees;  // Pending pods for which room is being made here.
   std::uint64_t tie_break = 0;       // A hash of the seed and the node's name.
   std::uint64_t version = 0;         // Rises with every change to the above.
+  std::uint64_t load_version = 0;    // Rises when a pod or nominee comes or goes.
 
   [[nodiscard]] const std::string& name() const { return node->name; }
   [[nodiscard]] const Labels& labels() const { return node->labels; }

@@ -24,7 +24,9 @@ inline constexpr std::int64_t kMaxNodeScore = 100;
 enum class Reads : std::uint8_t {
   kNode,         // The Node object.
   kNodeAndPods,  // The NodeInfo.
-  kAnything,     // Every node is asked about for every pod, unless the plugin overrides its plan.
+  // From here on, every node is asked about for every pod, unless the plugin overrides its plan.
+  kCluster,   // Whatever the Cluster holds.
+  kAnything,  // Also the pod's own identity, the time or the plugin's own state.
 };
 
 class Plugin {
@@ -121,8 +123,8 @@ class PreScorePlugin : public virtual Plugin {
 class ScorePlugin : public virtual Plugin {
  public:
   virtual std::int64_t score(const CycleState& state, const Pod& pod, const NodeInfo& node) = 0;
-  // NormalizeScore: brings `scores`, which go with `candidates`, into 0..kMaxNodeScore. A plugin that reads less than
-  // anything must give the same answers when nodes of equal raw score are left out.
+  // NormalizeScore: brings `scores`, which go with `candidates`, into 0..kMaxNodeScore. A plugin that is planned
+  // must give the same answers when nodes of equal raw score are left out.
   virtual Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
                            std::span<std::int64_t> /*scores*/) {
     return Status::success();

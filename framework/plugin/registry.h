@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/config/settings.h"
+#include "framework/config/config.h"
 #include "framework/plugin/handle.h"
 #include "framework/plugin/plugin.h"
 #include "framework/scan/kernel.h"
@@ -39,12 +39,17 @@ class Registry {
     add({std::move(name), [](const PluginContext& context) { return std::make_unique<T>(context); }});
   }
   void add_kernel(const Kernel& kernel) { kernels_.push_back(kernel); }
+  // Edits each profile before it is built, to give older spellings their meaning.
+  using Rewrite = std::function<void(ProfileConfig&)>;
+  void add_rewrite(Rewrite rewrite) { rewrites_.push_back(std::move(rewrite)); }
 
   [[nodiscard]] const Entry* find(std::string_view name) const;
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   [[nodiscard]] const std::vector<Kernel>& kernels() const { return kernels_; }
+  [[nodiscard]] const std::vector<Rewrite>& rewrites() const { return rewrites_; }
 
  private:
+  std::vector<Rewrite> rewrites_;
   std::vector<Entry> entries_;
   std::vector<Kernel> kernels_;
 };

@@ -29,17 +29,34 @@ struct ResourceRun {
 using KernelFunction = void (*)(std::span<const ResourceRun> resources, std::span<const double> parameters,
                                 std::int32_t weight, std::size_t rows, std::int32_t* totals);
 
+struct KernelCall {
+  std::string kernel;
+  std::vector<std::string> resources;
+  std::vector<double> parameters;
+  std::int32_t weight = 1;  // Set by the Planner.
+
+  bool operator==(const KernelCall&) const = default;
+};
+
 // A vectorised score. Shards find it by name, so they need no other part of its plugin.
 struct Kernel {
   std::string name;
   std::array<KernelFunction, 2> by_instruction_set{};
+  std::size_t fixed_parameters = 0;
+  std::size_t parameters_per_resource = 0;
+
+  [[nodiscard]] bool accepts(const KernelCall& call) const {
+    return call.parameters.size() == fixed_parameters + parameters_per_resource * call.resources.size();
+  }
 };
 
 // Compiles Body, an always_inline KernelFunction, for each instruction set.
 template <auto Body>
 class KernelOf {
  public:
-  static Kernel named(std::string name) { return {std::move(name), {&baseline, &avx2}}; }
+  static Kernel named(std::string name, std::size_t fixed_parameters, std::size_t parameters_per_resource) {
+    return {std::move(name), {&baseline, &avx2}, fixed_parameters, parameters_per_resource};
+  }
 
  private:
   static void baseline(std::span<const ResourceRun> resources, std::span<const double> parameters, std::int32_t weight,
@@ -54,15 +71,6 @@ class KernelOf {
        std::size_t rows, std::int32_t* totals) {
     Body(resources, parameters, weight, rows, totals);
   }
-};
-
-struct KernelCall {
-  std::string kernel;
-  std::vector<std::string> resources;
-  std::vector<double> parameters;
-  std::int32_t weight = 1;  // Set by the Planner.
-
-  bool operator==(const KernelCall&) const = default;
 };
 
 }  // namespace berth

@@ -1,0 +1,137 @@
+#include "framework/profile/diagnosis.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+namespace berth {
+namespace {
+
+std::string none_available(std::size_t node_count, const std::string& why) {
+  return "0/" + std::to_string(node_count) + " nodes are available:" + (why.empty() ? "" : " " + why + ".");
+}
+
+}  // namespace
+
+void ReasonCounts::add(const Status& status, std::size_t nodes) {
+  if (nodes == 0) return;
+  Tally& tally = tallies_[status.reasons().data()];
+  if (tally.nodes == 0) tally.status = status;
+  tally.nodes += nodes;
+}
+
+std::string ReasonCounts::message(std::size_t node_count) const {
+  std::map<std::string_view, std::size_t> by_reason;
+  for (const auto& [address, tally] : tallies_) {
+    for (const std::string& reason : tally.status.reasons()) by_reason[reason] += tally.nodes;
+  }
+  std::vector<std::string> items;
+  items.reserve(by_reason.size());
+  for (const auto& [reason, nodes] : by_reason) items.push_back(std::to_string(nodes) + " " + std::string(reason));
+  std::ranges::sort(items);  // As text, like kube-scheduler: "11 ..." comes before "4 ...".
+  return none_available(node_count, absl::StrJoin(items, ", "));
+}
+
+std::size_t Diagnosis::place_of(NodeId node) const {
+  if (node < entries_.size() && entries_[node].node == node) return node;
+  return std::ranges::find(entries_, node, &Entry::node) - entries_.begin();
+}
+
+const Verdict& Diagnosis::verdict_on(NodeId node) const {
+  const std::size_t place = place_of(node);
+  return place < entries_.size() ? entries_[place].verdict : rest_;
+}
+
+void Diagnosis::forget_summaries() {
+  summary_.reset();
+  message_.clear();
+}
+
+void Diagnosis::judge_all(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod) {
+  const Reads reads = profile.filters_read(state);
+  const auto changed = cluster.change_journal().since(position_);
+  const bool comparable = changed && reads == reads_ && reads != Reads::kAnything && skipped_ == state.skipped_filters;
+  if (comparable && changed->empty() && epoch_ == cluster.epoch()) return;
+
+  const auto judge = [&](const NodeInfo& node) {
+    entries_[node.id] = node.node ? Entry{node.id, profile.filter(state, pod, node)} : Entry{};
+  };
+  entries_.resize(cluster.slots().size());
+  if (comparable && is_node_local() && changed->size() < entries_.size()) {
+    for (const NodeId id : *changed) judge(cluster.node(id));
+  } else {
+    if (!comparable) memo = {};
+    for (const NodeInfo& node : cluster.slots()) judge(node);
+  }
+  reads_ = reads;
+  skipped_ = state.skipped_filters;
+  position_ = cluster.change_journal().end();
+  epoch_ = cluster.epoch();
+  forget_summaries();
+}
+
+void Diagnosis::judge_named(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod,
+                            const Profile::PreFiltered& narrowed) {
+  for (const std::string& name : *narrowed.node_names) {
+    if (const NodeInfo* node = cluster.find_node(name))
+      entries_.push_back({node->id, profile.filter(state, pod, *node)});
+  }
+  std::ranges::sort(entries_, {}, &Entry::node);
+  const PluginMask plugins = narrowed.verdict.plugins;
+  rest_ = {
+      Status::unresolvable("node(s) didn't satisfy plugin(s) [" + absl::StrJoin(profile.names_of(plugins), " ") + "]"),
+      plugins};
+}
+
+void Diagnosis::reject_all(const Cluster& cluster, const Verdict& verdict) {
+  rest_ = verdict;
+  refused_outright_ = true;
+  if (verdict.status.code() != Status::Code::kUnschedulable) return;
+  cluster.for_each_node([&](const NodeInfo& node) { entries_.push_back({node.id, verdict}); });
+}
+
+void Diagnosis::overrule(NodeId node, Verdict verdict) {
+  entries_.at(place_of(node)).verdict = std::move(verdict);
+  reads_ = Reads::kAnything;
+  forget_summaries();
+}
+
+const Diagnosis::Summary& Diagnosis::summary(const Cluster& cluster) const {
+  if (summary_) return *summary_;
+  Summary& summary = summary_.emplace();
+  bool anonymous = false;
+  const auto note = [&](const Verdict& verdict) {
+    if (verdict.status.failed() && summary.error.ok()) summary.error = verdict.status;
+    anonymous |= verdict.plugins == 0;
+    summary.rejecters |= verdict.plugins;
+    summary.retry_at = std::min(summary.retry_at, verdict.status.retry_at());
+    summary.skips_backoff |= verdict.status.code() == Status::Code::kPending;
+  };
+  for (const Entry& entry : entries_) {
+    if (entry.node == kNoNode) continue;
+    if (entry.verdict.status.ok()) {
+      summary.feasible.push_back({&cluster.node(entry.node)});
+    } else {
+      note(entry.verdict);
+    }
+  }
+  if (!rest_.status.ok()) note(rest_);
+  if (anonymous) summary.rejecters = 0;
+  return summary;
+}
+
+const std::string& Diagnosis::message(const Cluster& cluster) const {
+  if (!message_.empty()) return message_;
+  if (refused_outright_) return message_ = none_available(cluster.node_count(), rest_.status.message());
+  ReasonCounts counts;
+  std::size_t judged = 0;
+  for (const Entry& entry : entries_) {
+    if (entry.node == kNoNode) continue;
+    counts.add(entry.verdict.status);
+    ++judged;
+  }
+  counts.add(rest_.status, cluster.node_count() - judged);
+  return message_ = counts.message(cluster.node_count());
+}
+
+}  // namespace berth

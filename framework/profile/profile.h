@@ -1,0 +1,110 @@
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "framework/config/config.h"
+#include "framework/plugin/registry.h"
+
+namespace berth {
+
+// A set of a profile's plugins: one bit for each slot.
+using PluginMask = std::uint64_t;
+inline constexpr PluginMask kAllPlugins = ~PluginMask{0};
+
+template <class T>
+struct Enabled {
+  T* plugin = nullptr;
+  PluginMask bit = 0;
+  std::int32_t weight = 1;
+
+  T* operator->() const { return plugin; }
+};
+
+// A status, and the plugins that are answerable for it.
+struct Verdict {
+  Status status;
+  PluginMask plugins = 0;
+};
+
+using Tier = absl::InlinedVector<std::int64_t, 2>;
+
+// One scheduler name's plugins, and the rules for running them together.
+class Profile {
+ public:
+  struct Points {
+    std::vector<Enabled<PreEnqueuePlugin>> pre_enqueue;
+    std::vector<Enabled<QueueSortPlugin>> queue_sort;
+    std::vector<Enabled<PreFilterPlugin>> pre_filter;
+    std::vector<Enabled<FilterPlugin>> filter;
+    std::vector<Enabled<TierPlugin>> tier;
+    std::vector<Enabled<PostFilterPlugin>> post_filter;
+    std::vector<Enabled<PreScorePlugin>> pre_score;
+    std::vector<Enabled<ScorePlugin>> score;
+    std::vector<Enabled<ReservePlugin>> reserve;
+    std::vector<Enabled<PermitPlugin>> permit;
+    std::vector<Enabled<PreBindPlugin>> pre_bind;
+    std::vector<Enabled<BindPlugin>> bind;
+    std::vector<Enabled<PostBindPlugin>> post_bind;
+  };
+  // With a success, `verdict.plugins` are those that narrowed the nodes.
+  struct PreFiltered {
+    Verdict verdict;
+    std::optional<std::vector<std::string>> node_names;  // Sorted.
+  };
+  // One plugin's normalised and weighted scores for all candidates.
+  using ScoreSink = std::function<void(PluginMask plugin, std::span<const std::int64_t> scores)>;
+
+  // Throws InputError. Appends remarks on the configuration to `warnings`.
+  Profile(const Registry& registry, ProfileConfig config, Handle& handle, std::vector<std::string>& warnings);
+  Profile(const Profile&) = delete;
+  Profile& operator=(const Profile&) = delete;
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Points& points() const { return points_; }
+  // Of the lowest bit.
+  [[nodiscard]] const std::string& name_of(PluginMask plugin) const;
+  [[nodiscard]] std::vector<std::string> names_of(PluginMask plugins) const;
+  // The most that any filter reads, of those that `state` does not skip.
+  [[nodiscard]] Reads filters_read(const CycleState& state) const;
+  [[nodiscard]] EventMask wake_events(PluginMask plugins, const Pod& pod) const;
+  [[nodiscard]] bool may_help(PluginMask plugins, const Pod& pod, const ClusterEvent& event) const;
+
+  [[nodiscard]] Verdict pre_enqueue(const Pod& pod) const;
+  [[nodiscard]] PreFiltered pre_filter(CycleState& state, const Pod& pod) const;
+  // The first refusal among `plugins`. Takes no notice of nominees.
+  [[nodiscard]] Verdict run_filters(const CycleState& state, const Pod& pod, const NodeInfo& node,
+                                    PluginMask plugins) const;
+  // The pod must fit both with and without the node's nominees of equal or higher priority.
+  [[nodiscard]] Verdict filter(const CycleState& state, const Pod& pod, const NodeInfo& node) const;
+  // For what-ifs: changes both copies.
+  void add_pod(CycleState& state, const Pod& pod, const Pod& other, NodeInfo& node) const;
+  void remove_pod(CycleState& state, const Pod& pod, const Pod& other, NodeInfo& node) const;
+  [[nodiscard]] bool has_tiers(const CycleState& state) const;
+  [[nodiscard]] Tier tier(const CycleState& state, const Pod& pod, const NodeInfo& node) const;
+  [[nodiscard]] PostFilterResult post_filter(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) const;
+  // Takes the plugins that skip out of `plugins`.
+  Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> candidates, PluginMask& plugins) const;
+  // Adds to `totals`. `sink` may be null.
+  Status score(const CycleState& state, const Pod& pod, std::span<const Candidate> candidates, PluginMask plugins,
+               std::span<std::int64_t> totals, const ScoreSink& sink) const;
+
+ private:
+  struct Slot {
+    const Registry::Entry* entry = nullptr;
+    std::unique_ptr<Plugin> plugin;
+  };
+  class Builder;
+
+  [[nodiscard]] Status blame(const Status& error, std::string_view point, PluginMask plugin) const;
+
+  std::string name_;
+  std::vector<Slot> slots_;
+  Points points_;
+};
+
+}  // namespace berth

@@ -1,0 +1,186 @@
+#include "framework/scan/plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "framework/model/cache_key.h"
+#include "framework/scan/rank.h"
+
+namespace berth {
+namespace {
+
+std::string key_of(const Query& query) {
+  std::string key = CacheKey::of(query.room, query.reject_by, query.group_by, query.score_by);
+  for (const KernelCall& call : query.kernels) {
+    const std::string_view parameters(reinterpret_cast<const char*>(call.parameters.data()),
+                                      call.parameters.size() * sizeof(double));
+    key += CacheKey::of(call.kernel, call.resources, parameters, call.weight);
+  }
+  return key;
+}
+
+// Gives distinct raw scores distinct column values.
+class ScoreCodes {
+ public:
+  std::int32_t operator()(std::int64_t score) {
+    if (score >= -kDirect && score <= kDirect) return static_cast<std::int32_t>(score);
+    return large_.try_emplace(score, kDirect + 1 + large_.size()).first->second;
+  }
+
+ private:
+  static constexpr std::int32_t kDirect = 1 << 30;
+  absl::flat_hash_map<std::int64_t, std::int32_t> large_;
+};
+
+}  // namespace
+
+class PlanCache::Builder final : public Planner {
+ public:
+  Builder(PlanCache& cache, const Profile& profile, const PodPtr& pod) : cache_(cache), profile_(profile), pod_(pod) {}
+
+  void plan_filters() {
+    for (const auto& each : profile_.points().filter) {
+      filter_ = each.plugin;
+      bit_ = each.bit;
+      each->plan_filter(*pod_, *this);
+    }
+    filter_ = nullptr;
+    unsigned place = 0;
+    pod_->requests().for_each([&](std::string_view name, std::int64_t /*amount*/) {
+      const bool checked =
+          std::ranges::any_of(search_.query.room, [&](const auto& room) { return room.first == name; });
+      if (!checked && place < 64) plan.unchecked_requests |= std::uint64_t{1} << place;
+      ++place;
+    });
+  }
+
+  void plan_scores() {
+    for (const auto& each : profile_.points().score) {
+      scorer_ = each.plugin;
+      bit_ = each.bit;
+      weight_ = each.weight;
+      each->plan_score(*pod_, *this);
+    }
+    if (unplanned_score_ || highest_score_ > kMaxRankScore) return;
+    plan.search =
+        cache_.searches_.get(key_of(search_.query), [&] { return std::make_shared<Search>(std::move(search_)); });
+  }
+
+  void group_by(std::string key, const MakeColumn& make) override {
+    (filter_ != nullptr ? plan.grouped_filters : plan.grouped_scores) |= bit_;
+    ColumnPtr grouping = column('g', key, make);
+    if (std::ranges::count(search_.group_by, grouping) != 0) return;
+    search_.query.group_by.push_back(grouping->id);
+    search_.group_by.push_back(std::move(grouping));
+  }
+
+  void require_room(std::string_view resource, std::int64_t amount) override {
+    search_.query.room.emplace_back(resource, amount);
+  }
+
+  void reject_by(std::string key, const MakeColumn& make) override {
+    search_.query.reject_by.push_back(search_.reject_by.emplace_back(column('r', key, make))->id);
+  }
+
+  void score_by(std::string key, const MakeColumn& make) override {
+    highest_score_ += kMaxNodeScore * weight_;
+    search_.query.score_by.emplace_back(search_.score_by.emplace_back(column('s', key, make))->id, weight_);
+  }
+
+  void score_by(KernelCall call) override {
+    const auto kernel = std::ranges::find(cache_.kernels_, call.kernel, &Kernel::name);
+    BERTH_CHECK(kernel != cache_.kernels_.end() && kernel->accepts(call));
+    highest_score_ += kMaxNodeScore * weight_;
+    call.weight = weight_;
+    search_.kernels.push_back(kernel->by_instruction_set[static_cast<std::size_t>(InstructionSet::kBaseline)]);
+    search_.query.kernels.push_back(std::move(call));
+  }
+
+  void node_by_node(std::optional<std::string> key) override {
+    const Reads reads = filter_ != nullptr ? filter_->reads() : scorer_->reads();
+    if (reads > Reads::kNodeAndPods) return give_up();
+    // The column holds the pod, so the shape's address stays its own.
+    std::string name = key ? "k" + *key : CacheKey::of('s', reinterpret_cast<std::uintptr_t>(pod_->shape.get()));
+    const Journal* journal = reads == Reads::kNode ? nullptr : &cache_.cluster_.change_journal();
+    if (filter_ != nullptr) {
+      reject_by(std::move(name), [&] { return Column{filter_values(), journal}; });
+    } else {
+      group_by(std::move(name), [&] { return Column{score_values(), journal}; });
+    }
+  }
+
+  void give_up() override {
+    if (filter_ != nullptr) {
+      plan.unplanned_filters |= bit_;
+    } else {
+      unplanned_score_ = true;
+    }
+  }
+
+  Plan plan;
+
+ private:
+  using Values = std::function<std::int32_t(const NodeInfo&)>;
+
+  ColumnPtr column(char role, const std::string& key, const MakeColumn& make) {
+    const auto owner = reinterpret_cast<std::uintptr_t>(&profile_);
+    return cache_.columns_.get(CacheKey::of(owner, bit_, role, filter_ != nullptr, key), [&] {
+      return std::make_shared<MirroredColumn>(MirroredColumn{++cache_.last_column_id_, role == 'g', make()});
+    });
+  }
+
+  // The state that the plugin's Filter expects, and whether the Filter is to run at all.
+  bool prepare(Plugin* plugin, CycleState& state) const {
+    auto* pre_filter = dynamic_cast<PreFilterPlugin*>(plugin);
+    return pre_filter == nullptr || pre_filter->pre_filter(state, *pod_).status.ok();
+  }
+
+  [[nodiscard]] Values filter_values() const {
+    CycleState state;
+    if (!prepare(filter_, state)) return [pod = pod_](const NodeInfo& /*node*/) { return 0; };
+    return [plugin = filter_, pod = pod_, state](const NodeInfo& node) {
+      return plugin->filter(state, *pod, node).ok() ? 0 : 1;
+    };
+  }
+
+  [[nodiscard]] Values score_values() const {
+    CycleState state;
+    prepare(scorer_, state);
+    auto* pre_score = dynamic_cast<PreScorePlugin*>(scorer_);
+    if (pre_score != nullptr && !pre_score->pre_score(state, *pod_, {}).ok()) {
+      return [pod = pod_](const NodeInfo& /*node*/) { return 0; };
+    }
+    return [plugin = scorer_, pod = pod_, state, codes = ScoreCodes()](const NodeInfo& node) mutable {
+      return codes(plugin->score(state, *pod, node));
+    };
+  }
+
+  PlanCache& cache_;
+  const Profile& profile_;
+  const PodPtr& pod_;
+  Search search_;
+  FilterPlugin* filter_ = nullptr;  // Null once scores are being planned.
+  ScorePlugin* scorer_ = nullptr;
+  PluginMask bit_ = 0;
+  std::int32_t weight_ = 1;
+  std::int64_t highest_score_ = 0;
+  bool unplanned_score_ = false;
+};
+
+PlanCache::PlanCache(const Cluster& cluster, std::vector<Kernel> kernels)
+    : cluster_(cluster), kernels_(std::move(kernels)) {}
+
+Plan PlanCache::plan_for(const Profile& profile, const PodPtr& pod, PluginMask skipped) {
+  Entry& entry = plans_[{&profile, pod->shape.get()}];
+  const auto usable = [&](const Plan& plan) { return (plan.unplanned_filters & ~skipped) == 0; };
+  if (entry.epoch == cluster_.epoch() && (entry.scores_planned || !usable(entry.plan))) return entry.plan;
+  Builder builder(*this, profile, pod);
+  builder.plan_filters();
+  // Planning scores may set up counts over the whole cluster, which a pod for one named node must not pay for.
+  const bool plan_scores = usable(builder.plan);
+  if (plan_scores) builder.plan_scores();
+  entry = {pod->shape, cluster_.epoch(), plan_scores, std::move(builder.plan)};
+  return entry.plan;
+}
+
+}  // namespace berth

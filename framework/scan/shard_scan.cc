@@ -1,0 +1,248 @@
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
+#include <array>
+
+#include "framework/scan/rank.h"
+#include "framework/scan/shard_table.h"
+
+namespace berth {
+namespace {
+
+constexpr std::size_t kMaxDirectGroups = 4096;
+constexpr std::array<double, kMaxRunRows> kNoAmounts{};
+
+// The best rows of one group seen so far.
+struct Leaders {
+  std::uint64_t floor = 1;  // No lower rank can be among them.
+  std::uint32_t count = 0;
+  std::vector<RankedRow> rows;
+};
+
+}  // namespace
+
+// One query on its way through the table, a run of rows at a time.
+class ShardTable::Pass {
+ public:
+  Pass(const ShardTable& table, const ShardRequest::Scan& scan)
+      : table_(table), keep_(std::max<std::size_t>(scan.rows_per_group, 1)) {}
+
+  absl::Status prepare(const Query& query) {
+    for (const auto& [name, amount] : query.room) room_.emplace_back(find_resource(name), static_cast<double>(amount));
+    for (const KernelCall& call : query.kernels) {
+      const auto kernel = std::ranges::find(table_.kernels_, call.kernel, &Kernel::name);
+      if (kernel == table_.kernels_.end()) return absl::InvalidArgumentError("unknown kernel " + call.kernel);
+      if (!kernel->accepts(call)) return absl::InvalidArgumentError("bad parameters for kernel " + call.kernel);
+      Scorer& scorer = scorers_.emplace_back();
+      scorer.function = kernel->by_instruction_set[static_cast<std::size_t>(table_.instruction_set_)];
+      scorer.call = &call;
+      for (const std::string& name : call.resources) scorer.resources.push_back(find_resource(name));
+    }
+    bool known = true;
+    const auto use = [&](ColumnId id, std::int32_t factor, std::vector<Cells>& list) {
+      const auto found = table_.columns_.find(id);
+      known &= found != table_.columns_.end() && found->second.is_grouping == (&list == &groupings_);
+      if (!known || found->second.cells.empty()) return;
+      if (&list == &groupings_) factor = static_cast<std::int32_t>(found->second.codes.size());
+      list.push_back({found->second.cells.data(), static_cast<std::uint32_t>(factor)});
+    };
+    for (const ColumnId id : query.reject_by) use(id, 1, rejections_);
+    for (const auto& [id, weight] : query.score_by) use(id, weight, scores_);
+    for (const ColumnId id : query.group_by) use(id, 1, groupings_);
+    if (!known) return absl::InvalidArgumentError("a query names an unknown column");
+    std::size_t combinations = 1;
+    for (const Cells& grouping : groupings_) {
+      combinations = std::min(combinations * grouping.factor, kMaxDirectGroups + 1);
+    }
+    direct_ = combinations <= kMaxDirectGroups;
+    if (direct_) groups_.resize(combinations);
+    return absl::OkStatus();
+  }
+
+  void run(std::size_t first, std::size_t rows) {
+#ifdef __x86_64__
+    if (table_.instruction_set_ == InstructionSet::kAvx2) return run_avx2(first, rows);
+#endif
+    run_inline(first, rows);
+  }
+
+  std::vector<GroupAnswer> finish() {
+    std::vector<GroupAnswer> answers;
+    for (Leaders& group : groups_) {
+      if (group.count == 0) continue;
+      if (group.rows.size() > keep_) trim(group);
+      std::ranges::sort(group.rows, better());
+      answers.push_back({group.count, std::move(group.rows)});
+    }
+    return answers;
+  }
+
+ private:
+  struct Scorer {
+    KernelFunction function = nullptr;
+    const KernelCall* call = nullptr;
+    absl::InlinedVector<const ResourceColumns*, 4> resources;
+  };
+  struct Cells {
+    const std::int32_t* cells = nullptr;
+    std::uint32_t factor = 1;  // A score's weight; a grouping's number of codes.
+  };
+  struct Better {
+    const std::uint64_t* tie_breaks;
+    bool operator()(const RankedRow& a, const RankedRow& b) const {
+      return a.rank != b.rank ? a.rank > b.rank : tie_breaks[a.row] > tie_breaks[b.row];
+    }
+  };
+
+  [[nodiscard]] Better better() const { return {table_.tie_breaks_.data()}; }
+
+  [[nodiscard]] const ResourceColumns* find_resource(const std::string& name) const {
+    const auto found = table_.resources_.find(name);
+    return found != table_.resources_.end() ? &found->second : nullptr;
+  }
+
+  static ResourceRun run_of(const ResourceColumns* columns, std::size_t first) {
+    if (columns == nullptr) return {kNoAmounts.data(), kNoAmounts.data(), kNoAmounts.data()};
+    const std::vector<double>& padded = columns->padded.empty() ? columns->requested : columns->padded;
+    return {&columns->allocatable[first], &columns->requested[first], &padded[first]};
+  }
+
+#ifdef __x86_64__
+  [[gnu::target("avx2")]] void run_avx2(std::size_t first, std::size_t rows) { run_inline(first, rows); }
+#endif
+
+  [[gnu::always_inline]] void run_inline(std::size_t first, std::size_t rows) {
+    alignas(32) std::uint64_t ranks[kMaxRunRows];
+    const std::uint32_t feasible = filter(first, rows, ranks);
+    if (feasible == 0) return;
+    score(first, rows, ranks);
+    if (groupings_.empty()) {
+      collect_ungrouped(first, rows, ranks, feasible);
+    } else {
+      collect_grouped(first, rows, ranks);
+    }
+  }
+
+  // Leaves 0 in the rank of each row that fails, and returns the number that pass.
+  [[gnu::always_inline]] std::uint32_t filter(std::size_t first, std::size_t rows, std::uint64_t* __restrict ranks) {
+    std::copy_n(&table_.base_ranks_[first], rows, ranks);
+    for (const auto& [columns, amount] : room_) {
+      const ResourceRun run = run_of(columns, first);
+      const double needed = amount;
+      for (std::size_t i = 0; i < rows; ++i) ranks[i] = run.allocatable[i] - run.requested[i] >= needed ? ranks[i] : 0;
+    }
+    for (const Cells& column : rejections_) {
+      const std::int32_t* cells = column.cells + first;
+      for (std::size_t i = 0; i < rows; ++i) ranks[i] = cells[i] == 0 ? ranks[i] : 0;
+    }
+    std::uint64_t feasible = 0;
+    for (std::size_t i = 0; i < rows; ++i) feasible += ranks[i] != 0 ? 1 : 0;
+    return static_cast<std::uint32_t>(feasible);
+  }
+
+  [[gnu::always_inline]] void score(std::size_t first, std::size_t rows, std::uint64_t* __restrict ranks) {
+    alignas(32) std::int32_t totals[kMaxRunRows] = {};
+    for (const Scorer& scorer : scorers_) {
+      absl::InlinedVector<ResourceRun, 4> runs;
+      for (const ResourceColumns* columns : scorer.resources) runs.push_back(run_of(columns, first));
+      scorer.function({runs.data(), runs.size()}, scorer.call->parameters, scorer.call->weight, rows, totals);
+    }
+    for (const Cells& column : scores_) {
+      const std::int32_t* cells = column.cells + first;
+      const std::uint32_t weight = column.factor;
+      for (std::size_t i = 0; i < rows; ++i) totals[i] = static_cast<std::int32_t>(totals[i] + cells[i] * weight);
+    }
+    for (std::size_t i = 0; i < rows; ++i) {
+      const std::uint64_t points = static_cast<std::uint64_t>(static_cast<std::uint32_t>(totals[i])) << kRankScoreShift;
+      ranks[i] = ranks[i] != 0 ? ranks[i] | points : 0;
+    }
+  }
+
+  [[gnu::always_inline]] void collect_ungrouped(std::size_t first, std::size_t rows, const std::uint64_t* ranks,
+                                                std::uint32_t feasible) {
+    constexpr std::size_t kStride = 32;  // Divides every run's length.
+    Leaders& group = groups_.front();
+    group.count += feasible;
+    for (std::size_t start = 0; start < rows; start += kStride) {
+      // Ranks are below 2^63, so the top bit of a difference is a comparison.
+      std::uint64_t all_below = ~std::uint64_t{0};
+      for (std::size_t i = start; i < start + kStride; ++i) all_below &= ranks[i] - group.floor;
+      if (all_below >> 63U != 0) continue;
+      for (std::size_t i = start; i < start + kStride; ++i) {
+        if (ranks[i] >= group.floor) admit(group, ranks[i], first + i);
+      }
+    }
+  }
+
+  [[gnu::always_inline]] void collect_grouped(std::size_t first, std::size_t rows, const std::uint64_t* ranks) {
+    alignas(32) std::uint32_t group_of[kMaxRunRows] = {};
+    if (direct_) {
+      for (const Cells& column : groupings_) {
+        const std::int32_t* cells = column.cells + first;
+        const std::uint32_t radix = column.factor;
+        for (std::size_t i = 0; i < rows; ++i) group_of[i] = group_of[i] * radix + cells[i];
+      }
+    } else {
+      look_up_groups(first, rows, ranks, group_of);
+    }
+    Leaders* groups = groups_.data();
+    for (std::size_t i = 0; i < rows; ++i) {
+      Leaders& group = groups[group_of[i]];
+      group.count += ranks[i] != 0 ? 1 : 0;
+      if (ranks[i] >= group.floor) [[unlikely]] {
+        admit(group, ranks[i], first + i);
+      }
+    }
+  }
+
+  void look_up_groups(std::size_t first, std::size_t rows, const std::uint64_t* ranks, std::uint32_t* group_of) {
+    std::vector<std::int32_t> codes(groupings_.size());
+    for (std::size_t i = 0; i < rows; ++i) {
+      if (ranks[i] == 0) continue;
+      for (std::size_t c = 0; c < codes.size(); ++c) codes[c] = groupings_[c].cells[first + i];
+      group_of[i] = group_by_codes_.try_emplace(codes, group_by_codes_.size()).first->second;
+    }
+    groups_.resize(group_by_codes_.size());
+  }
+
+  [[gnu::noinline]] void admit(Leaders& group, std::uint64_t rank, std::size_t row) {
+    if (group.rows.empty()) group.rows.reserve(std::min<std::size_t>(2 * keep_, 64));
+    group.rows.push_back({rank, static_cast<RowId>(row)});
+    if (group.rows.size() >= 2 * keep_) trim(group);
+  }
+
+  void trim(Leaders& group) const {
+    std::ranges::nth_element(group.rows, group.rows.begin() + static_cast<std::ptrdiff_t>(keep_ - 1), better());
+    group.rows.resize(keep_);
+    group.floor = group.rows.back().rank;
+  }
+
+  const ShardTable& table_;
+  std::size_t keep_;
+  std::vector<std::pair<const ResourceColumns*, double>> room_;
+  std::vector<Scorer> scorers_;
+  std::vector<Cells> rejections_;
+  std::vector<Cells> scores_;
+  std::vector<Cells> groupings_;
+  bool direct_ = true;  // Groups are numbered by their codes, as digits.
+  absl::flat_hash_map<std::vector<std::int32_t>, std::uint32_t> group_by_codes_;
+  std::vector<Leaders> groups_;
+};
+
+absl::StatusOr<std::vector<std::vector<GroupAnswer>>> ShardTable::scan(const std::vector<ShardRequest::Scan>& scans) {
+  std::vector<Pass> passes;
+  passes.reserve(scans.size());
+  for (const ShardRequest::Scan& scan : scans) {
+    if (absl::Status status = passes.emplace_back(*this, scan).prepare(scan.query); !status.ok()) return status;
+  }
+  // Every query sees a run while it is in the processor's cache.
+  for (std::size_t first = 0; first < rows_; first += kMaxRunRows) {
+    for (Pass& pass : passes) pass.run(first, std::min(kMaxRunRows, rows_ - first));
+  }
+  std::vector<std::vector<GroupAnswer>> answers;
+  answers.reserve(passes.size());
+  for (Pass& pass : passes) answers.push_back(pass.finish());
+  return answers;
+}
+
+}  // namespace berth

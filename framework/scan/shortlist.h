@@ -1,0 +1,68 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
+#include <vector>
+
+#include "framework/scan/plan.h"
+
+namespace berth {
+
+// A candidate with the total of its planned scores.
+struct Finalist {
+  Candidate candidate;
+  std::int64_t score = 0;
+};
+
+// The shards' answer to one search, kept true as pods come and go: for each group, a heap of its best nodes and a
+// bound on the rest. A run of pods is served from it with no scan and no message. Node objects must not change.
+class Shortlist {
+ public:
+  Shortlist(const Cluster& cluster, SearchPtr search);
+
+  [[nodiscard]] const SearchPtr& search() const { return search_; }
+  // `best` holds NodeIds in place of rows.
+  void add_answer(const GroupAnswer& answer);
+  // Around each change to a node's pods, unless the node is set aside.
+  void withdraw(const NodeInfo& node);
+  void enter(const NodeInfo& node);
+
+  // Each group's best node. False if one of them may be a node that the shards left out.
+  bool find_finalists(std::vector<Finalist>& finalists);
+  // False once a column has been revised.
+  [[nodiscard]] bool is_current() const { return revisions_ == revisions(); }
+
+ private:
+  struct Entry {
+    std::uint64_t rank = 0;
+    NodeId node = kNoNode;
+    std::uint32_t version = 0;  // The entry is void once the node's differs.
+  };
+  struct Group {
+    std::uint32_t count = 0;
+    Entry bound;  // No node that was left out is better than this; rank 0 if none was.
+    std::vector<Entry> heap;
+  };
+  struct Worse {
+    const Cluster& cluster;
+    bool operator()(const Entry& a, const Entry& b) const {
+      return a.rank != b.rank ? a.rank < b.rank : cluster.node(a.node).tie_break < cluster.node(b.node).tie_break;
+    }
+  };
+  using GroupKey = absl::InlinedVector<std::int32_t, 8>;
+
+  [[nodiscard]] std::uint64_t revisions() const;
+  [[nodiscard]] bool passes(const NodeInfo& node) const;
+  [[nodiscard]] std::uint64_t rank_of(const NodeInfo& node) const;
+  [[nodiscard]] bool is_void(const Entry& entry) const;
+  Group& group_of(const NodeInfo& node);
+
+  const Cluster& cluster_;
+  SearchPtr search_;
+  std::uint64_t revisions_;
+  std::vector<Group> groups_;
+  absl::flat_hash_map<GroupKey, std::uint32_t> group_by_key_;
+};
+
+}  // namespace berth

@@ -1,0 +1,284 @@
+#include "framework/scheduler/binding_cycles.h"
+
+#include <algorithm>
+
+#include "framework/plugin/extender.h"
+
+namespace berth {
+namespace {
+
+constexpr Duration kLongestPermitWait = std::chrono::minutes(15);
+
+Status from_outcome(const absl::Status& outcome) {
+  return outcome.ok() ? Status::success() : Status::error(std::string(outcome.message()));
+}
+
+Verdict blame(const Profile& profile, std::string_view point, PluginMask plugin, Status status) {
+  if (status.rejected()) return {std::move(status), plugin};
+  return {Status::error("running " + std::string(point) + " plugin \"" + profile.name_of(plugin) +
+                        "\": " + status.message()),
+          plugin};
+}
+
+bool same_shape(const Pod& a, const Pod& b) { return a.shape == b.shape || *a.shape == *b.shape; }
+
+}  // namespace
+
+BindingCycles::BindingCycles(Handle& handle, Owner& owner, const Observers& observers, bool use_extenders)
+    : handle_(handle), owner_(owner), observers_(observers), use_extenders_(use_extenders) {}
+
+BindingCycles::Binding* BindingCycles::find(std::uint64_t ticket) const {
+  const auto found = bindings_.find(ticket);
+  return found != bindings_.end() ? found->second.get() : nullptr;
+}
+
+Done BindingCycles::done_for(const Binding& binding) {
+  return [this, ticket = binding.entry->ticket](Status status) { results_.push_back({ticket, std::move(status)}); };
+}
+
+void BindingCycles::begin(Queue::Entry& entry, CycleState state, const NodeInfo& node, bool needs_confirmation) {
+  entry.ticket = ++last_ticket_;
+  Binding& binding = *(bindings_[entry.ticket] = std::make_unique<Binding>());
+  binding.entry = &entry;
+  binding.state = std::move(state);
+  binding.node = node.name();
+  binding.judged = entry.pod;
+  binding.confirmed = !needs_confirmation;
+  Verdict verdict = reserve(binding, node);
+  if (verdict.status.ok()) verdict = permit(binding, node);
+  if (!verdict.status.ok()) return fail(binding, verdict);
+  leave_waiting(binding);
+}
+
+Verdict BindingCycles::reserve(Binding& binding, const NodeInfo& node) {
+  const Profile& profile = *binding.entry->profile;
+  const Duration began = observers_.reading();
+  Verdict verdict;
+  for (const auto& each : profile.points().reserve) {
+    if (Status status = each->reserve(binding.state, *binding.judged, node); !status.ok()) {
+      verdict = blame(profile, "Reserve", each.bit, std::move(status));
+      break;
+    }
+  }
+  observers_.point_done(profile, Point::kReserve, verdict.status.code(), began);
+  return verdict;
+}
+
+Verdict BindingCycles::permit(Binding& binding, const NodeInfo& node) {
+  const Profile& profile = *binding.entry->profile;
+  const Duration began = observers_.reading();
+  Verdict verdict;
+  for (const auto& each : profile.points().permit) {
+    PermitResult result = each->permit(binding.state, *binding.judged, node);
+    if (result.status.code() == Status::Code::kWait) {
+      binding.awaited_permits |= each.bit;
+      const Status late =
+          Status::unschedulable("rejected after waiting too long for plugin " + profile.name_of(each.bit));
+      permit_deadlines_.emplace(handle_.now() + std::min(result.timeout, kLongestPermitWait),
+                                Result{binding.entry->ticket, late, each.bit});
+    } else if (!result.status.ok()) {
+      verdict = blame(profile, "Permit", each.bit, std::move(result.status));
+      break;
+    }
+  }
+  observers_.point_done(profile, Point::kPermit, verdict.status.code(), began);
+  return verdict;
+}
+
+void BindingCycles::confirm(std::uint64_t ticket, bool accepted) {
+  Binding* binding = find(ticket);
+  if (binding == nullptr) return;
+  if (!accepted) return fail(*binding, {Status::error("node " + binding->node + " refused the reservation")});
+  binding->confirmed = true;
+  leave_waiting(*binding);
+}
+
+bool BindingCycles::end_wait(const Queue::Entry& entry, std::string_view plugin, Status status) {
+  const Binding* binding = find(entry.ticket);
+  for (PluginMask rest = binding != nullptr ? binding->awaited_permits : 0; rest != 0; rest &= rest - 1) {
+    if (entry.profile->name_of(rest) != plugin) continue;
+    results_.push_back({entry.ticket, std::move(status), rest & -rest});
+    return true;
+  }
+  return false;
+}
+
+bool BindingCycles::cancel_wait(const Queue::Entry& entry, std::string reason) {
+  Binding* binding = find(entry.ticket);
+  if (binding == nullptr || binding->awaited_permits == 0) return false;
+  fail(*binding, {Status::unschedulable(std::move(reason))});
+  return true;
+}
+
+std::vector<PodPtr> BindingCycles::waiting_pods() const {
+  std::vector<PodPtr> pods;
+  for (const auto& [deadline, result] : permit_deadlines_) {
+    const Binding* binding = find(result.ticket);
+    const PluginMask awaited = binding != nullptr ? binding->awaited_permits : 0;
+    if ((awaited & -awaited) == result.permit) pods.push_back(binding->entry->pod);
+  }
+  return pods;
+}
+
+void BindingCycles::advance(Time now) {
+  // Answers that are already in go before any time-out.
+  while (!permit_deadlines_.empty() && permit_deadlines_.begin()->first <= now) {
+    results_.push_back(std::move(permit_deadlines_.extract(permit_deadlines_.begin()).mapped()));
+  }
+  while (!results_.empty()) {
+    const Result result = std::move(results_.front());
+    results_.pop_front();
+    if (Binding* binding = find(result.ticket)) handle(*binding, result);
+  }
+}
+
+Time BindingCycles::next_due(Time now) const {
+  if (!results_.empty()) return now;
+  return permit_deadlines_.empty() ? kNever : permit_deadlines_.begin()->first;
+}
+
+void BindingCycles::handle(Binding& binding, const Result& result) {
+  const Profile& profile = *binding.entry->profile;
+  if (result.permit != 0) {
+    if ((binding.awaited_permits & result.permit) == 0) return;
+    if (!result.status.ok()) return fail(binding, {result.status, result.permit});
+    binding.awaited_permits &= ~result.permit;
+    return leave_waiting(binding);
+  }
+  switch (binding.stage) {
+    case Stage::kPreBind:
+      if (result.status.ok() || result.status.skipped()) return run_pre_bind(binding);
+      observers_.point_done(profile, Point::kPreBind, result.status.code(), binding.stage_began);
+      return fail(binding,
+                  blame(profile, "PreBind", profile.points().pre_bind[binding.next_plugin - 1].bit, result.status));
+    case Stage::kGrant:
+      if (binding.judged->resource_version != binding.entry->pod->resource_version) return ask_for_grant(binding);
+      if (!result.status.ok()) return fail(binding, {result.status});
+      return run_bind(binding);
+    case Stage::kBind:
+      return result.status.skipped() ? run_bind(binding) : bind_answered(binding, result.status);
+    default:
+      return;
+  }
+}
+
+void BindingCycles::leave_waiting(Binding& binding) {
+  if (!binding.confirmed || binding.awaited_permits != 0) return;
+  binding.stage = Stage::kPreBind;
+  binding.stage_began = observers_.reading();
+  run_pre_bind(binding);
+}
+
+void BindingCycles::run_pre_bind(Binding& binding) {
+  const Profile& profile = *binding.entry->profile;
+  if (binding.next_plugin < profile.points().pre_bind.size()) {
+    return profile.points().pre_bind[binding.next_plugin++]->pre_bind(binding.state, binding.entry->pod, binding.node,
+                                                                      done_for(binding));
+  }
+  observers_.point_done(profile, Point::kPreBind, Status::Code::kSuccess, binding.stage_began);
+  ask_for_grant(binding);
+}
+
+void BindingCycles::ask_for_grant(Binding& binding) {
+  if (!same_shape(*binding.judged, *binding.entry->pod)) return fail(binding, {});
+  if (!handle_.cluster().node(handle_.cluster().find_placed(binding.judged->uid)->node).node) return fail(binding, {});
+  binding.stage = Stage::kGrant;
+  binding.judged = binding.entry->pod;
+  binding.next_plugin = 0;
+  if (authority_ == nullptr) return run_bind(binding);
+  authority_->grant(binding.judged, binding.node, [this, ticket = binding.entry->ticket](const absl::Status& outcome) {
+    results_.push_back({ticket, from_outcome(outcome)});
+  });
+}
+
+void BindingCycles::run_bind(Binding& binding) {
+  if (std::exchange(binding.stage, Stage::kBind) != Stage::kBind) {
+    binding.stage_began = observers_.reading();
+    for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
+      if (!use_extenders_ || extender->config().bind_verb.empty() || !extender->is_interested(*binding.judged))
+        continue;
+      return extender->bind(*binding.judged, binding.node,
+                            [&handle = handle_, done = done_for(binding)](const absl::Status& outcome) {
+                              handle.post([done, outcome] { done(from_outcome(outcome)); });
+                            });
+    }
+  }
+  const auto& binders = binding.entry->profile->points().bind;
+  if (binding.next_plugin == binders.size()) return bind_answered(binding, Status::error("no plugin took the pod"));
+  binders[binding.next_plugin++]->bind(binding.state, binding.judged, binding.node, done_for(binding));
+}
+
+void BindingCycles::bind_answered(Binding& binding, const Status& status) {
+  observers_.point_done(*binding.entry->profile, Point::kBind, status.code(), binding.stage_began);
+  if (status.ok()) return succeed(binding);
+  binding.stage = Stage::kInDoubt;
+  binding.failure = Status::error("binding rejected: " + status.message());
+  if (authority_ == nullptr || binding.judged->resource_version != binding.entry->pod->resource_version) {
+    return retry_after_bind(binding);
+  }
+  authority_->binding_failed(binding.judged);
+}
+
+void BindingCycles::succeed(Binding& binding) {
+  binding.stage = Stage::kAccepted;
+  ++accepted_;
+  for (const auto& each : binding.entry->profile->points().post_bind) {
+    each->post_bind(binding.state, *binding.judged, binding.node);
+  }
+  observers_.tell(&SchedulerObserver::on_bound, *binding.entry, binding.node);
+}
+
+// Most failures are conflicts with an edit of the pod, so the first is retried at once and goes unreported.
+void BindingCycles::retry_after_bind(Binding& binding) {
+  const bool first = binding.entry->errors == 0;
+  if (first) ++binding.entry->errors;
+  fail(binding, {first ? Status::success() : binding.failure});
+}
+
+void BindingCycles::pod_updated(Queue::Entry& entry) {
+  Binding& binding = *find(entry.ticket);
+  if (binding.judged->resource_version == entry.pod->resource_version) return;
+  if (binding.stage == Stage::kInDoubt) return retry_after_bind(binding);
+  if (binding.stage < Stage::kGrant && !same_shape(*binding.judged, *entry.pod)) fail(binding, {});
+}
+
+void BindingCycles::pod_bound(Queue::Entry& entry, const std::string& node_name) {
+  Binding& binding = *find(entry.ticket);
+  if (binding.stage < Stage::kBind || binding.node != node_name) {
+    roll_back(binding, false);
+  } else if (binding.stage != Stage::kAccepted) {
+    // The watch was quicker than the answer.
+    observers_.point_done(*entry.profile, Point::kBind, Status::Code::kSuccess, binding.stage_began);
+    succeed(binding);
+  }
+  forget(binding);
+}
+
+void BindingCycles::pod_gone(Queue::Entry& entry) {
+  Binding& binding = *find(entry.ticket);
+  roll_back(binding, true);
+  forget(binding);
+}
+
+// The one way in which a reservation is undone.
+void BindingCycles::roll_back(Binding& binding, bool free_room) {
+  const auto& reservers = binding.entry->profile->points().reserve;
+  for (auto each = reservers.rbegin(); each != reservers.rend(); ++each) {
+    (*each)->unreserve(binding.state, *binding.judged, binding.node);
+  }
+  if (free_room) owner_.room_freed(handle_.cluster().unplace(binding.judged->uid));
+}
+
+void BindingCycles::fail(Binding& binding, const Verdict& verdict) {
+  Queue::Entry& entry = *binding.entry;
+  roll_back(binding, true);
+  forget(binding);
+  owner_.requeue(entry, verdict);
+}
+
+void BindingCycles::forget(Binding& binding) {
+  accepted_ -= binding.stage == Stage::kAccepted ? 1 : 0;
+  bindings_.erase(std::exchange(binding.entry->ticket, 0));
+}
+
+}  // namespace berth

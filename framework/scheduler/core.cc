@@ -1,0 +1,236 @@
+#include "framework/scheduler/core.h"
+
+#include <algorithm>
+
+namespace berth {
+namespace {
+
+Scanner* connect_scanner(Cluster& cluster, ShardLink* link) {
+  if (link == nullptr) return nullptr;
+  auto& scanner = cluster.index<Scanner>();
+  scanner.connect(*link);
+  return &scanner;
+}
+
+Queue::Timing timing_of(const SchedulerOptions& options) {
+  if (options.simulation) return {};
+  return {options.config.initial_backoff, options.config.max_backoff, options.sweep_after};
+}
+
+Decision decision_of(const PodPtr& pod, const Judgement& judgement) {
+  if (judgement.node != nullptr) return {pod, Decision::Result::kScheduled, judgement.node->name()};
+  Decision decision{pod, judgement.failed ? Decision::Result::kError : Decision::Result::kUnschedulable};
+  decision.message = judgement.message;
+  decision.tried_preemption = judgement.post_filter.has_value();
+  if (judgement.post_filter && judgement.post_filter->status.ok()) {
+    decision.node = judgement.post_filter->nominated_node.value_or("");
+    decision.victims = judgement.post_filter->victims;
+  }
+  return decision;
+}
+
+}  // namespace
+
+Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, SchedulerPorts ports)
+    : options_(std::move(options)),
+      ports_(std::move(ports)),
+      observers_(options_.stopwatch),
+      cluster_(options_.seed),
+      scanner_(connect_scanner(cluster_, ports_.shards)),
+      profiles_(make_profiles(registry)),
+      queue_(*profiles_.front()->points().queue_sort.front().plugin, timing_of(options_),
+             [this](std::string_view queue, std::string_view event) {
+               observers_.tell(&SchedulerObserver::on_queued, queue, event);
+             }),
+      cycle_(*this, queue_, scanner_, registry.kernels(), observers_),
+      bindings_(*this, *this, observers_, !options_.simulation),
+      reporter_(*this, queue_) {}
+
+std::vector<std::unique_ptr<Profile>> Scheduler::Core::make_profiles(const Registry& registry) {
+  std::vector<std::unique_ptr<Profile>> profiles;
+  const auto sorter = [](const Profile& profile) { return profile.name_of(profile.points().queue_sort.front().bit); };
+  bool samples = options_.config.source["percentageOfNodesToScore"].present();
+  for (const ProfileConfig& config : options_.config.profiles) {
+    profiles.push_back(std::make_unique<Profile>(registry, config, *this, warnings_));
+    if (sorter(*profiles.back()) != sorter(*profiles.front())) {
+      config.source.reject("all profiles must have the same queueSort plugin");
+    }
+    samples |= config.source["percentageOfNodesToScore"].present();
+  }
+  BERTH_CHECK(!profiles.empty());
+  if (samples) warnings_.emplace_back("percentageOfNodesToScore has no effect: Berth scores every node");
+  std::ranges::sort(warnings_);
+  warnings_.erase(std::unique(warnings_.begin(), warnings_.end()), warnings_.end());
+  return profiles;
+}
+
+const Profile* Scheduler::Core::profile_for(const Pod& pod) const {
+  for (const auto& profile : profiles_) {
+    if (profile->name() == pod.shape->scheduler_name) return profile.get();
+  }
+  return options_.take_all_pods && profiles_.size() == 1 ? profiles_.front().get() : nullptr;
+}
+
+bool Scheduler::Core::may_schedule() const {
+  return synced_ && !draining_ && (authority_ == nullptr || authority_->may_schedule());
+}
+
+bool Scheduler::Core::allow(std::string_view pod_uid, std::string_view plugin) {
+  const Queue::Entry* entry = queue_.find(pod_uid);
+  return entry != nullptr && bindings_.end_wait(*entry, plugin, Status::success());
+}
+
+bool Scheduler::Core::reject(std::string_view pod_uid, std::string_view plugin, std::string reason) {
+  const Queue::Entry* entry = queue_.find(pod_uid);
+  return entry != nullptr && bindings_.end_wait(*entry, plugin, Status::unschedulable(std::move(reason)));
+}
+
+void Scheduler::Core::activate(std::string_view pod_uid) {
+  Queue::Entry* entry = queue_.find(pod_uid);
+  if (entry != nullptr && Queue::is_waiting(*entry)) queue_.activate(*entry, "ForceActivate");
+}
+
+bool Scheduler::Core::is_being_evicted(std::string_view pod_uid) const {
+  return evicting_.contains(absl::string_view(pod_uid.data(), pod_uid.size()));
+}
+
+Time Scheduler::Core::run(std::size_t max_cycles) {
+  while (!timers_.empty() && timers_.begin()->first <= now_) timers_.extract(timers_.begin()).mapped()();
+  queue_.advance(now_);
+  bindings_.advance(now_);
+  const auto may_go_on = [&] { return may_schedule() && bindings_.unanswered() < options_.max_binding; };
+  for (std::size_t cycles = 0; cycles < max_cycles && may_go_on(); ++cycles) {
+    Queue::Entry* entry = queue_.pop();
+    if (entry == nullptr || !schedule(*entry)) break;
+  }
+  confirm_reservations();
+  observers_.tell(&SchedulerObserver::on_pause);
+  if (may_go_on() && queue_.has_work()) return now_;
+  return std::min({queue_.next_due(), bindings_.next_due(now_), timers_.empty() ? kNever : timers_.begin()->first});
+}
+
+void Scheduler::Core::confirm_reservations() {
+  if (scanner_ != nullptr) {
+    ShardMirror& mirror = scanner_->mirror();
+    if (mirror.awaits_confirmation()) mirror.exchange({});
+    for (const auto& [ticket, accepted] : mirror.take_confirmations()) bindings_.confirm(ticket, accepted);
+  }
+  bindings_.advance(now_);
+}
+
+void Scheduler::Core::count_attempt(Queue::Entry& entry) const {
+  if (entry.attempts++ == 0) entry.first_attempt = now_;
+}
+
+bool Scheduler::Core::schedule(Queue::Entry& entry) {
+  const Duration began = observers_.reading();
+  count_attempt(entry);
+  room_freed(cluster_.unplace(entry.pod->uid));  // A proposal from before this replica took over.
+  CycleState state(now_);
+  const Judgement judgement = cycle_.judge(*entry.profile, entry.pod, state, true);
+  if (judgement.node != nullptr) {
+    reserve(entry, std::move(state), *judgement.node, began);
+    return true;
+  }
+  const Decision decision = decision_of(entry.pod, judgement);
+  const std::optional<std::string> nomination = judgement.post_filter ? judgement.post_filter->nominated_node : "";
+  report_failure(decision, nomination, observers_.reading() - began);
+  const bool evicts_at_once = options_.simulation && !decision.victims.empty();
+  if (evicts_at_once) {
+    queue_.activate(entry, "");
+  } else if (judgement.failed && !options_.simulation) {
+    queue_.back_off(entry, now_);
+  } else {
+    queue_.park(entry, judgement.rejection, now_);
+  }
+  // The pod is parked by now, so it hears of every victim's going.
+  if (!decision.node.empty()) make_room(entry, *judgement.post_filter);
+  return !evicts_at_once;
+}
+
+void Scheduler::Core::reserve(Queue::Entry& entry, CycleState state, const NodeInfo& node, Duration began) {
+  reporter_.forget(entry.pod->uid);
+  const Cluster::Placement nomination = cluster_.drop_nomination(entry.pod->uid);
+  if (scanner_ != nullptr) {
+    scanner_->mirror().expect_reservation(bindings_.next_ticket(),
+                                          cycle_.unchecked_requests(*entry.profile, entry.pod, state));
+  }
+  cluster_.place(entry.pod, node.id);
+  if (nomination.node != node.id) room_freed(nomination);
+  observers_.tell(&SchedulerObserver::on_decision, Decision{entry.pod, Decision::Result::kScheduled, node.name()},
+                  observers_.reading() - began);
+  bindings_.begin(entry, std::move(state), node, scanner_ != nullptr);
+  if (entry.ticket != 0) announce({}, entry.pod, node.id);
+}
+
+void Scheduler::Core::report_failure(const Decision& decision, std::optional<std::string> nominated_node,
+                                     Duration took) {
+  const PodPtr& pod = decision.pod;
+  if (nominated_node) set_nomination(pod, *nominated_node);
+  observers_.tell(&SchedulerObserver::on_decision, decision, took);
+  if (options_.simulation || !may_schedule()) return;
+  const char* reason = decision.result == Decision::Result::kError ? "SchedulerError" : "Unschedulable";
+  reporter_.report(pod, PendingCondition{reason, decision.message, pod->generation}, std::move(nominated_node));
+  outbox().send(RecordFailure{pod, decision.message}, nullptr);
+}
+
+void Scheduler::Core::requeue(Queue::Entry& entry, const Verdict& verdict) {
+  if (verdict.status.ok()) return queue_.activate(entry, "ScheduleAttemptFailure");
+  const bool failed = verdict.status.failed();
+  report_failure(
+      {entry.pod, failed ? Decision::Result::kError : Decision::Result::kUnschedulable, "", verdict.status.message()},
+      "", {});
+  if (options_.simulation) {
+    // Its own rollback is an event, so pods that are refused in turn would wake each other for ever.
+    if (!std::exchange(entry.came_back, true)) queue_.park(entry, {verdict.plugins}, now_);
+  } else {
+    // Events went by during the binding cycle, and any of them may have helped.
+    queue_.back_off(entry, now_);
+  }
+}
+
+void Scheduler::Core::make_room(const Queue::Entry& preemptor, const PostFilterResult& plan) {
+  const PodPtr pod = preemptor.pod;
+  if (options_.simulation) confirm_reservations();  // A victim's Binding must go before its eviction.
+  if (const NodeInfo* node = cluster_.find_node(*plan.nominated_node)) {
+    for (const Pod* other : std::vector(node->nominees)) {
+      if (other->priority() >= pod->priority()) continue;
+      const PodPtr displaced = cluster_.find_nominee(other->uid)->pod;
+      set_nomination(displaced, "");
+      if (!options_.simulation) reporter_.report(displaced, std::nullopt, "");
+      activate(displaced->uid);
+    }
+  }
+  for (const PodPtr& victim : plan.victims) evict(victim, pod, *plan.nominated_node);
+}
+
+void Scheduler::Core::evict(const PodPtr& victim, const PodPtr& preemptor, const std::string& node_name) {
+  const Queue::Entry* reserved = queue_.find(victim->uid);
+  if (reserved != nullptr && bindings_.cancel_wait(*reserved, "preempted by " + preemptor->key())) return;
+  const bool is_leaving = victim->terminating && victim->preempted && !options_.simulation;
+  if (is_leaving || !evicting_.insert(victim->uid).second) return;
+  outbox().send(EvictPod{victim, preemptor, node_name}, [this, victim, preemptor](const absl::Status& outcome) {
+    if (outcome.ok() || absl::IsNotFound(outcome)) return;
+    evicting_.erase(victim->uid);
+    Queue::Entry* entry = queue_.find(preemptor->uid);
+    if (entry != nullptr && Queue::is_waiting(*entry)) queue_.back_off(*entry, now_);
+  });
+}
+
+Explanation Scheduler::Core::explain(const PodPtr& pod) {
+  const Profile* own = profile_for(*pod);
+  const Profile& profile = own != nullptr ? *own : *profiles_.front();
+  Explanation explanation;
+  if (const Verdict gate = profile.pre_enqueue(*pod); !gate.status.ok()) {
+    explanation.decision = {pod, Decision::Result::kUnschedulable, "", gate.status.message()};
+    return explanation;
+  }
+  const Cluster::Placement* placed = cluster_.find_placed(pod->uid);
+  const bool lifts = placed != nullptr && cluster_.node(placed->node).node;
+  const Cluster::Placement lifted = lifts ? cluster_.unplace(pod->uid) : Cluster::Placement();
+  explanation.decision = decision_of(pod, cycle_.explain(profile, pod, explanation));
+  if (lifts) cluster_.place(lifted.pod, lifted.node);
+  return explanation;
+}
+
+}  // namespace berth

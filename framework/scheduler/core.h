@@ -1,0 +1,81 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <map>
+
+#include "framework/scheduler/binding_cycles.h"
+#include "framework/scheduler/cycle.h"
+#include "framework/scheduler/pending_reporter.h"
+#include "framework/scheduler/scheduler.h"
+
+namespace berth {
+
+// The Scheduler's parts and what ties them together: core_changes.cc follows the cluster, core.cc runs the cycles.
+class Scheduler::Core final : public Handle, public BindingCycles::Owner {
+ public:
+  Core(const Registry& registry, SchedulerOptions options, SchedulerPorts ports);
+
+  Cluster& cluster() override { return cluster_; }
+  Outbox& outbox() override { return *ports_.outbox; }
+  [[nodiscard]] std::span<const std::shared_ptr<Extender>> extenders() const override { return options_.extenders; }
+  [[nodiscard]] Time now() const override { return now_; }
+  void at(Time when, std::function<void()> task) override { timers_.emplace(when, std::move(task)); }
+  void post(std::function<void()> task) override { ports_.post(std::move(task)); }
+  bool allow(std::string_view pod_uid, std::string_view plugin) override;
+  bool reject(std::string_view pod_uid, std::string_view plugin, std::string reason) override;
+  [[nodiscard]] std::vector<PodPtr> waiting_pods() const override { return bindings_.waiting_pods(); }
+  void activate(std::string_view pod_uid) override;
+  [[nodiscard]] bool is_being_evicted(std::string_view pod_uid) const override;
+
+  void requeue(Queue::Entry& entry, const Verdict& verdict) override;
+  void room_freed(const Cluster::Placement& placement) override;
+
+ private:
+  friend class Scheduler;
+
+  std::vector<std::unique_ptr<Profile>> make_profiles(const Registry& registry);
+  [[nodiscard]] const Profile* profile_for(const Pod& pod) const;
+  [[nodiscard]] bool may_schedule() const;
+
+  void apply(const Change& change);
+  void node_changed(const NodePtr& node, bool deleted);
+  void object_changed(const Change& change);
+  void pod_gone(const Pod& pod);
+  void pod_bound(const PodPtr& pod);
+  void pod_pending(const PodPtr& pod);
+  void announce(const Cluster::Placement& before, const PodPtr& after, NodeId node);
+  void set_nomination(const PodPtr& pod, const std::string& node_name);
+  void wake(const ClusterEvent& event);
+
+  Time run(std::size_t max_cycles);
+  // False if the cycles must pause, so that a simulation's victims can leave.
+  bool schedule(Queue::Entry& entry);
+  void count_attempt(Queue::Entry& entry) const;
+  void reserve(Queue::Entry& entry, CycleState state, const NodeInfo& node, Duration began);
+  void report_failure(const Decision& decision, std::optional<std::string> nominated_node, Duration took);
+  void make_room(const Queue::Entry& preemptor, const PostFilterResult& plan);
+  void evict(const PodPtr& victim, const PodPtr& preemptor, const std::string& node_name);
+  void confirm_reservations();
+  Explanation explain(const PodPtr& pod);
+
+  SchedulerOptions options_;
+  SchedulerPorts ports_;
+  Time now_{};
+  bool synced_ = false;
+  bool draining_ = false;
+  Authority* authority_ = nullptr;
+  std::vector<std::string> warnings_;
+  std::multimap<Time, std::function<void()>> timers_;
+  absl::flat_hash_set<std::string> evicting_;  // UIDs.
+  Observers observers_;
+  Cluster cluster_;
+  Scanner* scanner_;  // Null without shards.
+  std::vector<std::unique_ptr<Profile>> profiles_;
+  Queue queue_;
+  Cycle cycle_;
+  BindingCycles bindings_;
+  PendingReporter reporter_;
+};
+
+}  // namespace berth

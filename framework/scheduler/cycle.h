@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "framework/plugin/extender.h"
+#include "framework/profile/diagnosis.h"
+#include "framework/scan/scanner.h"
+#include "framework/scheduler/observers.h"
+#include "framework/scheduler/queue.h"
+
+namespace berth {
+
+// What a scheduling cycle found.
+struct Judgement {
+  const NodeInfo* node = nullptr;  // Null: see the rest.
+  bool failed = false;             // An error, not a rejection.
+  std::string message;
+  Queue::Rejection rejection;
+  std::optional<PostFilterResult> post_filter;
+};
+
+// The scheduling cycle up to the choice of a node: PreFilter to Score, or PostFilter. It changes nothing but caches.
+class Cycle {
+ public:
+  // `scanner` may be null.
+  Cycle(Handle& handle, const Queue& queue, Scanner* scanner, std::vector<Kernel> kernels, const Observers& observers);
+
+  Judgement judge(const Profile& profile, const PodPtr& pod, CycleState& state, bool with_post_filter);
+  // The same, but every node is judged singly and no cache is used.
+  Judgement explain(const Profile& profile, const PodPtr& pod, Explanation& explanation);
+  // Whether `node` passes the filters and is in the highest tier that has a feasible node.
+  bool allows(const Profile& profile, const PodPtr& pod, CycleState& state, const NodeInfo& node);
+  // See NodeEdit::unchecked.
+  std::uint64_t unchecked_requests(const Profile& profile, const PodPtr& pod, const CycleState& state);
+
+ private:
+  struct Attempt {
+    const Profile& profile;
+    const PodPtr& pod;
+    CycleState& state;
+    Explanation* explanation = nullptr;
+    std::shared_ptr<Diagnosis> diagnosis;  // Set if no node is feasible.
+    PluginMask scorers = kAllPlugins;      // Those whose scores are not in totals_ yet.
+    Status error;
+  };
+  struct KeptDiagnosis {
+    ShapePtr shape;
+    std::shared_ptr<Diagnosis> diagnosis;
+  };
+
+  Judgement conclude(Attempt& attempt, bool with_post_filter);
+  void find_candidates(Attempt& attempt, const Profile::PreFiltered& prepared);
+  bool try_nominated_node(Attempt& attempt, const Profile::PreFiltered& prepared);
+  bool search_shards(Attempt& attempt);
+  void judge_singly(Attempt& attempt, const Profile::PreFiltered& prepared);
+  void ask_extenders(Attempt& attempt);
+  void keep_highest_tier(Attempt& attempt);
+  const NodeInfo* pick_best(Attempt& attempt);
+  void add_extender_scores(const Attempt& attempt, const Profile::ScoreSink& sink);
+  Judgement refusal(Attempt& attempt, bool with_post_filter);
+  [[nodiscard]] bool concerns_extenders(const Pod& pod) const;
+  std::vector<SearchPtr> upcoming_searches();
+
+  Handle& handle_;
+  Cluster& cluster_;
+  const Queue& queue_;
+  Scanner* scanner_;
+  const Observers& observers_;
+  PlanCache plans_;
+  RecentCache<const PodShape*, KeptDiagnosis> diagnoses_{8};
+  std::vector<Candidate> candidates_;
+  std::vector<std::int64_t> totals_;  // Goes with candidates_.
+};
+
+}  // namespace berth

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "framework/plugin/cluster_event.h"
+
+// Which kinds of event a change amounts to. Either side may be null.
+namespace berth {
+
+EventMask events_between(const Node* before, const Node* after);
+// For two versions of a pod on one node.
+EventMask events_between(const Pod& before, const Pod& after);
+// For the other kinds.
+EventMask events_between(const Object* before, const Object* after);
+
+}  // namespace berth

@@ -1,0 +1,47 @@
+#include "framework/scheduler/pending_reporter.h"
+
+namespace berth {
+namespace {
+
+constexpr Duration kResendAfter = std::chrono::seconds(5);
+
+bool is_worth_repeating(const absl::Status& outcome) {
+  return !outcome.ok() && !absl::IsCancelled(outcome) && !absl::IsNotFound(outcome) &&
+         !absl::IsPermissionDenied(outcome) && !absl::IsInvalidArgument(outcome);
+}
+
+}  // namespace
+
+void PendingReporter::report(const PodPtr& pod, std::optional<PendingCondition> condition,
+                             std::optional<std::string> nominated_node) {
+  const auto [entry, is_new] = reports_.try_emplace(pod->uid);
+  Report& report = entry->second;
+  if (is_new) {
+    if (pod->pending) report.condition = *pod->pending;
+    report.nominated_node = pod->nominated_node;
+  }
+  const bool new_condition = condition && condition != report.condition;
+  const bool new_nomination = nominated_node && nominated_node != report.nominated_node;
+  if (new_condition) report.condition = std::move(condition);
+  if (new_nomination) report.nominated_node = std::move(*nominated_node);
+  report.nomination_changed |= new_nomination;
+  if (new_condition || new_nomination) send(pod, report);
+}
+
+// A write supersedes those that wait, so it carries all that they did.
+void PendingReporter::send(const PodPtr& pod, Report& report) {
+  report.number = ++sent_;
+  ReportPending write{pod, report.condition};
+  if (report.nomination_changed) write.nominated_node = report.nominated_node;
+  handle_.outbox().send(std::move(write), [this, uid = pod->uid, number = report.number](const absl::Status& outcome) {
+    if (is_worth_repeating(outcome)) handle_.at(handle_.now() + kResendAfter, [=, this] { resend(uid, number); });
+  });
+}
+
+void PendingReporter::resend(const std::string& uid, std::uint64_t number) {
+  const auto report = reports_.find(uid);
+  const Queue::Entry* entry = queue_.find(uid);
+  if (report != reports_.end() && report->second.number == number && entry != nullptr) send(entry->pod, report->second);
+}
+
+}  // namespace berth

@@ -1,0 +1,240 @@
+#include "framework/scheduler/queue.h"
+
+#include <algorithm>
+
+namespace berth {
+namespace {
+
+std::string_view name_of(const ClusterEvent& event) {
+  if (event.is(kNodeAdded)) return "NodeAdd";
+  if (event.is(kNodeRemoved)) return "NodeDelete";
+  if (event.is(kNodeLabelsChanged | kNodeTaintsChanged | kNodeAllocatableChanged | kNodeAnnotationsChanged)) {
+    return "NodeUpdate";
+  }
+  if (event.is(kPodRemoved)) return "AssignedPodDelete";
+  if (event.is(kPodPlaced)) return "AssignedPodAdd";
+  if (event.is(kPodLabelsChanged | kPodRequestsChanged | kPodTerminating)) return "AssignedPodUpdate";
+  if (event.is(kStorageChanged)) return "StorageChange";
+  return event.is(kPolicyChanged) ? "ResourcePolicyChange" : "ObjectChange";
+}
+
+}  // namespace
+
+bool Queue::ByOrder::operator()(const Entry* a, const Entry* b) const {
+  return sort->goes_before(*a, *b) || (a->arrival < b->arrival && !sort->goes_before(*b, *a));
+}
+
+Queue::Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued)
+    : timing_(timing), on_queued_(std::move(on_queued)), active_(ByOrder{&sort}), lendable_(ByOrder{&sort}) {}
+
+Queue::Entry* Queue::find(std::string_view uid) const {
+  const auto found = entries_.find(uid);
+  return found != entries_.end() ? found->second.get() : nullptr;
+}
+
+Queue::Entry& Queue::add(PodPtr pod, const Profile& profile) {
+  auto owned = std::make_unique<Entry>();
+  Entry& entry = *owned;
+  entry.pod = std::move(pod);
+  entry.profile = &profile;
+  entry.arrival = ++arrivals_;
+  entries_.emplace(entry.pod->uid, std::move(owned));
+  activate(entry, "UnschedulablePodAdd");
+  return entry;
+}
+
+void Queue::update(Entry& entry, PodPtr pod) {
+  const Pod& old = *entry.pod;
+  const bool same_shape = old.shape == pod->shape || *old.shape == *pod->shape;
+  const bool differs = !same_shape || old.scheduling_gates != pod->scheduling_gates;
+  const Place place = entry.place;
+  const Time due = entry.due;
+  leave(entry);
+  auto slot = entries_.extract(old.uid);
+  entry.pod = std::move(pod);
+  slot.key() = entry.pod->uid;
+  entries_.insert(std::move(slot));
+  if (place == Place::kOut) return;
+  if (place == Place::kParked && !differs) return wait_for_events(entry, place, due);
+  if (place == Place::kBackoff || place == Place::kErrorBackoff) {
+    entry.place = place;
+    (place == Place::kBackoff ? backoff_ : error_backoff_).insert(&entry);
+    return;
+  }
+  activate(entry, differs ? "UnschedulablePodUpdate" : "");
+}
+
+void Queue::erase(Entry& entry) {
+  leave(entry);
+  entries_.erase(entries_.find(entry.pod->uid));
+}
+
+Queue::WaitersKey Queue::key_of(const Entry& entry) {
+  const PodShape& shape = *entry.pod->shape;
+  const bool shared = shape.volumes.empty() && entry.place != Place::kGated;
+  return {shared ? static_cast<const void*>(&shape) : &entry, entry.rejecters};
+}
+
+void Queue::leave(Entry& entry) {
+  switch (entry.place) {
+    case Place::kOut:
+      break;
+    case Place::kActive:
+      active_.erase(entry.position);
+      break;
+    case Place::kLendable:
+      lendable_.erase(entry.position);
+      break;
+    case Place::kBackoff:
+      backoff_.erase(&entry);
+      break;
+    case Place::kErrorBackoff:
+      error_backoff_.erase(&entry);
+      break;
+    case Place::kGated:
+      --gated_;
+      [[fallthrough]];
+    case Place::kParked: {
+      parked_.erase(&entry);
+      const auto waiters = waiters_.find(key_of(entry));
+      waiters->second.entries.erase(&entry);
+      if (waiters->second.entries.empty()) waiters_.erase(waiters);
+    }
+  }
+  entry.place = Place::kOut;
+}
+
+Queue::Entry* Queue::take(Entry* entry) {
+  leave(*entry);
+  return entry;
+}
+
+Queue::Entry* Queue::pop() {
+  if (!active_.empty()) return take(*active_.begin());
+  return backoff_.empty() ? nullptr : take(*backoff_.begin());
+}
+
+Queue::Entry* Queue::pop_lendable() { return lendable_.empty() ? nullptr : take(*lendable_.begin()); }
+
+void Queue::make_active(Entry& entry, std::string_view event) {
+  const bool lendable = lending_ && entry.attempts == 0 && !entry.came_back;
+  Ordered& line = lendable ? lendable_ : active_;
+  entry.place = lendable ? Place::kLendable : Place::kActive;
+  entry.position = line.insert(line.end(), &entry);
+  if (!event.empty()) on_queued_("active", event);
+}
+
+void Queue::activate(Entry& entry, std::string_view event) {
+  leave(entry);
+  const Verdict verdict = entry.profile->pre_enqueue(*entry.pod);
+  if (verdict.status.ok()) return make_active(entry, event);
+  entry.rejecters = verdict.plugins;
+  wait_for_events(entry, Place::kGated, verdict.status.retry_at());
+  if (!event.empty()) on_queued_("gated", event);
+}
+
+void Queue::wait_for_events(Entry& entry, Place place, Time due) {
+  entry.place = place;
+  entry.due = due;
+  parked_.insert(&entry);
+  gated_ += place == Place::kGated ? 1 : 0;
+  Waiters& waiters = waiters_[key_of(entry)];
+  if (waiters.entries.empty()) {
+    waiters.events = entry.profile->wake_events(entry.rejecters, *entry.pod);
+  }
+  waiters.entries.insert(&entry);
+  awaited_ |= waiters.events;
+}
+
+Duration Queue::backoff_after(int failures) const {
+  Duration wait = timing_.initial_backoff;
+  for (int i = 1; i < failures && wait > Duration() && wait < timing_.max_backoff; ++i) wait *= 2;
+  return std::min(wait, timing_.max_backoff);
+}
+
+void Queue::park(Entry& entry, const Rejection& rejection, Time now) {
+  entry.arrival = ++arrivals_;
+  entry.errors = 0;
+  entry.rejecters = rejection.plugins;
+  entry.backoff_until = rejection.skips_backoff ? now : now + backoff_after(++entry.rejections);
+  const Time sweep = timing_.sweep_after > Duration() ? now + timing_.sweep_after : kNever;
+  wait_for_events(entry, Place::kParked, rejection.retry_at > now ? std::min(sweep, rejection.retry_at) : sweep);
+  on_queued_("unschedulable", "ScheduleAttemptFailure");
+}
+
+void Queue::back_off(Entry& entry, Time now) {
+  leave(entry);
+  entry.arrival = ++arrivals_;
+  entry.place = Place::kErrorBackoff;
+  entry.due = now + backoff_after(++entry.errors);
+  error_backoff_.insert(&entry);
+  on_queued_("backoff", "ScheduleAttemptFailure");
+}
+
+void Queue::release(Entry& entry, std::string_view event, Time now) {
+  if (entry.place == Place::kGated || entry.backoff_until <= now) return activate(entry, event);
+  leave(entry);
+  entry.place = Place::kBackoff;
+  entry.due = entry.backoff_until;
+  backoff_.insert(&entry);
+  on_queued_("backoff", event);
+}
+
+void Queue::wake(const ClusterEvent& event, Time now) {
+  if (!is_awaited(event.types)) return;
+  std::vector<Entry*> woken;
+  awaited_ = 0;
+  for (const auto& [key, waiters] : waiters_) {
+    const Entry& sample = **waiters.entries.begin();
+    if (event.is(waiters.events) && sample.profile->may_help(sample.rejecters, *sample.pod, event)) {
+      woken.insert(woken.end(), waiters.entries.begin(), waiters.entries.end());
+    } else {
+      awaited_ |= waiters.events;
+    }
+  }
+  for (Entry* entry : woken) release(*entry, name_of(event), now);
+}
+
+void Queue::advance(Time now) {
+  std::vector<std::pair<Entry*, std::string_view>> due;
+  for (const Timetable* table : {&backoff_, &error_backoff_, &parked_}) {
+    for (auto entry = table->begin(); entry != table->end() && (*entry)->due <= now; ++entry) {
+      due.emplace_back(*entry, table == &parked_ ? "UnschedulableTimeout" : "BackoffComplete");
+    }
+  }
+  for (const auto& [entry, event] : due) activate(*entry, event);
+}
+
+Time Queue::next_due() const {
+  Time next = kNever;
+  for (const Timetable* table : {&backoff_, &error_backoff_, &parked_}) {
+    if (!table->empty()) next = std::min(next, (*table->begin())->due);
+  }
+  return next;
+}
+
+void Queue::set_lending(bool on) {
+  if (std::exchange(lending_, on) == on) return;
+  const Ordered& from = on ? active_ : lendable_;
+  for (Entry* entry : std::vector(from.begin(), from.end())) make_active(*take(entry), "");
+}
+
+QueueSizes Queue::sizes() const {
+  return {.active = active_.size() + lendable_.size(),
+          .backoff = backoff_.size() + error_backoff_.size(),
+          .unschedulable = parked_.size() - gated_,
+          .gated = gated_};
+}
+
+std::vector<PodPtr> Queue::pods() const {
+  std::vector<const Entry*> entries;
+  entries.reserve(entries_.size());
+  for (const auto& [uid, entry] : entries_) entries.push_back(entry.get());
+  std::ranges::sort(entries, {}, &Entry::arrival);
+  std::vector<PodPtr> pods;
+  pods.reserve(entries.size());
+  for (const Entry* entry : entries) pods.push_back(entry->pod);
+  return pods;
+}
+
+}  // namespace berth

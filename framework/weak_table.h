@@ -1,0 +1,40 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <memory>
+#include <string>
+
+namespace berth {
+
+// Shares objects by key for as long as someone else holds them.
+template <class T>
+class WeakTable {
+ public:
+  // `make` returns a std::shared_ptr<T>. It must not use this table.
+  template <class Make>
+  std::shared_ptr<T> get(std::string key, Make&& make) {
+    if (entries_.size() >= sweep_at_) {
+      absl::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+      sweep_at_ = 2 * entries_.size() + 64;
+    }
+    std::weak_ptr<T>& slot = entries_[std::move(key)];
+    std::shared_ptr<T> held = slot.lock();
+    if (!held) slot = held = make();
+    return held;
+  }
+
+  // In no order.
+  template <class Visit>
+  void for_each(Visit&& visit) const {
+    for (const auto& entry : entries_) {
+      if (const std::shared_ptr<T> held = entry.second.lock()) visit(*held);
+    }
+  }
+
+ private:
+  absl::flat_hash_map<std::string, std::weak_ptr<T>> entries_;
+  std::size_t sweep_at_ = 0;
+};
+
+}  // namespace berth
