@@ -1,0 +1,91 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "framework/model/time.h"
+#include "kube/client/connection.h"
+
+namespace berth {
+
+// Requests wait in one bounded queue for each lane, and an earlier lane goes first.
+enum class Lane : std::uint8_t {
+  kLease,    // Has its own thread and connection and no rate limit, so it waits for no other lane.
+  kRead,     // Single reads and access reviews.
+  kBinding,  // Bindings, fences, evictions and volume writes.
+  kStatus,   // Conditions, annotations and policy status.
+  kEvent,    // Has a rate limit of its own, and waits while Bindings are under way.
+};
+
+inline constexpr std::size_t kLaneCount = 5;
+inline constexpr std::string_view kJson = "application/json";
+inline constexpr std::string_view kMergePatch = "application/merge-patch+json";
+inline constexpr std::string_view kStrategicMergePatch = "application/strategic-merge-patch+json";
+
+struct ApiRequest {
+  std::string method = "GET";
+  std::string path;  // With any query. See object_path().
+  std::string body;
+  std::string_view content_type = kJson;  // A constant.
+  Lane lane = Lane::kRead;
+  // Runs from when the request leaves its lane, and covers the repeats that Retry-After asks for.
+  Duration timeout = std::chrono::seconds(30);
+  // If not empty, takes the place of a request with the same key that still waits, in any lane.
+  std::string key;
+};
+
+// `status` is ok for 2xx; kAborted for 409; kNotFound; kOutOfRange for 410; kPermissionDenied for 401 and 403;
+// kInvalidArgument for any other 4xx but 408 and 429; kCancelled if superseded or stopped before it was sent;
+// kResourceExhausted if its lane was full. With any other code a write may have landed, or may yet.
+struct ApiResponse {
+  absl::Status status;  // Carries the server's own message.
+  int code = 0;         // HTTP; 0 without an answer.
+  std::string body;
+};
+
+// "/apis/coordination.k8s.io/v1/namespaces/NS/leases/NAME" from ("coordination.k8s.io/v1", NS, "leases", NAME).
+// `ns` and `name` are escaped, and either may be empty.
+[[nodiscard]] std::string object_path(std::string_view api_version, std::string_view ns, std::string_view resource,
+                                      std::string_view name = {});
+
+struct RateLimit {
+  double qps = -1;  // Negative: no limit.
+  int burst = 1;
+};
+
+// Sends requests to an API server, many at a time over HTTP/2. Thread-safe.
+class ApiClient {
+ public:
+  using Done = std::function<void(ApiResponse)>;
+
+  explicit ApiClient(Connection connection, RateLimit limit = {});
+  // Calls stop().
+  ~ApiClient();
+
+  // Never blocks. `done` may be null; otherwise it runs exactly once and must not block. It runs on a client thread,
+  // or inside a call of send() for a request that is refused or superseded. It may send.
+  void send(ApiRequest request, Done done);
+  // Sends and waits. Not from a `done`.
+  [[nodiscard]] ApiResponse call(ApiRequest request);
+  // Ends every request at once; later ones get kCancelled. Repeatable. Not from a `done`.
+  void stop();
+
+  // Requests of the lane that wait or are under way.
+  [[nodiscard]] std::size_t outstanding(Lane lane) const;
+  [[nodiscard]] const Connection& connection() const { return connection_; }
+
+ private:
+  class Sender;
+
+  [[nodiscard]] Sender& sender_for(Lane lane) const;
+
+  Connection connection_;
+  std::unique_ptr<Sender> lease_sender_;
+  std::unique_ptr<Sender> sender_;
+};
+
+}  // namespace berth

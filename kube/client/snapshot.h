@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "framework/model/objects.h"
+#include "kube/client/connection.h"
+
+namespace berth {
+
+// Lists every kind that scheduling reads, once, with consistent reads. Finished pods are left out. `keep_json` fills
+// Pod::json and Node::json, for extenders. Throws std::runtime_error if a list fails.
+[[nodiscard]] std::vector<Object> read_snapshot(const Connection& connection, bool keep_json = false);
+
+}  // namespace berth
