@@ -1,2 +1,20 @@
+find_package(CLI11 REQUIRED GLOBAL)
+find_package(PkgConfig REQUIRED)
+find_package(prometheus-cpp REQUIRED GLOBAL)
+pkg_check_modules(httplib REQUIRED cpp-httplib)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS simulate/page.html)
+file(READ simulate/page.html page)
+file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+
 berth_library(cli)
-target_link_libraries(berth_cli PUBLIC berth_actors berth_plugins)
+target_include_directories(berth_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(berth_cli PUBLIC berth_actors berth_plugins
+                      PRIVATE prometheus-cpp::core spdlog::spdlog ${httplib_LIBRARIES} ssl crypto)
+set_source_files_properties(run/endpoints.cc PROPERTIES COMPILE_OPTIONS "${httplib_CFLAGS}")
+set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS BERTH_VERSION="${PROJECT_VERSION}"
+                                                COMPILE_OPTIONS -O0)
+
+add_executable(berth main.cc)
+target_link_libraries(berth PRIVATE berth_cli)
+set_target_properties(berth PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,24 +1,100 @@
 #pragma once
 
-#include <functional>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
 
-namespace CLI {
-class App;
-}
+#include "actors/runtime.h"
+#include "framework/plugin/registry.h"
 
 namespace berth {
 
-class Registry;
+// Flags that were wrong or asked for help; parsing has printed all there is to say.
+struct NothingToDo {
+  int status = 0;
+};
 
-// Runs a command whose flags have been parsed, and returns the exit status. An InputError becomes status 2 and any
-// other exception status 1.
-using Command = std::function<int()>;
+struct ShardFlags {
+  std::size_t shards = 1;
+  std::vector<std::string> peers;
+  PeerTls tls;
+};
 
-// Each declares its flags on `app`, which is the subcommand. `registry` outlives the command.
-Command add_run_command(CLI::App& app, const Registry& registry);
-Command add_shard_command(CLI::App& app, const Registry& registry);
-Command add_simulate_command(CLI::App& app, const Registry& registry);
-Command add_explain_command(CLI::App& app, const Registry& registry);
-Command add_ledger_command(CLI::App& app, const Registry& registry);
+struct SimulateFlags {
+  std::vector<std::string> files;
+  std::string config;
+  std::uint64_t seed = 0;
+  ShardFlags sharding;
+  std::string html;
+  bool json = false;
+};
+
+struct ExplainFlags {
+  std::vector<std::string> pods;
+  std::vector<std::string> files;
+  std::string kubeconfig;
+  std::string config;
+  std::uint64_t seed = 0;
+  bool json = false;
+};
+
+struct ServeShardFlags {
+  std::string listen;
+  PeerTls tls;
+};
+
+struct LedgerFlags {
+  bool verify = false;
+  std::string data_dir = "berth-data";
+  std::string kubeconfig;
+  bool json = false;
+};
+
+struct ServingFlags {
+  std::string bind_address = "0.0.0.0";
+  int secure_port = 10259;
+  std::string cert_file;
+  std::string key_file;
+  std::string client_ca_file;
+  std::string min_version;
+  std::string authentication_kubeconfig;
+  std::string authorization_kubeconfig;
+  bool skip_lookup = false;
+  std::vector<std::string> open_paths = {"/healthz", "/readyz", "/livez"};
+};
+
+// Those that are optional override the configuration file.
+struct RunFlags {
+  std::string config;
+  std::string kubeconfig;
+  std::string master;
+  std::optional<double> qps;
+  std::optional<int> burst;
+  std::optional<bool> leader_elect;
+  std::optional<Duration> lease_duration;
+  std::optional<Duration> renew_deadline;
+  std::optional<Duration> retry_period;
+  std::optional<std::string> lease_name;
+  std::optional<std::string> lease_namespace;
+  std::optional<Duration> sweep_after;
+  std::string write_config_to;
+  std::string data_dir = "berth-data";
+  std::optional<std::uint64_t> seed;
+  ShardFlags sharding;
+  std::string peer_listen;
+  std::string peer_advertise;
+  bool parallel = false;
+  bool shadow = false;
+  ServingFlags serving;
+};
+
+// Each returns the exit status, or throws: InputError for status 2.
+inline int execute(const NothingToDo& flags, const Registry& /*registry*/) { return flags.status; }
+int execute(const SimulateFlags& flags, const Registry& registry);
+int execute(const ExplainFlags& flags, const Registry& registry);
+int execute(const ServeShardFlags& flags, const Registry& registry);
+int execute(const LedgerFlags& flags, const Registry& registry);
+int execute(const RunFlags& flags, const Registry& registry);
 
 }  // namespace berth

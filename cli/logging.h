@@ -1,13 +1,14 @@
 #pragma once
 
-namespace CLI {
-class App;
-}
+#include <string>
+#include <string_view>
 
 namespace berth {
 
-// Sends spdlog's default logger to standard error, one line for each message whatever its text holds, and declares
-// -v and --logging-format on `app`. They take effect as they are parsed.
-void add_logging_flags(CLI::App& app);
+// Sends spdlog's default logger to standard error, one line for each message whatever its text holds.
+void set_up_logging(int verbosity, bool json);
+
+// With control characters escaped, so that a name cannot forge a line or drive a terminal.
+std::string printable(std::string_view text);
 
 }  // namespace berth

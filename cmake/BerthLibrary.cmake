@@ -2,11 +2,8 @@
 function(berth_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
-  if(NOT sources)
-    set(sources CMakeLists.txt)
-  endif()
   add_library(berth_${name} STATIC ${sources})
-  set_target_properties(berth_${name} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX)
+  set_target_properties(berth_${name} PROPERTIES EXPORT_NAME ${name})
   target_compile_features(berth_${name} PUBLIC cxx_std_20)
   target_include_directories(berth_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                                   $<INSTALL_INTERFACE:include/berth>)

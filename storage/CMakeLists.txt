@@ -1,2 +1,2 @@
 berth_library(storage)
-target_link_libraries(berth_storage PUBLIC berth_framework berth_proto)
+target_link_libraries(berth_storage PUBLIC berth_framework berth_proto PRIVATE rocksdb)

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -44,7 +45,9 @@ class Settings {
   [[nodiscard]] std::size_t choice(std::initializer_list<std::string_view> choices, std::size_t fallback) const;
   [[nodiscard]] std::vector<std::string> texts() const;
   [[nodiscard]] Duration duration(Duration fallback) const;
+  [[nodiscard]] std::string base64() const;
   [[nodiscard]] NodeAffinity node_affinity() const;
+  [[nodiscard]] Settings without(std::initializer_list<std::string_view> fields) const;
 
   [[noreturn]] void reject(std::string_view cause) const;
   // Null when absent.

@@ -64,7 +64,7 @@ struct SelectClaimNode {
 // Replaces the policy's status. A later one for the same policy supersedes one that still waits.
 struct WritePolicyStatus {
   Ptr<ResourcePolicy> policy;
-  std::string status_json;
+  PolicyStatus status;
 };
 
 // A FailedScheduling event. Best effort: repeats form a series and overflow is dropped.
@@ -79,6 +79,11 @@ using Write = std::variant<BindPod, FencePod, EvictPod, ReportPending, AnnotateP
 // Outcomes: ok; kAborted (409); kNotFound; kCancelled (superseded, never sent); kResourceExhausted (a full queue,
 // never sent); kPermissionDenied or kInvalidArgument (refused). Any other code means that the write may yet land.
 using WriteDone = std::function<void(const absl::Status&)>;
+
+inline bool is_worth_repeating(const absl::Status& outcome) {
+  return !outcome.ok() && !absl::IsCancelled(outcome) && !absl::IsNotFound(outcome) &&
+         !absl::IsPermissionDenied(outcome) && !absl::IsInvalidArgument(outcome);
+}
 
 // Where the scheduler and its plugins hand in writes.
 class Outbox {

@@ -60,6 +60,12 @@ bool Requirement::accepts(const std::string* value) const {
   return false;
 }
 
+bool Requirement::is_well_formed() const {
+  if (op == Operator::kIn || op == Operator::kNotIn) return !values.empty();
+  if (op == Operator::kGt || op == Operator::kLt) return values.size() == 1 && parse_integer(values.front());
+  return op != Operator::kInvalid && values.empty();
+}
+
 LabelSelector LabelSelector::equal_to(const Labels& labels) {
   LabelSelector selector;
   for (const auto& [key, value] : labels) selector.requirements.push_back({key, Operator::kIn, {value}});

@@ -51,6 +51,8 @@ struct Requirement {
 
   // `value` is null when the label is absent.
   [[nodiscard]] bool accepts(const std::string* value) const;
+  // Whether the values suit the operator.
+  [[nodiscard]] bool is_well_formed() const;
   bool operator==(const Requirement&) const = default;
 };
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "framework/model/labels.h"
@@ -116,6 +118,8 @@ struct PodShape {
   std::vector<SpreadConstraint> spread;
   std::vector<PodVolume> volumes;  // Only claims and disks: the kinds that bear on scheduling.
 
+  std::string unreadable;  // If not empty, why the pod could not be decoded. It is then never scheduled.
+
   bool operator==(const PodShape&) const = default;
 };
 
@@ -127,7 +131,11 @@ struct PendingCondition {
   std::string message;
   std::int64_t observed_generation = 0;
 
-  bool operator==(const PendingCondition&) const = default;
+  Time since{};  // As stored; no part of a comparison.
+
+  bool operator==(const PendingCondition& other) const {
+    return reason == other.reason && message == other.message && observed_generation == other.observed_generation;
+  }
 };
 
 // One version of a pod. Immutable once shared.

@@ -1,6 +1,7 @@
 #include "framework/model/resources.h"
 
 #include <algorithm>
+#include <array>
 
 namespace berth {
 namespace {
@@ -56,6 +57,15 @@ void Resources::set(std::string_view name, std::int64_t amount) {
     }
     if (amount == 0) scalars.erase(place);
   }
+}
+
+std::string format_amount(std::string_view resource, std::int64_t amount) {
+  if (resource == kCpu) return amount % 1000 == 0 ? std::to_string(amount / 1000) : std::to_string(amount) + "m";
+  const bool in_bytes = resource == kMemory || resource == kEphemeralStorage || resource.starts_with("hugepages-");
+  constexpr std::array kSuffixes = {"", "Ki", "Mi", "Gi", "Ti"};
+  std::size_t power = 0;
+  for (; in_bytes && amount != 0 && amount % 1024 == 0 && power + 1 < kSuffixes.size(); ++power) amount /= 1024;
+  return std::to_string(amount) + kSuffixes[power];
 }
 
 Resources& Resources::operator+=(const Resources& other) { return add(*this, other, 1); }

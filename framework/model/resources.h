@@ -38,6 +38,9 @@ struct Resources {
   }
 };
 
+// As a quantity, exactly: "1500m", "2Gi".
+std::string format_amount(std::string_view resource, std::int64_t amount);
+
 // Requests as scoring sees them: a container that names no cpu or memory counts 100m and 200 MiB.
 struct PaddedRequests {
   std::int64_t cpu_millis = 0;

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
 
 namespace berth {
 
@@ -9,5 +12,15 @@ using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::sys_time<Duration>;
 
 inline constexpr Time kNever = Time::max();
+
+// "1h30m", "250ms". Nothing for other text, a negative duration or more than a century.
+std::optional<Duration> parse_duration(std::string_view text);
+std::string format_duration(Duration duration);
+// RFC 3339.
+std::optional<Time> parse_time(std::string_view text);
+std::string format_time(Time time);
+std::string format_micro_time(Time time);
+
+inline double seconds_of(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 }  // namespace berth

@@ -1,6 +1,14 @@
 #include "framework/scheduler/core.h"
 
+#include <absl/status/status.h>
+
 #include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 namespace berth {
 namespace {

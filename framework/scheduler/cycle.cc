@@ -1,7 +1,15 @@
 #include "framework/scheduler/cycle.h"
 
+#include <absl/status/statusor.h>
+
 #include <algorithm>
+#include <cstdint>
 #include <numeric>
+#include <span>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
 
 #include "framework/scan/rank.h"
 
@@ -69,6 +77,8 @@ std::uint64_t Cycle::unchecked_requests(const Profile& profile, const PodPtr& po
 }
 
 Judgement Cycle::conclude(Attempt& attempt, bool with_post_filter) {
+  if (const std::string& cause = attempt.pod->shape->unreadable; !cause.empty())
+    return {.message = "Berth cannot read this pod: " + cause};
   if (cluster_.node_count() == 0) return {.message = "no nodes available to schedule pods"};
   const auto timed = [&](Point point, Status::Code code, Duration began) {
     if (attempt.explanation == nullptr) observers_.point_done(attempt.profile, point, code, began);

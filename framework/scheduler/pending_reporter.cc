@@ -1,14 +1,19 @@
 #include "framework/scheduler/pending_reporter.h"
 
+#include <absl/status/status.h>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
 namespace berth {
 namespace {
 
 constexpr Duration kResendAfter = std::chrono::seconds(5);
-
-bool is_worth_repeating(const absl::Status& outcome) {
-  return !outcome.ok() && !absl::IsCancelled(outcome) && !absl::IsNotFound(outcome) &&
-         !absl::IsPermissionDenied(outcome) && !absl::IsInvalidArgument(outcome);
-}
+// Long enough for the pod's new version to have arrived.
+constexpr Duration kResendAfterConflict = std::chrono::milliseconds(250);
 
 }  // namespace
 
@@ -34,7 +39,9 @@ void PendingReporter::send(const PodPtr& pod, Report& report) {
   ReportPending write{pod, report.condition};
   if (report.nomination_changed) write.nominated_node = report.nominated_node;
   handle_.outbox().send(std::move(write), [this, uid = pod->uid, number = report.number](const absl::Status& outcome) {
-    if (is_worth_repeating(outcome)) handle_.at(handle_.now() + kResendAfter, [=, this] { resend(uid, number); });
+    if (is_worth_repeating(outcome))
+      handle_.at(handle_.now() + (absl::IsAborted(outcome) ? kResendAfterConflict : kResendAfter),
+                 [=, this] { resend(uid, number); });
   });
 }
 

@@ -1,5 +1,7 @@
 #include "framework/scheduler/scheduler.h"
 
+#include <utility>
+
 #include "framework/scheduler/core.h"
 
 namespace berth {
@@ -36,6 +38,8 @@ Time Scheduler::run(Time now, std::size_t max_cycles) {
   core_->now_ = now;
   return core_->run(max_cycles);
 }
+
+void Scheduler::set_time(Time now) { core_->now_ = now; }
 
 void Scheduler::drain() { core_->draining_ = true; }
 

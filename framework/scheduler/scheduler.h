@@ -1,11 +1,16 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "framework/config/config.h"
+#include "framework/plugin/extender.h"
 #include "framework/plugin/handle.h"
 #include "framework/scheduler/authority.h"
 #include "framework/scheduler/observer.h"
@@ -61,6 +66,8 @@ class Scheduler {
   // Remarks on the configuration, for the log.
   [[nodiscard]] const std::vector<std::string>& warnings() const;
 
+  // For callbacks and tasks, which read the time from the Handle.
+  void set_time(Time now);
   void apply(const Change& change, Time now);
   // No cycle runs before this.
   void mark_synced(Time now);

@@ -2,6 +2,8 @@
 
 #include <absl/status/status.h>
 
+#include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -9,6 +11,7 @@
 
 #include "framework/model/time.h"
 #include "kube/client/connection.h"
+#include "kube/client/token_bucket.h"
 
 namespace berth {
 
@@ -52,10 +55,8 @@ struct ApiResponse {
 [[nodiscard]] std::string object_path(std::string_view api_version, std::string_view ns, std::string_view resource,
                                       std::string_view name = {});
 
-struct RateLimit {
-  double qps = -1;  // Negative: no limit.
-  int burst = 1;
-};
+// For a path segment or a query value.
+[[nodiscard]] std::string url_escape(std::string_view text);
 
 // Sends requests to an API server, many at a time over HTTP/2. Thread-safe.
 class ApiClient {
@@ -74,8 +75,6 @@ class ApiClient {
   // Ends every request at once; later ones get kCancelled. Repeatable. Not from a `done`.
   void stop();
 
-  // Requests of the lane that wait or are under way.
-  [[nodiscard]] std::size_t outstanding(Lane lane) const;
   [[nodiscard]] const Connection& connection() const { return connection_; }
 
  private:

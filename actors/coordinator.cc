@@ -1,0 +1,65 @@
+
+
+#include "actors/coordinator.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+namespace berth {
+
+Coordinator::Coordinator(const Registry& registry, SchedulerOptions options, SchedulerPorts ports, Time start)
+    : simulation_(options.simulation),
+      // Each call of an extender may block for its whole time-out.
+      cycles_per_turn_(!options.extenders.empty() ? 1
+                       : simulation_              ? 1024
+                                                  : 256),
+      now_(start),
+      wall_minus_steady_(start.time_since_epoch() - std::chrono::steady_clock::now().time_since_epoch()),
+      scheduler_(registry, std::move(options), {this, ports.shards, std::move(ports.post)}) {}
+
+// Live time follows the monotonic clock, so a step of the wall clock expires nothing.
+Time Coordinator::tell_time() {
+  if (!simulation_) now_ = Time(std::chrono::steady_clock::now().time_since_epoch() + wall_minus_steady_);
+  scheduler_.set_time(now_);
+  return now_;
+}
+
+void Coordinator::apply(const std::vector<Change>& changes) {
+  tell_time();
+  for (const Change& change : changes) scheduler_.apply(change, now_);
+}
+
+void Coordinator::mark_synced() {
+  synced_ = true;
+  scheduler_.mark_synced(tell_time());
+}
+
+void Coordinator::send(Write write, WriteDone done) {
+  const std::uint64_t ticket = done || simulation_ ? ++last_ticket_ : 0;
+  unsent_.push_back({ticket, std::move(write)});
+  if (ticket != 0) unanswered_.emplace(ticket, std::move(done));
+}
+
+void Coordinator::finish(const std::vector<WriteResult>& results) {
+  tell_time();
+  for (const auto& [ticket, status] : results) {
+    const auto entry = unanswered_.extract(ticket);
+    if (entry && entry.mapped()) entry.mapped()(status);
+  }
+}
+
+Coordinator::Turn Coordinator::take_turn() {
+  // A simulation's cycles wait for the answers to their writes, so that no result depends on timing.
+  if (simulation_ && (!synced_ || !unanswered_.empty())) return {std::exchange(unsent_, {})};
+  const Time due = scheduler_.run(tell_time(), cycles_per_turn_);
+  Turn turn{std::exchange(unsent_, {})};
+  if (simulation_ && !turn.writes.empty()) return turn;
+  turn.settled = simulation_ && due == kNever;
+  if (due == kNever) return turn;
+  if (simulation_) now_ = std::max(now_, due);
+  turn.next_in = std::max(due - tell_time(), Duration());
+  return turn;
+}
+
+}  // namespace berth

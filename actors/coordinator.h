@@ -1,0 +1,51 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "framework/io/backend.h"
+#include "framework/plugin/registry.h"
+#include "framework/scheduler/scheduler.h"
+
+namespace berth {
+
+// The Scheduler with its clock and its writes, as the coordinator actor drives it. Not thread-safe.
+class Coordinator final : private Outbox {
+ public:
+  using Task = std::function<void(Scheduler& scheduler, Time now)>;
+  struct Turn {
+    std::vector<WriteRequest> writes;
+    std::optional<Duration> next_in;  // Absent: not before the next message.
+    bool settled = false;             // A simulation can go no further.
+  };
+
+  // `ports.outbox` is filled in. A simulation has its own time, which starts at `start`.
+  Coordinator(const Registry& registry, SchedulerOptions options, SchedulerPorts ports, Time start);
+
+  void apply(const std::vector<Change>& changes);
+  void mark_synced();
+  void finish(const std::vector<WriteResult>& results);
+  void run(const Task& task) { task(scheduler_, tell_time()); }
+  // A bout of cycles, short enough that messages do not wait long behind it.
+  Turn take_turn();
+
+ private:
+  void send(Write write, WriteDone done) override;
+  Time tell_time();
+
+  bool simulation_;
+  std::size_t cycles_per_turn_;
+  Time now_;
+  Duration wall_minus_steady_;
+  bool synced_ = false;
+  std::uint64_t last_ticket_ = 0;
+  std::vector<WriteRequest> unsent_;
+  absl::flat_hash_map<std::uint64_t, WriteDone> unanswered_;
+  Scheduler scheduler_;
+};
+
+}  // namespace berth

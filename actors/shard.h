@@ -1,0 +1,27 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "actors/runtime.h"
+#include "framework/scan/shard_messages.h"
+
+namespace berth {
+
+// A share of the nodes, here or in another process.
+class Shard {
+ public:
+  using Reply = std::function<void(absl::StatusOr<ShardReply>)>;
+
+  virtual ~Shard() = default;
+  // One at a time. `reply` runs at most once, on any thread. After an error or a silence the shard is of no more use.
+  virtual void submit(ShardRequest request, Reply reply) = 0;
+};
+
+// A shard actor, with an actor for each of its nodes.
+std::unique_ptr<Shard> spawn_shard(Runtime& runtime, std::vector<Kernel> kernels);
+
+}  // namespace berth

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "actors/peer.h"
+#include "actors/shard.h"
+
+namespace berth {
+
+// Looks up the shard processes' names again and again, and knows which of them answer. Thread-safe.
+class ShardPeers {
+ public:
+  struct Peer {
+    PeerAddress address;
+    std::shared_ptr<PeerClient> client;
+    std::uint64_t session = 0;  // The same for as long as the address is known, so a new table replaces the old.
+
+    bool operator==(const Peer&) const = default;
+  };
+
+  // Has looked once when it returns. Throws InputError.
+  ShardPeers(Runtime& runtime, const std::vector<std::string>& names);
+
+  [[nodiscard]] std::vector<Peer> answering() const;
+  [[nodiscard]] std::size_t lost() const;
+  // The peer is left alone for a while.
+  void failed(const PeerAddress& address, const absl::Status& why);
+
+ private:
+  struct Known {
+    Peer peer;
+    std::optional<bool> answers;
+    std::chrono::steady_clock::time_point shunned_until;
+  };
+
+  void look();
+  void note(Known& known, const absl::Status& status);
+
+  Runtime& runtime_;
+  std::vector<PeerAddress> names_;
+  mutable std::mutex mutex_;
+  std::condition_variable_any stopped_;
+  std::map<PeerAddress, Known> known_;
+  std::size_t unresolved_ = 0;
+  std::jthread looker_;
+};
+
+// A shard in a peer's process, empty at first.
+std::unique_ptr<Shard> remote_shard(ShardPeers::Peer peer, Duration timeout);
+
+}  // namespace berth

@@ -1,0 +1,231 @@
+
+
+#include "cli/flags.h"
+
+#include <CLI/CLI.hpp>
+#include <spdlog/spdlog.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "cli/logging.h"
+
+namespace berth {
+namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  berth simulate -f dump.yaml --html report.html     Where would the pending pods go?
+  berth explain shop/web-0 --kubeconfig FILE         Why is it pending, or why there?
+  berth run --shadow --kubeconfig FILE               Judge another scheduler's choices, writing nothing
+  berth run --config scheduler.yaml                  Schedule a cluster
+  berth ledger verify --kubeconfig FILE              Compare the ledger with the cluster)";
+
+// kube-scheduler's flags that mean nothing here.
+constexpr std::array kIdleSwitches = {"disable-http2-serving", "permit-address-sharing",
+                                      "permit-port-sharing",   "authentication-tolerate-lookup-failure",
+                                      "contention-profiling",  "profiling",
+                                      "log-json-split-stream", "log-text-split-stream"};
+constexpr std::array kIdleOptions = {"cert-dir",
+                                     "http2-max-streams-per-connection",
+                                     "tls-cipher-suites",
+                                     "tls-sni-cert-key",
+                                     "authentication-token-webhook-cache-ttl",
+                                     "requestheader-allowed-names",
+                                     "requestheader-client-ca-file",
+                                     "requestheader-extra-headers-prefix",
+                                     "requestheader-group-headers",
+                                     "requestheader-uid-headers",
+                                     "requestheader-username-headers",
+                                     "authorization-webhook-cache-authorized-ttl",
+                                     "authorization-webhook-cache-unauthorized-ttl",
+                                     "kube-api-content-type",
+                                     "emulated-version",
+                                     "feature-gates",
+                                     "allow-metric-labels",
+                                     "allow-metric-labels-manifest",
+                                     "disabled-metrics",
+                                     "show-hidden-metrics-for-version",
+                                     "log-flush-frequency",
+                                     "log-json-info-buffer-size",
+                                     "log-text-info-buffer-size",
+                                     "vmodule"};
+constexpr const char* kIdleGroup = "Accepted from kube-scheduler, without effect";
+
+void add_output(CLI::App& app, bool& json) {
+  app.add_option_function<std::string>(
+         "-o,--output", [&json](const std::string& format) { json = format == "json"; }, "table or json")
+      ->check(CLI::IsMember({"table", "json"}));
+}
+
+CLI::Option* add_files(CLI::App& app, std::vector<std::string>& files) {
+  return app.add_option("-f,--filename", files, "A YAML or JSON file, a folder, or - for standard input; repeats")
+      ->allow_extra_args(false);
+}
+
+void add_config(CLI::App& app, std::string& config) {
+  app.add_option("--config", config, "A KubeSchedulerConfiguration file");
+}
+
+void add_tls(CLI::App& app, PeerTls& tls) {
+  app.add_option("--peer-cert", tls.cert_file, "Certificate for mutual TLS between Berth's processes");
+  app.add_option("--peer-key", tls.key_file, "Its private key");
+  app.add_option("--peer-ca", tls.ca_file, "The authority that signs peers' certificates, and no others");
+}
+
+void add_sharding(CLI::App& app, ShardFlags& flags) {
+  app.add_option("--shards", flags.shards, "Shard threads in this process")
+      ->check(CLI::Range(1, 256))
+      ->capture_default_str();
+  app.add_option("--shard-peers", flags.peers, "Shard processes: HOST:PORT,...")->delimiter(',');
+  add_tls(app, flags.tls);
+}
+
+void add_duration(CLI::App& app, const std::string& name, std::optional<Duration>& value, const std::string& help) {
+  const auto set = [&value, name](const std::string& text) {
+    if (!(value = parse_duration(text))) throw CLI::ValidationError(name, "must be a duration such as 15s");
+  };
+  app.add_option_function<std::string>(name, set, help);
+}
+
+void declare(CLI::App& app, SimulateFlags& flags) {
+  add_files(app, flags.files)->required()->allow_extra_args();
+  add_config(app, flags.config);
+  app.add_option("--seed", flags.seed, "Settles ties between equal nodes");
+  app.add_option("--html", flags.html, "Also write a report to this file");
+  add_output(app, flags.json);
+  add_sharding(app, flags.sharding);
+  app.footer("Example:\n  kubectl get nodes,pods -A -o json | berth simulate -f - -f new-deployment.yaml");
+}
+
+void declare(CLI::App& app, ExplainFlags& flags) {
+  app.add_option("pods", flags.pods, "NAMESPACE/POD; by default every pending pod");
+  CLI::Option* files = add_files(app, flags.files);
+  app.add_option("--kubeconfig", flags.kubeconfig, "Read a live cluster; by default $KUBECONFIG")->excludes(files);
+  add_config(app, flags.config);
+  app.add_option("--seed", flags.seed, "Settles ties between equal nodes");
+  add_output(app, flags.json);
+  app.footer("Example:\n  berth explain shop/web-0 --kubeconfig ~/.kube/config");
+}
+
+void declare(CLI::App& app, ServeShardFlags& flags) {
+  app.add_option("--listen", flags.listen, "HOST:PORT")->required();
+  add_tls(app, flags.tls);
+}
+
+void declare(CLI::App& app, LedgerFlags& flags) {
+  const auto choose = [&flags](const std::string& action) { flags.verify = action == "verify"; };
+  app.add_option_function<std::string>("action", choose, "show or verify")
+      ->required()
+      ->check(CLI::IsMember({"show", "verify"}));
+  app.add_option("--data-dir", flags.data_dir, "The scheduler's folder")->capture_default_str();
+  app.add_option("--kubeconfig", flags.kubeconfig, "The cluster to verify against; by default $KUBECONFIG");
+  add_output(app, flags.json);
+}
+
+void declare(CLI::App& app, ServingFlags& flags) {
+  app.option_defaults()->group("Health and metrics");
+  app.add_option("--bind-address", flags.bind_address)->capture_default_str();
+  app.add_option("--secure-port", flags.secure_port, "HTTPS port; 0 serves nothing")
+      ->check(CLI::Range(0, 65535))
+      ->capture_default_str();
+  CLI::Option* cert = app.add_option("--tls-cert-file", flags.cert_file, "By default a self-signed certificate");
+  cert->needs(app.add_option("--tls-private-key-file", flags.key_file));
+  app.add_option("--tls-min-version", flags.min_version)
+      ->check(CLI::IsMember({"VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"}));
+  app.add_option("--client-ca-file", flags.client_ca_file,
+                 "Accept client certificates of this authority; by default the cluster's");
+  app.add_option("--authentication-kubeconfig", flags.authentication_kubeconfig,
+                 "For TokenReviews; by default the scheduler's own");
+  app.add_option("--authorization-kubeconfig", flags.authorization_kubeconfig, "For SubjectAccessReviews; likewise");
+  app.add_flag("--authentication-skip-lookup", flags.skip_lookup, "Do not fetch the cluster's client authority");
+  app.add_option("--authorization-always-allow-paths", flags.open_paths)->delimiter(',')->capture_default_str();
+}
+
+void declare(CLI::App& app, RunFlags& flags) {
+  add_config(app, flags.config);
+  app.add_option("--kubeconfig", flags.kubeconfig,
+                 "By default the configuration's, $KUBECONFIG, or the pod's service account");
+  app.add_option("--master", flags.master, "The API server's address, in place of the kubeconfig's");
+  app.add_option("--kube-api-qps", flags.qps, "Writes a second (50); negative for no limit");
+  app.add_option("--kube-api-burst", flags.burst, "Their burst (100)");
+  app.add_option("--write-config-to", flags.write_config_to, "Write the configuration to this file and exit");
+  add_duration(app, "--pod-max-in-unschedulable-pods-duration", flags.sweep_after,
+               "Retry a waiting pod after this long without an event (5m); 0 never does");
+  app.add_option("--data-dir", flags.data_dir, "Where the ledger is kept")->capture_default_str();
+  app.add_option("--seed", flags.seed, "Settles ties between equal nodes");
+  CLI::Option* shadow =
+      app.add_flag("--shadow", flags.shadow, "Write nothing; judge the pods that other schedulers bind");
+  app.option_defaults()->group("Replicas and shards");
+  app.add_flag_function(
+      "--leader-elect", [&flags](std::int64_t on) { flags.leader_elect = on > 0; },
+      "On by default; --leader-elect=false for a single process");
+  add_duration(app, "--leader-elect-lease-duration", flags.lease_duration, "15s");
+  add_duration(app, "--leader-elect-renew-deadline", flags.renew_deadline, "10s");
+  add_duration(app, "--leader-elect-retry-period", flags.retry_period, "2s");
+  app.add_option("--leader-elect-resource-name", flags.lease_name, "kube-scheduler");
+  app.add_option("--leader-elect-resource-namespace", flags.lease_namespace, "kube-system");
+  app.add_option("--leader-elect-resource-lock")->check(CLI::IsMember({"leases"}));
+  CLI::Option* listen =
+      app.add_option("--peer-listen", flags.peer_listen, "HOST:PORT for other replicas; keeps standbys warm");
+  app.add_option("--peer-advertise", flags.peer_advertise, "HOST:PORT that they should dial, if that differs")
+      ->needs(listen);
+  app.add_flag("--parallel", flags.parallel, "All replicas decide; the leader checks and binds")
+      ->needs(listen)
+      ->excludes(shadow);
+  add_sharding(app, flags.sharding);
+  declare(app, flags.serving);
+  app.option_defaults()->group(kIdleGroup);
+  for (const char* name : kIdleSwitches) app.add_flag(std::string("--") + name);
+  for (const char* name : kIdleOptions) app.add_option(std::string("--") + name);
+  app.option_defaults()->group("Options");
+}
+
+}  // namespace
+
+Invocation parse_flags(int argc, char** argv) {
+  CLI::App app("Berth: a Kubernetes scheduler for large clusters.", "berth");
+  app.set_version_flag("--version", "berth " BERTH_VERSION)->group("Options");
+  app.footer(kExamples)->require_subcommand(1);
+  Invocation invocation;
+  int verbosity = 0;
+  std::string log_format = "text";
+  std::tuple<RunFlags, SimulateFlags, ExplainFlags, ServeShardFlags, LedgerFlags> all;
+  const auto add = [&](const char* name, const char* help, auto& flags) {
+    CLI::App* command = app.add_subcommand(name, help)->footer("");
+    if constexpr (std::is_same_v<decltype(flags), RunFlags&>) command->option_defaults()->take_last();
+    declare(*command, flags);
+    command->add_option("-v,--v", verbosity, "Log verbosity: 2 or more logs each decision");
+    command->add_option("--logging-format", log_format)->check(CLI::IsMember({"text", "json"}));
+    return command->final_callback([&] { invocation = flags; });
+  };
+  const CLI::App* run = add("run", "Schedule a live cluster", std::get<RunFlags>(all));
+  add("simulate", "Schedule the pending pods of manifests or a dump", std::get<SimulateFlags>(all));
+  add("explain", "Say why a pod is pending, or where it would go", std::get<ExplainFlags>(all));
+  add("shard", "Serve a share of the nodes", std::get<ServeShardFlags>(all));
+  add("ledger", "Show the ledger, or compare it with the cluster", std::get<LedgerFlags>(all));
+
+  std::vector<std::string> arguments(std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 1));
+  const std::string first = arguments.empty() ? "" : arguments.back();
+  if (first.empty()) arguments.emplace_back("--help");
+  if (first.starts_with('-') && first != "-h" && first != "--help" && first != "--version")
+    arguments.emplace_back("run");
+  // kube-scheduler takes -v=2.
+  for (std::string& argument : arguments) argument.insert(0, argument.starts_with("-v=") ? "-" : "");
+  try {
+    app.parse(arguments);
+  } catch (const CLI::ParseError& error) {
+    return NothingToDo{app.exit(error) == 0 && !first.empty() ? 0 : 2};
+  }
+  set_up_logging(verbosity, log_format == "json");
+  for (const CLI::Option* option : run->get_options()) {
+    if (option->get_group() == kIdleGroup && option->count() != 0)
+      spdlog::warn("{} has no effect in Berth", option->get_name());
+  }
+  return invocation;
+}
+
+}  // namespace berth

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <variant>
+
+#include "cli/commands.h"
+
+namespace berth {
+
+using Invocation = std::variant<NothingToDo, SimulateFlags, ExplainFlags, ServeShardFlags, LedgerFlags, RunFlags>;
+
+// Also sets up logging. Flags without a command are those of `run`, as on a kube-scheduler command line.
+Invocation parse_flags(int argc, char** argv);
+
+}  // namespace berth

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "actors/replica.h"
+
+namespace berth {
+
+// kube-scheduler's stable metrics and Berth's own. On the scheduler's thread.
+class Metrics final : public SchedulerObserver {
+ public:
+  // Joins the scheduler.
+  explicit Metrics(Scheduler& scheduler);
+  ~Metrics() override;
+
+  void on_decision(const Decision& decision, Duration took) override;
+  void on_bound(const QueuedPod& pod, const std::string& node) override;
+  void on_point(std::string_view profile, Point point, Status::Code code, Duration took) override;
+  void on_queued(std::string_view queue, std::string_view event) override;
+  void on_shadow_verdict(const char* verdict, std::optional<std::int64_t> gap);
+
+  // In Prometheus' text format.
+  [[nodiscard]] std::string scrape(const ReplicaStatus& replica, const ShardHealth& shards,
+                                   const std::string& lease_name);
+
+ private:
+  struct Families;
+  Scheduler& scheduler_;
+  std::unique_ptr<Families> families_;
+};
+
+}  // namespace berth

@@ -1,0 +1,170 @@
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "actors/random_id.h"
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/run/decision_log.h"
+#include "cli/run/endpoints.h"
+#include "cli/run/metrics.h"
+#include "cli/run/run_config.h"
+#include "cli/run/shadow.h"
+#include "cli/signals.h"
+#include "framework/input_error.h"
+#include "kube/client/live_cluster.h"
+#include "kube/client/snapshot.h"
+
+namespace berth {
+namespace {
+
+constexpr Duration kDrainTimeout = std::chrono::seconds(5);
+constexpr Duration kScrapeTimeout = std::chrono::seconds(10);
+constexpr Duration kStuckAfter = std::chrono::seconds(60);
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+// Bindings that are still queued must not be sent on the way out, so nothing is wound down.
+[[noreturn]] void exit_now(const absl::Status& why) {
+  spdlog::error("stopping: {}", std::string(why.message()));
+  std::_Exit(1);
+}
+
+std::string advertised_address(const RunFlags& flags) {
+  if (flags.peer_listen.empty()) return "";
+  PeerAddress address = PeerAddress::parse(flags.peer_listen);
+  check_peer_security(address, flags.sharding.tls.enabled());
+  if (!flags.peer_advertise.empty()) return PeerAddress::parse(flags.peer_advertise).text();
+  if (address.host.empty() || address.host == "0.0.0.0" || address.host == "::") address.host = host_name();
+  return address.text();
+}
+
+class LiveScheduler final : private SchedulerObserver {
+ public:
+  LiveScheduler(const RunFlags& flags, const Registry& registry, const SchedulerOptions& options)
+      : flags_(flags),
+        config_(options.config),
+        peer_address_(advertised_address(flags)),
+        api_(load_connection(config_.client.kubeconfig, flags.master), {config_.client.qps, config_.client.burst}),
+        cluster_(api_, host_name(), !options.extenders.empty()),
+        runtime_(flags.sharding.shards, flags.sharding.peers.empty() && flags.peer_listen.empty()
+                                            ? std::nullopt
+                                            : std::optional(flags.sharding.tls)),
+        engine_(runtime_, registry, {options, flags.sharding.shards, flags.sharding.peers}, cluster_) {
+    engine_.call([this](Scheduler& scheduler, Time /*now*/) {
+      log_warnings(scheduler);
+      metrics_.emplace(scheduler);
+      scheduler.add_observer(&decisions_);
+      scheduler.add_observer(this);
+      if (flags_.shadow) shadow_.emplace(scheduler, std::bind_front(&Metrics::on_shadow_verdict, &*metrics_));
+    });
+    if (flags.serving.secure_port != 0) endpoints_.emplace(flags.serving, api_.connection(), routes());
+  }
+
+  void run_until(const StopSignal& stop) {
+    absl::StatusOr<std::string> cluster_id;
+    while (!(cluster_id = read_cluster_id(api_.connection())).ok()) {
+      spdlog::warn("waiting for the API server: {}", std::string(cluster_id.status().message()));
+      if (stop.wait(2)) return;
+    }
+    if (endpoints_) endpoints_->look_up_client_authority();
+    if (!flags_.shadow) {
+      const std::string identity = fmt::format("{}_{:016x}", host_name(), random_id());
+      replica_.emplace(runtime_, engine_, cluster_, api_,
+                       ReplicaOptions{flags_.data_dir, *cluster_id, config_.leader_election, identity,
+                                      flags_.peer_listen, peer_address_, flags_.parallel, exit_now});
+      has_replica_ = true;
+    }
+    engine_.start();
+    stop.wait();
+    spdlog::info("stopping");
+    if (replica_) replica_->drain_and_release(kDrainTimeout);
+    endpoints_.reset();
+    engine_.stop();
+    if (shadow_) std::cout << shadow_->summary() << '\n';
+  }
+
+ private:
+  void on_synced() override {
+    synced_ = true;
+    spdlog::info("the view of {} is complete", api_.connection().server);
+  }
+
+  std::map<std::string, Endpoints::Route> routes() {
+    using Body = absl::StatusOr<std::string>;
+    const auto alive = [this](const std::string&) {
+      return engine_.call([](Scheduler&, Time) {}, kStuckAfter)
+                 ? Body("ok")
+                 : absl::UnavailableError("the scheduler does not answer");
+    };
+    const auto ready = [this](const std::string&) {
+      return synced_ ? Body("ok") : absl::UnavailableError("the first lists have not arrived");
+    };
+    const auto scrape = [this](const std::string&) {
+      const auto text = std::make_shared<std::string>();
+      const auto read = [this, text](Scheduler&, Time) {
+        *text = metrics_->scrape(has_replica_ ? replica_->status() : ReplicaStatus(), engine_.shard_health(),
+                                 config_.leader_election.name);
+      };
+      return engine_.call(read, kScrapeTimeout) ? Body(*text) : absl::UnavailableError("the scheduler does not answer");
+    };
+    return {{"/healthz", {.get = alive}},
+            {"/livez", {.get = alive}},
+            {"/readyz", {.get = ready}},
+            {"/metrics", {"text/plain; version=0.0.4", scrape}},
+            {"/configz",
+             {"application/json",
+              [this](const std::string&) { return R"({"componentconfig":)" + config_to_json(config_, true) + "}\n"; }}},
+            {"/decisions", {"application/json", [this](const std::string& pod) { return decisions_.to_json(pod); }}}};
+  }
+
+  const RunFlags& flags_;
+  SchedulerConfig config_;
+  std::string peer_address_;
+  ApiClient api_;
+  LiveCluster cluster_;
+  Runtime runtime_;
+  std::optional<Metrics> metrics_;
+  DecisionLog decisions_;
+  std::optional<Shadow> shadow_;
+  std::atomic<bool> synced_ = false;
+  std::atomic<bool> has_replica_ = false;
+  Engine engine_;
+  std::optional<Replica> replica_;
+  std::optional<Endpoints> endpoints_;
+};
+
+}  // namespace
+
+int execute(const RunFlags& flags, const Registry& registry) {
+  const StopSignal stop;
+  const SchedulerOptions options = options_for_run(flags);
+  if (!flags.write_config_to.empty()) {
+    const Onlooker checked(registry, options, {}, {});
+    if (!(std::ofstream(flags.write_config_to) << config_to_json(options.config, false) << '\n').flush())
+      throw InputError(flags.write_config_to + ": " + std::strerror(errno));
+    return 0;
+  }
+  LiveScheduler(flags, registry, options).run_until(stop);
+  return 0;
+}
+
+}  // namespace berth

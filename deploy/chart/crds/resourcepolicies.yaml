@@ -1,0 +1,148 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resourcepolicies.scheduling.sigs.x-k8s.io
+spec:
+  group: scheduling.sigs.x-k8s.io
+  scope: Namespaced
+  names: {kind: ResourcePolicy, listKind: ResourcePolicyList, plural: resourcepolicies, singular: resourcepolicy}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {status: {}}
+    additionalPrinterColumns:
+    - {name: Strategy, type: string, jsonPath: .spec.strategy}
+    - {name: Split, type: string, jsonPath: .status.split}
+    - {name: Pending, type: integer, jsonPath: .status.pendingPods}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        description: Says where a workload's pods go first, how many may go there, and which leave first.
+        type: object
+        required: [spec]
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            type: object
+            required: [podSelector, units]
+            properties:
+              podSelector: &selector
+                description: A label selector; {} selects everything.
+                type: object
+                x-kubernetes-map-type: atomic
+                properties:
+                  matchLabels: {type: object, additionalProperties: {type: string}}
+                  matchExpressions:
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: object
+                      required: [key, operator]
+                      properties:
+                        key: {type: string, minLength: 1}
+                        operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                        values: {type: array, items: {type: string}}
+                      x-kubernetes-validations:
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+              strategy:
+                description: With required, pods go only to the units' nodes. With prefer, other nodes come last.
+                type: string
+                enum: [required, prefer]
+                default: required
+              matchLabelKeys:
+                description: Pods with equal values of these labels form a group, and each group has its own caps.
+                type: array
+                items: {type: string}
+              matchPolicy:
+                type: object
+                default: {}
+                properties:
+                  ignoreTerminatingPod:
+                    description: Pods that are being deleted do not count.
+                    type: boolean
+                    default: false
+                  ignorePreviousPod:
+                    description: Pods older than the policy do not count, unless Berth placed them under it.
+                    type: boolean
+                    default: false
+              forceMaxNum:
+                description: While a unit with maxCount is under its caps, pods wait for it.
+                type: boolean
+                default: false
+              units:
+                type: array
+                minItems: 1
+                maxItems: 64
+                x-kubernetes-validations:
+                - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                  message: unit names must be unique
+                items:
+                  type: object
+                  required: [name, nodeSelector]
+                  properties:
+                    name: {type: string, minLength: 1, maxLength: 63}
+                    nodeSelector: *selector
+                    priority:
+                      description: Higher goes first. Units of equal priority form one tier.
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      maximum: 2147483647
+                      default: 0
+                    maxCount:
+                      description: The most pods of a group in this unit; 0 closes it.
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      maximum: 2147483647
+                    maxResources:
+                      description: The most that a group's pods in this unit may request together.
+                      type: object
+                      maxProperties: 32
+                      additionalProperties:
+                        anyOf: [{type: integer}, {type: string}]
+                        x-kubernetes-int-or-string: true
+                        minimum: 0
+                        maxLength: 32
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    fallbackAfter:
+                      description: While this unit is under its caps, a pod waits for it until the pod is this old.
+                      type: string
+                      maxLength: 32
+                      pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+          status:
+            type: object
+            properties:
+              observedGeneration: {type: integer, format: int64}
+              pendingPods: {type: integer}
+              split: {type: string}
+              units:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name: {type: string}
+                    pods: {type: integer}
+                    maxCount: {type: integer}
+                    nodes: {type: integer}
+                    groups:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          labels: {type: string}
+                          pods: {type: integer}
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type: {type: string}
+                    status: {type: string}
+                    reason: {type: string}
+                    message: {type: string}
+                    lastTransitionTime: {type: string, format: date-time}

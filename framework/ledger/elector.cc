@@ -1,0 +1,127 @@
+
+
+#include "framework/ledger/elector.h"
+
+#include <absl/status/statusor.h>
+
+#include <algorithm>
+#include <chrono>
+#include <tuple>
+#include <utility>
+
+namespace berth {
+namespace {
+
+// Expiry counts from when a renewal is seen, so seeing it late delays a takeover by as much.
+constexpr Duration kLongestPoll = std::chrono::milliseconds(500);
+constexpr Duration kRetryAfter = std::chrono::milliseconds(100);
+
+}  // namespace
+
+Elector::Elector(Handle& handle, LeaseApi& api, LeaderElectionConfig config, std::string identity,
+                 std::string peer_address, Hooks hooks)
+    : handle_(handle),
+      api_(api),
+      config_(std::move(config)),
+      identity_(std::move(identity)),
+      peer_address_(std::move(peer_address)),
+      hooks_(std::move(hooks)) {}
+
+void Elector::later(Duration delay, void (Elector::*step)()) {
+  handle_.at(handle_.now() + delay, [this, step, timer = ++timer_] {
+    if (timer == timer_ && stage_ != Stage::kEnded) (this->*step)();
+  });
+}
+
+void Elector::poll() {
+  api_.get([this](const absl::StatusOr<Lease>& lease) {
+    if (stage_ != Stage::kFollowing) return;
+    if (lease.ok()) return observe(*lease);
+    if (absl::IsNotFound(lease.status())) return acquire({.transitions = -1});
+    later(config_.retry_period, &Elector::poll);
+  });
+}
+
+void Elector::observe(const Lease& lease) {
+  if (lease.uid != lease_.uid || lease.holder != lease_.holder || lease.renewed != lease_.renewed)
+    changed_at_ = handle_.now();
+  lease_ = lease;
+  const Duration left = changed_at_ + lease.duration - handle_.now();
+  // Its own name is there after an acquisition whose answer was lost.
+  if (lease.holder.empty() || lease.holder == identity_ || left <= Duration()) return acquire(lease);
+  hooks_.on_observed(lease);
+  later(std::min({config_.retry_period, kLongestPoll, left}), &Elector::poll);
+}
+
+void Elector::acquire(Lease lease) {
+  lease.transitions += lease.holder != identity_ ? 1 : 0;
+  lease.holder = identity_;
+  lease.peer_address = peer_address_;
+  lease.duration = config_.lease_duration;
+  lease.acquired = lease.renewed = handle_.now();
+  api_.put(lease, [this, began = handle_.now()](const absl::StatusOr<Lease>& stored) {
+    if (stage_ != Stage::kFollowing) return;
+    if (!stored.ok()) return later(std::min(config_.retry_period, kLongestPoll), &Elector::poll);
+    changed_at_ = began;
+    lead(*stored);
+  });
+}
+
+void Elector::lead(const Lease& lease) {
+  stage_ = Stage::kLeading;
+  lease_ = lease;
+  later(config_.retry_period, &Elector::renew);
+  hooks_.on_acquired(lease);
+}
+
+void Elector::commit(LedgerPosition position, std::function<void()> done) {
+  position_ = position;
+  on_committed_ = std::move(done);
+  if (leads() && !busy_) renew();
+}
+
+void Elector::release(std::function<void()> done) {
+  on_released_ = std::move(done);
+  if (!leads()) return end(absl::OkStatus());
+  if (!busy_) renew();
+}
+
+void Elector::renew() {
+  if (handle_.now() > changed_at_ + config_.renew_deadline)
+    return end(absl::DeadlineExceededError("the Lease was not renewed within the renew deadline"));
+  ++timer_;
+  busy_ = true;
+  Lease next = lease_;
+  next.renewed = handle_.now();
+  if (position_) next.committed = position_;
+  if (on_released_)
+    std::tie(next.holder, next.peer_address, next.duration) = std::tuple("", "", std::chrono::seconds(1));
+  api_.put(next, [this, began = handle_.now()](const absl::StatusOr<Lease>& stored) {
+    if (!stored.ok()) return later(kRetryAfter, &Elector::reread);
+    if (stored->holder.empty()) return end(absl::OkStatus());
+    lease_ = *stored;
+    changed_at_ = began;
+    busy_ = false;
+    later(config_.retry_period, &Elector::renew);
+    if (on_committed_ && lease_.committed == position_) std::exchange(on_committed_, nullptr)();
+    if (!busy_ && (on_committed_ || on_released_)) renew();
+  });
+}
+
+void Elector::reread() {
+  api_.get([this](const absl::StatusOr<Lease>& lease) {
+    if (absl::IsNotFound(lease.status()) || (lease.ok() && lease->uid != lease_.uid))
+      return end(absl::AbortedError("the Lease was deleted"));
+    if (lease.ok() && lease->holder != identity_)
+      return end(absl::AbortedError("the Lease is now held by \"" + lease->holder + "\""));
+    if (lease.ok()) lease_ = *lease;
+    renew();
+  });
+}
+
+void Elector::end(const absl::Status& why) {
+  stage_ = Stage::kEnded;
+  on_released_ ? on_released_() : hooks_.on_lost(why);
+}
+
+}  // namespace berth

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "framework/ledger/ledger_state.h"
+
+namespace berth {
+
+struct Lease {
+  std::string uid;  // Empty: not created yet.
+  std::string resource_version;
+  std::string holder;
+  Duration duration{};
+  Time acquired{};
+  Time renewed{};
+  std::int32_t transitions = 0;
+  std::optional<LedgerPosition> committed;
+  std::string peer_address;  // The holder's.
+  std::string json;          // As stored, so that an update keeps what others have added.
+};
+
+// Each call is answered once, later, within a time-out, on the scheduler's thread.
+class LeaseApi {
+ public:
+  using Reply = std::function<void(absl::StatusOr<Lease>)>;
+
+  virtual ~LeaseApi() = default;
+  // kNotFound if there is none.
+  virtual void get(Reply reply) = 0;
+  // Creates the Lease, or updates it with its UID and resourceVersion as preconditions. After an error it may yet land.
+  virtual void put(const Lease& lease, Reply reply) = 0;
+};
+
+}  // namespace berth

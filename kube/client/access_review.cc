@@ -1,0 +1,67 @@
+
+
+#include "kube/client/access_review.h"
+
+#include <absl/status/status.h>
+#include <nlohmann/json.hpp>
+
+#include "kube/json_text.h"
+
+namespace berth {
+namespace {
+
+using nlohmann::json;
+
+constexpr Duration kRememberFor = std::chrono::seconds(10);
+constexpr Duration kTimeout = std::chrono::seconds(10);
+
+template <class T>
+T value_at(const std::string& body, const char* pointer, T fallback) {
+  const json object = json::parse(body, nullptr, false);
+  return object.is_object() ? object.value(json::json_pointer(pointer), fallback) : fallback;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> AccessReview::review(ApiClient& api, std::string path, const std::string& body) {
+  const auto now = std::chrono::steady_clock::now();
+  if (const std::lock_guard lock(mutex_); answers_[body].expires > now) return answers_[body].body;
+  const ApiResponse response = api.call({"POST", std::move(path), body, kJson, Lane::kRead, kTimeout});
+  if (!response.status.ok()) return absl::UnavailableError(response.status.message());
+  const std::lock_guard lock(mutex_);
+  answers_[body] = {now + kRememberFor, response.body};
+  return response.body;
+}
+
+absl::StatusOr<AccessReview::User> AccessReview::user_of(const std::string& token) {
+  const auto answer = review(tokens_, "/apis/authentication.k8s.io/v1/tokenreviews",
+                             R"({"spec":{"token":)" + json_string(token) + "}}");
+  if (!answer.ok()) return answer.status();
+  if (!value_at(*answer, "/status/authenticated", false)) return absl::UnauthenticatedError("the token is not valid");
+  return User{value_at<std::string>(*answer, "/status/user/username", ""),
+              value_at<std::vector<std::string>>(*answer, "/status/user/groups", {}),
+              value_at<std::string>(*answer, "/status/user/uid", ""),
+              value_at(*answer, "/status/user/extra", json::object()).dump()};
+}
+
+absl::StatusOr<bool> AccessReview::may_get(const User& user, const std::string& path) {
+  const json spec = {{"user", user.name},
+                     {"groups", user.groups},
+                     {"uid", user.uid},
+                     {"extra", json::parse(user.extra_json)},
+                     {"nonResourceAttributes", {{"verb", "get"}, {"path", path}}}};
+  const auto answer = review(access_, "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                             json{{"spec", spec}}.dump(-1, ' ', false, json::error_handler_t::replace));
+  return answer.ok() ? absl::StatusOr<bool>(value_at(*answer, "/status/allowed", false)) : answer.status();
+}
+
+absl::StatusOr<std::string> AccessReview::client_ca() {
+  const ApiResponse response =
+      tokens_.call({.path = object_path("v1", "kube-system", "configmaps", "extension-apiserver-authentication"),
+                    .timeout = kTimeout});
+  return response.status.ok()
+             ? absl::StatusOr<std::string>(value_at<std::string>(response.body, "/data/client-ca-file", ""))
+             : response.status;
+}
+
+}  // namespace berth

@@ -1,0 +1,235 @@
+#include "kube/client/api_client.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <future>
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "framework/plugin/plugin.h"
+#include "kube/client/transfer.h"
+
+namespace berth {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::array<std::size_t, kLaneCount> kMaxWaiting = {16, 1024, 1U << 15U, 1U << 15U, 1U << 13U};
+constexpr std::array<std::size_t, kLaneCount> kMaxUnderWay = {4, 32, 48, 8, 8};
+constexpr auto kBindingLane = static_cast<std::size_t>(Lane::kBinding);
+constexpr auto kEventLane = static_cast<std::size_t>(Lane::kEvent);
+constexpr int kMaxRepeats = 10;
+// The lull between two batches of Bindings is no time for events.
+constexpr Duration kQuietBeforeEvents = std::chrono::milliseconds(2);
+
+}  // namespace
+
+std::string url_escape(std::string_view text) {
+  if (text.empty()) return "";
+  return std::unique_ptr<char, void (*)(void*)>(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())),
+                                                curl_free)
+      .get();
+}
+
+std::string object_path(std::string_view api_version, std::string_view ns, std::string_view resource,
+                        std::string_view name) {
+  std::string path = fmt::format("/{}/{}", api_version == "v1" ? "api" : "apis", api_version);
+  if (!ns.empty()) path += "/namespaces/" + url_escape(ns);
+  path.append("/").append(resource);
+  return name.empty() ? path : path + "/" + url_escape(name);
+}
+
+class ApiClient::Sender {
+ public:
+  Sender(const Connection& connection, RateLimit limit)
+      : connection_(connection), requests_(limit), events_(limit), thread_([this] { run(); }) {}
+  ~Sender() {
+    stop();
+    curl_multi_cleanup(multi_);
+  }
+
+  void send(ApiRequest request, Done done) {
+    std::list<Job> job;
+    const auto lane = static_cast<std::size_t>(request.lane);
+    job.push_back({std::move(request), std::move(done), lane});
+    std::list<Job> superseded;
+    std::unique_lock lock(mutex_);
+    if (stopped_ || waiting_[lane].size() >= kMaxWaiting[lane]) {
+      const absl::Status refusal =
+          stopped_ ? absl::CancelledError("stopped") : absl::ResourceExhaustedError("too many requests are waiting");
+      lock.unlock();
+      return job.front().finish({refusal});
+    }
+    if (const std::string& key = job.front().request.key; !key.empty()) {
+      const auto [entry, is_new] = by_key_.try_emplace(key, job.begin());
+      if (!is_new) superseded.splice(superseded.end(), waiting_[entry->second->lane], entry->second);
+      entry->second = job.begin();
+    }
+    const bool was_empty = waiting_[lane].empty();
+    waiting_[lane].splice(waiting_[lane].end(), job);
+    lock.unlock();
+    if (was_empty) curl_multi_wakeup(multi_);
+    for (Job& each : superseded) each.finish({absl::CancelledError("superseded")});
+  }
+
+  void stop() {
+    if (const std::lock_guard lock(mutex_); std::exchange(stopped_, true)) return;
+    curl_multi_wakeup(multi_);
+    thread_.join();
+    for (auto& [handle, job] : under_way_) {
+      curl_multi_remove_handle(multi_, handle);
+      job->finish({absl::UnavailableError("stopped")});
+    }
+    under_way_.clear();
+    for (auto& [due, job] : repeats_) job->finish({absl::UnavailableError("stopped")});
+    for (std::list<Job>& lane : waiting_) {
+      for (Job& job : lane) job.finish({absl::CancelledError("stopped")});
+    }
+  }
+
+ private:
+  struct Job {
+    ApiRequest request;
+    Done done;
+    std::size_t lane = 0;
+    Clock::time_point deadline;
+    int repeats = 0;
+    std::unique_ptr<Transfer> transfer;
+
+    void finish(ApiResponse response) const {
+      if (done) done(std::move(response));
+    }
+  };
+
+  void run() {
+    while (true) {
+      if (const std::lock_guard lock(mutex_); stopped_) return;
+      const Duration idle = start_some();
+      int running = 0;
+      curl_multi_perform(multi_, &running);
+      if (!collect())
+        curl_multi_poll(multi_, nullptr, 0,
+                        static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(idle).count()), nullptr);
+    }
+  }
+
+  // Returns how long it may be until more can start.
+  Duration start_some() {
+    const Clock::time_point now = Clock::now();
+    while (!repeats_.empty() && repeats_.begin()->first <= now)
+      start(std::move(repeats_.extract(repeats_.begin()).mapped()));
+    Duration idle = repeats_.empty() ? std::chrono::seconds(1) : repeats_.begin()->first - now;
+    for (std::size_t lane = 0; lane < kLaneCount; ++lane) {
+      while (std::unique_ptr<Job> job = take(lane, now, idle)) {
+        ++active_[lane];
+        job->deadline = now + job->request.timeout;
+        start(std::move(job));
+      }
+    }
+    return idle;
+  }
+
+  std::unique_ptr<Job> take(std::size_t lane, Clock::time_point now, Duration& idle) {
+    const std::lock_guard lock(mutex_);
+    if (active_[kBindingLane] != 0 || !waiting_[kBindingLane].empty()) bindings_busy_at_ = now;
+    if (waiting_[lane].empty() || active_[lane] >= kMaxUnderWay[lane]) return nullptr;
+    const bool yields = lane == kEventLane && now < bindings_busy_at_ + kQuietBeforeEvents;
+    if (yields && active_[kBindingLane] != 0) return nullptr;
+    if (const Duration wait = yields ? kQuietBeforeEvents : (lane == kEventLane ? events_ : requests_).take(now);
+        wait > Duration()) {
+      idle = std::min(idle, wait);
+      return nullptr;
+    }
+    auto job = std::make_unique<Job>(std::move(waiting_[lane].front()));
+    waiting_[lane].pop_front();
+    by_key_.erase(job->request.key);
+    return job;
+  }
+
+  void start(std::unique_ptr<Job> job) {
+    auto credentials = credentials_of(connection_);
+    if (!credentials.ok()) return end(*job, {credentials.status()});
+    job->transfer =
+        std::make_unique<Transfer>(connection_, std::move(*credentials), job->request, job->deadline - Clock::now());
+    CURL* handle = job->transfer->handle();
+    // A connection that has gone silent would swallow every request that shares it, so none from before a time-out is
+    // used.
+    const long since_timeout = (Clock::now() - timed_out_at_) / std::chrono::seconds(1);
+    curl_easy_setopt(handle, CURLOPT_MAXLIFETIME_CONN, std::clamp(since_timeout, 1L, 3600L));
+    curl_multi_add_handle(multi_, handle);
+    under_way_.emplace(handle, std::move(job));
+  }
+
+  bool collect() {
+    bool any = false;
+    int left = 0;
+    for (const CURLMsg* message = nullptr; (message = curl_multi_info_read(multi_, &left)) != nullptr; any = true) {
+      const CURLcode result = message->data.result;
+      std::unique_ptr<Job> job = std::move(under_way_.extract(message->easy_handle).mapped());
+      curl_multi_remove_handle(multi_, job->transfer->handle());
+      if (result == CURLE_OPERATION_TIMEDOUT) timed_out_at_ = Clock::now();
+      const std::optional<Duration> delay = job->transfer->retry_after();
+      if (delay && ++job->repeats <= kMaxRepeats && Clock::now() + *delay < job->deadline) {
+        repeats_.emplace(Clock::now() + *delay, std::move(job));
+      } else {
+        end(*job, job->transfer->finish(result));
+      }
+    }
+
+    return any;
+  }
+
+  void end(const Job& job, ApiResponse response) {
+    --active_[job.lane];
+    job.finish(std::move(response));
+  }
+
+  const Connection& connection_;
+  CURLM* multi_ = curl_multi_init();
+  std::mutex mutex_;  // For the next three.
+  bool stopped_ = false;
+  std::array<std::list<Job>, kLaneCount> waiting_;
+  absl::flat_hash_map<std::string, std::list<Job>::iterator> by_key_;
+  TokenBucket requests_;
+  TokenBucket events_;
+  std::array<std::size_t, kLaneCount> active_{};  // Under way, or to be repeated.
+  absl::flat_hash_map<CURL*, std::unique_ptr<Job>> under_way_;
+  std::multimap<Clock::time_point, std::unique_ptr<Job>> repeats_;
+  Clock::time_point bindings_busy_at_;
+  Clock::time_point timed_out_at_;
+  std::thread thread_;
+};
+
+ApiClient::ApiClient(Connection connection, RateLimit limit)
+    : connection_(std::move(connection)),
+      lease_sender_(std::make_unique<Sender>(connection_, RateLimit())),
+      sender_(std::make_unique<Sender>(connection_, limit)) {}
+
+ApiClient::~ApiClient() { stop(); }
+ApiClient::Sender& ApiClient::sender_for(Lane lane) const { return lane == Lane::kLease ? *lease_sender_ : *sender_; }
+
+void ApiClient::send(ApiRequest request, Done done) {
+  Sender& sender = sender_for(request.lane);
+  sender.send(std::move(request), std::move(done));
+}
+
+ApiResponse ApiClient::call(ApiRequest request) {
+  const auto answer = std::make_shared<std::promise<ApiResponse>>();
+  std::future<ApiResponse> response = answer->get_future();
+  send(std::move(request), [answer](ApiResponse each) { answer->set_value(std::move(each)); });
+  return response.get();
+}
+
+void ApiClient::stop() {
+  lease_sender_->stop();
+  sender_->stop();
+}
+
+}  // namespace berth

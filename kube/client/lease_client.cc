@@ -1,0 +1,92 @@
+
+
+#include "kube/client/lease_client.h"
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <sstream>
+#include <string>
+
+#include "framework/input_error.h"
+#include "kube/manifest/selectors.h"
+
+namespace berth {
+namespace {
+
+constexpr const char* kApiVersion = "coordination.k8s.io/v1";
+// "EPOCH SEQUENCE"
+constexpr const char* kCommittedAnnotation = "berth.scheduling/committed";
+// "ADDRESS HOLDER": kube-scheduler keeps annotations, so the address says whose it is.
+constexpr const char* kPeerAnnotation = "berth.scheduling/peer";
+
+absl::StatusOr<Lease> decode_lease(const ApiResponse& response) try {
+  if (!response.status.ok()) return response.status;
+  simdjson::dom::parser parser;
+  const Field object(parse_json(parser, response.body));
+  const Meta meta = decode_meta(object["metadata"], true);
+  const Field spec = object["spec"];
+  Lease lease{meta.uid,
+              meta.resource_version,
+              spec["holderIdentity"].text(),
+              std::chrono::seconds(spec["leaseDurationSeconds"].int32()),
+              spec["acquireTime"].time({}),
+              spec["renewTime"].time({}),
+              spec["leaseTransitions"].int32()};
+  lease.json = response.body;
+  LedgerPosition position;
+  if (const std::string* text = meta.annotations.find(kCommittedAnnotation);
+      text != nullptr && std::istringstream(*text) >> position.epoch >> position.sequence && position.epoch != 0)
+    lease.committed = position;
+  if (const std::string* peer = meta.annotations.find(kPeerAnnotation);
+      peer != nullptr && peer->ends_with(' ' + lease.holder))
+    lease.peer_address = peer->substr(0, peer->find(' '));
+  return lease;
+} catch (const InputError& error) {
+  return absl::DataLossError(error.what());
+}
+
+}  // namespace
+
+void LeaseClient::send(ApiRequest request, Reply reply) {
+  request.lane = Lane::kLease;
+  request.timeout = config_.renew_deadline / 2;
+  api_.send(std::move(request), [post = post_, reply = std::move(reply)](const ApiResponse& response) {
+    absl::StatusOr<Lease> lease = decode_lease(response);
+    if (!lease.ok() && !absl::IsAborted(lease.status()) && !absl::IsNotFound(lease.status()) &&
+        !absl::IsCancelled(lease.status()))
+      spdlog::warn("Lease: {}", std::string(lease.status().message()));
+    post([reply, lease = std::move(lease)] { reply(lease); });
+  });
+}
+
+void LeaseClient::get(Reply reply) {
+  send({.path = object_path(kApiVersion, config_.ns, "leases", config_.name)}, std::move(reply));
+}
+
+void LeaseClient::put(const Lease& lease, Reply reply) {
+  const bool is_new = lease.uid.empty();
+  // The stored text carries the UID and resourceVersion, which are the preconditions.
+  nlohmann::json object =
+      is_new ? nlohmann::json{{"apiVersion", kApiVersion}, {"kind", "Lease"}, {"metadata", {{"name", config_.name}}}}
+             : nlohmann::json::parse(lease.json);
+  object["metadata"].erase("managedFields");
+  nlohmann::json& annotations = object["metadata"]["annotations"];
+  if (lease.committed)
+    annotations[kCommittedAnnotation] = fmt::format("{} {}", lease.committed->epoch, lease.committed->sequence);
+  if (!lease.peer_address.empty()) annotations[kPeerAnnotation] = lease.peer_address + ' ' + lease.holder;
+  object["spec"].update({{"holderIdentity", lease.holder},
+                         {"leaseDurationSeconds", std::chrono::ceil<std::chrono::seconds>(lease.duration).count()},
+                         {"acquireTime", format_micro_time(lease.acquired)},
+                         {"renewTime", format_micro_time(lease.renewed)},
+                         {"leaseTransitions", lease.transitions}});
+  send({is_new ? "POST" : "PUT", object_path(kApiVersion, config_.ns, "leases", is_new ? "" : config_.name),
+        object.dump()},
+       std::move(reply));
+}
+
+}  // namespace berth

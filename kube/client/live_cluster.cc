@@ -1,0 +1,93 @@
+#include "kube/client/live_cluster.h"
+
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <utility>
+#include <variant>
+
+#include "kube/client/write_requests.h"
+
+namespace berth {
+namespace {
+
+Time wall_clock() { return std::chrono::system_clock::now(); }
+
+}  // namespace
+
+LiveCluster::LiveCluster(ApiClient& api, std::string instance, bool keep_json)
+    : api_(api), events_(api, std::move(instance)) {
+  for (std::size_t kind = 0; kind < kKindCount; ++kind) {
+    reflectors_.push_back(std::make_unique<Reflector>(
+        api.connection(), static_cast<Kind>(kind), keep_json,
+        [this](std::vector<Change> changes) { listener_->on_changes(std::move(changes)); }));
+  }
+}
+
+void LiveCluster::start(BackendListener& listener) {
+  listener_ = &listener;
+  catch_up([&listener] { listener.on_synced(); });
+  for (const auto& reflector : reflectors_) threads_.emplace_back(&Reflector::run, reflector.get());
+}
+
+// An idle watch can lag for many seconds and cannot be asked how far it is, so this lists again.
+void LiveCluster::catch_up(std::function<void()> done) {
+  const auto one_done = [left = std::make_shared<std::atomic<std::size_t>>(reflectors_.size()),
+                         done = std::move(done)] {
+    if (--*left == 0) done();
+  };
+  for (const auto& reflector : reflectors_) reflector->relist(one_done);
+}
+
+void LiveCluster::stop() {
+  for (const auto& reflector : reflectors_) reflector->stop();
+  threads_.clear();
+  api_.stop();
+}
+
+void LiveCluster::finish(std::uint64_t ticket, const std::string& path, absl::Status status) {
+  if (!status.ok()) {
+    const bool is_routine = absl::IsAborted(status) || absl::IsNotFound(status) || absl::IsCancelled(status);
+    const bool warns = !is_routine && wall_clock() > warned_at_.load() + std::chrono::seconds(1);
+    if (warns) warned_at_ = wall_clock();
+    spdlog::log(warns ? spdlog::level::warn : spdlog::level::debug, "writing {}: {}", path,
+                std::string(status.message()));
+  }
+  if (ticket != 0) listener_->on_results({{ticket, std::move(status)}});
+}
+
+void LiveCluster::send(std::uint64_t ticket, const ApiRequest& request, std::function<void()> on_success) {
+  api_.send(request, [this, ticket, path = request.path, on_success = std::move(on_success)](ApiResponse response) {
+    if (response.status.ok() && on_success) on_success();
+    finish(ticket, path, std::move(response.status));
+  });
+}
+
+void LiveCluster::evict(std::uint64_t ticket, const EvictPod& eviction) {
+  const ApiRequest mark = request_for(eviction, wall_clock());
+  api_.send(mark, [this, ticket, eviction, path = mark.path](ApiResponse response) {
+    if (!response.status.ok()) return finish(ticket, path, std::move(response.status));
+    send(ticket, deletion_of(*eviction.victim), [this, eviction] { events_.preempted(eviction, wall_clock()); });
+  });
+}
+
+void LiveCluster::submit(std::vector<WriteRequest> requests) {
+  for (const WriteRequest& request : requests) {
+    const auto dispatch = [&]<class T>(const T& write) {
+      if constexpr (std::is_same_v<T, RecordFailure>) {
+        events_.failed(*write.pod, write.note, wall_clock());
+        finish(request.ticket, "", absl::OkStatus());
+      } else if constexpr (std::is_same_v<T, EvictPod>) {
+        evict(request.ticket, write);
+      } else if constexpr (std::is_same_v<T, BindPod>) {
+        send(request.ticket, request_for(write, {}),
+             [this, pod = write.pod, node = write.node] { events_.scheduled(*pod, node, wall_clock()); });
+      } else {
+        send(request.ticket, request_for(write, wall_clock()));
+      }
+    };
+    std::visit(dispatch, request.write);
+  }
+}
+
+}  // namespace berth

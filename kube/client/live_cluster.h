@@ -1,0 +1,44 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "framework/io/backend.h"
+#include "kube/client/event_recorder.h"
+#include "kube/client/reflector.h"
+
+namespace berth {
+
+// A cluster behind an API server.
+class LiveCluster final : public ClusterBackend {
+ public:
+  // `instance` names this process in events. Stopping this stops `api`.
+  LiveCluster(ApiClient& api, std::string instance, bool keep_json);
+  ~LiveCluster() override { stop(); }
+
+  void start(BackendListener& listener) override;
+  void submit(std::vector<WriteRequest> requests) override;
+  void catch_up(std::function<void()> done) override;
+  void stop() final;
+
+ private:
+  void finish(std::uint64_t ticket, const std::string& path, absl::Status status);
+  void send(std::uint64_t ticket, const ApiRequest& request, std::function<void()> on_success = nullptr);
+  void evict(std::uint64_t ticket, const EvictPod& eviction);
+
+  ApiClient& api_;
+  EventRecorder events_;
+  BackendListener* listener_ = nullptr;
+  std::vector<std::unique_ptr<Reflector>> reflectors_;
+  std::vector<std::jthread> threads_;
+  std::atomic<Time> warned_at_{};
+};
+
+}  // namespace berth

@@ -1,0 +1,122 @@
+
+
+#include "kube/client/object_cache.h"
+
+#include <absl/hash/hash.h>
+#include <spdlog/spdlog.h>
+
+#include <memory>
+
+#include "framework/input_error.h"
+#include "framework/scheduler/events.h"
+#include "kube/files/limits.h"
+#include "kube/manifest/demand.h"
+#include "kube/manifest/kinds.h"
+#include "kube/manifest/selectors.h"
+
+namespace berth {
+namespace {
+
+// Most updates of these kinds are of their status, which scheduling does not read.
+bool is_alike(Kind kind, const Object& before, const Object& after) {
+  if (kind == Kind::kNode) return *std::get<NodePtr>(before) == *std::get<NodePtr>(after);
+  return kind >= Kind::kNamespace && kind <= Kind::kReplicationController && events_between(&before, &after) == 0;
+}
+
+// Keeps what is needed to count its room if it is bound, and to say why it waits if it is not.
+PodPtr unreadable_pod(const Field& object, const std::string& cause) {
+  Meta meta = decode_meta(object["metadata"], true);
+  const Field spec = object["spec"];
+  PodShape shape{meta.ns, meta.labels, {}, spec["schedulerName"].text(kDefaultSchedulerName), spec["priority"].int32()};
+  shape.unreadable = cause;
+  shape.demand.requests.pods = 1;
+  try {
+    shape.demand = decode_demand(spec, object["status"]);
+  } catch (const InputError&) {
+    spdlog::warn("the requests of pod {} cannot be counted", meta.key());
+  }
+  auto pod =
+      std::make_shared<Pod>(Pod{std::make_shared<const PodShape>(std::move(shape)), meta.name, meta.uid,
+                                meta.resource_version, meta.generation, meta.created, kNever, spec["nodeName"].text()});
+  pod->terminating = meta.terminating;
+  return pod;
+}
+
+}  // namespace
+
+std::optional<Object> ObjectCache::decode(const Field& object, const std::string& key) {
+  try {
+    return decoder_.decode(kind_, object);
+  } catch (const InputError& error) {
+    spdlog::warn("cannot read {} {}: {}", info_of(kind_).name, key, error.what());
+    return kind_ == Kind::kPod ? std::optional<Object>(unreadable_pod(object, error.what())) : std::nullopt;
+  }
+}
+
+void ObjectCache::update(const Field& object, bool deleted) {
+  const Field metadata = object["metadata"];
+  const std::string key = metadata["namespace"].text() + '/' + metadata["name"].text();
+  const std::size_t uid = absl::HashOf(metadata["uid"].view());
+  const std::size_t version = absl::HashOf(metadata["resourceVersion"].view());
+  auto known = known_.find(key);
+  if (known != known_.end() && (deleted || known->second.uid != uid)) {
+    changes_.push_back({std::move(known->second.object), true});
+    known_.erase(std::exchange(known, known_.end()));
+  }
+  if (known != known_.end()) known->second.list = list_;
+  if (deleted || (known != known_.end() && std::exchange(known->second.version, version) == version)) return;
+  std::optional<Object> decoded = decode(object, key);
+  if (!decoded || (known != known_.end() && is_alike(kind_, known->second.object, *decoded))) return;
+  known_[key] = {*decoded, uid, version, list_};
+  changes_.push_back({std::move(*decoded)});
+}
+
+absl::StatusOr<std::string> ObjectCache::add_page(std::string_view json) try {
+  // A page's parser is large, and is let go.
+  simdjson::dom::parser parser;
+  const Field page(parse_json(parser, json));
+  resource_version_ = page["metadata"]["resourceVersion"].required_text();
+  page["items"].for_each([&](const Field& item) { update(Field(item.raw()), false); });
+  return page["metadata"]["continue"].text();
+} catch (const InputError& error) {
+  return absl::DataLossError(error.what());
+}
+
+void ObjectCache::end_list() {
+  absl::erase_if(known_, [&](const auto& entry) {
+    if (entry.second.list != list_) changes_.push_back({entry.second.object, true});
+    return entry.second.list != list_;
+  });
+}
+
+absl::Status ObjectCache::add_event(std::string_view line) try {
+  const Field event(parse_json(parser_, line));
+  const std::string_view type = event["type"].view();
+  const Field object(event["object"].present() ? event["object"].raw() : event.raw());
+  // 504 is the answer to a version from the future, as after a restore.
+  if (type == "ERROR")
+    return {object["code"].int64() == 410 || object["code"].int64() == 504 ? absl::StatusCode::kOutOfRange
+                                                                           : absl::StatusCode::kUnavailable,
+            object["message"].text()};
+  std::string version = object["metadata"]["resourceVersion"].required_text();
+  if (type != "BOOKMARK") update(object, type == "DELETED");
+  resource_version_ = std::move(version);
+  return absl::OkStatus();
+} catch (const InputError& error) {
+  return absl::OutOfRangeError(std::string("a watch event: ") + error.what());
+}
+
+absl::Status ObjectCache::add_watch_bytes(std::string_view bytes) {
+  for (std::size_t end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
+    unfinished_line_.append(bytes.substr(0, end));
+    bytes.remove_prefix(end + 1);
+    if (absl::Status status = unfinished_line_.empty() ? absl::OkStatus() : add_event(unfinished_line_); !status.ok())
+      return status;
+    unfinished_line_.clear();
+  }
+  return unfinished_line_.append(bytes).size() <= kMaxObjectBytes
+             ? absl::OkStatus()
+             : absl::OutOfRangeError("a watch event is larger than the limit");
+}
+
+}  // namespace berth

@@ -1,0 +1,41 @@
+
+
+#include "kube/client/snapshot.h"
+
+#include <absl/status/status.h>
+#include <fmt/core.h>
+
+#include <chrono>
+#include <stdexcept>
+#include <utility>
+
+#include "framework/input_error.h"
+#include "kube/client/reflector.h"
+#include "kube/manifest/field.h"
+#include "kube/manifest/kinds.h"
+
+namespace berth {
+
+std::vector<Object> read_snapshot(const Connection& connection, bool keep_json) {
+  std::vector<Object> objects;
+  for (std::size_t kind = kKindCount; kind-- > 0;) {
+    Reflector reflector(connection, static_cast<Kind>(kind), keep_json, [&](std::vector<Change> changes) {
+      for (Change& change : changes) objects.push_back(std::move(change.object));
+    });
+    if (const absl::Status status = reflector.list(); !status.ok())
+      throw std::runtime_error(fmt::format("listing {}: {}", kKinds[kind].resource, std::string(status.message())));
+  }
+  return objects;
+}
+
+absl::StatusOr<std::string> read_cluster_id(const Connection& connection) try {
+  const ApiResponse response =
+      ApiReader(connection).get(object_path("v1", "", "namespaces", "kube-system"), std::chrono::seconds(10));
+  if (!response.status.ok()) return response.status;
+  simdjson::dom::parser parser;
+  return Field(parse_json(parser, response.body))["metadata"]["uid"].required_text();
+} catch (const InputError& error) {
+  return absl::DataLossError(error.what());
+}
+
+}  // namespace berth

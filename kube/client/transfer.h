@@ -1,0 +1,54 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <curl/curl.h>
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "kube/client/api_client.h"
+
+namespace berth {
+
+// One HTTP exchange, for a curl multi handle to run.
+class Transfer {
+ public:
+  // Takes a successful reply's bytes as they come; false ends the exchange.
+  using Sink = std::function<bool(std::string_view)>;
+
+  // `connection` and `request` must outlive it. Without a sink, the reply is collected.
+  Transfer(const Connection& connection, std::shared_ptr<const Credentials> credentials, const ApiRequest& request,
+           Duration timeout, Sink sink = nullptr);
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer();
+
+  [[nodiscard]] CURL* handle() const { return easy_; }
+  [[nodiscard]] ApiResponse finish(CURLcode result);
+  // Set if the server turned the request away and said when to repeat it.
+  [[nodiscard]] std::optional<Duration> retry_after() const;
+
+ private:
+  static std::size_t receive(char* bytes, std::size_t size, std::size_t count, void* self);
+  void set_target(const std::string& url);
+  void set_blob(CURLoption option, const std::string& pem);
+  [[nodiscard]] int code() const;
+
+  const Connection& connection_;
+  std::shared_ptr<const Credentials> credentials_;
+  Sink sink_;
+  CURL* easy_ = curl_easy_init();
+  curl_slist* headers_ = nullptr;
+  curl_slist* connect_to_ = nullptr;
+  std::string body_;
+  std::array<char, CURL_ERROR_SIZE> error_{};
+};
+
+// Null for an anonymous connection.
+absl::StatusOr<std::shared_ptr<const Credentials>> credentials_of(const Connection& connection);
+
+}  // namespace berth

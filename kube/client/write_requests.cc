@@ -1,0 +1,148 @@
+
+
+#include "kube/client/write_requests.h"
+
+#include <nlohmann/json.hpp>
+
+#include <string>
+#include <utility>
+
+namespace berth {
+namespace {
+
+using nlohmann::json;
+
+constexpr const char* kFenceAnnotation = "berth.scheduling/fence";
+
+std::string text_of(const json& body) { return body.dump(-1, ' ', false, json::error_handler_t::replace); }
+std::string path_of(const Pod& pod) { return object_path("v1", pod.ns(), "pods", pod.name); }
+
+json this_version_of(const Pod& pod) { return {{"uid", pod.uid}, {"resourceVersion", pod.resource_version}}; }
+
+ApiRequest status_patch(const Pod& pod, const json& patch, Lane lane) {
+  return {"PATCH", path_of(pod) + "/status", text_of(patch), kStrategicMergePatch, lane};
+}
+
+json encode(const PolicyStatus& status) {
+  json units = json::array();
+  json conditions = json::array();
+  for (const PolicyStatus::Unit& unit : status.units) {
+    json& added = units.emplace_back(json{{"name", unit.name}, {"pods", unit.pods}, {"nodes", unit.nodes}});
+    if (unit.max_count) added["maxCount"] = *unit.max_count;
+    for (const auto& [labels, pods] : unit.groups) added["groups"].push_back({{"labels", labels}, {"pods", pods}});
+  }
+  for (const PolicyStatus::Condition& each : status.conditions) {
+    conditions.push_back({{"type", each.type},
+                          {"status", each.holds ? "True" : "False"},
+                          {"reason", each.holds ? "Found" : "NoneFound"},
+                          {"message", each.message},
+                          {"lastTransitionTime", format_time(each.since)}});
+  }
+  return {{"observedGeneration", status.observed_generation},
+          {"pendingPods", status.pending_pods},
+          {"split", status.split},
+          {"units", units},
+          {"conditions", conditions}};
+}
+
+}  // namespace
+
+ApiRequest request_for(const BindPod& write, Time /*now*/) {
+  const Pod& pod = *write.pod;
+  json metadata = this_version_of(pod);
+  metadata["name"] = pod.name;
+  for (const auto& [key, value] : write.annotations) metadata["annotations"][key] = value;
+  const json binding = {{"apiVersion", "v1"},
+                        {"kind", "Binding"},
+                        {"metadata", std::move(metadata)},
+                        {"target", {{"kind", "Node"}, {"name", write.node}}}};
+  return {.method = "POST",
+          .path = path_of(pod) + "/binding",
+          .body = text_of(binding),
+          .lane = Lane::kBinding,
+          .key = pod.uid};
+}
+
+ApiRequest request_for(const FencePod& write, Time /*now*/) {
+  json metadata = this_version_of(*write.pod);
+  metadata["annotations"][kFenceAnnotation] = write.nonce;
+  ApiRequest request = status_patch(*write.pod, {{"metadata", metadata}}, Lane::kBinding);
+  request.content_type = kMergePatch;
+  return request;
+}
+
+ApiRequest request_for(const EvictPod& write, Time now) {
+  const json condition = {
+      {"type", "DisruptionTarget"},
+      {"status", "True"},
+      {"reason", "PreemptionByScheduler"},
+      {"lastTransitionTime", format_time(now)},
+      {"observedGeneration", write.victim->generation},
+      {"message", write.preemptor->shape->scheduler_name + ": preempting to accommodate a higher priority pod"}};
+  return status_patch(
+      *write.victim,
+      {{"metadata", {{"uid", write.victim->uid}}}, {"status", {{"conditions", json::array({condition})}}}},
+      Lane::kBinding);
+}
+
+ApiRequest deletion_of(const Pod& pod) {
+  return {"DELETE", path_of(pod), text_of({{"preconditions", {{"uid", pod.uid}}}}), kJson, Lane::kBinding};
+}
+
+ApiRequest request_for(const ReportPending& write, Time now) {
+  const Pod& pod = *write.pod;
+  json status = json::object();
+  if (write.nominated_node)
+    status["nominatedNodeName"] = write.nominated_node->empty() ? json() : json(*write.nominated_node);
+  if (write.condition) {
+    status["conditions"].push_back(
+        {{"type", "PodScheduled"},
+         {"status", "False"},
+         {"reason", write.condition->reason},
+         {"message", write.condition->message},
+         {"observedGeneration", write.condition->observed_generation},
+         {"lastTransitionTime", format_time(pod.pending && pod.pending->since != Time() ? pod.pending->since : now)}});
+  }
+  ApiRequest request = status_patch(pod, {{"metadata", this_version_of(pod)}, {"status", status}}, Lane::kStatus);
+  request.key = pod.uid;
+  return request;
+}
+
+ApiRequest request_for(const AnnotatePod& write, Time /*now*/) {
+  json metadata = this_version_of(*write.pod);
+  for (const auto& [key, value] : write.set) metadata["annotations"][key] = value;
+  for (const std::string& key : write.remove) metadata["annotations"][key] = nullptr;
+  return status_patch(*write.pod, {{"metadata", metadata}}, Lane::kStatus);
+}
+
+ApiRequest request_for(const BindVolume& write, Time /*now*/) {
+  const PersistentVolumeClaim& claim = *write.claim;
+  const json reference = {{"apiVersion", "v1"},
+                          {"kind", "PersistentVolumeClaim"},
+                          {"namespace", claim.ns},
+                          {"name", claim.name},
+                          {"uid", claim.uid}};
+  const json metadata = {{"resourceVersion", write.volume->resource_version},
+                         {"annotations", {{"pv.kubernetes.io/bound-by-controller", "yes"}}}};
+  return {"PATCH", object_path("v1", "", "persistentvolumes", write.volume->name),
+          text_of({{"metadata", metadata}, {"spec", {{"claimRef", reference}}}}), kMergePatch, Lane::kBinding};
+}
+
+ApiRequest request_for(const SelectClaimNode& write, Time /*now*/) {
+  const json metadata = {{"resourceVersion", write.claim->resource_version},
+                         {"annotations", {{std::string(kSelectedNodeAnnotation), write.node}}}};
+  return {"PATCH", object_path("v1", write.claim->ns, "persistentvolumeclaims", write.claim->name),
+          text_of({{"metadata", metadata}}), kMergePatch, Lane::kBinding};
+}
+
+ApiRequest request_for(const WritePolicyStatus& write, Time /*now*/) {
+  const ResourcePolicy& policy = *write.policy;
+  return {.method = "PATCH",
+          .path = object_path(kPolicyApiVersion, policy.ns, "resourcepolicies", policy.name) + "/status",
+          .body = text_of({{"metadata", {{"uid", policy.uid}}}, {"status", encode(write.status)}}),
+          .content_type = kMergePatch,
+          .lane = Lane::kStatus,
+          .key = policy.uid};
+}
+
+}  // namespace berth

@@ -1,0 +1,84 @@
+#include "kube/files/settings_file.h"
+
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+#include <simdjson.h>
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <variant>
+
+#include "framework/input_error.h"
+#include "kube/files/documents.h"
+#include "kube/files/file_text.h"
+#include "kube/json_text.h"
+
+namespace berth {
+namespace {
+
+SettingValue convert(simdjson::dom::element value) {
+  if (value.is_object()) {
+    SettingValue::Map map;
+    for (const auto [key, member] : simdjson::dom::object(value)) map.emplace_back(key, convert(member));
+    return {std::move(map)};
+  }
+  if (value.is_array()) {
+    SettingValue::List list;
+    for (const simdjson::dom::element item : simdjson::dom::array(value)) list.push_back(convert(item));
+    return {std::move(list)};
+  }
+  if (value.is_string()) return {std::string(std::string_view(value))};
+  if (value.is_bool()) return {static_cast<bool>(value)};
+  if (value.is_int64()) return {static_cast<std::int64_t>(value)};
+  return value.is_null() ? SettingValue() : SettingValue{static_cast<double>(value)};
+}
+
+struct Printer {
+  std::string operator()(std::monostate /*null*/) const { return "null"; }
+  std::string operator()(const std::string& text) const { return json_string(text); }
+  std::string operator()(const SettingValue::List& list) const {
+    return "[" +
+           absl::StrJoin(
+               list, ",",
+               [](std::string* out, const SettingValue& item) { *out += std::visit(Printer(), item.value); }) +
+           "]";
+  }
+  std::string operator()(const SettingValue::Map& map) const {
+    return "{" +
+           absl::StrJoin(map, ",",
+                         [](std::string* out, const auto& member) {
+                           *out += json_string(member.first) + ":" + std::visit(Printer(), member.second.value);
+                         }) +
+           "}";
+  }
+  std::string operator()(auto number) const { return fmt::format("{}", number); }
+};
+
+}  // namespace
+
+Settings parse_settings(std::string_view text, const std::string& name) {
+  std::shared_ptr<SettingValue> root;
+  try {
+    read_documents(text, [&](const Document& document) {
+      if (root || !document.items.empty())
+        throw InputError(fmt::format("{}: expected a single document that is a map", document.line));
+      simdjson::dom::parser parser;
+      simdjson::dom::element value;
+      if (parser.parse(document.json).get(value) != simdjson::SUCCESS) throw_syntax_error(document.json, document.line);
+      root = std::make_shared<SettingValue>(convert(value));
+    });
+  } catch (const InputError& error) {
+    throw InputError(name + ":" + error.what());
+  }
+  if (!root) throw InputError(name + ": the file is empty");
+  return {root, name + ":"};
+}
+
+Settings read_settings_file(const std::string& path) { return parse_settings(read_small_file(path), path); }
+
+std::string settings_to_json(const Settings& settings) {
+  return settings.present() ? std::visit(Printer(), settings.raw()->value) : "null";
+}
+
+}  // namespace berth

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <simdjson.h>
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/model/labels.h"
+#include "framework/model/time.h"
+#include "kube/manifest/quantity.h"
+
+namespace berth {
+
+// A value in a parsed JSON object, which knows its own path. Absent and null values read as empty; a value of the
+// wrong type throws an InputError. A field must not outlive the one that it came from.
+class Field {
+ public:
+  using Warn = std::function<void(const std::string&)>;
+
+  // With `warn`, the object is a user's own and is checked as the API server would have checked it.
+  explicit Field(simdjson::dom::element root, const Warn* warn = nullptr)
+      : value_(root), present_(!root.is_null()), warn_(warn) {}
+
+  [[nodiscard]] bool present() const { return present_; }
+  [[nodiscard]] bool is_checked() const { return warn_ != nullptr; }
+  [[nodiscard]] simdjson::dom::element raw() const { return value_; }
+  [[nodiscard]] Field operator[](std::string_view key) const;
+
+  [[nodiscard]] std::string_view view(std::string_view fallback = {}) const {
+    return present_ ? as<std::string_view>("text (put it in quotes)") : fallback;
+  }
+  [[nodiscard]] std::string text(std::string_view fallback = {}) const { return std::string(view(fallback)); }
+  [[nodiscard]] std::string required_text() const;
+  [[nodiscard]] bool boolean() const { return present_ && as<bool>("true or false"); }
+  [[nodiscard]] std::int64_t int64(std::int64_t fallback = 0) const {
+    return present_ ? as<std::int64_t>("a whole number") : fallback;
+  }
+  [[nodiscard]] std::int32_t int32(std::int32_t fallback = 0,
+                                   std::int32_t least = std::numeric_limits<std::int32_t>::min(),
+                                   std::int32_t most = std::numeric_limits<std::int32_t>::max()) const;
+  [[nodiscard]] std::size_t choice(std::initializer_list<std::string_view> choices, std::size_t fallback) const;
+  [[nodiscard]] Millis quantity() const;
+  [[nodiscard]] Time time(Time fallback) const;
+  [[nodiscard]] std::vector<std::string> texts() const;
+  [[nodiscard]] Labels labels() const;
+
+  template <class Visit>
+  void for_each(Visit&& visit) const {
+    if (!present_) return;
+    std::size_t index = 0;
+    for (const simdjson::dom::element item : as<simdjson::dom::array>("a list")) visit(Field(*this, item, {}, index++));
+  }
+  template <class Visit>
+  void for_each_member(Visit&& visit) const {
+    if (!present_) return;
+    for (const auto [key, value] : as<simdjson::dom::object>("a map")) visit(key, Field(*this, value, key, kNoIndex));
+  }
+
+  // In a checked object, warns of other fields, which are most likely misspelt. `names` are separated by spaces.
+  void expect_only(std::string_view names) const;
+  // Refuses them.
+  void allow_only(std::string_view names) const;
+  [[noreturn]] void reject(std::string_view cause) const;
+  [[nodiscard]] std::string path() const;
+
+ private:
+  static constexpr std::size_t kNoIndex = -1;
+
+  Field(const Field& parent, simdjson::dom::element value, std::string_view key, std::size_t index)
+      : value_(value), present_(!value.is_null()), warn_(parent.warn_), parent_(&parent), key_(key), index_(index) {}
+  Field(const Field& parent, std::string_view key)
+      : present_(false), warn_(parent.warn_), parent_(&parent), key_(key) {}
+
+  template <class T>
+  T as(const char* wanted) const {
+    T value{};
+    if (value_.get(value) != simdjson::SUCCESS) reject_type(wanted);
+    return value;
+  }
+  [[noreturn]] void reject_type(const char* wanted) const;
+  template <class Report>
+  void find_strangers(std::string_view names, Report&& report) const;
+
+  simdjson::dom::element value_;
+  bool present_;
+  const Warn* warn_;
+  const Field* parent_ = nullptr;
+  std::string_view key_;
+  std::size_t index_ = kNoIndex;
+};
+
+// Throws InputError. The result lives until `parser` is used again.
+simdjson::dom::element parse_json(simdjson::dom::parser& parser, std::string_view text);
+
+}  // namespace berth

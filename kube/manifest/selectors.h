@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "framework/model/pod.h"
+#include "kube/manifest/field.h"
+
+namespace berth {
+
+// An absent selector selects nothing.
+LabelSelector decode_label_selector(const Field& selector);
+NodeSelectorTerm decode_node_term(const Field& term);
+std::optional<NodeSelector> decode_node_selector(const Field& selector);
+TaintEffect decode_effect(const Field& effect);
+ControllerRef decode_controller(const Field& metadata);
+Meta decode_meta(const Field& metadata, bool namespaced);
+
+}  // namespace berth

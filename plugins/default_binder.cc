@@ -1,0 +1,32 @@
+
+
+#include <absl/status/status.h>
+
+#include <string>
+#include <utility>
+
+#include "plugins/entries.h"
+
+namespace berth {
+namespace {
+
+class DefaultBinder final : public BindPlugin {
+ public:
+  explicit DefaultBinder(const PluginContext& context) : handle_(context.handle) { context.args.allow_only({}); }
+
+  void bind(CycleState& state, const PodPtr& pod, const std::string& node_name, Done done) override {
+    handle_.outbox().send(BindPod{pod, node_name, std::move(state.binding_annotations)},
+                          [done = std::move(done)](const absl::Status& outcome) {
+                            done(outcome.ok() ? Status::success() : Status::error(std::string(outcome.message())));
+                          });
+  }
+
+ private:
+  Handle& handle_;
+};
+
+}  // namespace
+
+void add_default_binder(Registry& registry) { registry.add(default_entry<DefaultBinder>("DefaultBinder")); }
+
+}  // namespace berth

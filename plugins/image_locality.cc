@@ -1,0 +1,114 @@
+
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "framework/model/cache_key.h"
+#include "framework/scan/planner.h"
+#include "plugins/entries.h"
+
+namespace berth {
+namespace {
+
+constexpr std::int64_t kLeastBytes = std::int64_t{23} << 20U;
+constexpr std::int64_t kMostBytesPerContainer = std::int64_t{1000} << 20U;
+
+class ImageIndex final : public ClusterIndex {
+ public:
+  struct Image {
+    std::int64_t size_bytes = 0;  // As first reported.
+    absl::flat_hash_set<NodeId> nodes;
+  };
+
+  explicit ImageIndex(const Cluster& /*cluster*/) {}
+
+  void node_changed(const NodeInfo& info, const Node* before) override {
+    if (before != nullptr && info.node && before->images == info.node->images) return;
+    ++revision_;
+    if (before != nullptr) {
+      for (const NodeImage& image : before->images) {
+        const auto found = images_.find(image.name);
+        if (found != images_.end() && found->second.nodes.erase(info.id) != 0 && found->second.nodes.empty())
+          images_.erase(found);
+      }
+    }
+    if (!info.node) return;
+    for (const NodeImage& image : info.node->images)
+      images_.try_emplace(image.name, Image{image.size_bytes}).first->second.nodes.insert(info.id);
+  }
+
+  // An untagged name means `latest`.
+  [[nodiscard]] const Image* find(const std::string& name) const {
+    if (images_.empty()) return nullptr;
+    const std::size_t last = name.find_last_of(":/");
+    const auto found =
+        last != std::string::npos && name[last] == ':' ? images_.find(name) : images_.find(name + ":latest");
+    return found != images_.end() ? &found->second : nullptr;
+  }
+
+  [[nodiscard]] std::uint64_t revision() const { return revision_; }
+
+ private:
+  absl::flat_hash_map<std::string, Image> images_;
+  std::uint64_t revision_ = 0;
+};
+
+class ImageLocality final : public ScorePlugin {
+ public:
+  explicit ImageLocality(const PluginContext& context)
+      : cluster_(context.handle.cluster()), index_(context.handle.cluster().index<ImageIndex>()) {
+    context.args.allow_only({});
+  }
+
+  [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
+
+  std::int64_t score(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
+    return score_for(*pod.shape, node);
+  }
+
+  void plan_score(const Pod& pod, Planner& planner) override {
+    planner.score_by(CacheKey::of(pod.shape->images, pod.shape->container_count), [&] {
+      return Column{.value = [this, shape = pod.shape](const NodeInfo& node) { return score_for(*shape, node); },
+                    .revision = [this] { return index_.revision(); },
+                    .support = [this, shape = pod.shape] { return holders(*shape); }};
+    });
+  }
+
+ private:
+  [[nodiscard]] std::int32_t score_for(const PodShape& shape, const NodeInfo& node) const {
+    const std::int64_t most = kMostBytesPerContainer * std::max(shape.container_count, 1);
+    std::int64_t bytes = 0;
+    for (const std::string& name : shape.images) {
+      const ImageIndex::Image* image = index_.find(name);
+      if (image == nullptr || !image->nodes.contains(node.id)) continue;
+      const double share = static_cast<double>(image->nodes.size()) / static_cast<double>(cluster_.node_count());
+      bytes += static_cast<std::int64_t>(
+          std::clamp(static_cast<double>(image->size_bytes) * share, 0.0, static_cast<double>(most)));
+    }
+    return static_cast<std::int32_t>(kMaxNodeScore * (std::clamp(bytes, kLeastBytes, most) - kLeastBytes) /
+                                     (most - kLeastBytes));
+  }
+
+  [[nodiscard]] std::vector<NodeId> holders(const PodShape& shape) const {
+    std::vector<NodeId> nodes;
+    for (const std::string& name : shape.images) {
+      if (const ImageIndex::Image* image = index_.find(name))
+        nodes.insert(nodes.end(), image->nodes.begin(), image->nodes.end());
+    }
+    return nodes;
+  }
+
+  const Cluster& cluster_;
+  const ImageIndex& index_;
+};
+
+}  // namespace
+
+void add_image_locality(Registry& registry) { registry.add(default_entry<ImageLocality>("ImageLocality")); }
+
+}  // namespace berth

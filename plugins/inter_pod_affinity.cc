@@ -1,0 +1,251 @@
+
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "framework/plugin/shape_memo.h"
+#include "plugins/entries.h"
+#include "plugins/topology/topology_index.h"
+
+namespace berth {
+namespace {
+
+using Role = TopologyIndex::Role;
+using SelectedPtr = std::shared_ptr<const TopologyIndex::Selected>;
+
+struct WeightedCounts {
+  std::shared_ptr<const DomainCounts> counts;
+  std::int64_t weight = 0;
+};
+
+struct Terms {
+  std::vector<SelectedPtr> affinity;  // For each term's key, the pods that match all terms.
+  std::vector<SelectedPtr> anti_affinity;
+  std::vector<std::shared_ptr<const TopologyIndex::Held>> repelling;  // Other pods' required anti-affinity.
+  std::vector<WeightedCounts> scored;
+  bool attracts_itself = false;
+};
+
+// A what-if's changes.
+struct FilterState {
+  std::shared_ptr<const Terms> terms;
+  absl::flat_hash_map<std::pair<const DomainCounts*, DomainId>, std::int32_t> deltas;
+  std::int64_t attracting_delta = 0;
+  std::vector<Labels::Entry> repelled_from;  // By terms of nominees that no placed pod has.
+
+  [[nodiscard]] bool has_pods(const DomainCounts& counts, NodeId node) const {
+    const DomainId domain = counts.domains().of(node);
+    if (domain == kNoDomain) return false;
+    const auto delta = deltas.empty() ? deltas.end() : deltas.find(std::pair(&counts, domain));
+    return counts.in(domain) + (delta != deltas.end() ? delta->second : 0) > 0;
+  }
+
+  bool add(const DomainCounts& counts, NodeId node, std::int32_t pods) {
+    if (counts.covers(node)) deltas[{&counts, counts.domains().of(node)}] += pods;
+    return counts.covers(node);
+  }
+
+  [[nodiscard]] bool is_attracted_to(NodeId node) const {
+    bool everywhere = true;
+    std::int64_t anywhere = attracting_delta;
+    for (const SelectedPtr& term : terms->affinity) {
+      if (!term->counts->covers(node)) return false;
+      everywhere &= has_pods(*term->counts, node);
+      anywhere += term->counts->total();
+    }
+    // The first pod of a group that keeps together has to start somewhere.
+    return everywhere || (anywhere == 0 && terms->attracts_itself);
+  }
+};
+
+struct ScoreState {
+  std::shared_ptr<const Terms> terms;
+};
+
+class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, public PreScorePlugin, public ScorePlugin {
+ public:
+  explicit InterPodAffinity(const PluginContext& context)
+      : cluster_(context.handle.cluster()),
+        index_(context.handle.cluster().index<TopologyIndex>()),
+        memo_(cluster_),
+        hard_weight_(context.args["hardPodAffinityWeight"].integer(1, 0, 100)),
+        ignores_others_preferences_(context.args["ignorePreferredTermsOfExistingPods"].boolean(false)) {
+    context.args.allow_only({"hardPodAffinityWeight", "ignorePreferredTermsOfExistingPods"});
+  }
+
+  [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
+  [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
+    return kPodEvents | kNodeAdded | kNodeRemoved | kNodeLabelsChanged | kNamespaceChanged;
+  }
+  [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
+    if (!event.is(kPodEvents)) return true;
+    const auto any_selects = [&](const std::vector<PodAffinityTerm>& terms, const Pod* other) {
+      return other != nullptr && std::ranges::any_of(terms, [&](const PodAffinityTerm& term) {
+               return term_selects(cluster_, term, *other->shape);
+             });
+    };
+    const Pod* before = event.old_value<Pod>();
+    return any_selects(pod.shape->affinity.required, event.new_value<Pod>()) ||
+           any_selects(pod.shape->affinity.required, before) ||
+           any_selects(pod.shape->anti_affinity.required, before) ||
+           (before != nullptr && any_selects(before->shape->anti_affinity.required, &pod));
+  }
+
+  PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
+    std::shared_ptr<const Terms> terms = terms_of(pod);
+    if (!terms) return Status::skip();
+    const bool repelled =
+        std::ranges::any_of(terms->repelling, [](const auto& held) { return held->counts->total() > 0; });
+    if (!repelled && terms->affinity.empty() && terms->anti_affinity.empty()) return Status::skip();
+    state.put(FilterState{std::move(terms)});
+    return Status::success();
+  }
+
+  void add_pod(CycleState& state, const Pod& pod, const Pod& other, const NodeInfo& node) override {
+    adjust(state.get<FilterState>(), pod, other, node, 1);
+  }
+  void remove_pod(CycleState& state, const Pod& pod, const Pod& other, const NodeInfo& node) override {
+    adjust(state.get<FilterState>(), pod, other, node, -1);
+  }
+
+  Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    const auto& prepared = state.get<FilterState>();
+    const auto has_pods = [&](const auto& term) { return prepared.has_pods(*term->counts, node.id); };
+    const auto is_here = [&](const Labels::Entry& label) { return std::ranges::count(node.labels(), label) != 0; };
+    if (!prepared.is_attracted_to(node.id)) return unattracted_;
+    if (std::ranges::any_of(prepared.terms->anti_affinity, has_pods)) return averse_;
+    if (std::ranges::any_of(prepared.terms->repelling, has_pods) ||
+        std::ranges::any_of(prepared.repelled_from, is_here))
+      return repelled_;
+    return Status::success();
+  }
+
+  void plan_filter(const Pod& pod, Planner& planner) override {
+    const std::shared_ptr<const Terms> terms = terms_of(pod);
+    if (!terms) return;
+    for (const SelectedPtr& term : terms->affinity) term->counts->plan(planner, term);
+    for (const SelectedPtr& term : terms->anti_affinity) term->counts->plan(planner, term);
+    for (const auto& held : terms->repelling) held->counts->plan(planner, held);
+  }
+
+  Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> /*candidates*/) override {
+    std::shared_ptr<const Terms> terms = terms_of(pod);
+    if (!terms ||
+        std::ranges::none_of(terms->scored, [](const WeightedCounts& each) { return each.counts->total() > 0; }))
+      return Status::skip();
+    state.put(ScoreState{std::move(terms)});
+    return Status::success();
+  }
+
+  std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    std::int64_t sum = 0;
+    for (const auto& [counts, weight] : state.get<ScoreState>().terms->scored)
+      sum += weight * counts->in(counts->domains().of(node.id));
+    return sum;
+  }
+
+  Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
+                   std::span<std::int64_t> scores) override {
+    const auto [least, most] = std::ranges::minmax(scores);
+    for (std::int64_t& score : scores) {
+      score = most == least ? 0
+                            : static_cast<std::int64_t>(
+                                  100 * (static_cast<double>(score - least) / static_cast<double>(most - least)));
+    }
+    return Status::success();
+  }
+
+  void plan_score(const Pod& pod, Planner& planner) override {
+    const std::shared_ptr<const Terms> terms = terms_of(pod);
+    if (!terms) return;
+    for (const WeightedCounts& each : terms->scored) each.counts->plan(planner, each.counts);
+  }
+
+ private:
+  static constexpr EventMask kPodEvents = kPodPlaced | kPodRemoved | kPodLabelsChanged;
+
+  void adjust(FilterState& state, const Pod& pod, const Pod& other, const NodeInfo& node, std::int32_t pods) const {
+    const Terms& terms = *state.terms;
+    for (const SelectedPtr& term : terms.affinity) {
+      if (index_.matches(term->filter, *other.shape) && state.add(*term->counts, node.id, pods))
+        state.attracting_delta += pods;
+    }
+    for (const SelectedPtr& term : terms.anti_affinity) {
+      if (index_.matches(term->filter, *other.shape)) state.add(*term->counts, node.id, pods);
+    }
+    for (const PodAffinityTerm& term : other.shape->anti_affinity.required) {
+      const std::string* value = node.labels().find(term.topology_key);
+      if (value == nullptr || !term_selects(cluster_, term, *pod.shape)) continue;
+      const auto held = std::ranges::find(terms.repelling, term, &TopologyIndex::Held::term);
+      if (held != terms.repelling.end()) {
+        state.add(*(*held)->counts, node.id, pods);
+      } else if (pods > 0) {
+        state.repelled_from.emplace_back(term.topology_key, *value);
+      }
+    }
+  }
+
+  std::shared_ptr<const Terms> terms_of(const Pod& pod) {
+    return memo_.get(pod.shape, [&] { return make_terms(*pod.shape); });
+  }
+
+  // Terms that share their counts appear once, so that a what-if changes them once.
+  static void add_once(std::vector<SelectedPtr>& terms, SelectedPtr term) {
+    if (std::ranges::count(terms, term) == 0) terms.push_back(std::move(term));
+  }
+
+  std::shared_ptr<const Terms> make_terms(const PodShape& shape) {
+    const auto held_terms = index_.terms_selecting(shape);
+    if (held_terms.empty() && shape.affinity.empty() && shape.anti_affinity.empty()) return nullptr;
+    auto made = std::make_shared<Terms>();
+    const auto weigh = [&](const auto& owner, std::int64_t weight) {
+      if (weight != 0) made->scored.push_back({{owner, owner->counts.get()}, weight});
+    };
+    for (const PodAffinityTerm& term : shape.affinity.required)
+      add_once(made->affinity, index_.count(term.topology_key, {shape.affinity.required}));
+    for (const PodAffinityTerm& term : shape.anti_affinity.required)
+      add_once(made->anti_affinity, index_.count(term.topology_key, {{term}}));
+    for (const PodAffinityTerm& term : shape.affinity.preferred)
+      weigh(index_.count(term.topology_key, {{term}}), term.weight);
+    for (const PodAffinityTerm& term : shape.anti_affinity.preferred)
+      weigh(index_.count(term.topology_key, {{term}}), -term.weight);
+    made->attracts_itself = !made->affinity.empty() && index_.matches(made->affinity.front()->filter, shape);
+
+    const bool heeds_others =
+        !ignores_others_preferences_ || !shape.affinity.preferred.empty() || !shape.anti_affinity.preferred.empty();
+    for (const auto& held : held_terms) {
+      if (held->role == Role::kRequiredAntiAffinity) {
+        made->repelling.push_back(held);
+      } else if (heeds_others) {
+        weigh(held, held->role == Role::kRequiredAffinity    ? hard_weight_
+                    : held->role == Role::kPreferredAffinity ? held->term.weight
+                                                             : -held->term.weight);
+      }
+    }
+    return made;
+  }
+
+  const Cluster& cluster_;
+  TopologyIndex& index_;
+  ShapeMemo<const Terms> memo_;
+  std::int64_t hard_weight_;
+  bool ignores_others_preferences_;
+  const Status unattracted_ = Status::unresolvable("node(s) didn't match pod affinity rules");
+  const Status averse_ = Status::unschedulable("node(s) didn't match pod anti-affinity rules");
+  const Status repelled_ = Status::unschedulable("node(s) didn't satisfy existing pods anti-affinity rules");
+};
+
+}  // namespace
+
+void add_inter_pod_affinity(Registry& registry) {
+  registry.add(default_entry<InterPodAffinity>("InterPodAffinity", 2));
+}
+
+}  // namespace berth

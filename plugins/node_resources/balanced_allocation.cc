@@ -1,0 +1,72 @@
+
+
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "framework/scan/planner.h"
+#include "plugins/entries.h"
+#include "plugins/node_resources/kernels.h"
+#include "plugins/node_resources/scored_resources.h"
+
+namespace berth {
+namespace {
+
+class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
+ public:
+  explicit BalancedAllocation(const PluginContext& context) : resources_(scored_resources(context.args["resources"])) {
+    context.args.allow_only({"resources"});
+  }
+
+  [[nodiscard]] Reads reads() const override { return Reads::kNodeAndPods; }
+
+  Status pre_score(CycleState& /*state*/, const Pod& pod, std::span<const Candidate> /*candidates*/) override {
+    return requests_any(pod) ? Status::success() : Status::skip();
+  }
+
+  std::int64_t score(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
+    absl::InlinedVector<double, 4> fractions;
+    for (const ScoredResource& resource : resources_) {
+      const std::int64_t request = pod.requests().get(resource.name);
+      const std::int64_t capacity = node.node->allocatable.get(resource.name);
+      if (!is_scored(resource.name, request) || capacity <= 0) continue;
+      const double used = static_cast<double>(node.requested.get(resource.name)) + static_cast<double>(request);
+      fractions.push_back(std::clamp(used / static_cast<double>(capacity), 0.0, 1.0));
+    }
+    return balance_score({fractions.data(), fractions.size()});
+  }
+
+  void plan_score(const Pod& pod, Planner& planner) override {
+    if (!requests_any(pod)) return;
+    KernelCall call{std::string(kBalancedKernel)};
+    for (const ScoredResource& resource : resources_) {
+      const std::int64_t request = pod.requests().get(resource.name);
+      if (!is_scored(resource.name, request)) continue;
+      call.resources.push_back(resource.name);
+      call.parameters.push_back(static_cast<double>(request));
+    }
+    planner.score_by(std::move(call));
+  }
+
+ private:
+  [[nodiscard]] bool requests_any(const Pod& pod) const {
+    return std::ranges::any_of(resources_, [&](const ScoredResource& each) {
+      return each.name != kPods && pod.requests().get(each.name) != 0;
+    });
+  }
+
+  std::vector<ScoredResource> resources_;
+};
+
+}  // namespace
+
+void add_balanced_allocation(Registry& registry) {
+  registry.add(default_entry<BalancedAllocation>("NodeResourcesBalancedAllocation"));
+}
+
+}  // namespace berth

@@ -1,0 +1,90 @@
+
+
+#include "plugins/node_resources/scoring_strategy.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "plugins/node_resources/kernels.h"
+
+namespace berth {
+namespace {
+
+std::int64_t amount_of(const Resources& real, const PaddedRequests& padded, std::string_view resource) {
+  return resource == kCpu ? padded.cpu_millis : resource == kMemory ? padded.memory_bytes : real.get(resource);
+}
+
+std::int64_t request_of(const Pod& pod, std::string_view resource) {
+  return amount_of(pod.requests(), pod.shape->demand.padded_when_incoming, resource);
+}
+
+}  // namespace
+
+ScoringStrategy::ScoringStrategy(Type type, const Settings& resources)
+    : type_(type), resources_(scored_resources(resources)) {}
+
+ScoringStrategy::ScoringStrategy(const Settings& strategy)
+    : ScoringStrategy(static_cast<Type>(
+                          strategy["type"].choice({"LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"}, 0)),
+                      strategy["resources"]) {
+  strategy.allow_only({"type", "resources", "requestedToCapacityRatio"});
+  strategy["requestedToCapacityRatio"].allow_only({"shape"});
+  if (type_ == Type::kRequestedToCapacityRatio) read_shape(strategy["requestedToCapacityRatio"]["shape"]);
+}
+
+void ScoringStrategy::read_shape(const Settings& shape) {
+  std::int64_t last_utilization = -1;
+  std::int64_t last_score = 0;
+  for (const Settings& point : shape.items()) {
+    point.allow_only({"utilization", "score"});
+    const std::int64_t utilization = point["utilization"].integer(0, 0, 100);
+    const std::int64_t score = point["score"].integer(0, 0, 10) * 10;
+    if (utilization <= last_utilization) point.reject("utilization must rise from point to point");
+    if (last_utilization < 0) last_score = score;
+    for (std::int64_t at = last_utilization + 1; at <= utilization; ++at) {
+      const std::int64_t rise = (score - last_score) * (at - last_utilization) / (utilization - last_utilization);
+      score_by_utilization_.push_back(static_cast<double>(last_score + rise));
+    }
+    last_utilization = utilization;
+    last_score = score;
+  }
+  if (score_by_utilization_.empty()) shape.reject("needs at least one point");
+  score_by_utilization_.resize(kRatioTableSize, static_cast<double>(last_score));
+}
+
+std::int64_t ScoringStrategy::score(const Pod& pod, const NodeInfo& node) const {
+  const bool by_ratio = type_ == Type::kRequestedToCapacityRatio;
+  std::int64_t sum = 0;
+  std::int64_t weights = 0;
+  for (const auto& [name, weight] : resources_) {
+    const std::int64_t request = request_of(pod, name);
+    const __int128 capacity = node.node->allocatable.get(name);
+    if (!is_scored(name, request) || capacity <= 0) continue;
+    const auto used =
+        std::clamp<__int128>(__int128{amount_of(node.requested, node.padded, name)} + request, 0, capacity);
+    auto score = static_cast<std::int64_t>((type_ == Type::kLeastAllocated ? capacity - used : used) * 100 / capacity);
+    if (by_ratio) score = static_cast<std::int64_t>(score_by_utilization_[score]);
+    if (by_ratio && score == 0) continue;
+    sum += score * weight;
+    weights += weight;
+  }
+  if (weights == 0) return 0;
+  return by_ratio ? (2 * sum + weights) / (2 * weights) : sum / weights;
+}
+
+void ScoringStrategy::plan(const Pod& pod, Planner& planner) const {
+  constexpr std::array kKernels = {kLeastAllocatedKernel, kMostAllocatedKernel, kRatioKernel};
+  KernelCall call{std::string(kKernels[static_cast<std::size_t>(type_)]), {}, score_by_utilization_};
+  for (const auto& [name, weight] : resources_) {
+    const std::int64_t request = request_of(pod, name);
+    if (!is_scored(name, request)) continue;
+    call.resources.push_back(name);
+    call.parameters.insert(call.parameters.end(), {static_cast<double>(weight), static_cast<double>(request)});
+  }
+  planner.score_by(std::move(call));
+}
+
+}  // namespace berth

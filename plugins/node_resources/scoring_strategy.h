@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "framework/scan/planner.h"
+#include "plugins/node_resources/scored_resources.h"
+
+namespace berth {
+
+// Scores a node by how full the pod would leave it.
+class ScoringStrategy {
+ public:
+  enum class Type : std::uint8_t { kLeastAllocated, kMostAllocated, kRequestedToCapacityRatio };
+
+  ScoringStrategy(Type type, const Settings& resources);
+  // From NodeResourcesFit's `scoringStrategy`.
+  explicit ScoringStrategy(const Settings& strategy);
+
+  [[nodiscard]] std::int64_t score(const Pod& pod, const NodeInfo& node) const;
+  void plan(const Pod& pod, Planner& planner) const;
+
+ private:
+  void read_shape(const Settings& shape);
+
+  Type type_;
+  std::vector<ScoredResource> resources_;
+  std::vector<double> score_by_utilization_;
+};
+
+}  // namespace berth

@@ -1,0 +1,35 @@
+
+
+#include "framework/model/matching.h"
+#include "framework/scan/planner.h"
+#include "plugins/entries.h"
+
+namespace berth {
+namespace {
+
+class NodeUnschedulable final : public FilterPlugin {
+ public:
+  [[nodiscard]] Reads reads() const override { return Reads::kNode; }
+  [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override { return kNodeAdded | kNodeTaintsChanged; }
+  [[nodiscard]] bool may_help(const Pod& /*pod*/, const ClusterEvent& event) const override {
+    return event.node != nullptr && !event.node->node->unschedulable;
+  }
+
+  Status filter(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
+    return !node.node->unschedulable || tolerates(pod.shape->tolerations, cordon_) ? Status::success() : cordoned_;
+  }
+
+  void plan_filter(const Pod& pod, Planner& planner) override {
+    if (!tolerates(pod.shape->tolerations, cordon_)) planner.node_by_node("");
+  }
+
+ private:
+  const Taint cordon_{"node.kubernetes.io/unschedulable", "", TaintEffect::kNoSchedule};
+  const Status cordoned_ = Status::unresolvable("node(s) were unschedulable");
+};
+
+}  // namespace
+
+void add_node_unschedulable(Registry& registry) { registry.add(default_entry<NodeUnschedulable>("NodeUnschedulable")); }
+
+}  // namespace berth

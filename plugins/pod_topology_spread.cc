@@ -1,0 +1,280 @@
+
+
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <span>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "framework/plugin/shape_memo.h"
+#include "plugins/entries.h"
+#include "plugins/topology/topology_index.h"
+
+namespace berth {
+namespace {
+
+struct Constraint {
+  SpreadConstraint spec;
+  std::shared_ptr<const TopologyIndex::Selected> selected;
+  std::shared_ptr<const Domains> domains;  // Of the key. A soft hostname constraint counts by node instead.
+  std::int32_t self = 0;                   // 1 if the pod matches the selector.
+
+  [[nodiscard]] const DomainCounts& counts() const { return *selected->counts; }
+};
+
+struct Constraints {
+  std::vector<Constraint> hard;
+  std::vector<Constraint> soft;
+  bool needs_every_key = true;
+
+  [[nodiscard]] bool ignores(NodeId node) const {
+    return needs_every_key &&
+           std::ranges::any_of(soft, [&](const Constraint& each) { return each.domains->of(node) == kNoDomain; });
+  }
+};
+
+struct FilterState {
+  std::shared_ptr<const Constraints> constraints;
+  absl::InlinedVector<DomainCounts::Deltas, 2> deltas;  // Goes with the hard constraints.
+};
+
+struct ScoreState {
+  std::shared_ptr<const Constraints> constraints;
+  absl::InlinedVector<double, 2> weights;  // Goes with the soft constraints.
+};
+
+SpreadConstraint read_default(const Settings& item) {
+  item.allow_only({"maxSkew", "topologyKey", "whenUnsatisfiable", "minDomains", "nodeAffinityPolicy",
+                   "nodeTaintsPolicy", "matchLabelKeys"});
+  constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
+  for (const char* field : {"maxSkew", "topologyKey", "whenUnsatisfiable"}) {
+    if (!item[field].present()) item[field].reject("must be given");
+  }
+  return {.topology_key = item["topologyKey"].text(),
+          .max_skew = static_cast<std::int32_t>(item["maxSkew"].integer(1, 1, kMost)),
+          .min_domains = static_cast<std::int32_t>(item["minDomains"].integer(1, 1, kMost)),
+          .hard = item["whenUnsatisfiable"].choice({"DoNotSchedule", "ScheduleAnyway"}, 0) == 0,
+          .honor_node_affinity = item["nodeAffinityPolicy"].choice({"Honor", "Ignore"}, 0) == 0,
+          .honor_taints = item["nodeTaintsPolicy"].choice({"Honor", "Ignore"}, 1) == 0};
+}
+
+// What the pod's Services and its controller all select.
+LabelSelector default_selector(const Cluster& cluster, const PodShape& shape) {
+  LabelSelector selector;
+  const auto add = [&](const auto& owner) {
+    if (owner) std::ranges::copy(owner->selector.requirements, std::back_inserter(selector.requirements));
+  };
+  cluster.for_each_in<Service>(shape.ns, [&](const Ptr<Service>& service) {
+    if (service->selector.matches(shape.labels)) add(service);
+  });
+  const auto& [api_version, kind, name, uid] = shape.controller;
+  if (api_version == "apps/v1" && kind == "ReplicaSet") add(cluster.get<ReplicaSet>(shape.ns, name));
+  if (api_version == "apps/v1" && kind == "StatefulSet") add(cluster.get<StatefulSet>(shape.ns, name));
+  if (api_version == "v1" && kind == "ReplicationController") add(cluster.get<ReplicationController>(shape.ns, name));
+  return selector;
+}
+
+std::size_t domains_among(const Constraints& all, const Constraint& constraint, std::span<const Candidate> candidates) {
+  const Domains& domains = constraint.counts().domains();
+  absl::InlinedVector<DomainId, 16> shared;  // Nodes without the key count as one domain.
+  std::size_t alone = 0;
+  for (const auto& [node, count] : candidates) {
+    if (all.ignores(node->id)) continue;
+    const DomainId domain = domains.of(node->id);
+    if (domain != kNoDomain && domains.sole_node(domain) != kNoNode) {
+      alone += count;
+    } else {
+      shared.push_back(domain);
+    }
+  }
+  std::ranges::sort(shared);
+  return alone + (std::unique(shared.begin(), shared.end()) - shared.begin());
+}
+
+class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, public PreScorePlugin, public ScorePlugin {
+ public:
+  explicit PodTopologySpread(const PluginContext& context)
+      : cluster_(context.handle.cluster()),
+        index_(context.handle.cluster().index<TopologyIndex>()),
+        memo_(cluster_),
+        system_defaults_(context.args["defaultingType"].choice({"System", "List"}, 0) == 0) {
+    context.args.allow_only({"defaultingType", "defaultConstraints"});
+    for (const Settings& item : context.args["defaultConstraints"].items()) {
+      if (system_defaults_) item.reject("needs defaultingType: List");
+      defaults_.push_back(read_default(item));
+    }
+    if (!system_defaults_) return;
+    defaults_ = {{.topology_key = std::string(kHostnameLabel), .max_skew = 3, .hard = false},
+                 {.topology_key = std::string(kZoneLabel), .max_skew = 5, .hard = false}};
+  }
+
+  [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
+  [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
+    return kPodEvents | kNodeAdded | kNodeRemoved | kNodeLabelsChanged | kNodeTaintsChanged | kSelectorsChanged;
+  }
+  [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
+    if (event.is(kSelectorsChanged)) return pod.shape->spread.empty();
+    if (!event.is(kPodEvents)) return true;
+    const auto counted = [&](const Pod* other) {
+      if (other == nullptr || other->ns() != pod.ns()) return false;
+      return pod.shape->spread.empty() || std::ranges::any_of(pod.shape->spread, [&](const SpreadConstraint& each) {
+               return each.selector.matches(other->labels());
+             });
+    };
+    return counted(event.old_value<Pod>()) || counted(event.new_value<Pod>());
+  }
+
+  PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
+    std::shared_ptr<const Constraints> constraints = constraints_of(pod);
+    if (!constraints || constraints->hard.empty()) return Status::skip();
+    FilterState& prepared = state.put(FilterState{std::move(constraints)});
+    prepared.deltas.resize(prepared.constraints->hard.size());
+    return Status::success();
+  }
+
+  void add_pod(CycleState& state, const Pod& pod, const Pod& other, const NodeInfo& node) override {
+    adjust(state, pod, other, node, 1);
+  }
+  void remove_pod(CycleState& state, const Pod& pod, const Pod& other, const NodeInfo& node) override {
+    adjust(state, pod, other, node, -1);
+  }
+
+  Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    const auto& [constraints, deltas] = state.get<FilterState>();
+    for (std::size_t i = 0; i < deltas.size(); ++i) {
+      const Constraint& each = constraints->hard[i];
+      const DomainId domain = each.domains->of(node.id);
+      if (domain == kNoDomain) return unlabelled_;
+      const bool enough_domains = each.counts().domain_count() >= static_cast<std::size_t>(each.spec.min_domains);
+      const std::int64_t least = enough_domains ? each.counts().minimum(deltas[i]) : 0;
+      if (each.counts().in(domain, deltas[i]) + each.self - least > each.spec.max_skew) return skewed_;
+    }
+    return Status::success();
+  }
+
+  void plan_filter(const Pod& pod, Planner& planner) override {
+    if (const auto constraints = constraints_of(pod)) plan(constraints->hard, planner);
+  }
+
+  Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> candidates) override {
+    ScoreState prepared{constraints_of(pod)};
+    if (!prepared.constraints || prepared.constraints->soft.empty()) return Status::skip();
+    for (const Constraint& each : prepared.constraints->soft)
+      prepared.weights.push_back(
+          std::log(static_cast<double>(domains_among(*prepared.constraints, each, candidates) + 2)));
+    state.put(std::move(prepared));
+    return Status::success();
+  }
+
+  std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    const auto& [constraints, weights] = state.get<ScoreState>();
+    if (constraints->ignores(node.id)) return kIgnored;
+    double sum = 0;
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      const Constraint& each = constraints->soft[i];
+      if (each.domains->of(node.id) == kNoDomain) continue;
+      sum += each.counts().in(each.counts().domains().of(node.id)) * weights[i] + (each.spec.max_skew - 1);
+    }
+    return std::llround(sum);
+  }
+
+  Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
+                   std::span<std::int64_t> scores) override {
+    std::int64_t least = std::numeric_limits<std::int64_t>::max();
+    std::int64_t most = 0;
+    for (const std::int64_t score : scores) {
+      if (score != kIgnored) least = std::min(least, score);
+      most = std::max(most, score);
+    }
+    for (std::int64_t& score : scores)
+      score = score == kIgnored ? 0 : most == 0 ? kMaxNodeScore : kMaxNodeScore * (most + least - score) / most;
+    return Status::success();
+  }
+
+  void plan_score(const Pod& pod, Planner& planner) override {
+    if (const auto constraints = constraints_of(pod)) plan(constraints->soft, planner);
+  }
+
+ private:
+  static constexpr std::int64_t kIgnored = -1;
+  static constexpr EventMask kPodEvents = kPodPlaced | kPodRemoved | kPodLabelsChanged | kPodTerminating;
+
+  static void plan(const std::vector<Constraint>& constraints, Planner& planner) {
+    for (const Constraint& each : constraints) {
+      group_by_domain(each.domains, planner);
+      each.counts().plan(planner, each.selected);
+    }
+  }
+
+  // As in kube-scheduler, a what-if does not ask whether `other` is terminating.
+  static void adjust(CycleState& state, const Pod& pod, const Pod& other, const NodeInfo& node, std::int32_t pods) {
+    if (other.ns() != pod.ns()) return;
+    auto& [constraints, deltas] = state.get<FilterState>();
+    for (std::size_t i = 0; i < deltas.size(); ++i) {
+      const Constraint& each = constraints->hard[i];
+      if (each.counts().covers(node.id) && each.spec.selector.matches(other.labels()))
+        deltas[i][each.domains->of(node.id)] += pods;
+    }
+  }
+
+  std::shared_ptr<const Constraints> constraints_of(const Pod& pod) {
+    return memo_.get(pod.shape, [&] { return make_constraints(*pod.shape); });
+  }
+
+  [[nodiscard]] std::vector<SpreadConstraint> defaults_for(const PodShape& shape) const {
+    const LabelSelector selector = default_selector(cluster_, shape);
+    if (selector.requirements.empty()) return {};
+    std::vector<SpreadConstraint> specs = defaults_;
+    for (SpreadConstraint& spec : specs) spec.selector = selector;
+    return specs;
+  }
+
+  std::shared_ptr<const Constraints> make_constraints(const PodShape& shape) {
+    const std::vector<SpreadConstraint> specs = shape.spread.empty() ? defaults_for(shape) : shape.spread;
+    if (specs.empty()) return nullptr;
+    auto made = std::make_shared<Constraints>();
+    made->needs_every_key = !shape.spread.empty() || !system_defaults_;
+    for (const SpreadConstraint& spec : specs) {
+      NodeEligibility rule;
+      for (const SpreadConstraint& other : specs) {
+        if (other.hard == spec.hard && made->needs_every_key) rule.required_keys.push_back(other.topology_key);
+      }
+      if (spec.honor_node_affinity)
+        std::tie(rule.node_selector, rule.node_affinity) = std::tie(shape.node_selector, shape.node_affinity.required);
+      if (spec.honor_taints) rule.tolerations = shape.tolerations;
+      TopologyIndex::PodFilter filter{
+          {{spec.selector.matches_everything() ? LabelSelector::nothing() : spec.selector, {shape.ns}}}, true};
+      const bool by_node = !spec.hard && spec.topology_key == kHostnameLabel;
+      auto selected =
+          by_node ? index_.count("", std::move(filter)) : index_.count(spec.topology_key, std::move(filter), rule);
+      (spec.hard ? made->hard : made->soft)
+          .push_back({spec, std::move(selected), index_.domains(spec.topology_key),
+                      spec.selector.matches(shape.labels) ? 1 : 0});
+    }
+    return made;
+  }
+
+  const Cluster& cluster_;
+  TopologyIndex& index_;
+  ShapeMemo<const Constraints> memo_;
+  bool system_defaults_;
+  std::vector<SpreadConstraint> defaults_;
+  const Status skewed_ = Status::unschedulable("node(s) didn't match pod topology spread constraints");
+  const Status unlabelled_ =
+      Status::unresolvable("node(s) didn't match pod topology spread constraints (missing required label)");
+};
+
+}  // namespace
+
+void add_pod_topology_spread(Registry& registry) {
+  registry.add(default_entry<PodTopologySpread>("PodTopologySpread", 2));
+}
+
+}  // namespace berth

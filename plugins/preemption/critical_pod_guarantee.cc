@@ -1,0 +1,202 @@
+
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "framework/profile/diagnosis.h"
+#include "framework/scan/rank.h"
+#include "plugins/entries.h"
+#include "plugins/preemption/victims.h"
+#include "plugins/topology/topology_index.h"
+
+namespace berth {
+namespace {
+
+// Sparing pods costs a pass over the cluster for each node tried.
+constexpr std::size_t kMaxNodesTried = 16;
+
+bool is_critical(const Pod& pod) { return pod.priority() >= kClusterCriticalPriority; }
+
+bool share_exclusive_claim(const Cluster& cluster, const PodShape& a, const PodShape& b) {
+  return a.ns == b.ns && std::ranges::any_of(a.volumes, [&](const PodVolume& volume) {
+           if (volume.type != PodVolume::Type::kClaim || std::ranges::count(b.volumes, volume) == 0) return false;
+           const auto claim = cluster.get<PersistentVolumeClaim>(a.ns, volume.name);
+           return claim && (claim->access_modes & kReadWriteOncePod) != 0;
+         });
+}
+
+class CriticalNominees final : public ClusterIndex {
+ public:
+  explicit CriticalNominees(Cluster& cluster) : cluster_(cluster) {}
+
+  void nominee_added(const Pod& pod, const NodeInfo& node) override {
+    if (is_critical(pod) && nodes_.emplace(&pod, node.id).second) cluster_.advance_epoch();
+  }
+  void nominee_removed(const Pod& pod, const NodeInfo& /*node*/) override {
+    if (nodes_.erase(&pod) != 0) cluster_.advance_epoch();
+  }
+  [[nodiscard]] const absl::flat_hash_map<const Pod*, NodeId>& nodes() const { return nodes_; }
+
+ private:
+  Cluster& cluster_;
+  absl::flat_hash_map<const Pod*, NodeId> nodes_;
+};
+
+// Where a pod would undo the room that is being made for a critical one.
+struct KeepOut {
+  bool everywhere = false;
+  std::vector<Labels::Entry> domains;
+
+  [[nodiscard]] bool empty() const { return !everywhere && domains.empty(); }
+};
+
+// A what-if over many nodes.
+class Emptied {
+ public:
+  Emptied(const Cluster& cluster, const Profile& profile, CycleState state, const Pod& pod)
+      : cluster_(cluster), profile_(profile), state_(std::move(state)), pod_(pod) {}
+
+  void remove(const Pod& other) { profile_.remove_pod(state_, pod_, other, node_of(other)); }
+  void add(const Pod& other) { profile_.add_pod(state_, pod_, other, node_of(other)); }
+  bool fits(NodeId node) { return profile_.filter(state_, pod_, copy_of(node)).status.ok(); }
+
+ private:
+  NodeInfo& copy_of(NodeId node) { return nodes_.try_emplace(node, cluster_.node(node)).first->second; }
+  NodeInfo& node_of(const Pod& other) { return copy_of(cluster_.find_placed(other.uid)->node); }
+
+  const Cluster& cluster_;
+  const Profile& profile_;
+  CycleState state_;
+  const Pod& pod_;
+  absl::flat_hash_map<NodeId, NodeInfo> nodes_;
+};
+
+// PostFilter finds victims anywhere. Filter keeps their replacements from stepping back in before the last has gone.
+class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, public PostFilterPlugin {
+ public:
+  explicit CriticalPodGuarantee(const PluginContext& context)
+      : handle_(context.handle),
+        cluster_(context.handle.cluster()),
+        nominees_(context.handle.cluster().index<CriticalNominees>()),
+        profile_(context.profile) {
+    context.args.allow_only({});
+  }
+
+  [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
+  [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
+    return kPodPlaced | kPodRemoved | kNodeAdded | kNodeRemoved | kNodeLabelsChanged;
+  }
+
+  PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
+    KeepOut places = keep_out(pod);
+    if (places.empty()) return Status::skip();
+    state.put(std::move(places));
+    return Status::success();
+  }
+
+  Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    const auto& [everywhere, domains] = state.get<KeepOut>();
+    return everywhere || std::ranges::find_first_of(node.labels(), domains) != node.labels().end() ? held_
+                                                                                                   : Status::success();
+  }
+
+  void plan_filter(const Pod& pod, Planner& planner) override {
+    if (!keep_out(pod).empty()) planner.give_up();
+  }
+
+  PostFilterResult post_filter(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) override {
+    const PostFilterResult nothing{Status(Status::Code::kUnschedulable, {})};
+    if (!is_critical(pod) || pod.shape->never_preempts || diagnosis.entries().empty()) return nothing;
+    const Cluster::Placement* nomination = cluster_.find_nominee(pod.uid);
+    std::vector<const Pod*> others = evictable();
+    Emptied emptied(cluster_, profile_, state, pod);
+    for (const Pod* other : others) emptied.remove(*other);
+
+    std::vector<std::pair<Tier, const NodeInfo*>> nodes;
+    for (const Diagnosis::Entry& entry : diagnosis.entries()) {
+      if (entry.node == kNoNode || entry.verdict.plugins == 0 || !emptied.fits(entry.node)) continue;
+      nodes.emplace_back(profile_.tier(state, pod, cluster_.node(entry.node)), &cluster_.node(entry.node));
+      // Evictions for that node are under way: starting on another would take more victims.
+      if (nomination != nullptr && nomination->node == entry.node) {
+        nodes = {nodes.back()};
+        break;
+      }
+    }
+    std::ranges::sort(nodes, [](const auto& a, const auto& b) {
+      return a.first != b.first ? a.first > b.first : wins_tie(*a.second, *b.second);
+    });
+    BestChoice best;
+    for (std::size_t i = 0; i < nodes.size() && i < kMaxNodesTried; ++i) {
+      const Victims victims = spare(emptied, others, *nodes[i].second);
+      if (!victims.pods.empty()) best.consider(nodes[i].first, victims);
+    }
+    return best.empty() ? nothing : best.result(cluster_);
+  }
+
+ private:
+  // In the order in which they are spared. Pods that are leaving anyway come last.
+  [[nodiscard]] std::vector<const Pod*> evictable() const {
+    std::vector<const Pod*> pods;
+    cluster_.for_each_node([&](const NodeInfo& node) {
+      std::ranges::copy_if(node.pods, std::back_inserter(pods), [](const Pod* pod) { return !is_critical(*pod); });
+    });
+    Budgets(cluster_).order_for_reprieve(pods);
+    std::ranges::stable_partition(
+        pods, [&](const Pod* pod) { return !pod->terminating && !handle_.is_being_evicted(pod->uid); });
+    return pods;
+  }
+
+  // Sparing one pod can make room for another, by raising a spread minimum, so this repeats until none can return.
+  [[nodiscard]] Victims spare(Emptied emptied, std::vector<const Pod*> pods, const NodeInfo& node) const {
+    const auto returns = [&](const Pod* other) {
+      emptied.add(*other);
+      if (emptied.fits(node.id)) return true;
+      emptied.remove(*other);
+      return false;
+    };
+    while (std::erase_if(pods, returns) != 0) {
+    }
+    const std::size_t breaking = Budgets(cluster_).order_for_reprieve(pods);
+    return {&node, std::move(pods), static_cast<std::int64_t>(breaking)};
+  }
+
+  [[nodiscard]] KeepOut keep_out(const Pod& pod) const {
+    KeepOut places;
+    if (is_critical(pod)) return places;
+    for (const auto& entry : nominees_.nodes()) {
+      const PodShape& critical = *entry.first->shape;
+      const auto bar = [&](const std::string& key) {
+        if (const std::string* value = cluster_.node(entry.second).labels().find(key))
+          places.domains.emplace_back(key, *value);
+      };
+      for (const PodAffinityTerm& term : critical.anti_affinity.required) {
+        if (term_selects(cluster_, term, *pod.shape)) bar(term.topology_key);
+      }
+      for (const PodAffinityTerm& term : pod.shape->anti_affinity.required) {
+        if (term_selects(cluster_, term, critical)) bar(term.topology_key);
+      }
+      for (const SpreadConstraint& each : critical.spread) {
+        if (each.hard && critical.ns == pod.ns() && each.selector.matches(pod.labels())) bar(each.topology_key);
+      }
+      places.everywhere |= share_exclusive_claim(cluster_, critical, *pod.shape);
+    }
+    return places;
+  }
+
+  const Handle& handle_;
+  const Cluster& cluster_;
+  const CriticalNominees& nominees_;
+  const Profile& profile_;
+  const Status held_ = Status::unresolvable("node(s) are being cleared for a critical pod");
+};
+
+}  // namespace
+
+void add_critical_pod_guarantee(Registry& registry) { registry.add<CriticalPodGuarantee>("CriticalPodGuarantee"); }
+
+}  // namespace berth

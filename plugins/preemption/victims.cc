@@ -1,0 +1,69 @@
+
+
+#include "plugins/preemption/victims.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+
+#include "framework/scan/rank.h"
+
+namespace berth {
+
+bool is_more_important(const Pod* a, const Pod* b) {
+  if (a->priority() != b->priority()) return a->priority() > b->priority();
+  return std::tie(a->started, a->name, a->ns()) < std::tie(b->started, b->name, b->ns());
+}
+
+std::size_t Budgets::order_for_reprieve(std::vector<const Pod*>& pods) const {
+  std::ranges::sort(pods, is_more_important);
+  absl::flat_hash_map<const DisruptionBudget*, std::int32_t> spent;
+  absl::flat_hash_set<const Pod*> breaking;
+  for (const Pod* pod : pods) {
+    if (pod->labels().empty()) continue;
+    cluster_.for_each_in<DisruptionBudget>(pod->ns(), [&](const Ptr<DisruptionBudget>& budget) {
+      if (budget->selector.matches_everything() || !budget->selector.matches(pod->labels())) return;
+      if (std::ranges::count(budget->disrupted_pods, pod->name) != 0) return;
+      if (++spent[budget.get()] > budget->disruptions_allowed) breaking.insert(pod);
+    });
+  }
+  if (!breaking.empty()) std::ranges::stable_partition(pods, [&](const Pod* pod) { return breaking.contains(pod); });
+  return breaking.size();
+}
+
+Harm Harm::of_one(const Pod& victim) {
+  return {0, victim.priority(), victim.priority() + (std::int64_t{1} << 31U), 1,
+          -victim.started.time_since_epoch().count()};
+}
+
+Harm Harm::of(const Victims& victims) {
+  if (victims.pods.empty()) return {victims.budget_violations, std::numeric_limits<std::int32_t>::min()};
+  Harm harm = of_one(*std::ranges::min(victims.pods, is_more_important));
+  harm.budget_violations = victims.budget_violations;
+  harm.victims = victims.pods.size();
+  harm.priority_sum = 0;
+  for (const Pod* pod : victims.pods) harm.priority_sum += of_one(*pod).priority_sum;
+  return harm;
+}
+
+bool BestChoice::is_beaten_by(const Tier& tier, const Harm& harm, const NodeInfo& node) const {
+  if (empty()) return true;
+  if (tier != tier_) return tier > tier_;
+  return harm != harm_ ? harm < harm_ : wins_tie(node, *victims_.node);
+}
+
+void BestChoice::consider(const Tier& tier, const Victims& victims) {
+  const Harm harm = Harm::of(victims);
+  if (is_beaten_by(tier, harm, *victims.node)) std::tie(tier_, harm_, victims_) = std::tie(tier, harm, victims);
+}
+
+PostFilterResult BestChoice::result(const Cluster& cluster) const {
+  PostFilterResult result{Status::success(), victims_.node->name()};
+  for (const Pod* pod : victims_.pods) result.victims.push_back(cluster.find_placed(pod->uid)->pod);
+  return result;
+}
+
+}  // namespace berth

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "framework/plugin/extender.h"
+#include "framework/profile/profile.h"
+
+namespace berth {
+
+// Higher priority first, then earlier start.
+bool is_more_important(const Pod* a, const Pod* b);
+
+// The PodDisruptionBudgets, for telling which evictions would break one.
+class Budgets {
+ public:
+  explicit Budgets(const Cluster& cluster) : cluster_(cluster) {}
+
+  // Orders pods as they are to be spared: those whose eviction breaks a budget first, each part by importance.
+  // Returns the size of the first part.
+  std::size_t order_for_reprieve(std::vector<const Pod*>& pods) const;
+
+ private:
+  const Cluster& cluster_;
+};
+
+// What an eviction costs. Less is better, field by field.
+struct Harm {
+  std::int64_t budget_violations = 0;
+  std::int32_t top_priority = 0;
+  std::int64_t priority_sum = 0;
+  std::size_t victims = 0;
+  std::int64_t top_age = 0;  // Minus the start of the oldest victim of the top priority.
+
+  static Harm of(const Victims& victims);
+  static Harm of_one(const Pod& victim);
+  auto operator<=>(const Harm&) const = default;
+};
+
+// The best of the choices that it is shown: highest tier, then least harm, then the usual tie-break.
+class BestChoice {
+ public:
+  [[nodiscard]] bool is_beaten_by(const Tier& tier, const Harm& harm, const NodeInfo& node) const;
+  void consider(const Tier& tier, const Victims& victims);
+  [[nodiscard]] bool empty() const { return victims_.node == nullptr; }
+  [[nodiscard]] PostFilterResult result(const Cluster& cluster) const;
+
+ private:
+  Tier tier_;
+  Harm harm_;
+  Victims victims_;
+};
+
+}  // namespace berth

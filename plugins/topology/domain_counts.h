@@ -1,0 +1,60 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "framework/scan/planner.h"
+#include "plugins/topology/domains.h"
+
+namespace berth {
+
+// How many pods of some kind each domain has.
+class DomainCounts {
+ public:
+  // A what-if's changes to the counts.
+  using Deltas = absl::flat_hash_map<DomainId, std::int32_t>;
+
+  // `id` is never reused. Without a scope, every node that has the key counts.
+  DomainCounts(std::uint64_t id, std::shared_ptr<const Domains> domains, std::shared_ptr<const Scope> scope)
+      : id_(id), domains_(std::move(domains)), scope_(std::move(scope)) {}
+
+  void add(NodeId node, std::int32_t pods);
+
+  [[nodiscard]] const Domains& domains() const { return *domains_; }
+  [[nodiscard]] bool covers(NodeId node) const {
+    return scope_ ? scope_->contains(node) : domains_->of(node) != kNoDomain;
+  }
+  [[nodiscard]] std::int64_t total() const { return total_; }
+  [[nodiscard]] std::int32_t in(DomainId domain) const {
+    const auto found = counts_.find(domain);
+    return found != counts_.end() ? found->second : 0;
+  }
+  [[nodiscard]] std::int32_t in(DomainId domain, const Deltas& deltas) const {
+    const auto found = deltas.empty() ? deltas.end() : deltas.find(domain);
+    return in(domain) + (found != deltas.end() ? found->second : 0);
+  }
+  // These two need a scope.
+  [[nodiscard]] std::size_t domain_count() const { return scope_->domain_count(); }
+  [[nodiscard]] std::int32_t minimum(const Deltas& deltas) const;
+
+  // Groups nodes so that a group has one count. The column keeps `owner`, which keeps these counts up to date.
+  void plan(Planner& planner, const std::shared_ptr<const void>& owner) const;
+
+ private:
+  std::uint64_t id_;
+  std::shared_ptr<const Domains> domains_;
+  std::shared_ptr<const Scope> scope_;
+  absl::flat_hash_map<DomainId, std::int32_t> counts_;    // No zeros.
+  std::map<std::int32_t, std::size_t> domains_by_count_;  // Kept with a scope only.
+  std::int64_t total_ = 0;
+  Journal journal_{1024};
+};
+
+// Nodes that are alone in their domains share one group, so that a hostname key does not make a group of each node.
+void group_by_domain(const std::shared_ptr<const Domains>& domains, Planner& planner);
+
+}  // namespace berth

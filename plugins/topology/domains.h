@@ -1,0 +1,83 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "framework/cluster/node_info.h"
+
+namespace berth {
+
+using DomainId = std::int32_t;
+inline constexpr DomainId kNoDomain = -1;
+
+// Numbers the values of one node label. With an empty key, each node is a domain of its own.
+class Domains {
+ public:
+  explicit Domains(std::string key) : key_(std::move(key)) {}
+
+  void update(const NodeInfo& node);
+
+  [[nodiscard]] const std::string& key() const { return key_; }
+  [[nodiscard]] DomainId of(NodeId node) const { return node < by_node_.size() ? by_node_[node] : kNoDomain; }
+  // kNoNode if the domain has several.
+  [[nodiscard]] NodeId sole_node(DomainId domain) const {
+    return domains_[domain].nodes == 1 ? domains_[domain].xor_of_nodes : kNoNode;
+  }
+  // Rises when a domain goes from one node to several, or back.
+  [[nodiscard]] std::uint64_t revision() const { return revision_; }
+
+ private:
+  struct Domain {
+    const std::string* value = nullptr;
+    std::uint32_t nodes = 0;
+    NodeId xor_of_nodes = 0;
+  };
+
+  void leave(NodeId node);
+  void join(NodeId node, const std::string& value);
+
+  std::string key_;
+  std::vector<DomainId> by_node_;
+  std::vector<Domain> domains_;
+  std::vector<DomainId> free_;
+  std::unordered_map<std::string, DomainId> by_value_;
+  std::uint64_t revision_ = 0;
+};
+
+// Which nodes' pods a spread constraint counts.
+struct NodeEligibility {
+  std::vector<std::string> required_keys;
+  Labels node_selector;
+  std::optional<NodeSelector> node_affinity;
+  std::optional<std::vector<Toleration>> tolerations;  // Absent: taints are ignored.
+
+  [[nodiscard]] bool admits(const Node& node) const;
+};
+
+// The eligible nodes, and the domains that they are in.
+class Scope {
+ public:
+  Scope(std::shared_ptr<const Domains> domains, NodeEligibility rule)
+      : domains_(std::move(domains)), rule_(std::move(rule)) {}
+
+  // After the domains' own update.
+  void update(const NodeInfo& node);
+
+  [[nodiscard]] bool contains(NodeId node) const { return node < by_node_.size() && by_node_[node] != kNoDomain; }
+  [[nodiscard]] std::size_t domain_count() const { return nodes_by_domain_.size(); }
+
+ private:
+  std::shared_ptr<const Domains> domains_;
+  NodeEligibility rule_;
+  std::vector<DomainId> by_node_;
+  absl::flat_hash_map<DomainId, std::uint32_t> nodes_by_domain_;
+};
+
+}  // namespace berth

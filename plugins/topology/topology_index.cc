@@ -1,0 +1,161 @@
+
+
+#include "plugins/topology/topology_index.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "framework/model/cache_key.h"
+
+namespace berth {
+namespace {
+
+constexpr std::size_t kMaxIndexedPodLabels = 16;
+
+}  // namespace
+
+bool term_selects(const Cluster& cluster, const PodAffinityTerm& term, const PodShape& shape) {
+  if (!term.selector.matches(shape.labels)) return false;
+  if (std::ranges::find(term.namespaces, shape.ns) != term.namespaces.end()) return true;
+  if (term.namespace_selector.absent) return false;
+  const Ptr<Namespace> home = cluster.get<Namespace>("", shape.ns);
+  return term.namespace_selector.matches(home ? home->labels : Labels());
+}
+
+std::shared_ptr<const Domains> TopologyIndex::domains(const std::string& key) {
+  return domains_.get(key, [&] {
+    auto made = std::make_shared<Domains>(key);
+    cluster_.for_each_node([&](const NodeInfo& node) { made->update(node); });
+    return made;
+  });
+}
+
+void TopologyIndex::resolve_namespaces(PodAffinityTerm& term) const {
+  term.topology_key.clear();
+  term.weight = 0;
+  if (term.namespace_selector.absent || term.namespace_selector.matches_everything()) return;
+  cluster_.for_each<Namespace>([&](const Ptr<Namespace>& each) {
+    if (term.namespace_selector.matches(each->labels)) term.namespaces.push_back(each->name);
+  });
+  term.namespace_selector = LabelSelector::nothing();
+}
+
+std::shared_ptr<const TopologyIndex::Selected> TopologyIndex::count(const std::string& key, PodFilter filter,
+                                                                    const std::optional<NodeEligibility>& eligibility) {
+  for (PodAffinityTerm& term : filter.terms) resolve_namespaces(term);
+  const std::shared_ptr<const Domains> by_key = domains(key);
+  std::shared_ptr<Scope> scope;
+  if (eligibility) {
+    const auto& [keys, selector, affinity, tolerations] = *eligibility;
+    scope = scopes_.get(CacheKey::of(key, keys, selector, affinity, tolerations), [&] {
+      auto made = std::make_shared<Scope>(by_key, *eligibility);
+      cluster_.for_each_node([&](const NodeInfo& node) { made->update(node); });
+      return made;
+    });
+  }
+  const auto scope_id = reinterpret_cast<std::uintptr_t>(scope.get());
+  return selected_.get(CacheKey::of(key, scope_id, filter.terms, filter.skips_terminating), [&] {
+    auto made = std::make_shared<Selected>(
+        Selected{std::move(filter), std::make_shared<DomainCounts>(++last_id_, by_key, scope)});
+    selected_by_label_.insert(made->filter.terms.front().selector, made);
+    fill(*made);
+    return made;
+  });
+}
+
+bool TopologyIndex::matches(const PodFilter& filter, const PodShape& shape) const {
+  return std::ranges::all_of(filter.terms,
+                             [&](const PodAffinityTerm& term) { return term_selects(cluster_, term, shape); });
+}
+
+bool TopologyIndex::counts(const PodFilter& filter, const Pod& pod) const {
+  return !(filter.skips_terminating && pod.terminating) && matches(filter, *pod.shape);
+}
+
+void TopologyIndex::fill(Selected& selected) {
+  const auto visit = [&](const NodeInfo& node) {
+    const auto pods = std::ranges::count_if(node.pods, [&](const Pod* pod) { return counts(selected.filter, *pod); });
+    if (pods != 0) selected.counts->add(node.id, static_cast<std::int32_t>(pods));
+  };
+  const LabelSelector& selector = selected.filter.terms.front().selector;
+  if (selector.absent) return;
+  const Requirement* requirement = narrowing_requirement(selector);
+  if (requirement == nullptr) return cluster_.for_each_node(visit);
+  const NodesByValue& by_value = nodes_by_pod_label(requirement->key);
+  absl::flat_hash_set<NodeId> visited;
+  for (const std::string& value : requirement->values) {
+    const auto found = by_value.find(value);
+    if (found == by_value.end()) continue;
+    for (const auto& [node, pods] : found->second) {
+      if (visited.insert(node).second) visit(cluster_.node(node));
+    }
+  }
+}
+
+const TopologyIndex::NodesByValue& TopologyIndex::nodes_by_pod_label(const std::string& key) {
+  if (const auto known = pod_labels_.find(key); known != pod_labels_.end()) return known->second;
+  if (pod_labels_.size() == kMaxIndexedPodLabels) pod_labels_.clear();
+  NodesByValue& by_value = pod_labels_[key];
+  cluster_.for_each_node([&](const NodeInfo& node) {
+    for (const Pod* pod : node.pods) {
+      if (const std::string* value = pod->labels().find(key)) ++by_value[*value][node.id];
+    }
+  });
+  return by_value;
+}
+
+std::vector<std::shared_ptr<const TopologyIndex::Held>> TopologyIndex::terms_selecting(const PodShape& shape) const {
+  std::vector<std::shared_ptr<const Held>> terms;
+  held_by_label_.for_each_candidate(shape.labels, [&](const std::shared_ptr<Held>& held) {
+    if (term_selects(cluster_, held->term, shape)) terms.push_back(held);
+  });
+  return terms;
+}
+
+const std::vector<std::shared_ptr<TopologyIndex::Held>>& TopologyIndex::terms_of(const ShapePtr& shape) {
+  TermsOfShape& known = terms_by_shape_[shape.get()];
+  if (known.shape) return known.terms;
+  known.shape = shape;
+  const auto hold = [&](Role role, const std::vector<PodAffinityTerm>& terms) {
+    for (const PodAffinityTerm& term : terms) {
+      known.terms.push_back(held_.get(CacheKey::of(role, term), [&] {
+        auto made = std::make_shared<Held>(
+            Held{role, term, std::make_shared<DomainCounts>(++last_id_, domains(term.topology_key), nullptr)});
+        held_by_label_.insert(term.selector, made);
+        cluster_.advance_epoch();
+        return made;
+      }));
+    }
+  };
+  hold(Role::kRequiredAffinity, shape->affinity.required);
+  hold(Role::kRequiredAntiAffinity, shape->anti_affinity.required);
+  hold(Role::kPreferredAffinity, shape->affinity.preferred);
+  hold(Role::kPreferredAntiAffinity, shape->anti_affinity.preferred);
+  return known.terms;
+}
+
+void TopologyIndex::node_changed(const NodeInfo& info, const Node* /*before*/) {
+  domains_.for_each([&](Domains& each) { each.update(info); });
+  scopes_.for_each([&](Scope& each) { each.update(info); });
+}
+
+void TopologyIndex::tally(const Pod& pod, NodeId node, std::int32_t pods) {
+  selected_by_label_.for_each_candidate(pod.labels(), [&](const std::shared_ptr<Selected>& selected) {
+    if (counts(selected->filter, pod)) selected->counts->add(node, pods);
+  });
+  for (auto& [key, by_value] : pod_labels_) {
+    const std::string* value = pod.labels().find(key);
+    if (value == nullptr) continue;
+    auto& nodes = by_value[*value];
+    if ((nodes[node] += pods) == 0) nodes.erase(node);
+    if (nodes.empty()) by_value.erase(*value);
+  }
+  if (pod.shape->affinity.empty() && pod.shape->anti_affinity.empty()) return;
+  for (const std::shared_ptr<Held>& held : terms_of(pod.shape)) {
+    held->counts->add(node, pods);
+    if (pods > 0 && held->holders++ == 0) in_use_.insert(held);
+    if (pods < 0 && --held->holders == 0) in_use_.erase(held);
+  }
+}
+
+}  // namespace berth

@@ -1,0 +1,138 @@
+#include "proto/ledger_records.h"
+
+#include <utility>
+#include <vector>
+
+#include "proto/conversions.h"
+
+namespace berth {
+namespace {
+
+template <class Builder>
+void write_requests(Builder out, const Resources& requests) {
+  std::vector<std::pair<std::string, std::int64_t>> amounts;
+  requests.for_each([&](std::string_view name, std::int64_t amount) { amounts.emplace_back(name, amount); });
+  write_list(out.initRequests(amounts.size()), amounts, write_amount);
+}
+
+Resources read_requests(capnp::List<wire::Amount>::Reader in) {
+  Resources requests;
+  for (const auto& [name, amount] : read_list(in, read_amount)) requests.set(name, amount);
+  return requests;
+}
+
+void write_grant(wire::Grant::Builder out, const Grant& grant) {
+  out.setPodUid(grant.pod_uid);
+  out.setPod(grant.pod);
+  out.setResourceVersion(grant.resource_version);
+  out.setNode(grant.node);
+  write_requests(out, grant.requests);
+  write_list(out.initLabels(grant.labels.size()), grant.labels, write_label);
+}
+
+Grant read_grant(wire::Grant::Reader in) {
+  Grant grant{text_of(in.getPodUid()), text_of(in.getPod()), text_of(in.getResourceVersion()), text_of(in.getNode()),
+              read_requests(in.getRequests())};
+  for (const auto& [key, value] : read_list(in.getLabels(), read_label)) grant.labels.set(key, value);
+  return grant;
+}
+
+void write_member(wire::Member::Builder out, const LedgerMember& member) {
+  out.setPolicy(member.policy);
+  out.setPodUid(member.pod_uid);
+  out.setPod(member.pod);
+  out.setGroup(member.group);
+  out.setUnit(member.unit);
+  write_requests(out, member.requests);
+}
+
+LedgerMember read_member(wire::Member::Reader in) {
+  return {text_of(in.getPolicy()), text_of(in.getPodUid()), text_of(in.getPod()),
+          text_of(in.getGroup()),  text_of(in.getUnit()),   read_requests(in.getRequests())};
+}
+
+void write_count(wire::Count::Builder out, const LedgerCount& count) {
+  out.setPolicy(count.policy);
+  out.setGroup(count.group);
+  out.setUnit(count.unit);
+  out.setPods(count.pods);
+  write_requests(out, count.requests);
+}
+
+LedgerCount read_count(wire::Count::Reader in) {
+  return {text_of(in.getPolicy()), text_of(in.getGroup()), text_of(in.getUnit()), in.getPods(),
+          read_requests(in.getRequests())};
+}
+
+}  // namespace
+
+void write_amount(wire::Amount::Builder out, const std::pair<std::string, std::int64_t>& amount) {
+  out.setName(amount.first);
+  out.setValue(amount.second);
+}
+
+std::pair<std::string, std::int64_t> read_amount(wire::Amount::Reader in) {
+  return {text_of(in.getName()), in.getValue()};
+}
+
+void write_label(wire::Label::Builder out, const Labels::Entry& label) {
+  out.setKey(label.first);
+  out.setValue(label.second);
+}
+
+Labels::Entry read_label(wire::Label::Reader in) { return {text_of(in.getKey()), text_of(in.getValue())}; }
+
+void write_batch(wire::Batch::Builder out, const LedgerBatch& batch) {
+  out.setEpoch(batch.position.epoch);
+  out.setSequence(batch.position.sequence);
+  out.setReplacesAll(batch.replaces_all);
+  write_values(out.initSettled(batch.settled.size()), batch.settled);
+  write_list(out.initGrants(batch.grants.size()), batch.grants, write_grant);
+  write_values(out.initDeparted(batch.departed.size()), batch.departed);
+  write_list(out.initMembers(batch.members.size()), batch.members, write_member);
+  write_list(out.initCounts(batch.counts.size()), batch.counts, write_count);
+}
+
+LedgerBatch read_batch(wire::Batch::Reader in) {
+  return {{in.getEpoch(), in.getSequence()},    in.getReplacesAll(),
+          read_list(in.getSettled(), text_of),  read_list(in.getGrants(), read_grant),
+          read_list(in.getDeparted(), text_of), read_list(in.getMembers(), read_member),
+          read_list(in.getCounts(), read_count)};
+}
+
+std::string encode_record(const LedgerHeader& header) {
+  return to_bytes<wire::Header>([&](wire::Header::Builder out) {
+    out.setFormat(header.format);
+    out.setCluster(header.cluster);
+    out.setEpoch(header.position.epoch);
+    out.setSequence(header.position.sequence);
+    out.setLostHistory(header.lost_history);
+  });
+}
+
+std::string encode_record(const Grant& grant) {
+  return to_bytes<wire::Grant>([&](auto out) { write_grant(out, grant); });
+}
+
+std::string encode_record(const LedgerMember& member) {
+  return to_bytes<wire::Member>([&](auto out) { write_member(out, member); });
+}
+
+std::string encode_record(const LedgerCount& count) {
+  return to_bytes<wire::Count>([&](auto out) { write_count(out, count); });
+}
+
+absl::StatusOr<LedgerHeader> decode_header(std::string_view bytes) {
+  return from_bytes<wire::Header>(bytes, [](wire::Header::Reader in) {
+    return LedgerHeader{
+        in.getFormat(), text_of(in.getCluster()), {in.getEpoch(), in.getSequence()}, in.getLostHistory()};
+  });
+}
+
+absl::StatusOr<Grant> decode_grant(std::string_view bytes) { return from_bytes<wire::Grant>(bytes, read_grant); }
+absl::StatusOr<LedgerMember> decode_member(std::string_view bytes) {
+  return from_bytes<wire::Member>(bytes, read_member);
+}
+absl::StatusOr<LedgerCount> decode_count(std::string_view bytes) { return from_bytes<wire::Count>(bytes, read_count); }
+
+}  // namespace berth

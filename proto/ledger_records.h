@@ -1,0 +1,33 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "framework/ledger/ledger_state.h"
+
+namespace berth {
+
+inline constexpr std::uint32_t kLedgerFormat = 1;
+
+struct LedgerHeader {
+  std::uint32_t format = kLedgerFormat;
+  std::string cluster;  // The UID of its kube-system namespace.
+  LedgerPosition position;
+  bool lost_history = false;  // The store took the place of a damaged one, and has had no whole ledger since.
+};
+
+std::string encode_record(const LedgerHeader& header);
+std::string encode_record(const Grant& grant);
+std::string encode_record(const LedgerMember& member);
+std::string encode_record(const LedgerCount& count);
+
+// kDataLoss for bytes that are no such record.
+absl::StatusOr<LedgerHeader> decode_header(std::string_view bytes);
+absl::StatusOr<Grant> decode_grant(std::string_view bytes);
+absl::StatusOr<LedgerMember> decode_member(std::string_view bytes);
+absl::StatusOr<LedgerCount> decode_count(std::string_view bytes);
+
+}  // namespace berth
