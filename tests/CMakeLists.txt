@@ -15,3 +15,19 @@ foreach(suite ${suites})
   add_test(NAME ${suite} COMMAND ${suite}-test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${suite} PROPERTIES LABELS "unit;${library}" TIMEOUT 900)
 endforeach()
+
+# Each script of command/ and cluster/ drives the program as a user would.
+find_package(Python3 3.11 REQUIRED)
+set(environment BERTH=$<TARGET_FILE:berth> BERTH_BUILD=${PROJECT_BINARY_DIR} BERTH_SANITIZE=${BERTH_SANITIZE}
+                PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/lab)
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} command/test_*.py cluster/test_*.py)
+foreach(script ${scripts})
+  string(REGEX REPLACE "(.*)/test_(.*)\\.py" "\\1-\\2" name ${script})
+  add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 1200)
+  if(script MATCHES ^cluster)
+    # A control plane needs both cores to itself.
+    set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+  endif()
+endforeach()
+set_tests_properties(command-shards cluster-failover PROPERTIES LABELS actors)

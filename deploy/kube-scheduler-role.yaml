@@ -1,0 +1,16 @@
+# What Berth needs beyond kube-scheduler's own roles when it runs with kube-scheduler's credentials.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-resource-policies
+rules:
+- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies], verbs: [list, watch]}
+- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies/status], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-resource-policies
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-resource-policies}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:kube-scheduler"}
