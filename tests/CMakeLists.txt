@@ -1,19 +1,26 @@
 find_package(GTest REQUIRED)
 find_package(spdlog REQUIRED)
 
-# Each folder of unit/ is one GoogleTest program. Its name, up to the first dash, is the library that it tests.
+if(BERTH_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz fuzz/targets.cc)
+  target_link_libraries(fuzz PRIVATE berth_kube berth_plugins berth_proto simdjson::simdjson spdlog::spdlog)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+endif()
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC ${support})
+target_compile_options(test_support PUBLIC -O0)
+target_link_libraries(test_support PUBLIC berth_actors berth_plugins rocksdb simdjson::simdjson spdlog::spdlog
+                                          GTest::gmock GTest::gtest_main)
+
+# Each folder of unit/ is one GoogleTest program.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
 foreach(suite ${suites})
-  string(REGEX REPLACE "-.*" "" library ${suite})
   file(GLOB sources CONFIGURE_DEPENDS unit/${suite}/*.cc)
   add_executable(${suite}-test ${sources})
-  target_compile_options(${suite}-test PRIVATE -O0)
-  target_link_libraries(${suite}-test PRIVATE berth_${library} spdlog::spdlog GTest::gmock GTest::gtest_main)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/unit/${suite}/links.cmake)
-    include(unit/${suite}/links.cmake)
-  endif()
+  target_link_libraries(${suite}-test PRIVATE test_support)
   add_test(NAME ${suite} COMMAND ${suite}-test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${suite} PROPERTIES LABELS "unit;${library}" TIMEOUT 900)
+  set_tests_properties(${suite} PROPERTIES LABELS ${suite} TIMEOUT 900)
 endforeach()
 
 # Each script of command/ and cluster/ drives the program as a user would.

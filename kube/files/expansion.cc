@@ -59,7 +59,8 @@ ClaimDraft ephemeral_claim_for(const Pod& pod, const ClaimDraft& pattern) {
   return draft;
 }
 
-Expander::Expander(const std::vector<Object>& objects, const std::vector<Workload>& workloads, ShapeTable& shapes)
+Expander::Expander(const std::vector<Object>& objects, const std::vector<Workload>& workloads, ShapeTable& shapes,
+                   std::int64_t max_pods)
     : workloads_(workloads), shapes_(shapes) {
   if (workloads.empty()) return;
   for (const Object& object : objects) {
@@ -75,15 +76,13 @@ Expander::Expander(const std::vector<Object>& objects, const std::vector<Workloa
       replica_sets_.emplace(each.meta.ns + '/' + each.owner.name, &each);
   }
   // Refuses an oversized total before any of it is made.
+  std::int64_t pods = 0;
   for (const Workload& each : workloads_) {
     if (!is_run_by_deployment(each))
-      charge(each, each.type == Workload::Type::kDaemonSet ? std::ssize(nodes_) : each.wanted);
+      pods += each.type == Workload::Type::kDaemonSet ? std::ssize(nodes_) : std::max<std::int64_t>(each.wanted, 0);
+    if (pods > max_pods)
+      throw InputError(fmt::format("{}: workloads expand past the limit of {} pods", each.place, max_pods));
   }
-}
-
-void Expander::charge(const Workload& workload, std::int64_t pods) {
-  if ((expanded_ += std::max<std::int64_t>(pods, 0)) > kMaxExpandedPods)
-    throw InputError(fmt::format("{}: workloads expand past the limit of {} pods", workload.place, kMaxExpandedPods));
 }
 
 std::vector<const Pod*> Expander::active_pods_of(const Workload& workload) const {

@@ -26,17 +26,16 @@ struct Expansion {
 // Finds the pods that workloads still lack.
 class Expander {
  public:
-  // All must outlive the expander.
-  Expander(const std::vector<Object>& objects, const std::vector<Workload>& workloads, ShapeTable& shapes);
-
-  // Throws InputError past kMaxExpandedPods.
+  // All must outlive the expander. Throws InputError if the workloads ask for more than `max_pods` together.
+  Expander(const std::vector<Object>& objects, const std::vector<Workload>& workloads, ShapeTable& shapes,
+           std::int64_t max_pods);
   [[nodiscard]] Expansion expand(const Workload& workload);
 
  private:
   [[nodiscard]] std::vector<const Pod*> active_pods_of(const Workload& workload) const;
   [[nodiscard]] bool is_run_by_deployment(const Workload& set) const;
   [[nodiscard]] const Workload* newest_replica_set(const Workload& deployment) const;
-  void charge(const Workload& workload, std::int64_t pods);
+
   void add_replicas(const Workload& source, const PodShape& shape, std::int64_t count, Expansion& out);
   void add_ordinals(const Workload& workload, Expansion& out);
   void add_daemons(const Workload& workload, Expansion& out);
@@ -49,7 +48,6 @@ class Expander {
   absl::flat_hash_set<std::string> pod_keys_;
   std::multimap<std::string, const Workload*> replica_sets_;  // By their Deployment's key.
   std::set<std::string> deployments_;
-  std::int64_t expanded_ = 0;
 };
 
 // The claim that an ephemeral volume of `pod` gets.

@@ -68,7 +68,7 @@ class ManifestLoader::Reader {
   LoadedCluster finish() {
     for (const auto& [draft, place] : drafts_) admit(draft, place);
     std::vector<Object> objects;
-    Expander expander(loaded_.objects, workloads_, decoder_.shapes());
+    Expander expander(loaded_.objects, workloads_, decoder_.shapes(), options_.max_expanded_pods);
     auto copied = loaded_.objects.begin();
     for (std::size_t i = 0; i < workloads_.size(); ++i) {
       const auto end = loaded_.objects.begin() + workload_places_[i].second;

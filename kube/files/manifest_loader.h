@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "framework/model/objects.h"
+#include "kube/files/limits.h"
 
 namespace berth {
 
@@ -25,6 +27,7 @@ class ManifestLoader {
     Time now{};  // The creation time of objects that state none.
     bool keep_json = false;
     std::function<void(std::size_t objects)> on_progress;
+    std::int64_t max_expanded_pods = kMaxExpandedPods;
   };
 
   explicit ManifestLoader(Options options);

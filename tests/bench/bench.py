@@ -1,0 +1,22 @@
+"""Measures Berth beside kube-scheduler and prints the table of docs/performance.md.
+
+Usage: bench.py [PART...]   The parts are engine, scale, live, failover and churn; all but churn by default.
+"""
+
+import sys
+
+import engine
+import live
+import programs
+
+PARTS = {"engine": engine.against_kube_scheduler, "scale": engine.at_scale, "live": live.against_kube_scheduler,
+         "failover": live.failover, "churn": live.churn}
+
+if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= set(PARTS):
+        raise SystemExit(__doc__)
+    programs.require()
+    print("| What | Measured | Target | Met |\n|---|---|---|---|")
+    for part in sys.argv[1:] or [name for name in PARTS if name != "churn"]:
+        for what, measured, target, met in PARTS[part]():
+            print(f"| {what} | {measured} | {target} | {'' if met is None else 'yes' if met else 'NO'} |", flush=True)

@@ -1,0 +1,103 @@
+"""`simulate`'s figures. Each part yields rows: what, measured, target, and whether that is met."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+
+import race
+import workloads
+from controlplane import ControlPlane, free_port, wait_for
+from harness import BERTH
+
+NODES, PODS = 5000, 50_000
+
+
+@contextmanager
+def cluster_file(name: str, nodes: int, pods: int):
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        workloads.write_list(workloads.cluster(name, nodes, pods), file)
+        file.flush()
+        yield file.name
+
+
+def simulate(file: str, *flags: str, runs: int = 5) -> dict:
+    """The median of each figure."""
+    results = []
+    for _ in range(runs):
+        process = subprocess.Popen([BERTH, "simulate", "-f", file, "-o", "json", *flags], stdout=subprocess.PIPE,
+                                   stderr=subprocess.DEVNULL)
+        output = json.load(process.stdout)
+        usage = os.wait4(process.pid, 0)[2]
+        assert not output["unschedulable"]
+        results.append(output["stats"] | {"placed": len(output["placements"]), "peak_gib": usage.ru_maxrss / 2**20})
+    figures = {key: median(each[key] for each in results) for key in results[0]}
+    return figures | {"cpu_us": figures["scheduleCpuSeconds"] / figures["placed"] * 1e6, "mb": Path(file).stat().st_size / 1e6}
+
+
+def measure(name: str, nodes: int = NODES, pods: int = PODS, runs: int = 5) -> dict:
+    with cluster_file(name, nodes, pods) as file:
+        return simulate(file, runs=runs)
+
+
+def kube_cpu_us_per_preemptor(count: int) -> float:
+    with ControlPlane() as plane:
+        priority_class, *preemptors = workloads.preemptors(count)
+        plane.create_all([priority_class, *map(workloads.node, range(NODES)), *workloads.full_cluster(NODES)])
+        process = race.start_scheduler(plane, "kube-all")
+        plane.create(workloads.pod("warm-up", "web", 0))
+        wait_for(lambda: not plane.pods("fieldSelector=spec.nodeName%3D"), "first Binding", 120, 0.5)
+        before = race.cpu_seconds(process.pid)
+        plane.create_all(preemptors)
+        wait_for(lambda: not plane.pods("fieldSelector=spec.nodeName%3D&resourceVersion=0"), "preemptors", 900, 1)
+        return (race.cpu_seconds(process.pid) - before) / count * 1e6
+
+
+def against_kube_scheduler():
+    ours = {}
+    for name in workloads.WORKLOADS:
+        theirs = race.race("kube-all", name, NODES, 1500)["cpu_us_per_pod"]
+        ours[name] = measure(name)["cpu_us"]
+        ratio, target = theirs / ours[name], 1000 if name == "basic" else 300
+        yield f"Engine, `{name}`", f"{ours[name]:.1f} µs a pod against {theirs:,}: {ratio:,.0f}×", f"{target:,}×", ratio >= target
+    for name, base in (("policy", "basic"), ("deployment", "spread")):
+        cost = measure(name)["cpu_us"]
+        yield f"Engine, `{name}`", f"{cost:.1f} µs a pod: {cost / ours[base]:.2f} of `{base}`", "at most 2", cost <= 2 * ours[base]
+    theirs, cost = kube_cpu_us_per_preemptor(500), measure("preemption", pods=500)["cpu_us"]
+    yield "Preemption, 500 preemptors", f"{cost:.0f} µs each against {theirs:,.0f}: {theirs / cost:.0f}×", "50×", theirs >= 50 * cost
+
+
+def at_scale():
+    small, large = (measure("daemonset", nodes)["cpu_us"] for nodes in (5000, 50_000))
+    yield ("A DaemonSet pod", f"{small:.1f} µs at 5,000 nodes, {large:.1f} at 50,000: {large / small:.2f}", "at most 1.5",
+           large <= 1.5 * small)
+    with cluster_file("unique", 50_000, 20_000) as file:
+        one, two = (simulate(file, f"--shards={count}", runs=3)["scheduleSeconds"] for count in (1, 2))
+    yield "Two shard threads, `unique`, 50,000 nodes", f"{two:.2f} s against {one:.2f}: {one / two:.2f}×", "1.6×", one >= 1.6 * two
+    with shard_processes() as peers:
+        for name in ("basic", "mixed"):
+            with cluster_file(name, NODES, PODS) as file:
+                local, remote = (simulate(file, *flags, runs=3)["scheduleSeconds"] for flags in ([], [peers]))
+            yield (f"Two shard processes, `{name}`", f"{PODS / remote:,.0f} pods/s: {local / remote:.2f} of in-process",
+                   "at least 0.25", remote <= 4 * local)
+    tenth, whole = measure("basic", 100_000, 100_000, runs=3), measure("basic", 1_000_000, 1_000_000, runs=1)
+    seconds, growth = whole["scheduleSeconds"], whole["scheduleSeconds"] / tenth["scheduleSeconds"]
+    yield ("A million pods on a million nodes", f"{seconds:.1f} s, {whole['peak_gib']:.1f} GiB, {growth:.1f}× the time of 100,000",
+           "60 s, 6 GiB, 15×", seconds <= 60 and whole["peak_gib"] <= 6 and growth <= 15)
+    rates = (f"{each['mb'] / each['loadSeconds']:.0f} MB/s for {each['mb']:.0f} MB" for each in (tenth, whole))
+    yield "Loading JSON", ", ".join(rates), "", None
+
+
+@contextmanager
+def shard_processes():
+    """Gives the flag that names them."""
+    addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+    with ExitStack() as stack:
+        for address in addresses:
+            stack.callback(subprocess.Popen([BERTH, "shard", "--listen", address], stderr=subprocess.DEVNULL).kill)
+        time.sleep(0.5)
+        yield "--shard-peers=" + ",".join(addresses)

@@ -1,0 +1,153 @@
+"""Figures through a real API server. Each part yields rows: what, measured, target, and whether that is met."""
+
+import json
+import os
+import re
+import ssl
+import threading
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from http.client import HTTPException
+from pathlib import Path
+from statistics import quantiles
+
+import race
+import workloads
+from controlplane import ControlPlane, free_port, wait_for
+from engine import NODES, shard_processes
+from harness import BERTH
+
+RUN = f"{BERTH} run"
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"
+
+
+def against_kube_scheduler():
+    ceiling = race.race("bind-only", "basic", NODES, 5000)["pods_per_s"]
+    kube = race.race("kube", "basic", NODES, 5000)
+    yield "Live, Bindings alone", f"{ceiling:,} pods/s", "", None
+    yield "Live, kube-scheduler", f"{kube['pods_per_s']} pods/s, {kube['cpu_s']} s of CPU, {kube['peak_mib']} MiB", "", None
+    for what, flags in (("Live, Berth", ""), ("Live, Berth under leader election", " --leader-elect=true")):
+        ours = race.race(RUN + flags, "basic", NODES, 5000)
+        speed, cpu, memory = (ours[key] / kube[key] for key in ("pods_per_s", "cpu_s", "peak_mib"))
+        share = ours["pods_per_s"] / ceiling
+        yield (what, f"{ours['pods_per_s']:,} pods/s: {speed:.1f}× and {share:.0%} of Bindings alone; {cpu:.3f} of the CPU, "
+               f"{memory:.2f} of the memory", "3×, 70%, 0.1, 0.5", speed >= 3 and share >= 0.7 and cpu <= 0.1 and memory <= 0.5)
+    for name, contestant in (("Berth", RUN), ("kube-scheduler", "kube")):
+        percentiles = quantiles(latencies(contestant), n=100)
+        yield f"Creation to Binding at 200 pods/s, {name}", f"p50 {percentiles[49]:.0f} ms, p99 {percentiles[98]:.0f} ms", "", None
+
+
+def bound_times(plane: ControlPlane) -> dict[str, float]:
+    """Fills, from now on, with the time at which each pod was seen bound."""
+    stream, times = race.watch_bindings(plane), {}
+
+    def follow():
+        try:
+            while line := stream.readline():
+                if line.startswith(b'{"type":"DELETED"'):
+                    times[json.loads(line)["object"]["metadata"]["name"]] = time.time()
+        except (OSError, ValueError, HTTPException):
+            pass
+
+    threading.Thread(target=follow, daemon=True).start()
+    return times
+
+
+def latencies(contestant: str, count: int = 4000) -> list[float]:
+    with ControlPlane() as plane:
+        plane.create_all([*map(workloads.node, range(NODES)), workloads.pod("warm-up", "web")])
+        bound = bound_times(plane)
+        race.start_scheduler(plane, contestant)
+        wait_for(lambda: bound, "first Binding")
+        start = time.time()
+
+        def create(index: int) -> float:
+            time.sleep(max(0, start + index / 200 - time.time()))
+            sent = time.time()
+            plane.create(workloads.pod(f"pod-{index}", "web"))
+            return sent
+
+        with ThreadPoolExecutor(8) as pool:
+            created = list(pool.map(create, range(count)))
+        wait_for(lambda: len(bound) > count, "Bindings")
+        return [(bound[f"pod-{index}"] - sent) * 1000 for index, sent in enumerate(created)]
+
+
+def start_replica(plane: ControlPlane, name: str, *flags: str):
+    process = race.start_scheduler(plane, RUN, name, [
+        "--leader-elect=true", f"--data-dir={name}", f"--peer-listen=127.0.0.1:{free_port()}", *flags])
+    wait_for(lambda: re.search("scheduling, after|following the leader", (plane.dir / f"{name}.log").read_text()), name)
+    return process
+
+
+def failover():
+    with ControlPlane() as plane:
+        plane.create_all([*map(workloads.node, range(NODES)),
+                          *(workloads.pod(f"old-{i}", "web", nodeName=f"node-{i}") for i in range(NODES))])
+        bound = bound_times(plane)
+        first, second = start_replica(plane, "first"), start_replica(plane, "second")
+        time.sleep(3)
+        first.kill()
+        first.wait()
+        lease = plane.call("GET", LEASE)["spec"]
+        expiry = datetime.fromisoformat(lease["renewTime"]).timestamp() + lease["leaseDurationSeconds"]
+        plane.create(workloads.pod("after-crash", "web"))
+        delay = wait_for(lambda: bound.get("after-crash"), "Binding") - expiry
+        yield "First Binding after a crash", f"{delay:.2f} s after the Lease expired", "2 s", delay <= 2
+
+        start_replica(plane, "third")
+        time.sleep(3)
+        stopped = time.time()
+        second.terminate()
+        second.wait()
+        plane.create(workloads.pod("after-stop", "web"))
+        delay = wait_for(lambda: bound.get("after-stop"), "Binding") - stopped
+        yield "First Binding after SIGTERM", f"{delay:.2f} s", "3 s", delay <= 3
+    with shard_processes() as peers:
+        yield "Live, two shard processes", f"{race.race(f'{RUN} {peers}', 'basic', NODES, 5000)['pods_per_s']:,} pods/s", "", None
+    for name in ("basic", "spread", "mixed"):
+        yield parallel(name)
+
+
+def parallel(workload: str, count: int = 5000):
+    """The replicas are up before the nodes open to the backlog, so that all three decide."""
+    with ControlPlane() as plane:
+        plane.create_all(map(workloads.node, range(NODES)))
+        port = free_port()
+        leader = start_replica(plane, "a", "--parallel", "--leader-elect-lease-duration=120s", "--leader-elect-renew-deadline=100s",
+                               "--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics", f"--secure-port={port}")
+        for name in "bc":
+            start_replica(plane, name, "--parallel")
+        bound = bound_times(plane)
+        began = time.time()
+        plane.create_all(workloads.WORKLOADS[workload](count))
+        wait_for(lambda: len(bound) == count, "Bindings", 300)
+        assert leader.poll() is None
+        metrics = urllib.request.urlopen(f"https://127.0.0.1:{port}/metrics", context=ssl._create_unverified_context()).read()
+        tally = {name.decode(): int(value) for name, value in re.findall(rb'proposals_total\{result="(\w+)"\} (\d+)', metrics)}
+    return (f"Live, three `--parallel` replicas, `{workload}`", f"{count / (max(bound.values()) - began):,.0f} pods/s created and "
+            f"bound; {tally['conflict']} conflicts in {tally['conflict'] + tally['accepted']:,} proposals", "", None)
+
+
+def churn():
+    """Every wave of pods has new labels, shapes and selectors, and every node gets a new label."""
+    minutes = float(os.environ.get("CHURN_MINUTES", 30))
+    with ControlPlane() as plane:
+        plane.create_all(map(workloads.node, range(500)))
+        process = race.start_scheduler(plane, RUN)
+        began, samples, made = time.time(), [], 0
+        while time.time() < began + 60 * minutes:
+            apps = [f"app-{made + i}" for i in range(20)]
+            plane.create_all(workloads.pod(app, app, 100 + made % 997, terminationGracePeriodSeconds=0, affinity=workloads.one_per_host(app),
+                                           topologySpreadConstraints=[workloads.spread(app)]) for app in apps)
+            plane.call("PATCH", f"/api/v1/nodes/node-{made // 20 % 500}", {"metadata": {"labels": {"wave": apps[0]}}})
+            wait_for(lambda: not plane.pods("fieldSelector=spec.nodeName%3D"), "Bindings")
+            plane.call("DELETE", "/api/v1/namespaces/default/pods")
+            made += len(apps)
+            samples.append(int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20)
+            time.sleep(0.5)
+    thirds = [max(samples[len(samples) * i // 3:len(samples) * (i + 1) // 3]) for i in range(3)]
+    yield (f"Memory over {minutes:.0f} minutes and {made:,} unlike pods", "peaks of {:.0f}, {:.0f} and {:.0f} MiB by thirds".format(*thirds),
+           "flat", thirds[2] <= 1.05 * thirds[1])

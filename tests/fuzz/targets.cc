@@ -1,0 +1,125 @@
+// libFuzzer targets for Berth's own decoders. $BERTH_FUZZ chooses one.
+#include <absl/status/statusor.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "framework/scan/shard_table.h"
+#include "kube/client/object_cache.h"
+#include "kube/files/manifest_loader.h"
+#include "kube/files/scheduler_config.h"
+#include "kube/files/settings_file.h"
+#include "plugins/builtin.h"
+#include "proto/peer_messages.h"
+
+namespace berth {
+namespace {
+
+const Registry& registry() {
+  static const Registry builtin = builtin_registry();
+  return builtin;
+}
+
+void quantity(std::string_view text) {
+  if (const std::optional<Millis> parsed = parse_quantity(text)) BERTH_CHECK(to_amount(kCpu, *parsed) >= 0);
+}
+
+// What decodes must also be safe to judge.
+void judge(const std::vector<Change>& changes) {
+  Scheduler scheduler(registry(), {.take_all_pods = true}, {});
+  for (const Change& change : changes) scheduler.apply(change, {});
+  const std::vector<PodPtr> pending = scheduler.pending_pods();
+  for (std::size_t i = 0; i < std::min<std::size_t>(pending.size(), 4); ++i)
+    std::ignore = scheduler.explain(pending[i], {});
+}
+
+void manifest(std::string_view text) {
+  ManifestLoader loader({.max_expanded_pods = 200});
+  loader.add_text(text, "input");
+  std::vector<Change> changes;
+  for (Object& object : loader.finish().objects) changes.push_back({std::move(object)});
+  judge(changes);
+}
+
+void config(std::string_view text) {
+  const Scheduler checked(registry(), {.config = decode_scheduler_config(parse_settings(text, "input"))}, {});
+}
+
+void watch(std::string_view bytes) {
+  if (bytes.empty()) return;
+  ObjectCache cache(static_cast<Kind>(static_cast<unsigned char>(bytes[0]) % kKindCount), false);
+  const std::size_t half = 1 + bytes.size() / 2;
+  if (cache.add_watch_bytes(bytes.substr(1, half - 1)).ok()) cache.add_watch_bytes(bytes.substr(half)).IgnoreError();
+  judge(cache.take_changes());
+}
+
+void peer(std::string_view bytes) {
+  const absl::StatusOr<PeerMessage> message = decode_message(bytes);
+  if (message.ok()) BERTH_CHECK(decode_message(encode_message(*message)).ok());
+  const auto* call = message.ok() ? std::get_if<ShardCall>(&*message) : nullptr;
+  if (call == nullptr) return;
+  ShardTable table(registry().kernels(), native_instruction_set());
+  std::map<RowId, NodeAccount> accounts;
+  for (const NodeEdit& edit : call->request.node_edits) {
+    const RowId row = edit.row % 512;
+    std::ignore = accounts[row].apply(edit);
+    table.set_row(row, accounts[row]);
+  }
+  for (const ColumnEdit& edit : call->request.column_edits) table.apply(edit).IgnoreError();
+  table.scan(call->request.scans).IgnoreError();
+}
+
+void write_peer_seeds(const std::string& folder) {
+  const Query query{{{"cpu", 100}},
+                    {},
+                    {1},
+                    {},
+                    {{"LeastAllocated", {"cpu"}, {1, 100}}, {"BalancedAllocation", {"cpu", "memory"}, {1, 1}}}};
+  const ShardCall call{1,
+                       0,
+                       {{{.row = 3, .amounts = {1000, 1000, 0, 10, {{"a/b", 1}}}}},
+                        {{ColumnEdit::Type::kResetGroups, 1, {{3, 5}}}},
+                        {{query, 2}}}};
+  const auto batch =
+      std::make_shared<const LedgerBatch>(LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d"}}, {{"e"}}});
+  for (const PeerMessage& message : std::vector<PeerMessage>{
+           call, ShardReply{{1}, {{{2, {{9, 1}}}}}}, LedgerBatches{batch}, Proposals{"r", {{"p", "n"}}}, Deal{{"a"}}}) {
+    std::ofstream(folder + "/seed-" + std::to_string(message.index())) << encode_message(message);
+  }
+}
+
+void (*target)(std::string_view) = nullptr;
+
+}  // namespace
+}  // namespace berth
+
+extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
+  using namespace berth;
+  const std::map<std::string, decltype(target)> targets = {
+      {"quantity", quantity}, {"manifest", manifest}, {"config", config}, {"watch", watch}, {"peer", peer}};
+  const char* name = std::getenv("BERTH_FUZZ");
+  target = targets.at(name != nullptr ? name : "manifest");
+  if (target == peer) write_peer_seeds((*arguments)[*count - 1]);
+  spdlog::set_level(spdlog::level::off);
+  return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t size) {
+  try {
+    berth::target({reinterpret_cast<const char*>(bytes), size});
+  } catch (const berth::InputError&) {
+    // A refusal is a right answer.
+  }
+  return 0;
+}

@@ -1,0 +1,117 @@
+#include <absl/status/statusor.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <netinet/in.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "actors/shard_server.h"
+#include "framework/input_error.h"
+
+namespace berth {
+namespace {
+
+using std::chrono::seconds;
+
+PeerAddress free_address() {
+  const int probe = socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  BERTH_CHECK(bind(probe, reinterpret_cast<sockaddr*>(&address), size) == 0 &&
+              getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size) == 0);
+  close(probe);
+  return {"127.0.0.1", ntohs(address.sin_port)};
+}
+
+absl::StatusOr<PeerMessage> ask(PeerClient& client, const PeerMessage& request, Duration timeout = seconds(30)) {
+  const auto answer = std::make_shared<std::promise<absl::StatusOr<PeerMessage>>>();
+  client.call(request, timeout, [answer](absl::StatusOr<PeerMessage> reply) { answer->set_value(std::move(reply)); });
+  return answer->get_future().get();
+}
+
+ShardCall first_call() {
+  const NodeEdit node{.type = NodeEdit::Type::kSetNode, .row = 3, .amounts = {1000, 0, 0, 10}};
+  const auto reserve = [](std::uint64_t ticket) {
+    return NodeEdit{NodeEdit::Type::kReserve, 3, ticket, {600, 0, 0, 1}};
+  };
+  return {
+      1,
+      0,
+      {{node, reserve(11), reserve(12)}, {{ColumnEdit::Type::kResetGroups, 1, {{3, 5}}}}, {{{.group_by = {1}}, 2}}}};
+}
+
+class Peers : public testing::Test {
+ protected:
+  Runtime here{1, PeerTls()};
+  Runtime there{2, PeerTls()};
+  PeerAddress address = free_address();
+  PeerClient client{here, address};
+};
+
+TEST_F(Peers, ANodeActorRefusesTheReservationThatDoesNotFit) {
+  const ShardServer server(there, address, {});
+  const ShardReply reply = reply_as<ShardReply>(ask(client, first_call())).value();
+  EXPECT_THAT(reply.refused, testing::ElementsAre(12));
+  EXPECT_EQ(reply.answers.at(0).at(0).best.at(0).row, 3);
+}
+
+TEST_F(Peers, AShardRefusesNonsenseAndLivesOn) {
+  const ShardServer server(there, address, {});
+  std::vector<ShardCall> calls(5, first_call());
+  calls[0].number = 4;
+  calls[1].request.node_edits[0].row = 1U << 23U;
+  calls[2].request.node_edits[0].row = 1U << 30U;
+  calls[3].request.scans[0].query.reject_by = {99};
+  calls[4].request.scans[0].query.kernels = {{"unknown"}};
+  for (const ShardCall& call : calls) EXPECT_TRUE(absl::IsFailedPrecondition(ask(client, call).status()));
+  EXPECT_FALSE(ask(client, Deal{}).ok());
+  EXPECT_TRUE(ask(client, first_call()).ok());
+}
+
+TEST_F(Peers, SilenceTimesOutAndAPeerThatComesLateIsFound) {
+  EXPECT_FALSE(ask(client, Hello{}).ok());
+  const PeerServer server(there, address, [](const PeerMessage& request, const PeerServer::Reply& reply) {
+    if (std::holds_alternative<Hello>(request)) reply(Hello{});
+  });
+  EXPECT_FALSE(ask(client, Deal{}, std::chrono::milliseconds(200)).ok());
+  EXPECT_TRUE(ask(client, Hello{}).ok());
+}
+
+TEST(PeerMessages, SurviveTheWire) {
+  const auto batch =
+      std::make_shared<const LedgerBatch>(LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d"}}, {{"e"}}});
+  for (const PeerMessage& message :
+       std::vector<PeerMessage>{first_call(), ShardReply{{1}, {{{2, {{9, 1}}}}}}, LedgerPull{"r", {1, 2}},
+                                LedgerBatches{batch}, Proposals{"r", {{"p", "n"}}}, Deal{{"a"}, {"b"}}}) {
+    const std::string bytes = encode_message(message);
+    EXPECT_EQ(encode_message(decode_message(bytes).value()), bytes);
+    EXPECT_FALSE(decode_message(bytes.substr(0, bytes.size() - 8)).ok());
+  }
+  EXPECT_EQ(*std::get<LedgerBatches>(decode_message(encode_message(LedgerBatches{batch})).value()).at(0), *batch);
+}
+
+TEST(PeerMessages, AnotherVersionIsRefusedByName) {
+  std::string bytes = encode_message(Hello{});
+  ++bytes[16];  // After the segment table and the root pointer.
+  EXPECT_THAT(std::string(decode_message(bytes).status().message()), testing::HasSubstr("another version"));
+}
+
+TEST(PeerAddresses, OnlyLoopbackGoesWithoutTls) {
+  for (const char* text : {"127.0.0.1:1", "127.9.9.9:1", "[::1]:1", "localhost:1"})
+    EXPECT_NO_THROW(check_peer_security(PeerAddress::parse(text), false));
+  for (const char* text : {":1", "0.0.0.0:1", "[::]:1", "127.0.0.1.invalid:1", "shards:1"})
+    EXPECT_THROW(check_peer_security(PeerAddress::parse(text), false), InputError);
+  for (const char* text : {"host", "host:", "host:0", "host:65536", "host:x"})
+    EXPECT_THROW(PeerAddress::parse(text), InputError);
+}
+
+}  // namespace
+
+}  // namespace berth

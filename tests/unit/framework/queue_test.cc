@@ -1,0 +1,148 @@
+
+
+#include "framework/scheduler/queue.h"
+
+#include <absl/status/status.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tests/support/objects.h"
+#include "tests/support/rig.h"
+
+namespace berth {
+namespace {
+
+using std::chrono::seconds;
+
+TEST(Queue, GoesByPriorityThenArrival) {
+  Rig rig;
+  rig.put(make_node("only"));
+  for (const auto& [name, priority] : {std::pair("b", 0), {"a", 0}, {"c", 5}})
+    rig.put(make_pod(name, make_shape(100, "web", priority)));
+  rig.run();
+  std::string order;
+  for (const Decision& decision : rig.decisions) order += decision.pod->name;
+  EXPECT_EQ(order, "cba");
+}
+
+TEST(Queue, AParkedPodWakesOnlyForEventsThatMayHelp) {
+  Rig rig;
+  rig.put(make_node("small", 1000));
+  rig.put(make_pod("big", make_shape(2000)));
+  rig.run();
+  rig.put(make_node("small-too", 1000));
+  rig.put(make_node("small", 1000, {{"colour", "red"}}));
+  rig.pass(std::chrono::hours(1));
+  EXPECT_EQ(rig.decisions.size(), 1);
+  rig.put(make_node("small", 2000));
+  rig.run();
+  EXPECT_EQ(rig.node_of("big"), "small");
+}
+
+TEST(Queue, FailuresBackOffLongerEachTime) {
+  Rig rig;
+  rig.put(make_node("only"));
+  rig.put(make_pod("pod"));
+  std::vector<Duration> waits;
+  for (int attempt = 0; attempt < 6; ++attempt) {
+    rig.run();
+    for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
+      if (std::holds_alternative<BindPod>(each.write)) each.done(absl::UnavailableError("down"));
+    }
+    rig.scheduler.run(rig.now, 0);
+    const Time due = rig.scheduler.run(rig.now, 0);
+    waits.push_back(due - std::exchange(rig.now, due));
+  }
+  EXPECT_THAT(waits, testing::ElementsAre(seconds(0), seconds(2), seconds(4), seconds(8), seconds(10), seconds(10)));
+}
+
+TEST(Queue, RoomThatIsFreedDuringAFailingBindingIsNotMissed) {
+  Rig rig;
+  rig.put(make_node("only", 1000));
+  rig.put(make_pod("first", make_shape(1000)));
+  rig.put(make_pod("second", make_shape(1000)));
+  rig.run();
+  rig.erase(make_pod("first"));
+  rig.run();
+  EXPECT_EQ(rig.node_of("second"), "only");
+}
+
+class Preemptor : public testing::Test {
+ protected:
+  Preemptor() {
+    rig.put(make_node("only", 2000));
+    rig.put(first);
+    rig.put(second);
+    rig.put(urgent);
+    rig.run();
+  }
+
+  Rig rig;
+  PodPtr first = make_pod("first", make_shape(1000), "only");
+  PodPtr second = make_pod("second", make_shape(1000), "only");
+  PodPtr urgent = make_pod("urgent", make_shape(2000, "web", 10));
+};
+
+// A cycle is never interrupted, so a deletion that arrives during one is applied just before or just after it.
+TEST_F(Preemptor, IsNotStuckWhenTheLastVictimGoesJustAfterItsSecondAttempt) {
+  rig.erase(first);
+  rig.scheduler.run(rig.now, 1);
+  EXPECT_THAT(rig.decisions.back().message, testing::HasSubstr("terminating pod on the nominated node"));
+  rig.erase(second);
+  rig.run();
+  EXPECT_EQ(rig.node_of("urgent"), "only");
+  EXPECT_EQ(rig.writes<EvictPod>().size(), 2);
+}
+
+TEST_F(Preemptor, IsNotStuckWhenTheLastVictimGoesJustBeforeItsSecondAttempt) {
+  rig.erase(first);
+  rig.erase(second);
+  rig.run();
+  EXPECT_EQ(rig.node_of("urgent"), "only");
+}
+
+TEST_F(Preemptor, TriesAgainWhenAnEvictionFails) {
+  for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
+    if (std::holds_alternative<EvictPod>(each.write)) each.done(absl::UnavailableError("down"));
+  }
+  rig.pass(seconds(10));
+  EXPECT_EQ(rig.writes<EvictPod>().size(), 2);
+}
+
+TEST_F(Preemptor, TriesAgainWhenOnlyOneEvictionFails) {
+  bool fails = true;
+  for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
+    if (std::holds_alternative<EvictPod>(each.write))
+      each.done(std::exchange(fails, false) ? absl::UnavailableError("down") : absl::OkStatus());
+  }
+  rig.pass(seconds(10));
+  rig.erase(second);
+  rig.settle();
+  EXPECT_EQ(rig.node_of("urgent"), "only");
+}
+
+TEST_F(Preemptor, ReleasesItsNominationWhenBoundElsewhere) {
+  rig.erase(first);
+  rig.put(make_pod("small", make_shape(1000)));
+  rig.run();
+  EXPECT_EQ(rig.node_of("small"), "");
+  rig.put(edited(urgent, [](Pod& pod) { pod.node_name = "elsewhere"; }));
+  rig.run();
+  EXPECT_EQ(rig.node_of("small"), "only");
+}
+
+TEST_F(Preemptor, LosesItsNominationWithTheNode) {
+  rig.erase(make_node("only"));
+  rig.run();
+  EXPECT_TRUE(rig.cluster().nominees().empty());
+  EXPECT_EQ(rig.writes<ReportPending>().back().nominated_node, "");
+}
+
+}  // namespace
+
+}  // namespace berth

@@ -1,0 +1,174 @@
+#include "storage/ledger_store.h"
+
+#include <absl/status/status.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <rocksdb/db.h>
+#include <rocksdb/env.h>
+
+#include <atomic>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "framework/ledger/grantor.h"
+#include "tests/support/objects.h"
+#include "tests/support/rig.h"
+
+namespace berth {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::HasSubstr;
+
+LedgerBatch sample_batch() {
+  const Resources requests{250, 1 << 20, 0, 1, {{"example.com/gpu", 2}}};
+  LedgerBatch batch{{7, 1}, true,
+                    {},     {{"uid-1", "shop/web-1", "41", "node-1", requests, {{"app", "web"}}}},
+                    {},     {{"shop/web", "uid-0", "shop/web-0", "revision=1", "spot", requests}}};
+  LedgerState().add_counts(batch);
+  return batch;
+}
+
+// The one fault that a real disk cannot be asked for.
+class FailingSync final : public rocksdb::EnvWrapper {
+ public:
+  FailingSync() : EnvWrapper(rocksdb::Env::Default()) {}
+
+  rocksdb::Status NewWritableFile(const std::string& name, std::unique_ptr<rocksdb::WritableFile>* file,
+                                  const rocksdb::EnvOptions& options) override {
+    rocksdb::Status status = target()->NewWritableFile(name, file, options);
+    if (status.ok()) *file = std::make_unique<File>(std::move(*file), full);
+    return status;
+  }
+
+  std::atomic<bool> full = false;
+
+ private:
+  class File final : public rocksdb::WritableFileWrapper {
+   public:
+    File(std::unique_ptr<rocksdb::WritableFile> file, const std::atomic<bool>& full)
+        : WritableFileWrapper(file.get()), file_(std::move(file)), full_(full) {}
+    rocksdb::Status Sync() override { return full_ ? rocksdb::Status::NoSpace("the disk is full") : file_->Sync(); }
+
+   private:
+    std::unique_ptr<rocksdb::WritableFile> file_;
+    const std::atomic<bool>& full_;
+  };
+};
+
+class Store : public testing::Test {
+ protected:
+  Store() { BERTH_CHECK(mkdtemp(dir.data()) != nullptr); }
+  ~Store() override { fs::remove_all(dir); }
+
+  LedgerStore::Opened open() { return LedgerStore::open(dir, "cluster").value(); }
+  std::string refusal(const std::string& cluster = "cluster") {
+    return std::string(LedgerStore::open(dir, cluster).status().message());
+  }
+
+  void put_raw(const std::map<std::string, std::string>& records) {
+    rocksdb::Options options;
+    options.create_if_missing = true;
+    rocksdb::DB* db = nullptr;
+    ASSERT_TRUE(rocksdb::DB::Open(options, dir + "/ledger", &db).ok());
+    const std::unique_ptr<rocksdb::DB> owner(db);
+    for (const auto& [key, value] : records) ASSERT_TRUE(db->Put({}, key, value).ok());
+  }
+
+  std::string dir = testing::TempDir() + "ledger-XXXXXX";
+};
+
+TEST_F(Store, KeepsWhatWasWrittenAndCanBeReadWhileOpen) {
+  const LedgerStore::Opened opened = open();
+  ASSERT_TRUE(opened.store->write(sample_batch()).ok());
+  EXPECT_EQ(LedgerStore::read(dir).value().state.snapshot(), sample_batch());
+  ASSERT_TRUE(opened.store->write({{8, 1}, true}).ok());
+  EXPECT_EQ(LedgerStore::read(dir).value().state.snapshot().records(), 0);
+}
+
+// The folder was written by the release that introduced the format. It must never be regenerated.
+TEST_F(Store, OpensFormatOneWhole) {
+  fs::copy("tests/unit/storage/format-1", dir + "/ledger");
+  const LedgerStore::Opened opened = open();
+  EXPECT_EQ(opened.damage, "");
+  EXPECT_EQ(opened.ledger.state.snapshot(), sample_batch());
+}
+
+TEST_F(Store, RefusesASecondUserAnotherClusterAndANewerFormat) {
+  {
+    const LedgerStore::Opened first = open();
+    EXPECT_THAT(refusal(), HasSubstr("another Berth process"));
+  }
+  EXPECT_THAT(refusal("other"), HasSubstr("belongs to cluster cluster, and this is cluster other"));
+  put_raw({{"h", encode_record(LedgerHeader{kLedgerFormat + 1, "cluster"})}});
+  EXPECT_THAT(refusal(), HasSubstr("has format " + std::to_string(kLedgerFormat + 1)));
+}
+
+TEST_F(Store, SetsADamagedStoreAsideAndDistrustsItsSuccessorUntilItIsWhole) {
+  ASSERT_TRUE(open().store->write(sample_batch()).ok());
+  put_raw({{"guid-1", "scribble"}});
+  EXPECT_THAT(open().damage, HasSubstr("ledger.damaged-1"));
+  EXPECT_TRUE(fs::exists(dir + "/ledger.damaged-1/CURRENT"));
+  EXPECT_TRUE(open().ledger.header.lost_history);
+  ASSERT_TRUE(open().store->write(sample_batch()).ok());
+  EXPECT_FALSE(open().ledger.header.lost_history);
+}
+
+TEST_F(Store, NoticesDamageInTheMiddleOfItsLog) {
+  {
+    const LedgerStore::Opened opened = open();
+    for (int i = 0; i < 5; ++i) ASSERT_TRUE(opened.store->write(sample_batch()).ok());
+  }
+  for (const fs::directory_entry& file : fs::directory_iterator(dir + "/ledger")) {
+    if (file.path().extension() == ".log")
+      std::fstream(file.path(), std::ios::in | std::ios::out).seekp(100) << "scribble";
+  }
+  EXPECT_NE(open().damage, "");
+}
+
+TEST_F(Store, AFailedSyncStopsGrantingForGood) {
+  FailingSync disk;
+  const LedgerStore::Opened opened = LedgerStore::open(dir, "cluster", &disk).value();
+  Rig rig;
+  absl::Status failure;
+  Grantor grantor(rig.scheduler, {},
+                  {.store = [&](const BatchPtr& batch, const auto& done) { done(opened.store->write(*batch)); },
+                   .publish = [](auto&) {},
+                   .on_failure = [&](const absl::Status& status) { failure = status; },
+                   .on_taken_over = [](auto&) {}});
+  grantor.take_over(LedgerPosition(), 1);
+  rig.run();
+  disk.full = true;
+  rig.put(make_node("only"));
+  rig.put(make_pod("pod"));
+  rig.run();
+  EXPECT_THAT(std::string(failure.message()), HasSubstr("the disk is full"));
+  EXPECT_TRUE(rig.writes<BindPod>().empty());
+  disk.full = false;
+  EXPECT_FALSE(opened.store->write(sample_batch()).ok());
+}
+
+TEST_F(Store, StaysSmallAsPodsComeAndGo) {
+  const LedgerStore::Opened opened = open();
+  LedgerBatch batch;
+  for (int round = 0; round < 200; ++round) {
+    batch.settled.clear();
+    for (const Grant& grant : std::exchange(batch.grants, {})) batch.settled.push_back(grant.pod_uid);
+    for (int i = 0; i < 1000; ++i) batch.grants.push_back({std::to_string(round * 1000 + i), std::string(200, 'x')});
+    ASSERT_TRUE(opened.store->write(batch).ok());
+  }
+  std::uintmax_t bytes = 0;
+  std::error_code gone;
+  for (const fs::directory_entry& file : fs::directory_iterator(dir + "/ledger")) {
+    if (const std::uintmax_t size = file.file_size(gone); !gone) bytes += size;
+  }
+  EXPECT_LT(bytes, 12U << 20U) << "of some 55 MiB written";
+  EXPECT_EQ(LedgerStore::read(dir).value().state.grants.size(), 1000);
+}
+
+}  // namespace
+
+}  // namespace berth
