@@ -17,4 +17,8 @@ set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS BERTH_VERSIO
 
 add_executable(berth main.cc)
 target_link_libraries(berth PRIVATE berth_cli)
+if(NOT BERTH_SANITIZE)
+  # Messages are made on one thread and freed on another, which glibc's allocator does slowly.
+  target_link_libraries(berth PRIVATE mimalloc)
+endif()
 set_target_properties(berth PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,7 +1,15 @@
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "framework/scan/rank.h"
 #include "framework/scan/shard_table.h"
@@ -10,12 +18,13 @@ namespace berth {
 namespace {
 
 constexpr std::size_t kMaxDirectGroups = 4096;
+constexpr std::size_t kCounters = 4;
 constexpr std::array<double, kMaxRunRows> kNoAmounts{};
 
 // The best rows of one group seen so far.
 struct Leaders {
   std::uint64_t floor = 1;  // No lower rank can be among them.
-  std::uint32_t count = 0;
+  std::array<std::uint32_t, kCounters> counts{};
   std::vector<RankedRow> rows;
 };
 
@@ -69,10 +78,10 @@ class ShardTable::Pass {
   std::vector<GroupAnswer> finish() {
     std::vector<GroupAnswer> answers;
     for (Leaders& group : groups_) {
-      if (group.count == 0) continue;
+      if (group.rows.empty()) continue;
       if (group.rows.size() > keep_) trim(group);
       std::ranges::sort(group.rows, better());
-      answers.push_back({group.count, std::move(group.rows)});
+      answers.push_back({std::accumulate(group.counts.begin(), group.counts.end(), 0U), std::move(group.rows)});
     }
     return answers;
   }
@@ -162,7 +171,7 @@ class ShardTable::Pass {
                                                 std::uint32_t feasible) {
     constexpr std::size_t kStride = 32;  // Divides every run's length.
     Leaders& group = groups_.front();
-    group.count += feasible;
+    group.counts[0] += feasible;
     for (std::size_t start = 0; start < rows; start += kStride) {
       // Ranks are below 2^63, so the top bit of a difference is a comparison.
       std::uint64_t all_below = ~std::uint64_t{0};
@@ -185,12 +194,17 @@ class ShardTable::Pass {
     } else {
       look_up_groups(first, rows, ranks, group_of);
     }
+    // Neighbouring rows are often of one group; separate counters keep them from waiting for each other.
     Leaders* groups = groups_.data();
-    for (std::size_t i = 0; i < rows; ++i) {
-      Leaders& group = groups[group_of[i]];
-      group.count += ranks[i] != 0 ? 1 : 0;
-      if (ranks[i] >= group.floor) [[unlikely]] {
-        admit(group, ranks[i], first + i);
+    for (std::size_t start = 0; start < rows; start += kCounters) {
+#pragma GCC unroll 4
+      for (std::size_t lane = 0; lane < kCounters; ++lane) {
+        const std::size_t i = start + lane;
+        Leaders& group = groups[group_of[i]];
+        group.counts[lane] += ranks[i] != 0 ? 1 : 0;
+        if (ranks[i] >= group.floor) [[unlikely]] {
+          admit(group, ranks[i], first + i);
+        }
       }
     }
   }

@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "plugins/volumes/claims.h"
 
@@ -48,7 +49,9 @@ VolumeMatcher::VolumeMatcher(const Cluster& cluster, const VolumePromises& promi
     find_volumes(cluster, promises, unbound);
     find_room(cluster, unbound);
   }
-  std::ranges::stable_sort(unbound_, {}, [](const Unbound& each) { return each.claim->request_bytes; });
+  std::ranges::stable_sort(unbound_, {}, [](const Unbound& each) {
+    return std::pair(each.selected_node.empty(), each.claim->request_bytes);
+  });
 }
 
 void VolumeMatcher::find_volumes(const Cluster& cluster, const VolumePromises& promises, Unbound& unbound) {

@@ -57,7 +57,7 @@ class VolumeMatcher {
   static unsigned provisioning_problem(const Unbound& unbound, const NodeInfo& node);
 
   std::vector<Ptr<PersistentVolume>> bound_;  // Null for a volume that is missing.
-  std::vector<Unbound> unbound_;              // Smallest first.
+  std::vector<Unbound> unbound_;              // Those with a selected node, then smallest first.
 };
 
 // Only labels count in a volume's node affinity.

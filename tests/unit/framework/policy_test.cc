@@ -40,6 +40,7 @@ TEST_F(Policy, PreferAllowsOtherNodesLastAndRequiredNever) {
   EXPECT_EQ(place(make_shape(), 3), "od spot -");
   rig.put(
       make_policy({make_unit("spot", 0, 2), make_unit("od", 5, 1)}, [](PolicySpec& spec) { spec.required = false; }));
+  rig.settle();
   EXPECT_EQ(place(), "other");
   EXPECT_EQ(rig.node_of("p3"), "spot");
 }
