@@ -3,6 +3,7 @@
 #include "cli/flags.h"
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/numbers.h>
 #include <spdlog/spdlog.h>
 
 #include <array>
@@ -160,9 +161,11 @@ void declare(CLI::App& app, RunFlags& flags) {
   CLI::Option* shadow =
       app.add_flag("--shadow", flags.shadow, "Write nothing; judge the pods that other schedulers bind");
   app.option_defaults()->group("Replicas and shards");
-  app.add_flag_function(
-      "--leader-elect", [&flags](std::int64_t on) { flags.leader_elect = on > 0; },
-      "On by default; --leader-elect=false for a single process");
+  const auto elect = [&flags](const std::string& text) {
+    if (!absl::SimpleAtob(text, &flags.leader_elect.emplace()))
+      throw CLI::ValidationError("--leader-elect", "must be true or false");
+  };
+  app.add_flag("--leader-elect")->description("On by default; --leader-elect=false for a single process")->each(elect);
   add_duration(app, "--leader-elect-lease-duration", flags.lease_duration, "15s");
   add_duration(app, "--leader-elect-renew-deadline", flags.renew_deadline, "10s");
   add_duration(app, "--leader-elect-retry-period", flags.retry_period, "2s");

@@ -1,53 +1,88 @@
-"""Runs clang-tidy-16 on every C++ file.
+"""Runs clang-tidy-16 on every C++ file, or on those named.
 
-A file that has passed is not checked again until its preprocessed text or the rules change.
+Nearly all of its time goes into library headers, so files with the same flags are checked several to a translation
+unit. A unit that has passed is not checked again until its preprocessed text or the rules change.
 """
 
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+RULES = ROOT / ".clang-tidy"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "berth/tidy"
+FILES_PER_UNIT = 16
+# What a file declares at namespace scope, roughly.
+DECLARED = re.compile(r"^(?:class|struct|using) (\w+)(?!::)\b|^[\w\[][^=(\n]*[ &*](\w+)(?:\(| =|\{)", re.MULTILINE)
+
+
+@dataclass
+class Unit:
+    flags: list[str]
+    files: list[Path] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)
 
 
 def compile_flags(command: str) -> list[str]:
     words = shlex.split(command)
     kept = [word for word in words if word.startswith(("-I", "-D", "-std"))]
-    for option, value in zip(words, words[1:]):
-        if option == "-isystem":
-            kept += [option, value]
-    return kept
+    return kept + [f"-isystem{value}" for option, value in zip(words, words[1:]) if option == "-isystem"]
 
 
-def check(source: Path, flags: list[str]) -> str:
+def units_of(sources: list[Path]) -> list[Unit]:
+    commands = json.loads((ROOT / "build/compile_commands.json").read_text())
+    flags_of = {Path(each["file"]): compile_flags(each["command"]) for each in commands}
+    units: list[Unit] = []
+    for source in sources:
+        flags = flags_of.get(source, [f"-I{ROOT}", "-std=c++20"])
+        names = {kind or function for kind, function in DECLARED.findall(source.read_text())} - {"Clock", "berth"}
+        fits = (unit for unit in units if unit.flags == flags and len(unit.files) < FILES_PER_UNIT)
+        unit = next((unit for unit in fits if not unit.names & names), None) or Unit(flags)
+        if not unit.files:
+            units.append(unit)
+        unit.files.append(source)
+        unit.names |= names
+    return units
+
+
+def check(unit: Unit) -> str:
     """Returns the complaints."""
-    text = subprocess.run(["g++", "-E", "-C", "-P", *flags, source], capture_output=True).stdout
-    stamp = PASSED / hashlib.sha256(text + (ROOT / ".clang-tidy").read_bytes()).hexdigest()
-    if text and stamp.exists():
+    with tempfile.NamedTemporaryFile("w", suffix=".cc") as joined:
+        joined.writelines(f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in unit.files)
+        joined.flush()
+        text = subprocess.run(["g++", "-E", "-C", "-P", *unit.flags, joined.name], capture_output=True).stdout
+        stamp = PASSED / hashlib.sha256(text + RULES.read_bytes()).hexdigest()
+        if text and stamp.exists():
+            return ""
+        run = subprocess.run(["clang-tidy-16", "--quiet", f"--config-file={RULES}", joined.name, "--", *unit.flags],
+                             capture_output=True, text=True)
+    if run.returncode == 0:
+        stamp.touch()
         return ""
-    run = subprocess.run(["clang-tidy-16", "--quiet", str(source), "--", *flags], capture_output=True, text=True)
-    if run.returncode != 0:
+    if "clang-diagnostic-error" not in run.stdout or len(unit.files) == 1:
         return run.stdout or run.stderr
-    stamp.touch()
-    return ""
+    # Two of the files may clash.
+    return "".join(check(Unit(unit.flags, unit.files[half::2])) for half in (0, 1))
 
 
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
-    commands = json.loads((ROOT / "build/compile_commands.json").read_text())
-    flags = {Path(each["file"]): compile_flags(each["command"]) for each in commands}
     listed = subprocess.run(["git", "ls-files", "*.cc"], cwd=ROOT, capture_output=True, text=True, check=True)
-    sources = [ROOT / name for name in sys.argv[1:] or listed.stdout.split()]
+    units = units_of([ROOT / name for name in sys.argv[1:] or listed.stdout.split()])
+    failed = False
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        complaints = list(pool.map(lambda path: check(path, flags.get(path, [f"-I{ROOT}", "-std=c++20"])), sources))
-    print("".join(complaints), end="")
-    return 1 if any(complaints) else 0
+        for complaints in pool.map(check, units):
+            print(complaints, end="", flush=True)
+            failed |= bool(complaints)
+    return int(failed)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,10 @@ def simulate(file: str, *flags: str, runs: int = 5) -> dict:
         assert not output["unschedulable"]
         results.append(output["stats"] | {"placed": len(output["placements"]), "peak_gib": usage.ru_maxrss / 2**20})
     figures = {key: median(each[key] for each in results) for key in results[0]}
-    return figures | {"cpu_us": figures["scheduleCpuSeconds"] / figures["placed"] * 1e6, "mb": Path(file).stat().st_size / 1e6}
+    return figures | {
+        "cpu_us": figures["scheduleCpuSeconds"] / figures["placed"] * 1e6,
+        "mb": Path(file).stat().st_size / 1e6,
+    }
 
 
 def measure(name: str, nodes: int = NODES, pods: int = PODS, runs: int = 5) -> dict:
@@ -63,12 +66,27 @@ def against_kube_scheduler():
         theirs = race.race("kube-all", name, NODES, 1500)["cpu_us_per_pod"]
         ours[name] = measure(name)["cpu_us"]
         ratio, target = theirs / ours[name], 1000 if name == "basic" else 300
-        yield f"Engine, `{name}`", f"{ours[name]:.1f} µs a pod against {theirs:,}: {ratio:,.0f}×", f"{target:,}×", ratio >= target
+        yield (
+            f"Engine, `{name}`",
+            f"{ours[name]:.1f} µs a pod against {theirs:,}: {ratio:,.0f}×",
+            f"{target:,}×",
+            ratio >= target,
+        )
     for name, base in (("policy", "basic"), ("deployment", "spread")):
         cost = measure(name)["cpu_us"]
-        yield f"Engine, `{name}`", f"{cost:.1f} µs a pod: {cost / ours[base]:.2f} of `{base}`", "at most 2", cost <= 2 * ours[base]
+        yield (
+            f"Engine, `{name}`",
+            f"{cost:.1f} µs a pod: {cost / ours[base]:.2f} of `{base}`",
+            "at most 2",
+            cost <= 2 * ours[base],
+        )
     theirs, cost = kube_cpu_us_per_preemptor(500), measure("preemption", pods=500)["cpu_us"]
-    yield "Preemption, 500 preemptors", f"{cost:.0f} µs each against {theirs:,.0f}: {theirs / cost:.0f}×", "50×", theirs >= 50 * cost
+    yield (
+        "Preemption, 500 preemptors",
+        f"{cost:.0f} µs each against {theirs:,.0f}: {theirs / cost:.0f}×",
+        "50×",
+        theirs >= 50 * cost,
+    )
 
 
 def at_scale():
@@ -77,7 +95,12 @@ def at_scale():
            large <= 1.5 * small)
     with cluster_file("unique", 50_000, 20_000) as file:
         one, two = (simulate(file, f"--shards={count}", runs=3)["scheduleSeconds"] for count in (1, 2))
-    yield "Two shard threads, `unique`, 50,000 nodes", f"{two:.2f} s against {one:.2f}: {one / two:.2f}×", "1.6×", one >= 1.6 * two
+    yield (
+        "Two shard threads, `unique`, 50,000 nodes",
+        f"{two:.2f} s against {one:.2f}: {one / two:.2f}×",
+        "1.6×",
+        one >= 1.6 * two,
+    )
     with shard_processes() as peers:
         for name in ("basic", "mixed"):
             with cluster_file(name, NODES, PODS) as file:
@@ -86,8 +109,12 @@ def at_scale():
                    "at least 0.25", remote <= 4 * local)
     tenth, whole = measure("basic", 100_000, 100_000, runs=3), measure("basic", 1_000_000, 1_000_000, runs=1)
     seconds, growth = whole["scheduleSeconds"], whole["scheduleSeconds"] / tenth["scheduleSeconds"]
-    yield ("A million pods on a million nodes", f"{seconds:.1f} s, {whole['peak_gib']:.1f} GiB, {growth:.1f}× the time of 100,000",
-           "60 s, 6 GiB, 15×", seconds <= 60 and whole["peak_gib"] <= 6 and growth <= 15)
+    yield (
+        "A million pods on a million nodes",
+        f"{seconds:.1f} s, {whole['peak_gib']:.1f} GiB, {growth:.1f}× the time of 100,000",
+        "60 s, 6 GiB, 15×",
+        seconds <= 60 and whole["peak_gib"] <= 6 and growth <= 15,
+    )
     rates = (f"{each['mb'] / each['loadSeconds']:.0f} MB/s for {each['mb']:.0f} MB" for each in (tenth, whole))
     yield "Loading JSON", ", ".join(rates), "", None
 

@@ -32,11 +32,21 @@ def against_kube_scheduler():
         ours = race.race(RUN + flags, "basic", NODES, 5000)
         speed, cpu, memory = (ours[key] / kube[key] for key in ("pods_per_s", "cpu_s", "peak_mib"))
         share = ours["pods_per_s"] / ceiling
-        yield (what, f"{ours['pods_per_s']:,} pods/s: {speed:.1f}× and {share:.0%} of Bindings alone; {cpu:.3f} of the CPU, "
-               f"{memory:.2f} of the memory", "3×, 70%, 0.1, 0.5", speed >= 3 and share >= 0.7 and cpu <= 0.1 and memory <= 0.5)
+        yield (
+            what,
+            f"{ours['pods_per_s']:,} pods/s: {speed:.1f}× and {share:.0%} of Bindings alone; {cpu:.3f} of the CPU, "
+            f"{memory:.2f} of the memory",
+            "3×, 70%, 0.1, 0.5",
+            speed >= 3 and share >= 0.7 and cpu <= 0.1 and memory <= 0.5,
+        )
     for name, contestant in (("Berth", RUN), ("kube-scheduler", "kube")):
         percentiles = quantiles(latencies(contestant), n=100)
-        yield f"Creation to Binding at 200 pods/s, {name}", f"p50 {percentiles[49]:.0f} ms, p99 {percentiles[98]:.0f} ms", "", None
+        yield (
+            f"Creation to Binding at 200 pods/s, {name}",
+            f"p50 {percentiles[49]:.0f} ms, p99 {percentiles[98]:.0f} ms",
+            "",
+            None,
+        )
 
 
 def bound_times(plane: ControlPlane) -> dict[str, float]:
@@ -106,7 +116,12 @@ def failover():
         delay = wait_for(lambda: bound.get("after-stop"), "Binding") - stopped
         yield "First Binding after SIGTERM", f"{delay:.2f} s", "3 s", delay <= 3
     with shard_processes() as peers:
-        yield "Live, two shard processes", f"{race.race(f'{RUN} {peers}', 'basic', NODES, 5000)['pods_per_s']:,} pods/s", "", None
+        yield (
+            "Live, two shard processes",
+            f"{race.race(f'{RUN} {peers}', 'basic', NODES, 5000)['pods_per_s']:,} pods/s",
+            "",
+            None,
+        )
     for name in ("basic", "spread", "mixed"):
         yield parallel(name)
 
@@ -116,8 +131,16 @@ def parallel(workload: str, count: int = 5000):
     with ControlPlane() as plane:
         plane.create_all(map(workloads.node, range(NODES)))
         port = free_port()
-        leader = start_replica(plane, "a", "--parallel", "--leader-elect-lease-duration=120s", "--leader-elect-renew-deadline=100s",
-                               "--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics", f"--secure-port={port}")
+        leader = start_replica(
+            plane,
+            "a",
+            "--parallel",
+            "--leader-elect-lease-duration=120s",
+            "--leader-elect-renew-deadline=100s",
+            "--bind-address=127.0.0.1",
+            "--authorization-always-allow-paths=/metrics",
+            f"--secure-port={port}",
+        )
         for name in "bc":
             start_replica(plane, name, "--parallel")
         bound = bound_times(plane)
@@ -125,10 +148,19 @@ def parallel(workload: str, count: int = 5000):
         plane.create_all(workloads.WORKLOADS[workload](count))
         wait_for(lambda: len(bound) == count, "Bindings", 300)
         assert leader.poll() is None
-        metrics = urllib.request.urlopen(f"https://127.0.0.1:{port}/metrics", context=ssl._create_unverified_context()).read()
-        tally = {name.decode(): int(value) for name, value in re.findall(rb'proposals_total\{result="(\w+)"\} (\d+)', metrics)}
-    return (f"Live, three `--parallel` replicas, `{workload}`", f"{count / (max(bound.values()) - began):,.0f} pods/s created and "
-            f"bound; {tally['conflict']} conflicts in {tally['conflict'] + tally['accepted']:,} proposals", "", None)
+        metrics = urllib.request.urlopen(
+            f"https://127.0.0.1:{port}/metrics", context=ssl._create_unverified_context()
+        ).read()
+        tally = {
+            name.decode(): int(value) for name, value in re.findall(rb'proposals_total\{result="(\w+)"\} (\d+)', metrics)
+        }
+    return (
+        f"Live, three `--parallel` replicas, `{workload}`",
+        f"{count / (max(bound.values()) - began):,.0f} pods/s created and "
+        f"bound; {tally['conflict']} conflicts in {tally['conflict'] + tally['accepted']:,} proposals",
+        "",
+        None,
+    )
 
 
 def churn():
@@ -140,14 +172,29 @@ def churn():
         began, samples, made = time.time(), [], 0
         while time.time() < began + 60 * minutes:
             apps = [f"app-{made + i}" for i in range(20)]
-            plane.create_all(workloads.pod(app, app, 100 + made % 997, terminationGracePeriodSeconds=0, affinity=workloads.one_per_host(app),
-                                           topologySpreadConstraints=[workloads.spread(app)]) for app in apps)
+            plane.create_all(
+                workloads.pod(
+                    app,
+                    app,
+                    100 + made % 997,
+                    terminationGracePeriodSeconds=0,
+                    affinity=workloads.one_per_host(app),
+                    topologySpreadConstraints=[workloads.spread(app)],
+                )
+                for app in apps
+            )
             plane.call("PATCH", f"/api/v1/nodes/node-{made // 20 % 500}", {"metadata": {"labels": {"wave": apps[0]}}})
             wait_for(lambda: not plane.pods("fieldSelector=spec.nodeName%3D"), "Bindings")
             plane.call("DELETE", "/api/v1/namespaces/default/pods")
             made += len(apps)
-            samples.append(int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20)
+            samples.append(
+                int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+            )
             time.sleep(0.5)
     thirds = [max(samples[len(samples) * i // 3:len(samples) * (i + 1) // 3]) for i in range(3)]
-    yield (f"Memory over {minutes:.0f} minutes and {made:,} unlike pods", "peaks of {:.0f}, {:.0f} and {:.0f} MiB by thirds".format(*thirds),
-           "flat", thirds[2] <= 1.05 * thirds[1])
+    yield (
+        f"Memory over {minutes:.0f} minutes and {made:,} unlike pods",
+        "peaks of {:.0f}, {:.0f} and {:.0f} MiB by thirds".format(*thirds),
+        "flat",
+        thirds[2] <= 1.05 * thirds[1],
+    )

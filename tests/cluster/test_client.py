@@ -170,7 +170,9 @@ class BacklogTest(ClusterTest):
         """The control plane goes with this one test."""
 
     def test_hopeless_pods_do_not_hold_up_a_small_one(self):
-        self.create({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9})
+        self.create(
+            {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9}
+        )
         self.create(*(node(f"n-{i}", "4") for i in range(50)))
         # Large enough nodes exist, so that each change to one wakes them all.
         self.create(*(pod(f"held-{i}", 3000, nodeName=f"n-{i}", priorityClassName="high") for i in range(50)))

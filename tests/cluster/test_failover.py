@@ -59,7 +59,9 @@ class FailoverTest(ClusterTest):
         self.create(node("only"), pod("first"))
         ours = self.replica("one")
         self.node_of("first")
-        theirs = self.spawn(program("kube-scheduler"), f"--kubeconfig={self.plane.kubeconfig}", "--secure-port=0", *QUICK_LEASE)
+        theirs = self.spawn(
+            program("kube-scheduler"), f"--kubeconfig={self.plane.kubeconfig}", "--secure-port=0", *QUICK_LEASE
+        )
         theirs.says("attempting to acquire")
         identity = self.holder()
         time.sleep(5)
@@ -102,7 +104,9 @@ class FailoverTest(ClusterTest):
         scheduler.says(f"shard {two} is lost")
         second.send_signal(signal.SIGCONT)
         self.start_shard(port=int(one.split(":")[1]))
-        self.eventually(lambda: [scheduler.log().count(f"shard {each} is in use") >= 2 for each in (one, two)], [True, True])
+        self.eventually(
+            lambda: [scheduler.log().count(f"shard {each} is in use") >= 2 for each in (one, two)], [True, True]
+        )
         fill(4)
 
     def test_parallel_replicas_and_shards_under_faults_end_at_the_caps(self):
@@ -115,8 +119,17 @@ class FailoverTest(ClusterTest):
         rng = random.Random(5)
 
         def leader() -> str:
-            return wait_for(lambda: next((name for name, each in replicas.items()
-                                          if each.popen.poll() is None and "scheduling, after" in each.log()), None), "leader")
+            return wait_for(
+                lambda: next(
+                    (
+                        name
+                        for name, each in replicas.items()
+                        if each.popen.poll() is None and "scheduling, after" in each.log()
+                    ),
+                    None,
+                ),
+                "leader",
+            )
 
         for wave, fault in enumerate(["kill", "freeze", "wipe", "shard", "freeze", "kill"]):
             name = leader()

@@ -64,12 +64,21 @@ class OperatorTest(ClusterTest):
         for path in ("/healthz", "/livez", "/readyz"):
             self.assertEqual(fetch(port, path), (200, "ok"))
         for path in ("/metrics", "/configz", "/decisions"):
-            callers = [{}, {"token": "wrong"}, {"token": nobody}, {"cert": (self.dir / "stranger.crt", self.dir / "stranger.key")},
-                       {"token": TOKEN}, {"cert": (self.plane.dir / "admin.crt", self.plane.dir / "admin.key")}]
+            callers = [
+                {},
+                {"token": "wrong"},
+                {"token": nobody},
+                {"cert": (self.dir / "stranger.crt", self.dir / "stranger.key")},
+                {"token": TOKEN},
+                {"cert": (self.plane.dir / "admin.crt", self.plane.dir / "admin.key")},
+            ]
             self.assertEqual([fetch(port, path, **caller)[0] for caller in callers], [403, 401, 403, 403, 200, 200])
         metrics = fetch(port, "/metrics", TOKEN)[1]
-        for line in ['scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"} 1',
-                     'scheduler_pending_pods{queue="active"} 0', 'berth_policy_unit_max_pods{policy="default/web",unit="od"} 1']:
+        for line in [
+            'scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"} 1',
+            'scheduler_pending_pods{queue="active"} 0',
+            'berth_policy_unit_max_pods{policy="default/web",unit="od"} 1',
+        ]:
             self.assertIn(line, metrics)
         decisions = json.loads(fetch(port, "/decisions?pod=default/one", TOKEN)[1])["decisions"]
         self.assertEqual([(each["result"], each["node"]) for each in decisions], [("scheduled", "od-1")])
@@ -108,7 +117,9 @@ class OperatorTest(ClusterTest):
         self.kubectl("install", "berth", ROOT / "deploy/chart", "-n", "berth", "--create-namespace",
                      "--set", "shards.replicas=2", tool="helm")
         installed = self.plane.call("GET", "/apis/apps/v1/namespaces/berth/statefulsets/berth")["spec"]["template"]["spec"]
-        self.write(self.plane.call("GET", "/api/v1/namespaces/berth/configmaps/berth")["data"]["config.yaml"], "config.yaml")
+        self.write(
+            self.plane.call("GET", "/api/v1/namespaces/berth/configmaps/berth")["data"]["config.yaml"], "config.yaml"
+        )
         for name, value in self.plane.call("GET", "/api/v1/namespaces/berth/secrets/berth-peers")["data"].items():
             self.write(base64.b64decode(value), name)
         token = self.kubectl("create", "token", installed["serviceAccountName"], "-n", "berth").strip()
@@ -122,7 +133,9 @@ class OperatorTest(ClusterTest):
                 text = text.replace(old, str(new))
             return text.split("\n")
 
-        shards = self.plane.call("GET", "/apis/apps/v1/namespaces/berth/deployments/berth-shards")["spec"]["template"]["spec"]
+        shards = self.plane.call("GET", "/apis/apps/v1/namespaces/berth/deployments/berth-shards")["spec"]["template"][
+            "spec"
+        ]
         self.spawn(BERTH, *as_the_kubelet_would(shards["containers"][0]["args"])).says("serving")
         self.create(node("od-1", "1", pool="od"), policy(unit("od", 1)), pod("victim", 1000, "other", nodeName="od-1"),
                     pod("ours", schedulerName="berth", priorityClassName="system-cluster-critical"), pod("theirs", app="x"))

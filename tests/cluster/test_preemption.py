@@ -63,7 +63,9 @@ class PreemptionTest(ClusterTest):
     def test_a_critical_daemonset_gets_onto_every_full_node_with_the_fewest_victims(self):
         sizes = [1500, 1000, 500, 500, 500]
         self.create(*(node(f"n{i}-x", "4") for i in range(10)))
-        self.create(*(pod(f"filler-{i}-{j}", cpu, "filler", nodeName=f"n{i}-x") for i in range(10) for j, cpu in enumerate(sizes)))
+        self.create(
+            *(pod(f"filler-{i}-{j}", cpu, "filler", nodeName=f"n{i}-x") for i in range(10) for j, cpu in enumerate(sizes))
+        )
         self.start(profiles=GUARANTEE)
         self.create(controller("DaemonSet", pod("agent", 500, "agent", priorityClassName="system-node-critical")))
         self.eventually(lambda: self.split(self.plane.pods("labelSelector=app%3Dagent")), {f"n{i}": 1 for i in range(10)})

@@ -109,7 +109,9 @@ class InputTest(FileTest):
                 {"profiles": [{"pluginConfig": [{"name": "InterPodAffinity", "args": {"weight": 1}}]}]},
             "leaderElection: the lease duration must exceed": {"leaderElection": {"leaseDuration": "1s"}}}
         for message, settings in mistakes.items():
-            self.assertIn("config.json: " + message, self.refusal(CLEAN, "--config", self.write(config(**settings), "config.json")))
+            self.assertIn(
+                "config.json: " + message, self.refusal(CLEAN, "--config", self.write(config(**settings), "config.json"))
+            )
 
     def test_input_past_a_limit_is_refused(self):
         laughs = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for i in range(1, 60))

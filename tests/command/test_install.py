@@ -23,7 +23,9 @@ class InstallTest(FileTest):
         package = next(self.dir.glob("berth_*.deb"))
         self.assertIn("librocksdb", self.call("dpkg-deb", "-f", package, "Depends"))
         self.call("dpkg-deb", "-x", package, "root")
-        self.assertIn("on-demand 3/3, spot 7", self.call("root/usr/bin/berth", "simulate", "-f", "root/usr/share/berth/examples/demo"))
+        self.assertIn(
+            "on-demand 3/3, spot 7", self.call("root/usr/bin/berth", "simulate", "-f", "root/usr/share/berth/examples/demo")
+        )
 
     def test_the_example_plugin_builds_against_the_installed_package(self):
         self.call("cmake", "--install", BUILD, "--prefix", self.dir / "prefix")
@@ -39,7 +41,9 @@ class InstallTest(FileTest):
         cool, down = {"example.com/cool": ""}, {"example.com/maintenance": ""}
         file = self.write([node("warm"), node("cool", "1", **cool), node("down", **cool, **down),
                            member("pair-1", "pair"), member("alone", "alone"), member("pair-2", "pair")])
-        result = json.loads(self.call("out/rack-scheduler", "simulate", "-f", file, "--config", "source/config.yaml", "-o", "json"))
+        result = json.loads(
+            self.call("out/rack-scheduler", "simulate", "-f", file, "--config", "source/config.yaml", "-o", "json")
+        )
         self.assertEqual({each["pod"]: each["node"] for each in result["placements"]},
                          {"default/pair-1": "cool", "default/pair-2": "cool"})
         self.assertIn("waiting too long for plugin Racks", result["unschedulable"][0]["message"])

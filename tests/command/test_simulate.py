@@ -27,9 +27,14 @@ class WorkloadTest(FileTest):
 
     def test_a_deployment_adds_only_what_its_replica_set_lacks(self):
         replica_set = controller("ReplicaSet", pod("web"), replicas=2)
-        replica_set["metadata"] |= {"name": "web-abc", "ownerReferences": [{"kind": "Deployment", "name": "web", "controller": True}]}
+        replica_set["metadata"] |= {
+            "name": "web-abc",
+            "ownerReferences": [{"kind": "Deployment", "name": "web", "controller": True}],
+        }
         running = [owned(f"web-abc-{i}", "ReplicaSet", "web-abc", nodeName="a") for i in range(2)]
-        placed = self.placed([node("a"), node("b"), controller("Deployment", pod("web"), replicas=4), replica_set, *running])
+        placed = self.placed(
+            [node("a"), node("b"), controller("Deployment", pod("web"), replicas=4), replica_set, *running]
+        )
         self.assertEqual(placed, {"web-0": "b", "web-1": "b"})
 
     def test_a_stateful_set_fills_its_gaps_and_gets_its_claims(self):
@@ -62,11 +67,15 @@ class WorkloadTest(FileTest):
                                           pod("gated", schedulingGates=[{"name": "g"}])])
         self.assertEqual([each["pod"] for each in result["placements"]], ["default/dns", "default/db", "default/needy"])
         self.assertEqual(result["preempted"], [{"pod": "default/old", "node": "a", "by": "default/dns"}])
-        self.assertEqual(result["unschedulable"], [{"pod": "default/gated", "message": "waiting for scheduling gates: [g]"}])
+        self.assertEqual(
+            result["unschedulable"], [{"pod": "default/gated", "message": "waiting for scheduling gates: [g]"}]
+        )
 
     def test_profiles_and_older_plugin_names(self):
-        most = {"plugins": {"score": {"disabled": [{"name": "*"}], "enabled": [{"name": "NodeResourcesMostAllocated"}]}},
-                "pluginConfig": [{"name": "NodeResourcesMostAllocated", "args": {"resources": [{"name": "cpu", "weight": 3}]}}]}
+        most = {
+            "plugins": {"score": {"disabled": [{"name": "*"}], "enabled": [{"name": "NodeResourcesMostAllocated"}]}},
+            "pluginConfig": [{"name": "NodeResourcesMostAllocated", "args": {"resources": [{"name": "cpu", "weight": 3}]}}],
+        }
         objects = [node("large"), node("small", "1"), pod("spread"), pod("packed", schedulerName="packer"),
                    pod("lost", schedulerName="nobody")]
         profiles = [{"schedulerName": "default-scheduler"}, {"schedulerName": "packer", **most}]
@@ -101,11 +110,17 @@ class ExtenderTest(FileTest):
         self.assertEqual(self.placed(self.CLUSTER, extenders=extenders), {"one": "c"})
 
     def test_a_failure_holds_the_pod_unless_it_is_ignorable(self):
-        for verb in (lambda request: {"Error": "broken"}, lambda request: time.sleep(2), lambda request: {"NodeNames": [1]}):
+        for verb in (
+            lambda request: {"Error": "broken"},
+            lambda request: time.sleep(2),
+            lambda request: {"NodeNames": [1]},
+        ):
             quick = {"httpTimeout": "200ms"}
             result = self.result("simulate", self.CLUSTER, extenders=self.extender(quick, filter=verb))
             self.assertIn("extender http://", result["unschedulable"][0]["message"])
-            self.assertEqual(self.placed(self.CLUSTER, extenders=self.extender(quick | {"ignorable": True}, filter=verb)), {"one": "a"})
+            self.assertEqual(
+                self.placed(self.CLUSTER, extenders=self.extender(quick | {"ignorable": True}, filter=verb)), {"one": "a"}
+            )
 
     def test_managed_resources(self):
         licensed = pod("licensed")
@@ -115,7 +130,11 @@ class ExtenderTest(FileTest):
         self.assertEqual(self.placed([*self.CLUSTER, licensed], extenders=extenders), {"one": "a", "licensed": "b"})
 
     def test_preempt(self):
-        objects = [*(node(n, "1") for n in "abc"), *(pod(f"on-{n}", 1000, nodeName=n) for n in "abc"), pod("dns", **CRITICAL)]
+        objects = [
+            *(node(n, "1") for n in "abc"),
+            *(pod(f"on-{n}", 1000, nodeName=n) for n in "abc"),
+            pod("dns", **CRITICAL),
+        ]
         for chosen in "abc":
             extenders = self.extender(preempt=lambda request: {
                 "NodeNameToMetaVictims": {chosen: request["NodeNameToMetaVictims"][chosen]}})
@@ -125,7 +144,10 @@ class ExtenderTest(FileTest):
         certificate(self.dir, "server")
         certificate(self.dir, "other")
         for authority, expected in (("server", {"one": "b"}), ("other", {})):
-            settings = {"enableHTTPS": True, "tlsConfig": {"caFile": f"{self.dir}/{authority}.crt", "serverName": "localhost"}}
+            settings = {
+                "enableHTTPS": True,
+                "tlsConfig": {"caFile": f"{self.dir}/{authority}.crt", "serverName": "localhost"},
+            }
             extenders = self.extender(settings, tls=(self.dir / "server.crt", self.dir / "server.key"),
                                       filter=lambda request: {"NodeNames": ["b"]})
             self.assertEqual(self.placed(self.CLUSTER, extenders=extenders), expected)

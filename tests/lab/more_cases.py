@@ -26,7 +26,9 @@ class Lifecycle(Generator):
 
     @staticmethod
     def owner_kind(app: str) -> tuple[str, str]:
-        return {"db": ("apps/v1", "StatefulSet"), "cache": ("v1", "ReplicationController")}.get(app, ("apps/v1", "ReplicaSet"))
+        return {"db": ("apps/v1", "StatefulSet"), "cache": ("v1", "ReplicationController")}.get(
+            app, ("apps/v1", "ReplicaSet")
+        )
 
     def pod(self, name: str) -> dict:
         pod = super().pod(name)
@@ -135,10 +137,14 @@ class Claims(Generator):
         pod = super().pod(name)
         if self.chance(0.4):
             disk, shared = self.pick(["one", "two"]), {"readOnly": self.chance(0.5)}
-            source = self.pick([
-                {"gcePersistentDisk": {"pdName": disk} | shared}, {"awsElasticBlockStore": {"volumeID": f"vol-{disk}"} | shared},
-                {"iscsi": {"targetPortal": "127.0.0.1", "iqn": f"iqn.2026-01.com.example:{disk}", "lun": 0} | shared},
-                {"rbd": {"monitors": self.some(["m1", "m2", "m3"]), "image": disk} | shared}])
+            source = self.pick(
+                [
+                    {"gcePersistentDisk": {"pdName": disk} | shared},
+                    {"awsElasticBlockStore": {"volumeID": f"vol-{disk}"} | shared},
+                    {"iscsi": {"targetPortal": "127.0.0.1", "iqn": f"iqn.2026-01.com.example:{disk}", "lun": 0} | shared},
+                    {"rbd": {"monitors": self.some(["m1", "m2", "m3"]), "image": disk} | shared},
+                ]
+            )
             pod["spec"].setdefault("volumes", []).append({"name": "inline"} | source)
         return pod
 
@@ -146,7 +152,9 @@ class Claims(Generator):
         pod = super().probe(index)
         if self.chance(0.6):
             pod["metadata"]["namespace"] = "shop"
-            pod["spec"]["volumes"] = [{"name": c, "persistentVolumeClaim": {"claimName": c}} for c in self.some(self.waiting)]
+            pod["spec"]["volumes"] = [
+                {"name": c, "persistentVolumeClaim": {"claimName": c}} for c in self.some(self.waiting)
+            ]
         return pod
 
 
