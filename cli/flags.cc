@@ -87,7 +87,8 @@ void add_sharding(CLI::App& app, ShardFlags& flags) {
 
 void add_duration(CLI::App& app, const std::string& name, std::optional<Duration>& value, const std::string& help) {
   const auto set = [&value, name](const std::string& text) {
-    if (!(value = parse_duration(text))) throw CLI::ValidationError(name, "must be a duration such as 15s");
+    value = parse_duration(text);
+    if (!value) throw CLI::ValidationError(name, "must be a duration such as 15s");
   };
   app.add_option_function<std::string>(name, set, help);
 }

@@ -1,9 +1,11 @@
 
 
+#include <absl/container/inlined_vector.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -37,6 +39,7 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
     context.args.allow_only({"order"});
   }
 
+  [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
     return kPodEvents | kPolicyChanged | kNodeAdded | kNodeRemoved | kNodeLabelsChanged;
   }
@@ -58,32 +61,26 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
                                     out->append(book->policy()->name);
                                   }));
     }
-    state.put(UnitStanding(cluster_, *books.front(), pod, state.now));
+    // A wait that ends with the pod's age is its own.
+    state.is_pod_specific |=
+        state.put(Verdicts{{cluster_, *books.front(), pod, state.now}}).standing.waits_until() != kNever;
     return Status::success();
   }
 
   // Nominees are counted already, wherever they are.
   void add_pod(CycleState& state, const Pod& /*pod*/, const Pod& other, const NodeInfo& node) override {
-    if (cluster_.find_nominee(other.uid) == nullptr) state.get<UnitStanding>().adjust(other, node.id, 1);
+    if (cluster_.find_nominee(other.uid) == nullptr) state.get<Verdicts>().adjust(other, node.id, 1);
   }
   void remove_pod(CycleState& state, const Pod& /*pod*/, const Pod& other, const NodeInfo& node) override {
-    state.get<UnitStanding>().adjust(other, node.id, -1);
+    state.get<Verdicts>().adjust(other, node.id, -1);
   }
 
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    const auto& standing = state.get<UnitStanding>();
-    const PolicyBook& book = standing.book();
-    const UnitId unit = book.unit_of(node.id);
-    if (standing.allows(unit)) return Status::success();
-    const bool waits = standing.has_room(unit);
-    const UnitUse cited = standing.use_of(waits ? standing.awaited() : unit);
-    const Time until = waits ? standing.waits_until() : kNever;
-    Status& refusal = refusals_[CacheKey::of(book.serial(), unit, waits, standing.awaited(), cited.pods, cited.requests,
-                                             until.time_since_epoch().count())];
-    if (!refusal.ok()) return refusal;
-    // Evicting pods of the same group can bring a unit under its cap.
-    const auto code = waits || unit == book.outside() ? Status::Code::kUnresolvable : Status::Code::kUnschedulable;
-    return refusal = Status(code, {"node(s) " + standing.objection_to(unit)}, until);
+    const auto& [standing, by_unit] = state.get<Verdicts>();
+    const UnitId unit = standing.book().unit_of(node.id);
+    by_unit.resize(standing.book().outside() + 1);
+    if (!by_unit[unit]) by_unit[unit] = judge(standing, unit);
+    return *by_unit[unit];
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
@@ -99,16 +96,16 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
   }
 
   [[nodiscard]] std::int64_t tier(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) const override {
-    const PolicyBook& book = state.get<UnitStanding>().book();
+    const PolicyBook& book = state.get<Verdicts>().standing.book();
     return strict_ ? book.band_of(book.unit_of(node.id)) : 0;
   }
 
   Status pre_score(CycleState& state, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/) override {
-    return strict_ || state.find<UnitStanding>() == nullptr ? Status::skip() : Status::success();
+    return strict_ || state.find<Verdicts>() == nullptr ? Status::skip() : Status::success();
   }
 
   std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    const PolicyBook& book = state.get<UnitStanding>().book();
+    const PolicyBook& book = state.get<Verdicts>().standing.book();
     const UnitId unit = book.unit_of(node.id);
     return unit == book.outside() ? 0 : book.spec().units[unit].priority * kScorePerPriority;
   }
@@ -125,7 +122,7 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
 
   // The count itself follows the reservation in the Cluster, so there is nothing to take or give back here.
   Status reserve(CycleState& state, const Pod& pod, const NodeInfo& /*node*/) override {
-    if (state.find<UnitStanding>() == nullptr) return Status::success();
+    if (state.find<Verdicts>() == nullptr) return Status::success();
     PolicyBook& book = *index_.books_selecting(*pod.shape).front();
     state.binding_annotations.set(kPlacedUnderAnnotation, book.policy()->uid);
     if (!has_foreign_cost(pod)) write_cost(book.promise_cost(pod), state.binding_annotations);
@@ -140,6 +137,30 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
  private:
   static constexpr EventMask kPodEvents =
       kPodPlaced | kPodRemoved | kPodLabelsChanged | kPodRequestsChanged | kPodTerminating;
+
+  struct Verdicts {
+    UnitStanding standing;
+    mutable absl::InlinedVector<std::optional<Status>, 4> by_unit;
+
+    void adjust(const Pod& other, NodeId node, int sign) {
+      standing.adjust(other, node, sign);
+      by_unit.clear();
+    }
+  };
+
+  Status judge(const UnitStanding& standing, UnitId unit) {
+    if (standing.allows(unit)) return Status::success();
+    const PolicyBook& book = standing.book();
+    const bool waits = standing.has_room(unit);
+    const UnitUse cited = standing.use_of(waits ? standing.awaited() : unit);
+    const Time until = waits ? standing.waits_until() : kNever;
+    Status& refusal = refusals_[CacheKey::of(book.serial(), unit, waits, standing.awaited(), cited.pods, cited.requests,
+                                             until.time_since_epoch().count())];
+    if (!refusal.ok()) return refusal;
+    // Evicting pods of the same group can bring a unit under its cap.
+    const auto code = waits || unit == book.outside() ? Status::Code::kUnresolvable : Status::Code::kUnschedulable;
+    return refusal = Status(code, {"node(s) " + standing.objection_to(unit)}, until);
+  }
 
   static bool makes_pods_wait(const PolicySpec& spec) {
     return spec.force_max_num ||

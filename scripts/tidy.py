@@ -33,7 +33,7 @@ class Unit:
 
 def compile_flags(command: str) -> list[str]:
     words = shlex.split(command)
-    kept = [word for word in words if word.startswith(("-I", "-D", "-std"))]
+    kept = [word for word in words if word.startswith(("-I", "-D", "-std", "-include"))]
     return kept + [f"-isystem{value}" for option, value in zip(words, words[1:]) if option == "-isystem"]
 
 
@@ -67,7 +67,7 @@ def check(unit: Unit) -> str:
     if run.returncode == 0:
         stamp.touch()
         return ""
-    if "clang-diagnostic-error" not in run.stdout or len(unit.files) == 1:
+    if not re.search("error: .*(redefinition|ambiguous|overloaded)", run.stdout) or len(unit.files) == 1:
         return run.stdout or run.stderr
     # Two of the files may clash.
     return "".join(check(Unit(unit.flags, unit.files[half::2])) for half in (0, 1))

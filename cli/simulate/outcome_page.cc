@@ -42,6 +42,7 @@ json label_columns(const std::vector<const NodeInfo*>& nodes) {
       names.push_back(value);
     }
     std::vector<int> codes;
+    codes.reserve(nodes.size());
     for (const NodeInfo* node : nodes)
       codes.push_back(node->labels().contains(key) ? known.at(*node->labels().find(key)) : 0);
     columns.push_back({{"key", key}, {"values", names}, {"codes", codes}});

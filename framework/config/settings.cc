@@ -131,7 +131,7 @@ std::string Settings::base64() const {
 Settings Settings::without(std::initializer_list<std::string_view> fields) const {
   if (!present()) return *this;
   SettingValue::Map map = expect<SettingValue::Map>(*this, "a map");
-  std::erase_if(map, [&](const auto& member) { return std::ranges::count(fields, member.first) != 0; });
+  std::erase_if(map, [&](const auto& member) { return std::ranges::count(fields, member.name) != 0; });
   return {std::make_shared<const SettingValue>(SettingValue{std::move(map)}), place_};
 }
 

@@ -18,9 +18,15 @@ namespace berth {
 // A value of a configuration file.
 struct SettingValue {
   using List = std::vector<SettingValue>;
-  using Map = std::vector<std::pair<std::string, SettingValue>>;
+  struct Member;
+  using Map = std::vector<Member>;
 
   std::variant<std::monostate, bool, std::int64_t, double, std::string, List, Map> value;
+};
+
+struct SettingValue::Member {
+  std::string name;
+  SettingValue value;
 };
 
 // Reads a part of a configuration file, such as a plugin's `args`. An absent or null value gives the fallback;

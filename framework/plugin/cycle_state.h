@@ -4,6 +4,7 @@
 
 #include <any>
 #include <cstdint>
+#include <utility>
 
 #include "framework/check.h"
 #include "framework/model/labels.h"
@@ -45,8 +46,10 @@ class CycleState {
     return const_cast<T&>(std::as_const(*this).get<T>());
   }
 
-  Time now{};                         // When the attempt began.
-  Labels binding_annotations;         // Reserve and PreBind may add to these; they reach the pod with its Binding.
+  Time now{};                  // When the attempt began.
+  Labels binding_annotations;  // Reserve and PreBind may add to these; they reach the pod with its Binding.
+  bool is_pod_specific =
+      false;  // Set by a PreFilter whose verdicts, this once, do not hold for other pods of the shape.
   std::uint64_t skipped_filters = 0;  // By plugin slot; kept by the Profile.
 
  private:

@@ -3,6 +3,8 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <string_view>
+#include <utility>
 
 namespace berth {
 namespace {
@@ -98,7 +100,7 @@ void Diagnosis::overrule(NodeId node, Verdict verdict) {
 
 const Diagnosis::Summary& Diagnosis::summary(const Cluster& cluster) const {
   if (summary_) return *summary_;
-  Summary& summary = summary_.emplace();
+  Summary& summary = summary_.emplace(Summary{});
   bool anonymous = false;
   const auto note = [&](const Verdict& verdict) {
     if (verdict.status.failed() && summary.error.ok()) summary.error = verdict.status;

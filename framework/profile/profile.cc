@@ -4,6 +4,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "framework/profile/diagnosis.h"
 
 namespace berth {
 namespace {
@@ -36,7 +42,7 @@ Status Profile::blame(const Status& error, std::string_view point, PluginMask pl
 }
 
 Reads Profile::filters_read(const CycleState& state) const {
-  Reads most = Reads::kNode;
+  Reads most = state.is_pod_specific ? Reads::kAnything : Reads::kNode;
   for (const auto& filter : points_.filter) {
     if ((filter.bit & state.skipped_filters) == 0) most = std::max(most, filter->reads());
   }

@@ -39,7 +39,9 @@ std::optional<Kind> kind_named(std::string_view api_version, std::string_view na
 }
 
 // An API group without a dot, or under k8s.io, is Kubernetes' own: there a known kind in another version is a mistake.
-bool is_misversioned(std::string_view api_version, std::string_view name) {
+bool is_mistyped(std::string_view api_version, std::string_view name) {
+  if (!std::ranges::all_of(name, absl::ascii_isalnum) || (api_version == "apps/v1" && name != "ControllerRevision"))
+    return true;
   const std::string_view group = api_version.substr(0, api_version.find('/'));
   if (group.find('.') != std::string_view::npos && !group.ends_with("k8s.io")) return false;
   const auto is_alike = [&](std::string_view known) {
@@ -59,7 +61,9 @@ class ManifestLoader::Reader {
   void read(std::string_view text, const std::string& name) {
     files_.push_back(name);
     try {
+      const std::size_t read_before = read_;
       read_documents(text, [&](const Document& document) { read_document(document); });
+      if (read_ == read_before) loaded_.warnings.push_back(name + " holds no objects");
     } catch (const InputError& error) {
       throw InputError(name + ":" + error.what());
     }
@@ -155,7 +159,9 @@ class ManifestLoader::Reader {
     try {
       kind = object["kind"].view(list_kind);
       const std::string_view api_version = object["apiVersion"].view(list_version);
-      if (kind.empty() || api_version.empty()) object.reject("expected a Kubernetes object, with apiVersion and kind");
+      if (kind.empty() || api_version.empty())
+        object.reject(
+            fmt::format("expected a Kubernetes object, but this has no {}", kind.empty() ? "kind" : "apiVersion"));
       name = object["metadata"]["name"].view();
       if (kind.ends_with("List") && object["items"].present()) {
         object["items"].for_each(
@@ -168,7 +174,7 @@ class ManifestLoader::Reader {
                                    kind.empty() ? "" : fmt::format("{}{}{}: ", kind, name.empty() ? "" : " ", name),
                                    error.what()));
     }
-    if (options_.on_progress && ++read_ % 4096 == 0) options_.on_progress(read_);
+    if (++read_ % 4096 == 0 && options_.on_progress) options_.on_progress(read_);
   }
 
   // Overlapping dumps repeat objects; two different ones of a name are a mistake.
@@ -196,7 +202,7 @@ class ManifestLoader::Reader {
     if (kind_name == "PriorityClass" && api_version == "scheduling.k8s.io/v1")
       return admission_.add_priority_class(object);
     if (!kind && !workload) {
-      if (is_misversioned(api_version, kind_name))
+      if (is_mistyped(api_version, kind_name))
         object.reject(fmt::format("Kubernetes has no {} in apiVersion {}", kind_name, api_version));
       ++loaded_.skipped[std::string(kind_name)];
       return;

@@ -20,7 +20,7 @@ namespace {
 SettingValue convert(simdjson::dom::element value) {
   if (value.is_object()) {
     SettingValue::Map map;
-    for (const auto [key, member] : simdjson::dom::object(value)) map.emplace_back(key, convert(member));
+    for (const auto [key, member] : simdjson::dom::object(value)) map.push_back({std::string(key), convert(member)});
     return {std::move(map)};
   }
   if (value.is_array()) {
@@ -48,7 +48,7 @@ struct Printer {
     return "{" +
            absl::StrJoin(map, ",",
                          [](std::string* out, const auto& member) {
-                           *out += json_string(member.first) + ":" + std::visit(Printer(), member.second.value);
+                           *out += json_string(member.name) + ":" + std::visit(Printer(), member.value.value);
                          }) +
            "}";
   }

@@ -181,6 +181,7 @@ class Converter {
     while (advance() != YAML_MAPPING_END_EVENT) {
       if (event_.type != YAML_SCALAR_EVENT) fail("a key must be text (is this a template that has not been rendered?)");
       const std::string key(scalar_text());
+      if (key.find("\xC2\xA0") != std::string::npos) fail("key \"" + key + "\" has a no-break space in it");
       const bool merges = key == "<<" && event_.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
       if (!merges && !keys.insert(key).second) fail("key \"" + key + "\" is given twice (is a --- missing?)");
       const bool is_items = advance() == YAML_SEQUENCE_START_EVENT && depth == 0 && key == "items";

@@ -86,6 +86,8 @@ class InputTest(FileTest):
             "kind: Deployment\napiVersion: extensions/v1beta1\n": ":1: Deployment: Kubernetes has no Deployment in",
             "name: {{ .Values.name }}\n": ":1: a key must be text",
             "hello\n": ":1: expected a Kubernetes object",
+            "kind: Deploymnet\napiVersion: apps/v1\n": ":1: Deploymnet: Kubernetes has no Deploymnet in",
+            "kind\u00a0: Pod\n": ':1: key "kind\u00a0" has a no-break space',
             '{"items": [\n{"kind": "Pod",\n"a": tru}]}': ":3: invalid JSON",
             '{"items": [\n{"kind": "Pod"': ":2: the file ends in the middle"}
         for text, message in mistakes.items():
@@ -97,6 +99,8 @@ class InputTest(FileTest):
         self.placed(CLEAN + "  nodeSelecter: {a: b}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}\n")
         self.assertIn("input.yaml:7: unknown field spec.nodeSelecter is ignored", self.log)
         self.assertIn("1 ConfigMap", self.log)
+        self.placed("")
+        self.assertIn("input.yaml holds no objects", self.log)
 
     def test_a_mistake_in_the_configuration_is_named(self):
         mistakes = {

@@ -74,6 +74,19 @@ TEST_F(Policy, FallbackAfterEndsTheWaitWithNoOtherEvent) {
   EXPECT_EQ(rig.node_of("p2"), "spot");
 }
 
+TEST_F(Policy, LikePodsOfDifferentAgesWaitForDifferentTimes) {
+  PolicyUnit od = make_unit("absent", 5);
+  od.fallback_after = std::chrono::minutes(5);
+  rig.put(make_policy({od, make_unit("spot", 0)}));
+  EXPECT_EQ(place(), "-");
+  rig.pass(std::chrono::minutes(1));
+  EXPECT_EQ(place(), "-");
+  rig.pass(std::chrono::minutes(4));
+  EXPECT_EQ(rig.node_of("p1") + "," + rig.node_of("p2"), "spot,");
+  rig.pass(std::chrono::minutes(1));
+  EXPECT_EQ(rig.node_of("p2"), "spot");
+}
+
 TEST_F(Policy, TwoPoliciesHoldAPodAndNoneHoldsADaemon) {
   rig.put(make_policy({make_unit("od", 0)}));
   rig.put(edited(make_policy({make_unit("od", 0, 0)}), [](ResourcePolicy& policy) { policy.name = "also"; }));
