@@ -106,7 +106,8 @@ class Converter {
   }
 
   void charge_alias(const Value& copied, std::size_t depth) {
-    if ((alias_bytes_ += copied.json.size() + 64 * copied.members.size()) > kMaxAliasBytes)
+    alias_bytes_ += copied.json.size() + 64 * copied.members.size();
+    if (alias_bytes_ > kMaxAliasBytes)
       fail(fmt::format("aliases expand past the limit of {} MiB", kMaxAliasBytes >> 20U));
     if (depth + copied.height > kMaxNesting) fail(fmt::format("nested deeper than the limit of {}", kMaxNesting));
   }

@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "framework/recent_cache.h"
 #include "framework/plugin/extender.h"
+#include "framework/recent_cache.h"
 #include "plugins/entries.h"
 #include "plugins/node_resources/kernels.h"
 #include "plugins/node_resources/scoring_strategy.h"
@@ -100,7 +100,7 @@ class Fit final : public FilterPlugin, public Allocation {
     Status& status = refusals_[lacking_][hopeless ? 1 : 0];
     if (!status.ok()) return status;
     std::vector<std::string> reasons = absl::StrSplit(lacking_, '\0', absl::SkipEmpty());
-    for (std::string& reason : reasons) reason = reason == kPods ? "Too many pods" : "Insufficient " + reason;
+    for (std::string& reason : reasons) reason = reason == kPods ? "Too many pods" : reason.insert(0, "Insufficient ");
     return status = Status(hopeless ? Status::Code::kUnresolvable : Status::Code::kUnschedulable, std::move(reasons));
   }
 

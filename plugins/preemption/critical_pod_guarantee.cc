@@ -110,7 +110,7 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
   }
 
   PostFilterResult post_filter(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) override {
-    const PostFilterResult nothing{Status(Status::Code::kUnschedulable, {})};
+    PostFilterResult nothing{Status(Status::Code::kUnschedulable, {})};
     if (!is_critical(pod) || pod.shape->never_preempts || diagnosis.entries().empty()) return nothing;
     const Cluster::Placement* nomination = cluster_.find_nominee(pod.uid);
     std::vector<const Pod*> others = evictable();

@@ -147,7 +147,8 @@ void TopologyIndex::tally(const Pod& pod, NodeId node, std::int32_t pods) {
     const std::string* value = pod.labels().find(key);
     if (value == nullptr) continue;
     auto& nodes = by_value[*value];
-    if ((nodes[node] += pods) == 0) nodes.erase(node);
+    const std::int32_t left = nodes[node] += pods;
+    if (left == 0) nodes.erase(node);
     if (nodes.empty()) by_value.erase(*value);
   }
   if (pod.shape->affinity.empty() && pod.shape->anti_affinity.empty()) return;

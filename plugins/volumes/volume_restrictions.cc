@@ -36,7 +36,8 @@ class ClaimUsers final : public ClusterIndex {
     for (const PodVolume& volume : pod.shape->volumes) {
       if (volume.type != PodVolume::Type::kClaim) continue;
       const std::string key = pod.ns() + '/' + volume.name;
-      if ((users_[key] += users) == 0) users_.erase(key);
+      const int left = users_[key] += users;
+      if (left == 0) users_.erase(key);
     }
   }
 
