@@ -1,6 +1,10 @@
 #include "framework/scheduler/binding_cycles.h"
 
+#include <absl/status/status.h>
+
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 #include "framework/plugin/extender.h"
 
@@ -182,7 +186,7 @@ void BindingCycles::run_pre_bind(Binding& binding) {
 void BindingCycles::ask_for_grant(Binding& binding) {
   if (!same_shape(*binding.judged, *binding.entry->pod)) return fail(binding, {});
   if (!handle_.cluster().node(handle_.cluster().find_placed(binding.judged->uid)->node).node) return fail(binding, {});
-  binding.stage = Stage::kGrant;
+  enter(binding, Stage::kGrant);
   binding.judged = binding.entry->pod;
   binding.next_plugin = 0;
   if (authority_ == nullptr) return run_bind(binding);
@@ -211,7 +215,7 @@ void BindingCycles::run_bind(Binding& binding) {
 void BindingCycles::bind_answered(Binding& binding, const Status& status) {
   observers_.point_done(*binding.entry->profile, Point::kBind, status.code(), binding.stage_began);
   if (status.ok()) return succeed(binding);
-  binding.stage = Stage::kInDoubt;
+  enter(binding, Stage::kInDoubt);
   binding.failure = Status::error("binding rejected: " + status.message());
   if (authority_ == nullptr || binding.judged->resource_version != binding.entry->pod->resource_version) {
     return retry_after_bind(binding);
@@ -220,8 +224,7 @@ void BindingCycles::bind_answered(Binding& binding, const Status& status) {
 }
 
 void BindingCycles::succeed(Binding& binding) {
-  binding.stage = Stage::kAccepted;
-  ++accepted_;
+  enter(binding, Stage::kAccepted);
   for (const auto& each : binding.entry->profile->points().post_bind) {
     each->post_bind(binding.state, *binding.judged, binding.node);
   }
@@ -276,8 +279,13 @@ void BindingCycles::fail(Binding& binding, const Verdict& verdict) {
   owner_.requeue(entry, verdict);
 }
 
+void BindingCycles::enter(Binding& binding, Stage stage) {
+  const auto counts = [](Stage each) { return each == Stage::kGrant || each == Stage::kBind ? 1U : 0U; };
+  unanswered_ = unanswered_ + counts(stage) - counts(std::exchange(binding.stage, stage));
+}
+
 void BindingCycles::forget(Binding& binding) {
-  accepted_ -= binding.stage == Stage::kAccepted ? 1 : 0;
+  enter(binding, Stage::kWaiting);
   bindings_.erase(std::exchange(binding.entry->ticket, 0));
 }
 

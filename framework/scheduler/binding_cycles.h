@@ -2,9 +2,13 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <cstdint>
 #include <deque>
 #include <map>
 #include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "framework/scheduler/authority.h"
 #include "framework/scheduler/observers.h"
@@ -47,7 +51,8 @@ class BindingCycles {
 
   void advance(Time now);
   [[nodiscard]] Time next_due(Time now) const;
-  [[nodiscard]] std::size_t unanswered() const { return bindings_.size() - accepted_; }
+  // Those that wait for a grant or for the answer to their Binding, not for a plugin.
+  [[nodiscard]] std::size_t unanswered() const { return unanswered_; }
 
  private:
   enum class Stage : std::uint8_t { kWaiting, kPreBind, kGrant, kBind, kAccepted, kInDoubt };
@@ -84,6 +89,7 @@ class BindingCycles {
   void roll_back(Binding& binding, bool free_room);
   void fail(Binding& binding, const Verdict& verdict);
   void forget(Binding& binding);
+  void enter(Binding& binding, Stage stage);
 
   Handle& handle_;
   Owner& owner_;
@@ -91,7 +97,7 @@ class BindingCycles {
   bool use_extenders_;
   Authority* authority_ = nullptr;
   std::uint64_t last_ticket_ = 0;
-  std::size_t accepted_ = 0;
+  std::size_t unanswered_ = 0;
   absl::flat_hash_map<std::uint64_t, std::unique_ptr<Binding>> bindings_;
   std::deque<Result> results_;
   std::multimap<Time, Result> permit_deadlines_;

@@ -3,6 +3,7 @@
 #include <absl/status/status.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -106,8 +107,12 @@ Time Scheduler::Core::run(std::size_t max_cycles) {
   while (!timers_.empty() && timers_.begin()->first <= now_) timers_.extract(timers_.begin()).mapped()();
   queue_.advance(now_);
   bindings_.advance(now_);
-  const auto may_go_on = [&] { return may_schedule() && bindings_.unanswered() < options_.max_binding; };
-  for (std::size_t cycles = 0; cycles < max_cycles && may_go_on(); ++cycles) {
+  // Cycles wait until a quarter of the limit is free, so that grants are committed in large batches.
+  const auto may_go_on = [&] { return may_schedule() && bindings_.unanswered() <= options_.max_binding / 4 * 3; };
+  const std::uint64_t last_ticket =
+      bindings_.next_ticket() + (may_go_on() ? options_.max_binding - bindings_.unanswered() : 0);
+  for (std::size_t cycles = 0; cycles < max_cycles && may_schedule() && bindings_.next_ticket() < last_ticket;
+       ++cycles) {
     Queue::Entry* entry = queue_.pop();
     if (entry == nullptr || !schedule(*entry)) break;
   }

@@ -30,7 +30,7 @@ struct SchedulerOptions {
   bool simulation = false;
   // Parked pods are tried again after this long, as a safety net. Zero: never.
   Duration sweep_after = std::chrono::minutes(5);
-  // Reserved pods whose Bindings are not answered yet. At the limit, cycles wait.
+  // Pods that wait for a grant or for the answer to their Binding. Near the limit, cycles wait.
   std::size_t max_binding = 4096;
   // A monotonic clock, for observers' timings only. May be null.
   std::function<Duration()> stopwatch;

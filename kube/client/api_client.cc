@@ -22,10 +22,12 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::array<std::size_t, kLaneCount> kMaxWaiting = {16, 1024, 1U << 15U, 1U << 15U, 1U << 13U};
-constexpr std::array<std::size_t, kLaneCount> kMaxUnderWay = {4, 32, 48, 8, 8};
+constexpr std::array<std::size_t, kLaneCount> kMaxUnderWay = {4, 32, 64, 8, 8};
 constexpr auto kBindingLane = static_cast<std::size_t>(Lane::kBinding);
 constexpr auto kEventLane = static_cast<std::size_t>(Lane::kEvent);
 constexpr int kMaxRepeats = 10;
+constexpr std::size_t kBusyFrom = 48;
+constexpr Duration kGatherFor = std::chrono::milliseconds(10);
 // The lull between two batches of Bindings is no time for events.
 constexpr Duration kQuietBeforeEvents = std::chrono::milliseconds(2);
 
@@ -114,7 +116,10 @@ class ApiClient::Sender {
       const Duration idle = start_some();
       int running = 0;
       curl_multi_perform(multi_, &running);
-      if (!collect())
+      const bool freed_places = collect();
+      // With this many under way the server stays busy meanwhile, and their answers are taken in one go.
+      if (!freed_places && under_way_.size() >= kBusyFrom) std::this_thread::sleep_for(kGatherFor);
+      if (!freed_places)
         curl_multi_poll(multi_, nullptr, 0,
                         static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(idle).count()), nullptr);
     }

@@ -31,6 +31,7 @@ class ObjectCache {
   absl::Status add_watch_bytes(std::string_view bytes);
 
   [[nodiscard]] const std::string& resource_version() const { return resource_version_; }
+  [[nodiscard]] std::size_t waiting_changes() const { return changes_.size(); }
   [[nodiscard]] std::vector<Change> take_changes() { return std::exchange(changes_, {}); }
 
  private:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "kube/client/transfer.h"
@@ -14,6 +15,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 constexpr int kMaxRepeats = 10;
+// A busy stream is read in gulps, since waking for each piece costs more than decoding it.
+constexpr std::size_t kBusyFrom = 5;
+constexpr Duration kGatherFor = std::chrono::milliseconds(10);
 
 void wait_on(CURLM* multi, Duration longest) {
   curl_multi_poll(multi, nullptr, 0,
@@ -42,8 +46,10 @@ ApiResponse ApiReader::get(const std::string& path, Duration timeout, const Sink
     auto credentials = credentials_of(connection_);
     if (!credentials.ok()) return {credentials.status()};
     Clock::time_point heard = Clock::now();
+    std::size_t pieces = 0;
     const Sink noting = [&](std::string_view bytes) {
       const bool goes_on = sink(bytes);
+      ++pieces;
       heard = Clock::now();
       return goes_on;
     };
@@ -53,8 +59,11 @@ ApiResponse ApiReader::get(const std::string& path, Duration timeout, const Sink
     curl_multi_add_handle(multi_, transfer.handle());
     int running = 1;
     while (curl_multi_perform(multi_, &running) == CURLM_OK && running != 0 && !interrupted_ &&
-           Clock::now() < heard + silence)
+           Clock::now() < heard + silence) {
+      if (sink) sink({});
+      if (std::exchange(pieces, 0) >= kBusyFrom) std::this_thread::sleep_for(kGatherFor);
       wait_on(multi_, silence);
+    }
     const CURLMsg* message = curl_multi_info_read(multi_, &running);
     const CURLcode result = message != nullptr ? message->data.result : CURLE_OPERATION_TIMEDOUT;
     curl_multi_remove_handle(multi_, transfer.handle());

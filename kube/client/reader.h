@@ -21,7 +21,8 @@ class ApiReader {
   ApiReader& operator=(const ApiReader&) = delete;
   ~ApiReader();
 
-  // With a sink the reply is streamed, and ends early if `silence` passes without a byte. Honours Retry-After.
+  // With a sink the reply is streamed, and ends early if `silence` passes without a byte. An empty piece says that
+  // no more has come for now. Honours Retry-After.
   ApiResponse get(const std::string& path, Duration timeout, const Sink& sink = nullptr,
                   Duration silence = std::chrono::hours(1));
   // False if interrupted.

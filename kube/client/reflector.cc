@@ -17,6 +17,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::seconds;
 
+constexpr std::size_t kChangesPerBatch = 512;
 constexpr Duration kListTimeout = seconds(120);
 constexpr seconds kWatchLength(480);
 // The server sends a bookmark about once a minute.
@@ -79,12 +80,13 @@ absl::Status Reflector::watch() {
   cache_->begin_watch();
   const auto sink = [&](std::string_view bytes) {
     ending = cache_->add_watch_bytes(bytes);
-    deliver();
+    if (bytes.empty() || cache_->waiting_changes() >= kChangesPerBatch) deliver();
     return ending.ok();
   };
   const std::string query = fmt::format("watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
                                         kWatchLength.count(), url_escape(cache_->resource_version()));
   const ApiResponse response = reader_.get(path(query), kWatchLength + kLongestSilence, sink, kLongestSilence);
+  deliver();
   if (response.code == 504 || response.code == 404) return absl::OutOfRangeError(response.status.message());
   return ending.ok() ? response.status : ending;
 }

@@ -181,6 +181,16 @@ TEST_F(ExtensionPoints, ASlowPreBindHoldsUpNoOtherPodAndIsIgnoredOnceThePodHasGo
   EXPECT_TRUE(rig.writes<BindPod>().empty());
 }
 
+TEST_F(ExtensionPoints, PodsThatWaitForAPluginDoNotUseUpTheLimitOnBindings) {
+  script.answers["PreBind"] = Status::wait();
+  rig.put(edited(make_node("b"), [](Node& node) { node.allocatable.pods = 10'000; }));
+  for (std::size_t i = 0; i <= SchedulerOptions().max_binding; ++i) rig.put(make_pod(std::to_string(i), make_shape(0)));
+  rig.run();
+  script.answers.clear();
+  schedule(make_pod("quick"));
+  EXPECT_EQ(script.calls.back(), "PostBind");
+}
+
 TEST_F(ExtensionPoints, ANodeThatRefusesTheReservationGetsNoBinding) {
   rig.shards.refuses_all = true;
   schedule();
