@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <future>
 #include <list>
 #include <map>
@@ -22,12 +23,12 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::array<std::size_t, kLaneCount> kMaxWaiting = {16, 1024, 1U << 15U, 1U << 15U, 1U << 13U};
-constexpr std::array<std::size_t, kLaneCount> kMaxUnderWay = {4, 32, 64, 8, 8};
+constexpr std::array<std::size_t, kLaneCount> kMaxUnderWay = {4, 32, 96, 8, 8};
 constexpr auto kBindingLane = static_cast<std::size_t>(Lane::kBinding);
 constexpr auto kEventLane = static_cast<std::size_t>(Lane::kEvent);
 constexpr int kMaxRepeats = 10;
-constexpr std::size_t kBusyFrom = 48;
-constexpr Duration kGatherFor = std::chrono::milliseconds(10);
+constexpr std::size_t kBusyFrom = 96;
+constexpr Duration kGatherFor = std::chrono::milliseconds(20);
 // The lull between two batches of Bindings is no time for events.
 constexpr Duration kQuietBeforeEvents = std::chrono::milliseconds(2);
 
@@ -96,6 +97,8 @@ class ApiClient::Sender {
     }
   }
 
+  std::atomic<bool> saturated = false;
+
  private:
   struct Job {
     ApiRequest request;
@@ -118,7 +121,8 @@ class ApiClient::Sender {
       curl_multi_perform(multi_, &running);
       const bool freed_places = collect();
       // With this many under way the server stays busy meanwhile, and their answers are taken in one go.
-      if (!freed_places && under_way_.size() >= kBusyFrom) std::this_thread::sleep_for(kGatherFor);
+      if (!freed_places) saturated = under_way_.size() >= kBusyFrom;
+      if (!freed_places && saturated) std::this_thread::sleep_for(kGatherFor);
       if (!freed_places)
         curl_multi_poll(multi_, nullptr, 0,
                         static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(idle).count()), nullptr);
@@ -231,6 +235,8 @@ ApiResponse ApiClient::call(ApiRequest request) {
   send(std::move(request), [answer](ApiResponse each) { answer->set_value(std::move(each)); });
   return response.get();
 }
+
+bool ApiClient::is_saturated() const { return sender_->saturated; }
 
 void ApiClient::stop() {
   lease_sender_->stop();

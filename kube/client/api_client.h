@@ -75,6 +75,8 @@ class ApiClient {
   // Ends every request at once; later ones get kCancelled. Repeatable. Not from a `done`.
   void stop();
 
+  // So many requests are under way that the server sets the pace, and a moment's delay elsewhere costs nothing.
+  [[nodiscard]] bool is_saturated() const;
   [[nodiscard]] const Connection& connection() const { return connection_; }
 
  private:

@@ -20,7 +20,8 @@ LiveCluster::LiveCluster(ApiClient& api, std::string instance, bool keep_json)
   for (std::size_t kind = 0; kind < kKindCount; ++kind) {
     reflectors_.push_back(std::make_unique<Reflector>(
         api.connection(), static_cast<Kind>(kind), keep_json,
-        [this](std::vector<Change> changes) { listener_->on_changes(std::move(changes)); }));
+        [this](std::vector<Change> changes) { listener_->on_changes(std::move(changes)); },
+        [&api] { return api.is_saturated(); }));
   }
 }
 

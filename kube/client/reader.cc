@@ -15,9 +15,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 constexpr int kMaxRepeats = 10;
-// A busy stream is read in gulps, since waking for each piece costs more than decoding it.
-constexpr std::size_t kBusyFrom = 5;
-constexpr Duration kGatherFor = std::chrono::milliseconds(10);
 
 void wait_on(CURLM* multi, Duration longest) {
   curl_multi_poll(multi, nullptr, 0,
@@ -46,10 +43,10 @@ ApiResponse ApiReader::get(const std::string& path, Duration timeout, const Sink
     auto credentials = credentials_of(connection_);
     if (!credentials.ok()) return {credentials.status()};
     Clock::time_point heard = Clock::now();
-    std::size_t pieces = 0;
+
     const Sink noting = [&](std::string_view bytes) {
       const bool goes_on = sink(bytes);
-      ++pieces;
+
       heard = Clock::now();
       return goes_on;
     };
@@ -61,7 +58,7 @@ ApiResponse ApiReader::get(const std::string& path, Duration timeout, const Sink
     while (curl_multi_perform(multi_, &running) == CURLM_OK && running != 0 && !interrupted_ &&
            Clock::now() < heard + silence) {
       if (sink) sink({});
-      if (std::exchange(pieces, 0) >= kBusyFrom) std::this_thread::sleep_for(kGatherFor);
+
       wait_on(multi_, silence);
     }
     const CURLMsg* message = curl_multi_info_read(multi_, &running);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <thread>
 #include <utility>
 
 #include "kube/client/object_cache.h"
@@ -18,6 +19,7 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::seconds;
 
 constexpr std::size_t kChangesPerBatch = 512;
+constexpr Duration kGatherFor = std::chrono::milliseconds(40);
 constexpr Duration kListTimeout = seconds(120);
 constexpr seconds kWatchLength(480);
 // The server sends a bookmark about once a minute.
@@ -28,11 +30,13 @@ constexpr Duration kLongestBackoff = seconds(5);
 
 }  // namespace
 
-Reflector::Reflector(const Connection& connection, Kind kind, bool keep_json, Deliver deliver)
+Reflector::Reflector(const Connection& connection, Kind kind, bool keep_json, Deliver deliver,
+                     std::function<bool()> can_wait)
     : kind_(kind),
       reader_(connection),
       cache_(std::make_unique<ObjectCache>(kind, keep_json)),
-      deliver_(std::move(deliver)) {}
+      deliver_(std::move(deliver)),
+      can_wait_(std::move(can_wait)) {}
 
 Reflector::~Reflector() = default;
 
@@ -81,6 +85,7 @@ absl::Status Reflector::watch() {
   const auto sink = [&](std::string_view bytes) {
     ending = cache_->add_watch_bytes(bytes);
     if (bytes.empty() || cache_->waiting_changes() >= kChangesPerBatch) deliver();
+    if (bytes.empty() && can_wait_ && can_wait_()) std::this_thread::sleep_for(kGatherFor);
     return ending.ok();
   };
   const std::string query = fmt::format("watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",

@@ -21,8 +21,10 @@ class Reflector {
  public:
   using Deliver = std::function<void(std::vector<Change>)>;
 
-  // `connection` must outlive it. `deliver` may block.
-  Reflector(const Connection& connection, Kind kind, bool keep_json, Deliver deliver);
+  // `connection` must outlive it. `deliver` may block. While `can_wait` says so, a watch is read in gulps, since
+  // waking for each event costs more than decoding it.
+  Reflector(const Connection& connection, Kind kind, bool keep_json, Deliver deliver,
+            std::function<bool()> can_wait = nullptr);
   ~Reflector();
 
   absl::Status list();
@@ -43,6 +45,7 @@ class Reflector {
   ApiReader reader_;
   std::unique_ptr<ObjectCache> cache_;
   Deliver deliver_;
+  std::function<bool()> can_wait_;
   bool is_served_ = true;  // False while the kind's CRD is absent.
   std::mutex mutex_;       // For the next two.
   bool stopped_ = false;
