@@ -12,7 +12,8 @@
 namespace berth {
 namespace {
 
-// A coordinator whose session is forgotten sends everything again.
+// Old sessions go when a new one opens, as after a restart. A coordinator whose session has gone sends everything
+// again.
 constexpr std::size_t kMaxSessions = 16;
 constexpr Duration kIdleLimit = std::chrono::minutes(10);
 // Rows are nearly dense, so a request far past the known ones is nonsense that would only take memory.
@@ -35,11 +36,13 @@ void ShardServer::forget_idle_sessions() {
 }
 
 void ShardServer::handle(PeerMessage message, const PeerServer::Reply& reply) {
-  forget_idle_sessions();
   if (std::holds_alternative<Hello>(message)) return reply(Hello{});
   auto* call = std::get_if<ShardCall>(&message);
   if (call == nullptr) return reply(Refusal{"this is a shard process"});
-  if (call->number == 0) sessions_[call->session] = {spawn_shard(runtime_, kernels_)};
+  if (call->number == 0) {
+    sessions_[call->session] = {.shard = spawn_shard(runtime_, kernels_), .used = std::chrono::steady_clock::now()};
+    forget_idle_sessions();
+  }
   const auto found = sessions_.find(call->session);
   if (found == sessions_.end()) return reply(Refusal{"the session has been forgotten"});
   Session& session = found->second;

@@ -19,7 +19,8 @@ int run_app(int argc, char** argv, const Registry& registry) {
   try {
     const Invocation invocation = parse_flags(argc, argv);
     const int status = std::visit([&](const auto& flags) { return execute(flags, registry); }, invocation);
-    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+    // A reader such as `head` has left because it has enough.
+    if (!std::cout.flush() && errno != EPIPE) throw std::runtime_error("cannot write to standard output");
     return status;
   } catch (const InputError& error) {
     spdlog::error("{}", error.what());
