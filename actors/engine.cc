@@ -42,7 +42,8 @@ class Engine::Parts final : public BackendListener {
         shards(runtime, registry.kernels(), options.shards, options.shard_peers),
         coordinator_(registry, std::move(options.scheduler), {nullptr, &shards, poster()}, options.start) {
     binder_ = system.spawn<caf::detached>(binder, &backend);
-    *actor = system.spawn<caf::detached>([this](CoordinatorActor::pointer self) { return behavior(self); });
+    *actor = system.spawn<caf::detached>(
+        [](CoordinatorActor::pointer self, Parts* parts) { return parts->behavior(self); }, this);
   }
 
   void on_changes(std::vector<Change> changes) override {

@@ -39,16 +39,25 @@ struct Round {
   std::atomic<std::size_t> unreported = 0;
 };
 
-NodeActor::behavior_type node_actor(NodeActor::stateful_pointer<NodeAccount> self) {
-  return {[self](const Box<Round>& round, std::size_t index) {
-    Round::Errand& errand = round->errands[index];
-    for (const NodeEdit& edit : errand.edits) {
-      if (!self->state.apply(edit)) errand.refused.push_back(edit.number);
-    }
-    errand.account = self->state;
-    if (--round->unreported == 0) self->send(round->shard, reported_atom::value, round);
-  }};
-}
+// A class, since CAF 0.17 dereferences a null pointer when it spawns a function without arguments.
+class NodeKeeper final : public NodeActor::base {
+ public:
+  explicit NodeKeeper(caf::actor_config& config) : NodeActor::base(config) {}
+
+  behavior_type make_behavior() override {
+    return {[this](const Box<Round>& round, std::size_t index) {
+      Round::Errand& errand = round->errands[index];
+      for (const NodeEdit& edit : errand.edits) {
+        if (!account_.apply(edit)) errand.refused.push_back(edit.number);
+      }
+      errand.account = account_;
+      if (--round->unreported == 0) send(round->shard, reported_atom::value, round);
+    }};
+  }
+
+ private:
+  NodeAccount account_;
+};
 
 struct ShardState {
   std::optional<ShardTable> table;
@@ -98,7 +107,7 @@ ShardActor::behavior_type shard_actor(ShardActor::stateful_pointer<ShardState> s
             nodes.resize(std::max<std::size_t>(nodes.size(), round->errands.back().row + 1));
             for (std::size_t i = 0; i < round->errands.size(); ++i) {
               NodeActor& node = nodes[round->errands[i].row];
-              if (!node) node = self->spawn<caf::lazy_init + caf::hidden>(node_actor);
+              if (!node) node = self->spawn<NodeKeeper, caf::lazy_init + caf::hidden>();
               self->send(node, round, i);
             }
           },

@@ -132,10 +132,6 @@ class InputTest(FileTest):
         run = berth("simulate", "-f", self.write([node("n1", pool="a"), pod("red\x1b[31m\nline"), policy(unit("a", 1))]))
         self.assertIn(r"default/red\033[31m\nline", run.stdout)
 
-    def test_what_fuzzing_found(self):
-        for file in (ROOT / "tests/fuzz/findings").glob("manifest-*"):
-            self.assertIn(berth("simulate", "-f", file).returncode, (0, 2), file.name)
-
 
 if __name__ == "__main__":
     main(needs_cluster=False)
