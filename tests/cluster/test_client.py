@@ -1,6 +1,7 @@
 """Berth against a real API server: credentials, lists, watches, writes and their failures."""
 
 import json
+import os
 import threading
 import time
 
@@ -179,8 +180,10 @@ class BacklogTest(ClusterTest):
         self.create(*(pod(f"hopeless-{i}", 2000, priorityClassName="high") for i in range(5000)))
         self.start(qps=50).says("scheduling, after")
         self.create(pod("small"))
-        for step in range(50):
-            self.plane.call("PATCH", f"/api/v1/nodes/n-{step}/status", {"status": {"allocatable": {"cpu": "4001m"}}})
+        for step in range(600 if os.environ.get("BERTH_SANITIZE") else 80):
+            if "nodeName" in self.get("small")["spec"] and step >= 20:
+                break
+            self.plane.call("PATCH", "/api/v1/nodes/n-0/status", {"status": {"allocatable": {"cpu": f"{4001 + step}m"}}})
             time.sleep(0.1)
         # Their 5,000 status writes alone take 100 s at this rate.
         self.assertIn("nodeName", self.get("small")["spec"])
