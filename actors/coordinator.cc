@@ -1,5 +1,3 @@
-
-
 #include "actors/coordinator.h"
 
 #include <algorithm>

@@ -1,5 +1,3 @@
-
-
 #include "actors/leader_link.h"
 
 #include <absl/status/statusor.h>

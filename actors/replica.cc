@@ -1,5 +1,3 @@
-
-
 #include "actors/replica.h"
 
 #include <absl/status/statusor.h>

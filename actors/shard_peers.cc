@@ -1,5 +1,3 @@
-
-
 #include "actors/shard_peers.h"
 
 #include <absl/status/statusor.h>

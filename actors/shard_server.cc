@@ -1,5 +1,3 @@
-
-
 #include "actors/shard_server.h"
 
 #include <absl/status/statusor.h>

@@ -1,5 +1,3 @@
-
-
 #include "actors/shard_set.h"
 
 #include <absl/status/status.h>

@@ -1,5 +1,3 @@
-
-
 #include "cli/flags.h"
 
 #include <CLI/CLI.hpp>

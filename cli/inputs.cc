@@ -1,5 +1,3 @@
-
-
 #include "cli/inputs.h"
 
 #include <absl/strings/str_join.h>

@@ -1,5 +1,3 @@
-
-
 #include "kube/json_text.h"
 
 #include <nlohmann/json.hpp>

@@ -1,5 +1,3 @@
-
-
 #include "kube/memory_cluster.h"
 
 #include <algorithm>

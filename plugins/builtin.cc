@@ -1,5 +1,3 @@
-
-
 #include "plugins/builtin.h"
 
 #include "plugins/entries.h"

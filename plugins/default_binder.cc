@@ -1,5 +1,3 @@
-
-
 #include <absl/status/status.h>
 
 #include <string>

@@ -1,5 +1,3 @@
-
-
 #include <utility>
 
 #include "framework/profile/diagnosis.h"

@@ -1,5 +1,3 @@
-
-
 #include "framework/scan/planner.h"
 #include "plugins/entries.h"
 

@@ -1,5 +1,3 @@
-
-
 #include "framework/model/matching.h"
 #include "framework/scan/planner.h"
 #include "plugins/entries.h"

@@ -1,5 +1,3 @@
-
-
 #include "plugins/entries.h"
 
 namespace berth {

@@ -1,5 +1,3 @@
-
-
 #include <absl/container/inlined_vector.h>
 #include <absl/strings/str_join.h>
 

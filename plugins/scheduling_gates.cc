@@ -1,5 +1,3 @@
-
-
 #include <absl/strings/str_join.h>
 
 #include "plugins/entries.h"

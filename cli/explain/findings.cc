@@ -1,5 +1,3 @@
-
-
 #include "cli/explain/findings.h"
 
 #include <absl/strings/str_join.h>

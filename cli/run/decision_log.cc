@@ -1,5 +1,3 @@
-
-
 #include "cli/run/decision_log.h"
 
 #include <absl/strings/str_join.h>

@@ -1,5 +1,3 @@
-
-
 #include "cli/run/run_config.h"
 
 #include <nlohmann/json.hpp>

@@ -1,5 +1,3 @@
-
-
 #include "cli/run/shadow.h"
 
 #include <absl/strings/str_join.h>

@@ -1,5 +1,3 @@
-
-
 #include "cli/simulate/outcome.h"
 
 #include <map>

@@ -1,5 +1,3 @@
-
-
 #include "framework/config/settings.h"
 
 #include <absl/strings/escaping.h>

@@ -1,5 +1,3 @@
-
-
 #include "framework/ledger/elector.h"
 
 #include <absl/status/statusor.h>

@@ -1,5 +1,3 @@
-
-
 #include "framework/ledger/fencer.h"
 
 #include <absl/status/status.h>

@@ -1,5 +1,3 @@
-
-
 #include "framework/ledger/grantor.h"
 
 #include <chrono>

@@ -1,5 +1,3 @@
-
-
 #include "framework/ledger/ledger_feed.h"
 
 #include <algorithm>

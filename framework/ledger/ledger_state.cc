@@ -1,5 +1,3 @@
-
-
 #include "framework/ledger/ledger_state.h"
 
 #include <algorithm>

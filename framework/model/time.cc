@@ -1,5 +1,3 @@
-
-
 #include "framework/model/time.h"
 
 #include <absl/time/time.h>

@@ -1,5 +1,3 @@
-
-
 #include "framework/parallel/dealer.h"
 
 #include <algorithm>

@@ -1,5 +1,3 @@
-
-
 #include "framework/parallel/proposer.h"
 
 #include <chrono>

@@ -1,5 +1,3 @@
-
-
 #include "framework/policy/policy_book.h"
 
 #include <absl/hash/hash.h>

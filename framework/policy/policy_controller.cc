@@ -1,5 +1,3 @@
-
-
 #include "framework/policy/policy_controller.h"
 
 #include <absl/status/status.h>

@@ -1,5 +1,3 @@
-
-
 #include "framework/policy/policy_index.h"
 
 #include <utility>

@@ -1,5 +1,3 @@
-
-
 #include "framework/policy/policy_status.h"
 
 #include <absl/container/flat_hash_set.h>

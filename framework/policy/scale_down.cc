@@ -1,5 +1,3 @@
-
-
 #include "framework/policy/scale_down.h"
 
 #include <algorithm>

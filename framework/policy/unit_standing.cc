@@ -1,5 +1,3 @@
-
-
 #include "framework/policy/unit_standing.h"
 
 namespace berth {

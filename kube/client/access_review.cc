@@ -1,5 +1,3 @@
-
-
 #include "kube/client/access_review.h"
 
 #include <absl/status/status.h>

@@ -1,5 +1,3 @@
-
-
 #include "kube/client/connection.h"
 
 #include <absl/strings/ascii.h>

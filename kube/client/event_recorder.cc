@@ -1,5 +1,3 @@
-
-
 #include "kube/client/event_recorder.h"
 
 #include <absl/hash/hash.h>

@@ -1,5 +1,3 @@
-
-
 #include "kube/client/http_extender.h"
 
 #include <absl/container/flat_hash_map.h>

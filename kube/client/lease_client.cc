@@ -1,5 +1,3 @@
-
-
 #include "kube/client/lease_client.h"
 
 #include <absl/status/status.h>

@@ -1,5 +1,3 @@
-
-
 #include "kube/client/object_cache.h"
 
 #include <absl/hash/hash.h>

@@ -1,5 +1,3 @@
-
-
 #include "kube/client/snapshot.h"
 
 #include <absl/status/status.h>

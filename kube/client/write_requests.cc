@@ -1,5 +1,3 @@
-
-
 #include "kube/client/write_requests.h"
 
 #include <nlohmann/json.hpp>

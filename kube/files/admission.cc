@@ -1,5 +1,3 @@
-
-
 #include "kube/files/admission.h"
 
 #include <algorithm>

@@ -1,5 +1,3 @@
-
-
 #include "kube/files/expansion.h"
 
 #include <fmt/core.h>

@@ -1,5 +1,3 @@
-
-
 #include "kube/files/manifest_loader.h"
 
 #include <absl/container/flat_hash_map.h>

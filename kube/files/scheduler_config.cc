@@ -1,5 +1,3 @@
-
-
 #include "kube/files/scheduler_config.h"
 
 #include <absl/strings/match.h>

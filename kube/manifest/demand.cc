@@ -1,5 +1,3 @@
-
-
 #include "kube/manifest/demand.h"
 
 #include <absl/container/inlined_vector.h>

@@ -1,5 +1,3 @@
-
-
 #include "kube/manifest/pod_decoder.h"
 
 #include <algorithm>

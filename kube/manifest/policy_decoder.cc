@@ -1,5 +1,3 @@
-
-
 #include "kube/manifest/policy_decoder.h"
 
 #include <fmt/core.h>

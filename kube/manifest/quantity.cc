@@ -1,5 +1,3 @@
-
-
 #include "kube/manifest/quantity.h"
 
 #include <absl/container/inlined_vector.h>

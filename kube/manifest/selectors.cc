@@ -1,5 +1,3 @@
-
-
 #include "kube/manifest/selectors.h"
 
 #include <string>

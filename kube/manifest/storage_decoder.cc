@@ -1,5 +1,3 @@
-
-
 #include "kube/manifest/storage_decoder.h"
 
 #include <array>

@@ -1,5 +1,3 @@
-
-
 #include <absl/strings/str_split.h>
 
 #include <algorithm>

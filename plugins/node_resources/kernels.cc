@@ -1,5 +1,3 @@
-
-
 #include "plugins/node_resources/kernels.h"
 
 #include <algorithm>

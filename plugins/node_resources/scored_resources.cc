@@ -1,5 +1,3 @@
-
-
 #include "plugins/node_resources/scored_resources.h"
 
 #include <algorithm>

@@ -1,5 +1,3 @@
-
-
 #include "plugins/node_resources/scoring_strategy.h"
 
 #include <algorithm>

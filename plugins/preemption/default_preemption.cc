@@ -1,5 +1,3 @@
-
-
 #include <absl/status/statusor.h>
 
 #include <algorithm>

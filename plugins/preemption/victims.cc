@@ -1,5 +1,3 @@
-
-
 #include "plugins/preemption/victims.h"
 
 #include <absl/container/flat_hash_map.h>

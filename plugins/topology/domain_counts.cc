@@ -1,5 +1,3 @@
-
-
 #include "plugins/topology/domain_counts.h"
 
 #include <algorithm>

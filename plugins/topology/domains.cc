@@ -1,5 +1,3 @@
-
-
 #include "plugins/topology/domains.h"
 
 #include <algorithm>

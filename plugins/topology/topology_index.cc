@@ -1,5 +1,3 @@
-
-
 #include "plugins/topology/topology_index.h"
 
 #include <algorithm>

@@ -1,5 +1,3 @@
-
-
 #include "plugins/volumes/volume_matcher.h"
 
 #include <absl/container/flat_hash_map.h>

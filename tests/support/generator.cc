@@ -1,5 +1,3 @@
-
-
 #include "tests/support/generator.h"
 
 #include <chrono>

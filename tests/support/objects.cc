@@ -1,5 +1,3 @@
-
-
 #include "tests/support/objects.h"
 
 #include <utility>

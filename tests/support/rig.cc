@@ -1,5 +1,3 @@
-
-
 #include "tests/support/rig.h"
 
 #include "kube/files/scheduler_config.h"

@@ -1,5 +1,3 @@
-
-
 #include "framework/scheduler/queue.h"
 
 #include <absl/status/status.h>

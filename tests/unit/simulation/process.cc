@@ -1,5 +1,3 @@
-
-
 #include "tests/unit/simulation/process.h"
 
 #include <absl/status/status.h>

@@ -1,5 +1,3 @@
-
-
 #include "tests/unit/simulation/world.h"
 
 #include <algorithm>
