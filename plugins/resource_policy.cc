@@ -81,6 +81,20 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
     return *by_unit[unit];
   }
 
+  [[nodiscard]] bool still_allows(const Pod& pod, const NodeInfo& node) const override {
+    const PolicyIndex::Books books = index_.books_selecting(*pod.shape);
+    if (books.size() != 1) return books.empty();
+    const UnitId unit = books.front()->unit_of(node.id);
+    UnitStanding standing(cluster_, *books.front(), pod, {});
+    standing.adjust(pod, node.id, -1);
+    if (standing.has_room(unit)) return true;
+    // A nominee counts beside the victim that it will replace, and meets the cap again before it is bound.
+    for (const auto& [uid, nominee] : cluster_.nominees()) {
+      if (cluster_.node(nominee.node).node) standing.adjust(*nominee.pod, nominee.node, -1);
+    }
+    return standing.has_room(unit);
+  }
+
   void plan_filter(const Pod& pod, Planner& planner) override {
     const PolicyIndex::Books books = index_.books_selecting(*pod.shape);
     if (books.size() != 1) return;

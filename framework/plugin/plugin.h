@@ -86,6 +86,9 @@ class FilterPlugin : public virtual Plugin {
   virtual Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) = 0;
   // Says how to filter many nodes at once: see Planner. The default follows reads().
   virtual void plan_filter(const Pod& pod, Planner& planner);
+  // Asked just before the grant, for limits that must hold against all that was seen while the pod waited in Permit
+  // or PreBind. The pod is already counted on `node`. False rolls the reservation back, and the pod is tried again.
+  [[nodiscard]] virtual bool still_allows(const Pod& /*pod*/, const NodeInfo& /*node*/) const { return true; }
 };
 
 // Ranks feasible nodes strictly: only those of the highest tier are scored, and preemption prefers it too.

@@ -185,7 +185,9 @@ void BindingCycles::run_pre_bind(Binding& binding) {
 
 void BindingCycles::ask_for_grant(Binding& binding) {
   if (!same_shape(*binding.judged, *binding.entry->pod)) return fail(binding, {});
-  if (!handle_.cluster().node(handle_.cluster().find_placed(binding.judged->uid)->node).node) return fail(binding, {});
+  const NodeInfo& node = handle_.cluster().node(handle_.cluster().find_placed(binding.judged->uid)->node);
+  const auto allows = [&](const Enabled<FilterPlugin>& each) { return each->still_allows(*binding.judged, node); };
+  if (!node.node || !std::ranges::all_of(binding.entry->profile->points().filter, allows)) return fail(binding, {});
   enter(binding, Stage::kGrant);
   binding.judged = binding.entry->pod;
   binding.next_plugin = 0;

@@ -76,6 +76,14 @@ class Fit final : public FilterPlugin, public Allocation {
     return lacking_.empty() ? Status::success() : refusal(hopeless);
   }
 
+  [[nodiscard]] bool still_allows(const Pod& pod, const NodeInfo& node) const override {
+    bool fits = true;
+    for_each_checked(pod, [&](std::string_view name, std::int64_t /*amount*/) {
+      fits &= node.requested.get(name) <= node.node->allocatable.get(name);
+    });
+    return fits;
+  }
+
   void plan_filter(const Pod& pod, Planner& planner) override {
     for_each_checked(pod, [&](std::string_view name, std::int64_t amount) { planner.require_room(name, amount); });
   }

@@ -179,6 +179,62 @@ TEST_F(ExtensionPoints, ASlowPreBindHoldsUpNoOtherPodAndIsIgnoredOnceThePodHasGo
   EXPECT_TRUE(rig.writes<BindPod>().empty());
 }
 
+// Holds a pod on node "b" while the cluster changes.
+class WhileWaiting : public ExtensionPoints {
+ protected:
+  WhileWaiting() {
+    rig.put(make_node("a", 4000, {{"pool", "spot"}}));
+    rig.put(make_node("b", 4000, {{"pool", "od"}}));
+    rig.erase(make_node("c"));
+  }
+
+  std::string node_after(const Object& change) {
+    script.answers["PreBind"] = Status::wait();
+    schedule(make_pod("slow", make_shape(1000)));
+    EXPECT_EQ(rig.node_of("slow"), "b");
+    script.answers.clear();
+    rig.put(change);
+    rig.run();
+    script.pre_bind(Status::success());
+    rig.run();
+    const std::vector<BindPod> bindings = rig.writes<BindPod>();
+    return bindings.size() == 1 ? bindings.front().node : "";
+  }
+
+  void cap_at(std::int32_t pods) { rig.put(make_policy({make_unit("od", 5, pods), make_unit("spot", 0)})); }
+};
+
+TEST_F(WhileWaiting, AnotherSchedulersPodThatLeavesRoomChangesNothing) {
+  EXPECT_EQ(node_after(make_pod("other", make_shape(3000), "b")), "b");
+}
+
+TEST_F(WhileWaiting, AnotherSchedulersPodTakesTheRoom) {
+  EXPECT_EQ(node_after(make_pod("other", make_shape(3001), "b")), "a");
+}
+
+TEST_F(WhileWaiting, TheNodeShrinks) { EXPECT_EQ(node_after(make_node("b", 999, {{"pool", "od"}})), "a"); }
+
+TEST_F(WhileWaiting, AnotherSchedulersPodFillsTheUnit) {
+  cap_at(1);
+  EXPECT_EQ(node_after(make_pod("other", make_shape(), "b")), "a");
+}
+
+TEST_F(WhileWaiting, APolicyClosesTheUnit) {
+  EXPECT_EQ(node_after(make_policy({make_unit("od", 5, 0), make_unit("spot", 0)})), "a");
+}
+
+TEST_F(WhileWaiting, TheNodeLeavesEveryUnit) {
+  cap_at(1);
+  EXPECT_EQ(node_after(make_node("b")), "a");
+}
+
+TEST_F(WhileWaiting, ANomineeDoesNotTakeItsPlaceUnderTheCap) {
+  rig.put(make_policy({make_unit("od", 5, 2)}));
+  rig.put(make_pod("victim", make_shape(100, "web", -1), "b"));
+  EXPECT_EQ(node_after(make_pod("urgent", make_shape(100, "web", 9))), "b");
+  EXPECT_NE(rig.cluster().find_nominee("urgent"), nullptr);
+}
+
 TEST_F(ExtensionPoints, PodsThatWaitForAPluginDoNotUseUpTheLimitOnBindings) {
   script.answers["PreBind"] = Status::wait();
   rig.put(edited(make_node("b"), [](Node& node) { node.allocatable.pods = 10'000; }));
