@@ -9,6 +9,7 @@
 #include <variant>
 
 #include "framework/input_error.h"
+#include "framework/model/cache_key.h"
 #include "framework/model/matching.h"
 #include "kube/files/limits.h"
 
@@ -37,6 +38,15 @@ void replace_label(PodShape& shape, const std::string& key, const std::string& v
                       &shape.anti_affinity.preferred}) {
     for (PodAffinityTerm& term : *terms) replace_in(term.selector);
   }
+}
+
+// Roughly what each pod copies from the template. Replicas share their shape; ordinals and daemons do not.
+std::size_t bytes_copied_per_pod(const Workload& workload) {
+  const Pod& pod = *workload.draft.pod;
+  std::size_t bytes = CacheKey::of(workload.meta.name, pod.annotations, pod.scheduling_gates).size();
+  if (workload.type == Workload::Type::kStatefulSet || workload.type == Workload::Type::kDaemonSet)
+    bytes += CacheKey::of(workload.shape).size();
+  return bytes + (workload.claim_templates.size() + workload.ephemeral_claims.size()) * sizeof(PersistentVolumeClaim);
 }
 
 // The node of a DaemonSet's pod, bound or not.
@@ -75,11 +85,18 @@ Expander::Expander(const std::vector<Object>& objects, const std::vector<Workloa
   }
   // Refuses an oversized total before any of it is made.
   std::int64_t pods = 0;
+  std::size_t bytes = 0;
   for (const Workload& each : workloads_) {
-    if (!is_run_by_deployment(each))
-      pods += each.type == Workload::Type::kDaemonSet ? std::ssize(nodes_) : std::max<std::int64_t>(each.wanted, 0);
+    if (is_run_by_deployment(each)) continue;
+    const std::int64_t count =
+        each.type == Workload::Type::kDaemonSet ? std::ssize(nodes_) : std::max<std::int64_t>(each.wanted, 0);
+    pods += count;
     if (pods > max_pods)
       throw InputError(fmt::format("{}: workloads expand past the limit of {} pods", each.place, max_pods));
+    bytes += count * bytes_copied_per_pod(each);
+    if (bytes > kMaxTemplateBytes)
+      throw InputError(
+          fmt::format("{}: templates expand past the limit of {} GiB", each.place, kMaxTemplateBytes >> 30U));
   }
 }
 

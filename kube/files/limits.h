@@ -11,5 +11,6 @@ inline constexpr std::size_t kMaxListItems = 10'000'000;
 inline constexpr std::size_t kMaxNesting = 100;
 inline constexpr std::size_t kMaxAliasBytes = std::size_t{256} << 20U;  // In one file.
 inline constexpr std::int64_t kMaxExpandedPods = 2'000'000;
+inline constexpr std::size_t kMaxTemplateBytes = std::size_t{2} << 30U;  // Copied into those pods and their claims.
 
 }  // namespace berth

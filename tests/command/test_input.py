@@ -120,11 +120,16 @@ class InputTest(FileTest):
     def test_input_past_a_limit_is_refused(self):
         laughs = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for i in range(1, 60))
         wide = "items:\n- &a [" + "x," * 100_000 + "]\n" + "- *a\n" * 100_000
+        claims = controller("StatefulSet", pod("db"), replicas=1_000_000,
+                            volumeClaimTemplates=[{"metadata": {"name": f"data-{i}"}} for i in range(100)])
+        noted = controller("Deployment", pod("web"), replicas=1_000_000)
+        noted["spec"]["template"]["metadata"]["annotations"] = {"note": "x" * 100_000}
         with open(self.dir / "input.yaml", "wb") as sparse:
             sparse.truncate(3 << 30)
         self.assertIn("input.yaml: larger than the limit", self.refusal(self.dir / "input.yaml"))
         for content, cause in [("[" * 100_000, "nested deeper"), ('{"a":' * 100_000, "nested deeper"),
                                (laughs, "larger than the limit"), (wide, "aliases expand past"),
+                               ([claims], "templates expand past"), ([noted], "templates expand past"),
                                ([controller("Deployment", pod("web"), replicas=2_000_000_000)], "workloads expand past")]:
             self.assertRegex(self.refusal(content), r"input\.yaml:\d+: .*" + cause)
 
