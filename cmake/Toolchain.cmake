@@ -26,7 +26,11 @@ endif()
 
 set(BERTH_SANITIZE "" CACHE STRING "Value for -fsanitize")
 if(BERTH_SANITIZE)
+  # Unoptimised code builds in half the time, but a fuzzer needs its runs to be quick.
   set(CMAKE_CXX_FLAGS_RELEASE -O0)
+  if(BERTH_SANITIZE MATCHES fuzzer)
+    set(CMAKE_CXX_FLAGS_RELEASE -O1)
+  endif()
   add_compile_options(-g1 -fsanitize=${BERTH_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${BERTH_SANITIZE})
 endif()
