@@ -28,6 +28,7 @@ lint: configure
 
 bench: all
 	@scripts/install-packages test
+	cmake --build --preset default --target parse-speed
 	KUBE_BIN="$$(scripts/kubernetes)" PYTHONPATH=tests/lab python3 tests/bench/bench.py $(BENCH)
 
 package: all

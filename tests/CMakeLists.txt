@@ -7,6 +7,9 @@ if(BERTH_SANITIZE MATCHES fuzzer)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 endif()
 
+add_executable(parse-speed EXCLUDE_FROM_ALL bench/parse_speed.cc)
+target_link_libraries(parse-speed PRIVATE simdjson::simdjson)
+
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support})
 target_compile_options(test_support PUBLIC -O0)

@@ -5,10 +5,12 @@ import os
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
+import chart
 import race
 import workloads
 from controlplane import ControlPlane, free_port, wait_for
@@ -61,10 +63,11 @@ def kube_cpu_us_per_preemptor(count: int) -> float:
 
 
 def against_kube_scheduler():
-    ours = {}
+    ours, bars = {}, {}
     for name in workloads.WORKLOADS:
         theirs = race.race("kube-all", name, NODES, 1500)["cpu_us_per_pod"]
         ours[name] = measure(name)["cpu_us"]
+        bars[name] = theirs, ours[name]
         ratio, target = theirs / ours[name], 1000 if name == "basic" else 300
         yield (
             f"Engine, `{name}`",
@@ -81,6 +84,7 @@ def against_kube_scheduler():
             cost <= 2 * ours[base],
         )
     theirs, cost = kube_cpu_us_per_preemptor(500), measure("preemption", pods=500)["cpu_us"]
+    chart.write(bars | {"preemption": (theirs, cost)}, Path(BERTH).parent / "performance.svg")
     yield (
         "Preemption, 500 preemptors",
         f"{cost:.0f} µs each against {theirs:,.0f}: {theirs / cost:.0f}×",
@@ -95,6 +99,9 @@ def at_scale():
            large <= 1.5 * small)
     with cluster_file("unique", 50_000, 20_000) as file:
         one, two = (simulate(file, f"--shards={count}", runs=3)["scheduleSeconds"] for count in (1, 2))
+        with ThreadPoolExecutor(2) as pool:
+            side_by_side = max(pool.map(lambda _: simulate(file, runs=3)["scheduleSeconds"], range(2)))
+    yield "Two separate runs at once: what this machine's second core adds", f"{2 * one / side_by_side:.2f}×", "", None
     yield (
         "Two shard threads, `unique`, 50,000 nodes",
         f"{two:.2f} s against {one:.2f}: {one / two:.2f}×",
@@ -116,7 +123,9 @@ def at_scale():
         seconds <= 60 and whole["peak_gib"] <= 6 and growth <= 15,
     )
     rates = (f"{each['mb'] / each['loadSeconds']:.0f} MB/s for {each['mb']:.0f} MB" for each in (tenth, whole))
-    yield "Loading JSON", ", ".join(rates), "", None
+    with cluster_file("basic", 100_000, 100_000) as file:
+        parsing = subprocess.check_output([Path(BERTH).parent / "tests/parse-speed", file], text=True).strip()
+    yield "Loading JSON", f"{', '.join(rates)}; simdjson alone parses {parsing} MB/s", "", None
 
 
 @contextmanager
