@@ -9,6 +9,9 @@ all: configure
 
 configure:
 	@scripts/install-packages build
+ifeq ($(PRESET),tsan)
+	@scripts/caf-for-tsan build-tsan/caf
+endif
 	@cmake --preset $(PRESET) --log-level=WARNING
 
 demo: all
