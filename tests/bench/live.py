@@ -55,9 +55,8 @@ def bound_times(plane: ControlPlane) -> dict[str, float]:
 
     def follow():
         try:
-            while line := stream.readline():
-                if line.startswith(b'{"type":"DELETED"'):
-                    times[json.loads(line)["object"]["metadata"]["name"]] = time.time()
+            for event in stream:
+                times[json.loads(event)["object"]["metadata"]["name"]] = time.time()
         except (OSError, ValueError, HTTPException):
             pass
 
