@@ -93,18 +93,27 @@ def against_kube_scheduler():
     )
 
 
+def thread_turn(file: str) -> tuple[float, float, float]:
+    """Seconds with one shard, with two, and for two runs at once. They take turns, since a machine's speed drifts."""
+    def seconds(shards: int) -> float:
+        return simulate(file, f"--shards={shards}", runs=1)["scheduleSeconds"]
+
+    with ThreadPoolExecutor(2) as pool:
+        return seconds(1), seconds(2), max(pool.map(seconds, (1, 1)))
+
+
 def at_scale():
     small, large = (measure("daemonset", nodes)["cpu_us"] for nodes in (5000, 50_000))
     yield ("A DaemonSet pod", f"{small:.1f} µs at 5,000 nodes, {large:.1f} at 50,000: {large / small:.2f}", "at most 1.5",
            large <= 1.5 * small)
     with cluster_file("unique", 50_000, 20_000) as file:
-        one, two = (simulate(file, f"--shards={count}", runs=3)["scheduleSeconds"] for count in (1, 2))
-        with ThreadPoolExecutor(2) as pool:
-            side_by_side = max(pool.map(lambda _: simulate(file, runs=3)["scheduleSeconds"], range(2)))
+        turns = [thread_turn(file) for _ in range(7)]
+    one, two, side_by_side = map(median, zip(*turns))
+    gains = sorted(turn[0] / turn[1] for turn in turns)
     yield "Two separate runs at once: what this machine's second core adds", f"{2 * one / side_by_side:.2f}×", "", None
     yield (
         "Two shard threads, `unique`, 50,000 nodes",
-        f"{two:.2f} s against {one:.2f}: {one / two:.2f}×",
+        f"{two:.2f} s against {one:.2f}: {one / two:.2f}×, from {gains[0]:.2f} to {gains[-1]:.2f} in single turns",
         "1.6×",
         one >= 1.6 * two,
     )
