@@ -13,8 +13,11 @@
 #include <optional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "framework/plugin/plugin.h"
+#include "kube/client/gather_pace.h"
+#include "kube/client/socket_cork.h"
 #include "kube/client/transfer.h"
 
 namespace berth {
@@ -27,8 +30,7 @@ constexpr std::array<std::size_t, kLaneCount> kMaxUnderWay = {4, 32, 96, 8, 8};
 constexpr auto kBindingLane = static_cast<std::size_t>(Lane::kBinding);
 constexpr auto kEventLane = static_cast<std::size_t>(Lane::kEvent);
 constexpr int kMaxRepeats = 10;
-constexpr std::size_t kBusyFrom = 96;
-constexpr Duration kGatherFor = std::chrono::milliseconds(20);
+constexpr std::size_t kBusyFrom = 88;
 // The lull between two batches of Bindings is no time for events.
 constexpr Duration kQuietBeforeEvents = std::chrono::milliseconds(2);
 
@@ -114,18 +116,23 @@ class ApiClient::Sender {
   };
 
   void run() {
+    GatherPace pace;
+    std::size_t since_pause = 0;
     while (true) {
       if (const std::lock_guard lock(mutex_); stopped_) return;
       const Duration idle = start_some();
-      int running = 0;
-      curl_multi_perform(multi_, &running);
-      const bool freed_places = collect();
-      // With this many under way the server stays busy meanwhile, and their answers are taken in one go.
-      if (!freed_places) saturated = under_way_.size() >= kBusyFrom;
-      if (!freed_places && saturated) std::this_thread::sleep_for(kGatherFor);
-      if (!freed_places)
+      const std::size_t answered = advance();
+      since_pause += answered;
+      if (under_way_.size() >= kBusyFrom) {
+        saturated = true;
+        std::this_thread::sleep_for(pace.next(since_pause, under_way_.size()));
+        since_pause = advance();
+      } else if (answered == 0) {
+        saturated = false;
+        since_pause = 0;
         curl_multi_poll(multi_, nullptr, 0,
                         static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(idle).count()), nullptr);
+      }
     }
   }
 
@@ -172,14 +179,20 @@ class ApiClient::Sender {
     // used.
     const long since_timeout = (Clock::now() - timed_out_at_) / std::chrono::seconds(1);
     curl_easy_setopt(handle, CURLOPT_MAXLIFETIME_CONN, std::clamp(since_timeout, 1L, 3600L));
+    cork_.follow(handle);
     curl_multi_add_handle(multi_, handle);
     under_way_.emplace(handle, std::move(job));
   }
 
-  bool collect() {
-    bool any = false;
+  // Sends and receives what it can, and returns the number of exchanges that ended.
+  std::size_t advance() {
+    std::vector<std::pair<std::unique_ptr<Job>, ApiResponse>> answered;
+    std::size_t ended = 0;
     int left = 0;
-    for (const CURLMsg* message = nullptr; (message = curl_multi_info_read(multi_, &left)) != nullptr; any = true) {
+    if (under_way_.size() > 1) cork_.hold();
+    curl_multi_perform(multi_, &left);
+    cork_.release();
+    for (const CURLMsg* message = nullptr; (message = curl_multi_info_read(multi_, &left)) != nullptr; ++ended) {
       const CURLcode result = message->data.result;
       std::unique_ptr<Job> job = std::move(under_way_.extract(message->easy_handle).mapped());
       curl_multi_remove_handle(multi_, job->transfer->handle());
@@ -188,11 +201,13 @@ class ApiClient::Sender {
       if (delay && ++job->repeats <= kMaxRepeats && Clock::now() + *delay < job->deadline) {
         repeats_.emplace(Clock::now() + *delay, std::move(job));
       } else {
-        end(*job, job->transfer->finish(result));
+        ApiResponse response = std::exchange(job->transfer, nullptr)->finish(result);
+        answered.emplace_back(std::move(job), std::move(response));
       }
     }
-
-    return any;
+    // Close together, so that their receiver wakes once.
+    for (auto& [job, response] : answered) end(*job, std::move(response));
+    return ended;
   }
 
   void end(const Job& job, ApiResponse response) {
@@ -201,6 +216,7 @@ class ApiClient::Sender {
   }
 
   const Connection& connection_;
+  SocketCork cork_;
   CURLM* multi_ = curl_multi_init();
   std::mutex mutex_;  // For the next three.
   bool stopped_ = false;

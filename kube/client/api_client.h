@@ -29,6 +29,10 @@ inline constexpr std::string_view kJson = "application/json";
 inline constexpr std::string_view kMergePatch = "application/merge-patch+json";
 inline constexpr std::string_view kStrategicMergePatch = "application/strategic-merge-patch+json";
 
+// For a write whose answer, the whole object otherwise, is not read.
+inline constexpr std::string_view kMetadataOnly =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
 struct ApiRequest {
   std::string method = "GET";
   std::string path;  // With any query. See object_path().
@@ -39,6 +43,7 @@ struct ApiRequest {
   Duration timeout = std::chrono::seconds(30);
   // If not empty, takes the place of a request with the same key that still waits, in any lane.
   std::string key;
+  std::string_view accept = kJson;  // A constant.
 };
 
 // `status` is ok for 2xx; kAborted for 409; kNotFound; kOutOfRange for 410; kPermissionDenied for 401 and 403;

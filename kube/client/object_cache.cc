@@ -70,9 +70,7 @@ void ObjectCache::update(const Field& object, bool deleted) {
 }
 
 absl::StatusOr<std::string> ObjectCache::add_page(std::string_view json) try {
-  // A page's parser is large, and is let go.
-  simdjson::dom::parser parser;
-  const Field page(parse_json(parser, json));
+  const Field page(parse_json(parser_, json));
   resource_version_ = page["metadata"]["resourceVersion"].required_text();
   page["items"].for_each([&](const Field& item) { update(Field(item.raw()), false); });
   return page["metadata"]["continue"].text();
@@ -81,6 +79,7 @@ absl::StatusOr<std::string> ObjectCache::add_page(std::string_view json) try {
 }
 
 void ObjectCache::end_list() {
+  parser_ = simdjson::dom::parser();  // It has grown to the size of a page.
   absl::erase_if(known_, [&](const auto& entry) {
     if (entry.second.list != list_) changes_.push_back({entry.second.object, true});
     return entry.second.list != list_;

@@ -53,7 +53,7 @@ void Reflector::deliver() {
 
 absl::Status Reflector::list_pages() {
   for (std::string next; true;) {
-    const ApiResponse page = reader_.get(path("limit=1000&continue=" + url_escape(next)), kListTimeout);
+    const ApiResponse page = reader_.get(path("limit=500&continue=" + url_escape(next)), kListTimeout);
     absl::StatusOr<std::string> token = page.status.ok() ? cache_->add_page(page.body) : page.status;
     deliver();
     if (!token.ok() || token->empty()) return token.status();

@@ -41,7 +41,8 @@ Transfer::Transfer(const Connection& connection, std::shared_ptr<const Credentia
     : connection_(connection), credentials_(std::move(credentials)), sink_(std::move(sink)) {
   set_target(connection.server + request.path);
   const auto add_header = [&](const std::string& line) { headers_ = curl_slist_append(headers_, line.c_str()); };
-  for (const char* line : {"Accept: application/json", "User-Agent: berth", "Expect:"}) add_header(line);
+  for (const char* line : {"User-Agent: berth", "Expect:"}) add_header(line);
+  add_header("Accept: " + std::string(request.accept));
   std::ranges::for_each(connection.headers, add_header);
   if (credentials_) {
     if (!credentials_->token.empty()) add_header("Authorization: Bearer " + credentials_->token);

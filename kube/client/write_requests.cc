@@ -1,9 +1,12 @@
 #include "kube/client/write_requests.h"
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <string>
 #include <utility>
+
+#include "kube/json_text.h"
 
 namespace berth {
 namespace {
@@ -17,8 +20,22 @@ std::string path_of(const Pod& pod) { return object_path("v1", pod.ns(), "pods",
 
 json this_version_of(const Pod& pod) { return {{"uid", pod.uid}, {"resourceVersion", pod.resource_version}}; }
 
+// The same as members of a JSON object, for the requests that every pod needs.
+std::string version_members(const Pod& pod) {
+  return fmt::format(R"("uid":{},"resourceVersion":{})", json_string(pod.uid), json_string(pod.resource_version));
+}
+
+ApiRequest status_patch(const Pod& pod, std::string patch, std::string_view type, Lane lane) {
+  return {.method = "PATCH",
+          .path = path_of(pod) + "/status",
+          .body = std::move(patch),
+          .content_type = type,
+          .lane = lane,
+          .accept = kMetadataOnly};
+}
+
 ApiRequest status_patch(const Pod& pod, const json& patch, Lane lane) {
-  return {"PATCH", path_of(pod) + "/status", text_of(patch), kStrategicMergePatch, lane};
+  return status_patch(pod, text_of(patch), kStrategicMergePatch, lane);
 }
 
 json encode(const PolicyStatus& status) {
@@ -47,26 +64,25 @@ json encode(const PolicyStatus& status) {
 
 ApiRequest request_for(const BindPod& write, Time /*now*/) {
   const Pod& pod = *write.pod;
-  json metadata = this_version_of(pod);
-  metadata["name"] = pod.name;
-  for (const auto& [key, value] : write.annotations) metadata["annotations"][key] = value;
-  const json binding = {{"apiVersion", "v1"},
-                        {"kind", "Binding"},
-                        {"metadata", std::move(metadata)},
-                        {"target", {{"kind", "Node"}, {"name", write.node}}}};
+  std::string annotations;
+  for (const auto& [key, value] : write.annotations)
+    annotations += fmt::format("{}{}:{}", annotations.empty() ? "" : ",", json_string(key), json_string(value));
+  std::string binding =
+      fmt::format(R"({{"apiVersion":"v1","kind":"Binding","metadata":{{{},"name":{},"annotations":{{{}}}}},)"
+                  R"("target":{{"kind":"Node","name":{}}}}})",
+                  version_members(pod), json_string(pod.name), annotations, json_string(write.node));
   return {.method = "POST",
           .path = path_of(pod) + "/binding",
-          .body = text_of(binding),
+          .body = std::move(binding),
           .lane = Lane::kBinding,
           .key = pod.uid};
 }
 
 ApiRequest request_for(const FencePod& write, Time /*now*/) {
-  json metadata = this_version_of(*write.pod);
-  metadata["annotations"][kFenceAnnotation] = write.nonce;
-  ApiRequest request = status_patch(*write.pod, {{"metadata", metadata}}, Lane::kBinding);
-  request.content_type = kMergePatch;
-  return request;
+  return status_patch(*write.pod,
+                      fmt::format(R"({{"metadata":{{{},"annotations":{{"{}":{}}}}}}})", version_members(*write.pod),
+                                  kFenceAnnotation, json_string(write.nonce)),
+                      kMergePatch, Lane::kBinding);
 }
 
 ApiRequest request_for(const EvictPod& write, Time now) {

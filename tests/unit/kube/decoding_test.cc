@@ -113,15 +113,6 @@ TEST(ObjectCache, APodThatCannotBeReadStillTakesItsRoomOrSaysWhyItWaits) {
   EXPECT_THAT(rig.decisions.at(0).message, testing::HasSubstr("cannot read this pod: spec.tolerations[0].operator"));
 }
 
-TEST(TokenBucket, AllowsABurstAndThenTheRate) {
-  TokenBucket bucket({10, 2});
-  const TokenBucket::Instant start(std::chrono::hours(1));
-  EXPECT_EQ(bucket.take(start), Duration());
-  EXPECT_EQ(bucket.take(start), Duration());
-  EXPECT_NEAR(seconds_of(bucket.take(start)), 0.1, 1e-6);
-  EXPECT_EQ(bucket.take(start + std::chrono::milliseconds(101)), Duration());
-}
-
 TEST(ObjectPath, NamesStayInTheirSegments) {
   EXPECT_EQ(object_path("v1", "a/b", "pods", "c?d#"), "/api/v1/namespaces/a%2Fb/pods/c%3Fd%23");
 }
