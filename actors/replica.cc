@@ -56,9 +56,14 @@ class Replica::Parts final : public SchedulerObserver {
     scheduler.add_observer(this);
   }
 
+  void look_at_lease(std::function<void()> done) {
+    options_.election.enabled ? elector_.look(std::move(done)) : done();
+  }
+
   void on_synced() override {
+    // The store was locked before the lists began, so its last user had gone.
     if (!options_.election.enabled)
-      return take_over(lost_history_ ? std::nullopt : std::optional(grantor_.ledger().position));
+      return take_over(lost_history_ ? std::nullopt : std::optional(grantor_.ledger().position), true);
     spdlog::info("contending for Lease {}/{} as {}", options_.election.ns, options_.election.name, options_.identity);
     elector_.start();
   }
@@ -133,13 +138,13 @@ class Replica::Parts final : public SchedulerObserver {
       grantor_.stop();
       options_.on_fatal(why);
     };
-    return {on_observed, [this](const Lease& lease) { take_over(lease.committed); }, on_lost};
+    return {on_observed, [this](const Lease& lease, bool idle) { take_over(lease.committed, idle); }, on_lost};
   }
 
-  void take_over(std::optional<LedgerPosition> committed) {
+  void take_over(std::optional<LedgerPosition> committed, bool view_is_fresh) {
     link_.follow("");
     const std::size_t open = grantor_.ledger().grants.size();
-    if (grantor_.take_over(committed, random_id()))
+    if (grantor_.take_over(committed, random_id(), view_is_fresh))
       return spdlog::info("taking over with the whole ledger and {} open grants", open);
     spdlog::info("taking over without the whole ledger: fencing every pending pod");
   }
@@ -180,6 +185,12 @@ Replica::Replica(Runtime& runtime, Engine& engine, ClusterBackend& backend, ApiC
     engine.stop();
     throw;
   }
+  // The answer must come before the lists begin. Each of its requests has a time-out.
+  const auto looked = std::make_shared<std::promise<void>>();
+  engine.post([this, looked](Scheduler& /*scheduler*/, Time /*now*/) {
+    parts_->look_at_lease([looked] { looked->set_value(); });
+  });
+  looked->get_future().wait();
 }
 
 Replica::~Replica() { engine_.stop(); }

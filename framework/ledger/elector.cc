@@ -13,6 +13,7 @@ namespace {
 // Expiry counts from when a renewal is seen, so seeing it late delays a takeover by as much.
 constexpr Duration kLongestPoll = std::chrono::milliseconds(500);
 constexpr Duration kRetryAfter = std::chrono::milliseconds(100);
+constexpr Duration kVacantDuration = std::chrono::seconds(1);  // The least that the API server accepts.
 
 }  // namespace
 
@@ -31,11 +32,22 @@ void Elector::later(Duration delay, void (Elector::*step)()) {
   });
 }
 
+void Elector::look(std::function<void()> done) {
+  const auto note = [this, done = std::move(done)](const absl::StatusOr<Lease>& lease) {
+    if (lease.ok() && lease->holder.empty()) vacant_at_look_ = *lease;
+    done();
+  };
+  api_.get([this, note](const absl::StatusOr<Lease>& lease) {
+    // Absence proves nothing later on: a Lease may have come and gone.
+    absl::IsNotFound(lease.status()) ? api_.put({.duration = kVacantDuration}, note) : note(lease);
+  });
+}
+
 void Elector::poll() {
   api_.get([this](const absl::StatusOr<Lease>& lease) {
     if (stage_ != Stage::kFollowing) return;
     if (lease.ok()) return observe(*lease);
-    if (absl::IsNotFound(lease.status())) return acquire({.transitions = -1});
+    if (absl::IsNotFound(lease.status())) return acquire({});
     later(config_.retry_period, &Elector::poll);
   });
 }
@@ -52,24 +64,27 @@ void Elector::observe(const Lease& lease) {
 }
 
 void Elector::acquire(Lease lease) {
-  lease.transitions += lease.holder != identity_ ? 1 : 0;
+  const bool idle_since_look = vacant_at_look_ && vacant_at_look_->uid == lease.uid &&
+                               vacant_at_look_->resource_version == lease.resource_version;
+  const bool was_ever_held = !lease.holder.empty() || lease.acquired != Time();
+  lease.transitions += was_ever_held && lease.holder != identity_ ? 1 : 0;
   lease.holder = identity_;
   lease.peer_address = peer_address_;
   lease.duration = config_.lease_duration;
   lease.acquired = lease.renewed = handle_.now();
-  api_.put(lease, [this, began = handle_.now()](const absl::StatusOr<Lease>& stored) {
+  api_.put(lease, [this, idle_since_look, began = handle_.now()](const absl::StatusOr<Lease>& stored) {
     if (stage_ != Stage::kFollowing) return;
     if (!stored.ok()) return later(std::min(config_.retry_period, kLongestPoll), &Elector::poll);
     changed_at_ = began;
-    lead(*stored);
+    lead(*stored, idle_since_look);
   });
 }
 
-void Elector::lead(const Lease& lease) {
+void Elector::lead(const Lease& lease, bool idle_since_look) {
   stage_ = Stage::kLeading;
   lease_ = lease;
   later(config_.retry_period, &Elector::renew);
-  hooks_.on_acquired(lease);
+  hooks_.on_acquired(lease, idle_since_look);
 }
 
 void Elector::commit(LedgerPosition position, std::function<void()> done) {
@@ -92,8 +107,7 @@ void Elector::renew() {
   Lease next = lease_;
   next.renewed = handle_.now();
   if (position_) next.committed = position_;
-  if (on_released_)
-    std::tie(next.holder, next.peer_address, next.duration) = std::tuple("", "", std::chrono::seconds(1));
+  if (on_released_) std::tie(next.holder, next.peer_address, next.duration) = std::tuple("", "", kVacantDuration);
   api_.put(next, [this, began = handle_.now()](const absl::StatusOr<Lease>& stored) {
     if (!stored.ok()) return later(kRetryAfter, &Elector::reread);
     if (stored->holder.empty()) return end(absl::OkStatus());

@@ -18,7 +18,8 @@ class Elector {
  public:
   struct Hooks {
     std::function<void(const Lease&)> on_observed;  // While someone else leads.
-    std::function<void(const Lease&)> on_acquired;
+    // The flag says that the Lease has stood vacant and unchanged since look(), so nobody has granted since then.
+    std::function<void(const Lease&, bool)> on_acquired;
     std::function<void(const absl::Status&)> on_lost;
   };
 
@@ -26,6 +27,9 @@ class Elector {
   Elector(Handle& handle, LeaseApi& api, LeaderElectionConfig config, std::string identity, std::string peer_address,
           Hooks hooks);
 
+  // Before the first lists begin: notes whether the Lease is vacant, and creates it so if there is none. A takeover
+  // from that very state needs no second lists. `done` runs whatever the outcome.
+  void look(std::function<void()> done);
   void start() { poll(); }
   // One at a time. `done` runs once the Lease holds the position, and never if this replica has been deposed.
   void commit(LedgerPosition position, std::function<void()> done);
@@ -41,7 +45,7 @@ class Elector {
   void poll();
   void observe(const Lease& lease);
   void acquire(Lease lease);
-  void lead(const Lease& lease);
+  void lead(const Lease& lease, bool idle_since_look);
   void renew();
   void reread();
   void end(const absl::Status& why);
@@ -54,6 +58,7 @@ class Elector {
   Hooks hooks_;
   Stage stage_ = Stage::kFollowing;
   Lease lease_;
+  std::optional<Lease> vacant_at_look_;
   Time changed_at_{};  // When this replica saw the record change; as leader, when its last renewal began.
   std::uint64_t timer_ = 0;
   bool busy_ = false;

@@ -34,16 +34,15 @@ bool Grantor::follow(const BatchPtr& batch) {
   return true;
 }
 
-bool Grantor::take_over(std::optional<LedgerPosition> committed, std::uint64_t epoch) {
+bool Grantor::take_over(std::optional<LedgerPosition> committed, std::uint64_t epoch, bool view_is_fresh) {
   if (stage_ != Stage::kFollowing) return false;
   const bool whole =
       committed && committed->epoch == ledger_.position.epoch && committed->sequence <= ledger_.position.sequence;
   stage_ = Stage::kCatchingUp;
   epoch_ = epoch;
   fencer_.set_epoch(epoch);
-  // Without a Lease, a ledger that was never written has no predecessor to catch up with.
-  if (whole && ledger_.position.epoch == 0) {
-    fence_predecessors(true);
+  if (view_is_fresh) {
+    fence_predecessors(whole);
   } else {
     ports_.catch_up([this, whole] { fence_predecessors(whole); });
   }

@@ -44,8 +44,9 @@ class Grantor final : public Authority, public SchedulerObserver, private Policy
 
   // As a standby. False if the batch does not follow on from the ledger.
   bool follow(const BatchPtr& batch);
-  // `committed` is the Lease's position, if it has one. Returns whether the ledger is whole up to there.
-  bool take_over(std::optional<LedgerPosition> committed, std::uint64_t epoch);
+  // `committed` is the Lease's position, if it has one. The view is fresh if nobody has granted since its first lists
+  // began. Returns whether the ledger is whole up to `committed`.
+  bool take_over(std::optional<LedgerPosition> committed, std::uint64_t epoch, bool view_is_fresh);
   // Nothing is granted after this.
   void stop() { stage_ = Stage::kStopped; }
 

@@ -101,7 +101,7 @@ TEST(PolicyCounts, TheIndexAndTheLedgerEqualAPlainRecount) {
       done(absl::OkStatus());
     };
     Grantor grantor(rig.scheduler, {}, {.store = store, .publish = [](auto&) {}, .on_taken_over = [](auto&) {}});
-    grantor.take_over(LedgerPosition(), 1);
+    grantor.take_over(LedgerPosition(), 1, true);
     rig.put(model.policy);
     for (int step = 0; step < 300; ++step) {
       change_something(random, model, rig);

@@ -27,6 +27,7 @@ struct Report {
   std::size_t refused_bindings = 0;
   std::size_t warm_takeovers = 0;
   std::size_t cold_takeovers = 0;
+  std::size_t takeovers_on_first_lists = 0;
   bool operator==(const Report&) const = default;
 };
 
@@ -66,6 +67,7 @@ class Trial {
   void tally(Slot& slot) {
     if (slot.process && slot.process->had_whole_ledger)
       ++(*slot.process->had_whole_ledger ? report_.warm_takeovers : report_.cold_takeovers);
+    if (slot.process && slot.process->listed_once) ++report_.takeovers_on_first_lists;
   }
 
   void advance(Duration duration, int restart_percent) {
@@ -100,13 +102,14 @@ class Trial {
         std::ranges::find_if(slots_, [](const Slot& each) { return each.process && each.process->grants(); });
     Slot& slot = leader != slots_.end() && random.chance(70) ? *leader : slots_[random.below(slots_.size())];
     if (!slot.process) return;
-    const int kind = random.below(12);
+    const int kind = random.below(14);
     if (kind < 4) slot.process->crash();
     if (kind == 0) slot.disk = {};
     if (kind == 1) slot.disk = slot.backup;
     if (kind == 4 || kind == 5) slot.backup = slot.disk;
     if (kind >= 6 && kind < 10) slot.process->freeze(milliseconds(random.below(15'000)));
     if (kind == 10) world_.lease.reset();
+    if (kind >= 12) slot.process->resign();
     if (kind == 11 && world_.lease) {
       // Another scheduler keeps the annotations, and lets the Lease lapse.
       Lease taken = *world_.lease;
@@ -155,12 +158,14 @@ TEST(Failover, NoNodeIsOverfilledNoCapIsPassedAndAllEndsWell) {
   for (std::uint64_t seed = 0; seed < seeds; ++seed) {
     const Report report = Trial(seed, Omission::kNone).run();
     ASSERT_EQ(report.violation, "") << "BERTH_SEED=" << seed;
-    for (const auto field :
-         {&Report::bindings, &Report::refused_bindings, &Report::warm_takeovers, &Report::cold_takeovers})
+    for (const auto field : {&Report::bindings, &Report::refused_bindings, &Report::warm_takeovers,
+                             &Report::cold_takeovers, &Report::takeovers_on_first_lists})
       total.*field += report.*field;
   }
   std::cout << total.bindings << " Bindings landed, " << total.refused_bindings << " refused; " << total.warm_takeovers
-            << " warm and " << total.cold_takeovers << " cold takeovers\n";
+            << " warm and " << total.cold_takeovers << " cold takeovers, " << total.takeovers_on_first_lists
+            << " on first lists\n";
+  EXPECT_GT(total.takeovers_on_first_lists, seeds / 2);
   EXPECT_GT(total.bindings, 15 * seeds);
   EXPECT_GT(std::min({total.refused_bindings, total.warm_takeovers, total.cold_takeovers}), seeds);
 }

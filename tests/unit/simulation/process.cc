@@ -27,7 +27,8 @@ Process::Process(World& world, const Registry& registry, const std::string& iden
       feed_(scheduler_.handle(), grantor_.ledger()),
       elector_(scheduler_.handle(), *this, {true, seconds(5), seconds(4), seconds(1)}, identity, identity,
                {[this](const Lease& lease) { leader_address_ = lease.peer_address; },
-                [this](const Lease& lease) { take_over(lease); }, [this](const absl::Status&) { crash(); }}) {}
+                [this](const Lease& lease, bool idle) { take_over(lease, idle); },
+                [this](const absl::Status&) { crash(); }}) {}
 
 std::function<void()> Process::inside(std::function<void()> task) {
   return [this, weak = weak_from_this(), task = std::move(task)] {
@@ -54,6 +55,17 @@ void Process::take_turn() {
 }
 
 void Process::start() {
+  elector_.look([this] { list(); });
+}
+
+void Process::resign() {
+  inside([this] {
+    grantor_.stop();
+    elector_.release([this] { crash(); });
+  })();
+}
+
+void Process::list() {
   for (const auto& [name, node] : world_.nodes) scheduler_.apply({node}, world_.now);
   for (const auto& [uid, pod] : world_.pods) scheduler_.apply({pod}, world_.now);
   scheduler_.apply({world_.policy}, world_.now);
@@ -118,12 +130,13 @@ Grantor::Ports Process::ports() {
   return ports;
 }
 
-void Process::take_over(const Lease& lease) {
+void Process::take_over(const Lease& lease, bool idle_since_look) {
+  listed_once = idle_since_look;
   std::optional<LedgerPosition> committed = lease.committed;
   // A ledger that seems whole and has no open grants makes the grantor fence nothing.
   if (omission_ == Omission::kFencing)
     grantor_.follow(std::make_shared<const LedgerBatch>(LedgerBatch{committed.emplace(LedgerPosition{1, 1}), true}));
-  had_whole_ledger = grantor_.take_over(committed, 2 + world_.random.below(1U << 30U));
+  had_whole_ledger = grantor_.take_over(committed, 2 + world_.random.below(1U << 30U), listed_once);
 }
 
 void Process::send(Write write, WriteDone done) {

@@ -27,6 +27,8 @@ class Process final : public std::enable_shared_from_this<Process>, private Outb
 
   void start();
   void crash() { alive_ = false; }
+  // Gives up the Lease at once, whatever Bindings are still on their way.
+  void resign();
   void freeze(Duration duration) { frozen_until_ = world_.now + duration; }
 
   [[nodiscard]] bool is_alive() const { return alive_; }
@@ -34,6 +36,7 @@ class Process final : public std::enable_shared_from_this<Process>, private Outb
   [[nodiscard]] const std::string& identity() const { return identity_; }
 
   std::optional<bool> had_whole_ledger;
+  bool listed_once = false;
 
  private:
   // Runs `task` in this process, once it is not frozen, and never if it has ended.
@@ -41,11 +44,12 @@ class Process final : public std::enable_shared_from_this<Process>, private Outb
   template <class Result>
   std::function<void(Result)> inside_with(std::function<void(Result)> task);
   void take_turn();
+  void list();
   void watch_up_to(std::size_t end);
   void keep_watching();
   void keep_pulling();
   Grantor::Ports ports();
-  void take_over(const Lease& lease);
+  void take_over(const Lease& lease, bool idle_since_look);
 
   void send(Write write, WriteDone done) override;
   void get(Reply reply) override;

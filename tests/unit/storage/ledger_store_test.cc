@@ -140,7 +140,7 @@ TEST_F(Store, AFailedSyncStopsGrantingForGood) {
                    .publish = [](auto&) {},
                    .on_failure = [&](const absl::Status& status) { failure = status; },
                    .on_taken_over = [](auto&) {}});
-  grantor.take_over(LedgerPosition(), 1);
+  grantor.take_over(LedgerPosition(), 1, true);
   rig.run();
   disk.full = true;
   rig.put(make_node("only"));
