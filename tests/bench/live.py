@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from http.client import HTTPException
 from pathlib import Path
-from statistics import quantiles
+from statistics import median, quantiles
 
 import race
 import workloads
@@ -23,13 +23,18 @@ RUN = f"{BERTH} run"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"
 
 
+def medians(contestants: list[str]) -> list[dict]:
+    """Of three races each. The contestants take turns, since a machine's speed drifts."""
+    turns = [[race.race(each, "basic", NODES, 5000) for each in contestants] for _ in range(3)]
+    return [{key: median(run[key] for run in runs) for key in runs[0]} for runs in zip(*turns)]
+
+
 def against_kube_scheduler():
-    ceiling = race.race("bind-only", "basic", NODES, 5000)["pods_per_s"]
-    kube = race.race("kube", "basic", NODES, 5000)
+    alone, kube, plain, elected = medians(["bind-only", "kube", RUN, RUN + " --leader-elect=true"])
+    ceiling = alone["pods_per_s"]
     yield "Live, Bindings alone", f"{ceiling:,} pods/s", "", None
     yield "Live, kube-scheduler", f"{kube['pods_per_s']} pods/s, {kube['cpu_s']} s of CPU, {kube['peak_mib']} MiB", "", None
-    for what, flags in (("Live, Berth", ""), ("Live, Berth under leader election", " --leader-elect=true")):
-        ours = race.race(RUN + flags, "basic", NODES, 5000)
+    for what, ours in (("Live, Berth", plain), ("Live, Berth under leader election", elected)):
         speed, cpu, memory = (ours[key] / kube[key] for key in ("pods_per_s", "cpu_s", "peak_mib"))
         share = ours["pods_per_s"] / ceiling
         yield (
