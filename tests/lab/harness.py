@@ -17,6 +17,7 @@ from workloads import HOST, ZONE
 
 ROOT = Path(__file__).resolve().parents[2]
 BERTH = os.environ.get("BERTH", str(ROOT / "build/berth"))
+DEFECT = "check failed|Sanitizer|runtime error"
 POLICY_API = "scheduling.sigs.x-k8s.io/v1alpha1"
 COST = "controller.kubernetes.io/pod-deletion-cost"
 QUICK_LEASE = ["--leader-elect=true", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3500ms",
@@ -91,7 +92,7 @@ class FileTest(unittest.TestCase):
     def start_shard(self, *flags, port: int | None = None) -> tuple[subprocess.Popen, str]:
         address = f"127.0.0.1:{port or free_port()}"
         process = subprocess.Popen([BERTH, "shard", "--listen", address, *map(str, flags)], stderr=subprocess.PIPE)
-        self.addCleanup(process.communicate)
+        self.addCleanup(lambda: self.assertNotRegex(process.communicate()[1].decode(errors="replace"), DEFECT))
         self.addCleanup(process.kill)
         self.assertIn(b"serving", process.stderr.readline())
         return process, address
@@ -157,12 +158,14 @@ class ClusterTest(FileTest):
     def tearDown(self) -> None:
         for process in self.processes:
             process.kill()
-            self.assertNotRegex(process.log(), "check failed|Sanitizer|runtime error")
+        logs = [process.log() for process in self.processes]
         if not self._outcome.success or any(test is self for test, _ in self._outcome.result.errors):
             for process in self.processes[-4:]:
                 print(f"--- {process.log_file.name}\n{process.log()[-2500:]}", file=sys.stderr)
         self.doCleanups()
         self.empty_cluster()
+        for log in logs:
+            self.assertNotRegex(log, DEFECT)
 
     def empty_cluster(self) -> None:
         here = "namespaces/default"
