@@ -4,11 +4,9 @@
 #include <kj/debug.h>
 
 #include <algorithm>
-#include <cmath>
 #include <memory>
 #include <utility>
 
-#include "framework/scan/rank.h"
 #include "framework/scan/shard_table.h"
 #include "proto/conversions.h"
 #include "proto/peer.capnp.h"
@@ -80,11 +78,8 @@ void write_scan(wire::Scan::Builder out, const ShardRequest::Scan& scan) {
 }
 
 KernelCall read_kernel_call(wire::KernelCall::Reader in) {
-  KernelCall call{text_of(in.getKernel()), read_list(in.getResources(), text_of), read_list(in.getParameters(), same),
-                  in.getWeight()};
-  KJ_REQUIRE(call.weight >= 0 && call.weight <= kMaxRankScore &&
-             std::ranges::all_of(call.parameters, [](double each) { return std::isfinite(each); }));
-  return call;
+  return {text_of(in.getKernel()), read_list(in.getResources(), text_of), read_list(in.getParameters(), same),
+          in.getWeight()};
 }
 
 ShardRequest::Scan read_scan(wire::Scan::Reader in) {

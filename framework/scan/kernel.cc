@@ -9,4 +9,20 @@ InstructionSet native_instruction_set() {
   return InstructionSet::kBaseline;
 }
 
+bool Kernel::accepts(const KernelCall& call) const {
+  if (call.parameters.size() != fixed_parameters.size() + parameters_per_resource.size() * call.resources.size())
+    return false;
+  auto parameter = call.parameters.begin();
+  const auto holds_next = [&](const ParameterRange& range) {
+    const double value = *parameter++;
+    return value >= range.lowest && value <= range.highest;
+  };
+  bool valid = true;
+  for (const ParameterRange& range : fixed_parameters) valid &= holds_next(range);
+  while (parameter != call.parameters.end()) {
+    for (const ParameterRange& range : parameters_per_resource) valid &= holds_next(range);
+  }
+  return valid;
+}
+
 }  // namespace berth

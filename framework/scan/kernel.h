@@ -38,24 +38,29 @@ struct KernelCall {
   bool operator==(const KernelCall&) const = default;
 };
 
+// Both ends included.
+struct ParameterRange {
+  double lowest = 0;
+  double highest = 0;
+};
+
 // A vectorised score. Shards find it by name, so they need no other part of its plugin.
 struct Kernel {
   std::string name;
   std::array<KernelFunction, 2> by_instruction_set{};
-  std::size_t fixed_parameters = 0;
-  std::size_t parameters_per_resource = 0;
+  // Calls come from other processes too. The function must give a score of 0..100 for any values in these ranges.
+  std::vector<ParameterRange> fixed_parameters;
+  std::vector<ParameterRange> parameters_per_resource;
 
-  [[nodiscard]] bool accepts(const KernelCall& call) const {
-    return call.parameters.size() == fixed_parameters + parameters_per_resource * call.resources.size();
-  }
+  [[nodiscard]] bool accepts(const KernelCall& call) const;
 };
 
 // Compiles Body, an always_inline KernelFunction, for each instruction set.
 template <auto Body>
 class KernelOf {
  public:
-  static Kernel named(std::string name, std::size_t fixed_parameters, std::size_t parameters_per_resource) {
-    return {std::move(name), {&baseline, &avx2}, fixed_parameters, parameters_per_resource};
+  static Kernel named(std::string name, std::vector<ParameterRange> fixed, std::vector<ParameterRange> per_resource) {
+    return {std::move(name), {&baseline, &avx2}, std::move(fixed), std::move(per_resource)};
   }
 
  private:

@@ -38,7 +38,11 @@ class ShardTable::Pass {
 
   absl::Status prepare(const Query& query) {
     for (const auto& [name, amount] : query.room) room_.emplace_back(find_resource(name), static_cast<double>(amount));
+    std::int64_t highest_score = 0;
     for (const KernelCall& call : query.kernels) {
+      highest_score += std::int64_t{100} * call.weight;
+      if (call.weight < 0 || highest_score > kMaxRankScore)
+        return absl::InvalidArgumentError("bad weights for kernels");
       const auto kernel = std::ranges::find(table_.kernels_, call.kernel, &Kernel::name);
       if (kernel == table_.kernels_.end()) return absl::InvalidArgumentError("unknown kernel " + call.kernel);
       if (!kernel->accepts(call)) return absl::InvalidArgumentError("bad parameters for kernel " + call.kernel);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "plugins/node_resources/scored_resources.h"
 
@@ -98,10 +99,14 @@ template <bool kLeast>
 }  // namespace
 
 void add_resource_kernels(Registry& registry) {
-  registry.add_kernel(KernelOf<allocated<true>>::named(std::string(kLeastAllocatedKernel), 0, 2));
-  registry.add_kernel(KernelOf<allocated<false>>::named(std::string(kMostAllocatedKernel), 0, 2));
-  registry.add_kernel(KernelOf<ratio>::named(std::string(kRatioKernel), kRatioTableSize, 2));
-  registry.add_kernel(KernelOf<balanced>::named(std::string(kBalancedKernel), 0, 1));
+  constexpr ParameterRange kScore{0, 100};
+  constexpr ParameterRange kWeight{0, 100};
+  constexpr ParameterRange kRequest{0, 0x1p63};
+  registry.add_kernel(KernelOf<allocated<true>>::named(std::string(kLeastAllocatedKernel), {}, {kWeight, kRequest}));
+  registry.add_kernel(KernelOf<allocated<false>>::named(std::string(kMostAllocatedKernel), {}, {kWeight, kRequest}));
+  registry.add_kernel(
+      KernelOf<ratio>::named(std::string(kRatioKernel), std::vector(kRatioTableSize, kScore), {kWeight, kRequest}));
+  registry.add_kernel(KernelOf<balanced>::named(std::string(kBalancedKernel), {}, {kRequest}));
 }
 
 }  // namespace berth

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <future>
 #include <memory>
@@ -14,6 +15,7 @@
 
 #include "actors/shard_server.h"
 #include "framework/input_error.h"
+#include "plugins/builtin.h"
 
 namespace berth {
 namespace {
@@ -73,6 +75,27 @@ TEST_F(Peers, AShardRefusesNonsenseAndLivesOn) {
   for (const ShardCall& call : calls) EXPECT_TRUE(absl::IsFailedPrecondition(ask(client, call).status()));
   EXPECT_FALSE(ask(client, Deal{}).ok());
   EXPECT_TRUE(ask(client, first_call()).ok());
+}
+
+TEST_F(Peers, AShardRefusesKernelCallsWhoseScoresWouldOverflow) {
+  const ShardServer server(there, address, builtin_registry().kernels());
+  const auto scan = [&](std::vector<KernelCall> kernels) {
+    ShardCall call = first_call();
+    call.request.scans[0].query.kernels = std::move(kernels);
+    return ask(client, call).status();
+  };
+  const std::vector<std::string> two = {"cpu", "memory"};
+  EXPECT_TRUE(scan({{"BalancedAllocation", two, {0, 0x1p63}}, {"LeastAllocated", {"cpu"}, {100, 1}}}).ok());
+  for (const std::vector<KernelCall>& kernels :
+       std::vector<std::vector<KernelCall>>{{{"BalancedAllocation", two, {1, -4e59}}},
+                                            {{"BalancedAllocation", two, {std::nan(""), 1}}},
+                                            {{"BalancedAllocation", two, {1}}},
+                                            {{"LeastAllocated", two, {1, 1, 1e308, 1}}},
+                                            {{"RequestedToCapacityRatio", {"cpu"}, std::vector<double>(103, 101)}},
+                                            {{"LeastAllocated", {"cpu"}, {1, 1}, -1}},
+                                            std::vector<KernelCall>(5000, {"LeastAllocated", {"cpu"}, {1, 1}, 5000})}) {
+    EXPECT_THAT(std::string(scan(kernels).message()), testing::HasSubstr("for kernel"));
+  }
 }
 
 TEST_F(Peers, SilenceTimesOutAndAPeerThatComesLateIsFound) {
