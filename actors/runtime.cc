@@ -4,9 +4,14 @@
 #include <caf/actor_system_config.hpp>
 #include <caf/io/middleman.hpp>
 #include <caf/openssl/manager.hpp>
+#include <caf/policy/work_sharing.hpp>
+#include <caf/scheduler/coordinator.hpp>
 #include <openssl/ssl.h>
+#include <pthread.h>
+#include <sched.h>
 
 #include <chrono>
+#include <utility>
 #include <vector>
 
 #include "framework/input_error.h"
@@ -56,5 +61,19 @@ Runtime::Runtime(std::size_t threads, std::optional<PeerTls> peers)
 }
 
 Runtime::~Runtime() = default;
+
+void Runtime::keep_workers_apart() {
+  auto& pool = static_cast<caf::scheduler::coordinator<caf::policy::work_sharing>&>(system_->scheduler());
+  std::vector<cpu_set_t> shares(pool.num_workers());
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || std::cmp_less(CPU_COUNT(&allowed), shares.size())) return;
+  std::size_t dealt = 0;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) CPU_SET(cpu, &shares[dealt++ % shares.size()]);
+  }
+  // A refusal costs only speed.
+  for (std::size_t i = 0; i < shares.size(); ++i)
+    pthread_setaffinity_np(pool.worker_by_id(i)->get_thread().native_handle(), sizeof(cpu_set_t), &shares[i]);
+}
 
 }  // namespace berth

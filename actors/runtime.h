@@ -27,6 +27,10 @@ class Runtime {
   explicit Runtime(std::size_t threads, std::optional<PeerTls> peers = std::nullopt);
   ~Runtime();
 
+  // Divides the processors that the process may use among the workers, if there are enough. Linux often queues two
+  // workers that wake together on one processor, and a scan is over before it moves either.
+  void keep_workers_apart();
+
   [[nodiscard]] caf::actor_system& system() { return *system_; }
   [[nodiscard]] bool has_tls() const { return has_tls_; }
 

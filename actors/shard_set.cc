@@ -31,6 +31,7 @@ std::size_t ShardSet::refresh() {
   ++layout_;
   shards_.clear();
   for (const ShardPeers::Peer& peer : in_use_) shards_.push_back(remote_shard(peer, kRemoteTimeout));
+  if (in_use_.empty() && local_shards_ > 1) runtime_.keep_workers_apart();
   while (in_use_.empty() && shards_.size() < local_shards_) shards_.push_back(spawn_shard(runtime_, kernels_));
   return shards_.size();
 }
