@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/plugin/plugin.h"
 #include "framework/scan/rank.h"
 #include "framework/scan/shard_table.h"
 
@@ -40,7 +41,7 @@ class ShardTable::Pass {
     for (const auto& [name, amount] : query.room) room_.emplace_back(find_resource(name), static_cast<double>(amount));
     std::int64_t highest_score = 0;
     for (const KernelCall& call : query.kernels) {
-      highest_score += std::int64_t{100} * call.weight;
+      highest_score += kMaxNodeScore * call.weight;
       if (call.weight < 0 || highest_score > kMaxRankScore)
         return absl::InvalidArgumentError("bad weights for kernels");
       const auto kernel = std::ranges::find(table_.kernels_, call.kernel, &Kernel::name);

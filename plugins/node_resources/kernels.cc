@@ -99,7 +99,7 @@ template <bool kLeast>
 }  // namespace
 
 void add_resource_kernels(Registry& registry) {
-  constexpr ParameterRange kScore{0, 100};
+  constexpr ParameterRange kScore{0, kMaxNodeScore};
   constexpr ParameterRange kWeight{0, 100};
   constexpr ParameterRange kRequest{0, 0x1p63};
   registry.add_kernel(KernelOf<allocated<true>>::named(std::string(kLeastAllocatedKernel), {}, {kWeight, kRequest}));
