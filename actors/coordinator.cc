@@ -23,10 +23,7 @@ Time Coordinator::tell_time() {
   return now_;
 }
 
-void Coordinator::apply(const std::vector<Change>& changes) {
-  tell_time();
-  for (const Change& change : changes) scheduler_.apply(change, now_);
-}
+void Coordinator::apply(const std::vector<Change>& changes) { scheduler_.apply_all(changes, tell_time()); }
 
 void Coordinator::mark_synced() {
   synced_ = true;

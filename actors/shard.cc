@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "actors/box.h"
+#include "actors/slim_actor.h"
 #include "framework/scan/shard_table.h"
 
 namespace berth {
@@ -20,8 +21,6 @@ using reported_atom = caf::atom_constant<caf::atom("reported")>;
 
 // A request; and the word that its last node has reported.
 using ShardActor = caf::typed_actor<caf::reacts_to<Box<Round>>, caf::reacts_to<reported_atom, Box<Round>>>;
-// Apply the edits of the round's n-th errand, and leave the new row there.
-using NodeActor = caf::typed_actor<caf::reacts_to<Box<Round>, std::size_t>>;
 
 // Each node actor writes only its own errand, and the last one tells the shard: that halves the messages.
 struct Round {
@@ -39,29 +38,25 @@ struct Round {
   std::atomic<std::size_t> unreported = 0;
 };
 
-// A class, since CAF 0.17 dereferences a null pointer when it spawns a function without arguments.
-class NodeKeeper final : public NodeActor::base {
- public:
-  explicit NodeKeeper(caf::actor_config& config) : NodeActor::base(config) {}
+struct NodeState {
+  NodeAccount account;
 
-  behavior_type make_behavior() override {
-    return {[this](const Box<Round>& round, std::size_t index) {
-      Round::Errand& errand = round->errands[index];
-      for (const NodeEdit& edit : errand.edits) {
-        if (!account_.apply(edit)) errand.refused.push_back(edit.number);
-      }
-      errand.account = account_;
-      if (--round->unreported == 0) send(round->shard, reported_atom::value, round);
-    }};
+  void receive(const Box<Round>& round, std::size_t index) {
+    Round::Errand& errand = round->errands[index];
+    for (const NodeEdit& edit : errand.edits) {
+      if (!account.apply(edit)) errand.refused.push_back(edit.number);
+    }
+    errand.account = account;
+    if (--round->unreported == 0) caf::anon_send(round->shard, reported_atom::value, round);
   }
-
- private:
-  NodeAccount account_;
 };
+
+// Apply the edits of the round's n-th errand, and leave the new row there.
+using NodeActor = SlimActor<NodeState, Box<Round>, std::size_t>;
 
 struct ShardState {
   std::optional<ShardTable> table;
-  std::vector<NodeActor> nodes;  // By row.
+  std::vector<NodeActor::Handle> nodes;  // By row.
 
   void finish(Round& round) {
     ShardReply reply;
@@ -103,11 +98,12 @@ ShardActor::behavior_type shard_actor(ShardActor::stateful_pointer<ShardState> s
   return {[self](const Box<Round>& round) {
             divide_by_row(*round);
             if (round->errands.empty()) return self->state.finish(*round);
-            std::vector<NodeActor>& nodes = self->state.nodes;
+            std::vector<NodeActor::Handle>& nodes = self->state.nodes;
             nodes.resize(std::max<std::size_t>(nodes.size(), round->errands.back().row + 1));
+            for (const Round::Errand& errand : round->errands) NodeActor::prefetch(nodes[errand.row]);
             for (std::size_t i = 0; i < round->errands.size(); ++i) {
-              NodeActor& node = nodes[round->errands[i].row];
-              if (!node) node = self->spawn<NodeKeeper, caf::lazy_init + caf::hidden>();
+              NodeActor::Handle& node = nodes[round->errands[i].row];
+              if (!node) node = NodeActor::spawn(self->system());
               self->send(node, round, i);
             }
           },

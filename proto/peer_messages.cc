@@ -62,7 +62,7 @@ ColumnEdit read_column_edit(wire::ColumnEdit::Reader in) {
 }
 
 void write_scan(wire::Scan::Builder out, const ShardRequest::Scan& scan) {
-  const Query& query = scan.query;
+  const Query& query = *scan.query;
   write_list(out.initRoom(query.room.size()), query.room, write_amount);
   write_values(out.initRejectBy(query.reject_by.size()), query.reject_by);
   write_values(out.initGroupBy(query.group_by.size()), query.group_by);
@@ -83,9 +83,9 @@ KernelCall read_kernel_call(wire::KernelCall::Reader in) {
 }
 
 ShardRequest::Scan read_scan(wire::Scan::Reader in) {
-  return {{read_list(in.getRoom(), read_amount), read_list(in.getRejectBy(), same), read_list(in.getGroupBy(), same),
-           read_list(in.getScoreBy(), read_cell), read_list(in.getKernels(), read_kernel_call)},
-          in.getRowsPerGroup()};
+  Query query{read_list(in.getRoom(), read_amount), read_list(in.getRejectBy(), same), read_list(in.getGroupBy(), same),
+              read_list(in.getScoreBy(), read_cell), read_list(in.getKernels(), read_kernel_call)};
+  return {std::make_shared<const Query>(std::move(query)), in.getRowsPerGroup()};
 }
 
 void write_group(wire::GroupAnswer::Builder out, const GroupAnswer& group) {

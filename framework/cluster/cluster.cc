@@ -42,7 +42,7 @@ Cluster::Placement take_from(Cluster::Placements& placements, std::string_view u
 }
 
 void put_in(Cluster::Placements& placements, PodPtr pod, NodeId node) {
-  const std::string_view uid = pod->uid;
+  const HashedView uid(pod->uid);
   placements.emplace(uid, Cluster::Placement{std::move(pod), node});
 }
 
@@ -62,14 +62,14 @@ template <class Edit>
 void Cluster::change_pods(NodeInfo& info, Edit&& edit) {
   if (info.node) notify(&ClusterIndex::before_pods_change, info);
   ++info.version;
-  ++info.load_version;
+  info.load_version = ++load_version_;
   change_journal_.record(info.id);
   edit();
   if (info.node) notify(&ClusterIndex::after_pods_change, info);
 }
 
 const NodeInfo* Cluster::find_node(std::string_view name) const {
-  const auto found = slot_by_name_.find(absl::string_view(name.data(), name.size()));
+  const auto found = slot_by_name_.find(name);
   return found != slot_by_name_.end() && slots_[found->second].node ? &slots_[found->second] : nullptr;
 }
 
@@ -77,6 +77,11 @@ const Cluster::Placement* Cluster::find_placed(std::string_view uid) const { ret
 
 const Cluster::Placement* Cluster::find_nominee(std::string_view uid) const {
   return nominees_.empty() ? nullptr : find_in(nominees_, uid);
+}
+
+void Cluster::prefetch_slot(NodeId id) const {
+  prefetch(&slots_[id], sizeof(NodeInfo));
+  prefetch(&slot_names_[id], sizeof(std::string));
 }
 
 const Object* Cluster::find_object(std::size_t kind, std::string_view ns, std::string_view name) const {
@@ -101,16 +106,17 @@ ClusterIndex& Cluster::add_index(std::type_index type, std::unique_ptr<ClusterIn
 }
 
 NodeId Cluster::slot_for(const std::string& name) {
-  const auto [entry, is_new] = slot_by_name_.try_emplace(name, kNoNode);
-  if (!is_new) return entry->second;
+  if (const auto found = slot_by_name_.find(name); found != slot_by_name_.end()) return found->second;
   if (free_slots_.empty()) {
+    // Spare capacity is never touched, whereas each move takes fresh pages.
+    if (slots_.size() == slots_.capacity()) slots_.reserve(8 * slots_.size());
     free_slots_.push_back(static_cast<NodeId>(slots_.size()));
     slots_.emplace_back().id = free_slots_.back();
     slot_names_.emplace_back();
   }
-  const NodeId id = entry->second = free_slots_.back();
+  const NodeId id = free_slots_.back();
   free_slots_.pop_back();
-  slot_names_[id] = name;
+  slot_by_name_.emplace(HashedView(slot_names_[id] = name), id);
   slots_[id].tie_break = stable_hash(seed_, name);
   return id;
 }
@@ -179,7 +185,10 @@ std::optional<Object> Cluster::remove_object(const Object& object) {
 }
 
 Cluster::Placement Cluster::place(PodPtr pod, const std::string& node_name) {
-  return place(std::move(pod), slot_for(node_name));
+  // Most versions are of a pod that is already there, and its entry has to be read anyway.
+  const Placement* known = find_placed(pod->uid);
+  const bool stays = known != nullptr && slot_names_[known->node] == node_name;
+  return place(std::move(pod), stays ? known->node : slot_for(node_name));
 }
 
 Cluster::Placement Cluster::place(PodPtr pod, NodeId node) {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <array>
+#include <deque>
 #include <map>
 #include <memory>
 #include <string_view>
@@ -11,6 +10,7 @@
 
 #include "framework/cluster/journal.h"
 #include "framework/cluster/node_info.h"
+#include "framework/hashed_view.h"
 #include "framework/model/objects.h"
 
 namespace berth {
@@ -45,7 +45,7 @@ class Cluster {
     PodPtr pod;  // A reserved pod's node_name is still empty.
     NodeId node = kNoNode;
   };
-  using Placements = absl::flat_hash_map<std::string_view, Placement>;  // By UID.
+  using Placements = MapByView<Placement>;  // By UID.
 
   explicit Cluster(std::uint64_t seed) : seed_(seed) {}
   Cluster(const Cluster&) = delete;
@@ -99,8 +99,15 @@ class Cluster {
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
   // For an index whose own state feeds such derivations.
   void advance_epoch() { ++epoch_; }
+  // The highest NodeInfo::load_version so far. A node that changes gets the next.
+  [[nodiscard]] std::uint64_t load_version() const { return load_version_; }
   [[nodiscard]] const Journal& node_journal() const { return node_journal_; }      // Node objects.
   [[nodiscard]] const Journal& change_journal() const { return change_journal_; }  // Those, pods and nominees.
+
+  // Hints, which only save time.
+  void expect_pods(std::size_t more) { placed_.reserve(placed_.size() + more); }
+  void prefetch_placement(std::string_view uid) const { prefetch_entry(placed_, uid); }
+  void prefetch_slot(NodeId id) const;
 
   // Each returns the version that it replaced or removed, if any.
   NodePtr set_node(NodePtr node);
@@ -136,11 +143,12 @@ class Cluster {
 
   std::uint64_t seed_;
   std::uint64_t epoch_ = 1;
+  std::uint64_t load_version_ = 0;
   std::size_t node_count_ = 0;
   std::vector<NodeInfo> slots_;
-  std::vector<std::string> slot_names_;
+  std::deque<std::string> slot_names_;  // They stay in place, for the keys of slot_by_name_.
   std::vector<NodeId> free_slots_;
-  absl::flat_hash_map<std::string, NodeId> slot_by_name_;
+  MapByView<NodeId> slot_by_name_;
   Placements placed_;
   Placements nominees_;
   std::array<std::map<std::string, ByName, std::less<>>, kKindCount> objects_;

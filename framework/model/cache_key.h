@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <concepts>
 #include <optional>
 #include <string>
@@ -18,7 +20,7 @@ class CacheKey {
   static std::string of(const Parts&... parts) {
     CacheKey key;
     key.add_all(parts...);
-    return std::move(key.text_);
+    return {key.text_.data(), key.text_.size()};
   }
 
  private:
@@ -28,7 +30,7 @@ class CacheKey {
   }
   template <class T>
   requires std::is_integral_v<T> || std::is_enum_v<T>
-  void add(T value) { text_.append(reinterpret_cast<const char*>(&value), sizeof value); }
+  void add(T value) { append({reinterpret_cast<const char*>(&value), sizeof value}); }
   template <class T>
   void add(const std::vector<T>& items) {
     add(static_cast<std::uint32_t>(items.size()));
@@ -58,7 +60,9 @@ class CacheKey {
   void add(const Resources& resources);
   void add(const PodShape& shape);
 
-  std::string text_;
+  void append(std::string_view bytes);
+
+  absl::InlinedVector<char, 512> text_;
 };
 
 }  // namespace berth

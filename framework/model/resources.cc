@@ -28,17 +28,6 @@ PaddedRequests& add(PaddedRequests& total, const PaddedRequests& other, int sign
 
 }  // namespace
 
-std::int64_t Resources::get(std::string_view name) const {
-  if (name == kCpu) return cpu_millis;
-  if (name == kMemory) return memory_bytes;
-  if (name == kPods) return pods;
-  if (name == kEphemeralStorage) return storage_bytes;
-  for (const auto& [scalar, amount] : scalars) {
-    if (scalar == name) return amount;
-  }
-  return 0;
-}
-
 void Resources::set(std::string_view name, std::int64_t amount) {
   if (name == kCpu) {
     cpu_millis = amount;

@@ -21,7 +21,16 @@ struct Resources {
   std::int64_t pods = 0;                                      // A pod's own requests hold 1.
   std::vector<std::pair<std::string, std::int64_t>> scalars;  // Extended resources and huge pages: sorted, no zeros.
 
-  [[nodiscard]] std::int64_t get(std::string_view name) const;
+  [[nodiscard]] std::int64_t get(std::string_view name) const {
+    if (name == kCpu) return cpu_millis;
+    if (name == kMemory) return memory_bytes;
+    if (name == kPods) return pods;
+    if (name == kEphemeralStorage) return storage_bytes;
+    for (const auto& [scalar, amount] : scalars) {
+      if (scalar == name) return amount;
+    }
+    return 0;
+  }
   void set(std::string_view name, std::int64_t amount);
   Resources& operator+=(const Resources& other);
   Resources& operator-=(const Resources& other);

@@ -36,7 +36,10 @@ class ScoreCodes {
 
 class PlanCache::Builder final : public Planner {
  public:
-  Builder(PlanCache& cache, const Profile& profile, const PodPtr& pod) : cache_(cache), profile_(profile), pod_(pod) {}
+  Builder(PlanCache& cache, const Profile& profile, const PodPtr& pod) : cache_(cache), profile_(profile), pod_(pod) {
+    query_.room.reserve(4);
+    query_.kernels.reserve(2);
+  }
 
   void plan_filters() {
     for (const auto& each : profile_.points().filter) {
@@ -47,8 +50,7 @@ class PlanCache::Builder final : public Planner {
     filter_ = nullptr;
     unsigned place = 0;
     pod_->requests().for_each([&](std::string_view name, std::int64_t /*amount*/) {
-      const bool checked =
-          std::ranges::any_of(search_.query.room, [&](const auto& room) { return room.first == name; });
+      const bool checked = std::ranges::any_of(query_.room, [&](const auto& room) { return room.first == name; });
       if (!checked && place < 64) plan.unchecked_requests |= std::uint64_t{1} << place;
       ++place;
     });
@@ -62,29 +64,31 @@ class PlanCache::Builder final : public Planner {
       each->plan_score(*pod_, *this);
     }
     if (unplanned_score_ || highest_score_ > kMaxRankScore) return;
-    plan.search =
-        cache_.searches_.get(key_of(search_.query), [&] { return std::make_shared<Search>(std::move(search_)); });
+    plan.search = cache_.searches_.get(key_of(query_), [&] {
+      search_.query = std::make_shared<const Query>(std::move(query_));
+      return std::make_shared<Search>(std::move(search_));
+    });
   }
 
   void group_by(std::string key, const MakeColumn& make) override {
     (filter_ != nullptr ? plan.grouped_filters : plan.grouped_scores) |= bit_;
     ColumnPtr grouping = column('g', key, make);
     if (std::ranges::count(search_.group_by, grouping) != 0) return;
-    search_.query.group_by.push_back(grouping->id);
+    query_.group_by.push_back(grouping->id);
     search_.group_by.push_back(std::move(grouping));
   }
 
   void require_room(std::string_view resource, std::int64_t amount) override {
-    search_.query.room.emplace_back(resource, amount);
+    query_.room.emplace_back(resource, amount);
   }
 
   void reject_by(std::string key, const MakeColumn& make) override {
-    search_.query.reject_by.push_back(search_.reject_by.emplace_back(column('r', key, make))->id);
+    query_.reject_by.push_back(search_.reject_by.emplace_back(column('r', key, make))->id);
   }
 
   void score_by(std::string key, const MakeColumn& make) override {
     highest_score_ += kMaxNodeScore * weight_;
-    search_.query.score_by.emplace_back(search_.score_by.emplace_back(column('s', key, make))->id, weight_);
+    query_.score_by.emplace_back(search_.score_by.emplace_back(column('s', key, make))->id, weight_);
   }
 
   void score_by(KernelCall call) override {
@@ -93,7 +97,7 @@ class PlanCache::Builder final : public Planner {
     highest_score_ += kMaxNodeScore * weight_;
     call.weight = weight_;
     search_.kernels.push_back(kernel->by_instruction_set[static_cast<std::size_t>(InstructionSet::kBaseline)]);
-    search_.query.kernels.push_back(std::move(call));
+    query_.kernels.push_back(std::move(call));
   }
 
   void node_by_node(std::optional<std::string> key) override {
@@ -158,6 +162,7 @@ class PlanCache::Builder final : public Planner {
   PlanCache& cache_;
   const Profile& profile_;
   const PodPtr& pod_;
+  Query query_;
   Search search_;
   FilterPlugin* filter_ = nullptr;  // Null once scores are being planned.
   ScorePlugin* scorer_ = nullptr;

@@ -39,7 +39,7 @@ using ColumnPtr = std::shared_ptr<MirroredColumn>;
 
 // A Query with what the coordinator needs to answer it for one node. Shapes that ask the same share one.
 struct Search {
-  Query query;
+  std::shared_ptr<const Query> query;
   std::vector<ColumnPtr> reject_by;
   std::vector<ColumnPtr> group_by;
   std::vector<ColumnPtr> score_by;

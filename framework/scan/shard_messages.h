@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -48,7 +49,7 @@ struct Query {
 
 struct ShardRequest {
   struct Scan {
-    Query query;
+    std::shared_ptr<const Query> query;  // Never null.
     std::uint32_t rows_per_group = 1;
   };
 

@@ -19,6 +19,8 @@ namespace berth {
 namespace {
 
 constexpr std::size_t kMaxDirectGroups = 4096;
+// Up to this many leaders are kept in order, so that the floor rises with each. More are trimmed now and then.
+constexpr std::size_t kMaxSortedRows = 64;
 constexpr std::size_t kCounters = 4;
 constexpr std::array<double, kMaxRunRows> kNoAmounts{};
 
@@ -85,7 +87,7 @@ class ShardTable::Pass {
     for (Leaders& group : groups_) {
       if (group.rows.empty()) continue;
       if (group.rows.size() > keep_) trim(group);
-      std::ranges::sort(group.rows, better());
+      if (keep_ > kMaxSortedRows) std::ranges::sort(group.rows, better());
       answers.push_back({std::accumulate(group.counts.begin(), group.counts.end(), 0U), std::move(group.rows)});
     }
     return answers;
@@ -225,9 +227,19 @@ class ShardTable::Pass {
   }
 
   [[gnu::noinline]] void admit(Leaders& group, std::uint64_t rank, std::size_t row) {
-    if (group.rows.empty()) group.rows.reserve(std::min<std::size_t>(2 * keep_, 64));
-    group.rows.push_back({rank, static_cast<RowId>(row)});
-    if (group.rows.size() >= 2 * keep_) trim(group);
+    const RankedRow added{rank, static_cast<RowId>(row)};
+    std::vector<RankedRow>& rows = group.rows;
+    if (rows.empty()) rows.reserve(std::min(keep_, kMaxSortedRows) + 1);
+    rows.push_back(added);
+    if (keep_ > kMaxSortedRows) {
+      if (rows.size() >= 2 * keep_) trim(group);
+      return;
+    }
+    auto place = rows.end() - 1;
+    for (; place != rows.begin() && better()(added, place[-1]); --place) *place = place[-1];
+    *place = added;
+    if (rows.size() > keep_) rows.pop_back();
+    if (rows.size() == keep_) group.floor = rows.back().rank;
   }
 
   void trim(Leaders& group) const {
@@ -252,7 +264,7 @@ absl::StatusOr<std::vector<std::vector<GroupAnswer>>> ShardTable::scan(const std
   std::vector<Pass> passes;
   passes.reserve(scans.size());
   for (const ShardRequest::Scan& scan : scans) {
-    if (absl::Status status = passes.emplace_back(*this, scan).prepare(scan.query); !status.ok()) return status;
+    if (absl::Status status = passes.emplace_back(*this, scan).prepare(*scan.query); !status.ok()) return status;
   }
   // Every query sees a run while it is in the processor's cache.
   for (std::size_t first = 0; first < rows_; first += kMaxRunRows) {

@@ -1,26 +1,53 @@
 #include "framework/scan/shortlist.h"
 
-#include <algorithm>
+#include <absl/container/fixed_array.h>
 
+#include <algorithm>
+#include <cstddef>
+#include <ranges>
+#include <span>
+
+#include "framework/prefetch.h"
 #include "framework/scan/rank.h"
 
 namespace berth {
 namespace {
 
-// A run of one row.
-struct Amounts {
-  double allocatable = 0;
-  double requested = 0;
-  double padded = 0;
-};
+constexpr std::size_t kInfoAhead = 6;
+constexpr std::size_t kNodeAhead = 3;
 
-Amounts amounts_of(const NodeInfo& node, std::string_view resource) {
-  const std::int64_t requested = node.requested.get(resource);
-  const std::int64_t padded = resource == kCpu      ? node.padded.cpu_millis
-                              : resource == kMemory ? node.padded.memory_bytes
-                                                    : requested;
-  return {static_cast<double>(node.node->allocatable.get(resource)), static_cast<double>(requested),
-          static_cast<double>(padded)};
+using Nodes = std::span<const NodeInfo* const>;
+
+// Fills `cells`, which has three for each node.
+ResourceRun gather(Nodes nodes, std::string_view resource, double* cells) {
+  double* allocatable = cells;
+  double* requested = allocatable + nodes.size();
+  double* padded = requested + nodes.size();
+  const auto padding = resource == kCpu      ? &PaddedRequests::cpu_millis
+                       : resource == kMemory ? &PaddedRequests::memory_bytes
+                                             : nullptr;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    allocatable[i] = static_cast<double>(nodes[i]->node->allocatable.get(resource));
+    requested[i] = static_cast<double>(nodes[i]->requested.get(resource));
+    padded[i] = padding != nullptr ? static_cast<double>(nodes[i]->padded.*padding) : requested[i];
+  }
+  return {allocatable, requested, padded};
+}
+
+void add_scores(const Search& search, Nodes nodes, std::int32_t* totals) {
+  const Query& query = *search.query;
+  for (std::size_t k = 0; k < query.kernels.size(); ++k) {
+    const KernelCall& call = query.kernels[k];
+    absl::FixedArray<double, 256> cells(3 * nodes.size() * call.resources.size());
+    absl::FixedArray<ResourceRun, 4> runs(call.resources.size());
+    for (std::size_t r = 0; r < runs.size(); ++r)
+      runs[r] = gather(nodes, call.resources[r], &cells[3 * nodes.size() * r]);
+    search.kernels[k]({runs.data(), runs.size()}, call.parameters, call.weight, nodes.size(), totals);
+  }
+  for (std::size_t c = 0; c < query.score_by.size(); ++c) {
+    for (std::size_t i = 0; i < nodes.size(); ++i)
+      totals[i] += search.score_by[c]->value(*nodes[i]) * query.score_by[c].second;
+  }
 }
 
 }  // namespace
@@ -35,34 +62,13 @@ std::uint64_t Shortlist::revisions() const {
 }
 
 bool Shortlist::passes(const NodeInfo& node) const {
-  for (const auto& [resource, amount] : search_->query.room) {
+  for (const auto& [resource, amount] : search_->query->room) {
     if (amount > node.node->allocatable.get(resource) - node.requested.get(resource)) return false;
   }
   return std::ranges::none_of(search_->reject_by, [&](const ColumnPtr& column) { return column->value(node) != 0; });
 }
 
-std::uint64_t Shortlist::rank_of(const NodeInfo& node) const {
-  const Query& query = search_->query;
-  std::int32_t total = 0;
-  for (std::size_t k = 0; k < query.kernels.size(); ++k) {
-    const KernelCall& call = query.kernels[k];
-    absl::InlinedVector<Amounts, 4> amounts(call.resources.size());
-    absl::InlinedVector<ResourceRun, 4> runs(call.resources.size());
-    for (std::size_t r = 0; r < runs.size(); ++r) {
-      amounts[r] = amounts_of(node, call.resources[r]);
-      runs[r] = {&amounts[r].allocatable, &amounts[r].requested, &amounts[r].padded};
-    }
-    search_->kernels[k]({runs.data(), runs.size()}, call.parameters, call.weight, 1, &total);
-  }
-  for (std::size_t c = 0; c < query.score_by.size(); ++c) {
-    total += search_->score_by[c]->value(node) * query.score_by[c].second;
-  }
-  return static_cast<std::uint64_t>(total) << kRankScoreShift | rank_without_score(node.requested.pods, node.tie_break);
-}
-
-bool Shortlist::is_void(const Entry& entry) const {
-  return entry.version != static_cast<std::uint32_t>(cluster_.node(entry.node).load_version);
-}
+bool Shortlist::is_void(const Entry& entry) const { return cluster_.node(entry.node).load_version > entry.as_of; }
 
 Shortlist::Group& Shortlist::group_of(const NodeInfo& node) {
   GroupKey key;
@@ -75,14 +81,13 @@ void Shortlist::add_answer(const GroupAnswer& answer) {
   const Worse worse{cluster_};
   Group& group = group_of(cluster_.node(answer.best.front().row));
   group.count += answer.count;
-  const bool sorted = group.heap.empty();
-  for (const RankedRow& best : answer.best) {
-    group.heap.push_back({best.rank, best.row, static_cast<std::uint32_t>(cluster_.node(best.row).load_version)});
-  }
-  if (answer.count > answer.best.size() && (group.bound.rank == 0 || worse(group.bound, group.heap.back()))) {
-    group.bound = group.heap.back();
-  }
-  if (!sorted) std::ranges::make_heap(group.heap, worse);
+  const auto entry_of = [&](const RankedRow& best) { return Entry{best.rank, best.row, cluster_.load_version()}; };
+  std::vector<Entry> merged(group.line.size() + answer.best.size());
+  std::ranges::merge(group.line, answer.best | std::views::reverse | std::views::transform(entry_of), merged.begin(),
+                     worse);
+  group.line = std::move(merged);
+  const Entry last = entry_of(answer.best.back());
+  if (answer.count > answer.best.size() && (group.bound.rank == 0 || worse(group.bound, last))) group.bound = last;
 }
 
 void Shortlist::withdraw(const NodeInfo& node) {
@@ -91,10 +96,32 @@ void Shortlist::withdraw(const NodeInfo& node) {
 
 void Shortlist::enter(const NodeInfo& node) {
   if (!passes(node)) return;
-  const Worse worse{cluster_};
   Group& group = group_of(node);
   ++group.count;
-  const Entry entry{rank_of(node), node.id, static_cast<std::uint32_t>(node.load_version)};
+  unranked_.push_back(
+      {{.node = node.id, .as_of = node.load_version}, static_cast<std::size_t>(&group - groups_.data())});
+  if (unranked_.size() == kMaxRunRows) rank_entered();
+}
+
+void Shortlist::rank_entered() {
+  const auto gone = std::ranges::remove_if(unranked_, [&](const Unranked& each) { return is_void(each.entry); });
+  unranked_.erase(gone.begin(), gone.end());
+  if (unranked_.empty()) return;
+  absl::FixedArray<const NodeInfo*, kMaxRunRows> nodes(unranked_.size());
+  absl::FixedArray<std::int32_t, kMaxRunRows> totals(unranked_.size(), 0);
+  for (std::size_t i = 0; i < nodes.size(); ++i) nodes[i] = &cluster_.node(unranked_[i].entry.node);
+  add_scores(*search_, {nodes.data(), nodes.size()}, totals.data());
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    auto& [entry, group] = unranked_[i];
+    entry.rank = static_cast<std::uint64_t>(totals[i]) << kRankScoreShift |
+                 rank_without_score(nodes[i]->requested.pods, nodes[i]->tie_break);
+    admit(groups_[group], entry);
+  }
+  unranked_.clear();
+}
+
+void Shortlist::admit(Group& group, const Entry& entry) {
+  const Worse worse{cluster_};
   if (worse(entry, group.bound)) return;
   if (group.heap.size() > 2 * std::size_t{group.count} + 64) {
     std::erase_if(group.heap, [&](const Entry& each) { return is_void(each); });
@@ -104,22 +131,38 @@ void Shortlist::enter(const NodeInfo& node) {
   std::ranges::push_heap(group.heap, worse);
 }
 
-bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
+// The next winners lie anywhere in memory. A Node is found through its NodeInfo, which is therefore fetched earlier.
+void Shortlist::prefetch_runners_up(const std::vector<Entry>& line) const {
+  if (line.size() < kInfoAhead) return;
+  prefetch(&cluster_.node(line[line.size() - kInfoAhead].node), sizeof(NodeInfo));
+  prefetch(cluster_.node(line[line.size() - kNodeAhead].node).node.get(), sizeof(Node));
+}
+
+const Shortlist::Entry* Shortlist::best_of(Group& group) const {
   const Worse worse{cluster_};
+  while (!group.line.empty() && is_void(group.line.back())) {
+    group.line.pop_back();
+    prefetch_runners_up(group.line);
+  }
+  while (!group.heap.empty() && is_void(group.heap.front())) {
+    std::ranges::pop_heap(group.heap, worse);
+    group.heap.pop_back();
+  }
+  if (group.line.empty()) return group.heap.empty() ? nullptr : &group.heap.front();
+  return group.heap.empty() || worse(group.heap.front(), group.line.back()) ? &group.line.back() : &group.heap.front();
+}
+
+bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
   finalists.clear();
+  rank_entered();
   for (Group& group : groups_) {
     if (group.count == 0) {
-      group.heap.clear();
-      group.bound = {};
+      group = {};
       continue;
     }
-    while (!group.heap.empty() && is_void(group.heap.front())) {
-      std::ranges::pop_heap(group.heap, worse);
-      group.heap.pop_back();
-    }
-    if (group.heap.empty() || worse(group.heap.front(), group.bound)) return false;
-    const Entry& best = group.heap.front();
-    finalists.push_back({{&cluster_.node(best.node), group.count}, score_of(best.rank)});
+    const Entry* best = best_of(group);
+    if (best == nullptr || Worse{cluster_}(*best, group.bound)) return false;
+    finalists.push_back({{&cluster_.node(best->node), group.count}, score_of(best->rank)});
   }
   return true;
 }

@@ -15,7 +15,7 @@ struct Finalist {
   std::int64_t score = 0;
 };
 
-// The shards' answer to one search, kept true as pods come and go: for each group, a heap of its best nodes and a
+// The shards' answer to one search, kept true as pods come and go: for each group, its best nodes and a
 // bound on the rest. A run of pods is served from it with no scan and no message. Node objects must not change.
 class Shortlist {
  public:
@@ -37,12 +37,17 @@ class Shortlist {
   struct Entry {
     std::uint64_t rank = 0;
     NodeId node = kNoNode;
-    std::uint32_t version = 0;  // The entry is void once the node's differs.
+    std::uint64_t as_of = 0;  // The entry is void once the node's load_version is higher.
   };
   struct Group {
     std::uint32_t count = 0;
-    Entry bound;  // No node that was left out is better than this; rank 0 if none was.
-    std::vector<Entry> heap;
+    Entry bound;              // No node that was left out is better than this; rank 0 if none was.
+    std::vector<Entry> line;  // From the shards, best last.
+    std::vector<Entry> heap;  // Nodes that have changed since.
+  };
+  struct Unranked {
+    Entry entry;
+    std::size_t group = 0;
   };
   struct Worse {
     const Cluster& cluster;
@@ -54,14 +59,20 @@ class Shortlist {
 
   [[nodiscard]] std::uint64_t revisions() const;
   [[nodiscard]] bool passes(const NodeInfo& node) const;
-  [[nodiscard]] std::uint64_t rank_of(const NodeInfo& node) const;
   [[nodiscard]] bool is_void(const Entry& entry) const;
   Group& group_of(const NodeInfo& node);
+  void rank_entered();
+  void admit(Group& group, const Entry& entry);
+  // Null if the group's entries have run out.
+  const Entry* best_of(Group& group) const;
+  void prefetch_runners_up(const std::vector<Entry>& line) const;
 
   const Cluster& cluster_;
   SearchPtr search_;
   std::uint64_t revisions_;
   std::vector<Group> groups_;
+  // Nodes that have entered, to be scored in one run when the list is next read.
+  absl::InlinedVector<Unranked, 32> unranked_;
   absl::flat_hash_map<GroupKey, std::uint32_t> group_by_key_;
 };
 

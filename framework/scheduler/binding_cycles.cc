@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/plugin/extender.h"
+#include "framework/prefetch.h"
 
 namespace berth {
 namespace {
@@ -46,6 +47,7 @@ void BindingCycles::begin(Queue::Entry& entry, CycleState state, const NodeInfo&
   binding.entry = &entry;
   binding.state = std::move(state);
   binding.node = node.name();
+  binding.slot = node.id;
   binding.judged = entry.pod;
   binding.confirmed = !needs_confirmation;
   Verdict verdict = reserve(binding, node);
@@ -132,8 +134,19 @@ void BindingCycles::advance(Time now) {
   while (!results_.empty()) {
     const Result result = std::move(results_.front());
     results_.pop_front();
+    prefetch_nodes();
     if (Binding* binding = find(result.ticket)) handle(*binding, result);
   }
+}
+
+// For the checks before a grant. A Node is found through its NodeInfo, which is therefore fetched earlier.
+void BindingCycles::prefetch_nodes() const {
+  const auto node_for = [&](std::size_t place) {
+    const Binding* binding = place < results_.size() ? find(results_[place].ticket) : nullptr;
+    return binding != nullptr && binding->stage == Stage::kPreBind ? &handle_.cluster().node(binding->slot) : nullptr;
+  };
+  prefetch(node_for(8), sizeof(NodeInfo));
+  if (const NodeInfo* info = node_for(4)) prefetch(info->node.get(), sizeof(Node));
 }
 
 Time BindingCycles::next_due(Time now) const {
@@ -185,7 +198,7 @@ void BindingCycles::run_pre_bind(Binding& binding) {
 
 void BindingCycles::ask_for_grant(Binding& binding) {
   if (!same_shape(*binding.judged, *binding.entry->pod)) return fail(binding, {});
-  const NodeInfo& node = handle_.cluster().node(handle_.cluster().find_placed(binding.judged->uid)->node);
+  const NodeInfo& node = handle_.cluster().node(binding.slot);
   const auto allows = [&](const Enabled<FilterPlugin>& each) { return each->still_allows(*binding.judged, node); };
   if (!node.node || !std::ranges::all_of(binding.entry->profile->points().filter, allows)) return fail(binding, {});
   enter(binding, Stage::kGrant);

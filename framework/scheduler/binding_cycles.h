@@ -60,7 +60,8 @@ class BindingCycles {
     Queue::Entry* entry = nullptr;
     CycleState state;
     std::string node;
-    PodPtr judged;  // The version whose shape was judged; from the grant on, the granted one.
+    NodeId slot = kNoNode;  // The node's, which the reservation keeps from being reused.
+    PodPtr judged;          // The version whose shape was judged; from the grant on, the granted one.
     Stage stage = Stage::kWaiting;
     bool confirmed = false;
     PluginMask awaited_permits = 0;
@@ -78,6 +79,7 @@ class BindingCycles {
   Done done_for(const Binding& binding);
   Verdict reserve(Binding& binding, const NodeInfo& node);
   Verdict permit(Binding& binding, const NodeInfo& node);
+  void prefetch_nodes() const;
   void handle(Binding& binding, const Result& result);
   void leave_waiting(Binding& binding);
   void run_pre_bind(Binding& binding);

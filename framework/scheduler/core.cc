@@ -114,6 +114,7 @@ Time Scheduler::Core::run(std::size_t max_cycles) {
   for (std::size_t cycles = 0; cycles < max_cycles && may_schedule() && bindings_.next_ticket() < last_ticket;
        ++cycles) {
     Queue::Entry* entry = queue_.pop();
+    if (!queue_.active().empty()) cluster_.prefetch_placement((*queue_.active().begin())->pod->uid);
     if (entry == nullptr || !schedule(*entry)) break;
   }
   confirm_reservations();

@@ -38,6 +38,7 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   [[nodiscard]] const Profile* profile_for(const Pod& pod) const;
   [[nodiscard]] bool may_schedule() const;
 
+  void apply_all(std::span<const Change> changes);
   void apply(const Change& change);
   void node_changed(const NodePtr& node, bool deleted);
   void object_changed(const Change& change);

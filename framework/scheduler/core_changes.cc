@@ -1,7 +1,28 @@
+#include "framework/prefetch.h"
 #include "framework/scheduler/core.h"
 #include "framework/scheduler/events.h"
 
 namespace berth {
+
+// In a large cluster each look-up misses the cache, so those of later changes are started early.
+void Scheduler::Core::apply_all(std::span<const Change> changes) {
+  constexpr std::size_t kAhead = 4;
+  const auto pod_at = [&](std::size_t place) {
+    const PodPtr* pod = place < changes.size() ? std::get_if<PodPtr>(&changes[place].object) : nullptr;
+    return pod != nullptr ? pod->get() : nullptr;
+  };
+  for (std::size_t i = 0; i < changes.size(); ++i) {
+    prefetch(pod_at(i + 3 * kAhead), sizeof(Pod));
+    if (const Pod* pod = pod_at(i + 2 * kAhead)) {
+      queue_.prefetch(pod->uid);
+      cluster_.prefetch_placement(pod->uid);
+    }
+    if (const Pod* pod = pod_at(i + kAhead); pod != nullptr && !pod->node_name.empty()) {
+      if (const Cluster::Placement* placed = cluster_.find_placed(pod->uid)) cluster_.prefetch_slot(placed->node);
+    }
+    apply(changes[i]);
+  }
+}
 
 void Scheduler::Core::apply(const Change& change) {
   observers_.tell(&SchedulerObserver::before_change, change);

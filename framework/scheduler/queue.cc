@@ -38,7 +38,7 @@ Queue::Entry& Queue::add(PodPtr pod, const Profile& profile) {
   entry.pod = std::move(pod);
   entry.profile = &profile;
   entry.arrival = ++arrivals_;
-  entries_.emplace(entry.pod->uid, std::move(owned));
+  entries_.emplace(HashedView(entry.pod->uid), std::move(owned));
   activate(entry, "UnschedulablePodAdd");
   return entry;
 }
@@ -52,7 +52,7 @@ void Queue::update(Entry& entry, PodPtr pod) {
   leave(entry);
   auto slot = entries_.extract(old.uid);
   entry.pod = std::move(pod);
-  slot.key() = entry.pod->uid;
+  slot.key() = HashedView(entry.pod->uid);
   entries_.insert(std::move(slot));
   if (place == Place::kOut) return;
   if (place == Place::kParked && !differs) return wait_for_events(entry, place, due);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <set>
 
+#include "framework/hashed_view.h"
 #include "framework/profile/profile.h"
 #include "framework/scheduler/scheduler.h"
 
@@ -56,6 +57,7 @@ class Queue {
   Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued);
 
   [[nodiscard]] Entry* find(std::string_view uid) const;
+  void prefetch(std::string_view uid) const { prefetch_entry(entries_, uid); }
   Entry& add(PodPtr pod, const Profile& profile);
   // A change that bears on scheduling has a waiting pod tried again.
   void update(Entry& entry, PodPtr pod);
@@ -110,7 +112,7 @@ class Queue {
   OnQueued on_queued_;
   bool lending_ = false;
   std::uint64_t arrivals_ = 0;
-  absl::flat_hash_map<std::string_view, std::unique_ptr<Entry>> entries_;  // By UID.
+  MapByView<std::unique_ptr<Entry>> entries_;  // By UID.
   Ordered active_;
   Ordered lendable_;
   Timetable backoff_;

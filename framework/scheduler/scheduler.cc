@@ -27,9 +27,15 @@ void Scheduler::apply(const Change& change, Time now) {
   core_->apply(change);
 }
 
+void Scheduler::apply_all(std::span<const Change> changes, Time now) {
+  core_->now_ = now;
+  core_->apply_all(changes);
+}
+
 void Scheduler::mark_synced(Time now) {
   core_->now_ = now;
   core_->synced_ = true;
+  core_->cluster_.expect_pods(core_->queue_.active().size());
   if (core_->scanner_ != nullptr) core_->scanner_->mirror().exchange({});
   core_->observers_.tell(&SchedulerObserver::on_synced);
 }

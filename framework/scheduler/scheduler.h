@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -69,6 +70,7 @@ class Scheduler {
   // For callbacks and tasks, which read the time from the Handle.
   void set_time(Time now);
   void apply(const Change& change, Time now);
+  void apply_all(std::span<const Change> changes, Time now);
   // No cycle runs before this.
   void mark_synced(Time now);
   // Runs what is due, then up to `max_cycles` scheduling cycles. Returns when to call again if nothing else happens:

@@ -42,6 +42,8 @@ class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
   void plan_score(const Pod& pod, Planner& planner) override {
     if (!requests_any(pod)) return;
     KernelCall call{std::string(kBalancedKernel)};
+    call.resources.reserve(resources_.size());
+    call.parameters.reserve(resources_.size());
     for (const ScoredResource& resource : resources_) {
       const std::int64_t request = pod.requests().get(resource.name);
       if (!is_scored(resource.name, request)) continue;

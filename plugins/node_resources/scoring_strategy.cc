@@ -76,6 +76,7 @@ std::int64_t ScoringStrategy::score(const Pod& pod, const NodeInfo& node) const 
 void ScoringStrategy::plan(const Pod& pod, Planner& planner) const {
   constexpr std::array kKernels = {kLeastAllocatedKernel, kMostAllocatedKernel, kRatioKernel};
   KernelCall call{std::string(kKernels[static_cast<std::size_t>(type_)]), {}, score_by_utilization_};
+  call.resources.reserve(resources_.size());
   for (const auto& [name, weight] : resources_) {
     const std::int64_t request = request_of(pod, name);
     if (!is_scored(name, request)) continue;

@@ -91,7 +91,7 @@ void write_peer_seeds(const std::string& folder) {
                        0,
                        {{{.row = 3, .amounts = {1000, 1000, 0, 10, {{"a/b", 1}}}}},
                         {{ColumnEdit::Type::kResetGroups, 1, {{3, 5}}}},
-                        {{query, 2}}}};
+                        {{std::make_shared<const Query>(query), 2}}}};
   const auto batch =
       std::make_shared<const LedgerBatch>(LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d"}}, {{"e"}}});
   for (const PeerMessage& message : std::vector<PeerMessage>{

@@ -38,15 +38,16 @@ absl::StatusOr<PeerMessage> ask(PeerClient& client, const PeerMessage& request, 
   return answer->get_future().get();
 }
 
-ShardCall first_call() {
+ShardCall first_call(Query query = {.group_by = {1}}) {
   const NodeEdit node{.type = NodeEdit::Type::kSetNode, .row = 3, .amounts = {1000, 0, 0, 10}};
   const auto reserve = [](std::uint64_t ticket) {
     return NodeEdit{NodeEdit::Type::kReserve, 3, ticket, {600, 0, 0, 1}};
   };
-  return {
-      1,
-      0,
-      {{node, reserve(11), reserve(12)}, {{ColumnEdit::Type::kResetGroups, 1, {{3, 5}}}}, {{{.group_by = {1}}, 2}}}};
+  return {1,
+          0,
+          {{node, reserve(11), reserve(12)},
+           {{ColumnEdit::Type::kResetGroups, 1, {{3, 5}}}},
+           {{std::make_shared<const Query>(std::move(query)), 2}}}};
 }
 
 class Peers : public testing::Test {
@@ -70,8 +71,8 @@ TEST_F(Peers, AShardRefusesNonsenseAndLivesOn) {
   calls[0].number = 4;
   calls[1].request.node_edits[0].row = 1U << 23U;
   calls[2].request.node_edits[0].row = 1U << 30U;
-  calls[3].request.scans[0].query.reject_by = {99};
-  calls[4].request.scans[0].query.kernels = {{"unknown"}};
+  calls[3] = first_call({.reject_by = {99}});
+  calls[4] = first_call({.kernels = {{"unknown"}}});
   for (const ShardCall& call : calls) EXPECT_TRUE(absl::IsFailedPrecondition(ask(client, call).status()));
   EXPECT_FALSE(ask(client, Deal{}).ok());
   EXPECT_TRUE(ask(client, first_call()).ok());
@@ -80,9 +81,7 @@ TEST_F(Peers, AShardRefusesNonsenseAndLivesOn) {
 TEST_F(Peers, AShardRefusesKernelCallsWhoseScoresWouldOverflow) {
   const ShardServer server(there, address, builtin_registry().kernels());
   const auto scan = [&](std::vector<KernelCall> kernels) {
-    ShardCall call = first_call();
-    call.request.scans[0].query.kernels = std::move(kernels);
-    return ask(client, call).status();
+    return ask(client, first_call({.kernels = std::move(kernels)})).status();
   };
   const std::vector<std::string> two = {"cpu", "memory"};
   EXPECT_TRUE(scan({{"BalancedAllocation", two, {0, 0x1p63}}, {"LeastAllocated", {"cpu"}, {100, 1}}}).ok());

@@ -47,12 +47,12 @@ std::string describe(const Explanation& explanation) {
 // Gives one scheduler that uses shards and caches, and one that judges every node singly, the same history.
 class Twins {
  public:
-  Twins(std::uint64_t seed, InstructionSet instruction_set)
+  Twins(std::uint64_t seed, InstructionSet instruction_set, std::initializer_list<int> node_counts = {12, 40, 300})
       : random_(seed),
         profile_(kProfiles[seed % kProfiles.size()]),
         fast_({profile_, 1 + seed % 4, instruction_set}),
         plain_({profile_, 0}),
-        node_names_(random_.pick({12, 40, 300})) {
+        node_names_(random_.pick(node_counts)) {
     for (int i = 0; i < node_names_; ++i) put(random_.node("n" + std::to_string(i)));
     for (int i = 0; i < 12; ++i) shapes_.push_back(random_.shape());
     put(std::make_shared<const Service>(Service{{"default", "api"}, LabelSelector::equal_to({{"app", "api"}})}));
@@ -61,7 +61,19 @@ class Twins {
   void step() {
     if (random_.chance(25)) add_pods();
     if (random_.chance(30)) churn();
-    const std::size_t cycles = 1 + random_.below(4);
+    decide(1 + random_.below(4));
+  }
+
+  // Small pods of one shape, which have a node already or are to get one.
+  void add_like_pods(int count, bool bound) {
+    for (int i = 0; i < count; ++i) {
+      const std::string node = bound ? "n" + std::to_string(random_.below(node_names_)) : "";
+      put(make_pod("p" + std::to_string(++pods_made_),
+                   {.ns = "default", .demand = {{100, 1 << 26, 0, 1}, {100, 1 << 26}, {100, 1 << 26}}}, node));
+    }
+  }
+
+  void decide(std::size_t cycles) {
     for (Rig* rig : {&fast_, &plain_}) rig->scheduler.run(rig->now += std::chrono::milliseconds(100), cycles);
     ASSERT_EQ(fast_.decisions.size(), plain_.decisions.size());
     for (std::size_t i = 0; i < fast_.decisions.size(); ++i)
@@ -168,6 +180,26 @@ TEST_P(FastPath, DecidesAsANodeAtATimeEvaluationDoesUnderChurn) {
     decided += twins.decided;
   }
   EXPECT_GT(decided, 10'000);
+}
+
+TEST_P(FastPath, HoldsForRunsOfLikePodsThatOutgrowShortLists) {
+  if (GetParam() > native_instruction_set()) GTEST_SKIP() << "this processor lacks the instruction set";
+  Twins twins(0, GetParam(), {1500});
+  twins.add_like_pods(500, false);
+  twins.decide(500);
+  EXPECT_EQ(twins.decided, 500);
+}
+
+// Only in a cluster this large is a list kept through more changes than a kernel scores at once.
+TEST_P(FastPath, HoldsWhenManyNodesChangeBetweenLikePods) {
+  if (GetParam() > native_instruction_set()) GTEST_SKIP() << "this processor lacks the instruction set";
+  Twins twins(1, GetParam(), {30'000});
+  for (int round = 0; round < 4; ++round) {
+    twins.add_like_pods(1, false);
+    twins.decide(1);
+    twins.add_like_pods(450, true);
+  }
+  EXPECT_EQ(twins.decided, 4);
 }
 
 INSTANTIATE_TEST_SUITE_P(EachInstructionSet, FastPath,

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstddef>
+#include <functional>
+#include <string_view>
+
+#include "framework/prefetch.h"
+
+namespace berth {
+
+// A view that keeps its hash. A map with such keys grows without reading their text, which is a cache miss for each.
+class HashedView : public std::string_view {
+ public:
+  struct Hash {
+    using is_transparent = void;
+    std::size_t operator()(const HashedView& key) const { return key.hash_; }
+    std::size_t operator()(std::string_view text) const { return std::hash<std::string_view>()(text); }
+  };
+
+  explicit HashedView(std::string_view text) : std::string_view(text), hash_(Hash()(text)) {}
+
+ private:
+  std::size_t hash_;
+};
+
+// Looked up by plain text. Each value keeps its own key's text alive.
+template <class Value>
+using MapByView = absl::flat_hash_map<HashedView, Value, HashedView::Hash, std::equal_to<>>;
+
+template <class Value>
+void prefetch_entry(const MapByView<Value>& map, std::string_view key) {
+  map.prefetch(key);
+  keep_prefetches();
+}
+
+}  // namespace berth
