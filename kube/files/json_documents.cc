@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,18 @@
 
 namespace berth {
 namespace {
+
+using LetterSet = std::array<bool, 256>;
+
+constexpr LetterSet set_of(std::string_view letters) {
+  LetterSet set{};
+  for (const char letter : letters) set[static_cast<unsigned char>(letter)] = true;
+  return set;
+}
+
+constexpr LetterSet kStopsInString = set_of("\"\\\n");
+constexpr LetterSet kStopsInside = set_of("\"{}[]\n");
+constexpr LetterSet kStopsOutside = set_of("\"{}[]\n,:");
 
 // Finds where values begin and end. Their syntax is checked when they are parsed.
 class Splitter {
@@ -50,8 +63,16 @@ class Splitter {
     if (!take(letter)) fail(fmt::format("invalid JSON: expected '{}'", letter));
   }
 
+  // False if there is none before `limit`. Most of a file's bytes pass through here.
+  bool skip_to(const LetterSet& stops, std::size_t limit) {
+    if (at_ >= limit) return false;
+    const auto is_stop = [&](char letter) { return stops[static_cast<unsigned char>(letter)]; };
+    at_ = std::find_if(text_.begin() + at_, text_.begin() + limit, is_stop) - text_.begin();
+    return at_ < limit;
+  }
+
   void skip_string() {
-    for (++at_; at_ < text_.size() && text_[at_] != '"'; ++at_) {
+    for (++at_; skip_to(kStopsInString, text_.size()) && text_[at_] != '"'; ++at_) {
       if (text_[at_] == '\n') fail("invalid JSON: a string is not closed");
       if (text_[at_] == '\\' && at_ + 1 < text_.size()) ++at_;
     }
@@ -61,7 +82,7 @@ class Splitter {
     skip_space();
     const std::size_t first = at_;
     const std::size_t limit = std::min(text_.size(), first + kMaxObjectBytes);
-    for (std::size_t depth = 0; at_ < limit; ++at_) {
+    for (std::size_t depth = 0; skip_to(depth == 0 ? kStopsOutside : kStopsInside, limit); ++at_) {
       const char letter = text_[at_];
       const bool closes = letter == '}' || letter == ']';
       if (depth == 0 && (closes || letter == ',' || letter == ':')) return text_.substr(first, at_ - first);

@@ -84,7 +84,7 @@ class ManifestLoader::Reader {
         objects.emplace_back(PodPtr(draft.pod));
       }
     }
-    objects.insert(objects.end(), copied, loaded_.objects.end());
+    objects.insert(objects.end(), std::move_iterator(copied), std::move_iterator(loaded_.objects.end()));
     for (const ClaimDraft& draft : claims_) admission_.admit(draft);
     for (const ClaimDraft& draft : made_claims_) {
       admission_.admit(draft);
@@ -144,6 +144,7 @@ class ManifestLoader::Reader {
     const std::string item_version(api_version);
     if (!root["items"].is_array() && !root["items"].is_null())
       throw InputError(fmt::format("{}: items must be a list", document.line));
+    seen_.reserve(seen_.size() + document.items.size());
     for (const Document::Item& item : document.items)
       read_object(parse(item.json, item.line), item.line, item_version, item_kind);
   }
