@@ -5,12 +5,14 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
 import chart
+import dump
 import race
 import workloads
 from controlplane import ControlPlane, free_port, wait_for
@@ -27,6 +29,10 @@ def cluster_file(name: str, nodes: int, pods: int):
         yield file.name
 
 
+def medians(results: Sequence[dict]) -> dict:
+    return {key: median(each[key] for each in results) for key in results[0]}
+
+
 def simulate(file: str, *flags: str, runs: int = 5) -> dict:
     """The median of each figure."""
     results = []
@@ -37,9 +43,9 @@ def simulate(file: str, *flags: str, runs: int = 5) -> dict:
         usage = os.wait4(process.pid, 0)[2]
         assert not output["unschedulable"]
         results.append(output["stats"] | {"placed": len(output["placements"]), "peak_gib": usage.ru_maxrss / 2**20})
-    figures = {key: median(each[key] for each in results) for key in results[0]}
+    figures = medians(results)
     return figures | {
-        "cpu_us": figures["scheduleCpuSeconds"] / figures["placed"] * 1e6,
+        "cpu_us": figures["scheduleCpuSeconds"] / max(figures["placed"], 1) * 1e6,
         "mb": Path(file).stat().st_size / 1e6,
     }
 
@@ -123,18 +129,32 @@ def at_scale():
                 local, remote = (simulate(file, *flags, runs=3)["scheduleSeconds"] for flags in ([], [peers]))
             yield (f"Two shard processes, `{name}`", f"{PODS / remote:,.0f} pods/s: {local / remote:.2f} of in-process",
                    "at least 0.25", remote <= 4 * local)
-    tenth, whole = measure("basic", 100_000, 100_000, runs=3), measure("basic", 1_000_000, 1_000_000, runs=1)
-    seconds, growth = whole["scheduleSeconds"], whole["scheduleSeconds"] / tenth["scheduleSeconds"]
-    yield (
-        "A million pods on a million nodes",
-        f"{seconds:.1f} s, {whole['peak_gib']:.1f} GiB, {growth:.1f}× the time of 100,000",
-        "60 s, 6 GiB, 15×",
-        seconds <= 60 and whole["peak_gib"] <= 6 and growth <= 15,
-    )
-    rates = (f"{each['mb'] / each['loadSeconds']:.0f} MB/s for {each['mb']:.0f} MB" for each in (tenth, whole))
-    with cluster_file("basic", 100_000, 100_000) as file:
-        parsing = subprocess.check_output([Path(BERTH).parent / "tests/parse-speed", file], text=True).strip()
-    yield "Loading JSON", f"{', '.join(rates)}; simdjson alone parses {parsing} MB/s", "", None
+    yield from a_million()
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        dump.write(2000, 30_000, file)
+        file.flush()
+        yield "Loading a dump as kubectl writes it", loading(simulate(file.name), file.name), "", None
+
+
+def a_million():
+    with cluster_file("basic", 100_000, 100_000) as small, cluster_file("basic", 1_000_000, 1_000_000) as large:
+        turns = [(simulate(small, runs=3), simulate(large, runs=1)) for _ in range(5)]
+        tenth, whole = map(medians, zip(*turns))
+        seconds, growth = whole["scheduleSeconds"], whole["scheduleSeconds"] / tenth["scheduleSeconds"]
+        growths = sorted(many["scheduleSeconds"] / few["scheduleSeconds"] for few, many in turns)
+        yield (
+            "A million pods on a million nodes",
+            f"{seconds:.1f} s, {whole['peak_gib']:.1f} GiB, {growth:.1f}× the time of 100,000, "
+            f"from {growths[0]:.1f} to {growths[-1]:.1f} in single turns",
+            "60 s, 6 GiB, 15×",
+            seconds <= 60 and whole["peak_gib"] <= 6 and growth <= 15,
+        )
+        yield "Loading bare objects", f"{loading(tenth, small)}; {loading(whole, large)}", "", None
+
+
+def loading(figures: dict, file: str) -> str:
+    parsing = median(int(subprocess.check_output([Path(BERTH).parent / "tests/parse-speed", file])) for _ in range(3))
+    return f"{figures['mb']:.0f} MB at {figures['mb'] / figures['loadSeconds']:.0f} MB/s, simdjson alone at {parsing}"
 
 
 @contextmanager
