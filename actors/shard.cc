@@ -54,7 +54,15 @@ struct NodeState {
 // Apply the edits of the round's n-th errand, and leave the new row there.
 using NodeActor = SlimActor<NodeState, Box<Round>, std::size_t>;
 
+struct HelperState {
+  static void receive(const Box<std::function<void()>>& job) { (*job)(); }
+};
+
+// Runs on a worker that has nothing else to do, so that a slow core does not hold up the round.
+using HelperActor = SlimActor<HelperState, Box<std::function<void()>>>;
+
 struct ShardState {
+  Recruit recruit;
   std::optional<ShardTable> table;
   std::vector<NodeActor::Handle> nodes;  // By row.
 
@@ -68,7 +76,7 @@ struct ShardState {
     for (const ColumnEdit& edit : round.request.column_edits) {
       if (absl::Status status = table->apply(edit); !status.ok()) return round.reply(status);
     }
-    auto answers = table->scan(round.request.scans);
+    auto answers = table->scan(round.request.scans, recruit);
     if (!answers.ok()) return round.reply(answers.status());
     reply.answers = std::move(*answers);
     round.reply(std::move(reply));
@@ -95,6 +103,11 @@ void divide_by_row(Round& round) {
 ShardActor::behavior_type shard_actor(ShardActor::stateful_pointer<ShardState> self,
                                       const Box<std::vector<Kernel>>& kernels) {
   self->state.table.emplace(*kernels, native_instruction_set());
+  if (self->system().scheduler().num_workers() > 1) {
+    self->state.recruit = [helper = HelperActor::spawn(self->system())](std::function<void()> job) {
+      caf::anon_send(helper, box(std::move(job)));
+    };
+  }
   return {[self](const Box<Round>& round) {
             divide_by_row(*round);
             if (round->errands.empty()) return self->state.finish(*round);

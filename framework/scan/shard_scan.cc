@@ -21,6 +21,10 @@ namespace {
 constexpr std::size_t kMaxDirectGroups = 4096;
 // Up to this many leaders are kept in order, so that the floor rises with each. More are trimmed now and then.
 constexpr std::size_t kMaxSortedRows = 64;
+// A lane's step takes some tens of microseconds, as waking a thread does.
+constexpr std::size_t kPassesPerLane = 8;
+constexpr std::size_t kRowsPerStep = 4 * kMaxRunRows;
+constexpr std::size_t kFewestStepsToShare = 4;
 constexpr std::size_t kCounters = 4;
 constexpr std::array<double, kMaxRunRows> kNoAmounts{};
 
@@ -260,16 +264,23 @@ class ShardTable::Pass {
   std::vector<Leaders> groups_;
 };
 
-absl::StatusOr<std::vector<std::vector<GroupAnswer>>> ShardTable::scan(const std::vector<ShardRequest::Scan>& scans) {
+absl::StatusOr<std::vector<std::vector<GroupAnswer>>> ShardTable::scan(const std::vector<ShardRequest::Scan>& scans,
+                                                                       const Recruit& recruit) {
   std::vector<Pass> passes;
   passes.reserve(scans.size());
   for (const ShardRequest::Scan& scan : scans) {
     if (absl::Status status = passes.emplace_back(*this, scan).prepare(*scan.query); !status.ok()) return status;
   }
-  // Every query sees a run while it is in the processor's cache.
-  for (std::size_t first = 0; first < rows_; first += kMaxRunRows) {
-    for (Pass& pass : passes) pass.run(first, std::min(kMaxRunRows, rows_ - first));
-  }
+  const std::size_t lanes = (passes.size() + kPassesPerLane - 1) / kPassesPerLane;
+  const std::size_t steps = (rows_ + kRowsPerStep - 1) / kRowsPerStep;
+  const auto run = [&](std::size_t lane, std::size_t step) {
+    const std::size_t end = std::min(rows_, (step + 1) * kRowsPerStep);
+    for (std::size_t first = step * kRowsPerStep; first < end; first += kMaxRunRows) {
+      for (std::size_t i = lane * passes.size() / lanes; i < (lane + 1) * passes.size() / lanes; ++i)
+        passes[i].run(first, std::min(kMaxRunRows, end - first));
+    }
+  };
+  run_relay(lanes, steps, run, lanes > 1 && steps >= kFewestStepsToShare ? recruit : Recruit());
   std::vector<std::vector<GroupAnswer>> answers;
   answers.reserve(passes.size());
   for (Pass& pass : passes) answers.push_back(pass.finish());

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "framework/scan/node_account.h"
+#include "framework/scan/relay.h"
 #include "framework/scan/shard_messages.h"
 
 namespace berth {
@@ -22,7 +23,8 @@ class ShardTable {
   void set_row(RowId row, const NodeAccount& account);
   // Requests may come from another process, so one that makes no sense is an error, not a bug.
   absl::Status apply(const ColumnEdit& edit);
-  absl::StatusOr<std::vector<std::vector<GroupAnswer>>> scan(const std::vector<ShardRequest::Scan>& scans);
+  absl::StatusOr<std::vector<std::vector<GroupAnswer>>> scan(const std::vector<ShardRequest::Scan>& scans,
+                                                             const Recruit& recruit = {});
 
  private:
   struct ResourceColumns {

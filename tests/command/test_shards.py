@@ -20,6 +20,14 @@ class ShardTest(FileTest):
                 self.assertTrue(one == self.result("simulate", file, "--seed=7", f"--shard-peers={peers}"))
                 self.assertEqual((self.log.count("is in use"), self.log.count("is lost")), (2, 0))
 
+    def test_threads_that_share_the_scans_of_large_shards_change_no_placement(self):
+        for name in ("unique", "mixed"):
+            with self.subTest(name):
+                file = self.write(list(workloads.cluster(name, 7000, 400)))
+                one = self.result("simulate", file)
+                self.assertEqual(len(one["placements"]), 400)
+                self.assertTrue(one == self.result("simulate", file, "--shards=2"))
+
     def test_the_seed_settles_ties(self):
         cluster = [*(node(f"n{i}") for i in range(30)), pod("one")]
         self.assertGreater(len({self.placed(cluster, f"--seed={seed}")["one"] for seed in range(5)}), 1)
