@@ -40,9 +40,10 @@ void MemoryCluster::start(BackendListener& listener) {
 }
 
 void MemoryCluster::apply(Write& write, std::vector<Change>& changes) const {
-  if (const auto* binding = std::get_if<BindPod>(&write)) {
+  if (auto* binding = std::get_if<BindPod>(&write)) {
     auto pod = std::make_shared<Pod>(*binding->pod);
     pod->node_name = binding->node;
+    if (pod->annotations.empty()) std::swap(pod->annotations, binding->annotations);
     for (const auto& [key, value] : binding->annotations) pod->annotations.set(key, value);
     changes.push_back({PodPtr(std::move(pod))});
   } else if (auto* eviction = std::get_if<EvictPod>(&write)) {

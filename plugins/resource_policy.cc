@@ -134,8 +134,11 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
 
   // The count itself follows the reservation in the Cluster, so there is nothing to take or give back here.
   Status reserve(CycleState& state, const Pod& pod, const NodeInfo& /*node*/) override {
-    if (state.find<Verdicts>() == nullptr) return Status::success();
+    auto* verdicts = state.find<Verdicts>();
+    if (verdicts == nullptr) return Status::success();
+    verdicts->by_unit.clear();
     PolicyBook& book = *index_.books_selecting(*pod.shape).front();
+    state.binding_annotations.reserve(3);
     state.binding_annotations.set(kPlacedUnderAnnotation, book.policy()->uid);
     if (!has_foreign_cost(pod)) write_cost(book.promise_cost(pod), state.binding_annotations);
     return Status::success();

@@ -87,7 +87,10 @@ void PolicyBook::leave(Groups::iterator group) {
 }
 
 void PolicyBook::add(const Pod& pod, const NodeInfo& node) {
-  Member& member = members_[pod.uid] = {&pod, join(*pod.shape), unit_of(node.id), counts(pod)};
+  const auto [entry, is_new] =
+      members_.try_emplace(HashedView(pod.uid), Member{&pod, join(*pod.shape), unit_of(node.id), counts(pod)});
+  BERTH_CHECK(is_new);
+  Member& member = entry->second;
   const std::string* zone = node.labels().find(kZoneLabel);
   member.lane = absl::HashOf(member.group->first, pod.shape->controller.uid, band_of(member.unit),
                              zone != nullptr ? std::string_view(*zone) : "");
@@ -103,7 +106,9 @@ void PolicyBook::remove(const Pod& pod) {
 }
 
 void PolicyBook::replace(const Pod& before, const Pod& after, const NodeInfo& node) {
-  Member& member = members_.at(before.uid);
+  auto entry = members_.extract(before.uid);
+  entry.key() = HashedView(after.uid);
+  Member& member = members_.insert(std::move(entry)).position->second;
   member.pod = &after;
   if (member.counted == counts(after)) return;
   remove(before);

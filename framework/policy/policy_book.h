@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "framework/cluster/node_info.h"
+#include "framework/hashed_view.h"
 #include "framework/model/objects.h"
 
 namespace berth {
@@ -45,7 +46,7 @@ class PolicyBook {
     std::size_t lane = 0;                       // Stands for its group, controller, band and zone.
     std::optional<std::int32_t> promised_cost;  // Goes with its Binding.
   };
-  using Members = absl::flat_hash_map<std::string, Member>;  // By UID.
+  using Members = MapByView<Member>;  // By UID.
 
   PolicyBook(Ptr<ResourcePolicy> policy, std::uint64_t serial);
 
