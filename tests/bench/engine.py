@@ -50,9 +50,17 @@ def simulate(file: str, *flags: str, runs: int = 5) -> dict:
     }
 
 
-def measure(name: str, nodes: int = NODES, pods: int = PODS, runs: int = 5) -> dict:
-    with cluster_file(name, nodes, pods) as file:
-        return simulate(file, runs=runs)
+def measure(name: str, pods: int = PODS) -> dict:
+    with cluster_file(name, NODES, pods) as file:
+        return simulate(file)
+
+
+def cpu_us_in_turns(*clusters: tuple[str, int]) -> list[float]:
+    """For a ratio between workloads, each with its nodes. They take turns, since a machine's speed drifts."""
+    with ExitStack() as stack:
+        files = [stack.enter_context(cluster_file(name, nodes, PODS)) for name, nodes in clusters]
+        turns = [[simulate(file, runs=1)["cpu_us"] for file in files] for _ in range(11)]
+    return [median(costs) for costs in zip(*turns)]
 
 
 def kube_cpu_us_per_preemptor(count: int) -> float:
@@ -69,25 +77,25 @@ def kube_cpu_us_per_preemptor(count: int) -> float:
 
 
 def against_kube_scheduler():
-    ours, bars = {}, {}
+    bars = {}
     for name in workloads.WORKLOADS:
         theirs = race.race("kube-all", name, NODES, 1500)["cpu_us_per_pod"]
-        ours[name] = measure(name)["cpu_us"]
-        bars[name] = theirs, ours[name]
-        ratio, target = theirs / ours[name], 1000 if name == "basic" else 300
+        ours = measure(name)["cpu_us"]
+        bars[name] = theirs, ours
+        ratio, target = theirs / ours, 1000 if name == "basic" else 300
         yield (
             f"Engine, `{name}`",
-            f"{ours[name]:.1f} µs a pod against {theirs:,}: {ratio:,.0f}×",
+            f"{ours:.1f} µs a pod against {theirs:,}: {ratio:,.0f}×",
             f"{target:,}×",
             ratio >= target,
         )
     for name, base in (("policy", "basic"), ("deployment", "spread")):
-        cost = measure(name)["cpu_us"]
+        cost, base_cost = cpu_us_in_turns((name, NODES), (base, NODES))
         yield (
             f"Engine, `{name}`",
-            f"{cost:.1f} µs a pod: {cost / ours[base]:.2f} of `{base}`",
+            f"{cost:.1f} µs a pod: {cost / base_cost:.2f} of `{base}`",
             "at most 2",
-            cost <= 2 * ours[base],
+            cost <= 2 * base_cost,
         )
     theirs, cost = kube_cpu_us_per_preemptor(500), measure("preemption", pods=500)["cpu_us"]
     chart.write(bars | {"preemption": (theirs, cost)}, Path(BERTH).parent / "performance.svg")
@@ -109,7 +117,7 @@ def thread_turn(file: str) -> tuple[float, float, float]:
 
 
 def at_scale():
-    small, large = (measure("daemonset", nodes)["cpu_us"] for nodes in (5000, 50_000))
+    small, large = cpu_us_in_turns(("daemonset", 5000), ("daemonset", 50_000))
     yield ("A DaemonSet pod", f"{small:.1f} µs at 5,000 nodes, {large:.1f} at 50,000: {large / small:.2f}", "at most 1.5",
            large <= 1.5 * small)
     with cluster_file("unique", 50_000, 20_000) as file:
