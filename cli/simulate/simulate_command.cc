@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "actors/engine.h"
@@ -23,6 +24,22 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+struct Census {
+  std::size_t nodes = 0;
+  std::size_t placed_pods = 0;
+  std::size_t pending_pods = 0;
+};
+
+Census census_of(const std::vector<Object>& objects) {
+  Census census;
+  for (const Object& object : objects) {
+    if (const auto* pod = std::get_if<PodPtr>(&object))
+      ++((*pod)->node_name.empty() ? census.pending_pods : census.placed_pods);
+    if (kind_of(object) == Kind::kNode) ++census.nodes;
+  }
+  return census;
+}
 
 struct Simulation {
   Simulation(const Registry& registry, const SimulateFlags& flags, EngineOptions options, std::vector<Object> objects)
@@ -50,11 +67,13 @@ int execute(const SimulateFlags& flags, const Registry& registry) {
   std::vector<Object> objects = load_files(flags.files, options.start, !options.scheduler.extenders.empty());
   const Clock::time_point loaded = Clock::now();
   const double cpu_when_loaded = cpu_seconds();
+  const Census census = census_of(objects);
   // Never destroyed: taking a million actors and pods apart would take longer than scheduling them.
   static Simulation* simulation = nullptr;
   simulation = new Simulation(registry, flags, std::move(options), std::move(objects));
   Engine& engine = simulation->engine;
-  engine.call([](Scheduler& scheduler, Time /*now*/) {
+  engine.call([census](Scheduler& scheduler, Time /*now*/) {
+    scheduler.expect(census.nodes, census.placed_pods, census.pending_pods);
     log_warnings(scheduler);
     simulation->recorder.emplace(scheduler);
   });

@@ -79,6 +79,12 @@ const Cluster::Placement* Cluster::find_nominee(std::string_view uid) const {
   return nominees_.empty() ? nullptr : find_in(nominees_, uid);
 }
 
+void Cluster::expect(std::size_t nodes, std::size_t pods) {
+  slots_.reserve(nodes);
+  slot_by_name_.reserve(nodes);
+  placed_.reserve(pods);
+}
+
 void Cluster::prefetch_slot(NodeId id) const {
   prefetch(&slots_[id], sizeof(NodeInfo));
   prefetch(&slot_names_[id], sizeof(std::string));
@@ -108,8 +114,6 @@ ClusterIndex& Cluster::add_index(std::type_index type, std::unique_ptr<ClusterIn
 NodeId Cluster::slot_for(const std::string& name) {
   if (const auto found = slot_by_name_.find(name); found != slot_by_name_.end()) return found->second;
   if (free_slots_.empty()) {
-    // Spare capacity is never touched, whereas each move takes fresh pages.
-    if (slots_.size() == slots_.capacity()) slots_.reserve(8 * slots_.size());
     free_slots_.push_back(static_cast<NodeId>(slots_.size()));
     slots_.emplace_back().id = free_slots_.back();
     slot_names_.emplace_back();

@@ -105,7 +105,7 @@ class Cluster {
   [[nodiscard]] const Journal& change_journal() const { return change_journal_; }  // Those, pods and nominees.
 
   // Hints, which only save time.
-  void expect_pods(std::size_t more) { placed_.reserve(placed_.size() + more); }
+  void expect(std::size_t nodes, std::size_t pods);
   void prefetch_placement(std::string_view uid) const { prefetch_entry(placed_, uid); }
   void prefetch_slot(NodeId id) const;
 

@@ -21,14 +21,19 @@ ShardTable::ResourceColumns& ShardTable::resource(std::string_view name) {
 
 void ShardTable::grow(std::size_t rows) {
   rows_ = (rows + 63) / 64 * 64;
-  base_ranks_.resize(rows_);
-  tie_breaks_.resize(rows_);
+  // Spare capacity is never touched, whereas each move takes fresh pages.
+  const auto extend = [&](auto& column) {
+    if (rows_ > column.capacity()) column.reserve(std::max(rows_, 8 * column.size()));
+    column.resize(rows_);
+  };
+  extend(base_ranks_);
+  extend(tie_breaks_);
   for (auto& [name, columns] : resources_) {
-    columns.allocatable.resize(rows_);
-    columns.requested.resize(rows_);
+    extend(columns.allocatable);
+    extend(columns.requested);
   }
-  fixed_[0]->padded.resize(rows_);
-  fixed_[1]->padded.resize(rows_);
+  extend(fixed_[0]->padded);
+  extend(fixed_[1]->padded);
   for (auto& [id, column] : columns_) {
     if (!column.cells.empty()) column.cells.resize(rows_);
   }

@@ -57,6 +57,7 @@ class Queue {
   Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued);
 
   [[nodiscard]] Entry* find(std::string_view uid) const;
+  void expect(std::size_t pods) { entries_.reserve(pods); }
   void prefetch(std::string_view uid) const { prefetch_entry(entries_, uid); }
   Entry& add(PodPtr pod, const Profile& profile);
   // A change that bears on scheduling has a waiting pod tried again.

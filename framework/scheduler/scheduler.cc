@@ -22,6 +22,11 @@ Handle& Scheduler::handle() { return *core_; }
 
 const std::vector<std::string>& Scheduler::warnings() const { return core_->warnings_; }
 
+void Scheduler::expect(std::size_t nodes, std::size_t placed_pods, std::size_t pending_pods) {
+  core_->cluster_.expect(nodes, placed_pods + pending_pods);
+  core_->queue_.expect(pending_pods);
+}
+
 void Scheduler::apply(const Change& change, Time now) {
   core_->now_ = now;
   core_->apply(change);
@@ -35,7 +40,6 @@ void Scheduler::apply_all(std::span<const Change> changes, Time now) {
 void Scheduler::mark_synced(Time now) {
   core_->now_ = now;
   core_->synced_ = true;
-  core_->cluster_.expect_pods(core_->queue_.active().size());
   if (core_->scanner_ != nullptr) core_->scanner_->mirror().exchange({});
   core_->observers_.tell(&SchedulerObserver::on_synced);
 }

@@ -69,6 +69,8 @@ class Scheduler {
 
   // For callbacks and tasks, which read the time from the Handle.
   void set_time(Time now);
+  // Sizes the tables for this many in all, which saves growing them.
+  void expect(std::size_t nodes, std::size_t placed_pods, std::size_t pending_pods);
   void apply(const Change& change, Time now);
   void apply_all(std::span<const Change> changes, Time now);
   // No cycle runs before this.
