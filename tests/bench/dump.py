@@ -37,4 +37,5 @@ def running_pod(index: int, node: str) -> dict:
 
 def write(nodes: int, pods: int, out) -> None:
     items = [*map(workloads.node, range(nodes)), *(running_pod(index, f"node-{index % nodes}") for index in range(pods))]
+    items.append(workloads.pod("pending", "web"))
     json.dump({"apiVersion": "v1", "items": items, "kind": "List"}, out, indent=4, sort_keys=True)

@@ -45,7 +45,7 @@ def simulate(file: str, *flags: str, runs: int = 5) -> dict:
         results.append(output["stats"] | {"placed": len(output["placements"]), "peak_gib": usage.ru_maxrss / 2**20})
     figures = medians(results)
     return figures | {
-        "cpu_us": figures["scheduleCpuSeconds"] / max(figures["placed"], 1) * 1e6,
+        "cpu_us": figures["scheduleCpuSeconds"] / figures["placed"] * 1e6,
         "mb": Path(file).stat().st_size / 1e6,
     }
 

@@ -71,8 +71,8 @@ TEST_F(Peers, AShardRefusesNonsenseAndLivesOn) {
   calls[0].number = 4;
   calls[1].request.node_edits[0].row = 1U << 23U;
   calls[2].request.node_edits[0].row = 1U << 30U;
-  calls[3] = first_call({.reject_by = {99}});
-  calls[4] = first_call({.kernels = {{"unknown"}}});
+  calls[3] = first_call({.reject_by = {99}, .group_by = {1}});
+  calls[4] = first_call({.group_by = {1}, .kernels = {{"unknown"}}});
   for (const ShardCall& call : calls) EXPECT_TRUE(absl::IsFailedPrecondition(ask(client, call).status()));
   EXPECT_FALSE(ask(client, Deal{}).ok());
   EXPECT_TRUE(ask(client, first_call()).ok());
@@ -81,7 +81,7 @@ TEST_F(Peers, AShardRefusesNonsenseAndLivesOn) {
 TEST_F(Peers, AShardRefusesKernelCallsWhoseScoresWouldOverflow) {
   const ShardServer server(there, address, builtin_registry().kernels());
   const auto scan = [&](std::vector<KernelCall> kernels) {
-    return ask(client, first_call({.kernels = std::move(kernels)})).status();
+    return ask(client, first_call({.group_by = {1}, .kernels = std::move(kernels)})).status();
   };
   const std::vector<std::string> two = {"cpu", "memory"};
   EXPECT_TRUE(scan({{"BalancedAllocation", two, {0, 0x1p63}}, {"LeastAllocated", {"cpu"}, {100, 1}}}).ok());
