@@ -25,7 +25,7 @@ class HashedView : public std::string_view {
   std::size_t hash_;
 };
 
-// Looked up by plain text. Each value keeps its own key's text alive.
+// Looked up by plain text. A key's text must stay in place for as long as its entry does.
 template <class Value>
 using MapByView = absl::flat_hash_map<HashedView, Value, HashedView::Hash, std::equal_to<>>;
 
