@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 
 namespace berth {
 namespace {

@@ -9,7 +9,7 @@
 #include <memory>
 #include <set>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 
 namespace berth {
 

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <utility>
 
-#include "framework/check.h"
-#include "framework/prefetch.h"
+#include "framework/support/check.h"
+#include "framework/support/prefetch.h"
 
 namespace berth {
 

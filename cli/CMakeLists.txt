@@ -7,13 +7,13 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS simulate/page.htm
 file(READ simulate/page.html page)
 file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 
+set_source_files_properties(run/endpoints.cc PROPERTIES COMPILE_OPTIONS "${httplib_CFLAGS}")
+set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS BERTH_VERSION="${PROJECT_VERSION}"
+                                                COMPILE_OPTIONS -O0)
 berth_library(cli)
 target_include_directories(berth_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(berth_cli PUBLIC berth_actors berth_plugins
                       PRIVATE prometheus-cpp::core spdlog::spdlog ${httplib_LIBRARIES} ssl crypto)
-set_source_files_properties(run/endpoints.cc PROPERTIES COMPILE_OPTIONS "${httplib_CFLAGS}")
-set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS BERTH_VERSION="${PROJECT_VERSION}"
-                                                COMPILE_OPTIONS -O0)
 
 add_executable(berth main.cc)
 target_link_libraries(berth PRIVATE berth_cli)

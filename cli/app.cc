@@ -11,7 +11,7 @@
 
 #include "cli/flags.h"
 #include "cli/logging.h"
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 
 namespace berth {
 

@@ -17,7 +17,7 @@
 #include "cli/inputs.h"
 #include "cli/logging.h"
 #include "cli/table.h"
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/client/snapshot.h"
 #include "storage/ledger_store.h"
 

@@ -9,8 +9,8 @@
 #include <memory>
 #include <utility>
 
+#include "framework/json/json_text.h"
 #include "framework/model/time.h"
-#include "kube/json_text.h"
 
 namespace berth {
 namespace {

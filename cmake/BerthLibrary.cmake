@@ -1,8 +1,41 @@
+# Most of a file's compile time goes into the headers that its neighbours include too, so the files of one folder are
+# compiled several at a time. Names in unnamed namespaces must therefore be unique within a folder.
+option(BERTH_JOIN_SOURCES "Compile the files of a folder together" ON)
+set(BERTH_FILES_PER_UNIT 8)
+
+# Sets `result` to the translation units for the given sources. A file with compile options of its own stays alone.
+function(berth_units result)
+  set(units)
+  set(joined)
+  foreach(source ${ARGN})
+    get_source_file_property(options ${source} COMPILE_OPTIONS)
+    if(options OR NOT BERTH_JOIN_SOURCES)
+      list(APPEND units ${source})
+      continue()
+    endif()
+    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
+    get_filename_component(folder ${path} DIRECTORY)
+    string(REPLACE / - folder ${folder})
+    list(LENGTH seen_${folder} count)
+    list(APPEND seen_${folder} ${path})
+    math(EXPR part "${count} / ${BERTH_FILES_PER_UNIT}")
+    list(APPEND joined ${folder}-${part})
+    string(APPEND text_${folder}-${part} "#include \"${path}\"  // NOLINT(bugprone-suspicious-include)\n")
+  endforeach()
+  list(REMOVE_DUPLICATES joined)
+  foreach(unit ${joined})
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/units/${unit}.cc CONTENT "${text_${unit}}")
+    list(APPEND units ${PROJECT_BINARY_DIR}/units/${unit}.cc)
+  endforeach()
+  set(${result} ${units} PARENT_SCOPE)
+endfunction()
+
 # Makes the static library berth_NAME from every .cc file below the current folder, main.cc aside.
 function(berth_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
-  add_library(berth_${name} STATIC ${sources})
+  berth_units(units ${sources})
+  add_library(berth_${name} STATIC ${units})
   set_target_properties(berth_${name} PROPERTIES EXPORT_NAME ${name})
   target_compile_features(berth_${name} PUBLIC cxx_std_20)
   target_include_directories(berth_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>

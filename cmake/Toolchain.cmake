@@ -13,10 +13,12 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # g++ 12 reports these inside std::string, std::variant and std::optional.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  # This one takes a source file that is compiled with its neighbours for a header.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 
 find_program(CCACHE ccache)
-if(CCACHE)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 find_program(MOLD mold)

@@ -1,7 +1,7 @@
 #include <utility>
 
+#include "framework/plugin/planner.h"
 #include "framework/profile/diagnosis.h"
-#include "framework/scan/planner.h"
 #include "plugins/entries.h"
 
 namespace berth {

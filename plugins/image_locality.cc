@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "framework/model/cache_key.h"
-#include "framework/scan/planner.h"
+#include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 
 namespace berth {

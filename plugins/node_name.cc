@@ -1,4 +1,4 @@
-#include "framework/scan/planner.h"
+#include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 
 namespace berth {

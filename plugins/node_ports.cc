@@ -2,7 +2,7 @@
 #include <string_view>
 
 #include "framework/model/cache_key.h"
-#include "framework/scan/planner.h"
+#include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 
 namespace berth {

@@ -1,5 +1,5 @@
 #include "framework/model/matching.h"
-#include "framework/scan/planner.h"
+#include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 
 namespace berth {

@@ -38,12 +38,12 @@ struct Constraints {
   }
 };
 
-struct FilterState {
+struct SpreadFilterState {
   std::shared_ptr<const Constraints> constraints;
   absl::InlinedVector<DomainCounts::Deltas, 2> deltas;  // Goes with the hard constraints.
 };
 
-struct ScoreState {
+struct SpreadScoreState {
   std::shared_ptr<const Constraints> constraints;
   absl::InlinedVector<double, 2> weights;  // Goes with the soft constraints.
 };
@@ -132,7 +132,7 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
     std::shared_ptr<const Constraints> constraints = constraints_of(pod);
     if (!constraints || constraints->hard.empty()) return Status::skip();
-    FilterState& prepared = state.put(FilterState{std::move(constraints)});
+    SpreadFilterState& prepared = state.put(SpreadFilterState{std::move(constraints)});
     prepared.deltas.resize(prepared.constraints->hard.size());
     return Status::success();
   }
@@ -145,7 +145,7 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
   }
 
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    const auto& [constraints, deltas] = state.get<FilterState>();
+    const auto& [constraints, deltas] = state.get<SpreadFilterState>();
     for (std::size_t i = 0; i < deltas.size(); ++i) {
       const Constraint& each = constraints->hard[i];
       const DomainId domain = each.domains->of(node.id);
@@ -162,7 +162,7 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
   }
 
   Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> candidates) override {
-    ScoreState prepared{constraints_of(pod)};
+    SpreadScoreState prepared{constraints_of(pod)};
     if (!prepared.constraints || prepared.constraints->soft.empty()) return Status::skip();
     for (const Constraint& each : prepared.constraints->soft)
       prepared.weights.push_back(
@@ -172,7 +172,7 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
   }
 
   std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    const auto& [constraints, weights] = state.get<ScoreState>();
+    const auto& [constraints, weights] = state.get<SpreadScoreState>();
     if (constraints->ignores(node.id)) return kIgnored;
     double sum = 0;
     for (std::size_t i = 0; i < weights.size(); ++i) {
@@ -214,7 +214,7 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
   // As in kube-scheduler, a what-if does not ask whether `other` is terminating.
   static void adjust(CycleState& state, const Pod& pod, const Pod& other, const NodeInfo& node, std::int32_t pods) {
     if (other.ns() != pod.ns()) return;
-    auto& [constraints, deltas] = state.get<FilterState>();
+    auto& [constraints, deltas] = state.get<SpreadFilterState>();
     for (std::size_t i = 0; i < deltas.size(); ++i) {
       const Constraint& each = constraints->hard[i];
       if (each.counts().covers(node.id) && each.spec.selector.matches(other.labels()))

@@ -10,11 +10,11 @@
 #include <utility>
 
 #include "framework/model/cache_key.h"
+#include "framework/plugin/planner.h"
 #include "framework/policy/deletion_cost.h"
 #include "framework/policy/policy_index.h"
 #include "framework/policy/unit_standing.h"
-#include "framework/recent_cache.h"
-#include "framework/scan/planner.h"
+#include "framework/support/recent_cache.h"
 #include "plugins/entries.h"
 #include "plugins/normalize.h"
 

@@ -4,7 +4,7 @@
 
 #include "framework/model/cache_key.h"
 #include "framework/model/matching.h"
-#include "framework/scan/planner.h"
+#include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 #include "plugins/normalize.h"
 

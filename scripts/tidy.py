@@ -1,7 +1,6 @@
-"""Runs clang-tidy-16 on every C++ file, or on those named.
+"""Runs clang-tidy-16 on the build's translation units: all of them, or those that hold a file that is named.
 
-Nearly all of its time goes into library headers, so files with the same flags are checked several to a translation
-unit. A unit that has passed is not checked again until its preprocessed text or the rules change.
+A unit that has passed is not checked again until its preprocessed text or the rules change.
 """
 
 import hashlib
@@ -11,24 +10,24 @@ import re
 import shlex
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 RULES = ROOT / ".clang-tidy"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "berth/tidy"
-FILES_PER_UNIT = 16
-# What a file declares at namespace scope, roughly.
-DECLARED = re.compile(r"^(?:class|struct|using) (\w+)(?!::)\b|^[\w\[][^=(\n]*[ &*](\w+)(?:\(| =|\{)", re.MULTILINE)
 
 
 @dataclass
 class Unit:
+    path: Path
     flags: list[str]
-    files: list[Path] = field(default_factory=list)
-    names: set[str] = field(default_factory=set)
+
+    def sources(self) -> list[Path]:
+        """The unit itself, and the source files that it joins."""
+        joined = re.findall(r'^#include "(.*\.cc)"', self.path.read_text(), re.MULTILINE)
+        return [self.path, *(ROOT / name for name in joined)]
 
 
 def compile_flags(command: str) -> list[str]:
@@ -37,46 +36,34 @@ def compile_flags(command: str) -> list[str]:
     return kept + [f"-isystem{value}" for option, value in zip(words, words[1:]) if option == "-isystem"]
 
 
-def units_of(sources: list[Path]) -> list[Unit]:
+def units_of(sources: set[Path]) -> list[Unit]:
     commands = json.loads((ROOT / "build/compile_commands.json").read_text())
-    flags_of = {Path(each["file"]): compile_flags(each["command"]) for each in commands}
-    units: list[Unit] = []
-    for source in sources:
-        flags = flags_of.get(source, [f"-I{ROOT}", "-std=c++20"])
-        names = {kind or function for kind, function in DECLARED.findall(source.read_text())} - {"Clock", "berth"}
-        fits = (unit for unit in units if unit.flags == flags and len(unit.files) < FILES_PER_UNIT)
-        unit = next((unit for unit in fits if not unit.names & names), None) or Unit(flags)
-        if not unit.files:
-            units.append(unit)
-        unit.files.append(source)
-        unit.names |= names
-    return units
+    built = [Unit(Path(each["file"]), compile_flags(each["command"])) for each in commands]
+    units = [unit for unit in built if unit.path.suffix == ".cc" and sources & set(unit.sources())]
+    # The examples and the fuzz targets are not part of this build.
+    others = sources.difference(*(unit.sources() for unit in units))
+    return units + [Unit(path, [f"-I{ROOT}", f"-I{ROOT}/build", "-std=c++20"]) for path in sorted(others)]
 
 
 def check(unit: Unit) -> str:
     """Returns the complaints."""
-    with tempfile.NamedTemporaryFile("w", suffix=".cc") as joined:
-        joined.writelines(f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in unit.files)
-        joined.flush()
-        text = subprocess.run(["g++", "-E", "-C", "-P", *unit.flags, joined.name], capture_output=True).stdout
-        stamp = PASSED / hashlib.sha256(text + RULES.read_bytes()).hexdigest()
-        if text and stamp.exists():
-            return ""
-        run = subprocess.run(["clang-tidy-16", "--quiet", f"--config-file={RULES}", joined.name, "--", *unit.flags],
-                             capture_output=True, text=True)
-    if run.returncode == 0:
-        stamp.touch()
+    text = subprocess.run(["g++", "-E", "-C", "-P", *unit.flags, f"-ffile-prefix-map={ROOT}=.", unit.path],
+                          capture_output=True).stdout
+    stamp = PASSED / hashlib.sha256(text + RULES.read_bytes()).hexdigest()
+    if text and stamp.exists():
         return ""
-    if not re.search("error: .*(redefinition|ambiguous|overloaded)", run.stdout) or len(unit.files) == 1:
+    run = subprocess.run(["clang-tidy-16", "--quiet", f"--config-file={RULES}", str(unit.path), "--", *unit.flags],
+                         capture_output=True, text=True)
+    if run.returncode != 0:
         return run.stdout or run.stderr
-    # Two of the files may clash.
-    return "".join(check(Unit(unit.flags, unit.files[half::2])) for half in (0, 1))
+    stamp.touch()
+    return ""
 
 
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     listed = subprocess.run(["git", "ls-files", "*.cc"], cwd=ROOT, capture_output=True, text=True, check=True)
-    units = units_of([ROOT / name for name in sys.argv[1:] or listed.stdout.split()])
+    units = units_of({ROOT / name for name in sys.argv[1:] or listed.stdout.split()})
     failed = False
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for complaints in pool.map(check, units):

@@ -11,6 +11,7 @@ add_executable(parse-speed EXCLUDE_FROM_ALL bench/parse_speed.cc)
 target_link_libraries(parse-speed PRIVATE simdjson::simdjson)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+berth_units(support ${support})
 add_library(test_support STATIC ${support})
 target_compile_options(test_support PUBLIC -O0)
 target_link_libraries(test_support PUBLIC berth_actors berth_plugins rocksdb simdjson::simdjson spdlog::spdlog
@@ -20,7 +21,8 @@ target_link_libraries(test_support PUBLIC berth_actors berth_plugins rocksdb sim
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
 foreach(suite ${suites})
   file(GLOB sources CONFIGURE_DEPENDS unit/${suite}/*.cc)
-  add_executable(${suite}-test ${sources})
+  berth_units(units ${sources})
+  add_executable(${suite}-test ${units})
   target_link_libraries(${suite}-test PRIVATE test_support)
   add_test(NAME ${suite} COMMAND ${suite}-test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${suite} PROPERTIES LABELS ${suite} TIMEOUT 900)

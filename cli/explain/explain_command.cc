@@ -10,7 +10,7 @@
 #include "cli/commands.h"
 #include "cli/explain/findings.h"
 #include "cli/inputs.h"
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/client/snapshot.h"
 
 namespace berth {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cli/table.h"
-#include "kube/json_text.h"
+#include "framework/json/json_text.h"
 
 namespace berth {
 

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "cli/run/serving_tls.h"
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/files/file_text.h"
 
 namespace berth {

@@ -25,7 +25,7 @@
 #include "cli/run/run_config.h"
 #include "cli/run/shadow.h"
 #include "cli/signals.h"
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/client/live_cluster.h"
 #include "kube/client/snapshot.h"
 

@@ -7,7 +7,7 @@
 
 #include "actors/random_id.h"
 #include "cli/inputs.h"
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/files/scheduler_config.h"
 #include "kube/files/settings_file.h"
 

@@ -15,7 +15,7 @@
 #include "cli/inputs.h"
 #include "cli/progress.h"
 #include "cli/simulate/outcome.h"
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/memory_cluster.h"
 
 namespace berth {

@@ -10,8 +10,8 @@
 
 #include "framework/cluster/journal.h"
 #include "framework/cluster/node_info.h"
-#include "framework/hashed_view.h"
 #include "framework/model/objects.h"
+#include "framework/support/hashed_view.h"
 
 namespace berth {
 

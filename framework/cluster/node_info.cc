@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/check.h"
+#include "framework/support/check.h"
 
 namespace berth {
 

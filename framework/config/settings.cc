@@ -8,7 +8,7 @@
 #include <optional>
 #include <utility>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 
 namespace berth {
 namespace {

@@ -8,7 +8,7 @@ namespace berth {
 namespace {
 
 constexpr std::size_t kMaxUnderWay = 256;
-constexpr Duration kRetryAfter = std::chrono::seconds(1);
+constexpr Duration kResendFenceAfter = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -32,7 +32,7 @@ void Fencer::send_some() {
                             --under_way_;
                             // After any of these the pod has moved on, and the view will show it.
                             if (outcome.ok() || absl::IsAborted(outcome) || absl::IsNotFound(outcome)) return;
-                            handle_.at(handle_.now() + kRetryAfter, [this, uid] { unsent_.push_back(uid); });
+                            handle_.at(handle_.now() + kResendFenceAfter, [this, uid] { unsent_.push_back(uid); });
                           });
   }
 }

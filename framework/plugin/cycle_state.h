@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "framework/check.h"
 #include "framework/model/labels.h"
 #include "framework/model/time.h"
+#include "framework/support/check.h"
 
 namespace berth {
 

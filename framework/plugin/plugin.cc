@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "framework/plugin/extender.h"
+#include "framework/plugin/planner.h"
 #include "framework/plugin/registry.h"
-#include "framework/scan/planner.h"
 
 namespace berth {
 

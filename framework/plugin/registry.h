@@ -10,8 +10,8 @@
 
 #include "framework/config/config.h"
 #include "framework/plugin/handle.h"
+#include "framework/plugin/kernel.h"
 #include "framework/plugin/plugin.h"
-#include "framework/scan/kernel.h"
 
 namespace berth {
 

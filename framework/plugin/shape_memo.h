@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "framework/cluster/cluster.h"
-#include "framework/recent_cache.h"
+#include "framework/support/recent_cache.h"
 
 namespace berth {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "framework/check.h"
 #include "framework/policy/deletion_cost.h"
+#include "framework/support/check.h"
 
 namespace berth {
 

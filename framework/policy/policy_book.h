@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "framework/cluster/node_info.h"
-#include "framework/hashed_view.h"
 #include "framework/model/objects.h"
+#include "framework/support/hashed_view.h"
 
 namespace berth {
 

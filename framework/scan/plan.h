@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "framework/plugin/planner.h"
 #include "framework/profile/profile.h"
-#include "framework/recent_cache.h"
-#include "framework/scan/planner.h"
 #include "framework/scan/shard_messages.h"
-#include "framework/weak_table.h"
+#include "framework/support/recent_cache.h"
+#include "framework/support/weak_table.h"
 
 namespace berth {
 

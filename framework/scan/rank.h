@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "framework/cluster/node_info.h"
-#include "framework/scan/kernel.h"
+#include "framework/plugin/kernel.h"
 
 // A rank orders nodes by score, then fewer pods, then the top of the tie-break, in one integer. Equal ranks fall
 // back on the whole tie-break. No rank is 0.

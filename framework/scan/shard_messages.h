@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "framework/cluster/node_info.h"
-#include "framework/scan/kernel.h"
+#include "framework/plugin/kernel.h"
 
 // What passes between the coordinator and one shard. A shard's whole state comes from these requests.
 namespace berth {

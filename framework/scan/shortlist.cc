@@ -7,8 +7,8 @@
 #include <ranges>
 #include <span>
 
-#include "framework/prefetch.h"
 #include "framework/scan/rank.h"
+#include "framework/support/prefetch.h"
 
 namespace berth {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "framework/plugin/extender.h"
-#include "framework/prefetch.h"
+#include "framework/support/prefetch.h"
 
 namespace berth {
 namespace {

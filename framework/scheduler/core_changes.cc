@@ -1,6 +1,6 @@
-#include "framework/prefetch.h"
 #include "framework/scheduler/core.h"
 #include "framework/scheduler/events.h"
+#include "framework/support/prefetch.h"
 
 namespace berth {
 

@@ -7,9 +7,9 @@
 #include <memory>
 #include <set>
 
-#include "framework/hashed_view.h"
 #include "framework/profile/profile.h"
 #include "framework/scheduler/scheduler.h"
+#include "framework/support/hashed_view.h"
 
 namespace berth {
 

@@ -3,7 +3,7 @@
 #include <absl/status/status.h>
 #include <nlohmann/json.hpp>
 
-#include "kube/json_text.h"
+#include "framework/json/json_text.h"
 
 namespace berth {
 namespace {

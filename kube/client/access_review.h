@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "framework/recent_cache.h"
+#include "framework/support/recent_cache.h"
 #include "kube/client/api_client.h"
 
 namespace berth {

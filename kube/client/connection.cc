@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/client/credentials.h"
 #include "kube/files/file_text.h"
 #include "kube/files/settings_file.h"

@@ -20,7 +20,7 @@
 #include <string_view>
 #include <utility>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/files/file_text.h"
 #include "kube/files/settings_file.h"
 
@@ -31,7 +31,7 @@ constexpr Duration kRereadAfter = std::chrono::seconds(50);
 constexpr Duration kRetryAfter = std::chrono::seconds(1);
 constexpr Duration kPluginTimeout = std::chrono::seconds(60);
 
-Time wall_clock() { return std::chrono::system_clock::now(); }
+Time system_time() { return std::chrono::system_clock::now(); }
 
 struct Fetched {
   Credentials credentials;
@@ -45,8 +45,8 @@ class Renewing final : public CredentialSource {
 
   absl::StatusOr<std::shared_ptr<const Credentials>> current() override {
     const std::lock_guard lock(mutex_);
-    if (wall_clock() < due_) return last_;
-    fetched_at_ = wall_clock();
+    if (system_time() < due_) return last_;
+    fetched_at_ = system_time();
     try {
       Fetched fetched = fetch_();
       std::string& token = fetched.credentials.token;
@@ -57,7 +57,7 @@ class Renewing final : public CredentialSource {
     } catch (const InputError& error) {
       // The last credentials may still be good.
       if (!last_.ok()) last_ = absl::PermissionDeniedError(error.what());
-      due_ = wall_clock() + kRetryAfter;
+      due_ = system_time() + kRetryAfter;
     }
     return last_;
   }
@@ -101,8 +101,8 @@ std::string output_of(ExecPlugin plugin) {
   std::string output;
   bool ended = failure != 0;
   pollfd readable{ends[0], POLLIN, 0};
-  for (const Time deadline = wall_clock() + kPluginTimeout;
-       !ended && wall_clock() < deadline && output.size() < kMaxObjectBytes;) {
+  for (const Time deadline = system_time() + kPluginTimeout;
+       !ended && system_time() < deadline && output.size() < kMaxObjectBytes;) {
     std::array<char, 4096> chunk{};
     if (poll(&readable, 1, 1000) <= 0) continue;
     const ssize_t got = read(ends[0], chunk.data(), chunk.size());
@@ -122,7 +122,7 @@ std::string output_of(ExecPlugin plugin) {
 
 std::shared_ptr<CredentialSource> credentials_from(StoredCredentials stored) {
   const auto fetch = [stored = std::move(stored)] {
-    Fetched fetched{stored.given, wall_clock() + kRereadAfter};
+    Fetched fetched{stored.given, system_time() + kRereadAfter};
     if (!stored.token_file.empty()) fetched.credentials.token = read_small_file(stored.token_file);
     if (!stored.cert_file.empty() && stored.given.cert_pem.empty())
       fetched.credentials.cert_pem = read_small_file(stored.cert_file);

@@ -5,12 +5,12 @@
 
 #include <chrono>
 
-#include "kube/json_text.h"
+#include "framework/json/json_text.h"
 
 namespace berth {
 namespace {
 
-constexpr const char* kApiVersion = "events.k8s.io/v1";
+constexpr const char* kEventsApiVersion = "events.k8s.io/v1";
 constexpr std::size_t kMaxNoteBytes = 1000;
 constexpr Duration kRefreshEvery = std::chrono::minutes(10);
 
@@ -33,7 +33,7 @@ std::string EventRecorder::create(const Event& event, Time now, std::string key)
       json_string(event.note.size() > kMaxNoteBytes ? event.note.substr(0, kMaxNoteBytes) + " ..." : event.note),
       reference_to(event.pod), event.related != nullptr ? R"(,"related":)" + reference_to(*event.related) : "");
   api_.send({.method = "POST",
-             .path = object_path(kApiVersion, event.pod.ns(), "events"),
+             .path = object_path(kEventsApiVersion, event.pod.ns(), "events"),
              .body = std::move(body),
              .lane = Lane::kEvent,
              .key = std::move(key)},
@@ -61,7 +61,7 @@ void EventRecorder::failed(const Pod& pod, const std::string& note, Time now) {
   } else if (++series.count == 2 || now >= series.written + kRefreshEvery) {
     series.written = now;
     api_.send(
-        {"PATCH", object_path(kApiVersion, pod.ns(), "events", series.name),
+        {"PATCH", object_path(kEventsApiVersion, pod.ns(), "events", series.name),
          fmt::format(R"({{"series":{{"count":{},"lastObservedTime":"{}"}}}})", series.count, format_micro_time(now)),
          kMergePatch, Lane::kEvent},
         nullptr);

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "framework/io/writes.h"
-#include "framework/recent_cache.h"
+#include "framework/support/recent_cache.h"
 #include "kube/client/api_client.h"
 
 namespace berth {

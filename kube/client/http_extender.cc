@@ -17,10 +17,10 @@
 #include <string>
 #include <utility>
 
+#include "framework/json/json_text.h"
 #include "kube/client/api_client.h"
 #include "kube/client/credentials.h"
 #include "kube/files/file_text.h"
-#include "kube/json_text.h"
 
 namespace berth {
 namespace {

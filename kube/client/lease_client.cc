@@ -10,8 +10,8 @@
 #include <sstream>
 #include <string>
 
-#include "framework/input_error.h"
-#include "kube/manifest/selectors.h"
+#include "framework/json/selectors.h"
+#include "framework/support/input_error.h"
 
 namespace berth {
 namespace {

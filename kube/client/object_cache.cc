@@ -5,12 +5,12 @@
 
 #include <memory>
 
-#include "framework/input_error.h"
+#include "framework/json/selectors.h"
 #include "framework/scheduler/events.h"
+#include "framework/support/input_error.h"
 #include "kube/files/limits.h"
 #include "kube/manifest/demand.h"
 #include "kube/manifest/kinds.h"
-#include "kube/manifest/selectors.h"
 
 namespace berth {
 namespace {

@@ -14,7 +14,7 @@ namespace berth {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-constexpr int kMaxRepeats = 10;
+constexpr int kMaxReadRepeats = 10;
 
 void wait_on(CURLM* multi, Duration longest) {
   curl_multi_poll(multi, nullptr, 0,
@@ -65,7 +65,7 @@ ApiResponse ApiReader::get(const std::string& path, Duration timeout, const Sink
     const CURLcode result = message != nullptr ? message->data.result : CURLE_OPERATION_TIMEDOUT;
     curl_multi_remove_handle(multi_, transfer.handle());
     const std::optional<Duration> delay = transfer.retry_after();
-    if (!interrupted_ && (!delay || repeats == kMaxRepeats)) return transfer.finish(result);
+    if (!interrupted_ && (!delay || repeats == kMaxReadRepeats)) return transfer.finish(result);
     sleep(delay.value_or(Duration()));
   }
   return {absl::CancelledError("interrupted")};

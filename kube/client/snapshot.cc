@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <utility>
 
-#include "framework/input_error.h"
+#include "framework/json/field.h"
+#include "framework/support/input_error.h"
 #include "kube/client/reflector.h"
-#include "kube/manifest/field.h"
 #include "kube/manifest/kinds.h"
 
 namespace berth {

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "kube/json_text.h"
+#include "framework/json/json_text.h"
 
 namespace berth {
 namespace {

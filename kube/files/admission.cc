@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 
 namespace berth {
 

@@ -8,9 +8,9 @@
 #include <utility>
 #include <variant>
 
-#include "framework/input_error.h"
 #include "framework/model/cache_key.h"
 #include "framework/model/matching.h"
+#include "framework/support/input_error.h"
 #include "kube/files/limits.h"
 
 namespace berth {

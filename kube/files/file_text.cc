@@ -7,7 +7,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 
 namespace berth {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/files/documents.h"
 #include "kube/files/limits.h"
 

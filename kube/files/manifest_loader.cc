@@ -16,7 +16,7 @@
 #include <set>
 #include <utility>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "kube/files/admission.h"
 #include "kube/files/documents.h"
 #include "kube/files/expansion.h"

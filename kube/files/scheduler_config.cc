@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 
 namespace berth {
 namespace {

@@ -9,10 +9,10 @@
 #include <utility>
 #include <variant>
 
-#include "framework/input_error.h"
+#include "framework/json/json_text.h"
+#include "framework/support/input_error.h"
 #include "kube/files/documents.h"
 #include "kube/files/file_text.h"
-#include "kube/json_text.h"
 
 namespace berth {
 namespace {

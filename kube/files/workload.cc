@@ -6,9 +6,9 @@
 #include <array>
 #include <utility>
 
+#include "framework/json/selectors.h"
 #include "framework/model/matching.h"
 #include "kube/manifest/pod_decoder.h"
-#include "kube/manifest/selectors.h"
 #include "kube/manifest/storage_decoder.h"
 
 namespace berth {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "framework/json/field.h"
 #include "framework/model/pod.h"
-#include "kube/manifest/field.h"
 
 namespace berth {
 

@@ -12,10 +12,10 @@
 #include <utility>
 #include <vector>
 
-#include "framework/input_error.h"
+#include "framework/json/json_text.h"
+#include "framework/support/input_error.h"
 #include "kube/files/documents.h"
 #include "kube/files/limits.h"
-#include "kube/json_text.h"
 
 namespace berth {
 namespace {

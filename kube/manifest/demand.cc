@@ -64,7 +64,7 @@ bool is_resize_infeasible(const Field& status) {
   return infeasible;
 }
 
-Container decode_container(const Field& container, Container::Role role, const Field& status) {
+Container decode_container_demand(const Field& container, Container::Role role, const Field& status) {
   const Field resources = container["resources"];
   resources.allow_only("requests limits claims");
   Container decoded{role, Amounts(resources["requests"])};
@@ -129,10 +129,11 @@ Resources decode_resources(const Field& list) { return rounded(Amounts(list)); }
 
 Demand decode_demand(const Field& spec, const Field& status) {
   Containers containers;
-  spec["containers"].for_each(
-      [&](const Field& each) { containers.push_back(decode_container(each, Container::Role::kRegular, status)); });
+  spec["containers"].for_each([&](const Field& each) {
+    containers.push_back(decode_container_demand(each, Container::Role::kRegular, status));
+  });
   spec["initContainers"].for_each([&](const Field& each) {
-    containers.push_back(decode_container(
+    containers.push_back(decode_container_demand(
         each, each["restartPolicy"].view() == "Always" ? Container::Role::kSidecar : Container::Role::kInit, status));
   });
   const Amounts pod_level = pod_level_requests(spec["resources"], containers);

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "framework/json/field.h"
 #include "framework/model/resources.h"
-#include "kube/manifest/field.h"
 
 namespace berth {
 

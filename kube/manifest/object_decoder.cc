@@ -5,11 +5,11 @@
 #include <utility>
 #include <variant>
 
+#include "framework/json/selectors.h"
 #include "kube/manifest/demand.h"
 #include "kube/manifest/kinds.h"
 #include "kube/manifest/pod_decoder.h"
 #include "kube/manifest/policy_decoder.h"
-#include "kube/manifest/selectors.h"
 #include "kube/manifest/storage_decoder.h"
 
 namespace berth {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "framework/json/field.h"
 #include "framework/model/objects.h"
 #include "framework/model/shape_table.h"
-#include "kube/manifest/field.h"
 
 namespace berth {
 

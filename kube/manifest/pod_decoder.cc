@@ -8,8 +8,8 @@
 #include <string_view>
 #include <utility>
 
+#include "framework/json/selectors.h"
 #include "kube/manifest/demand.h"
-#include "kube/manifest/selectors.h"
 #include "kube/manifest/storage_decoder.h"
 
 namespace berth {

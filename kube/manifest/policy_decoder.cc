@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "kube/manifest/selectors.h"
+#include "framework/json/selectors.h"
 
 namespace berth {
 namespace {
@@ -34,7 +34,7 @@ PolicyUnit decode_unit(const Field& unit) {
   return decoded;
 }
 
-PolicyStatus decode_status(const Field& status) {
+PolicyStatus decode_policy_status(const Field& status) {
   PolicyStatus decoded{status["observedGeneration"].int64(), status["pendingPods"].int64(), status["split"].text()};
   status["units"].for_each([&](const Field& unit) {
     PolicyStatus::Unit& added = decoded.units.emplace_back(
@@ -69,7 +69,7 @@ void decode_body(const Field& object, ResourcePolicy& policy) {
     units.push_back(std::move(decoded));
   });
   if (units.empty()) spec["units"].reject("must list at least one unit");
-  policy.status = decode_status(object["status"]);
+  policy.status = decode_policy_status(object["status"]);
 }
 
 }  // namespace berth

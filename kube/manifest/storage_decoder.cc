@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "kube/manifest/selectors.h"
+#include "framework/json/selectors.h"
 
 namespace berth {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "framework/scan/planner.h"
+#include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 #include "plugins/node_resources/kernels.h"
 #include "plugins/node_resources/scored_resources.h"

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "framework/plugin/extender.h"
-#include "framework/recent_cache.h"
+#include "framework/support/recent_cache.h"
 #include "plugins/entries.h"
 #include "plugins/node_resources/kernels.h"
 #include "plugins/node_resources/scoring_strategy.h"

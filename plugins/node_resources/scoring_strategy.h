@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "framework/scan/planner.h"
+#include "framework/plugin/planner.h"
 #include "plugins/node_resources/scored_resources.h"
 
 namespace berth {

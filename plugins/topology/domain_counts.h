@@ -7,7 +7,7 @@
 #include <memory>
 #include <utility>
 
-#include "framework/scan/planner.h"
+#include "framework/plugin/planner.h"
 #include "plugins/topology/domains.h"
 
 namespace berth {

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "framework/cluster/cluster.h"
-#include "framework/recent_cache.h"
-#include "framework/weak_table.h"
+#include "framework/support/recent_cache.h"
+#include "framework/support/weak_table.h"
 #include "plugins/topology/domain_counts.h"
 #include "plugins/topology/selector_buckets.h"
 

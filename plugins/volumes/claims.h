@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "framework/plugin/planner.h"
 #include "framework/plugin/registry.h"
-#include "framework/scan/planner.h"
 
 namespace berth {
 

@@ -15,8 +15,8 @@
 #include <variant>
 #include <vector>
 
-#include "framework/input_error.h"
 #include "framework/scan/shard_table.h"
+#include "framework/support/input_error.h"
 #include "kube/client/object_cache.h"
 #include "kube/files/manifest_loader.h"
 #include "kube/files/scheduler_config.h"

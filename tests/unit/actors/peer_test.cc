@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "actors/shard_server.h"
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 #include "plugins/builtin.h"
 
 namespace berth {

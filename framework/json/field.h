@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "framework/json/quantity.h"
 #include "framework/model/labels.h"
 #include "framework/model/time.h"
-#include "kube/manifest/quantity.h"
 
 namespace berth {
 

@@ -1,4 +1,4 @@
-#include "kube/manifest/selectors.h"
+#include "framework/json/selectors.h"
 
 #include <string>
 #include <string_view>

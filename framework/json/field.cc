@@ -1,4 +1,4 @@
-#include "kube/manifest/field.h"
+#include "framework/json/field.h"
 
 #include <absl/container/inlined_vector.h>
 #include <absl/strings/ascii.h>
@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "framework/input_error.h"
+#include "framework/support/input_error.h"
 
 namespace berth {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "framework/json/field.h"
 #include "framework/model/pod.h"
-#include "kube/manifest/field.h"
 
 namespace berth {
 

@@ -1,4 +1,4 @@
-#include "framework/scan/kernel.h"
+#include "framework/plugin/kernel.h"
 
 namespace berth {
 

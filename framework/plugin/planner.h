@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "framework/cluster/journal.h"
+#include "framework/plugin/kernel.h"
 #include "framework/plugin/plugin.h"
-#include "framework/scan/kernel.h"
 
 namespace berth {
 

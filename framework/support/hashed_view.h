@@ -6,7 +6,7 @@
 #include <functional>
 #include <string_view>
 
-#include "framework/prefetch.h"
+#include "framework/support/prefetch.h"
 
 namespace berth {
 

@@ -1,4 +1,4 @@
-#include "kube/json_text.h"
+#include "framework/json/json_text.h"
 
 #include <nlohmann/json.hpp>
 

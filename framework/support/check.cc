@@ -1,4 +1,4 @@
-#include "framework/check.h"
+#include "framework/support/check.h"
 
 #include <cstdio>
 #include <cstdlib>

@@ -1,4 +1,4 @@
-#include "kube/manifest/quantity.h"
+#include "framework/json/quantity.h"
 
 #include <absl/container/inlined_vector.h>
 
