@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/config/release.h"
 #include "framework/config/settings.h"
 
 namespace berth {
@@ -102,6 +103,8 @@ struct SchedulerConfig {
   Duration initial_backoff = std::chrono::seconds(1);
   Duration max_backoff = std::chrono::seconds(10);
   Settings source;
+  KubernetesRelease release;          // Not from the file.
+  std::vector<std::string> warnings;  // About the file, for the log.
 };
 
 }  // namespace berth

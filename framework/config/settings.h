@@ -56,6 +56,8 @@ class Settings {
   [[nodiscard]] Settings without(std::initializer_list<std::string_view> fields) const;
 
   [[noreturn]] void reject(std::string_view cause) const;
+  // The file and the field, to start a message with.
+  [[nodiscard]] const std::string& place() const { return place_; }
   // Null when absent.
   [[nodiscard]] const SettingValue* raw() const { return value_.get(); }
 

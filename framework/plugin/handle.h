@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "framework/cluster/cluster.h"
+#include "framework/config/release.h"
 #include "framework/io/writes.h"
 
 namespace berth {
@@ -21,6 +22,11 @@ class Handle {
   virtual Cluster& cluster() = 0;
   virtual Outbox& outbox() = 0;
   [[nodiscard]] virtual std::span<const std::shared_ptr<Extender>> extenders() const = 0;
+  // Whose defaults to follow. May be read in a plugin's constructor.
+  [[nodiscard]] virtual const KubernetesRelease& release() const {
+    static const KubernetesRelease reference;
+    return reference;
+  }
   // The time that the scheduler was last told.
   [[nodiscard]] virtual Time now() const = 0;
   // Runs `task` between cycles, once `when` has come.

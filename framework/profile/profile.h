@@ -12,6 +12,8 @@
 
 namespace berth {
 
+class ExplainPlugin;
+
 // A set of a profile's plugins: one bit for each slot.
 using PluginMask = std::uint64_t;
 inline constexpr PluginMask kAllPlugins = ~PluginMask{0};
@@ -50,6 +52,7 @@ class Profile {
     std::vector<Enabled<PreBindPlugin>> pre_bind;
     std::vector<Enabled<BindPlugin>> bind;
     std::vector<Enabled<PostBindPlugin>> post_bind;
+    std::vector<Enabled<ExplainPlugin>> explain;
   };
   // With a success, `verdict.plugins` are those that narrowed the nodes.
   struct PreFiltered {

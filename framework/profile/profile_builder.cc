@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "framework/plugin/explain.h"
 #include "framework/profile/plugin_order.h"
 #include "framework/profile/profile.h"
 
@@ -39,6 +40,10 @@ class Profile::Builder {
     fill(Point::kPreBind, points.pre_bind);
     fill(Point::kBind, points.bind);
     fill(Point::kPostBind, points.post_bind);
+    for (const Slot& slot : profile_.slots_) {
+      if (auto* plugin = dynamic_cast<ExplainPlugin*>(slot.plugin.get()))
+        points.explain.push_back({plugin, PluginMask{1} << (&slot - profile_.slots_.data())});
+    }
     // These cannot work without the state that the earlier point prepares.
     require(points.filter, points.pre_filter);
     require(points.reserve, points.pre_filter);

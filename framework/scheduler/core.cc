@@ -68,6 +68,7 @@ std::vector<std::unique_ptr<Profile>> Scheduler::Core::make_profiles(const Regis
   }
   BERTH_CHECK(!profiles.empty());
   if (samples) warnings_.emplace_back("percentageOfNodesToScore has no effect: Berth scores every node");
+  std::ranges::copy(options_.config.warnings, std::back_inserter(warnings_));
   std::ranges::sort(warnings_);
   warnings_.erase(std::unique(warnings_.begin(), warnings_.end()), warnings_.end());
   return profiles;

@@ -19,6 +19,7 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   Cluster& cluster() override { return cluster_; }
   Outbox& outbox() override { return *ports_.outbox; }
   [[nodiscard]] std::span<const std::shared_ptr<Extender>> extenders() const override { return options_.extenders; }
+  [[nodiscard]] const KubernetesRelease& release() const override { return options_.config.release; }
   [[nodiscard]] Time now() const override { return now_; }
   void at(Time when, std::function<void()> task) override { timers_.emplace(when, std::move(task)); }
   void post(std::function<void()> task) override { ports_.post(std::move(task)); }

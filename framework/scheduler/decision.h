@@ -18,6 +18,9 @@ struct Decision {
   std::string message;  // As in the PodScheduled condition.
   bool tried_preemption = false;
   std::vector<PodPtr> victims;
+  // The next two are filled only with SchedulerOptions::describe_choices.
+  Labels facts;                                               // See ExplainPlugin::describe_choice.
+  std::vector<std::pair<std::string, std::int64_t>> ranking;  // The chosen node and the runners-up, with their totals.
 };
 
 // A pod judged against every node, with nothing changed.

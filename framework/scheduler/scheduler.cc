@@ -21,6 +21,7 @@ void Scheduler::add_observer(SchedulerObserver* observer) { core_->observers_.ad
 Handle& Scheduler::handle() { return *core_; }
 
 const std::vector<std::string>& Scheduler::warnings() const { return core_->warnings_; }
+std::span<const std::unique_ptr<Profile>> Scheduler::profiles() const { return core_->profiles_; }
 
 void Scheduler::expect(std::size_t nodes, std::size_t placed_pods, std::size_t pending_pods) {
   core_->cluster_.expect(nodes, placed_pods + pending_pods);

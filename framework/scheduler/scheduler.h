@@ -35,6 +35,8 @@ struct SchedulerOptions {
   std::size_t max_binding = 4096;
   // A monotonic clock, for observers' timings only. May be null.
   std::function<Duration()> stopwatch;
+  // Have each Decision carry its facts and runners-up, at some cost in time.
+  bool describe_choices = false;
 };
 
 struct SchedulerPorts {
@@ -66,6 +68,7 @@ class Scheduler {
   [[nodiscard]] Handle& handle();
   // Remarks on the configuration, for the log.
   [[nodiscard]] const std::vector<std::string>& warnings() const;
+  [[nodiscard]] std::span<const std::unique_ptr<Profile>> profiles() const;
 
   // For callbacks and tasks, which read the time from the Handle.
   void set_time(Time now);
