@@ -2,7 +2,8 @@ groups:
 - name: berth
   rules:
   - alert: BerthNotScheduling
-    expr: max by (job) (berth_granting) == 0 or absent(berth_granting)
+    # Not for a shadow, nor while another scheduler holds the Lease.
+    expr: (max by (job) (berth_granting) == 0 unless min by (job) (berth_passive) == 1) or absent(berth_granting)
     for: 2m
     labels: {severity: critical}
     annotations:

@@ -7,9 +7,13 @@ image:
 
 # Pods opt in with this spec.schedulerName.
 schedulerName: berth
+# Run one replica that writes nothing and only judges the pods that other schedulers bind.
+shadow: false
 replicas: 2
+# Let every replica decide, not only the leader. This pays only with slow plugins or extenders.
 parallel: false
 shardThreads: 1
+# Adds that plugin to the profile called schedulerName, unless the profile turns preemption off.
 criticalPodGuarantee: true
 extraArgs: []
 
@@ -19,7 +23,7 @@ lease:
   name: ""
   namespace: ""
 
-# Merged into the KubeSchedulerConfiguration. `profiles` here replaces the generated profile.
+# Merged into the KubeSchedulerConfiguration. A profile without a name is called schedulerName.
 config:
   clientConnection: {qps: 1000, burst: 1000}
 
@@ -29,9 +33,13 @@ shards:
   resources:
     requests: {cpu: 500m, memory: 256Mi}
 
+# Each replica's ledger. Kubernetes does not let these change on a StatefulSet that exists: delete it with
+# --cascade=orphan before such an upgrade.
 storage:
   size: 1Gi
   className: ""
+  # Needs no StorageClass. A new pod then starts with an empty ledger, and copies the leader's.
+  emptyDir: false
 
 # A Secret with tls.crt, tls.key and ca.crt for the traffic between Berth's processes. By default the chart makes one,
 # with an authority of its own, and keeps it across upgrades.
@@ -41,12 +49,42 @@ peerTLS:
 networkPolicy:
   enabled: true
 
-# Needs the Prometheus Operator's CRDs.
+# These two need the Prometheus Operator's CRDs. Their labels are those by which your Prometheus selects them.
 prometheusRule:
   enabled: false
+  labels: {}
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+  # By default Prometheus shows its service account's token, which must be allowed to get /metrics.
+  authorization: {}
+  # By default Berth's certificate is not verified, since it is self-signed unless extraArgs gives --tls-cert-file.
+  tlsConfig: {}
+
+# A ConfigMap with dashboard.json, for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {}  # grafana_dashboard: "1" by default.
 
 resources:
   requests: {cpu: "1", memory: 512Mi}
 priorityClassName: system-cluster-critical
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# Keeps replicas in different zones: preferred, required or none. They prefer different nodes in any case.
+zoneSpread: preferred
+
+# Once Berth is the only scheduler, it cannot place its own first pod. Either name another scheduler for Berth's pods,
+podSchedulerName: ""
+# or name nodes: each then runs one replica that needs no scheduler, with its ledger in an emptyDir.
+pinnedNodes: []
+
+annotations: {}  # Of the StatefulSet and the shards' Deployment.
+podAnnotations: {}
+podLabels: {}
+# For the scheduler's container, such as an extender's or the endpoints' certificates.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -1,5 +1,12 @@
-{{- define "berth.leaseName" -}}{{ .Values.lease.name | default .Release.Name }}{{- end }}
-{{- define "berth.leaseNamespace" -}}{{ .Values.lease.namespace | default .Release.Namespace }}{{- end }}
+{{/* Values that a later chart added may be absent after `helm upgrade --reuse-values`, so read them as (.Values.a).b. */}}
+
+{{- define "berth.leaseName" -}}
+{{ ((.Values.config).leaderElection).resourceName | default .Values.lease.name | default .Release.Name }}
+{{- end }}
+{{- define "berth.leaseNamespace" -}}
+{{ ((.Values.config).leaderElection).resourceNamespace | default .Values.lease.namespace | default .Release.Namespace }}
+{{- end }}
+{{- define "berth.lease" -}}{{ include "berth.leaseNamespace" . }}/{{ include "berth.leaseName" . }}{{- end }}
 {{- define "berth.peerSecret" -}}{{ .Values.peerTLS.existingSecret | default (printf "%s-peers" .Release.Name) }}{{- end }}
 
 {{- define "berth.labels" -}}
@@ -18,25 +25,55 @@ subjects:
 - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}
 
+{{/* This and the next two take a list: the chart's context, and the component ("scheduler" or "shard"). */}}
+{{- define "berth.selector" -}}
+{{ include "berth.labels" (first .) }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "berth.placement" -}}
+{{- $values := (first .).Values }}
+{{- $selector := dict "matchLabels" (include "berth.selector" . | fromYaml) }}
+{{- $zone := "topology.kubernetes.io/zone" }}
+{{- $affinity := deepCopy ($values.affinity | default dict) }}
+{{- $spread := list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" $selector) }}
+{{- $zoneSpread := $values.zoneSpread | default "preferred" }}
+{{- if eq $zoneSpread "required" }}
+  {{- $spread = append $spread (dict "maxSkew" 1 "topologyKey" $zone "whenUnsatisfiable" "DoNotSchedule" "labelSelector" $selector) }}
+{{- else if eq $zoneSpread "preferred" }}
+  {{- /* A second soft constraint would switch off the first on nodes without a zone; anti-affinity does not. */}}
+  {{- $key := "preferredDuringSchedulingIgnoredDuringExecution" }}
+  {{- $anti := $affinity.podAntiAffinity | default dict }}
+  {{- $term := dict "weight" 100 "podAffinityTerm" (dict "topologyKey" $zone "labelSelector" $selector) }}
+  {{- $_ := set $affinity "podAntiAffinity" (set $anti $key (append (get $anti $key | default list) $term)) }}
+{{- end -}}
+nodeSelector: {{ toJson $values.nodeSelector }}
+tolerations: {{ toJson $values.tolerations }}
+affinity: {{ toJson $affinity }}
+topologySpreadConstraints: {{ toJson $spread }}
+{{- with $values.podSchedulerName }}
+schedulerName: {{ quote . }}
+{{- end }}
+{{- end }}
+
 {{- define "berth.pod" -}}
-priorityClassName: {{ .Values.priorityClassName | quote }}
-imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-nodeSelector: {{ toJson .Values.nodeSelector }}
-tolerations: {{ toJson .Values.tolerations }}
+{{- $values := (first .).Values -}}
+priorityClassName: {{ $values.priorityClassName | quote }}
+imagePullSecrets: {{ toJson $values.image.pullSecrets }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
   fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
-topologySpreadConstraints:
-- maxSkew: 1
-  topologyKey: kubernetes.io/hostname
-  whenUnsatisfiable: ScheduleAnyway
-  matchLabelKeys: [app.kubernetes.io/component]
-  labelSelector:
-    matchLabels:
-      {{- include "berth.labels" . | nindent 6 }}
+{{ include "berth.placement" . }}
+{{- end }}
+
+{{/* The entries of a map of labels or annotations, with each value as text. */}}
+{{- define "berth.texts" -}}
+{{- range $key, $value := . }}
+{{ quote $key }}: {{ quote $value }}
+{{- end }}
 {{- end }}
 
 {{- define "berth.container" -}}
@@ -52,14 +89,4 @@ securityContext:
 - --peer-cert=/etc/berth-peers/tls.crt
 - --peer-key=/etc/berth-peers/tls.key
 - --peer-ca=/etc/berth-peers/ca.crt
-{{- end }}
-
-{{- define "berth.config" -}}
-{{- $profile := dict "schedulerName" .Values.schedulerName }}
-{{- if .Values.criticalPodGuarantee }}
-{{- $_ := set $profile "plugins" (dict "multiPoint" (dict "enabled" (list (dict "name" "CriticalPodGuarantee")))) }}
-{{- end }}
-{{- $election := dict "resourceName" (include "berth.leaseName" .) "resourceNamespace" (include "berth.leaseNamespace" .) }}
-{{- $config := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" "leaderElection" $election "profiles" (list $profile) }}
-{{- toYaml (mergeOverwrite $config .Values.config) }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.shards.replicas }}
+{{- if and .Values.shards.replicas (not .Values.shadow) }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -17,6 +17,10 @@ kind: Deployment
 metadata:
   name: {{ .Release.Name }}-shards
   {{- include "berth.metadata" . | nindent 2 }}
+  {{- with .Values.annotations }}
+  annotations:
+    {{- include "berth.texts" . | trim | nindent 4 }}
+  {{- end }}
 spec:
   replicas: {{ .Values.shards.replicas }}
   selector:
@@ -28,9 +32,14 @@ spec:
       labels:
         {{- include "berth.labels" . | nindent 8 }}
         app.kubernetes.io/component: shard
+        {{- include "berth.texts" .Values.podLabels | trim | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- include "berth.texts" . | trim | nindent 8 }}
+      {{- end }}
     spec:
       automountServiceAccountToken: false
-      {{- include "berth.pod" . | nindent 6 }}
+      {{- include "berth.pod" (list . "shard") | nindent 6 }}
       containers:
       - name: shard
         {{- include "berth.container" . | nindent 8 }}

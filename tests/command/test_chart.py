@@ -1,0 +1,139 @@
+"""The Helm chart as it renders: its configuration, its warnings, where its pods go, and its alerts and dashboard."""
+
+import json
+import shutil
+import subprocess
+import unittest
+
+from controlplane import program
+from harness import ROOT, ZONE, FileTest, main, node
+
+CHART = ROOT / "deploy/chart"
+PACKING = {"pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]}
+GUARANTEE = {"plugins": {"multiPoint": {"enabled": [{"name": "CriticalPodGuarantee"}]}}}
+SHARED_LEASE = {"name": "kube-scheduler", "namespace": "kube-system"}
+
+
+class ChartTest(FileTest):
+    def helm(self, *arguments, **values) -> subprocess.CompletedProcess:
+        argv = [program("helm"), *arguments, "berth", CHART, "-n", "berth", "-f", self.write(values, "values.json")]
+        return subprocess.run(argv, capture_output=True, text=True)
+
+    def parse(self, text: str) -> list[dict]:
+        """YAML as kubectl reads it."""
+        lines = subprocess.run([program("kubectl"), "annotate", "--local", "-f", "-", "x-", "-o", 'jsonpath={@}{"\\n"}'],
+                               input=text, capture_output=True, text=True, check=True).stdout
+        return [json.loads(line) for line in lines.splitlines()]
+
+    def render(self, **values) -> dict[str, dict]:
+        """By KIND/NAME. An existing Secret saves making keys."""
+        run = self.helm("template", **{"peerTLS": {"existingSecret": "peers"}, **values})
+        self.assertEqual(run.returncode, 0, run.stderr)
+        return {f"{each['kind']}/{each['metadata']['name']}": each for each in self.parse(run.stdout)}
+
+    def profiles(self, *given: dict, **values) -> list[dict]:
+        text = self.render(config={"profiles": list(given)}, **values)["ConfigMap/berth"]["data"]["config.yaml"]
+        self.placed([node("n1")], "--config", self.write(text, "config.yaml"))
+        return self.parse(text)[0]["profiles"]
+
+    def notes(self, **values) -> str:
+        run = self.helm("install", "--dry-run=client", peerTLS={"existingSecret": "peers"}, **values)
+        self.assertEqual(run.returncode, 0, run.stderr)
+        return run.stdout.split("\nNOTES:\n")[1]
+
+    def test_a_profile_without_a_name_keeps_the_charts_name_and_guarantee(self):
+        self.assertEqual(self.profiles(PACKING, {"schedulerName": "other"}),
+                         [{"schedulerName": "berth", **PACKING, **GUARANTEE}, {"schedulerName": "other"}])
+        self.assertEqual(self.profiles(GUARANTEE), [{"schedulerName": "berth", **GUARANTEE}])
+        peaceful = {"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}
+        self.assertEqual(self.profiles(peaceful), [{"schedulerName": "berth", **peaceful}])
+        # Any other name would leave ordinary pods without a scheduler.
+        self.assertEqual(self.profiles(PACKING, lease=SHARED_LEASE)[0]["schedulerName"], "default-scheduler")
+
+    def test_a_name_and_a_lease_that_do_not_go_together_are_warned_of(self):
+        self.assertIn("WARNING: Berth runs as default-scheduler without", self.notes(schedulerName="default-scheduler"))
+        self.assertIn("nobody schedules ordinary pods", self.notes(lease=SHARED_LEASE))
+        self.assertNotIn("WARNING", self.notes(schedulerName="default-scheduler", shadow=True))
+        replacing = self.notes(schedulerName="default-scheduler", lease=SHARED_LEASE)
+        self.assertNotIn("WARNING", replacing)
+        self.assertIn("Set pinnedNodes", replacing)
+
+    def test_a_misspelt_value_is_refused(self):
+        for values, name in [({"replica": 3}, "replica"), ({"storage": {"class": "fast"}}, "class"),
+                             ({"shadow": "false"}, "shadow"), ({"replicas": -1}, "replicas")]:
+            run = self.helm("template", **values)
+            self.assertNotEqual(run.returncode, 0)
+            self.assertIn(name, run.stderr)
+
+    def test_the_first_charts_values_keep_working(self):
+        loose = {"replicas": "3", "image": {"tag": 1.5}, "extraArgs": ["-v", 2], "tolerations": None, "enabled": True,
+                 "global": {"any": "thing"}, "storage": {"size": 2000000}}
+        # An upgrade with --reuse-values has none of the later values.
+        later = dict.fromkeys(["shadow", "serviceMonitor", "dashboard", "affinity", "zoneSpread", "pinnedNodes",
+                               "podLabels", "podAnnotations", "extraEnv", "extraVolumes", "extraVolumeMounts"])
+        spec = self.render(**loose, **later)["StatefulSet/berth"]["spec"]
+        self.assertEqual((spec["replicas"], spec["template"]["spec"]["containers"][0]["image"]), (3, "berth:1.5"))
+        self.assertEqual(spec["volumeClaimTemplates"][0]["metadata"], {"name": "ledger"})
+
+    def test_replicas_go_to_different_zones_and_otherwise_to_different_nodes(self):
+        replicas = self.render(storage={"emptyDir": True})["StatefulSet/berth"]
+        big, small = [node("big-1"), node("big-2")], node("small", "4", zone="b")
+        self.assertIn("small", self.placed([*big, small, replicas]).values())
+        for each in (*big, small):
+            del each["metadata"]["labels"][ZONE]
+        self.assertEqual(set(self.placed([big[0], small, replicas]).values()), {"big-1", "small"})
+
+    def test_pinned_replicas_need_no_scheduler_and_no_claim(self):
+        objects = self.render(pinnedNodes=["cp-1", "cp-2"]).values()
+        sets = [each["spec"] for each in objects if each["kind"] == "StatefulSet"]
+        self.assertEqual([(each["replicas"], each["template"]["spec"]["nodeName"]) for each in sets],
+                         [(1, "cp-1"), (1, "cp-2")])
+        self.assertNotEqual(sets[0]["selector"], sets[1]["selector"])
+        self.assertNotIn("volumeClaimTemplates", sets[0])
+
+    def test_additions_reach_the_pod(self):
+        own = {"weight": 1, "podAffinityTerm": {"topologyKey": "rack"}}
+        key = "preferredDuringSchedulingIgnoredDuringExecution"
+        volume, mount = {"name": "certs", "secret": {"secretName": "certs"}}, {"name": "certs", "mountPath": "/certs"}
+        objects = self.render(affinity={"podAntiAffinity": {key: [own]}}, podAnnotations={"a: b": 1}, extraVolumes=[volume],
+                              extraVolumeMounts=[mount], podSchedulerName="other", shards={"replicas": 1})
+        for name in ("Deployment/berth-shards", "StatefulSet/berth"):
+            template = objects[name]["spec"]["template"]
+            terms = template["spec"]["affinity"]["podAntiAffinity"][key]
+            self.assertEqual([each["podAffinityTerm"]["topologyKey"] for each in terms], ["rack", ZONE])
+            self.assertEqual(template["metadata"]["annotations"]["a: b"], "1")
+            self.assertEqual(template["spec"]["schedulerName"], "other")
+        self.assertIn(volume, template["spec"]["volumes"])
+        self.assertIn(mount, template["spec"]["containers"][0]["volumeMounts"])
+
+    @unittest.skipUnless(shutil.which("promtool"), "needs promtool")
+    def test_monitoring_finds_the_service_and_has_valid_queries(self):
+        on = {"enabled": True, "labels": {"release": "kube-prometheus"}}
+        objects = self.render(serviceMonitor=on, prometheusRule=on, dashboard={"enabled": True})
+        monitor, service = objects["ServiceMonitor/berth"], objects["Service/berth"]
+        self.assertEqual(monitor["metadata"]["labels"]["release"], "kube-prometheus")
+        self.assertLessEqual(monitor["spec"]["selector"]["matchLabels"].items(), service["metadata"]["labels"].items())
+        self.assertEqual(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"])
+        panels = json.loads(objects["ConfigMap/berth-dashboard"]["data"]["berth.json"])["panels"]
+        queries = [target["expr"].replace("$__rate_interval", "5m") for panel in panels for target in panel["targets"]]
+        rules = {"groups": [{"name": "panels", "rules": [{"record": f"q{i}", "expr": q} for i, q in enumerate(queries)]}]}
+        subprocess.run(["promtool", "check", "rules", self.write(rules)], check=True, capture_output=True)
+
+    @unittest.skipUnless(shutil.which("promtool"), "needs promtool")
+    def test_the_alert_on_not_scheduling_spares_a_passive_berth(self):
+        def case(*replicas: tuple[int, int], fires: bool) -> dict:
+            series = [{"series": f'berth_{name}{{job="berth",instance="{i}"}}', "values": f"{value}+0x10"}
+                      for i, values in enumerate(replicas) for name, value in zip(("granting", "passive"), values)]
+            query = 'count(ALERTS{alertname="BerthNotScheduling",alertstate="firing"}) or vector(0)'
+            return {"interval": "1m", "input_series": series,
+                    "promql_expr_test": [{"expr": query, "eval_time": "5m", "exp_samples": [{"value": int(fires)}]}]}
+
+        cases = [case((1, 0), (0, 0), fires=False), case((0, 1), (0, 1), fires=False), case((0, 0), (0, 0), fires=True),
+                 case((0, 1), (0, 0), fires=True), case(fires=True)]
+        file = self.write({"rule_files": [str(CHART / "alerts.yaml")], "tests": cases})
+        run = subprocess.run(["promtool", "test", "rules", file], capture_output=True, text=True)
+        self.assertEqual(run.returncode, 0, run.stdout + run.stderr)
+
+
+if __name__ == "__main__":
+    main()
