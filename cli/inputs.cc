@@ -21,10 +21,10 @@ SchedulerOptions options_from_config(const std::string& path) {
   return options;
 }
 
-std::vector<Object> load_files(const std::vector<std::string>& paths, Time now, bool keep_json) {
+std::vector<Object> load_files(const std::vector<std::string>& paths, const Schema& schema, Time now) {
   LoadedCluster loaded = [&] {
     Progress progress;
-    ManifestLoader loader({now, keep_json, [&](std::size_t objects) { progress.show("Loading", objects, "objects"); }});
+    ManifestLoader loader(schema, {now, [&](std::size_t objects) { progress.show("Loading", objects, "objects"); }});
     for (const std::string& path : paths) loader.add_path(path);
     return loader.finish();
   }();

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "framework/plugin/registry.h"
+#include "framework/profile/enabled_plugins.h"
 #include "framework/scheduler/scheduler.h"
 
 namespace berth {
@@ -11,7 +12,7 @@ namespace berth {
 // The configuration file's settings and extenders; the defaults if `path` is empty.
 SchedulerOptions options_from_config(const std::string& path);
 // Logs what was skipped or looks wrong.
-std::vector<Object> load_files(const std::vector<std::string>& paths, Time now, bool keep_json);
+std::vector<Object> load_files(const std::vector<std::string>& paths, const Schema& schema, Time now);
 
 // A scheduler that only looks at a cluster.
 class Onlooker final : private Outbox {

@@ -86,7 +86,7 @@ std::set<std::string> differences(const LedgerFlags& flags, const Connection& co
   if (*cluster != ledger.header.cluster)
     throw std::runtime_error("the ledger belongs to cluster " + ledger.header.cluster + ", and this is cluster " +
                              *cluster);
-  Onlooker onlooker(registry, {.take_all_pods = true}, read_snapshot(connection), {});
+  Onlooker onlooker(registry, {.take_all_pods = true}, read_snapshot(connection, schema_for(registry, {})), {});
   LedgerState truth;
   truth.apply(census(onlooker.cluster().index<PolicyIndex>()));
   const std::vector<std::string> lines = ledger.state.differences_from(truth);

@@ -23,10 +23,10 @@ void bind_claim(PersistentVolume volume, PersistentVolumeClaim claim, std::vecto
 void MemoryCluster::start(BackendListener& listener) {
   listener_ = &listener;
   for (const Object& object : objects_) {
-    if (const auto* each = std::get_if<Ptr<StorageClass>>(&object)) provisioners_[(*each)->name] = (*each)->provisioner;
+    if (const auto* each = object_as<StorageClass>(&object)) provisioners_[each->name] = each->provisioner;
   }
   // Nodes and objects first, so that a file's order changes nothing but the order of its pods.
-  std::ranges::stable_partition(objects_, [](const Object& object) { return kind_of(object) != Kind::kPod; });
+  std::ranges::stable_partition(objects_, [](const Object& object) { return !std::holds_alternative<PodPtr>(object); });
   std::vector<Change> changes;
   for (Object& object : objects_) {
     if (const auto* node = std::get_if<NodePtr>(&object); node != nullptr && !provisioners_.empty())

@@ -4,17 +4,31 @@
 
 namespace berth {
 
+// Default plugins run in this order.
 Registry builtin_registry() {
   Registry registry;
-  for (const auto add :
-       {add_scheduling_gates,    add_priority_sort,          add_node_unschedulable,  add_node_name,
-        add_taint_toleration,    add_node_affinity,          add_node_ports,          add_node_resources_fit,
-        add_volume_restrictions, add_node_volume_limits,     add_volume_binding,      add_volume_zone,
-        add_pod_topology_spread, add_inter_pod_affinity,     add_dynamic_resources,   add_resource_policy,
-        add_default_preemption,  add_critical_pod_guarantee, add_balanced_allocation, add_image_locality,
-        add_default_binder}) {
-    add(registry);
-  }
+  add_scheduling_gates(registry);
+  add_priority_sort(registry);
+  add_node_unschedulable(registry);
+  add_node_name(registry);
+  add_taint_toleration(registry);
+  add_node_affinity(registry);
+  add_node_ports(registry);
+  add_node_resources_fit(registry);
+  add_storage_kinds(registry);
+  add_volume_restrictions(registry);
+  add_node_volume_limits(registry);
+  add_volume_binding(registry);
+  add_volume_zone(registry);
+  add_pod_topology_spread(registry);
+  add_inter_pod_affinity(registry);
+  add_dynamic_resources(registry);
+  add_resource_policy(registry);
+  add_default_preemption(registry);
+  add_critical_pod_guarantee(registry);
+  add_balanced_allocation(registry);
+  add_image_locality(registry);
+  add_default_binder(registry);
   return registry;
 }
 

@@ -18,6 +18,7 @@ void add_taint_toleration(Registry& registry);
 void add_node_affinity(Registry& registry);
 void add_node_ports(Registry& registry);
 void add_node_resources_fit(Registry& registry);
+void add_storage_kinds(Registry& registry);
 void add_volume_restrictions(Registry& registry);
 void add_node_volume_limits(Registry& registry);
 void add_volume_binding(Registry& registry);

@@ -40,10 +40,10 @@ int execute(const ExplainFlags& flags, const Registry& registry) {
   options.seed = flags.seed;
   options.take_all_pods = true;
   const Time now = std::chrono::system_clock::now();
-  const bool keep_json = !options.extenders.empty();
+  const Schema schema = schema_for(registry, options.config);
   const std::string& kubeconfig = flags.kubeconfig.empty() ? options.config.client.kubeconfig : flags.kubeconfig;
-  const std::vector<Object> objects = flags.files.empty() ? read_snapshot(load_connection(kubeconfig), keep_json)
-                                                          : load_files(flags.files, now, keep_json);
+  const std::vector<Object> objects =
+      flags.files.empty() ? read_snapshot(load_connection(kubeconfig), schema) : load_files(flags.files, schema, now);
   const std::vector<PodPtr> pods = chosen_pods(objects, flags.pods);
   Onlooker onlooker(registry, std::move(options), objects, now);
   std::cout << (flags.json ? R"({"pods":[)" : pods.empty() ? "No pod is pending.\n" : "");

@@ -6,6 +6,7 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +18,7 @@
 #include <utility>
 
 #include "cli/run/decision_log.h"
+#include "framework/plugin/metrics.h"
 
 namespace berth {
 namespace {
@@ -62,6 +64,20 @@ void read_policies(const PolicyIndex& index, Readings& out) {
       if (unit.max_count) out.gauge("berth_policy_unit_max_pods", "A unit's maxCount.", *unit.max_count, labels);
     }
   });
+}
+
+void read_plugins(const MetricSet& metrics, Readings& out) {
+  for (const auto& [name, family] : metrics.families()) {
+    try {
+      for (const auto& [labels, value] : family.series) {
+        const prometheus::Labels named(labels.begin(), labels.end());
+        family.type == MetricSet::Type::kGauge ? out.gauge(name, family.help, value, named)
+                                               : out.total(name, family.help, value, named);
+      }
+    } catch (const std::invalid_argument& error) {
+      spdlog::warn("a plugin's metric {} is left out: {}", name, error.what());
+    }
+  }
 }
 
 void read_replica(const ReplicaStatus& replica, Readings& out) {
@@ -187,6 +203,7 @@ std::string Metrics::scrape(const ReplicaStatus& replica, const ShardHealth& sha
   now.total("process_cpu_seconds_total", "User and system CPU time.",
             static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
   read_replica(replica, now);
+  read_plugins(scheduler_.handle().metrics().scrape(), now);
   read_policies(scheduler_.handle().cluster().index<PolicyIndex>(), now);
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(now.registry.Collect());

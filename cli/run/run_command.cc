@@ -64,7 +64,7 @@ class LiveScheduler final : private SchedulerObserver {
         config_(options.config),
         peer_address_(advertised_address(flags)),
         api_(load_connection(config_.client.kubeconfig, flags.master), {config_.client.qps, config_.client.burst}),
-        cluster_(api_, host_name(), !options.extenders.empty()),
+        cluster_(api_, host_name(), schema_for(registry, config_)),
         runtime_(flags.sharding.shards, flags.sharding.peers.empty() && flags.peer_listen.empty()
                                             ? std::nullopt
                                             : std::optional(flags.sharding.tls)),

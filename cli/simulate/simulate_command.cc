@@ -36,7 +36,7 @@ Census census_of(const std::vector<Object>& objects) {
   for (const Object& object : objects) {
     if (const auto* pod = std::get_if<PodPtr>(&object))
       ++((*pod)->node_name.empty() ? census.pending_pods : census.placed_pods);
-    if (kind_of(object) == Kind::kNode) ++census.nodes;
+    if (std::holds_alternative<NodePtr>(object)) ++census.nodes;
   }
   return census;
 }
@@ -64,7 +64,7 @@ int execute(const SimulateFlags& flags, const Registry& registry) {
   if (!flags.html.empty() && !page) throw InputError(flags.html + ": " + std::strerror(errno));
 
   const Clock::time_point began = Clock::now();
-  std::vector<Object> objects = load_files(flags.files, options.start, !options.scheduler.extenders.empty());
+  std::vector<Object> objects = load_files(flags.files, schema_for(registry, options.scheduler.config), options.start);
   const Clock::time_point loaded = Clock::now();
   const double cpu_when_loaded = cpu_seconds();
   const Census census = census_of(objects);

@@ -16,17 +16,6 @@ std::uint64_t stable_hash(std::uint64_t seed, std::string_view text) {
   return hash ^ (hash >> 31U);
 }
 
-const Meta& meta_of(const Object& object) {
-  const Meta* meta = std::visit(
-      [](const auto& held) -> const Meta* {
-        if constexpr (std::is_convertible_v<decltype(held.get()), const Meta*>) return held.get();
-        return nullptr;
-      },
-      object);
-  BERTH_CHECK(meta != nullptr);
-  return *meta;
-}
-
 bool counts_alike(const Pod& a, const Pod& b) {
   return a.terminating == b.terminating && (a.shape == b.shape || *a.shape == *b.shape);
 }
@@ -90,15 +79,35 @@ void Cluster::prefetch_slot(NodeId id) const {
   prefetch(&slot_names_[id], sizeof(std::string));
 }
 
-const Object* Cluster::find_object(std::size_t kind, std::string_view ns, std::string_view name) const {
-  const auto names = objects_[kind].find(ns);
-  if (names == objects_[kind].end()) return nullptr;
+const Cluster::ByNamespace& Cluster::objects_of(std::type_index type) const {
+  static const ByNamespace none;
+  // Comparing the addresses of the types' names first saves comparing their texts, which is slow on a mismatch.
+  for (const auto& [known, objects] : objects_) {
+    if (known.name() == type.name()) return objects;
+  }
+  for (const auto& [known, objects] : objects_) {
+    if (known == type) return objects;
+  }
+  return none;
+}
+
+Cluster::ByNamespace& Cluster::table_for(std::type_index type) {
+  for (auto& [known, objects] : objects_) {
+    if (known == type) return objects;
+  }
+  return objects_.emplace_back(type, ByNamespace()).second;
+}
+
+const Object* Cluster::find_object(std::type_index type, std::string_view ns, std::string_view name) const {
+  const ByNamespace& all = objects_of(type);
+  const auto names = all.find(ns);
+  if (names == all.end()) return nullptr;
   const auto found = names->second.find(name);
   return found != names->second.end() ? &found->second : nullptr;
 }
 
 ClusterIndex& Cluster::add_index(std::type_index type, std::unique_ptr<ClusterIndex> index) {
-  for (const auto& by_namespace : objects_) {
+  for (const auto& [kind, by_namespace] : objects_) {
     for (const auto& [ns, by_name] : by_namespace) {
       for (const auto& [name, object] : by_name) index->object_changed(nullptr, &object);
     }
@@ -166,8 +175,8 @@ NodePtr Cluster::remove_node(std::string_view name) {
 }
 
 std::optional<Object> Cluster::set_object(const Object& object) {
-  const Meta& meta = meta_of(object);
-  const auto [entry, is_new] = objects_[object.index()][meta.ns].try_emplace(meta.name, object);
+  const Meta& meta = std::get<AnyObject>(object).meta();
+  const auto [entry, is_new] = table_for(type_of(object))[meta.ns].try_emplace(meta.name, object);
   std::optional<Object> before;
   if (!is_new) before = std::exchange(entry->second, object);
   ++epoch_;
@@ -176,13 +185,14 @@ std::optional<Object> Cluster::set_object(const Object& object) {
 }
 
 std::optional<Object> Cluster::remove_object(const Object& object) {
-  const Meta& meta = meta_of(object);
-  const Object* known = find_object(object.index(), meta.ns, meta.name);
+  const Meta& meta = std::get<AnyObject>(object).meta();
+  const Object* known = find_object(type_of(object), meta.ns, meta.name);
   if (known == nullptr) return std::nullopt;
   const Object before = *known;
-  ByName& by_name = objects_[object.index()][meta.ns];
+  ByNamespace& all = table_for(type_of(object));
+  ByName& by_name = all[meta.ns];
   by_name.erase(meta.name);
-  if (by_name.empty()) objects_[object.index()].erase(meta.ns);
+  if (by_name.empty()) all.erase(meta.ns);
   ++epoch_;
   notify(&ClusterIndex::object_changed, &before, nullptr);
   return before;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <deque>
 #include <map>
 #include <memory>
@@ -72,18 +71,21 @@ class Cluster {
   // Objects of the other kinds; `ns` is empty for cluster-scoped ones. Visits go in order of name.
   template <class T>
   [[nodiscard]] Ptr<T> get(std::string_view ns, std::string_view name) const {
-    const Object* found = find_object(kind<T>(), ns, name);
-    return found != nullptr ? std::get<Ptr<T>>(*found) : nullptr;
+    const Ptr<T>* found = find_ptr<T>(find_object(typeid(T), ns, name));
+    return found != nullptr ? *found : nullptr;
   }
   template <class T, class Visit>
   void for_each_in(std::string_view ns, Visit&& visit) const {
-    const auto found = objects_[kind<T>()].find(ns);
-    if (found == objects_[kind<T>()].end()) return;
-    for (const auto& [name, object] : found->second) visit(std::get<Ptr<T>>(object));
+    const ByNamespace& all = objects_of(typeid(T));
+    const auto found = all.find(ns);
+    if (found == all.end()) return;
+    for (const auto& [name, object] : found->second) visit(*find_ptr<T>(&object));
   }
   template <class T, class Visit>
   void for_each(Visit&& visit) const {
-    for (const auto& entry : objects_[kind<T>()]) for_each_in<T>(entry.first, visit);
+    for (const auto& [ns, by_name] : objects_of(typeid(T))) {
+      for (const auto& [name, object] : by_name) visit(*find_ptr<T>(&object));
+    }
   }
 
   // The one index of type T, made from this cluster on first use and told of all that is already here.
@@ -122,16 +124,11 @@ class Cluster {
 
  private:
   using ByName = std::map<std::string, Object, std::less<>>;
+  using ByNamespace = std::map<std::string, ByName, std::less<>>;
 
-  template <class T, std::size_t I = 0>
-  static constexpr std::size_t kind() {
-    if constexpr (std::is_same_v<std::variant_alternative_t<I, Object>, Ptr<T>>) {
-      return I;
-    } else {
-      return kind<T, I + 1>();
-    }
-  }
-  [[nodiscard]] const Object* find_object(std::size_t kind, std::string_view ns, std::string_view name) const;
+  [[nodiscard]] const ByNamespace& objects_of(std::type_index type) const;
+  ByNamespace& table_for(std::type_index type);
+  [[nodiscard]] const Object* find_object(std::type_index type, std::string_view ns, std::string_view name) const;
   ClusterIndex& add_index(std::type_index type, std::unique_ptr<ClusterIndex> index);
   NodeId slot_for(const std::string& name);
   void release_if_unused(NodeId id);
@@ -151,7 +148,7 @@ class Cluster {
   MapByView<NodeId> slot_by_name_;
   Placements placed_;
   Placements nominees_;
-  std::array<std::map<std::string, ByName, std::less<>>, kKindCount> objects_;
+  std::deque<std::pair<std::type_index, ByNamespace>> objects_;
   Journal node_journal_;
   Journal change_journal_;
   std::vector<std::pair<std::type_index, std::unique_ptr<ClusterIndex>>> indexes_;

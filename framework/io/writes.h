@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "framework/model/objects.h"
+#include "framework/model/policy.h"
 
 namespace berth {
 
@@ -73,8 +74,58 @@ struct RecordFailure {
   std::string note;
 };
 
+// Names an object of any kind.
+struct WriteTarget {
+  std::string api_version;
+  std::string resource;
+  std::string ns;           // Empty for a cluster-scoped kind.
+  std::string name;         // Also when it is to be created.
+  std::string subresource;  // Such as "status". May be empty.
+};
+
+// A write to any object. The plugin must have declared the right with Registry::add_rights.
+struct ApiWrite {
+  enum class Verb : std::uint8_t {
+    kPatch,           // `body` is a JSON merge patch.
+    kStrategicPatch,  // The same, but lists of built-in kinds, such as conditions, merge by their keys.
+    kCreate,          // `body` is the whole object.
+    kUpdate,          // `body` is the whole object.
+    kDelete,          // `body` is empty, or DeleteOptions.
+  };
+
+  Verb verb = Verb::kPatch;
+  WriteTarget target;
+  std::string body;  // A JSON object, as text.
+  // Preconditions, each if not empty. The write is refused if the object has another UID or version by then.
+  std::string uid;
+  std::string resource_version;
+  // True if a pod's Binding waits for this write. It then goes with the Bindings, ahead of status writes.
+  bool blocks_binding = false;
+  // True if this write makes needless any such write to the same target that is still waiting to be sent.
+  bool supersedes = false;
+};
+
+// Asks for a pod's eviction through the Eviction API, which honours disruption budgets, with the pod's UID as the
+// precondition. It needs the right to create pods/eviction.
+struct RequestEviction {
+  PodPtr pod;
+};
+
+// An event about any object. Best effort: overflow is dropped.
+struct RecordEvent {
+  std::string api_version;
+  std::string kind;
+  std::string ns;
+  std::string name;
+  std::string uid;
+  bool is_warning = false;
+  std::string reason;  // In UpperCamelCase, as is the action.
+  std::string action;
+  std::string note;
+};
+
 using Write = std::variant<BindPod, FencePod, EvictPod, ReportPending, AnnotatePod, BindVolume, SelectClaimNode,
-                           WritePolicyStatus, RecordFailure>;
+                           WritePolicyStatus, RecordFailure, ApiWrite, RequestEviction, RecordEvent>;
 
 // Outcomes: ok; kAborted (409); kNotFound; kCancelled (superseded, never sent); kResourceExhausted (a full queue,
 // never sent); kPermissionDenied or kInvalidArgument (refused). Any other code means that the write may yet land.

@@ -57,7 +57,7 @@ void CacheKey::add(const PodShape& shape) {
   add_all(shape.extended_resources, shape.images, shape.container_count, shape.host_ports, shape.tolerations,
           shape.node_selector, shape.node_affinity.required, shape.node_affinity.preferred);
   add_all(shape.affinity.required, shape.affinity.preferred, shape.anti_affinity.required,
-          shape.anti_affinity.preferred, shape.spread, shape.volumes);
+          shape.anti_affinity.preferred, shape.spread, shape.volumes, shape.fields);
 }
 
 }  // namespace berth

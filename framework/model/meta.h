@@ -18,6 +18,8 @@ struct Meta {
   Labels labels;
   Labels annotations;
   bool terminating = false;
+  // If not empty, why the rest of the object could not be decoded. Hold the pods that depend on it, and say this.
+  std::string unreadable;
 
   [[nodiscard]] std::string key() const { return ns.empty() ? name : ns + '/' + name; }
   bool operator==(const Meta&) const = default;

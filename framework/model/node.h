@@ -38,6 +38,7 @@ struct Node {
   std::vector<NodeImage> images;
   bool unschedulable = false;
   std::string json;  // The whole object, kept only when an extender needs it.
+  Labels fields;     // JSON text by path, for the fields that plugins asked for with Registry::read_node_field.
 
   bool operator==(const Node&) const = default;
 };

@@ -1,15 +1,16 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <string>
+#include <typeindex>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "framework/model/meta.h"
 #include "framework/model/node.h"
 #include "framework/model/pod.h"
-#include "framework/model/policy.h"
-#include "framework/model/storage.h"
 
 namespace berth {
 
@@ -22,13 +23,19 @@ struct Service : Meta {
 // The three controllers whose selectors give pods their default spreading.
 struct ReplicaSet : Meta {
   LabelSelector selector;
+  std::int32_t replicas = 0;
 };
 struct StatefulSet : Meta {
   LabelSelector selector;
+  std::int32_t replicas = 0;
 };
 struct ReplicationController : Meta {
   LabelSelector selector;
+  std::int32_t replicas = 0;
 };
+
+// On a ReplicaSet: the replicas of its Deployment, which a rollout divides between several sets.
+inline constexpr std::string_view kDesiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas";
 
 struct DisruptionBudget : Meta {
   LabelSelector selector = LabelSelector::nothing();
@@ -39,34 +46,69 @@ struct DisruptionBudget : Meta {
 template <class T>
 using Ptr = std::shared_ptr<const T>;
 
-// Any object that scheduling reads. The alternatives are in the order of Kind.
-using Object = std::variant<PodPtr, NodePtr, Ptr<Namespace>, Ptr<Service>, Ptr<ReplicaSet>, Ptr<StatefulSet>,
-                            Ptr<ReplicationController>, Ptr<DisruptionBudget>, Ptr<PersistentVolume>,
-                            Ptr<PersistentVolumeClaim>, Ptr<StorageClass>, Ptr<CsiNode>, Ptr<CsiDriver>,
-                            Ptr<CsiStorageCapacity>, Ptr<VolumeAttachment>, Ptr<ResourcePolicy>>;
+// Shares an object of any kind but Pod and Node. Its C++ type identifies its kind.
+class AnyObject {
+ public:
+  template <std::derived_from<Meta> T>
+  AnyObject(std::shared_ptr<T> object)  // NOLINT(google-explicit-constructor)
+      : held_(std::make_shared<const Held<std::remove_const_t<T>>>(std::move(object))) {}
 
-enum class Kind : std::uint8_t {
-  kPod,
-  kNode,
-  kNamespace,
-  kService,
-  kReplicaSet,
-  kStatefulSet,
-  kReplicationController,
-  kDisruptionBudget,
-  kPersistentVolume,
-  kPersistentVolumeClaim,
-  kStorageClass,
-  kCsiNode,
-  kCsiDriver,
-  kCsiStorageCapacity,
-  kVolumeAttachment,
-  kResourcePolicy,
+  [[nodiscard]] std::type_index type() const { return held_->type; }
+  [[nodiscard]] const Meta& meta() const { return *held_->meta; }
+  // Null if the object is of another kind.
+  template <class T>
+  [[nodiscard]] const Ptr<T>* as() const {
+    return held_->type == typeid(T) ? &static_cast<const Held<T>&>(*held_).object : nullptr;
+  }
+  // True for two references to one version of one object.
+  bool operator==(const AnyObject& other) const { return held_->meta == other.held_->meta; }
+
+ private:
+  struct Header {
+    std::type_index type;
+    const Meta* meta;
+  };
+  template <class T>
+  struct Held : Header {
+    explicit Held(Ptr<T> object) : Header{typeid(T), object.get()}, object(std::move(object)) {}
+    Ptr<T> object;
+  };
+
+  std::shared_ptr<const Header> held_;
 };
 
-inline constexpr std::size_t kKindCount = std::variant_size_v<Object>;
+// Any object that scheduling reads. It is immutable, so threads may share it.
+using Object = std::variant<PodPtr, NodePtr, AnyObject>;
 
-inline Kind kind_of(const Object& object) { return static_cast<Kind>(object.index()); }
+// The object's own pointer, or null if `object` is null or of another kind.
+template <class T>
+const Ptr<T>* find_ptr(const Object* object) {
+  if constexpr (std::derived_from<T, Meta>) {
+    const AnyObject* any = std::get_if<AnyObject>(object);
+    return any != nullptr ? any->as<T>() : nullptr;
+  } else {
+    return std::get_if<Ptr<T>>(object);
+  }
+}
+
+// Null if `object` is null or of another kind.
+template <class T>
+const T* object_as(const Object* object) {
+  const Ptr<T>* held = find_ptr<T>(object);
+  return held != nullptr ? held->get() : nullptr;
+}
+
+// Null if `object` is of another kind.
+template <class T>
+Ptr<T> object_ptr(const Object& object) {
+  const Ptr<T>* held = find_ptr<T>(&object);
+  return held != nullptr ? *held : nullptr;
+}
+
+inline std::type_index type_of(const Object& object) {
+  if (const auto* any = std::get_if<AnyObject>(&object)) return any->type();
+  return std::holds_alternative<PodPtr>(object) ? typeid(Pod) : typeid(Node);
+}
 
 // An object appeared, changed or went. A deletion carries the last version seen. When a name is reused, the old
 // object's deletion comes first.

@@ -119,6 +119,7 @@ struct PodShape {
   std::vector<PodVolume> volumes;  // Only claims and disks: the kinds that bear on scheduling.
 
   std::string unreadable;  // If not empty, why the pod could not be decoded. It is then never scheduled.
+  Labels fields;           // JSON text by path, for the fields that plugins asked for with Registry::read_pod_field.
 
   bool operator==(const PodShape&) const = default;
 };
@@ -156,6 +157,8 @@ struct Pod {
   bool finished = false;   // Succeeded or Failed.
   bool preempted = false;  // DisruptionTarget is true, with reason PreemptionByScheduler.
   std::string json;        // The whole object, kept only when an extender needs it.
+  Labels fields;           // As PodShape::fields, for those with FieldScope::kPod.
+  bool ready = false;      // The Ready condition is true.
 
   [[nodiscard]] const std::string& ns() const { return shape->ns; }
   [[nodiscard]] const Labels& labels() const { return shape->labels; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "framework/cluster/node_info.h"
 #include "framework/model/objects.h"
@@ -16,20 +17,24 @@ enum EventType : EventMask {
   kNodeLabelsChanged = 1U << 2U,
   kNodeTaintsChanged = 1U << 3U,  // Or its cordon.
   kNodeAllocatableChanged = 1U << 4U,
-  kNodeAnnotationsChanged = 1U << 5U,
-  kPodPlaced = 1U << 6U,   // Bound or reserved.
-  kPodRemoved = 1U << 7U,  // Deleted or finished, or its reservation or nomination was released.
+  kNodeAnnotationsChanged = 1U << 5U,  // Or a field that a plugin reads.
+  kPodPlaced = 1U << 6U,               // Bound or reserved.
+  kPodRemoved = 1U << 7U,              // Deleted or finished, or its reservation or nomination was released.
   kPodLabelsChanged = 1U << 8U,
   kPodRequestsChanged = 1U << 9U,
   kPodTerminating = 1U << 10U,
   kStorageChanged = 1U << 11U,  // Volumes, claims, classes, CSI objects and attachments.
-  kPolicyChanged = 1U << 12U,
+  kObjectChanged = 1U << 12U,   // An object of any other kind that a plugin has registered.
   kNamespaceChanged = 1U << 13U,
   kSelectorsChanged = 1U << 14U,  // Services and controllers.
   kBudgetChanged = 1U << 15U,
 };
 
 inline constexpr EventMask kAnyEvent = (1U << 16U) - 1;
+inline constexpr EventMask kAnyNodeEvent = kNodeAdded | kNodeRemoved | kNodeLabelsChanged | kNodeTaintsChanged |
+                                           kNodeAllocatableChanged | kNodeAnnotationsChanged;
+inline constexpr EventMask kAnyPodEvent =
+    kPodPlaced | kPodRemoved | kPodLabelsChanged | kPodRequestsChanged | kPodTerminating;
 
 // A change that has been applied to the Cluster. Pod events are about pods on nodes; a waiting pod whose own shape
 // changes is always tried again.
@@ -38,22 +43,16 @@ struct ClusterEvent {
   const Object* before = nullptr;
   const Object* after = nullptr;
   const NodeInfo* node = nullptr;  // The node, or the pod's; null if it is gone or unknown.
+  std::string_view name;           // For the queue's metrics; empty for nodes and pods.
 
   [[nodiscard]] bool is(EventMask mask) const { return (types & mask) != 0; }
   template <class T>
   [[nodiscard]] const T* old_value() const {
-    return as<T>(before);
+    return object_as<T>(before);
   }
   template <class T>
   [[nodiscard]] const T* new_value() const {
-    return as<T>(after);
-  }
-
- private:
-  template <class T>
-  static const T* as(const Object* object) {
-    const Ptr<T>* held = object != nullptr ? std::get_if<Ptr<T>>(object) : nullptr;
-    return held != nullptr ? held->get() : nullptr;
+    return object_as<T>(after);
   }
 };
 

@@ -11,7 +11,9 @@
 namespace berth {
 
 class Extender;
+class PluginMetrics;
 class Profile;
+struct Schema;
 
 // What the scheduler offers to plugins and observers. For its own thread only, post() aside.
 class Handle {
@@ -21,6 +23,18 @@ class Handle {
   // Not const, for its indexes; only the scheduler changes its contents.
   virtual Cluster& cluster() = 0;
   virtual Outbox& outbox() = 0;
+  // Shorthands for the outbox. `done` may be null; writes.h says what its outcomes mean.
+  void write(ApiWrite write, WriteDone done = nullptr) { outbox().send(std::move(write), std::move(done)); }
+  void evict(PodPtr pod, WriteDone done = nullptr) { outbox().send(RequestEviction{std::move(pod)}, std::move(done)); }
+  void record_event(RecordEvent event) { outbox().send(std::move(event), nullptr); }
+  // Whether this process may write now: it leads, has taken over and is not a shadow.
+  [[nodiscard]] virtual bool leads() const = 0;
+  virtual PluginMetrics& metrics() = 0;
+  [[nodiscard]] virtual const Schema& schema() const = 0;
+  // This scheduler's unbound pods, reserved ones included, at their latest versions and in order of arrival.
+  [[nodiscard]] virtual std::vector<PodPtr> pending_pods() const = 0;
+  // One of those, or null.
+  [[nodiscard]] virtual PodPtr find_pending(std::string_view pod_uid) const = 0;
   [[nodiscard]] virtual std::span<const std::shared_ptr<Extender>> extenders() const = 0;
   // Whose defaults to follow. May be read in a plugin's constructor.
   [[nodiscard]] virtual const KubernetesRelease& release() const {

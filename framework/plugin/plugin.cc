@@ -6,7 +6,6 @@
 
 #include "framework/plugin/extender.h"
 #include "framework/plugin/planner.h"
-#include "framework/plugin/registry.h"
 
 namespace berth {
 
@@ -23,15 +22,24 @@ bool Extender::is_interested(const Pod& pod) const {
          });
 }
 
-void Registry::add(Entry entry) {
-  BERTH_CHECK(find(entry.name) == nullptr);
-  entries_.push_back(std::move(entry));
+EventMask Plugin::awaited_events(const Pod& pod) const {
+  EventMask events = wake_events(pod);
+  for (const Hint& hint : hints_) events |= hint.events;
+  return events;
 }
 
-const Registry::Entry* Registry::find(std::string_view name) const {
-  const auto found = std::ranges::find_if(
-      entries_, [&](const Entry& entry) { return entry.name == name || std::ranges::count(entry.aliases, name) > 0; });
-  return found != entries_.end() ? &*found : nullptr;
+bool Plugin::is_helped_by(const Pod& pod, const ClusterEvent& event) const {
+  return (event.is(wake_events(pod)) && may_help(pod, event)) || std::ranges::any_of(hints_, [&](const Hint& hint) {
+           return event.is(hint.events) && hint.may_help(pod, event);
+         });
+}
+
+bool Plugin::is_helped_by_annotations(const Pod& before, const Pod& after) const {
+  return std::ranges::any_of(annotations_, [&](const std::string& key) {
+    const std::string* old_value = before.annotations.find(key);
+    const std::string* new_value = after.annotations.find(key);
+    return old_value != nullptr && new_value != nullptr ? *old_value != *new_value : old_value != new_value;
+  });
 }
 
 }  // namespace berth

@@ -34,10 +34,42 @@ class Plugin {
   virtual ~Plugin() = default;
 
   [[nodiscard]] virtual Reads reads() const { return Reads::kAnything; }
-  // The events that may change this plugin's rejection of `pod`; may_help then narrows them. Pods of one shape
-  // without volumes share both answers.
-  [[nodiscard]] virtual EventMask wake_events(const Pod& /*pod*/) const { return kAnyEvent; }
+  // The events that may change this plugin's rejection of `pod`; may_help then narrows them. Both are asked about one
+  // pod for all of its shape, unless they have volumes or fields of their own. By default every event may help, or
+  // none but those of wake_on if that has been called.
+  [[nodiscard]] virtual EventMask wake_events(const Pod& /*pod*/) const { return hints_.empty() ? kAnyEvent : 0; }
   [[nodiscard]] virtual bool may_help(const Pod& /*pod*/, const ClusterEvent& /*event*/) const { return true; }
+
+  // For the queue: wake_events and may_help, together with what wake_on and wake_on_annotation have asked for.
+  [[nodiscard]] EventMask awaited_events(const Pod& pod) const;
+  [[nodiscard]] bool is_helped_by(const Pod& pod, const ClusterEvent& event) const;
+  [[nodiscard]] bool is_helped_by_annotations(const Pod& before, const Pod& after) const;
+
+ protected:
+  // For the constructor. A pod that this plugin has rejected is tried again when an object of kind T comes, changes or
+  // goes, and `hint` says that this may help. Either version may be null. Without a hint, any change may help.
+  template <class T>
+  void wake_on(std::function<bool(const Pod& pod, const T* before, const T* after)> hint = nullptr) {
+    const EventMask events = std::is_same_v<T, Pod>    ? kAnyPodEvent
+                             : std::is_same_v<T, Node> ? kAnyNodeEvent
+                                                       : kAnyEvent & ~(kAnyPodEvent | kAnyNodeEvent);
+    hints_.push_back({events, [hint = std::move(hint)](const Pod& pod, const ClusterEvent& event) {
+                        const T* before = event.old_value<T>();
+                        const T* after = event.new_value<T>();
+                        return (before != nullptr || after != nullptr) && (!hint || hint(pod, before, after));
+                      }});
+  }
+  // For the constructor. Such a pod is also tried again when this annotation of its own changes.
+  void wake_on_annotation(std::string key) { annotations_.push_back(std::move(key)); }
+
+ private:
+  struct Hint {
+    EventMask events = 0;
+    std::function<bool(const Pod&, const ClusterEvent&)> may_help;
+  };
+
+  std::vector<Hint> hints_;
+  std::vector<std::string> annotations_;
 };
 
 // Called once, at once or later.

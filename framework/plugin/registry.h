@@ -3,15 +3,18 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "framework/config/config.h"
+#include "framework/plugin/controller.h"
 #include "framework/plugin/handle.h"
 #include "framework/plugin/kernel.h"
 #include "framework/plugin/plugin.h"
+#include "framework/plugin/schema.h"
 
 namespace berth {
 
@@ -21,7 +24,9 @@ struct PluginContext {
   Settings args;     // Absent when the configuration has none.
 };
 
-// The plugins that a scheduler binary has.
+using PluginNames = std::set<std::string, std::less<>>;
+
+// The plugins that a scheduler binary has, and what each brings along. Fill it before run_app; it is only read later.
 class Registry {
  public:
   struct Entry {
@@ -46,6 +51,40 @@ class Registry {
   using Rewrite = std::function<void(ProfileConfig&)>;
   void add_rewrite(Rewrite rewrite) { rewrites_.push_back(std::move(rewrite)); }
 
+  // What follows belongs to the plugin that is named, and takes effect only while some profile enables that plugin.
+
+  // Has objects of type T listed and watched in a cluster and read from files, for any of `plugins`. They appear in
+  // the Cluster. schema.h describes the other arguments.
+  template <class T>
+  void add_kind(const PluginNames& plugins, KindSpec spec, DecodeKind<T> decode, CompareKind<T> is_alike = nullptr) {
+    const KindInfo kind = make_kind<T>(std::move(spec), std::move(decode), std::move(is_alike));
+    for (const std::string& plugin : plugins) kinds_.emplace_back(plugin, kind);
+  }
+  // Keeps a field that the core does not decode, if it is set. A waiting pod is tried again when its own field changes.
+  void read_pod_field(std::string plugin, std::string path, FieldScope scope = FieldScope::kShape) {
+    pod_fields_.emplace_back(std::move(plugin), ExtraField{std::move(path), scope});
+  }
+  void read_node_field(std::string plugin, std::string path) {
+    node_fields_.emplace_back(std::move(plugin), ExtraField{std::move(path)});
+  }
+  // For `berth rbac`. The rights to list and watch a kind need no mention.
+  void add_rights(std::string plugin, Right right) { rights_.emplace_back(std::move(plugin), std::move(right)); }
+  // `make` is called once for each scheduler, after its plugins have been made and before it sees any object.
+  using MakeController = std::function<std::unique_ptr<Controller>(Handle&)>;
+  void add_controller(std::string plugin, MakeController make) {
+    controllers_.emplace_back(std::move(plugin), std::move(make));
+  }
+  template <class T>
+  void add_controller(std::string plugin) {
+    add_controller(std::move(plugin), [](Handle& handle) { return std::make_unique<T>(handle); });
+  }
+
+  // Things with the names of the plugins that they belong to.
+  template <class T>
+  using Owned = std::vector<std::pair<std::string, T>>;
+
+  [[nodiscard]] Schema schema(const PluginNames& enabled) const;
+  [[nodiscard]] const Owned<MakeController>& controllers() const { return controllers_; }
   [[nodiscard]] const Entry* find(std::string_view name) const;
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   [[nodiscard]] const std::vector<Kernel>& kernels() const { return kernels_; }
@@ -55,6 +94,11 @@ class Registry {
   std::vector<Rewrite> rewrites_;
   std::vector<Entry> entries_;
   std::vector<Kernel> kernels_;
+  Owned<KindInfo> kinds_;
+  Owned<ExtraField> pod_fields_;
+  Owned<ExtraField> node_fields_;
+  Owned<Right> rights_;
+  Owned<MakeController> controllers_;
 };
 
 }  // namespace berth

@@ -12,6 +12,7 @@
 
 #include "framework/cluster/node_info.h"
 #include "framework/model/objects.h"
+#include "framework/model/policy.h"
 #include "framework/support/hashed_view.h"
 
 namespace berth {

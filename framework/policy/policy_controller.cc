@@ -38,7 +38,7 @@ void PolicyController::books_changed(bool rebuilt) {
 void PolicyController::stray_cost(const Pod& pod) { strays_.insert(pod.uid); }
 
 void PolicyController::after_change(const Change& change) {
-  all_stale_ |= kind_of(change.object) == Kind::kResourcePolicy;
+  all_stale_ |= object_as<ResourcePolicy>(&change.object) != nullptr;
   const auto* pod = std::get_if<PodPtr>(&change.object);
   if (pod == nullptr) return;
   if (change.deleted) strays_.erase((*pod)->uid);

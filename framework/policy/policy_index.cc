@@ -80,7 +80,7 @@ std::unique_ptr<PolicyBook> PolicyIndex::make_book(const Ptr<ResourcePolicy>& po
 }
 
 void PolicyIndex::object_changed(const Object* before, const Object* after) {
-  const auto* held = std::get_if<Ptr<ResourcePolicy>>(after != nullptr ? after : before);
+  const auto* held = find_ptr<ResourcePolicy>(after != nullptr ? after : before);
   if (held == nullptr) return;
   const Ptr<ResourcePolicy>& policy = *held;
   auto& books = books_[policy->ns];

@@ -52,15 +52,21 @@ Reads Profile::filters_read(const CycleState& state) const {
 EventMask Profile::wake_events(PluginMask plugins, const Pod& pod) const {
   if (plugins == 0) return kAnyEvent;
   EventMask events = 0;
-  for (; plugins != 0; plugins &= plugins - 1) events |= slots_[std::countr_zero(plugins)].plugin->wake_events(pod);
+  for (; plugins != 0; plugins &= plugins - 1) events |= slots_[std::countr_zero(plugins)].plugin->awaited_events(pod);
   return events;
 }
 
 bool Profile::may_help(PluginMask plugins, const Pod& pod, const ClusterEvent& event) const {
   if (plugins == 0) return true;
   for (; plugins != 0; plugins &= plugins - 1) {
-    const Plugin& plugin = *slots_[std::countr_zero(plugins)].plugin;
-    if (event.is(plugin.wake_events(pod)) && plugin.may_help(pod, event)) return true;
+    if (slots_[std::countr_zero(plugins)].plugin->is_helped_by(pod, event)) return true;
+  }
+  return false;
+}
+
+bool Profile::annotations_may_help(PluginMask plugins, const Pod& before, const Pod& after) const {
+  for (; plugins != 0; plugins &= plugins - 1) {
+    if (slots_[std::countr_zero(plugins)].plugin->is_helped_by_annotations(before, after)) return true;
   }
   return false;
 }

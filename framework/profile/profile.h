@@ -76,6 +76,7 @@ class Profile {
   [[nodiscard]] Reads filters_read(const CycleState& state) const;
   [[nodiscard]] EventMask wake_events(PluginMask plugins, const Pod& pod) const;
   [[nodiscard]] bool may_help(PluginMask plugins, const Pod& pod, const ClusterEvent& event) const;
+  [[nodiscard]] bool annotations_may_help(PluginMask plugins, const Pod& before, const Pod& after) const;
 
   [[nodiscard]] Verdict pre_enqueue(const Pod& pod) const;
   [[nodiscard]] PreFiltered pre_filter(CycleState& state, const Pod& pod) const;

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "framework/profile/enabled_plugins.h"
+
 namespace berth {
 namespace {
 
@@ -43,6 +45,7 @@ Decision decision_of(const PodPtr& pod, const Judgement& judgement) {
 Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, SchedulerPorts ports)
     : options_(std::move(options)),
       ports_(std::move(ports)),
+      schema_(schema_for(registry, options_.config)),
       observers_(options_.stopwatch),
       cluster_(options_.seed),
       scanner_(connect_scanner(cluster_, ports_.shards)),
@@ -53,7 +56,12 @@ Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, Schedu
              }),
       cycle_(*this, queue_, scanner_, registry.kernels(), observers_),
       bindings_(*this, *this, observers_, !options_.simulation),
-      reporter_(*this, queue_) {}
+      reporter_(*this, queue_) {
+  const PluginNames enabled = enabled_plugins(registry, options_.config);
+  for (const auto& [plugin, make] : registry.controllers()) {
+    if (enabled.contains(plugin)) controllers_.push_back(make(*this));
+  }
+}
 
 std::vector<std::unique_ptr<Profile>> Scheduler::Core::make_profiles(const Registry& registry) {
   std::vector<std::unique_ptr<Profile>> profiles;
@@ -119,6 +127,9 @@ Time Scheduler::Core::run(std::size_t max_cycles) {
     if (entry == nullptr || !schedule(*entry)) break;
   }
   confirm_reservations();
+  for (const auto& controller : controllers_) {
+    if (may_schedule()) controller->reconcile();
+  }
   observers_.tell(&SchedulerObserver::on_pause);
   if (may_go_on() && queue_.has_work()) return now_;
   return std::min({queue_.next_due(), bindings_.next_due(now_), timers_.empty() ? kNever : timers_.begin()->first});

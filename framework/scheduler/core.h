@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "framework/plugin/metrics.h"
 #include "framework/scheduler/binding_cycles.h"
 #include "framework/scheduler/cycle.h"
 #include "framework/scheduler/pending_reporter.h"
@@ -20,6 +21,14 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   Outbox& outbox() override { return *ports_.outbox; }
   [[nodiscard]] std::span<const std::shared_ptr<Extender>> extenders() const override { return options_.extenders; }
   [[nodiscard]] const KubernetesRelease& release() const override { return options_.config.release; }
+  [[nodiscard]] bool leads() const override { return may_schedule(); }
+  PluginMetrics& metrics() override { return metrics_; }
+  [[nodiscard]] const Schema& schema() const override { return schema_; }
+  [[nodiscard]] std::vector<PodPtr> pending_pods() const override { return queue_.pods(); }
+  [[nodiscard]] PodPtr find_pending(std::string_view pod_uid) const override {
+    const Queue::Entry* entry = queue_.find(pod_uid);
+    return entry != nullptr ? entry->pod : nullptr;
+  }
   [[nodiscard]] Time now() const override { return now_; }
   void at(Time when, std::function<void()> task) override { timers_.emplace(when, std::move(task)); }
   void post(std::function<void()> task) override { ports_.post(std::move(task)); }
@@ -63,6 +72,8 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
 
   SchedulerOptions options_;
   SchedulerPorts ports_;
+  Schema schema_;
+  PluginMetrics metrics_;
   Time now_{};
   bool synced_ = false;
   bool draining_ = false;
@@ -78,6 +89,7 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   Cycle cycle_;
   BindingCycles bindings_;
   PendingReporter reporter_;
+  std::vector<std::unique_ptr<Controller>> controllers_;
 };
 
 }  // namespace berth

@@ -41,6 +41,7 @@ void Scheduler::Core::apply(const Change& change) {
     object_changed(change);
   }
   if (scanner_ != nullptr && scanner_->mirror().is_batch_full()) scanner_->mirror().exchange({});
+  for (const auto& controller : controllers_) controller->on_change(change);
   observers_.tell(&SchedulerObserver::after_change, change);
 }
 
@@ -67,7 +68,7 @@ void Scheduler::Core::object_changed(const Change& change) {
       change.deleted ? cluster_.remove_object(change.object) : cluster_.set_object(change.object);
   const Object* before = old ? &*old : nullptr;
   const Object* after = change.deleted ? nullptr : &change.object;
-  if (before != nullptr || after != nullptr) wake({events_between(before, after), before, after});
+  if (before != nullptr || after != nullptr) wake(event_between(schema_, before, after));
 }
 
 // Tells the queue that a pod came to a node, left one or changed on one.

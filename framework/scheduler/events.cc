@@ -5,11 +5,6 @@ namespace {
 
 EventMask when(bool changed, EventType type) { return changed ? EventMask{type} : 0; }
 
-template <class T, class Field>
-bool differs(const Object* before, const Object* after, Field field) {
-  return before == nullptr || after == nullptr || *std::get<Ptr<T>>(*before).*field != *std::get<Ptr<T>>(*after).*field;
-}
-
 }  // namespace
 
 EventMask events_between(const Node* before, const Node* after) {
@@ -18,7 +13,7 @@ EventMask events_between(const Node* before, const Node* after) {
   return when(before->labels != after->labels, kNodeLabelsChanged) |
          when(before->taints != after->taints || before->unschedulable != after->unschedulable, kNodeTaintsChanged) |
          when(before->allocatable != after->allocatable, kNodeAllocatableChanged) |
-         when(before->annotations != after->annotations, kNodeAnnotationsChanged);
+         when(before->annotations != after->annotations || before->fields != after->fields, kNodeAnnotationsChanged);
 }
 
 EventMask events_between(const Pod& before, const Pod& after) {
@@ -28,25 +23,12 @@ EventMask events_between(const Pod& before, const Pod& after) {
          when(after.terminating && !before.terminating, kPodTerminating);
 }
 
-EventMask events_between(const Object* before, const Object* after) {
-  switch (kind_of(after != nullptr ? *after : *before)) {
-    case Kind::kNamespace:
-      return when(differs<Namespace>(before, after, &Namespace::labels), kNamespaceChanged);
-    case Kind::kService:
-      return when(differs<Service>(before, after, &Service::selector), kSelectorsChanged);
-    case Kind::kReplicaSet:
-      return when(differs<ReplicaSet>(before, after, &ReplicaSet::selector), kSelectorsChanged);
-    case Kind::kStatefulSet:
-      return when(differs<StatefulSet>(before, after, &StatefulSet::selector), kSelectorsChanged);
-    case Kind::kReplicationController:
-      return when(differs<ReplicationController>(before, after, &ReplicationController::selector), kSelectorsChanged);
-    case Kind::kDisruptionBudget:
-      return kBudgetChanged;
-    case Kind::kResourcePolicy:
-      return when(differs<ResourcePolicy>(before, after, &ResourcePolicy::spec), kPolicyChanged);
-    default:
-      return kStorageChanged;
-  }
+ClusterEvent event_between(const Schema& schema, const Object* before, const Object* after) {
+  const KindInfo* kind = schema.find(type_of(after != nullptr ? *after : *before));
+  if (kind == nullptr) return {};
+  const bool is_alike = before != nullptr && after != nullptr && kind->is_alike &&
+                        kind->is_alike(std::get<AnyObject>(*before), std::get<AnyObject>(*after));
+  return {is_alike ? 0 : kind->events, before, after, nullptr, kind->event_name};
 }
 
 }  // namespace berth

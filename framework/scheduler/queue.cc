@@ -14,8 +14,7 @@ std::string_view name_of(const ClusterEvent& event) {
   if (event.is(kPodRemoved)) return "AssignedPodDelete";
   if (event.is(kPodPlaced)) return "AssignedPodAdd";
   if (event.is(kPodLabelsChanged | kPodRequestsChanged | kPodTerminating)) return "AssignedPodUpdate";
-  if (event.is(kStorageChanged)) return "StorageChange";
-  return event.is(kPolicyChanged) ? "ResourcePolicyChange" : "ObjectChange";
+  return event.name;
 }
 
 }  // namespace
@@ -46,7 +45,8 @@ Queue::Entry& Queue::add(PodPtr pod, const Profile& profile) {
 void Queue::update(Entry& entry, PodPtr pod) {
   const Pod& old = *entry.pod;
   const bool same_shape = old.shape == pod->shape || *old.shape == *pod->shape;
-  const bool differs = !same_shape || old.scheduling_gates != pod->scheduling_gates;
+  const bool differs = !same_shape || old.scheduling_gates != pod->scheduling_gates || old.fields != pod->fields ||
+                       entry.profile->annotations_may_help(entry.rejecters, old, *pod);
   const Place place = entry.place;
   const Time due = entry.due;
   leave(entry);
@@ -71,7 +71,7 @@ void Queue::erase(Entry& entry) {
 
 Queue::WaitersKey Queue::key_of(const Entry& entry) {
   const PodShape& shape = *entry.pod->shape;
-  const bool shared = shape.volumes.empty() && entry.place != Place::kGated;
+  const bool shared = shape.volumes.empty() && entry.pod->fields.empty() && entry.place != Place::kGated;
   return {shared ? static_cast<const void*>(&shape) : &entry, entry.rejecters};
 }
 

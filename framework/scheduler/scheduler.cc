@@ -67,10 +67,7 @@ QueueSizes Scheduler::queue_sizes() const {
 
 std::vector<PodPtr> Scheduler::pending_pods() const { return core_->queue_.pods(); }
 
-PodPtr Scheduler::find_pending(std::string_view uid) const {
-  const Queue::Entry* entry = core_->queue_.find(uid);
-  return entry != nullptr ? entry->pod : nullptr;
-}
+PodPtr Scheduler::find_pending(std::string_view uid) const { return core_->find_pending(uid); }
 
 void Scheduler::set_lending(bool on) { core_->queue_.set_lending(on); }
 

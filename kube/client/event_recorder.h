@@ -18,6 +18,7 @@ class EventRecorder {
 
   void scheduled(const Pod& pod, const std::string& node, Time now);
   void preempted(const EvictPod& eviction, Time now);
+  void record(const RecordEvent& event, Time now) { create(event, "berth", nullptr, now); }
   // Repeats of a note form a series: the second is written at once, later ones now and then.
   void failed(const Pod& pod, const std::string& note, Time now);
 
@@ -28,17 +29,10 @@ class EventRecorder {
     std::int32_t count = 0;
     Time written{};
   };
-  struct Event {
-    const Pod& pod;
-    const char* type;
-    const char* reason;
-    const char* action;
-    std::string note;
-    const Pod* related = nullptr;
-  };
 
   // Returns the event's name. One with a key takes the place of any other that still waits.
-  std::string create(const Event& event, Time now, std::string key = {});
+  std::string create(const RecordEvent& event, const std::string& controller, const Pod* related, Time now,
+                     std::string key = {});
 
   ApiClient& api_;
   std::string instance_;

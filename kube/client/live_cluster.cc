@@ -15,11 +15,11 @@ Time wall_clock() { return std::chrono::system_clock::now(); }
 
 }  // namespace
 
-LiveCluster::LiveCluster(ApiClient& api, std::string instance, bool keep_json)
-    : api_(api), events_(api, std::move(instance)) {
-  for (std::size_t kind = 0; kind < kKindCount; ++kind) {
+LiveCluster::LiveCluster(ApiClient& api, std::string instance, Schema schema)
+    : api_(api), schema_(std::move(schema)), events_(api, std::move(instance)) {
+  for (const KindInfo& kind : schema_.kinds) {
     reflectors_.push_back(std::make_unique<Reflector>(
-        api.connection(), static_cast<Kind>(kind), keep_json,
+        api.connection(), schema_, kind,
         [this](std::vector<Change> changes) { listener_->on_changes(std::move(changes)); },
         [&api] { return api.is_saturated(); }));
   }
@@ -77,6 +77,9 @@ void LiveCluster::submit(std::vector<WriteRequest> requests) {
     const auto dispatch = [&]<class T>(const T& write) {
       if constexpr (std::is_same_v<T, RecordFailure>) {
         events_.failed(*write.pod, write.note, wall_clock());
+        finish(request.ticket, "", absl::OkStatus());
+      } else if constexpr (std::is_same_v<T, RecordEvent>) {
+        events_.record(write, wall_clock());
         finish(request.ticket, "", absl::OkStatus());
       } else if constexpr (std::is_same_v<T, EvictPod>) {
         evict(request.ticket, write);

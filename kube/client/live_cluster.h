@@ -20,7 +20,7 @@ namespace berth {
 class LiveCluster final : public ClusterBackend {
  public:
   // `instance` names this process in events. Stopping this stops `api`.
-  LiveCluster(ApiClient& api, std::string instance, bool keep_json);
+  LiveCluster(ApiClient& api, std::string instance, Schema schema);
   ~LiveCluster() override { stop(); }
 
   void start(BackendListener& listener) override;
@@ -34,6 +34,7 @@ class LiveCluster final : public ClusterBackend {
   void evict(std::uint64_t ticket, const EvictPod& eviction);
 
   ApiClient& api_;
+  Schema schema_;
   EventRecorder events_;
   BackendListener* listener_ = nullptr;
   std::vector<std::unique_ptr<Reflector>> reflectors_;

@@ -6,19 +6,17 @@
 #include <memory>
 
 #include "framework/json/selectors.h"
-#include "framework/scheduler/events.h"
 #include "framework/support/input_error.h"
 #include "kube/files/limits.h"
 #include "kube/manifest/demand.h"
-#include "kube/manifest/kinds.h"
 
 namespace berth {
 namespace {
 
-// Most updates of these kinds are of their status, which scheduling does not read.
-bool is_alike(Kind kind, const Object& before, const Object& after) {
-  if (kind == Kind::kNode) return *std::get<NodePtr>(before) == *std::get<NodePtr>(after);
-  return kind >= Kind::kNamespace && kind <= Kind::kReplicationController && events_between(&before, &after) == 0;
+// Most updates of a node are heartbeats, which scheduling does not read.
+bool is_alike(const KindInfo& kind, const Object& before, const Object& after) {
+  if (const Node* node = object_as<Node>(&before)) return *node == *object_as<Node>(&after);
+  return kind.is_alike && kind.is_alike(std::get<AnyObject>(before), std::get<AnyObject>(after));
 }
 
 // Keeps what is needed to count its room if it is bound, and to say why it waits if it is not.
@@ -46,8 +44,10 @@ std::optional<Object> ObjectCache::decode(const Field& object, const std::string
   try {
     return decoder_.decode(kind_, object);
   } catch (const InputError& error) {
-    spdlog::warn("cannot read {} {}: {}", info_of(kind_).name, key, error.what());
-    return kind_ == Kind::kPod ? std::optional<Object>(unreadable_pod(object, error.what())) : std::nullopt;
+    spdlog::warn("cannot read {} {}: {}", kind_.name, key, error.what());
+    if (kind_.is<Pod>()) return unreadable_pod(object, error.what());
+    if (!kind_.keeps_unreadable) return std::nullopt;
+    return kind_.decode(object, decode_meta(object["metadata"], kind_.namespaced), true);
   }
 }
 

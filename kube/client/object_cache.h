@@ -18,7 +18,8 @@ namespace berth {
 // What has been seen of one kind. Turns lists and watch streams into changes. Not thread-safe.
 class ObjectCache {
  public:
-  ObjectCache(Kind kind, bool keep_json) : kind_(kind), decoder_(keep_json) {}
+  // `kind` is one of `schema`, which must outlive the cache.
+  ObjectCache(const Schema& schema, const KindInfo& kind) : kind_(kind), decoder_(schema) {}
 
   // A list is begin_list, its pages and end_list, which drops whatever they lacked.
   void begin_list() { ++list_; }
@@ -46,7 +47,7 @@ class ObjectCache {
   void update(const Field& object, bool deleted);
   std::optional<Object> decode(const Field& object, const std::string& key);
 
-  Kind kind_;
+  const KindInfo& kind_;
   ObjectDecoder decoder_;
   absl::flat_hash_map<std::string, Known> known_;
   std::vector<Change> changes_;

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "kube/client/object_cache.h"
-#include "kube/manifest/kinds.h"
 
 namespace berth {
 namespace {
@@ -30,11 +29,11 @@ constexpr Duration kLongestBackoff = seconds(5);
 
 }  // namespace
 
-Reflector::Reflector(const Connection& connection, Kind kind, bool keep_json, Deliver deliver,
+Reflector::Reflector(const Connection& connection, const Schema& schema, const KindInfo& kind, Deliver deliver,
                      std::function<bool()> can_wait)
     : kind_(kind),
       reader_(connection),
-      cache_(std::make_unique<ObjectCache>(kind, keep_json)),
+      cache_(std::make_unique<ObjectCache>(schema, kind)),
       deliver_(std::move(deliver)),
       can_wait_(std::move(can_wait)) {}
 
@@ -42,9 +41,8 @@ Reflector::~Reflector() = default;
 
 std::string Reflector::path(std::string_view query) const {
   const std::string only_running =
-      kind_ == Kind::kPod ? "&fieldSelector=" + url_escape("status.phase!=Succeeded,status.phase!=Failed") : "";
-  return fmt::format("{}?{}{}", object_path(info_of(kind_).api_version, "", info_of(kind_).resource), query,
-                     only_running);
+      kind_.is<Pod>() ? "&fieldSelector=" + url_escape("status.phase!=Succeeded,status.phase!=Failed") : "";
+  return fmt::format("{}?{}{}", object_path(kind_.api_version, "", kind_.resource), query, only_running);
 }
 
 void Reflector::deliver() {
@@ -64,10 +62,10 @@ absl::Status Reflector::list_pages() {
 absl::Status Reflector::list() {
   cache_->begin_list();
   // Discovery is open to all, so it tells a missing CRD from one that this account may not read.
-  if (kind_ == Kind::kResourcePolicy) {
-    const ApiResponse group = reader_.get("/apis/" + std::string(kPolicyApiVersion), kListTimeout);
+  if (kind_.optional) {
+    const ApiResponse group = reader_.get("/apis/" + kind_.api_version, kListTimeout);
     if (!group.status.ok() && !absl::IsNotFound(group.status)) return group.status;
-    is_served_ = group.status.ok() && group.body.find("\"resourcepolicies\"") != std::string::npos;
+    is_served_ = group.status.ok() && group.body.find('"' + kind_.resource + '"') != std::string::npos;
     // A server that has just started leaves CRDs out of discovery, and is not ready until it has them.
     if (absl::Status ready = is_served_ ? absl::OkStatus() : reader_.get("/readyz", kListTimeout).status;
         absl::IsUnavailable(ready) || absl::IsCancelled(ready))
@@ -119,7 +117,7 @@ void Reflector::run() {
     if (absl::IsCancelled(status)) continue;
     if (!status.ok())
       spdlog::log(absl::IsOutOfRange(status) ? spdlog::level::debug : spdlog::level::warn, "{} {}: {}",
-                  lists ? "listing" : "watching", info_of(kind_).resource, std::string(status.message()));
+                  lists ? "listing" : "watching", kind_.resource, std::string(status.message()));
     backoff = !lists && Clock::now() - began > kLongestBackoff ? kFirstBackoff : std::min(2 * backoff, kLongestBackoff);
     reader_.sleep(backoff);
   }

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/model/objects.h"
+#include "framework/plugin/schema.h"
 #include "kube/client/reader.h"
 
 namespace berth {
@@ -21,9 +21,9 @@ class Reflector {
  public:
   using Deliver = std::function<void(std::vector<Change>)>;
 
-  // `connection` must outlive it. `deliver` may block. While `can_wait` says so, a watch is read in gulps, since
-  // waking for each event costs more than decoding it.
-  Reflector(const Connection& connection, Kind kind, bool keep_json, Deliver deliver,
+  // `connection` and `schema` must outlive it. `deliver` may block. While `can_wait` says so, a watch is read in gulps,
+  // since waking for each event costs more than decoding it.
+  Reflector(const Connection& connection, const Schema& schema, const KindInfo& kind, Deliver deliver,
             std::function<bool()> can_wait = nullptr);
   ~Reflector();
 
@@ -41,7 +41,7 @@ class Reflector {
   void deliver();
   [[nodiscard]] std::string path(std::string_view query) const;
 
-  Kind kind_;
+  const KindInfo& kind_;
   ApiReader reader_;
   std::unique_ptr<ObjectCache> cache_;
   Deliver deliver_;

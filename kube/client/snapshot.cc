@@ -10,18 +10,17 @@
 #include "framework/json/field.h"
 #include "framework/support/input_error.h"
 #include "kube/client/reflector.h"
-#include "kube/manifest/kinds.h"
 
 namespace berth {
 
-std::vector<Object> read_snapshot(const Connection& connection, bool keep_json) {
+std::vector<Object> read_snapshot(const Connection& connection, const Schema& schema) {
   std::vector<Object> objects;
-  for (std::size_t kind = kKindCount; kind-- > 0;) {
-    Reflector reflector(connection, static_cast<Kind>(kind), keep_json, [&](std::vector<Change> changes) {
+  for (auto kind = schema.kinds.rbegin(); kind != schema.kinds.rend(); ++kind) {
+    Reflector reflector(connection, schema, *kind, [&](std::vector<Change> changes) {
       for (Change& change : changes) objects.push_back(std::move(change.object));
     });
     if (const absl::Status status = reflector.list(); !status.ok())
-      throw std::runtime_error(fmt::format("listing {}: {}", kKinds[kind].resource, std::string(status.message())));
+      throw std::runtime_error(fmt::format("listing {}: {}", kind->resource, std::string(status.message())));
   }
   return objects;
 }

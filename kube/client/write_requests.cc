@@ -149,6 +149,42 @@ ApiRequest request_for(const SelectClaimNode& write, Time /*now*/) {
           text_of({{"metadata", metadata}}), kMergePatch, Lane::kBinding};
 }
 
+ApiRequest request_for(const ApiWrite& write, Time /*now*/) {
+  using enum ApiWrite::Verb;
+  const WriteTarget& target = write.target;
+  const bool posts_to_collection = write.verb == kCreate && target.subresource.empty();
+  ApiRequest request{
+      .method = write.verb == kCreate   ? "POST"
+                : write.verb == kUpdate ? "PUT"
+                : write.verb == kDelete ? "DELETE"
+                                        : "PATCH",
+      .path = object_path(target.api_version, target.ns, target.resource, posts_to_collection ? "" : target.name),
+      .body = write.body,
+      .content_type = write.verb == kPatch            ? kMergePatch
+                      : write.verb == kStrategicPatch ? kStrategicMergePatch
+                                                      : kJson,
+      .lane = write.blocks_binding ? Lane::kBinding : Lane::kStatus};
+  if (!target.subresource.empty()) request.path += '/' + url_escape(target.subresource);
+  if (write.supersedes && !posts_to_collection) request.key = request.path;
+  // A body that is no JSON object goes as it is, for the server to refuse.
+  json body = write.body.empty() ? json::object() : json::parse(write.body, nullptr, false);
+  const char* holder = write.verb == kDelete ? "preconditions" : "metadata";
+  if (!body.is_object() || (body.contains(holder) && !body[holder].is_object())) return request;
+  if (!write.uid.empty()) body[holder]["uid"] = write.uid;
+  if (!write.resource_version.empty()) body[holder]["resourceVersion"] = write.resource_version;
+  request.body = text_of(body);
+  return request;
+}
+
+ApiRequest request_for(const RequestEviction& write, Time /*now*/) {
+  const Pod& pod = *write.pod;
+  const json eviction = {{"apiVersion", "policy/v1"},
+                         {"kind", "Eviction"},
+                         {"metadata", {{"namespace", pod.ns()}, {"name", pod.name}}},
+                         {"deleteOptions", {{"preconditions", {{"uid", pod.uid}}}}}};
+  return {"POST", path_of(pod) + "/eviction", text_of(eviction), kJson, Lane::kStatus};
+}
+
 ApiRequest request_for(const WritePolicyStatus& write, Time /*now*/) {
   const ResourcePolicy& policy = *write.policy;
   return {.method = "PATCH",

@@ -153,8 +153,10 @@ Expansion Expander::expand(const Workload& workload) {
     shape.controller = set->shape.controller;
     add_replicas(workload, shape, lacking, out);
   } else {
-    auto made = std::make_shared<ReplicaSet>(
-        ReplicaSet{{workload.meta.ns, workload.meta.name + "-" + workload.template_hash}, workload.selector});
+    auto made =
+        std::make_shared<ReplicaSet>(ReplicaSet{{workload.meta.ns, workload.meta.name + "-" + workload.template_hash},
+                                                workload.selector,
+                                                static_cast<std::int32_t>(workload.wanted)});
     made->selector.requirements.push_back({"pod-template-hash", Operator::kIn, {workload.template_hash}});
     PodShape shape = workload.shape;
     shape.controller = {"apps/v1", "ReplicaSet", made->name, made_up_uid("ReplicaSet", made->key())};

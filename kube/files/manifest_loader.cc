@@ -21,7 +21,6 @@
 #include "kube/files/documents.h"
 #include "kube/files/expansion.h"
 #include "kube/files/file_text.h"
-#include "kube/manifest/kinds.h"
 #include "kube/manifest/object_decoder.h"
 #include "kube/manifest/pod_decoder.h"
 
@@ -30,14 +29,8 @@ namespace {
 
 constexpr std::size_t kMaxWarnings = 20;
 
-std::optional<Kind> kind_named(std::string_view api_version, std::string_view name) {
-  const auto* found = std::ranges::find(kKinds, name, &KindInfo::name);
-  if (found == kKinds.end() || found->api_version != api_version) return std::nullopt;
-  return static_cast<Kind>(found - kKinds.begin());
-}
-
 // An API group without a dot, or under k8s.io, is Kubernetes' own: there a known kind in another version is a mistake.
-bool is_mistyped(std::string_view api_version, std::string_view name) {
+bool is_mistyped(const Schema& schema, std::string_view api_version, std::string_view name) {
   if (!std::ranges::all_of(name, absl::ascii_isalnum) || (api_version == "apps/v1" && name != "ControllerRevision"))
     return true;
   const std::string_view group = api_version.substr(0, api_version.find('/'));
@@ -45,7 +38,7 @@ bool is_mistyped(std::string_view api_version, std::string_view name) {
   const auto is_alike = [&](std::string_view known) {
     return absl::EqualsIgnoreCase({known.data(), known.size()}, {name.data(), name.size()});
   };
-  return std::ranges::any_of(kKinds, is_alike, &KindInfo::name) ||
+  return std::ranges::any_of(schema.kinds, is_alike, &KindInfo::name) ||
          std::ranges::any_of(std::array{"Deployment", "DaemonSet", "Job", "PriorityClass"}, is_alike);
 }
 
@@ -53,8 +46,8 @@ bool is_mistyped(std::string_view api_version, std::string_view name) {
 
 class ManifestLoader::Reader {
  public:
-  explicit Reader(Options options)
-      : options_(std::move(options)), decoder_(options_.keep_json), admission_(decoder_.shapes()) {}
+  Reader(const Schema& schema, Options options)
+      : options_(std::move(options)), decoder_(schema), admission_(decoder_.shapes()) {}
 
   void read(std::string_view text, const std::string& name) {
     files_.push_back(name);
@@ -196,21 +189,23 @@ class ManifestLoader::Reader {
   }
 
   void take(const Field& object, std::string_view api_version, std::string_view kind_name) {
-    const std::optional<Kind> kind = kind_named(api_version, kind_name);
+    const KindInfo* kind = decoder_.schema().find(api_version, kind_name);
     const std::optional<Workload::Type> workload = workload_type(api_version, kind_name);
     if (kind_name == "PriorityClass" && api_version == "scheduling.k8s.io/v1")
       return admission_.add_priority_class(object);
     if (!kind && !workload) {
-      if (is_mistyped(api_version, kind_name))
+      if (is_mistyped(decoder_.schema(), api_version, kind_name))
         object.reject(fmt::format("Kubernetes has no {} in apiVersion {}", kind_name, api_version));
       ++loaded_.skipped[std::string(kind_name)];
       return;
     }
-    if (is_repeat(object, kind_name, !kind || info_of(*kind).namespaced)) return;
-    if (kind == Kind::kPod) return take_pod(object);
+    if (is_repeat(object, kind_name, !kind || kind->namespaced)) return;
+    if (kind && kind->is<Pod>()) return take_pod(object);
     if (kind) take_other(*kind, object);
     if (!workload) return;
     workloads_.push_back(decode_workload(*workload, object));
+    decode_extra_fields(decoder_.schema(), object["spec"]["template"], workloads_.back().shape,
+                        *workloads_.back().draft.pod);
     workloads_.back().place = fmt::format("{}: {} {}", describe(place_), kind_name, workloads_.back().meta.name);
     workload_places_.emplace_back(place_, loaded_.objects.size());
   }
@@ -220,11 +215,12 @@ class ManifestLoader::Reader {
     Pod& pod = *draft.pod;
     PodShape shape;
     decode_pod(object, shape, pod);
+    decode_extra_fields(decoder_.schema(), object, shape, pod);
     const std::vector<ClaimDraft> claims = admit_pod(object["spec"], shape, draft);
     pod.shape = decoder_.shapes().intern(std::move(shape));
     if (pod.name.empty()) pod.name = object["metadata"]["generateName"].text() + std::to_string(loaded_.objects.size());
     if (pod.created == Time()) pod.created = options_.now;
-    if (options_.keep_json) pod.json = simdjson::minify(object.raw());
+    if (decoder_.schema().keeps_json) pod.json = simdjson::minify(object.raw());
     // Copies of a dumped pod share its UID.
     if (pod.uid.empty() || !pod_uids_.insert(absl::HashOf(pod.uid)).second) pod.uid = made_up_uid("Pod", pod.key());
     for (const ClaimDraft& pattern : claims) made_claims_.push_back(ephemeral_claim_for(pod, pattern));
@@ -232,22 +228,19 @@ class ManifestLoader::Reader {
     if (draft.priority_class) drafts_.emplace_back(std::move(draft), place_);
   }
 
-  void take_other(Kind kind, const Field& object) {
+  void take_other(const KindInfo& kind, const Field& object) {
     (void)object["metadata"]["name"].required_text();
     const Object& decoded = loaded_.objects.emplace_back(decoder_.decode(kind, object));
-    if (kind == Kind::kStorageClass) admission_.add_storage_class(*std::get<Ptr<StorageClass>>(decoded));
-    if (kind == Kind::kNode && std::get<NodePtr>(decoded)->allocatable.pods == 0)
-      warn_("a Node without status.allocatable.pods can take no pod");
-    if (kind == Kind::kPersistentVolumeClaim) {
-      const auto claim = std::const_pointer_cast<PersistentVolumeClaim>(std::get<Ptr<PersistentVolumeClaim>>(decoded));
-      claims_.push_back({claim, claim->uid.empty() && !object["spec"]["storageClassName"].present()});
-      if (claim->uid.empty()) claim->uid = made_up_uid("PersistentVolumeClaim", claim->key());
+    if (const Node* node = object_as<Node>(&decoded)) {
+      if (node->allocatable.pods == 0) warn_("a Node without status.allocatable.pods can take no pod");
+      return;
     }
-    if (kind == Kind::kResourcePolicy) {
-      const auto policy = std::const_pointer_cast<ResourcePolicy>(std::get<Ptr<ResourcePolicy>>(decoded));
-      if (policy->uid.empty()) policy->uid = made_up_uid("ResourcePolicy", policy->key());
-      if (policy->created == Time()) policy->created = options_.now;
-    }
+    Meta& meta = const_cast<Meta&>(std::get<AnyObject>(decoded).meta());
+    if (const auto claim = std::const_pointer_cast<PersistentVolumeClaim>(object_ptr<PersistentVolumeClaim>(decoded)))
+      claims_.push_back({claim, meta.uid.empty() && !object["spec"]["storageClassName"].present()});
+    if (meta.uid.empty()) meta.uid = made_up_uid(kind.name, meta.key());
+    if (meta.created == Time()) meta.created = options_.now;
+    if (const auto* storage_class = object_as<StorageClass>(&decoded)) admission_.add_storage_class(*storage_class);
   }
 
   Options options_;
@@ -273,7 +266,8 @@ class ManifestLoader::Reader {
   };
 };
 
-ManifestLoader::ManifestLoader(Options options) : reader_(std::make_unique<Reader>(std::move(options))) {}
+ManifestLoader::ManifestLoader(const Schema& schema, Options options)
+    : reader_(std::make_unique<Reader>(schema, std::move(options))) {}
 ManifestLoader::~ManifestLoader() = default;
 
 void ManifestLoader::add_text(std::string_view text, const std::string& name) { reader_->read(text, name); }

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/model/objects.h"
+#include "framework/plugin/schema.h"
 #include "kube/files/limits.h"
 
 namespace berth {
@@ -25,12 +25,12 @@ class ManifestLoader {
  public:
   struct Options {
     Time now{};  // The creation time of objects that state none.
-    bool keep_json = false;
     std::function<void(std::size_t objects)> on_progress;
     std::int64_t max_expanded_pods = kMaxExpandedPods;
   };
 
-  explicit ManifestLoader(Options options);
+  // `schema` must outlive the loader.
+  ManifestLoader(const Schema& schema, Options options);
   ~ManifestLoader();
 
   // A file, a folder with its subfolders, or "-".

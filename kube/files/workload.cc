@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "framework/json/selectors.h"
+#include "framework/json/storage_decoder.h"
 #include "framework/model/matching.h"
 #include "kube/manifest/pod_decoder.h"
-#include "kube/manifest/storage_decoder.h"
 
 namespace berth {
 namespace {

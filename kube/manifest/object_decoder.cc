@@ -3,14 +3,10 @@
 #include <memory>
 #include <string_view>
 #include <utility>
-#include <variant>
 
 #include "framework/json/selectors.h"
 #include "kube/manifest/demand.h"
-#include "kube/manifest/kinds.h"
 #include "kube/manifest/pod_decoder.h"
-#include "kube/manifest/policy_decoder.h"
-#include "kube/manifest/storage_decoder.h"
 
 namespace berth {
 namespace {
@@ -40,61 +36,40 @@ std::shared_ptr<Node> decode_node(const Field& object) {
   return node;
 }
 
-void decode_body(const Field& /*object*/, Namespace& decoded) {
-  decoded.labels.set("kubernetes.io/metadata.name", decoded.name);
-}
-
-void decode_body(const Field& object, Service& service) {
-  if (object["spec"]["selector"].present())
-    service.selector = LabelSelector::equal_to(object["spec"]["selector"].labels());
-}
-
-void decode_body(const Field& object, ReplicaSet& set) {
-  set.selector = decode_label_selector(object["spec"]["selector"]);
-}
-void decode_body(const Field& object, StatefulSet& set) {
-  set.selector = decode_label_selector(object["spec"]["selector"]);
-}
-
-void decode_body(const Field& object, ReplicationController& controller) {
-  const Labels given = object["spec"]["selector"].labels();
-  controller.selector =
-      LabelSelector::equal_to(given.empty() ? object["spec"]["template"]["metadata"]["labels"].labels() : given);
-}
-
-void decode_body(const Field& object, DisruptionBudget& budget) {
-  budget.selector = decode_label_selector(object["spec"]["selector"]);
-  budget.disruptions_allowed = object["status"]["disruptionsAllowed"].int32();
-  object["status"]["disruptedPods"].for_each_member(
-      [&](std::string_view name, const Field& /*time*/) { budget.disrupted_pods.emplace_back(name); });
-}
-
-template <std::size_t kIndex = 2>
-Object decode_other(Kind kind, const Field& object) {
-  if constexpr (kIndex + 1 < kKindCount) {
-    if (static_cast<std::size_t>(kind) != kIndex) return decode_other<kIndex + 1>(kind, object);
+void copy_field(const Field& object, const std::string& path, Labels& fields) {
+  simdjson::dom::element value = object.raw();
+  bool is_last_key = false;
+  for (std::string_view rest = path; !rest.empty();) {
+    const std::string_view key = is_last_key ? rest : rest.substr(0, rest.find('.'));
+    rest.remove_prefix(std::min(key.size() + 1, rest.size()));
+    is_last_key = key == "annotations" || key == "labels";
+    if (value.at_key(key).get(value) != simdjson::SUCCESS || value.is_null()) return;
   }
-  auto decoded =
-      std::make_shared<std::remove_const_t<typename std::variant_alternative_t<kIndex, Object>::element_type>>();
-  static_cast<Meta&>(*decoded) = decode_meta(object["metadata"], kKinds[kIndex].namespaced);
-  decode_body(object, *decoded);
-  return Object(std::in_place_index<kIndex>, std::move(decoded));
+  fields.set(path, simdjson::minify(value));
 }
 
 }  // namespace
 
-Object ObjectDecoder::decode(Kind kind, const Field& object) {
-  if (kind == Kind::kPod) {
+void decode_extra_fields(const Schema& schema, const Field& object, PodShape& shape, Pod& pod) {
+  if (!object.present()) return;
+  for (const ExtraField& field : schema.pod_fields)
+    copy_field(object, field.path, field.scope == FieldScope::kShape ? shape.fields : pod.fields);
+}
+
+Object ObjectDecoder::decode(const KindInfo& kind, const Field& object) {
+  if (kind.decode) return kind.decode(object, decode_meta(object["metadata"], kind.namespaced), false);
+  if (kind.is<Pod>()) {
     auto pod = std::make_shared<Pod>();
     PodShape shape;
     decode_pod(object, shape, *pod);
+    decode_extra_fields(schema_, object, shape, *pod);
     pod->shape = shapes_.intern(std::move(shape));
-    if (keep_json_) pod->json = simdjson::minify(object.raw());
+    if (schema_.keeps_json) pod->json = simdjson::minify(object.raw());
     return PodPtr(std::move(pod));
   }
-  if (kind != Kind::kNode) return decode_other(kind, object);
   std::shared_ptr<Node> node = decode_node(object);
-  if (keep_json_) node->json = simdjson::minify(object.raw());
+  for (const ExtraField& field : schema_.node_fields) copy_field(object, field.path, node->fields);
+  if (schema_.keeps_json) node->json = simdjson::minify(object.raw());
   return NodePtr(std::move(node));
 }
 

@@ -3,22 +3,27 @@
 #include "framework/json/field.h"
 #include "framework/model/objects.h"
 #include "framework/model/shape_table.h"
+#include "framework/plugin/schema.h"
 
 namespace berth {
 
 // Turns API objects into the scheduler's. Not thread-safe.
 class ObjectDecoder {
  public:
-  // `keep_json` fills Pod::json and Node::json, for extenders.
-  explicit ObjectDecoder(bool keep_json) : keep_json_(keep_json) {}
+  // `schema` must outlive the decoder.
+  explicit ObjectDecoder(const Schema& schema) : schema_(schema) {}
 
   // Throws InputError. The object is not shared yet, so the caller may still change it.
-  Object decode(Kind kind, const Field& object);
+  Object decode(const KindInfo& kind, const Field& object);
+  [[nodiscard]] const Schema& schema() const { return schema_; }
   ShapeTable& shapes() { return shapes_; }
 
  private:
-  bool keep_json_;
+  const Schema& schema_;
   ShapeTable shapes_;
 };
+
+// Copies the fields that plugins have asked for from a pod or a pod template.
+void decode_extra_fields(const Schema& schema, const Field& object, PodShape& shape, Pod& pod);
 
 }  // namespace berth

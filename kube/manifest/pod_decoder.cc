@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "framework/json/selectors.h"
+#include "framework/json/storage_decoder.h"
 #include "kube/manifest/demand.h"
-#include "kube/manifest/storage_decoder.h"
 
 namespace berth {
 namespace {
@@ -139,6 +139,7 @@ void decode_status(const Field& status, Pod& pod) {
   pod.nominated_node = status["nominatedNodeName"].text();
   status["conditions"].for_each([&](const Field& condition) {
     const std::string_view type = condition["type"].view();
+    if (type == "Ready") pod.ready = condition["status"].view() == "True";
     if (type == "DisruptionTarget")
       pod.preempted = condition["status"].view() == "True" && condition["reason"].view() == "PreemptionByScheduler";
     if (type != "PodScheduled" || condition["status"].view() != "False") return;

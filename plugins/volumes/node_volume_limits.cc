@@ -24,12 +24,12 @@ class Attachments final : public ClusterIndex {
   explicit Attachments(const Cluster& /*cluster*/) {}
 
   void object_changed(const Object* before, const Object* after) override {
-    if (const auto* old = std::get_if<Ptr<VolumeAttachment>>(before)) {
+    if (const auto* old = find_ptr<VolumeAttachment>(before)) {
       auto& attached = by_node_[(*old)->node_name];
       std::erase(attached, *old);
       if (attached.empty()) by_node_.erase((*old)->node_name);
     }
-    if (const auto* added = std::get_if<Ptr<VolumeAttachment>>(after)) by_node_[(*added)->node_name].push_back(*added);
+    if (const auto* added = find_ptr<VolumeAttachment>(after)) by_node_[(*added)->node_name].push_back(*added);
   }
 
   [[nodiscard]] std::span<const Ptr<VolumeAttachment>> on(const std::string& node) const {

@@ -23,8 +23,8 @@ bool could_serve(const PersistentVolume& volume, const PersistentVolumeClaim& cl
 }  // namespace
 
 void VolumePromises::object_changed(const Object* before, const Object* after) {
-  const Kind kind = kind_of(after != nullptr ? *after : *before);
-  if (kind != Kind::kPersistentVolume && kind != Kind::kPersistentVolumeClaim) return;
+  const std::type_index kind = type_of(after != nullptr ? *after : *before);
+  if (kind != typeid(PersistentVolume) && kind != typeid(PersistentVolumeClaim)) return;
   for (const auto& [pod, watcher] : watchers) watcher();
 }
 

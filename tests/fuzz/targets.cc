@@ -15,6 +15,7 @@
 #include <variant>
 #include <vector>
 
+#include "framework/profile/enabled_plugins.h"
 #include "framework/scan/shard_table.h"
 #include "framework/support/input_error.h"
 #include "kube/client/object_cache.h"
@@ -32,6 +33,11 @@ const Registry& registry() {
   return builtin;
 }
 
+const Schema& schema() {
+  static const Schema defaults = schema_for(registry(), {});
+  return defaults;
+}
+
 void quantity(std::string_view text) {
   if (const std::optional<Millis> parsed = parse_quantity(text)) BERTH_CHECK(to_amount(kCpu, *parsed) >= 0);
 }
@@ -46,7 +52,7 @@ void judge(const std::vector<Change>& changes) {
 }
 
 void manifest(std::string_view text) {
-  ManifestLoader loader({.max_expanded_pods = 200});
+  ManifestLoader loader(schema(), {.max_expanded_pods = 200});
   loader.add_text(text, "input");
   std::vector<Change> changes;
   for (Object& object : loader.finish().objects) changes.push_back({std::move(object)});
@@ -59,7 +65,7 @@ void config(std::string_view text) {
 
 void watch(std::string_view bytes) {
   if (bytes.empty()) return;
-  ObjectCache cache(static_cast<Kind>(static_cast<unsigned char>(bytes[0]) % kKindCount), false);
+  ObjectCache cache(schema(), schema().kinds[static_cast<unsigned char>(bytes[0]) % schema().kinds.size()]);
   const std::size_t half = 1 + bytes.size() / 2;
   if (cache.add_watch_bytes(bytes.substr(1, half - 1)).ok()) cache.add_watch_bytes(bytes.substr(half)).IgnoreError();
   judge(cache.take_changes());

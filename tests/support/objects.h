@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "framework/model/objects.h"
+#include "framework/model/policy.h"
 
 namespace berth {
 

@@ -73,8 +73,13 @@ void list(ObjectCache& cache, const std::vector<std::string>& items) {
   cache.end_list();
 }
 
+ObjectCache pod_cache() {
+  static const Schema schema = Schema::core();
+  return {schema, *schema.find<Pod>()};
+}
+
 TEST(ObjectCache, ANewListGivesOnlyWhatChanged) {
-  ObjectCache cache(Kind::kPod, false);
+  ObjectCache cache = pod_cache();
   list(cache, {pod_json("same", "1", 1), pod_json("reused", "2", 1), pod_json("gone", "3", 1)});
   EXPECT_EQ(changes_in(cache), "+1 +2 +3");
   list(cache, {pod_json("same", "1", 1), pod_json("reused", "4", 5)});
@@ -86,7 +91,7 @@ TEST(ObjectCache, AWatchMayArriveInPiecesOfAnySize) {
                              R"({"type":"DELETED","object":)" + pod_json("p", "1", 2) + "}\n" +
                              R"({"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"77"}}})" + "\n";
   for (std::size_t size = 1; size < stream.size(); size += 7) {
-    ObjectCache cache(Kind::kPod, false);
+    ObjectCache cache = pod_cache();
     for (std::size_t at = 0; at < stream.size(); at += size)
       ASSERT_TRUE(cache.add_watch_bytes(std::string_view(stream).substr(at, size)).ok());
     EXPECT_EQ(changes_in(cache), "+1 -1");
@@ -97,12 +102,12 @@ TEST(ObjectCache, AWatchMayArriveInPiecesOfAnySize) {
 TEST(ObjectCache, AnExpiredOrGarbledWatchAsksForANewList) {
   for (const std::string& line : {std::string(R"({"type":"ERROR","object":{"code":410}})") + "\n",
                                   std::string("<html>\n"), std::string(17 << 20, 'x')}) {
-    EXPECT_TRUE(absl::IsOutOfRange(ObjectCache(Kind::kPod, false).add_watch_bytes(line)));
+    EXPECT_TRUE(absl::IsOutOfRange(pod_cache().add_watch_bytes(line)));
   }
 }
 
 TEST(ObjectCache, APodThatCannotBeReadStillTakesItsRoomOrSaysWhyItWaits) {
-  ObjectCache cache(Kind::kPod, false);
+  ObjectCache cache = pod_cache();
   const std::string unknown = R"("tolerations":[{"operator":"Near"}],)";
   list(cache, {pod_json("bound", "1", 1, unknown + R"("nodeName":"only",)"), pod_json("pending", "2", 1, unknown)});
   Rig rig;

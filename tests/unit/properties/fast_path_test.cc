@@ -111,7 +111,7 @@ class Twins {
       return;
     }
     const std::string key =
-        kind_of(object) == Kind::kNode ? std::get<NodePtr>(object)->name : std::to_string(object.index());
+        std::holds_alternative<NodePtr>(object) ? std::get<NodePtr>(object)->name : type_of(object).name();
     objects_[key] = object;
     if (deleted) objects_.erase(key);
   }

@@ -1,4 +1,4 @@
-#include "kube/manifest/policy_decoder.h"
+#include "plugins/resource_policy/policy_decoder.h"
 
 #include <fmt/core.h>
 
@@ -52,7 +52,7 @@ PolicyStatus decode_policy_status(const Field& status) {
 
 }  // namespace
 
-void decode_body(const Field& object, ResourcePolicy& policy) {
+void decode_policy(const Field& object, ResourcePolicy& policy) {
   const Field spec = object["spec"];
   spec.allow_only("podSelector strategy matchLabelKeys matchPolicy forceMaxNum units");
   const Field match = spec["matchPolicy"];

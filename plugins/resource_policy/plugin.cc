@@ -17,6 +17,7 @@
 #include "framework/support/recent_cache.h"
 #include "plugins/entries.h"
 #include "plugins/normalize.h"
+#include "plugins/resource_policy/policy_decoder.h"
 
 namespace berth {
 namespace {
@@ -35,11 +36,14 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
         index_(context.handle.cluster().index<PolicyIndex>()),
         strict_(context.args["order"].choice({"Strict", "Weighted"}, 0) == 0) {
     context.args.allow_only({"order"});
+    wake_on<ResourcePolicy>([](const Pod& /*pod*/, const ResourcePolicy* before, const ResourcePolicy* after) {
+      return before == nullptr || after == nullptr || before->spec != after->spec;
+    });
   }
 
   [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
-    return kPodEvents | kPolicyChanged | kNodeAdded | kNodeRemoved | kNodeLabelsChanged;
+    return kPodEvents | kNodeAdded | kNodeRemoved | kNodeLabelsChanged;
   }
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
     if (!event.is(kPodEvents)) return true;
@@ -194,6 +198,16 @@ void add_resource_policy(Registry& registry) {
   Registry::Entry entry = default_entry<ResourcePolicyPlugin>("ResourcePolicy");
   entry.aliases = {"resourcepolicy"};
   registry.add(std::move(entry));
+  registry.add_kind<ResourcePolicy>({"ResourcePolicy"},
+                                    {.api_version = std::string(kPolicyApiVersion),
+                                     .name = "ResourcePolicy",
+                                     .resource = "resourcepolicies",
+                                     .namespaced = true,
+                                     .optional = true,
+                                     .keeps_unreadable = false,
+                                     .event_name = "ResourcePolicyChange"},
+                                    decode_policy);
+  registry.add_rights("ResourcePolicy", {"scheduling.sigs.x-k8s.io", "resourcepolicies/status", {"patch"}});
 }
 
 }  // namespace berth

@@ -6,6 +6,6 @@
 namespace berth {
 
 // Refuses what the CRD refuses.
-void decode_body(const Field& object, ResourcePolicy& policy);
+void decode_policy(const Field& object, ResourcePolicy& policy);
 
 }  // namespace berth

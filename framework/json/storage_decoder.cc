@@ -1,4 +1,4 @@
-#include "kube/manifest/storage_decoder.h"
+#include "framework/json/storage_decoder.h"
 
 #include <array>
 #include <cstdint>

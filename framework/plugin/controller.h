@@ -1,0 +1,22 @@
+#pragma once
+
+#include "framework/model/objects.h"
+
+namespace berth {
+
+// The part of a feature that acts on the cluster between scheduling cycles, for example to keep a status true.
+//
+// Every replica makes one while the plugin is enabled in some profile, so that a standby is ready, but only the
+// leader's is asked to act. All calls are on the scheduler's thread, and none may block.
+class Controller {
+ public:
+  virtual ~Controller() = default;
+
+  // On every replica, once the view has taken in the change. Note what is out of date, and write nothing.
+  virtual void on_change(const Change& /*change*/) {}
+  // On the leader only, after each round of changes and cycles, so it must be cheap when there is nothing to do. Put
+  // longer work off with Handle::at, and ask Handle::leads() again when its time comes.
+  virtual void reconcile() = 0;
+};
+
+}  // namespace berth
