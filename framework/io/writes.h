@@ -103,6 +103,10 @@ struct ApiWrite {
   bool blocks_binding = false;
   // True if this write makes needless any such write to the same target that is still waiting to be sent.
   bool supersedes = false;
+  // For kUpdate, in place of `body`, where JSON would alter a field that is compared byte for byte. The object is read
+  // in Kubernetes' protobuf encoding, and written back as this function returns it. The function runs on any thread,
+  // and must put the preconditions in itself. Empty text ends the write as refused. Needs the right to get the object.
+  std::function<std::string(std::string_view encoded)> edit_protobuf;
 };
 
 // Asks for a pod's eviction through the Eviction API, which honours disruption budgets, with the pod's UID as the

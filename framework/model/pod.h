@@ -96,6 +96,17 @@ struct ControllerRef {
   bool operator==(const ControllerRef&) const = default;
 };
 
+// One container's request for a resource that is named DOMAIN/NAME.
+struct ExtendedRequest {
+  std::string container;
+  std::string resource;
+  std::int64_t amount = 0;
+  std::int32_t container_index = 0;  // Init containers come first.
+  std::int32_t request_index = 0;    // Among all of the container's requests, in order of name.
+
+  bool operator==(const ExtendedRequest&) const = default;
+};
+
 // Everything that decides where a pod may go. Replicas share one instance, and the work done for it.
 struct PodShape {
   std::string ns;
@@ -106,9 +117,10 @@ struct PodShape {
   bool never_preempts = false;
   bool has_resource_claims = false;
   Demand demand;
-  std::vector<std::string> extended_resources;  // Named by any container's requests or limits; for extenders.
-  std::vector<std::string> images;              // One for each container, init container and image volume.
-  std::int32_t container_count = 1;             // Init containers included.
+  std::vector<std::string> extended_resources;     // Named by any container's requests or limits; for extenders.
+  std::vector<ExtendedRequest> extended_requests;  // Those above zero.
+  std::vector<std::string> images;                 // One for each container, init container and image volume.
+  std::int32_t container_count = 1;                // Init containers included.
   std::vector<HostPort> host_ports;
   std::vector<Toleration> tolerations;
   Labels node_selector;

@@ -135,6 +135,9 @@ struct PostFilterResult {
   Status status;                              // Success: the pod will fit once the victims have gone.
   std::optional<std::string> nominated_node;  // Empty text clears the nomination; nothing keeps it.
   std::vector<PodPtr> victims;                // The scheduler evicts them.
+  // May be null. What the plugin wants to change, whatever the status. The scheduler runs it once it has recorded the
+  // failed attempt; `explain` and trials do not.
+  std::function<void()> follow_up;
 };
 
 class PostFilterPlugin : public virtual Plugin {

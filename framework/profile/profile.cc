@@ -158,7 +158,14 @@ PostFilterResult Profile::post_filter(const CycleState& state, const Pod& pod, c
   std::vector<std::string> reasons;
   for (const auto& each : points_.post_filter) {
     PostFilterResult result = each->post_filter(state, pod, diagnosis);
+    if (merged.follow_up) {
+      result.follow_up = [first = std::move(merged.follow_up), second = std::move(result.follow_up)] {
+        first();
+        if (second) second();
+      };
+    }
     if (result.status.code() != Status::Code::kUnschedulable) return result;
+    merged.follow_up = std::move(result.follow_up);
     if (result.nominated_node) merged.nominated_node = std::move(result.nominated_node);
     reasons.insert(reasons.end(), result.status.reasons().begin(), result.status.reasons().end());
   }

@@ -169,6 +169,7 @@ bool Scheduler::Core::schedule(Queue::Entry& entry) {
   } else {
     queue_.park(entry, judgement.rejection, now_);
   }
+  if (judgement.post_filter && judgement.post_filter->follow_up) judgement.post_filter->follow_up();
   // The pod is parked by now, so it hears of every victim's going.
   if (!decision.node.empty()) make_room(entry, *judgement.post_filter);
   return !evicts_at_once;

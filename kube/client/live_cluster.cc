@@ -72,6 +72,22 @@ void LiveCluster::evict(std::uint64_t ticket, const EvictPod& eviction) {
   });
 }
 
+void LiveCluster::update_as_protobuf(std::uint64_t ticket, const ApiWrite& write) {
+  static constexpr std::string_view kProtobuf = "application/vnd.kubernetes.protobuf";
+  ApiRequest update = request_for(write, {});
+  update.content_type = kProtobuf;
+  ApiRequest read = update;
+  read.method = "GET";
+  read.body.clear();
+  read.accept = kProtobuf;
+  api_.send(std::move(read), [this, ticket, update, edit = write.edit_protobuf](ApiResponse response) mutable {
+    if (!response.status.ok()) return finish(ticket, update.path, std::move(response.status));
+    update.body = edit(response.body);
+    if (!update.body.empty()) return send(ticket, update);
+    finish(ticket, update.path, absl::InvalidArgumentError("the server's answer is not the expected protobuf message"));
+  });
+}
+
 void LiveCluster::submit(std::vector<WriteRequest> requests) {
   for (const WriteRequest& request : requests) {
     const auto dispatch = [&]<class T>(const T& write) {
@@ -83,6 +99,9 @@ void LiveCluster::submit(std::vector<WriteRequest> requests) {
         finish(request.ticket, "", absl::OkStatus());
       } else if constexpr (std::is_same_v<T, EvictPod>) {
         evict(request.ticket, write);
+      } else if constexpr (std::is_same_v<T, ApiWrite>) {
+        if (write.edit_protobuf) return update_as_protobuf(request.ticket, write);
+        send(request.ticket, request_for(write, {}));
       } else if constexpr (std::is_same_v<T, BindPod>) {
         send(request.ticket, request_for(write, {}),
              [this, pod = write.pod, node = write.node] { events_.scheduled(*pod, node, wall_clock()); });

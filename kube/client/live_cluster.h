@@ -32,6 +32,7 @@ class LiveCluster final : public ClusterBackend {
   void finish(std::uint64_t ticket, const std::string& path, absl::Status status);
   void send(std::uint64_t ticket, const ApiRequest& request, std::function<void()> on_success = nullptr);
   void evict(std::uint64_t ticket, const EvictPod& eviction);
+  void update_as_protobuf(std::uint64_t ticket, const ApiWrite& write);
 
   ApiClient& api_;
   Schema schema_;

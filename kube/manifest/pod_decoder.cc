@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -120,6 +121,29 @@ void decode_container(const Field& container, bool keeps_running, bool host_netw
   });
 }
 
+// A limit stands for a request that is not given.
+void decode_extended_requests(const Field& spec, PodShape& shape) {
+  std::int32_t container_index = 0;
+  const auto decode = [&](const Field& container) {
+    std::map<std::string_view, std::int64_t> requests;
+    for (const char* side : {"requests", "limits"}) {
+      container["resources"][side].for_each_member([&](std::string_view name, const Field& amount) {
+        requests.emplace(name, to_amount(name, amount.quantity()));
+      });
+    }
+    std::int32_t request_index = 0;
+    for (const auto& [name, amount] : requests) {
+      if (amount > 0 && name.find('/') != std::string_view::npos)
+        shape.extended_requests.push_back(
+            {container["name"].text(), std::string(name), amount, container_index, request_index});
+      ++request_index;
+    }
+    ++container_index;
+  };
+  spec["initContainers"].for_each(decode);
+  spec["containers"].for_each(decode);
+}
+
 void decode_volume(const Field& volume, PodShape& shape) {
   if (const Field claim = volume["persistentVolumeClaim"]; claim.present()) {
     shape.volumes.push_back({PodVolume::Type::kClaim, claim["claimName"].required_text()});
@@ -161,6 +185,7 @@ void decode_pod_spec(const Field& spec, const Field& status, PodShape& shape, Po
     decode_container(each, each["restartPolicy"].view() == "Always", host_network, shape);
   });
   shape.demand = decode_demand(spec, status);
+  if (!shape.extended_resources.empty()) decode_extended_requests(spec, shape);
   if (!spec["schedulerName"].view().empty()) shape.scheduler_name = spec["schedulerName"].text();
   shape.priority = spec["priority"].int32();
   shape.never_preempts = spec["preemptionPolicy"].choice({"PreemptLowerPriority", "Never"}, 0) == 1;
