@@ -55,7 +55,6 @@ void LeaderLink::call(const PeerMessage& request, std::function<void(T)> on_repl
 }
 
 void LeaderLink::pull() {
-  if (is_writing_()) return later(std::chrono::milliseconds(5), [this] { pull(); });
   const auto on_reply = [this](const LedgerBatches& batches) {
     const bool followed = std::ranges::all_of(batches, [&](const BatchPtr& batch) { return grantor_.follow(batch); });
     later(followed && !batches.empty() ? Duration() : std::chrono::milliseconds(5), [this] { pull(); });

@@ -18,16 +18,14 @@ class LeaderLink {
  public:
   using Post = std::function<void(std::function<void()>)>;
 
-  // `proposer` may be null. `is_writing` holds the next pull back while the disk is behind.
-  LeaderLink(Runtime& runtime, Handle& handle, Post post, std::string identity, Grantor& grantor, Proposer* proposer,
-             std::function<bool()> is_writing)
+  // `proposer` may be null.
+  LeaderLink(Runtime& runtime, Handle& handle, Post post, std::string identity, Grantor& grantor, Proposer* proposer)
       : runtime_(runtime),
         handle_(handle),
         post_(std::move(post)),
         identity_(std::move(identity)),
         grantor_(grantor),
-        proposer_(proposer),
-        is_writing_(std::move(is_writing)) {}
+        proposer_(proposer) {}
 
   // An empty address ends the calls.
   void follow(const std::string& address);
@@ -45,7 +43,6 @@ class LeaderLink {
   std::string identity_;
   Grantor& grantor_;
   Proposer* proposer_;
-  std::function<bool()> is_writing_;
   std::string address_;
   std::unique_ptr<PeerClient> client_;
   std::uint64_t generation_ = 0;  // Replies from an earlier leader are dropped.

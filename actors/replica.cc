@@ -14,27 +14,27 @@
 #include <vector>
 
 #include "actors/leader_link.h"
+#include "actors/lease_actor.h"
 #include "actors/ledger_actor.h"
 #include "actors/random_id.h"
-#include "framework/ledger/elector.h"
 #include "framework/policy/policy_controller.h"
-#include "kube/client/lease_client.h"
+#include "storage/format_1.h"
 
 namespace berth {
 namespace {
 
 constexpr std::size_t kMaxLoggedCorrections = 20;
-constexpr std::size_t kMaxQueuedWrites = 4;
+constexpr Duration kHandOverAfter = std::chrono::minutes(2);
 
-void log_corrections(const std::vector<std::string>& corrections) {
+void log_corrections(const std::vector<LedgerDifference>& corrections) {
   for (std::size_t i = 0; i < std::min(corrections.size(), kMaxLoggedCorrections); ++i)
-    spdlog::info("ledger corrected: {}", corrections[i]);
+    spdlog::info("ledger corrected: {}", describe(corrections[i]));
   spdlog::info("scheduling, after {} corrections to the ledger", corrections.size());
 }
 
 }  // namespace
 
-// Lives on the coordinator's thread, serve() aside.
+// Lives on the coordinator's thread. Only serve() and the on_lost hook are called from other threads.
 class Replica::Parts final : public SchedulerObserver {
  public:
   Parts(Runtime& runtime, Scheduler& scheduler, LeaderLink::Post post, ClusterBackend& backend, ApiClient& api,
@@ -43,36 +43,40 @@ class Replica::Parts final : public SchedulerObserver {
         post_(std::move(post)),
         lost_history_(opened.ledger.header.lost_history),
         writer_(runtime, std::move(opened.store)),
-        grantor_(scheduler, std::move(opened.ledger.state), ports(backend)),
-        lease_api_(api, options_.election, post_),
-        elector_(scheduler.handle(), lease_api_, options_.election, options_.identity, options_.peer_address, hooks()),
+        handle_(scheduler.handle()),
+        grantor_(scheduler, std::move(opened.ledger.state), ports(),
+                 {catch_up_through(backend), log_corrections, options_.ignores_unfenceable_pods}),
         feed_(scheduler.handle(), grantor_.ledger()),
         controller_(scheduler, [this] { return grantor_.may_schedule(); }),
         dealer_(scheduler),
         proposer_(scheduler, options_.identity),
-        link_(runtime, scheduler.handle(), post_, options_.identity, grantor_, options_.parallel ? &proposer_ : nullptr,
-              [this] { return queued_writes_ > kMaxQueuedWrites; }) {
+        link_(runtime, scheduler.handle(), post_, options_.identity, grantor_,
+              options_.parallel ? &proposer_ : nullptr) {
+    if (options_.election.enabled) {
+      lease_.emplace(runtime, api,
+                     LeaseActor::Options{options_.election, options_.identity, options_.peer_address, handle_.now(),
+                                         post_, [this] { return health(); }},
+                     hooks());
+    }
     scheduler.add_observer(&controller_);
     scheduler.add_observer(this);
   }
 
-  void look_at_lease(std::function<void()> done) {
-    options_.election.enabled ? elector_.look(std::move(done)) : done();
-  }
+  void look_at_lease(std::function<void()> done) { lease_ ? lease_->look(std::move(done)) : done(); }
 
   void on_synced() override {
     // The store was locked before the lists began, so its last user had gone.
-    if (!options_.election.enabled)
-      return take_over(lost_history_ ? std::nullopt : std::optional(grantor_.ledger().position), true);
+    if (!lease_)
+      return take_over(lost_history_ ? std::nullopt : std::optional(Commitment{grantor_.ledger().position}), true);
     spdlog::info("contending for Lease {}/{} as {}", options_.election.ns, options_.election.name, options_.identity);
-    elector_.start();
+    lease_->start();
   }
 
   void serve(PeerMessage request, const PeerServer::Reply& reply) {
     post_([this, request = std::move(request), reply] {
       const auto* pull = std::get_if<LedgerPull>(&request);
       const auto* proposals = options_.parallel ? std::get_if<Proposals>(&request) : nullptr;
-      if (!elector_.leads()) return reply(Refusal{"this replica does not lead"});
+      if (!leads_ || !lease_) return reply(Refusal{"this replica does not lead"});
       if (pull != nullptr) return feed_.pull(*pull, reply);
       if (proposals != nullptr) return dealer_.receive(*proposals, reply);
       reply(Refusal{"this replica serves only its ledger and, with --parallel, pods"});
@@ -83,17 +87,15 @@ class Replica::Parts final : public SchedulerObserver {
     server_.emplace(runtime, address, std::bind_front(&Parts::serve, this));
   }
 
-  [[nodiscard]] bool is_drained() const {
-    return !grantor_.may_schedule() || (grantor_.is_flushed() && grantor_.figures().open_grants == 0);
-  }
+  [[nodiscard]] bool is_drained() { return !grantor_.may_schedule() || grantor_.is_drained(); }
 
   void resign(std::function<void()> done) {
     grantor_.stop();
-    elector_.release(std::move(done));
+    lease_ ? lease_->release(std::move(done)) : done();
   }
 
   [[nodiscard]] ReplicaStatus status() const {
-    const bool leads = !options_.election.enabled || elector_.leads();
+    const bool leads = !lease_ || leads_;
     const LedgerPosition held = grantor_.ledger().position;
     const std::uint64_t behind =
         committed_.sequence - (held.epoch == committed_.epoch ? std::min(held.sequence, committed_.sequence) : 0);
@@ -102,68 +104,85 @@ class Replica::Parts final : public SchedulerObserver {
             grantor_.figures(),
             dealer_.figures(),
             feed_.standbys(),
-            leads ? feed_.lag() : behind};
+            leads ? feed_.lag() : behind,
+            lease_holder_};
   }
 
  private:
-  Grantor::Ports ports(ClusterBackend& backend) {
-    Grantor::Ports ports{.publish = [this](const BatchPtr& batch) { feed_.publish(batch); },
-                         .on_failure = options_.on_fatal,
-                         .on_taken_over = log_corrections};
+  LedgerPorts ports() {
+    LedgerPorts ports{.publish = [this](const BatchPtr& batch) { feed_.publish(batch); },
+                      .on_failure = options_.on_fatal,
+                      .warn = [](const std::string& text) { spdlog::warn("{}", text); }};
     ports.store = [this](const BatchPtr& batch, const std::function<void(absl::Status)>& done) {
-      ++queued_writes_;
-      writer_.write(batch, [this, done](const absl::Status& outcome) {
-        post_([this, done, outcome] {
-          --queued_writes_;
-          done(outcome);
-        });
-      });
+      writer_.write(batch,
+                    [post = post_, done](const absl::Status& outcome) { post([done, outcome] { done(outcome); }); });
     };
-    ports.catch_up = [this, &backend](const std::function<void()>& done) {
-      backend.catch_up([post = post_, done] { post(done); });
-    };
-    if (options_.election.enabled)
-      ports.commit = [this](LedgerPosition position, std::function<void()> done) {
-        elector_.commit(position, std::move(done));
+    if (options_.election.enabled) {
+      ports.commit = [this](const Commitment& commitment, std::function<void()> done) {
+        lease_->commit(commitment, std::move(done));
       };
+    }
     return ports;
+  }
+
+  std::function<void(std::function<void()>)> catch_up_through(ClusterBackend& backend) {
+    return
+        [this, &backend](const std::function<void()>& done) { backend.catch_up([post = post_, done] { post(done); }); };
   }
 
   Elector::Hooks hooks() {
     const auto on_observed = [this](const Lease& lease) {
-      committed_ = lease.committed.value_or(LedgerPosition());
+      lease_holder_ = lease.holder;
+      committed_ = lease.committed ? lease.committed->position : LedgerPosition();
+      if (lease.committed) grantor_.observe(*lease.committed);
       if (!options_.peer_listen.empty()) link_.follow(lease.peer_address);
     };
+    const auto on_acquired = [this](const Lease& lease, bool view_is_fresh) {
+      lease_holder_ = lease.holder;
+      take_over(lease.committed, view_is_fresh);
+    };
     const auto on_lost = [this](const absl::Status& why) {
-      grantor_.stop();
+      post_([this] { grantor_.stop(); });
       options_.on_fatal(why);
     };
-    return {on_observed, [this](const Lease& lease, bool idle) { take_over(lease.committed, idle); }, on_lost};
+    return {on_observed, on_acquired, [this](Time deadline) { grantor_.set_renew_deadline(deadline); }, on_lost};
   }
 
-  void take_over(std::optional<LedgerPosition> committed, bool view_is_fresh) {
+  // The Lease has its own connection, so it can be renewed while nothing else reaches the API server.
+  [[nodiscard]] absl::Status health() const {
+    if (grantor_.cut_off_since() > handle_.now() - kHandOverAfter) return absl::OkStatus();
+    return absl::UnavailableError("the API server has answered no Binding and no fence for two minutes");
+  }
+
+  void take_over(const std::optional<Commitment>& committed, bool view_is_fresh) {
+    leads_ = true;
     link_.follow("");
     const std::size_t open = grantor_.ledger().grants.size();
-    if (grantor_.take_over(committed, random_id(), view_is_fresh))
-      return spdlog::info("taking over with the whole ledger and {} open grants", open);
-    spdlog::info("taking over without the whole ledger: fencing every pending pod");
+    switch (grantor_.take_over(committed, random_id(), view_is_fresh)) {
+      case Grantor::Knowledge::kWholeLedger:
+        return spdlog::info("taking over with the whole ledger and {} open grants", open);
+      case Grantor::Knowledge::kNoOpenGrants:
+        return spdlog::info("taking over without the whole ledger: the Lease says that no grant is open");
+      case Grantor::Knowledge::kNothing:
+        return spdlog::info("taking over without the whole ledger: fencing every pending pod");
+    }
   }
 
   ReplicaOptions options_;
   LeaderLink::Post post_;
   bool lost_history_;
-  std::size_t queued_writes_ = 0;
+  bool leads_ = false;
+  std::string lease_holder_;
   LedgerPosition committed_;
   LedgerWriter writer_;
+  Handle& handle_;
   Grantor grantor_;
-  LeaseClient lease_api_;
-  Elector elector_;
   LedgerFeed feed_;
   PolicyController controller_;
   Dealer dealer_;
   Proposer proposer_;
   LeaderLink link_;
-
+  std::optional<LeaseActor> lease_;  // Absent without leader election.
   std::optional<PeerServer> server_;
 };
 

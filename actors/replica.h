@@ -9,6 +9,7 @@
 
 #include "actors/engine.h"
 #include "framework/ledger/grantor.h"
+#include "framework/parallel/dealer.h"
 #include "kube/client/api_client.h"
 
 namespace berth {
@@ -21,8 +22,9 @@ struct ReplicaOptions {
   std::string peer_listen;   // Where this replica, while it leads, serves the others. Empty: it serves none.
   std::string peer_address;  // What the Lease tells the others to dial.
   bool parallel = false;
-  // Called once, on the coordinator, when the Lease is lost or the ledger cannot go on. Nothing is granted afterwards.
+  // Called on any thread when the Lease is lost or given up, or the disk has failed. Nothing is granted afterwards.
   std::function<void(const absl::Status&)> on_fatal;
+  bool ignores_unfenceable_pods = false;
 };
 
 struct ReplicaStatus {
@@ -33,6 +35,7 @@ struct ReplicaStatus {
   std::size_t standbys = 0;
   // In batches. On the leader, how far its slowest standby is behind; on a standby, how far it is behind the Lease.
   std::uint64_t ledger_lag = 0;
+  std::string lease_holder;  // As last seen. Empty if the Lease is vacant or has not been read.
 };
 
 // Puts the ledger, leader election, replication and the policy controller around an engine.

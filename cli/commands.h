@@ -85,6 +85,7 @@ struct RunFlags {
   std::string peer_listen;
   std::string peer_advertise;
   bool parallel = false;
+  bool ignore_unfenceable_pods = false;
   bool shadow = false;
   ServingFlags serving;
 };

@@ -175,6 +175,8 @@ void declare(CLI::App& app, RunFlags& flags) {
       app.add_option("--peer-listen", flags.peer_listen, "HOST:PORT for other replicas; keeps standbys warm");
   app.add_option("--peer-advertise", flags.peer_advertise, "HOST:PORT that they should dial, if that differs")
       ->needs(listen);
+  app.add_flag("--ignore-unfenceable-pods", flags.ignore_unfenceable_pods,
+               "On taking over without the ledger, reserve nothing for pods that cannot be fenced (unsafe)");
   app.add_flag("--parallel", flags.parallel, "All replicas decide; the leader checks and binds")
       ->needs(listen)
       ->excludes(shadow);

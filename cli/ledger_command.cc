@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <iostream>
@@ -17,8 +18,11 @@
 #include "cli/inputs.h"
 #include "cli/logging.h"
 #include "cli/table.h"
+#include "framework/ledger/holders.h"
+#include "framework/scheduler/tallies.h"
 #include "framework/support/input_error.h"
 #include "kube/client/snapshot.h"
+#include "storage/format_1.h"
 #include "storage/ledger_store.h"
 
 namespace berth {
@@ -51,17 +55,26 @@ void show(const StoredLedger& ledger, bool as_json) {
               {"epoch", std::to_string(position.epoch)},
               {"sequence", position.sequence},
               {"counts", Json::array()},
-              {"grants", Json::array()}};
+              {"grants", Json::array()},
+              {"tallies", Json::array()},
+              {"records", ledger.state.records}};
   Table counts({"POLICY", "GROUP", "UNIT", "PODS", "CPU", "MEMORY"});
   Table grants({"OPEN GRANT", "VERSION", "NODE"});
-  for (const auto& [key, count] : ledger.state.counts) {
+  Table tallies({"TALLY", "BOUND", "GRANTED"});
+  Table records({"RECORD", "BYTES"});
+  for (const auto& [key, tally] : ledger.state.tallies()) {
+    out["tallies"].push_back({{"key", key}, {"bound", tally.bound}, {"granted", tally.granted}});
+    tallies.add({key, std::to_string(tally.bound), std::to_string(tally.granted)});
+  }
+  for (const auto& [key, value] : ledger.state.records) records.add({key, std::to_string(value.size())});
+  for (const UnitCount& count : unit_counts(ledger.state)) {
     out["counts"].push_back({{"policy", count.policy},
                              {"group", count.group},
                              {"unit", count.unit},
-                             {"pods", count.pods},
+                             {"pods", count.requests.pods},
                              {"requests", amounts_of(count.requests)}});
     counts.add({count.policy, count.group.empty() ? "-" : count.group, count.unit.empty() ? "(outside)" : count.unit,
-                std::to_string(count.pods), format_amount(kCpu, count.requests.cpu_millis),
+                std::to_string(count.requests.pods), format_amount(kCpu, count.requests.cpu_millis),
                 format_amount(kMemory, count.requests.memory_bytes)});
   }
   for (const auto& [uid, grant] : ledger.state.grants) {
@@ -70,27 +83,38 @@ void show(const StoredLedger& ledger, bool as_json) {
                              {"resourceVersion", grant.resource_version},
                              {"node", grant.node},
                              {"requests", amounts_of(grant.requests)}});
-    grants.add({grant.pod, grant.resource_version, grant.node});
+    grants.add({grant.pod, grant.resource_version, grant.node.empty() ? "(unknown)" : grant.node});
   }
   if (as_json) return void(std::cout << out.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n');
   std::cout << fmt::format("Format {}, cluster {}, epoch {}, sequence {}, {}.\n", format, printable(cluster),
                            position.epoch, position.sequence, counted(ledger.state.grants.size(), "open grant"));
   counts.print(std::cout);
   grants.print(std::cout);
+  tallies.print(std::cout);
+  records.print(std::cout);
+}
+
+// The scheduler's configuration is not known here, so only the holds of the default plugins can be compared.
+void keep_holds_of(const std::vector<std::string>& plugins, LedgerState& ledger) {
+  const auto is_unknown = [&](const Hold& hold) {
+    return std::ranges::count(plugins, hold.key.substr(0, hold.key.find(' '))) == 0;
+  };
+  for (auto& [uid, holder] : ledger.holders) std::erase_if(holder.holds, is_unknown);
+  std::erase_if(ledger.holders, [](const auto& entry) { return entry.second.holds.empty(); });
 }
 
 std::set<std::string> differences(const LedgerFlags& flags, const Connection& connection, const Registry& registry) {
-  const StoredLedger ledger = read_ledger(flags.data_dir);
+  StoredLedger ledger = read_ledger(flags.data_dir);
   const absl::StatusOr<std::string> cluster = read_cluster_id(connection);
   if (!cluster.ok()) throw std::runtime_error(std::string(cluster.status().message()));
   if (*cluster != ledger.header.cluster)
     throw std::runtime_error("the ledger belongs to cluster " + ledger.header.cluster + ", and this is cluster " +
                              *cluster);
   Onlooker onlooker(registry, {.take_all_pods = true}, read_snapshot(connection, schema_for(registry, {})), {});
-  LedgerState truth;
-  truth.apply(census(onlooker.cluster().index<PolicyIndex>()));
-  const std::vector<std::string> lines = ledger.state.differences_from(truth);
-  std::set<std::string> found(lines.begin(), lines.end());
+  keep_holds_of(onlooker.scheduler().tallies().plugins(), ledger.state);
+  std::set<std::string> found;
+  for (const LedgerDifference& each : ledger.state.differences_from(count_holders(onlooker.scheduler())))
+    found.insert(describe(each));
   for (const auto& [uid, grant] : ledger.state.grants) {
     const PodPtr pod = onlooker.scheduler().find_pending(uid);
     if (!pod || pod->resource_version != grant.resource_version)

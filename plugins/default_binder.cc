@@ -8,15 +8,19 @@
 namespace berth {
 namespace {
 
+Status binding_status(const absl::Status& outcome) {
+  using enum Status::BindFailure;
+  if (outcome.ok()) return Status::success();
+  return Status::bind_error(std::string(outcome.message()), absl::IsAborted(outcome) ? kConflict : kUnknown);
+}
+
 class DefaultBinder final : public BindPlugin {
  public:
   explicit DefaultBinder(const PluginContext& context) : handle_(context.handle) { context.args.allow_only({}); }
 
   void bind(CycleState& state, const PodPtr& pod, const std::string& node_name, Done done) override {
-    handle_.outbox().send(BindPod{pod, node_name, std::move(state.binding_annotations)},
-                          [done = std::move(done)](const absl::Status& outcome) {
-                            done(outcome.ok() ? Status::success() : Status::error(std::string(outcome.message())));
-                          });
+    handle_.outbox().send(BindPod{pod, node_name, std::move(state.binding_annotations), state.binding_is_urgent},
+                          [done = std::move(done)](const absl::Status& outcome) { done(binding_status(outcome)); });
   }
 
  private:

@@ -29,8 +29,16 @@ struct Grant {
   node @3 :Text;
   requests @4 :List(Amount);
   labels @5 :List(Label);
+  holds @6 :List(Amount);  # Named by their keys. Since format 2.
 }
 
+struct Holder {
+  podUid @0 :Text;
+  pod @1 :Text;
+  holds @2 :List(Amount);
+}
+
+# Format 1 had these in place of holders.
 struct Member {
   policy @0 :Text;
   podUid @1 :Text;
@@ -40,14 +48,7 @@ struct Member {
   requests @5 :List(Amount);
 }
 
-struct Count {
-  policy @0 :Text;
-  group @1 :Text;
-  unit @2 :Text;
-  pods @3 :Int64;
-  requests @4 :List(Amount);
-}
-
+# Sent to standbys, and never stored.
 struct Batch {
   epoch @0 :UInt64;
   sequence @1 :UInt64;
@@ -55,6 +56,7 @@ struct Batch {
   settled @3 :List(Text);
   grants @4 :List(Grant);
   departed @5 :List(Text);
-  members @6 :List(Member);
-  counts @7 :List(Count);
+  holders @6 :List(Holder);
+  erased @7 :List(Text);
+  records @8 :List(Label);
 }

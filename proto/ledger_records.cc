@@ -21,6 +21,15 @@ Resources read_requests(capnp::List<wire::Amount>::Reader in) {
   return requests;
 }
 
+template <class Builder>
+void write_holds(Builder out, const Holds& holds) {
+  write_list(out.initHolds(holds.size()), holds, [](wire::Amount::Builder each, const Hold& hold) {
+    write_amount(each, {hold.key, hold.amount});
+  });
+}
+
+Hold read_hold(wire::Amount::Reader in) { return {text_of(in.getName()), in.getValue()}; }
+
 void write_grant(wire::Grant::Builder out, const Grant& grant) {
   out.setPodUid(grant.pod_uid);
   out.setPod(grant.pod);
@@ -28,40 +37,30 @@ void write_grant(wire::Grant::Builder out, const Grant& grant) {
   out.setNode(grant.node);
   write_requests(out, grant.requests);
   write_list(out.initLabels(grant.labels.size()), grant.labels, write_label);
+  write_holds(out, grant.holds);
 }
 
 Grant read_grant(wire::Grant::Reader in) {
   Grant grant{text_of(in.getPodUid()), text_of(in.getPod()), text_of(in.getResourceVersion()), text_of(in.getNode()),
               read_requests(in.getRequests())};
   for (const auto& [key, value] : read_list(in.getLabels(), read_label)) grant.labels.set(key, value);
+  grant.holds = read_list(in.getHolds(), read_hold);
   return grant;
 }
 
-void write_member(wire::Member::Builder out, const LedgerMember& member) {
-  out.setPolicy(member.policy);
-  out.setPodUid(member.pod_uid);
-  out.setPod(member.pod);
-  out.setGroup(member.group);
-  out.setUnit(member.unit);
-  write_requests(out, member.requests);
+void write_holder(wire::Holder::Builder out, const Holder& holder) {
+  out.setPodUid(holder.pod_uid);
+  out.setPod(holder.pod);
+  write_holds(out, holder.holds);
 }
 
-LedgerMember read_member(wire::Member::Reader in) {
+Holder read_holder(wire::Holder::Reader in) {
+  return {text_of(in.getPodUid()), text_of(in.getPod()), read_list(in.getHolds(), read_hold)};
+}
+
+Format1Member read_member(wire::Member::Reader in) {
   return {text_of(in.getPolicy()), text_of(in.getPodUid()), text_of(in.getPod()),
           text_of(in.getGroup()),  text_of(in.getUnit()),   read_requests(in.getRequests())};
-}
-
-void write_count(wire::Count::Builder out, const LedgerCount& count) {
-  out.setPolicy(count.policy);
-  out.setGroup(count.group);
-  out.setUnit(count.unit);
-  out.setPods(count.pods);
-  write_requests(out, count.requests);
-}
-
-LedgerCount read_count(wire::Count::Reader in) {
-  return {text_of(in.getPolicy()), text_of(in.getGroup()), text_of(in.getUnit()), in.getPods(),
-          read_requests(in.getRequests())};
 }
 
 }  // namespace
@@ -89,15 +88,16 @@ void write_batch(wire::Batch::Builder out, const LedgerBatch& batch) {
   write_values(out.initSettled(batch.settled.size()), batch.settled);
   write_list(out.initGrants(batch.grants.size()), batch.grants, write_grant);
   write_values(out.initDeparted(batch.departed.size()), batch.departed);
-  write_list(out.initMembers(batch.members.size()), batch.members, write_member);
-  write_list(out.initCounts(batch.counts.size()), batch.counts, write_count);
+  write_list(out.initHolders(batch.holders.size()), batch.holders, write_holder);
+  write_values(out.initErased(batch.erased.size()), batch.erased);
+  write_list(out.initRecords(batch.records.size()), batch.records, write_label);
 }
 
 LedgerBatch read_batch(wire::Batch::Reader in) {
   return {{in.getEpoch(), in.getSequence()},    in.getReplacesAll(),
           read_list(in.getSettled(), text_of),  read_list(in.getGrants(), read_grant),
-          read_list(in.getDeparted(), text_of), read_list(in.getMembers(), read_member),
-          read_list(in.getCounts(), read_count)};
+          read_list(in.getDeparted(), text_of), read_list(in.getHolders(), read_holder),
+          read_list(in.getErased(), text_of),   read_list(in.getRecords(), read_label)};
 }
 
 std::string encode_record(const LedgerHeader& header) {
@@ -114,12 +114,8 @@ std::string encode_record(const Grant& grant) {
   return to_bytes<wire::Grant>([&](auto out) { write_grant(out, grant); });
 }
 
-std::string encode_record(const LedgerMember& member) {
-  return to_bytes<wire::Member>([&](auto out) { write_member(out, member); });
-}
-
-std::string encode_record(const LedgerCount& count) {
-  return to_bytes<wire::Count>([&](auto out) { write_count(out, count); });
+std::string encode_record(const Holder& holder) {
+  return to_bytes<wire::Holder>([&](auto out) { write_holder(out, holder); });
 }
 
 absl::StatusOr<LedgerHeader> decode_header(std::string_view bytes) {
@@ -130,9 +126,9 @@ absl::StatusOr<LedgerHeader> decode_header(std::string_view bytes) {
 }
 
 absl::StatusOr<Grant> decode_grant(std::string_view bytes) { return from_bytes<wire::Grant>(bytes, read_grant); }
-absl::StatusOr<LedgerMember> decode_member(std::string_view bytes) {
+absl::StatusOr<Holder> decode_holder(std::string_view bytes) { return from_bytes<wire::Holder>(bytes, read_holder); }
+absl::StatusOr<Format1Member> decode_member(std::string_view bytes) {
   return from_bytes<wire::Member>(bytes, read_member);
 }
-absl::StatusOr<LedgerCount> decode_count(std::string_view bytes) { return from_bytes<wire::Count>(bytes, read_count); }
 
 }  // namespace berth

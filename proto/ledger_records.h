@@ -10,7 +10,7 @@
 
 namespace berth {
 
-inline constexpr std::uint32_t kLedgerFormat = 1;
+inline constexpr std::uint32_t kLedgerFormat = 2;
 
 struct LedgerHeader {
   std::uint32_t format = kLedgerFormat;
@@ -19,15 +19,24 @@ struct LedgerHeader {
   bool lost_history = false;  // The store took the place of a damaged one, and has had no whole ledger since.
 };
 
+// A bound pod that counted under a policy. See storage/format_1.h.
+struct Format1Member {
+  std::string policy;
+  std::string pod_uid;
+  std::string pod;
+  std::string group;
+  std::string unit;
+  Resources requests;
+};
+
 std::string encode_record(const LedgerHeader& header);
 std::string encode_record(const Grant& grant);
-std::string encode_record(const LedgerMember& member);
-std::string encode_record(const LedgerCount& count);
+std::string encode_record(const Holder& holder);
 
 // kDataLoss for bytes that are no such record.
 absl::StatusOr<LedgerHeader> decode_header(std::string_view bytes);
 absl::StatusOr<Grant> decode_grant(std::string_view bytes);
-absl::StatusOr<LedgerMember> decode_member(std::string_view bytes);
-absl::StatusOr<LedgerCount> decode_count(std::string_view bytes);
+absl::StatusOr<Holder> decode_holder(std::string_view bytes);
+absl::StatusOr<Format1Member> decode_member(std::string_view bytes);
 
 }  // namespace berth

@@ -13,7 +13,7 @@
 
 namespace berth {
 
-inline constexpr std::uint32_t kPeerVersion = 1;
+inline constexpr std::uint32_t kPeerVersion = 2;
 inline constexpr std::size_t kMaxPeerMessageBytes = std::size_t{256} << 20U;
 
 // Asks whether a shard process is there and speaks this version. The answer is another.

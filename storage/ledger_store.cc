@@ -13,15 +13,18 @@
 #include <string_view>
 #include <utility>
 
+#include "storage/format_1.h"
+
 namespace berth {
 namespace {
 
 namespace fs = std::filesystem;
 
 // A key is one of these letters, then the record's own key.
-constexpr char kCountPrefix = 'c';
+constexpr char kHolderPrefix = 'b';
 constexpr char kGrantPrefix = 'g';
-constexpr char kMemberPrefix = 'm';
+constexpr char kRecordPrefix = 'r';
+constexpr char kFormat1MemberPrefix = 'm';
 constexpr const char* kHeaderKey = "h";
 
 absl::Status convert(const rocksdb::Status& status) {
@@ -73,8 +76,13 @@ absl::StatusOr<StoredLedger> load(rocksdb::DB& db) {
     const std::string_view key = each->key().ToStringView();
     const std::string_view value = each->value().ToStringView();
     if (key.starts_with(kGrantPrefix)) status = insert(decode_grant(value), key, ledger.state.grants);
-    if (key.starts_with(kMemberPrefix)) status = insert(decode_member(value), key, ledger.state.members);
-    if (key.starts_with(kCountPrefix)) status = insert(decode_count(value), key, ledger.state.counts);
+    if (key.starts_with(kHolderPrefix)) status = insert(decode_holder(value), key, ledger.state.holders);
+    if (key.starts_with(kRecordPrefix)) ledger.state.records.emplace(key.substr(1), value);
+    if (key.starts_with(kFormat1MemberPrefix)) {
+      const absl::StatusOr<Format1Member> member = decode_member(value);
+      if (member.ok()) add_member(*member, ledger.state);
+      status = member.status();
+    }
   }
   status.Update(convert(each->status()));
   return status.ok() ? absl::StatusOr<StoredLedger>(std::move(ledger)) : status;
@@ -149,6 +157,11 @@ absl::StatusOr<LedgerStore::Opened> LedgerStore::open(const std::string& data_di
     return about(path, status);
   store.db_.reset(db);
   store.header_ = ledger->header;
+  if (ledger->header.format < kLedgerFormat) {
+    // One batch, so a crash leaves the store wholly in one format or the other.
+    store.header_.format = ledger->header.format = kLedgerFormat;
+    if (const absl::Status status = store.write_with_header(ledger->state.snapshot()); !status.ok()) return status;
+  }
   opened.ledger = std::move(*ledger);
   return opened;
 }
@@ -169,18 +182,21 @@ LedgerStore::~LedgerStore() {
 }
 
 absl::Status LedgerStore::write(const LedgerBatch& batch) {
+  header_.position = batch.position;
+  header_.lost_history &= !batch.replaces_all;
+  return write_with_header(batch);
+}
+
+absl::Status LedgerStore::write_with_header(const LedgerBatch& batch) {
   if (!failure_.ok()) return failure_;
   rocksdb::WriteBatch edits;
   if (batch.replaces_all) edits.DeleteRange("a", "z");
   for (const std::string& uid : batch.settled) edits.Delete(kGrantPrefix + uid);
   for (const Grant& grant : batch.grants) edits.Put(kGrantPrefix + grant.pod_uid, encode_record(grant));
-  for (const std::string& key : batch.departed) edits.Delete(kMemberPrefix + key);
-  for (const LedgerMember& member : batch.members) edits.Put(kMemberPrefix + member.key(), encode_record(member));
-  for (const LedgerCount& count : batch.counts)
-    count.pods != 0 ? edits.Put(kCountPrefix + count.key(), encode_record(count))
-                    : edits.Delete(kCountPrefix + count.key());
-  header_.position = batch.position;
-  header_.lost_history &= !batch.replaces_all;
+  for (const std::string& uid : batch.departed) edits.Delete(kHolderPrefix + uid);
+  for (const Holder& holder : batch.holders) edits.Put(kHolderPrefix + holder.pod_uid, encode_record(holder));
+  for (const std::string& key : batch.erased) edits.Delete(kRecordPrefix + key);
+  for (const auto& [key, value] : batch.records) edits.Put(kRecordPrefix + key, value);
   edits.Put(kHeaderKey, encode_record(header_));
   rocksdb::WriteOptions synced;
   synced.sync = true;

@@ -30,8 +30,8 @@ class LedgerStore {
     std::string damage;  // If not empty: what was wrong with the store that has been set aside, and where it is now.
   };
 
-  // Makes a store if there is none. Refuses one that is in use, of a newer format or another cluster's.
-  // `env` replaces the file system, for tests of its failures.
+  // Makes a store if there is none, and migrates one of an older format. Refuses one that is in use, of a newer format
+  // or another cluster's. `env` replaces the file system, for tests of its failures.
   static absl::StatusOr<Opened> open(const std::string& data_dir, const std::string& cluster,
                                      rocksdb::Env* env = nullptr);
   // Changes nothing, and works beside a running scheduler.
@@ -44,6 +44,7 @@ class LedgerStore {
 
  private:
   LedgerStore() = default;
+  absl::Status write_with_header(const LedgerBatch& batch);
 
   std::string path_;
   int lock_ = -1;

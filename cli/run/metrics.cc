@@ -19,6 +19,7 @@
 
 #include "cli/run/decision_log.h"
 #include "framework/plugin/metrics.h"
+#include "framework/policy/policy_index.h"
 
 namespace berth {
 namespace {

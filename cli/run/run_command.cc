@@ -88,9 +88,10 @@ class LiveScheduler final : private SchedulerObserver {
     if (endpoints_) endpoints_->look_up_client_authority();
     if (!flags_.shadow) {
       const std::string identity = fmt::format("{}_{:016x}", host_name(), random_id());
-      replica_.emplace(runtime_, engine_, cluster_, api_,
-                       ReplicaOptions{flags_.data_dir, *cluster_id, config_.leader_election, identity,
-                                      flags_.peer_listen, peer_address_, flags_.parallel, exit_now});
+      replica_.emplace(
+          runtime_, engine_, cluster_, api_,
+          ReplicaOptions{flags_.data_dir, *cluster_id, config_.leader_election, identity, flags_.peer_listen,
+                         peer_address_, flags_.parallel, exit_now, flags_.ignore_unfenceable_pods});
       has_replica_ = true;
     }
     engine_.start();

@@ -34,10 +34,9 @@ class Shadow final : public SchedulerObserver, private Authority {
 
  private:
   [[nodiscard]] bool may_schedule() const override { return false; }
-  void grant(const PodPtr& /*pod*/, const std::string& /*node*/, std::function<void(absl::Status)> done) override {
+  void grant(std::vector<Assignment> /*pods*/, GrantDone done) override {
     done(absl::FailedPreconditionError("this is a shadow"));
   }
-  void binding_failed(const PodPtr& /*pod*/) override {}
 
   Scheduler& scheduler_;
   Report report_;

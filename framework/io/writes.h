@@ -20,12 +20,14 @@ struct BindPod {
   PodPtr pod;
   std::string node;
   Labels annotations;
+  bool urgent = false;  // Goes ahead of the writes that wait, so that the pod has less time to change again.
 };
 
 // Changes the pod's resourceVersion if it still is that of `pod`, so that no Binding for that version can land.
 struct FencePod {
   PodPtr pod;
   std::string nonce;
+  bool by_condition = false;  // Writes a status condition, for a pod that can take no further annotation.
 };
 
 // Marks the victim with DisruptionTarget, deletes it with a UID precondition and records the Preempted event.

@@ -17,9 +17,9 @@ constexpr Duration kVacantDuration = std::chrono::seconds(1);  // The least that
 
 }  // namespace
 
-Elector::Elector(Handle& handle, LeaseApi& api, LeaderElectionConfig config, std::string identity,
+Elector::Elector(Timers& timers, LeaseApi& api, LeaderElectionConfig config, std::string identity,
                  std::string peer_address, Hooks hooks)
-    : handle_(handle),
+    : timers_(timers),
       api_(api),
       config_(std::move(config)),
       identity_(std::move(identity)),
@@ -27,7 +27,7 @@ Elector::Elector(Handle& handle, LeaseApi& api, LeaderElectionConfig config, std
       hooks_(std::move(hooks)) {}
 
 void Elector::later(Duration delay, void (Elector::*step)()) {
-  handle_.at(handle_.now() + delay, [this, step, timer = ++timer_] {
+  timers_.at(timers_.now() + delay, [this, step, timer = ++timer_] {
     if (timer == timer_ && stage_ != Stage::kEnded) (this->*step)();
   });
 }
@@ -54,9 +54,9 @@ void Elector::poll() {
 
 void Elector::observe(const Lease& lease) {
   if (lease.uid != lease_.uid || lease.holder != lease_.holder || lease.renewed != lease_.renewed)
-    changed_at_ = handle_.now();
+    changed_at_ = timers_.now();
   lease_ = lease;
-  const Duration left = changed_at_ + lease.duration - handle_.now();
+  const Duration left = changed_at_ + lease.duration - timers_.now();
   // Its own name is there after an acquisition whose answer was lost.
   if (lease.holder.empty() || lease.holder == identity_ || left <= Duration()) return acquire(lease);
   hooks_.on_observed(lease);
@@ -64,6 +64,7 @@ void Elector::observe(const Lease& lease) {
 }
 
 void Elector::acquire(Lease lease) {
+  if (!hooks_.may_acquire()) return later(config_.retry_period, &Elector::poll);
   const bool idle_since_look = vacant_at_look_ && vacant_at_look_->uid == lease.uid &&
                                vacant_at_look_->resource_version == lease.resource_version;
   const bool was_ever_held = !lease.holder.empty() || lease.acquired != Time();
@@ -71,8 +72,8 @@ void Elector::acquire(Lease lease) {
   lease.holder = identity_;
   lease.peer_address = peer_address_;
   lease.duration = config_.lease_duration;
-  lease.acquired = lease.renewed = handle_.now();
-  api_.put(lease, [this, idle_since_look, began = handle_.now()](const absl::StatusOr<Lease>& stored) {
+  lease.acquired = lease.renewed = timers_.now();
+  api_.put(lease, [this, idle_since_look, began = timers_.now()](const absl::StatusOr<Lease>& stored) {
     if (stage_ != Stage::kFollowing) return;
     if (!stored.ok()) return later(std::min(config_.retry_period, kLongestPoll), &Elector::poll);
     changed_at_ = began;
@@ -84,13 +85,27 @@ void Elector::lead(const Lease& lease, bool idle_since_look) {
   stage_ = Stage::kLeading;
   lease_ = lease;
   later(config_.retry_period, &Elector::renew);
+  watch_deadline();
+  hooks_.on_renewed(changed_at_ + config_.renew_deadline);
   hooks_.on_acquired(lease, idle_since_look);
 }
 
-void Elector::commit(LedgerPosition position, std::function<void()> done) {
-  position_ = position;
+void Elector::watch_deadline() {
+  timers_.at(changed_at_ + config_.renew_deadline, [this] {
+    if (!leads()) return;
+    if (timers_.now() < changed_at_ + config_.renew_deadline) return watch_deadline();
+    end(absl::DeadlineExceededError("the Lease was not renewed within the renew deadline"));
+  });
+}
+
+void Elector::commit(const Commitment& commitment, std::function<void()> done) {
+  commitment_ = commitment;
   on_committed_ = std::move(done);
-  if (leads() && !busy_) renew();
+  if (leads() && !busy_ && on_committed_) renew();
+}
+
+void Elector::give_up(const absl::Status& why) {
+  if (leads() && !on_released_) release([this, why] { hooks_.on_lost(why); });
 }
 
 void Elector::release(std::function<void()> done) {
@@ -100,32 +115,36 @@ void Elector::release(std::function<void()> done) {
 }
 
 void Elector::renew() {
-  if (handle_.now() > changed_at_ + config_.renew_deadline)
-    return end(absl::DeadlineExceededError("the Lease was not renewed within the renew deadline"));
   ++timer_;
   busy_ = true;
   Lease next = lease_;
-  next.renewed = handle_.now();
-  if (position_) next.committed = position_;
+  next.renewed = timers_.now();
+  if (commitment_) next.committed = commitment_;
   if (on_released_) std::tie(next.holder, next.peer_address, next.duration) = std::tuple("", "", kVacantDuration);
-  api_.put(next, [this, began = handle_.now()](const absl::StatusOr<Lease>& stored) {
+  api_.put(next, [this, began = timers_.now()](const absl::StatusOr<Lease>& stored) {
+    if (!leads()) return;
     if (!stored.ok()) return later(kRetryAfter, &Elector::reread);
     if (stored->holder.empty()) return end(absl::OkStatus());
     lease_ = *stored;
     changed_at_ = began;
     busy_ = false;
     later(config_.retry_period, &Elector::renew);
-    if (on_committed_ && lease_.committed == position_) std::exchange(on_committed_, nullptr)();
+    hooks_.on_renewed(changed_at_ + config_.renew_deadline);
+    if (on_committed_ && lease_.committed && lease_.committed->position == commitment_->position)
+      std::exchange(on_committed_, nullptr)();
     if (!busy_ && (on_committed_ || on_released_)) renew();
   });
 }
 
 void Elector::reread() {
   api_.get([this](const absl::StatusOr<Lease>& lease) {
+    if (!leads()) return;
     if (absl::IsNotFound(lease.status()) || (lease.ok() && lease->uid != lease_.uid))
       return end(absl::AbortedError("the Lease was deleted"));
     if (lease.ok() && lease->holder != identity_)
       return end(absl::AbortedError("the Lease is now held by \"" + lease->holder + "\""));
+    if (lease.ok() && lease->renewed < lease_.renewed)
+      return end(absl::AbortedError("the Lease has gone back to an earlier state, as after a restore of etcd"));
     if (lease.ok()) lease_ = *lease;
     renew();
   });

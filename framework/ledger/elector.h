@@ -9,32 +9,39 @@
 
 #include "framework/config/config.h"
 #include "framework/ledger/lease.h"
-#include "framework/plugin/handle.h"
+#include "framework/ledger/timers.h"
 
 namespace berth {
 
 // Leader election on a Lease, for one term. The clock only decides when to try: preconditions decide who wins.
+// It and its hooks run on the thread that keeps the Lease.
 class Elector {
  public:
   struct Hooks {
     std::function<void(const Lease&)> on_observed;  // While someone else leads.
     // The flag says that the Lease has stood vacant and unchanged since look(), so nobody has granted since then.
     std::function<void(const Lease&, bool)> on_acquired;
+    // With the time until which no other replica will take the Lease. The first call comes before on_acquired.
+    std::function<void(Time)> on_renewed;
     std::function<void(const absl::Status&)> on_lost;
+    std::function<bool()> may_acquire = [] { return true; };
   };
 
   // `identity` must be new for each process.
-  Elector(Handle& handle, LeaseApi& api, LeaderElectionConfig config, std::string identity, std::string peer_address,
+  Elector(Timers& timers, LeaseApi& api, LeaderElectionConfig config, std::string identity, std::string peer_address,
           Hooks hooks);
 
   // Before the first lists begin: notes whether the Lease is vacant, and creates it so if there is none. A takeover
   // from that very state needs no second lists. `done` runs whatever the outcome.
   void look(std::function<void()> done);
   void start() { poll(); }
-  // One at a time. `done` runs once the Lease holds the position, and never if this replica has been deposed.
-  void commit(LedgerPosition position, std::function<void()> done);
+  // One at a time. `done` runs once the Lease holds the commitment, and never if this replica has been deposed. If
+  // `done` is null, the commitment waits for the next renewal.
+  void commit(const Commitment& commitment, std::function<void()> done);
   // Gives up the Lease if it is held, and contends no more.
   void release(std::function<void()> done);
+  // A leader releases the Lease, and then reports it as lost for this reason. A standby does nothing.
+  void give_up(const absl::Status& why);
   [[nodiscard]] bool leads() const { return stage_ == Stage::kLeading; }
 
  private:
@@ -48,9 +55,10 @@ class Elector {
   void lead(const Lease& lease, bool idle_since_look);
   void renew();
   void reread();
+  void watch_deadline();
   void end(const absl::Status& why);
 
-  Handle& handle_;
+  Timers& timers_;
   LeaseApi& api_;
   LeaderElectionConfig config_;
   std::string identity_;
@@ -62,7 +70,7 @@ class Elector {
   Time changed_at_{};  // When this replica saw the record change; as leader, when its last renewal began.
   std::uint64_t timer_ = 0;
   bool busy_ = false;
-  std::optional<LedgerPosition> position_;
+  std::optional<Commitment> commitment_;
   std::function<void()> on_committed_;
   std::function<void()> on_released_;
 };

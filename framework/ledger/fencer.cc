@@ -1,40 +1,78 @@
 #include "framework/ledger/fencer.h"
 
-#include <absl/status/status.h>
-
+#include <algorithm>
 #include <chrono>
 
 namespace berth {
 namespace {
 
-constexpr std::size_t kMaxUnderWay = 256;
-constexpr Duration kResendFenceAfter = std::chrono::seconds(1);
+constexpr std::size_t kMaxFencesUnderWay = 256;
+constexpr int kWaysToFence = 2;
+constexpr Duration kFirstFenceBackoff = std::chrono::seconds(1);
+constexpr int kMaxBackoffDoublings = 5;
 
 }  // namespace
 
 void Fencer::fence(const PodPtr& pod) {
-  pods_[pod->uid] = pod;
-  unsent_.push_back(pod->uid);
+  if (fences_.empty()) unanswered_since_ = kNever;
+  give_up(pod->uid);
+  fences_.emplace(pod->uid, Fence{pod});
+  unsent_.push_back(pod);
+}
+
+void Fencer::give_up(const std::string& uid) {
+  const auto fence = fences_.extract(uid);
+  if (fence && fence.mapped().failures >= kWaysToFence) --stuck_;
 }
 
 void Fencer::saw(const Pod& pod, bool deleted) {
-  const auto found = pods_.find(pod.uid);
-  if (found != pods_.end() && settles(pod, deleted, found->second->resource_version)) pods_.erase(found);
+  const auto found = fences_.find(pod.uid);
+  if (found != fences_.end() && settles(pod, deleted, found->second.pod->resource_version)) give_up(pod.uid);
+}
+
+Fencer::Fence* Fencer::find(const Pod& pod) {
+  const auto found = fences_.find(pod.uid);
+  return found != fences_.end() && found->second.pod.get() == &pod ? &found->second : nullptr;
+}
+
+std::vector<PodPtr> Fencer::unsettled_pods() const {
+  std::vector<PodPtr> pods;
+  pods.reserve(fences_.size());
+  for (const auto& [uid, fence] : fences_) pods.push_back(fence.pod);
+  return pods;
 }
 
 void Fencer::send_some() {
-  for (; !unsent_.empty() && under_way_ < kMaxUnderWay; unsent_.pop_front()) {
-    const auto found = pods_.find(unsent_.front());
-    if (found == pods_.end()) continue;
+  for (; !unsent_.empty() && under_way_ < kMaxFencesUnderWay; unsent_.pop_front()) {
+    const Fence* fence = find(*unsent_.front());
+    if (fence == nullptr) continue;
     ++under_way_;
-    handle_.outbox().send(FencePod{found->second, std::to_string(epoch_) + "-" + std::to_string(++sent_)},
-                          [this, uid = found->first](const absl::Status& outcome) {
-                            --under_way_;
-                            // After any of these the pod has moved on, and the view will show it.
-                            if (outcome.ok() || absl::IsAborted(outcome) || absl::IsNotFound(outcome)) return;
-                            handle_.at(handle_.now() + kResendFenceAfter, [this, uid] { unsent_.push_back(uid); });
-                          });
+    const std::string nonce = std::to_string(epoch_) + "-" + std::to_string(++sent_);
+    handle_.outbox().send(FencePod{fence->pod, nonce, fence->failures % kWaysToFence == 1},
+                          [this, pod = fence->pod](const absl::Status& outcome) { answered(pod, outcome); });
   }
+}
+
+void Fencer::answered(const PodPtr& pod, const absl::Status& outcome) {
+  --under_way_;
+  const bool is_unanswered = absl::IsDeadlineExceeded(outcome) || absl::IsUnavailable(outcome);
+  unanswered_since_ = is_unanswered ? std::min(unanswered_since_, handle_.now()) : kNever;
+  Fence* fence = find(*pod);
+  // After a conflict the pod has moved on, and the view will show it. A 404 proves less: it may be the namespace's.
+  if (fence == nullptr || absl::IsAborted(outcome)) return;
+  // A success counts as a failure if the pod stays as it is, for an admission webhook may have undone the change.
+  const int doublings = std::min(fence->failures / kWaysToFence, kMaxBackoffDoublings);
+  const bool tries_other_way = !outcome.ok() && !is_worth_repeating(outcome) && fence->failures % kWaysToFence == 0;
+  const Duration delay = tries_other_way ? Duration() : kFirstFenceBackoff * (outcome.ok() ? 30 : 1 << doublings);
+  handle_.at(handle_.now() + delay, [this, pod, outcome] {
+    Fence* failed = find(*pod);
+    if (failed == nullptr) return;
+    unsent_.push_back(pod);
+    if (++failed->failures != kWaysToFence) return;
+    ++stuck_;
+    warn_("cannot fence pod " + pod->key() + ", so the room that it may have been granted stays reserved: " +
+          (outcome.ok() ? "the write changed nothing" : std::string(outcome.message())));
+  });
 }
 
 }  // namespace berth

@@ -1,159 +1,207 @@
 #include "framework/ledger/grantor.h"
 
+#include <algorithm>
 #include <chrono>
-#include <memory>
+#include <iterator>
+#include <utility>
 #include <variant>
+
+#include "framework/ledger/holders.h"
+#include "framework/scheduler/record_table.h"
+#include "framework/scheduler/tallies.h"
 
 namespace berth {
 namespace {
 
-// News that no Binding waits for is held this long, to share a sync.
+// News that nothing waits for is held this long, to share a sync.
 constexpr Duration kFlushAfter = std::chrono::milliseconds(100);
+// A steady trickle of pods shares one write of the Lease in each interval. A few writes after a pause wait for nothing,
+// and neither does a batch that is large already.
+constexpr Duration kLeaseWriteInterval = std::chrono::milliseconds(100);
+constexpr int kLeaseWriteBurst = 4;
+constexpr std::size_t kLargeBatch = 64;
 
 }  // namespace
 
-Grantor::Grantor(Scheduler& scheduler, LedgerState stored, Ports ports)
+Grantor::Grantor(Scheduler& scheduler, LedgerState stored, LedgerPorts ports, Options options)
     : scheduler_(scheduler),
       handle_(scheduler.handle()),
-      index_(handle_.cluster().index<PolicyIndex>()),
-      ledger_(std::move(stored)),
-      ports_(std::move(ports)),
-      fencer_(handle_) {
-  index_.add_listener(this);
+      options_(std::move(options)),
+      fencer_(handle_, ports.warn),
+      committer_(handle_, std::move(stored), std::move(ports)),
+      inheritance_(scheduler, fencer_, options_.ignores_unfenceable_pods) {
   scheduler.add_observer(this);
   scheduler.set_authority(this);
 }
 
-bool Grantor::follow(const BatchPtr& batch) {
-  const LedgerPosition next{ledger_.position.epoch, ledger_.position.sequence + 1};
-  if (stage_ != Stage::kFollowing || (!batch->replaces_all && batch->position != next)) return false;
-  ledger_.apply(*batch);
-  ports_.store(batch, [this](const absl::Status& outcome) {
-    if (!outcome.ok()) fail(outcome);
-  });
-  return true;
-}
-
-bool Grantor::take_over(std::optional<LedgerPosition> committed, std::uint64_t epoch, bool view_is_fresh) {
-  if (stage_ != Stage::kFollowing) return false;
-  const bool whole =
-      committed && committed->epoch == ledger_.position.epoch && committed->sequence <= ledger_.position.sequence;
+Grantor::Knowledge Grantor::take_over(const std::optional<Commitment>& committed, std::uint64_t epoch,
+                                      bool view_is_fresh) {
+  BERTH_CHECK(stage_ == Stage::kFollowing);
+  if (committed) {
+    const LedgerPosition held = ledger().position;
+    const bool is_whole = committed->position.epoch == held.epoch && committed->position.sequence <= held.sequence;
+    knowledge_ = is_whole                    ? Knowledge::kWholeLedger
+                 : committed->no_open_grants ? Knowledge::kNoOpenGrants
+                                             : Knowledge::kNothing;
+    had_no_records_ = !is_whole && committed->no_records;
+    inheritance_.see(*committed);
+  }
   stage_ = Stage::kCatchingUp;
   epoch_ = epoch;
   fencer_.set_epoch(epoch);
-  if (view_is_fresh) {
-    fence_predecessors(whole);
-  } else {
-    ports_.catch_up([this, whole] { fence_predecessors(whole); });
-  }
-  return whole;
+  view_is_fresh ? caught_up() : options_.catch_up([this] { caught_up(); });
+  return knowledge_;
 }
 
-void Grantor::fence_predecessors(bool whole) {
-  if (stage_ != Stage::kCatchingUp) return;
+void Grantor::caught_up() {
   stage_ = Stage::kFencing;
-  for (const PodPtr& pod : scheduler_.pending_pods()) {
-    const auto grant = ledger_.grants.find(pod->uid);
-    if (!whole || (grant != ledger_.grants.end() && grant->second.resource_version == pod->resource_version))
-      fencer_.fence(pod);
-  }
+  if (knowledge_ == Knowledge::kNothing) inheritance_.fence_pending_pods(ledger());
 }
 
 void Grantor::begin_term() {
-  LedgerBatch batch = census(index_);
-  batch.position = {epoch_, 1};
-  LedgerState truth;
-  truth.apply(batch);
-  const std::vector<std::string> corrections = ledger_.differences_from(truth);
+  const bool is_whole = knowledge_ == Knowledge::kWholeLedger;
+  const bool was_written = ledger().position.epoch != 0;
+  // A whole ledger is only corrected, which spares writing all its holders again before the first Binding.
+  LedgerBatch batch{{epoch_, 1}, !is_whole || !was_written};
+  std::map<std::string, Holder> holders = count_holders(scheduler_);
+  const auto corrections = was_written ? ledger().differences_from(holders) : std::vector<LedgerDifference>();
   corrections_ += corrections.size();
+  if (batch.replaces_all) {
+    for (auto& [uid, holder] : holders) batch.holders.push_back(std::move(holder));
+  } else {
+    for (const auto& [uid, grant] : ledger().grants) batch.settled.push_back(uid);
+    for (const auto& [holder, is_in_ledger] : corrections)
+      is_in_ledger ? batch.departed.push_back(holder.pod_uid) : batch.holders.push_back(holder);
+  }
+  batch.grants = is_whole ? inheritance_.take_on(ledger().grants) : inheritance_.take_on({});
+  std::set<std::string> names = inheritance_.scheduler_names();
+  for (const auto& profile : scheduler_.profiles()) names.insert(profile->name());
+  scheduler_names_.assign(names.begin(), names.end());
   stage_ = Stage::kGranting;
-  commit(std::move(batch), {});
-  ports_.on_taken_over(corrections);
+
+  RecordTable& records = scheduler_.records();
+  records.take_over(had_no_records_ ? RecordMap() : ledger().records, is_whole || had_no_records_);
+  Tasks when_committed;
+  add_records(batch, when_committed);
+  if (batch.replaces_all) batch.records.assign(records.all().begin(), records.all().end());
+  commit(std::move(batch), std::move(when_committed), true);
+  options_.on_taken_over(corrections);
 }
 
-void Grantor::grant(const PodPtr& pod, const std::string& node, std::function<void(absl::Status)> done) {
-  waiting_.push_back({pod, node, std::move(done)});
+bool Grantor::may_schedule() const {
+  const bool waits_for_disk = committer_.is_disk_hung() && !committer_.has_lease();
+  return is_granting() && handle_.now() <= renew_deadline_ && !waits_for_disk;
 }
 
-void Grantor::after_change(const Change& change) {
+bool Grantor::is_drained() {
+  return committer_.busy_since() == kNever && next_commit_due() == kNever && ledger().grants.size() <= fencer_.stuck();
+}
+
+Grantor::Figures Grantor::figures() const {
+  const Time since = committer_.busy_since();
+  return {committer_.commits(),
+          fencer_.sent(),
+          corrections_,
+          ledger().grants.size() + requested_pods_,
+          fencer_.unsettled(),
+          fencer_.stuck(),
+          since == kNever ? Duration() : handle_.now() - since,
+          committer_.is_disk_hung()};
+}
+
+void Grantor::grant(std::vector<Assignment> pods, GrantDone done) {
+  requested_pods_ += pods.size();
+  requests_.push_back({std::move(pods), std::move(done)});
+}
+
+void Grantor::binding_refused(const PodPtr& pod) {
+  fencer_.note_answer();
+  if (ledger().grants.contains(pod->uid)) settled_.insert(pod->uid);
+}
+
+void Grantor::before_change(const Change& change) {
   const auto* pod = std::get_if<PodPtr>(&change.object);
   if (pod == nullptr) return;
   fencer_.saw(**pod, change.deleted);
-  if (!may_schedule()) return;
-  const auto grant = ledger_.grants.find((*pod)->uid);
-  if (grant != ledger_.grants.end() && settles(**pod, change.deleted, grant->second.resource_version))
+  inheritance_.see(*pod, change.deleted);
+  if (!is_granting()) return;
+  const auto grant = ledger().grants.find((*pod)->uid);
+  if (grant != ledger().grants.end() && settles(**pod, change.deleted, grant->second.resource_version))
     settled_.insert(grant->first);
 }
 
-void Grantor::member_changed(const PolicyBook& book, const Pod& pod) {
-  if (may_schedule() && !pod.node_name.empty()) touched_.emplace(book.policy()->key(), pod.uid);
+Time Grantor::next_commit_due() {
+  if (!requests_.empty() || !scheduler_.records().uncommitted().empty()) {
+    if (!committer_.has_lease() || requested_pods_ >= kLargeBatch) return handle_.now();
+    return lease_writes_paid_until_ - kLeaseWriteInterval * (kLeaseWriteBurst - 1);
+  }
+  if (settled_.empty() && !scheduler_.tallies().has_changes()) return kNever;
+  return flush_at_ = std::min(flush_at_, handle_.now() + kFlushAfter);
 }
 
 void Grantor::on_pause() {
-  if (stage_ == Stage::kFencing && fencer_.unsettled() == 0) begin_term();
-  if (stage_ != Stage::kStopped) fencer_.send_some();
-  if (!may_schedule() || committing_ || !has_news()) return;
-  if (!waiting_.empty() || flush_at_ <= handle_.now()) return commit_news();
-  if (flush_at_ == kNever) handle_.at(flush_at_ = handle_.now() + kFlushAfter, [] {});
+  if (committer_.is_stopped()) return;
+  if (stage_ == Stage::kFencing && inheritance_.has_fenced()) begin_term();
+  fencer_.send_some();
+  if (!is_granting() || committer_.busy_since() != kNever) return;
+  const Time due = next_commit_due();
+  if (due <= handle_.now()) return commit_news();
+  if (due == kNever) return committer_.report_if_settled();
+  if (std::exchange(alarm_at_, due) != due) handle_.at(due, [] {});
 }
 
 void Grantor::commit_news() {
   flush_at_ = kNever;
-  LedgerBatch batch{{epoch_, ledger_.position.sequence + 1}, false, {settled_.begin(), settled_.end()}};
+  LedgerBatch batch{{epoch_, ledger().position.sequence + 1}, false, {settled_.begin(), settled_.end()}};
   settled_.clear();
-  std::vector<Request> requests;
-  for (Request& request : std::exchange(waiting_, {})) {
-    const Pod& pod = *request.pod;
-    const PodPtr current = scheduler_.find_pending(pod.uid);
-    if (!current || current->resource_version != pod.resource_version) {
-      request.done(absl::AbortedError("the pod has changed"));
-      continue;
+  requested_pods_ = 0;
+  Tasks when_committed;
+  for (Request& request : std::exchange(requests_, {})) add_grants(std::move(request), batch, when_committed);
+  add_records(batch, when_committed);
+  add_changed_holders(scheduler_, ledger(), batch);
+  // A successor that lacks a batch of only settlements and holders finds the same facts in the cluster.
+  const bool needs_lease = !when_committed.empty() || !batch.records.empty() || !batch.erased.empty();
+  if (needs_lease || batch.size() != 0) commit(std::move(batch), std::move(when_committed), needs_lease);
+}
+
+// Grants the latest versions, which leaves a pod that changes often the least time to change again.
+void Grantor::add_grants(Request request, LedgerBatch& batch, Tasks& when_committed) {
+  std::vector<PodPtr> versions;
+  for (const Assignment& each : request.pods) {
+    const PodPtr& latest = versions.emplace_back(scheduler_.find_pending(each.pod->uid));
+    if (!latest || !has_same_shape(*latest, *each.pod)) return request.done(absl::AbortedError("a pod has changed"));
+  }
+  for (std::size_t i = 0; i < versions.size(); ++i) {
+    const Pod& pod = *versions[i];
+    batch.grants.push_back({pod.uid, pod.key(), pod.resource_version, std::move(request.pods[i].node), pod.requests(),
+                            pod.labels(), scheduler_.tallies().holds_of(pod.uid)});
+  }
+  when_committed.emplace_back([done = std::move(request.done), versions = std::move(versions)] { done(versions); });
+}
+
+void Grantor::add_records(LedgerBatch& batch, Tasks& when_committed) {
+  RecordTable& records = scheduler_.records();
+  RecordTable::Uncommitted edits = records.take_uncommitted();
+  for (const std::string& key : edits.keys) {
+    if (const std::string* value = records.find(key)) {
+      batch.records.emplace_back(key, *value);
+    } else {
+      batch.erased.push_back(key);
     }
-    batch.grants.push_back({pod.uid, pod.key(), pod.resource_version, request.node, pod.requests(), pod.labels()});
-    requests.push_back(std::move(request));
   }
-  add_members(batch);
-  if (batch.records() != 0) commit(std::move(batch), std::move(requests));
+  std::ranges::move(edits.tasks, std::back_inserter(when_committed));
 }
 
-void Grantor::add_members(LedgerBatch& batch) {
-  if (std::exchange(recount_, false)) {
-    for (const auto& [key, member] : ledger_.members) touched_.emplace(member.policy, member.pod_uid);
-    for (const LedgerMember& member : census(index_).members) touched_.emplace(member.policy, member.pod_uid);
+void Grantor::commit(LedgerBatch batch, Tasks when_committed, bool needs_lease) {
+  std::optional<Commitment> commitment;
+  if (needs_lease) {
+    commitment = {batch.position, false, scheduler_.records().all().empty(), scheduler_names_};
+    const Time paid = std::max(lease_writes_paid_until_, handle_.now()) + kLeaseWriteInterval;
+    lease_writes_paid_until_ = std::min(paid, handle_.now() + kLeaseWriteInterval * kLeaseWriteBurst);
   }
-  for (const auto& [policy, uid] : std::exchange(touched_, {})) {
-    const std::size_t slash = policy.find('/');
-    const PolicyBook* book = index_.find(policy.substr(0, slash), policy.substr(slash + 1));
-    std::optional<LedgerMember> now =
-        book != nullptr && book->members().contains(uid) ? ledger_member(*book, book->members().at(uid)) : std::nullopt;
-    const auto before = ledger_.members.find(LedgerMember{policy, uid}.key());
-    if (now && (before == ledger_.members.end() || before->second != *now)) batch.members.push_back(std::move(*now));
-    if (!now && before != ledger_.members.end()) batch.departed.push_back(before->first);
-  }
-  ledger_.add_counts(batch);
-}
-
-void Grantor::commit(LedgerBatch made, std::vector<Request> requests) {
-  const auto batch = std::make_shared<const LedgerBatch>(std::move(made));
-  ledger_.apply(*batch);
-  committing_ = true;
-  ports_.publish(batch);
-  const auto release = [this, requests = std::make_shared<std::vector<Request>>(std::move(requests))] {
-    if (!may_schedule()) return;
-    committing_ = false;
-    ++commits_;
-    for (const Request& request : *requests) request.done(absl::OkStatus());
-  };
-  ports_.store(batch, [this, batch, release](const absl::Status& outcome) {
-    if (!outcome.ok()) return fail(outcome);
-    // A successor that lacks a batch without grants only fences more than it must.
-    const bool needs_lease = ports_.commit && may_schedule() && (batch->replaces_all || !batch->grants.empty());
-    needs_lease ? ports_.commit(batch->position, release) : release();
+  committer_.commit(std::move(batch), std::move(commitment), [tasks = std::move(when_committed)] {
+    for (const auto& task : tasks) task();
   });
-}
-
-void Grantor::fail(const absl::Status& status) {
-  if (std::exchange(stage_, Stage::kStopped) != Stage::kStopped) ports_.on_failure(status);
 }
 
 }  // namespace berth

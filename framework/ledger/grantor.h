@@ -1,103 +1,112 @@
 #pragma once
 
-#include <absl/status/status.h>
-
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "framework/ledger/fencer.h"
-#include "framework/ledger/ledger_state.h"
-#include "framework/scheduler/scheduler.h"
+#include "framework/ledger/committer.h"
+#include "framework/ledger/inheritance.h"
 
 namespace berth {
 
-// Keeps the ledger, and lets a Binding go only once its grant is committed. docs/high-availability.md has the protocol.
-// It and all callbacks run on the scheduler's thread.
-class Grantor final : public Authority, public SchedulerObserver, private PolicyIndex::Listener {
+// Gathers grants into batches, and lets a Binding go only once its batch is committed. The Committer makes batches
+// durable, and the Inheritance deals with former leaders. docs/high-availability.md has the protocol. This class and
+// all its callbacks run on the scheduler's thread.
+class Grantor final : public Authority, public SchedulerObserver {
  public:
-  struct Ports {
-    // Writes in order and syncs. After a failure the disk's contents are unknown.
-    std::function<void(const BatchPtr&, std::function<void(absl::Status)>)> store;
-    // Records the position in the Lease, and never calls back unless that succeeds. Null without leader election.
-    std::function<void(LedgerPosition, std::function<void()>)> commit;
+  struct Options {
     // See ClusterBackend::catch_up.
     std::function<void(std::function<void()>)> catch_up;
-    std::function<void(const BatchPtr&)> publish;
-    std::function<void(const absl::Status&)> on_failure;
-    std::function<void(const std::vector<std::string>& corrections)> on_taken_over;
+    // Cycles begin. It is given what had to be corrected in the ledger.
+    std::function<void(const std::vector<LedgerDifference>&)> on_taken_over;
+    bool ignores_unfenceable_pods = false;
   };
+  // What a new leader knows of the Bindings that may still land.
+  enum class Knowledge : std::uint8_t { kWholeLedger, kNoOpenGrants, kNothing };
   struct Figures {
     std::uint64_t commits = 0;
     std::uint64_t fences = 0;
     std::uint64_t corrections = 0;
     std::size_t open_grants = 0;
     std::size_t unsettled_fences = 0;
+    std::size_t unfenceable_pods = 0;
+    Duration commit_age{};  // Of the commit under way.
+    bool is_disk_hung = false;
   };
 
   // Joins the scheduler, which must not have seen a change yet.
-  Grantor(Scheduler& scheduler, LedgerState stored, Ports ports);
+  Grantor(Scheduler& scheduler, LedgerState stored, LedgerPorts ports, Options options);
 
   // As a standby. False if the batch does not follow on from the ledger.
-  bool follow(const BatchPtr& batch);
-  // `committed` is the Lease's position, if it has one. The view is fresh if nobody has granted since its first lists
-  // began. Returns whether the ledger is whole up to `committed`.
-  bool take_over(std::optional<LedgerPosition> committed, std::uint64_t epoch, bool view_is_fresh);
+  bool follow(const BatchPtr& batch) { return stage_ == Stage::kFollowing && committer_.follow(batch); }
+  // As a standby: what the Lease says now.
+  void observe(const Commitment& commitment) { inheritance_.see(commitment); }
+  // Call this once. `committed` is what the Lease said, if anything. The view is fresh if nobody has granted since its
+  // first lists began.
+  Knowledge take_over(const std::optional<Commitment>& committed, std::uint64_t epoch, bool view_is_fresh);
+  // After `deadline` another replica may lead, so no cycle starts and no pod is evicted until this is called again.
+  void set_renew_deadline(Time deadline) { renew_deadline_ = deadline; }
   // Nothing is granted after this.
-  void stop() { stage_ = Stage::kStopped; }
+  void stop() { committer_.stop(); }
 
-  [[nodiscard]] const LedgerState& ledger() const { return ledger_; }
-  [[nodiscard]] Figures figures() const {
-    return {commits_, fencer_.sent(), corrections_, ledger_.grants.size() + waiting_.size(), fencer_.unsettled()};
+  [[nodiscard]] const LedgerState& ledger() const { return committer_.ledger(); }
+  [[nodiscard]] Figures figures() const;
+  // Whether this replica has finished taking over, and has not stopped.
+  [[nodiscard]] bool is_granting() const { return stage_ == Stage::kGranting && !committer_.is_stopped(); }
+  // Whether everything is committed, and no grant is open but those of pods that cannot be fenced.
+  [[nodiscard]] bool is_drained();
+  // Since when no Binding or fence has been answered although some were sent, or kNever.
+  [[nodiscard]] Time cut_off_since() const { return fencer_.unanswered_since(); }
+
+  [[nodiscard]] bool may_schedule() const override;
+  [[nodiscard]] std::string objection_to(const Pod& pod, const NodeInfo& node) const override {
+    return inheritance_.objection_to(pod, node);
   }
-  [[nodiscard]] bool is_flushed() const { return !committing_ && !has_news(); }
-
-  [[nodiscard]] bool may_schedule() const override { return stage_ == Stage::kGranting; }
-  void grant(const PodPtr& pod, const std::string& node, std::function<void(absl::Status)> done) override;
+  void grant(std::vector<Assignment> pods, GrantDone done) override;
   void binding_failed(const PodPtr& pod) override { fencer_.fence(pod); }
-  void after_change(const Change& change) override;
+  void binding_refused(const PodPtr& pod) override;
+
+  void before_change(const Change& change) override;
+  void on_bound(const QueuedPod& /*pod*/, const std::string& /*node*/) override { fencer_.note_answer(); }
   void on_pause() override;
 
  private:
-  enum class Stage : std::uint8_t { kFollowing, kCatchingUp, kFencing, kGranting, kStopped };
+  enum class Stage : std::uint8_t { kFollowing, kCatchingUp, kFencing, kGranting };
   struct Request {
-    PodPtr pod;
-    std::string node;
-    std::function<void(absl::Status)> done;
+    std::vector<Assignment> pods;
+    GrantDone done;
   };
+  using Tasks = std::vector<std::function<void()>>;
 
-  void member_changed(const PolicyBook& book, const Pod& pod) override;
-  void books_changed(bool rebuilt) override { recount_ |= rebuilt && may_schedule(); }
-
-  [[nodiscard]] bool has_news() const {
-    return !waiting_.empty() || !settled_.empty() || !touched_.empty() || recount_;
-  }
-  void fence_predecessors(bool whole);
+  void caught_up();
   void begin_term();
+  [[nodiscard]] Time next_commit_due();
   void commit_news();
-  void add_members(LedgerBatch& batch);
-  void commit(LedgerBatch batch, std::vector<Request> requests);
-  void fail(const absl::Status& status);
+  void add_grants(Request request, LedgerBatch& batch, Tasks& when_committed);
+  void add_records(LedgerBatch& batch, Tasks& when_committed);
+  void commit(LedgerBatch batch, Tasks when_committed, bool needs_lease);
 
   Scheduler& scheduler_;
   Handle& handle_;
-  PolicyIndex& index_;
-  LedgerState ledger_;  // Includes the batch that is being committed.
-  Ports ports_;
+  Options options_;
   Fencer fencer_;
+  Committer committer_;
+  Inheritance inheritance_;
   Stage stage_ = Stage::kFollowing;
+  Knowledge knowledge_ = Knowledge::kNothing;
+  bool had_no_records_ = false;
   std::uint64_t epoch_ = 0;
-  std::vector<Request> waiting_;
-  std::set<std::string> settled_;
-  std::set<std::pair<std::string, std::string>> touched_;  // Policy and pod UID.
-  bool recount_ = false;
-  bool committing_ = false;
+  std::vector<std::string> scheduler_names_;
+  Time renew_deadline_ = kNever;
+  std::vector<Request> requests_;
+  std::size_t requested_pods_ = 0;
+  std::set<std::string> settled_;  // Pod UIDs.
   Time flush_at_ = kNever;
-  std::uint64_t commits_ = 0;
+  Time alarm_at_ = kNever;
+  Time lease_writes_paid_until_{};  // Each write of the Lease moves this on by the least interval between them.
   std::uint64_t corrections_ = 0;
 };
 

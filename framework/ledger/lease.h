@@ -19,12 +19,12 @@ struct Lease {
   Time acquired{};
   Time renewed{};
   std::int32_t transitions = 0;
-  std::optional<LedgerPosition> committed;
-  std::string peer_address;  // The holder's.
-  std::string json;          // As stored, so that an update keeps what others have added.
+  std::optional<Commitment> committed;  // Absent too if it was made in a Lease with another UID.
+  std::string peer_address;             // The holder's.
+  std::string json;                     // As stored, so that an update keeps what others have added.
 };
 
-// Each call is answered once, later, within a time-out, on the scheduler's thread.
+// Each call is answered once, later, within a time-out, on the thread that keeps the Lease.
 class LeaseApi {
  public:
   using Reply = std::function<void(absl::StatusOr<Lease>)>;

@@ -15,12 +15,12 @@ constexpr Duration kForgetAfter = std::chrono::seconds(5);
 
 void LedgerFeed::publish(const BatchPtr& batch) {
   recent_.push_back(batch);
-  recent_records_ += batch->records() + 1;
+  recent_records_ += batch->size() + 1;
   for (auto& [name, standby] : standbys_) {
     if (standby.waiting) std::exchange(standby.waiting, nullptr)(after(standby.position));
   }
   for (; recent_records_ > kMaxRecentRecords && recent_.size() > 2; recent_.pop_front())
-    recent_records_ -= recent_.front()->records() + 1;
+    recent_records_ -= recent_.front()->size() + 1;
 }
 
 LedgerBatches LedgerFeed::after(LedgerPosition position) const {

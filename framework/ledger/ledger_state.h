@@ -1,92 +1,95 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "framework/policy/policy_index.h"
+#include "framework/plugin/holds.h"
 
+// The ledger's contents as plain values. Holds are kept here with their full keys and without their limits.
 namespace berth {
 
 struct LedgerPosition {
-  std::uint64_t epoch = 0;  // Random, and new with each term. 0: never written.
+  std::uint64_t epoch = 0;  // Names one leader's term: it is random, and 0 in a ledger that was never written.
   std::uint64_t sequence = 0;
   bool operator==(const LedgerPosition&) const = default;
+};
+
+// What the Lease says of the ledger. It is all that a successor without the ledger knows.
+struct Commitment {
+  LedgerPosition position;  // Of the last batch that a successor must have.
+  bool no_open_grants = false;
+  bool no_records = false;
+  std::vector<std::string> scheduler_names;  // Only their pods can have open grants. Empty: any pod can.
+  bool operator==(const Commitment&) const = default;
 };
 
 // A Binding that may still land.
 struct Grant {
   std::string pod_uid;
-  std::string pod;  // NAMESPACE/NAME, as is `policy` below.
+  std::string pod;  // NAMESPACE/NAME
   std::string resource_version;
-  std::string node;
+  std::string node;  // Empty if it is unknown: a leader without the whole ledger could not fence the pod.
   Resources requests;
   Labels labels;
+  Holds holds;
   bool operator==(const Grant&) const = default;
 };
 
-// A bound pod that counts under a policy.
-struct LedgerMember {
-  std::string policy;
+// A bound pod that has holds.
+struct Holder {
   std::string pod_uid;
-  std::string pod;
-  std::string group;
-  std::string unit;  // Empty outside every unit.
-  Resources requests;
-
-  [[nodiscard]] std::string key() const { return policy + ' ' + pod_uid; }
-  bool operator==(const LedgerMember&) const = default;
-};
-
-struct LedgerCount {
-  std::string policy;
-  std::string group;
-  std::string unit;
-  std::int64_t pods = 0;  // 0 removes the count.
-  Resources requests;
-
-  [[nodiscard]] std::string key() const { return policy + ' ' + group + ' ' + unit; }
-  bool operator==(const LedgerCount&) const = default;
+  std::string pod;  // NAMESPACE/NAME
+  Holds holds;      // In order of key.
+  bool operator==(const Holder&) const = default;
 };
 
 // Applied whole or not at all, in the order of its fields.
 struct LedgerBatch {
   LedgerPosition position;
   bool replaces_all = false;
-  std::vector<std::string> settled;  // Pod UIDs.
+  std::vector<std::string> settled;  // The pod UIDs of grants that are no longer open.
   std::vector<Grant> grants;
-  std::vector<std::string> departed;  // Members' keys.
-  std::vector<LedgerMember> members;
-  std::vector<LedgerCount> counts;
+  std::vector<std::string> departed;  // The pod UIDs of former holders.
+  std::vector<Holder> holders;
+  std::vector<std::string> erased;  // The keys of former records.
+  std::vector<std::pair<std::string, std::string>> records;
 
-  [[nodiscard]] std::size_t records() const {
-    return settled.size() + grants.size() + departed.size() + members.size() + counts.size();
+  [[nodiscard]] std::size_t size() const {
+    return settled.size() + grants.size() + departed.size() + holders.size() + erased.size() + records.size();
   }
   bool operator==(const LedgerBatch&) const = default;
 };
 
 using BatchPtr = std::shared_ptr<const LedgerBatch>;
 
+// A pod whose holds are in only one of the ledger and the cluster.
+struct LedgerDifference {
+  Holder holder;
+  bool is_in_ledger = false;
+};
+
 struct LedgerState {
+  struct Tally {
+    std::int64_t bound = 0;
+    std::int64_t granted = 0;
+    bool operator==(const Tally&) const = default;
+  };
+
   LedgerPosition position;
-  std::map<std::string, Grant> grants;  // By pod UID.
-  std::map<std::string, LedgerMember> members;
-  std::map<std::string, LedgerCount> counts;
+  std::map<std::string, Grant> grants;    // By pod UID.
+  std::map<std::string, Holder> holders;  // By pod UID.
+  std::map<std::string, std::string, std::less<>> records;
 
   void apply(const LedgerBatch& batch);
   [[nodiscard]] LedgerBatch snapshot() const;
-  // Adds the counts that `batch`'s members and departures change.
-  void add_counts(LedgerBatch& batch) const;
-  // One line for each pod or count that is not as in `truth`.
-  [[nodiscard]] std::vector<std::string> differences_from(const LedgerState& truth) const;
+  [[nodiscard]] std::map<std::string, Tally> tallies() const;
+  // A pod whose holds are not the same in both comes twice.
+  [[nodiscard]] std::vector<LedgerDifference> differences_from(const std::map<std::string, Holder>& cluster) const;
 };
-
-// Nothing for a pod that is only reserved, or does not count.
-std::optional<LedgerMember> ledger_member(const PolicyBook& book, const PolicyBook::Member& member);
-// The members and counts that the cluster shows, as a batch that replaces all.
-LedgerBatch census(const PolicyIndex& index);
 
 }  // namespace berth

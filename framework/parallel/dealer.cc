@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "framework/model/cache_key.h"
+#include "framework/scheduler/tallies.h"
 
 namespace berth {
 namespace {
@@ -16,8 +17,7 @@ constexpr Duration kSilence = std::chrono::seconds(1);
 
 }  // namespace
 
-Dealer::Dealer(Scheduler& scheduler)
-    : scheduler_(scheduler), handle_(scheduler.handle()), policies_(handle_.cluster().index<PolicyIndex>()) {
+Dealer::Dealer(Scheduler& scheduler) : scheduler_(scheduler), handle_(scheduler.handle()) {
   scheduler.add_observer(this);
 }
 
@@ -41,7 +41,8 @@ void Dealer::receive(const Proposals& proposals, Reply reply) {
 // Pods that constrain each other go to one replica, which sees its own proposals. The others go round in runs.
 std::size_t Dealer::seat_of(const Pod& pod) {
   const PodShape& shape = *pod.shape;
-  if (const PolicyIndex::Books books = policies_.books_selecting(shape); !books.empty()) return books.front()->serial();
+  if (const std::string limit = scheduler_.tallies().contends_for(pod); !limit.empty())
+    return std::hash<std::string>()(limit);
   const bool entangled =
       !shape.spread.empty() || !shape.affinity.empty() || !shape.anti_affinity.empty() || !shape.host_ports.empty();
   if (!entangled) return dealt_++ / kRunLength;

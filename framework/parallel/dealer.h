@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "framework/policy/policy_index.h"
 #include "framework/scheduler/scheduler.h"
 
 namespace berth {
@@ -57,7 +56,6 @@ class Dealer final : public SchedulerObserver {
 
   Scheduler& scheduler_;
   Handle& handle_;
-  const PolicyIndex& policies_;
   std::map<std::string, Hand> hands_;
   std::size_t dealt_ = 0;
   bool check_is_due_ = false;

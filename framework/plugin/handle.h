@@ -14,6 +14,7 @@ class Extender;
 class PluginMetrics;
 class Profile;
 struct Schema;
+class Records;
 
 // What the scheduler offers to plugins and observers. For its own thread only, post() aside.
 class Handle {
@@ -51,7 +52,13 @@ class Handle {
   // End `plugin`'s Permit wait for a pod, after the current cycle. False if it is not waiting.
   virtual bool allow(std::string_view pod_uid, std::string_view plugin) = 0;
   virtual bool reject(std::string_view pod_uid, std::string_view plugin, std::string reason) = 0;
+  // The pods that wait in Permit, without those that have been allowed or rejected.
   [[nodiscard]] virtual std::vector<PodPtr> waiting_pods() const = 0;
+  // Has these reserved pods granted as one batch, once all have passed PreBind. If one of them fails or goes before
+  // that, all are rolled back. False, and nothing changes, if one is not reserved, is granted or is in another group.
+  virtual bool grant_together(std::span<const std::string> pod_uids) = 0;
+  // What plugins keep in the ledger: see framework/plugin/records.h.
+  virtual Records& records() = 0;
   // Has a parked or backed-off pod tried at once.
   virtual void activate(std::string_view pod_uid) = 0;
   // Whether this scheduler has asked for the pod's eviction and the pod is still there.

@@ -199,7 +199,7 @@ class PreBindPlugin : public virtual Plugin {
 class BindPlugin : public virtual Plugin {
  public:
   // `pod` is the granted version. Skip passes it to the next plugin. After any failure its room stays held until
-  // the cluster shows the outcome.
+  // the cluster shows the outcome, unless Status::bind_error says that the Binding was refused.
   virtual void bind(CycleState& state, const PodPtr& pod, const std::string& node_name, Done done) = 0;
 };
 

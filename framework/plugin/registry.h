@@ -12,8 +12,10 @@
 #include "framework/config/config.h"
 #include "framework/plugin/controller.h"
 #include "framework/plugin/handle.h"
+#include "framework/plugin/holds.h"
 #include "framework/plugin/kernel.h"
 #include "framework/plugin/plugin.h"
+#include "framework/plugin/records.h"
 #include "framework/plugin/schema.h"
 
 namespace berth {
@@ -46,6 +48,10 @@ class Registry {
   void add(std::string name) {
     add({std::move(name), [](const PluginContext& context) { return std::make_unique<T>(context); }});
   }
+  // `make` is called once for each scheduler in which a profile enables `plugin`.
+  using MakeHolds = std::function<std::unique_ptr<HoldSource>(Handle&)>;
+  void add_holds(std::string plugin, MakeHolds make) { hold_sources_.emplace_back(std::move(plugin), std::move(make)); }
+  [[nodiscard]] const std::vector<std::pair<std::string, MakeHolds>>& hold_sources() const { return hold_sources_; }
   void add_kernel(const Kernel& kernel) { kernels_.push_back(kernel); }
   // Edits each profile before it is built, to give older spellings their meaning.
   using Rewrite = std::function<void(ProfileConfig&)>;
@@ -99,6 +105,7 @@ class Registry {
   Owned<ExtraField> node_fields_;
   Owned<Right> rights_;
   Owned<MakeController> controllers_;
+  std::vector<std::pair<std::string, MakeHolds>> hold_sources_;
 };
 
 }  // namespace berth

@@ -22,6 +22,13 @@ class [[nodiscard]] Status {
     kPending,        // A rejection after which the pod is tried again without back-off, once woken.
   };
 
+  // What a Bind plugin knows of a Binding that failed.
+  enum class BindFailure : std::uint8_t {
+    kUnknown,   // It may have landed, or may yet.
+    kConflict,  // The pod has changed.
+    kRefused,   // It has not landed and never will, so the pod's room is freed at once.
+  };
+
   Status() = default;
   Status(Code code, std::vector<std::string> reasons, Time retry_at = kNever)
       : code_(code), detail_(std::make_shared<const Detail>(Detail{std::move(reasons), retry_at})) {}
@@ -32,7 +39,13 @@ class [[nodiscard]] Status {
   static Status error(std::string reason) { return {Code::kError, {std::move(reason)}}; }
   static Status unschedulable(std::string reason) { return {Code::kUnschedulable, {std::move(reason)}}; }
   static Status unresolvable(std::string reason) { return {Code::kUnresolvable, {std::move(reason)}}; }
+  static Status bind_error(std::string reason, BindFailure failure) {
+    Status status(Code::kError, {std::move(reason)});
+    status.bind_failure_ = failure;
+    return status;
+  }
 
+  [[nodiscard]] BindFailure bind_failure() const { return bind_failure_; }
   [[nodiscard]] Code code() const { return code_; }
   [[nodiscard]] bool ok() const { return code_ == Code::kSuccess; }
   [[nodiscard]] bool skipped() const { return code_ == Code::kSkip; }
@@ -57,6 +70,7 @@ class [[nodiscard]] Status {
   explicit Status(Code code) : code_(code) {}
 
   Code code_ = Code::kSuccess;
+  BindFailure bind_failure_ = BindFailure::kUnknown;
   std::shared_ptr<const Detail> detail_;
 };
 

@@ -33,6 +33,7 @@ class PolicyIndex final : public ClusterIndex {
   // Not owned.
   void add_listener(Listener* listener) { listeners_.push_back(listener); }
 
+  [[nodiscard]] bool empty() const { return books_.empty(); }
   // In order of name. Good for the cluster's epoch.
   [[nodiscard]] Books books_selecting(const PodShape& shape) const;
   [[nodiscard]] const PolicyBook* find(const std::string& ns, const std::string& name) const;

@@ -28,6 +28,10 @@ Status no_node_in_common(const std::vector<std::string>& plugins) {
 
 }  // namespace
 
+bool Profile::has_plugin(std::string_view name) const {
+  return std::ranges::any_of(slots_, [&](const Slot& slot) { return slot.entry->name == name; });
+}
+
 const std::string& Profile::name_of(PluginMask plugin) const { return slots_.at(std::countr_zero(plugin)).entry->name; }
 
 std::vector<std::string> Profile::names_of(PluginMask plugins) const {

@@ -69,6 +69,7 @@ class Profile {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Points& points() const { return points_; }
+  [[nodiscard]] bool has_plugin(std::string_view name) const;
   // Of the lowest bit.
   [[nodiscard]] const std::string& name_of(PluginMask plugin) const;
   [[nodiscard]] std::vector<std::string> names_of(PluginMask plugins) const;

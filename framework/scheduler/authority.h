@@ -1,28 +1,43 @@
 #pragma once
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include <functional>
 #include <string>
+#include <vector>
 
-#include "framework/model/pod.h"
+#include "framework/cluster/node_info.h"
 
 namespace berth {
 
 // Decides whether this process may bind, and records each Binding before it is sent. Used on the scheduler's thread.
 //
-// The scheduler holds a granted pod's room until its view shows the pod bound, gone, or unbound at another
-// resourceVersion. It asks for one grant for each version.
+// The scheduler keeps a granted pod's room until its Binding is refused, or the view shows the pod bound, gone, or
+// unbound at another resourceVersion. Only then does it ask for another grant for that pod.
 class Authority {
  public:
+  struct Assignment {
+    PodPtr pod;
+    std::string node;
+  };
+  // Is given the versions that were granted, in the order of the request. They may be later ones of the same shape.
+  // An error means that none was granted, and that the pods are to be judged again.
+  using GrantDone = std::function<void(const absl::StatusOr<std::vector<PodPtr>>&)>;
+
   virtual ~Authority() = default;
 
   // While false, no cycle starts and nothing is written. Asked again after every message to the scheduler.
   [[nodiscard]] virtual bool may_schedule() const = 0;
-  // `done` runs once, later. Ok lets the Binding go; anything else means that it is never sent.
-  virtual void grant(const PodPtr& pod, const std::string& node, std::function<void(absl::Status)> done) = 0;
-  // The Binding of this version failed or timed out. Fence the pod until the view shows an outcome.
-  virtual void binding_failed(const PodPtr& pod) = 0;
+  // Why a pod that is reserved on `node` cannot be granted it. Empty if it can.
+  [[nodiscard]] virtual std::string objection_to(const Pod& /*pod*/, const NodeInfo& /*node*/) const { return {}; }
+  // Grants all of the pods or none. `done` runs at most once, later.
+  virtual void grant(std::vector<Assignment> pods, GrantDone done) = 0;
+  // The Binding of this version failed or timed out, and may yet land.
+  virtual void binding_failed(const PodPtr& /*pod*/) {}
+  // The Binding of this version has not landed and never will.
+  virtual void binding_refused(const PodPtr& /*pod*/) {}
 };
+
+inline bool has_same_shape(const Pod& a, const Pod& b) { return a.shape == b.shape || *a.shape == *b.shape; }
 
 }  // namespace berth

@@ -3,6 +3,7 @@
 #include <absl/status/status.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <utility>
 
@@ -13,6 +14,8 @@ namespace berth {
 namespace {
 
 constexpr Duration kLongestPermitWait = std::chrono::minutes(15);
+// How many failed Bindings in a row are tried again without back-off, if they are conflicts. The first always is.
+constexpr int kPromptRetries = 4;
 
 Status from_outcome(const absl::Status& outcome) {
   return outcome.ok() ? Status::success() : Status::error(std::string(outcome.message()));
@@ -25,12 +28,11 @@ Verdict blame(const Profile& profile, std::string_view point, PluginMask plugin,
           plugin};
 }
 
-bool same_shape(const Pod& a, const Pod& b) { return a.shape == b.shape || *a.shape == *b.shape; }
-
 }  // namespace
 
-BindingCycles::BindingCycles(Handle& handle, Owner& owner, const Observers& observers, bool use_extenders)
-    : handle_(handle), owner_(owner), observers_(observers), use_extenders_(use_extenders) {}
+BindingCycles::BindingCycles(Handle& handle, Owner& owner, Tallies& tallies, const Observers& observers,
+                             bool use_extenders)
+    : handle_(handle), owner_(owner), tallies_(tallies), observers_(observers), use_extenders_(use_extenders) {}
 
 BindingCycles::Binding* BindingCycles::find(std::uint64_t ticket) const {
   const auto found = bindings_.find(ticket);
@@ -100,9 +102,11 @@ void BindingCycles::confirm(std::uint64_t ticket, bool accepted) {
 }
 
 bool BindingCycles::end_wait(const Queue::Entry& entry, std::string_view plugin, Status status) {
-  const Binding* binding = find(entry.ticket);
-  for (PluginMask rest = binding != nullptr ? binding->awaited_permits : 0; rest != 0; rest &= rest - 1) {
+  Binding* binding = find(entry.ticket);
+  if (binding == nullptr) return false;
+  for (PluginMask rest = binding->awaited_permits & ~binding->answered_permits; rest != 0; rest &= rest - 1) {
     if (entry.profile->name_of(rest) != plugin) continue;
+    binding->answered_permits |= status.ok() ? rest & -rest : kAllPlugins;
     results_.push_back({entry.ticket, std::move(status), rest & -rest});
     return true;
   }
@@ -110,8 +114,13 @@ bool BindingCycles::end_wait(const Queue::Entry& entry, std::string_view plugin,
 }
 
 bool BindingCycles::cancel_wait(const Queue::Entry& entry, std::string reason) {
+  const Binding* binding = find(entry.ticket);
+  return binding != nullptr && binding->awaited_permits != 0 && cancel(entry, std::move(reason));
+}
+
+bool BindingCycles::cancel(const Queue::Entry& entry, std::string reason) {
   Binding* binding = find(entry.ticket);
-  if (binding == nullptr || binding->awaited_permits == 0) return false;
+  if (binding == nullptr || binding->stage >= Stage::kGrant) return false;
   fail(*binding, {Status::unschedulable(std::move(reason))});
   return true;
 }
@@ -120,10 +129,28 @@ std::vector<PodPtr> BindingCycles::waiting_pods() const {
   std::vector<PodPtr> pods;
   for (const auto& [deadline, result] : permit_deadlines_) {
     const Binding* binding = find(result.ticket);
-    const PluginMask awaited = binding != nullptr ? binding->awaited_permits : 0;
+    const PluginMask awaited = binding != nullptr ? binding->awaited_permits & ~binding->answered_permits : 0;
     if ((awaited & -awaited) == result.permit) pods.push_back(binding->entry->pod);
   }
   return pods;
+}
+
+bool BindingCycles::grant_together(std::span<const Queue::Entry* const> entries) {
+  const auto group = std::make_shared<Group>();
+  for (const Queue::Entry* entry : entries) {
+    const Binding* binding = find(entry->ticket);
+    if (binding == nullptr || binding->stage >= Stage::kReady || binding->group) return false;
+  }
+  for (const Queue::Entry* entry : entries) {
+    // A pod that is named twice joins once.
+    if (!std::exchange(find(entry->ticket)->group, group)) group->tickets.push_back(entry->ticket);
+  }
+  return true;
+}
+
+bool BindingCycles::is_granted(const Queue::Entry& entry) const {
+  const Binding* binding = find(entry.ticket);
+  return binding != nullptr && binding->stage >= Stage::kGrant;
 }
 
 void BindingCycles::advance(Time now) {
@@ -169,8 +196,8 @@ void BindingCycles::handle(Binding& binding, const Result& result) {
       return fail(binding,
                   blame(profile, "PreBind", profile.points().pre_bind[binding.next_plugin - 1].bit, result.status));
     case Stage::kGrant:
-      if (binding.judged->resource_version != binding.entry->pod->resource_version) return ask_for_grant(binding);
-      if (!result.status.ok()) return fail(binding, {result.status});
+      if (!result.status.ok()) return retry(binding);
+      if (binding.judged->resource_version != binding.entry->pod->resource_version) return become_ready(binding);
       return run_bind(binding);
     case Stage::kBind:
       return result.status.skipped() ? run_bind(binding) : bind_answered(binding, result.status);
@@ -193,26 +220,64 @@ void BindingCycles::run_pre_bind(Binding& binding) {
                                                                       done_for(binding));
   }
   observers_.point_done(profile, Point::kPreBind, Status::Code::kSuccess, binding.stage_began);
-  ask_for_grant(binding);
+  become_ready(binding);
 }
 
-void BindingCycles::ask_for_grant(Binding& binding) {
-  if (!same_shape(*binding.judged, *binding.entry->pod)) return fail(binding, {});
+void BindingCycles::become_ready(Binding& binding) {
+  enter(binding, Stage::kReady);
+  if (!binding.group) return ask_for_grant(std::array{&binding});
+  if (++binding.group->ready < binding.group->tickets.size()) return;
+  std::vector<Binding*> members;
+  for (const std::uint64_t ticket : binding.group->tickets) members.push_back(find(ticket));
+  ask_for_grant(members);
+}
+
+bool BindingCycles::is_still_valid(const Binding& binding) const {
   const NodeInfo& node = handle_.cluster().node(binding.slot);
   const auto allows = [&](const Enabled<FilterPlugin>& each) { return each->still_allows(*binding.judged, node); };
-  if (!node.node || !std::ranges::all_of(binding.entry->profile->points().filter, allows)) return fail(binding, {});
-  enter(binding, Stage::kGrant);
-  binding.judged = binding.entry->pod;
-  binding.next_plugin = 0;
-  if (authority_ == nullptr) return run_bind(binding);
-  authority_->grant(binding.judged, binding.node, [this, ticket = binding.entry->ticket](const absl::Status& outcome) {
-    results_.push_back({ticket, from_outcome(outcome)});
-  });
+  return has_same_shape(*binding.judged, *binding.entry->pod) && node.node &&
+         std::ranges::all_of(binding.entry->profile->points().filter, allows);
+}
+
+void BindingCycles::ask_for_grant(std::span<Binding* const> bindings) {
+  for (Binding* binding : bindings) {
+    if (!is_still_valid(*binding)) return retry(*binding);
+    const NodeInfo& node = handle_.cluster().node(binding->slot);
+    std::string objection = tallies_.admit(*binding->judged, node, *binding->entry->profile);
+    if (objection.empty() && authority_ != nullptr) objection = authority_->objection_to(*binding->judged, node);
+    if (objection.empty()) continue;
+    // A limit may have moved while the pod waited, and then the plugin's Filter will find it another node.
+    if (binding->entry->errors != 0) return fail(*binding, {Status::unschedulable(std::move(objection))});
+    ++binding->entry->errors;
+    return retry(*binding);
+  }
+  std::vector<Authority::Assignment> pods;
+  for (Binding* binding : bindings) {
+    enter(*binding, Stage::kGrant);
+    binding->group = nullptr;
+    binding->judged = binding->entry->pod;
+    binding->next_plugin = 0;
+    if (authority_ != nullptr) pods.push_back({binding->judged, binding->node});
+  }
+  if (authority_ != nullptr) return authority_->grant(std::move(pods), when_granted(bindings));
+  for (Binding* binding : bindings) run_bind(*binding);
+}
+
+Authority::GrantDone BindingCycles::when_granted(std::span<Binding* const> bindings) {
+  absl::InlinedVector<std::uint64_t, 1> tickets;
+  for (const Binding* binding : bindings) tickets.push_back(binding->entry->ticket);
+  return [this, tickets = std::move(tickets)](const absl::StatusOr<std::vector<PodPtr>>& granted) {
+    for (std::size_t i = 0; i < tickets.size(); ++i) {
+      if (Binding* binding = granted.ok() ? find(tickets[i]) : nullptr) binding->judged = (*granted)[i];
+      results_.push_back({tickets[i], from_outcome(granted.status())});
+    }
+  };
 }
 
 void BindingCycles::run_bind(Binding& binding) {
   if (std::exchange(binding.stage, Stage::kBind) != Stage::kBind) {
     binding.stage_began = observers_.reading();
+    binding.state.binding_is_urgent = binding.entry->errors != 0;
     for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
       if (!use_extenders_ || extender->config().bind_verb.empty() || !extender->is_interested(*binding.judged))
         continue;
@@ -231,7 +296,11 @@ void BindingCycles::bind_answered(Binding& binding, const Status& status) {
   observers_.point_done(*binding.entry->profile, Point::kBind, status.code(), binding.stage_began);
   if (status.ok()) return succeed(binding);
   enter(binding, Stage::kInDoubt);
-  binding.failure = Status::error("binding rejected: " + status.message());
+  binding.failure = Status::bind_error("binding rejected: " + status.message(), status.bind_failure());
+  if (status.bind_failure() == Status::BindFailure::kRefused) {
+    if (authority_ != nullptr) authority_->binding_refused(binding.judged);
+    return fail(binding, {binding.failure});
+  }
   if (authority_ == nullptr || binding.judged->resource_version != binding.entry->pod->resource_version) {
     return retry_after_bind(binding);
   }
@@ -246,22 +315,23 @@ void BindingCycles::succeed(Binding& binding) {
   observers_.tell(&SchedulerObserver::on_bound, *binding.entry, binding.node);
 }
 
-// Most failures are conflicts with an edit of the pod, so the first is retried at once and goes unreported.
 void BindingCycles::retry_after_bind(Binding& binding) {
-  const bool first = binding.entry->errors == 0;
-  if (first) ++binding.entry->errors;
-  fail(binding, {first ? Status::success() : binding.failure});
+  const bool is_conflict = binding.failure.bind_failure() == Status::BindFailure::kConflict;
+  if (binding.entry->errors >= (is_conflict ? kPromptRetries : 1)) return fail(binding, {binding.failure});
+  ++binding.entry->errors;
+  retry(binding);
 }
 
 void BindingCycles::pod_updated(Queue::Entry& entry) {
   Binding& binding = *find(entry.ticket);
   if (binding.judged->resource_version == entry.pod->resource_version) return;
   if (binding.stage == Stage::kInDoubt) return retry_after_bind(binding);
-  if (binding.stage < Stage::kGrant && !same_shape(*binding.judged, *entry.pod)) fail(binding, {});
+  if (binding.stage < Stage::kGrant && !has_same_shape(*binding.judged, *entry.pod)) retry(binding);
 }
 
 void BindingCycles::pod_bound(Queue::Entry& entry, const std::string& node_name) {
   Binding& binding = *find(entry.ticket);
+  fail_rest_of_group(binding, 0);
   if (binding.stage < Stage::kBind || binding.node != node_name) {
     roll_back(binding, false);
   } else if (binding.stage != Stage::kAccepted) {
@@ -274,6 +344,7 @@ void BindingCycles::pod_bound(Queue::Entry& entry, const std::string& node_name)
 
 void BindingCycles::pod_gone(Queue::Entry& entry) {
   Binding& binding = *find(entry.ticket);
+  fail_rest_of_group(binding, 0);
   roll_back(binding, true);
   forget(binding);
 }
@@ -289,9 +360,37 @@ void BindingCycles::roll_back(Binding& binding, bool free_room) {
 
 void BindingCycles::fail(Binding& binding, const Verdict& verdict) {
   Queue::Entry& entry = *binding.entry;
+  fail_rest_of_group(binding, verdict.plugins);
   roll_back(binding, true);
   forget(binding);
   owner_.requeue(entry, verdict);
+}
+
+void BindingCycles::retry(Binding& binding) {
+  Queue::Entry& entry = *binding.entry;
+  for (Binding* other : leave_group(binding)) retry(*other);
+  roll_back(binding, true);
+  forget(binding);
+  owner_.retry(entry);
+}
+
+std::vector<BindingCycles::Binding*> BindingCycles::leave_group(Binding& binding) {
+  std::vector<Binding*> others;
+  const std::shared_ptr<Group> group = binding.group;
+  if (!group) return others;
+  for (const std::uint64_t ticket : group->tickets) {
+    Binding* member = find(ticket);
+    member->group = nullptr;
+    if (member != &binding) others.push_back(member);
+  }
+  return others;
+}
+
+void BindingCycles::fail_rest_of_group(Binding& binding, PluginMask plugins) {
+  for (Binding* other : leave_group(binding)) {
+    const std::string reason = "pod " + binding.judged->key() + " of the same group could not be bound";
+    fail(*other, {Status::unschedulable(reason), other->entry->profile == binding.entry->profile ? plugins : 0});
+  }
 }
 
 void BindingCycles::enter(Binding& binding, Stage stage) {

@@ -6,6 +6,8 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,26 +15,31 @@
 #include "framework/scheduler/authority.h"
 #include "framework/scheduler/observers.h"
 #include "framework/scheduler/queue.h"
+#include "framework/scheduler/tallies.h"
 
 namespace berth {
 
-// Takes pods from Reserve to a Binding that the cluster shows, many at a time.
+// Takes pods from Reserve to a Binding that the cluster shows, many at a time, on the scheduler's thread.
 //
-//   Reserve, Permit -> waiting -> PreBind -> grant -> Bind -> accepted: held until the pod is seen bound
-//                   (node actor, Permit)                   -> failed: held until the pod is seen at another version
+//   Reserve, Permit -> waiting -> PreBind -> ready -> grant -> Bind -> accepted: held until the pod is seen bound
+//                                                                   -> in doubt: held until it is seen at a new version
+//                                                                   -> refused: rolled back at once
 //
+// A pod is waiting until its node and every Permit plugin have agreed, and ready until the rest of its group is.
 // Plugins' callbacks only queue their results, which advance() acts on, so no plugin is re-entered.
 class BindingCycles {
  public:
   class Owner {
    public:
     virtual ~Owner() = default;
-    // The attempt is over and the pod is out of the queue. A `verdict` that is a success asks for a prompt retry.
+    // The attempt has failed, and the pod is out of the queue.
     virtual void requeue(Queue::Entry& entry, const Verdict& verdict) = 0;
+    // The same for an attempt that a change has overtaken: the pod is tried again at once, and nothing is reported.
+    virtual void retry(Queue::Entry& entry) = 0;
     virtual void room_freed(const Cluster::Placement& placement) = 0;
   };
 
-  BindingCycles(Handle& handle, Owner& owner, const Observers& observers, bool use_extenders);
+  BindingCycles(Handle& handle, Owner& owner, Tallies& tallies, const Observers& observers, bool use_extenders);
   void set_authority(Authority* authority) { authority_ = authority; }
 
   [[nodiscard]] std::uint64_t next_ticket() const { return last_ticket_ + 1; }
@@ -42,7 +49,12 @@ class BindingCycles {
   bool end_wait(const Queue::Entry& entry, std::string_view plugin, Status status);
   // Refuses a pod that waits in Permit; false if it does not.
   bool cancel_wait(const Queue::Entry& entry, std::string reason);
+  // Rolls back a pod that has not been granted, and its group; false if it is too late or the pod is not reserved.
+  bool cancel(const Queue::Entry& entry, std::string reason);
   [[nodiscard]] std::vector<PodPtr> waiting_pods() const;
+  // See Handle::grant_together.
+  bool grant_together(std::span<const Queue::Entry* const> entries);
+  [[nodiscard]] bool is_granted(const Queue::Entry& entry) const;
 
   // What the cluster shows of a pod that has a ticket.
   void pod_updated(Queue::Entry& entry);
@@ -55,7 +67,12 @@ class BindingCycles {
   [[nodiscard]] std::size_t unanswered() const { return unanswered_; }
 
  private:
-  enum class Stage : std::uint8_t { kWaiting, kPreBind, kGrant, kBind, kAccepted, kInDoubt };
+  enum class Stage : std::uint8_t { kWaiting, kPreBind, kReady, kGrant, kBind, kAccepted, kInDoubt };
+  // Pods that are granted together. It ends when they ask for the grant, or when one of them fails.
+  struct Group {
+    std::vector<std::uint64_t> tickets;
+    std::size_t ready = 0;
+  };
   struct Binding {
     Queue::Entry* entry = nullptr;
     CycleState state;
@@ -65,6 +82,8 @@ class BindingCycles {
     Stage stage = Stage::kWaiting;
     bool confirmed = false;
     PluginMask awaited_permits = 0;
+    PluginMask answered_permits = 0;  // Those of the above whose answer is in results_. A rejection answers for all.
+    std::shared_ptr<Group> group;
     std::size_t next_plugin = 0;
     Duration stage_began{};
     Status failure;  // While in doubt.
@@ -83,18 +102,27 @@ class BindingCycles {
   void handle(Binding& binding, const Result& result);
   void leave_waiting(Binding& binding);
   void run_pre_bind(Binding& binding);
-  void ask_for_grant(Binding& binding);
+  void become_ready(Binding& binding);
+  [[nodiscard]] bool is_still_valid(const Binding& binding) const;
+  void ask_for_grant(std::span<Binding* const> bindings);
+  [[nodiscard]] Authority::GrantDone when_granted(std::span<Binding* const> bindings);
   void run_bind(Binding& binding);
   void bind_answered(Binding& binding, const Status& status);
   void succeed(Binding& binding);
   void retry_after_bind(Binding& binding);
   void roll_back(Binding& binding, bool free_room);
+  // Both end the attempt, and those of the pod's group.
   void fail(Binding& binding, const Verdict& verdict);
+  void retry(Binding& binding);
+  // Ends the pod's group, and returns its other members.
+  std::vector<Binding*> leave_group(Binding& binding);
+  void fail_rest_of_group(Binding& binding, PluginMask plugins);
   void forget(Binding& binding);
   void enter(Binding& binding, Stage stage);
 
   Handle& handle_;
   Owner& owner_;
+  Tallies& tallies_;
   const Observers& observers_;
   bool use_extenders_;
   Authority* authority_ = nullptr;

@@ -50,17 +50,19 @@ Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, Schedu
       cluster_(options_.seed),
       scanner_(connect_scanner(cluster_, ports_.shards)),
       profiles_(make_profiles(registry)),
+      tallies_(Tallies::make(registry, profiles_, *this, [this](const Pod& pod) { return is_granted(pod); })),
       queue_(*profiles_.front()->points().queue_sort.front().plugin, timing_of(options_),
              [this](std::string_view queue, std::string_view event) {
                observers_.tell(&SchedulerObserver::on_queued, queue, event);
              }),
       cycle_(*this, queue_, scanner_, registry.kernels(), observers_),
-      bindings_(*this, *this, observers_, !options_.simulation),
+      bindings_(*this, *this, tallies_, observers_, !options_.simulation),
       reporter_(*this, queue_) {
   const PluginNames enabled = enabled_plugins(registry, options_.config);
   for (const auto& [plugin, make] : registry.controllers()) {
     if (enabled.contains(plugin)) controllers_.push_back(make(*this));
   }
+  observers_.add(&records_);
 }
 
 std::vector<std::unique_ptr<Profile>> Scheduler::Core::make_profiles(const Registry& registry) {
@@ -101,6 +103,19 @@ bool Scheduler::Core::allow(std::string_view pod_uid, std::string_view plugin) {
 bool Scheduler::Core::reject(std::string_view pod_uid, std::string_view plugin, std::string reason) {
   const Queue::Entry* entry = queue_.find(pod_uid);
   return entry != nullptr && bindings_.end_wait(*entry, plugin, Status::unschedulable(std::move(reason)));
+}
+
+bool Scheduler::Core::grant_together(std::span<const std::string> pod_uids) {
+  std::vector<const Queue::Entry*> entries;
+  for (const std::string& uid : pod_uids) {
+    if (entries.emplace_back(queue_.find(uid)) == nullptr) return false;
+  }
+  return bindings_.grant_together(entries);
+}
+
+bool Scheduler::Core::is_granted(const Pod& pod) const {
+  const Queue::Entry* entry = queue_.find(pod.uid);
+  return entry != nullptr && bindings_.is_granted(*entry);
 }
 
 void Scheduler::Core::activate(std::string_view pod_uid) {
@@ -202,7 +217,6 @@ void Scheduler::Core::report_failure(const Decision& decision, std::optional<std
 }
 
 void Scheduler::Core::requeue(Queue::Entry& entry, const Verdict& verdict) {
-  if (verdict.status.ok()) return queue_.activate(entry, "ScheduleAttemptFailure");
   const bool failed = verdict.status.failed();
   report_failure(
       {entry.pod, failed ? Decision::Result::kError : Decision::Result::kUnschedulable, "", verdict.status.message()},

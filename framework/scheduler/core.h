@@ -8,6 +8,7 @@
 #include "framework/scheduler/binding_cycles.h"
 #include "framework/scheduler/cycle.h"
 #include "framework/scheduler/pending_reporter.h"
+#include "framework/scheduler/record_table.h"
 #include "framework/scheduler/scheduler.h"
 
 namespace berth {
@@ -35,10 +36,13 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   bool allow(std::string_view pod_uid, std::string_view plugin) override;
   bool reject(std::string_view pod_uid, std::string_view plugin, std::string reason) override;
   [[nodiscard]] std::vector<PodPtr> waiting_pods() const override { return bindings_.waiting_pods(); }
+  bool grant_together(std::span<const std::string> pod_uids) override;
+  Records& records() override { return records_; }
   void activate(std::string_view pod_uid) override;
   [[nodiscard]] bool is_being_evicted(std::string_view pod_uid) const override;
 
   void requeue(Queue::Entry& entry, const Verdict& verdict) override;
+  void retry(Queue::Entry& entry) override { queue_.activate(entry, "ScheduleAttemptFailure"); }
   void room_freed(const Cluster::Placement& placement) override;
 
  private:
@@ -47,6 +51,7 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   std::vector<std::unique_ptr<Profile>> make_profiles(const Registry& registry);
   [[nodiscard]] const Profile* profile_for(const Pod& pod) const;
   [[nodiscard]] bool may_schedule() const;
+  [[nodiscard]] bool is_granted(const Pod& pod) const;
 
   void apply_all(std::span<const Change> changes);
   void apply(const Change& change);
@@ -80,11 +85,14 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   Authority* authority_ = nullptr;
   std::vector<std::string> warnings_;
   std::multimap<Time, std::function<void()>> timers_;
-  absl::flat_hash_set<std::string> evicting_;  // UIDs.
+  absl::flat_hash_set<std::string> evicting_;   // UIDs.
+  absl::flat_hash_set<std::string> set_aside_;  // UIDs.
   Observers observers_;
+  RecordTable records_{*this};
   Cluster cluster_;
   Scanner* scanner_;  // Null without shards.
   std::vector<std::unique_ptr<Profile>> profiles_;
+  Tallies& tallies_;
   Queue queue_;
   Cycle cycle_;
   BindingCycles bindings_;

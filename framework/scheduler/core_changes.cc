@@ -115,6 +115,7 @@ void Scheduler::Core::pod_bound(const PodPtr& pod) {
 }
 
 void Scheduler::Core::pod_pending(const PodPtr& pod) {
+  if (!set_aside_.empty() && set_aside_.contains(pod->uid)) return;
   Queue::Entry* entry = queue_.find(pod->uid);
   if (entry == nullptr) {
     const Profile* profile = profile_for(*pod);

@@ -14,6 +14,7 @@ Scheduler::~Scheduler() = default;
 void Scheduler::set_authority(Authority* authority) {
   core_->authority_ = authority;
   core_->bindings_.set_authority(authority);
+  core_->records_.use_ledger();
 }
 
 void Scheduler::add_observer(SchedulerObserver* observer) { core_->observers_.add(observer); }
@@ -68,6 +69,20 @@ QueueSizes Scheduler::queue_sizes() const {
 std::vector<PodPtr> Scheduler::pending_pods() const { return core_->queue_.pods(); }
 
 PodPtr Scheduler::find_pending(std::string_view uid) const { return core_->find_pending(uid); }
+
+Tallies& Scheduler::tallies() { return core_->tallies_; }
+
+RecordTable& Scheduler::records() { return core_->records_; }
+
+void Scheduler::set_aside(const PodPtr& pod, const std::string& node_name) {
+  core_->pod_gone(*pod);
+  core_->set_aside_.insert(pod->uid);
+  if (!node_name.empty()) core_->cluster_.place(pod, node_name);
+}
+
+void Scheduler::end_set_aside(const std::string& uid) {
+  if (core_->set_aside_.erase(uid) != 0) core_->room_freed(core_->cluster_.unplace(uid));
+}
 
 void Scheduler::set_lending(bool on) { core_->queue_.set_lending(on); }
 

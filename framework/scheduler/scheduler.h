@@ -18,8 +18,10 @@
 
 namespace berth {
 
+class RecordTable;
 class Registry;
 class ShardLink;
+class Tallies;
 
 struct SchedulerOptions {
   SchedulerConfig config;
@@ -91,6 +93,14 @@ class Scheduler {
   // This scheduler's unbound pods, reserved ones included, at their latest versions.
   [[nodiscard]] std::vector<PodPtr> pending_pods() const;
   [[nodiscard]] PodPtr find_pending(std::string_view uid) const;
+
+  // For the ledger.
+  [[nodiscard]] Tallies& tallies();
+  [[nodiscard]] RecordTable& records();
+  // Sets a pending pod aside because a former leader's Binding for it may still land: it is not scheduled, and takes
+  // its room on `node_name`, if that is not empty. Call end_set_aside() before applying the pod's next version.
+  void set_aside(const PodPtr& pod, const std::string& node_name);
+  void end_set_aside(const std::string& uid);
 
   // Parallel replicas. The leader lends pods out, and ends each loan with adopt() or take_back(). While lending is
   // on, run() decides only pods that came back or have failed before.

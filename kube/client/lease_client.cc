@@ -7,6 +7,7 @@
 #include <spdlog/spdlog.h>
 
 #include <chrono>
+#include <optional>
 #include <sstream>
 #include <string>
 
@@ -17,10 +18,36 @@ namespace berth {
 namespace {
 
 constexpr const char* kApiVersion = "coordination.k8s.io/v1";
-// "EPOCH SEQUENCE"
+// "EPOCH SEQUENCE DETAILS". The details are JSON. Releases with ledger format 1 neither write nor read them.
 constexpr const char* kCommittedAnnotation = "berth.scheduling/committed";
 // "ADDRESS HOLDER": kube-scheduler keeps annotations, so the address says whose it is.
 constexpr const char* kPeerAnnotation = "berth.scheduling/peer";
+
+// Nothing unless it is well formed and was written in this very Lease, not one of which this is a restored copy.
+std::optional<Commitment> decode_commitment(const std::string& text, const std::string& lease_uid) try {
+  Commitment commitment;
+  std::istringstream words(text);
+  if (!(words >> commitment.position.epoch >> commitment.position.sequence) || commitment.position.epoch == 0)
+    return std::nullopt;
+  if (words.eof()) return commitment;
+  const nlohmann::json details = nlohmann::json::parse(words);
+  if (details.at("lease").get<std::string>() != lease_uid) return std::nullopt;
+  details.at("noOpenGrants").get_to(commitment.no_open_grants);
+  details.at("noRecords").get_to(commitment.no_records);
+  details.at("schedulerNames").get_to(commitment.scheduler_names);
+  return commitment;
+} catch (const nlohmann::json::exception&) {
+  return std::nullopt;
+}
+
+std::string encode_commitment(const Commitment& commitment, const std::string& lease_uid) {
+  const nlohmann::json details = {{"lease", lease_uid},
+                                  {"noOpenGrants", commitment.no_open_grants},
+                                  {"noRecords", commitment.no_records},
+                                  {"schedulerNames", commitment.scheduler_names}};
+  return fmt::format("{} {} {}", commitment.position.epoch, commitment.position.sequence,
+                     details.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
 
 absl::StatusOr<Lease> decode_lease(const ApiResponse& response) try {
   if (!response.status.ok()) return response.status;
@@ -36,10 +63,8 @@ absl::StatusOr<Lease> decode_lease(const ApiResponse& response) try {
               spec["renewTime"].time({}),
               spec["leaseTransitions"].int32()};
   lease.json = response.body;
-  LedgerPosition position;
-  if (const std::string* text = meta.annotations.find(kCommittedAnnotation);
-      text != nullptr && std::istringstream(*text) >> position.epoch >> position.sequence && position.epoch != 0)
-    lease.committed = position;
+  if (const std::string* text = meta.annotations.find(kCommittedAnnotation))
+    lease.committed = decode_commitment(*text, lease.uid);
   if (const std::string* peer = meta.annotations.find(kPeerAnnotation);
       peer != nullptr && peer->ends_with(' ' + lease.holder))
     lease.peer_address = peer->substr(0, peer->find(' '));
@@ -74,8 +99,7 @@ void LeaseClient::put(const Lease& lease, Reply reply) {
              : nlohmann::json::parse(lease.json);
   object["metadata"].erase("managedFields");
   nlohmann::json& annotations = object["metadata"]["annotations"];
-  if (lease.committed)
-    annotations[kCommittedAnnotation] = fmt::format("{} {}", lease.committed->epoch, lease.committed->sequence);
+  if (lease.committed) annotations[kCommittedAnnotation] = encode_commitment(*lease.committed, lease.uid);
   if (!lease.peer_address.empty()) annotations[kPeerAnnotation] = lease.peer_address + ' ' + lease.holder;
   object["spec"].update({{"holderIdentity", lease.holder},
                          {"leaseDurationSeconds", std::chrono::ceil<std::chrono::seconds>(lease.duration).count()},

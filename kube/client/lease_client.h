@@ -12,7 +12,7 @@ namespace berth {
 // One coordination.k8s.io Lease.
 class LeaseClient final : public LeaseApi {
  public:
-  // `post` brings a reply to the scheduler's thread.
+  // `post` brings a reply to the thread that keeps the Lease.
   LeaseClient(ApiClient& api, LeaderElectionConfig config, std::function<void(std::function<void()>)> post)
       : api_(api), config_(std::move(config)), post_(std::move(post)) {}
 

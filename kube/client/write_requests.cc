@@ -79,6 +79,12 @@ ApiRequest request_for(const BindPod& write, Time /*now*/) {
 }
 
 ApiRequest request_for(const FencePod& write, Time /*now*/) {
+  if (write.by_condition) {
+    const json condition = {{"type", kFenceAnnotation}, {"status", "True"}, {"message", write.nonce}};
+    return status_patch(
+        *write.pod, {{"metadata", this_version_of(*write.pod)}, {"status", {{"conditions", json::array({condition})}}}},
+        Lane::kBinding);
+  }
   return status_patch(*write.pod,
                       fmt::format(R"({{"metadata":{{{},"annotations":{{"{}":{}}}}}}})", version_members(*write.pod),
                                   kFenceAnnotation, json_string(write.nonce)),

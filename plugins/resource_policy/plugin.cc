@@ -12,6 +12,7 @@
 #include "framework/model/cache_key.h"
 #include "framework/plugin/planner.h"
 #include "framework/policy/deletion_cost.h"
+#include "framework/policy/policy_holds.h"
 #include "framework/policy/policy_index.h"
 #include "framework/policy/unit_standing.h"
 #include "framework/support/recent_cache.h"
@@ -85,18 +86,9 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
     return *by_unit[unit];
   }
 
-  [[nodiscard]] bool still_allows(const Pod& pod, const NodeInfo& node) const override {
-    const PolicyIndex::Books books = index_.books_selecting(*pod.shape);
-    if (books.size() != 1) return books.empty();
-    const UnitId unit = books.front()->unit_of(node.id);
-    UnitStanding standing(cluster_, *books.front(), pod, {});
-    standing.adjust(pod, node.id, -1);
-    if (standing.has_room(unit)) return true;
-    // A nominee counts beside the victim that it will replace, and meets the cap again before it is bound.
-    for (const auto& [uid, nominee] : cluster_.nominees()) {
-      if (cluster_.node(nominee.node).node) standing.adjust(*nominee.pod, nominee.node, -1);
-    }
-    return standing.has_room(unit);
+  // The caps are checked again through the pod's holds.
+  [[nodiscard]] bool still_allows(const Pod& pod, const NodeInfo& /*node*/) const override {
+    return index_.books_selecting(*pod.shape).size() <= 1;
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
@@ -208,6 +200,7 @@ void add_resource_policy(Registry& registry) {
                                      .event_name = "ResourcePolicyChange"},
                                     decode_policy);
   registry.add_rights("ResourcePolicy", {"scheduling.sigs.x-k8s.io", "resourcepolicies/status", {"patch"}});
+  registry.add_holds("ResourcePolicy", [](Handle& handle) { return std::make_unique<PolicyHolds>(handle.cluster()); });
 }
 
 }  // namespace berth

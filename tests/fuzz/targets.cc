@@ -98,8 +98,8 @@ void write_peer_seeds(const std::string& folder) {
                        {{{.row = 3, .amounts = {1000, 1000, 0, 10, {{"a/b", 1}}}}},
                         {{ColumnEdit::Type::kResetGroups, 1, {{3, 5}}}},
                         {{std::make_shared<const Query>(query), 2}}}};
-  const auto batch =
-      std::make_shared<const LedgerBatch>(LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d"}}, {{"e"}}});
+  const auto batch = std::make_shared<const LedgerBatch>(
+      LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d", "e", {{"f", 1}}}}, {"g"}, {{"h", "i"}}});
   for (const PeerMessage& message : std::vector<PeerMessage>{
            call, ShardReply{{1}, {{{2, {{9, 1}}}}}}, LedgerBatches{batch}, Proposals{"r", {{"p", "n"}}}, Deal{{"a"}}}) {
     std::ofstream(folder + "/seed-" + std::to_string(message.index())) << encode_message(message);

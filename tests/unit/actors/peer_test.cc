@@ -107,8 +107,8 @@ TEST_F(Peers, SilenceTimesOutAndAPeerThatComesLateIsFound) {
 }
 
 TEST(PeerMessages, SurviveTheWire) {
-  const auto batch =
-      std::make_shared<const LedgerBatch>(LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d"}}, {{"e"}}});
+  const auto batch = std::make_shared<const LedgerBatch>(
+      LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d", "e", {{"f", 1}}}}, {"g"}, {{"h", "i"}}});
   for (const PeerMessage& message :
        std::vector<PeerMessage>{first_call(), ShardReply{{1}, {{{2, {{9, 1}}}}}}, LedgerPull{"r", {1, 2}},
                                 LedgerBatches{batch}, Proposals{"r", {{"p", "n"}}}, Deal{{"a"}, {"b"}}}) {

@@ -9,7 +9,9 @@
 #include <memory>
 #include <string>
 
+#include "framework/ledger/holders.h"
 #include "plugins/builtin.h"
+#include "storage/format_1.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
 #include "tests/support/seeds.h"
@@ -130,10 +132,9 @@ class Trial {
           world_.violation = std::string(uid).append(" fits ").append(name).append(" and is still pending");
       }
     }
-    LedgerState expected;
-    expected.apply(census(truth.cluster().index<PolicyIndex>()));
+    const std::map<std::string, Holder> expected = count_holders(truth.scheduler);
     for (const Slot& slot : slots_) {
-      for (const std::string& difference : slot.disk.differences_from(expected)) world_.violation = difference;
+      for (const LedgerDifference& each : slot.disk.differences_from(expected)) world_.violation = describe(each);
       if (!slot.disk.grants.empty())
         world_.violation = "the grant for " + slot.disk.grants.begin()->first + " is still open";
     }

@@ -23,11 +23,12 @@ Process::Process(World& world, const Registry& registry, const std::string& iden
       omission_(omission),
       find_leader_(std::move(find_leader)),
       scheduler_(registry, {.seed = std::hash<std::string>()(identity), .sweep_after = {}}, {this}),
-      grantor_(scheduler_, disk, ports()),
+      grantor_(scheduler_, disk, ports(), {[this](const auto& done) { catch_up(done); }, [](auto&) {}}),
       feed_(scheduler_.handle(), grantor_.ledger()),
-      elector_(scheduler_.handle(), *this, {true, seconds(5), seconds(4), seconds(1)}, identity, identity,
+      elector_(*this, *this, {true, seconds(5), seconds(4), seconds(1)}, identity, identity,
                {[this](const Lease& lease) { leader_address_ = lease.peer_address; },
                 [this](const Lease& lease, bool idle) { take_over(lease, idle); },
+                [this](Time deadline) { grantor_.set_renew_deadline(deadline); },
                 [this](const absl::Status&) { crash(); }}) {}
 
 std::function<void()> Process::inside(std::function<void()> task) {
@@ -104,9 +105,15 @@ void Process::keep_pulling() {
                }));
 }
 
-Grantor::Ports Process::ports() {
-  Grantor::Ports ports{.publish = [this](const BatchPtr& batch) { feed_.publish(batch); },
-                       .on_taken_over = [](auto&) {}};
+void Process::catch_up(const std::function<void()>& done) {
+  world_.after(world_.latency(), inside([this, done, end = world_.history.size()] {
+                 watch_up_to(end);
+                 done();
+               }));
+}
+
+LedgerPorts Process::ports() {
+  LedgerPorts ports{.publish = [this](const BatchPtr& batch) { feed_.publish(batch); }};
   // A crash before the write loses it; one between the write and its answer does not.
   ports.store = [this](const BatchPtr& batch, const std::function<void(absl::Status)>& done) {
     disk_busy_until_ =
@@ -117,26 +124,22 @@ Grantor::Ports Process::ports() {
       world_.after(milliseconds(5), inside([done] { done(absl::OkStatus()); }));
     });
   };
-  ports.catch_up = [this](const std::function<void()>& done) {
-    world_.after(world_.latency(), inside([this, done, end = world_.history.size()] {
-                   watch_up_to(end);
-                   done();
-                 }));
-  };
   if (omission_ != Omission::kLeaseCommit)
-    ports.commit = [this](LedgerPosition position, std::function<void()> done) {
-      elector_.commit(position, std::move(done));
+    ports.commit = [this](const Commitment& commitment, std::function<void()> done) {
+      elector_.commit(commitment, std::move(done));
     };
   return ports;
 }
 
 void Process::take_over(const Lease& lease, bool idle_since_look) {
   listed_once = idle_since_look;
-  std::optional<LedgerPosition> committed = lease.committed;
+  std::optional<Commitment> committed = lease.committed;
   // A ledger that seems whole and has no open grants makes the grantor fence nothing.
   if (omission_ == Omission::kFencing)
-    grantor_.follow(std::make_shared<const LedgerBatch>(LedgerBatch{committed.emplace(LedgerPosition{1, 1}), true}));
-  had_whole_ledger = grantor_.take_over(committed, 2 + world_.random.below(1U << 30U), listed_once);
+    grantor_.follow(
+        std::make_shared<const LedgerBatch>(LedgerBatch{committed.emplace(Commitment{{1, 1}}).position, true}));
+  had_whole_ledger = grantor_.take_over(committed, 2 + world_.random.below(1U << 30U), listed_once) ==
+                     Grantor::Knowledge::kWholeLedger;
 }
 
 void Process::send(Write write, WriteDone done) {

@@ -18,7 +18,7 @@ namespace berth {
 enum class Omission : std::uint8_t { kNone, kFencing, kLeaseCommit };
 
 // One run of a replica: the real scheduler, grantor, elector and feed, wired to a World.
-class Process final : public std::enable_shared_from_this<Process>, private Outbox, private LeaseApi {
+class Process final : public std::enable_shared_from_this<Process>, private Outbox, private LeaseApi, private Timers {
  public:
   using FindLeader = std::function<std::shared_ptr<Process>(const std::string& address)>;
 
@@ -48,10 +48,13 @@ class Process final : public std::enable_shared_from_this<Process>, private Outb
   void watch_up_to(std::size_t end);
   void keep_watching();
   void keep_pulling();
-  Grantor::Ports ports();
+  LedgerPorts ports();
+  void catch_up(const std::function<void()>& done);
   void take_over(const Lease& lease, bool idle_since_look);
 
   void send(Write write, WriteDone done) override;
+  [[nodiscard]] Time now() const override { return world_.now; }
+  void at(Time when, std::function<void()> task) override { world_.after(when - world_.now, inside(std::move(task))); }
   void get(Reply reply) override;
   void put(const Lease& lease, Reply reply) override;
 

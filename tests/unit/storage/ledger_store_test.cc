@@ -15,6 +15,8 @@
 #include <utility>
 
 #include "framework/ledger/grantor.h"
+#include "framework/ledger/holders.h"
+#include "storage/format_1.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
 
@@ -24,12 +26,25 @@ namespace {
 namespace fs = std::filesystem;
 using testing::HasSubstr;
 
+Resources sample_requests() { return {250, 1 << 20, 0, 1, {{"example.com/gpu", 2}}}; }
+
+// What the folder format-1 holds.
+LedgerBatch format_1_batch() {
+  const auto hold = [](const std::string& resource, std::int64_t amount) {
+    return Hold{"ResourcePolicy shop/web revision=1 " + resource + " spot", amount};
+  };
+  return {.position = {7, 1},
+          .replaces_all = true,
+          .grants = {{"uid-1", "shop/web-1", "41", "node-1", sample_requests(), {{"app", "web"}}}},
+          .holders = {{"uid-0",
+                       "shop/web-0",
+                       {hold("cpu", 250), hold("example.com/gpu", 2), hold("memory", 1 << 20), hold("pods", 1)}}}};
+}
+
 LedgerBatch sample_batch() {
-  const Resources requests{250, 1 << 20, 0, 1, {{"example.com/gpu", 2}}};
-  LedgerBatch batch{{7, 1}, true,
-                    {},     {{"uid-1", "shop/web-1", "41", "node-1", requests, {{"app", "web"}}}},
-                    {},     {{"shop/web", "uid-0", "shop/web-0", "revision=1", "spot", requests}}};
-  LedgerState().add_counts(batch);
+  LedgerBatch batch = format_1_batch();
+  batch.grants.front().holds = {{"Quota team-a", 3}};
+  batch.records = {{"Gangs/shop/train", std::string("any\0bytes\xff", 10)}};
   return batch;
 }
 
@@ -87,15 +102,34 @@ TEST_F(Store, KeepsWhatWasWrittenAndCanBeReadWhileOpen) {
   ASSERT_TRUE(opened.store->write(sample_batch()).ok());
   EXPECT_EQ(LedgerStore::read(dir).value().state.snapshot(), sample_batch());
   ASSERT_TRUE(opened.store->write({{8, 1}, true}).ok());
-  EXPECT_EQ(LedgerStore::read(dir).value().state.snapshot().records(), 0);
+  EXPECT_EQ(LedgerStore::read(dir).value().state.snapshot().size(), 0);
 }
 
 // The folder was written by the release that introduced the format. It must never be regenerated.
 TEST_F(Store, OpensFormatOneWhole) {
   fs::copy("tests/unit/storage/format-1", dir + "/ledger");
-  const LedgerStore::Opened opened = open();
-  EXPECT_EQ(opened.damage, "");
-  EXPECT_EQ(opened.ledger.state.snapshot(), sample_batch());
+  const StoredLedger unmigrated = LedgerStore::read(dir).value();
+  EXPECT_EQ(unmigrated.header.format, 1);
+  EXPECT_EQ(unmigrated.state.snapshot(), format_1_batch());
+  EXPECT_THAT(unit_counts(unmigrated.state),
+              testing::ElementsAre(UnitCount{"shop/web", "revision=1", "spot", sample_requests()}));
+  for (int opening = 0; opening < 2; ++opening) {
+    const LedgerStore::Opened opened = open();
+    EXPECT_EQ(opened.damage, "");
+    EXPECT_EQ(opened.ledger.state.snapshot(), format_1_batch());
+    EXPECT_EQ(LedgerStore::read(dir).value().header.format, kLedgerFormat);
+  }
+}
+
+TEST_F(Store, AMigratedMemberHasTheHoldsThatItsPolicyGivesToday) {
+  Rig rig;
+  rig.put(make_node("a", 4000, {{"pool", "spot"}}));
+  rig.put(make_policy({make_unit("spot", 1, 3)}, [](PolicySpec& spec) { spec.match_label_keys = {"app"}; }));
+  const PodPtr pod = make_pod("one", make_shape(), "a");
+  rig.put(pod);
+  LedgerState migrated;
+  add_member({"default/web", pod->uid, pod->key(), "app=web", "spot", pod->requests()}, migrated);
+  EXPECT_EQ(count_holders(rig.scheduler), migrated.holders);
 }
 
 TEST_F(Store, RefusesASecondUserAnotherClusterAndANewerFormat) {
@@ -138,9 +172,9 @@ TEST_F(Store, AFailedSyncStopsGrantingForGood) {
   Grantor grantor(rig.scheduler, {},
                   {.store = [&](const BatchPtr& batch, const auto& done) { done(opened.store->write(*batch)); },
                    .publish = [](auto&) {},
-                   .on_failure = [&](const absl::Status& status) { failure = status; },
-                   .on_taken_over = [](auto&) {}});
-  grantor.take_over(LedgerPosition(), 1, true);
+                   .on_failure = [&](const absl::Status& status) { failure = status; }},
+                  {.on_taken_over = [](auto&) {}});
+  grantor.take_over(Commitment(), 1, true);
   rig.run();
   disk.full = true;
   rig.put(make_node("only"));

@@ -1,0 +1,95 @@
+#include "framework/ledger/inheritance.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "framework/scheduler/tallies.h"
+
+namespace berth {
+namespace {
+
+// Each such pod is looked at for every grant. More of them mean that something is wrong with all writes.
+constexpr std::size_t kMaxPodsWithoutNode = 256;
+
+}  // namespace
+
+void Inheritance::see(const PodPtr& pod, bool deleted) {
+  if (!has_taken_on_) {
+    // Gates can only be removed, so a pod that has one has never been granted.
+    if (deleted || !pod->node_name.empty() || pod->terminating || pod->finished || !pod->scheduling_gates.empty()) {
+      pending_.erase(pod->uid);
+    } else {
+      pending_.insert_or_assign(pod->uid, pod);
+    }
+  }
+  const auto found = set_aside_.find(pod->uid);
+  if (found == set_aside_.end() || !settles(*pod, deleted, found->second->resource_version)) return;
+  set_aside_.erase(found);
+  without_node_.erase(pod->uid);
+  scheduler_.tallies().disinherit(pod->uid);
+  scheduler_.end_set_aside(pod->uid);
+}
+
+bool Inheritance::may_have_grant(const Pod& pod, const LedgerState& ledger) const {
+  if (scheduler_.find_pending(pod.uid) || ledger.grants.contains(pod.uid)) return true;
+  return former_names_ &&
+         (former_names_->empty() || std::ranges::count(*former_names_, pod.shape->scheduler_name) != 0);
+}
+
+void Inheritance::fence_pending_pods(const LedgerState& ledger) {
+  for (const auto& [uid, pod] : pending_) {
+    if (may_have_grant(*pod, ledger)) fencer_.fence(pod);
+  }
+}
+
+bool Inheritance::has_fenced() const {
+  return fencer_.unsettled() == fencer_.stuck() && (ignores_unfenceable_ || fencer_.stuck() <= kMaxPodsWithoutNode);
+}
+
+std::vector<Grant> Inheritance::take_on(const std::map<std::string, Grant>& recorded) {
+  std::vector<Grant> open;
+  for (const PodPtr& pod : fencer_.unsettled_pods()) {
+    if (ignores_unfenceable_) {
+      fencer_.give_up(pod->uid);
+    } else {
+      set_aside(pod, open.emplace_back(Grant{pod->uid, pod->key(), pod->resource_version, "", pod->requests()}));
+    }
+  }
+  for (const auto& [uid, grant] : recorded) {
+    const auto pod = pending_.find(uid);
+    if (pod == pending_.end() || pod->second->resource_version != grant.resource_version) continue;
+    if (grant.node.empty() && ignores_unfenceable_) continue;
+    fencer_.fence(pod->second);
+    set_aside(pod->second, open.emplace_back(grant));
+  }
+  has_taken_on_ = true;
+  pending_.clear();
+  return open;
+}
+
+void Inheritance::set_aside(const PodPtr& pod, const Grant& grant) {
+  set_aside_.emplace(pod->uid, pod);
+  if (grant.node.empty()) without_node_.emplace(pod->uid, pod);
+  scheduler_names_.insert(pod->shape->scheduler_name);
+  scheduler_.set_aside(pod, grant.node);
+  scheduler_.tallies().inherit(pod, grant.node, grant.holds);
+}
+
+std::string Inheritance::objection_to(const Pod& pod, const NodeInfo& node) const {
+  if (without_node_.empty()) return {};
+  Resources needed = node.requested;
+  for (const auto& [uid, other] : without_node_) {
+    if (!is_large_enough(*node.node, *other)) continue;
+    needed += other->requests();
+    bool fits = true;
+    pod.requests().for_each([&](std::string_view name, std::int64_t /*amount*/) {
+      fits &= other->requests().get(name) == 0 || needed.get(name) <= node.node->allocatable.get(name);
+    });
+    if (fits) continue;
+    return "a former leader may have given the room on node " + node.name() + " to pod " + other->key() +
+           ", which cannot be fenced; delete that pod, or see --ignore-unfenceable-pods";
+  }
+  return {};
+}
+
+}  // namespace berth

@@ -1,0 +1,220 @@
+#include "framework/scheduler/tallies.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace berth {
+
+bool is_large_enough(const Node& node, const Pod& pod) {
+  bool fits = true;
+  pod.requests().for_each([&](std::string_view name, std::int64_t amount) {
+    // A profile may ignore a resource that nodes do not report.
+    const std::int64_t capacity = node.allocatable.get(name);
+    fits &= capacity == 0 || amount <= capacity;
+  });
+  return fits;
+}
+
+Tallies& Tallies::make(const Registry& registry, std::span<const std::unique_ptr<Profile>> profiles, Handle& handle,
+                       std::function<bool(const Pod&)> is_granted) {
+  std::vector<Source> sources;
+  for (const auto& [plugin, make_source] : registry.hold_sources()) {
+    Source source{plugin};
+    for (const auto& profile : profiles) {
+      if (profile->has_plugin(plugin)) source.profiles.push_back(profile.get());
+    }
+    if (source.profiles.empty()) continue;
+    source.source = make_source(handle);
+    sources.push_back(std::move(source));
+  }
+  // Indexes hear of changes in the order in which they were made, so this one comes after those of the sources.
+  auto& tallies = handle.cluster().index<Tallies>();
+  tallies.sources_ = std::move(sources);
+  tallies.is_granted_ = std::move(is_granted);
+  return tallies;
+}
+
+bool Tallies::is_counting() {
+  for (const Source& each : sources_) is_stale_ |= each.source->take_recount_request();
+  return !is_stale_ && !is_idle_;
+}
+
+void Tallies::refresh() {
+  if (is_counting() || !is_stale_) return;
+  is_stale_ = false;
+  is_idle_ = std::ranges::all_of(sources_, [](const Source& each) { return each.source->is_idle(); });
+  holders_.clear();
+  tallies_.clear();
+  if (!is_idle_) {
+    cluster_.for_each_node([&](const NodeInfo& node) {
+      for (const Pod* pod : node.pods) {
+        if (!pod->node_name.empty() || is_granted_(*pod)) count(*pod, node);
+      }
+    });
+  }
+  for (const auto& [uid, grant] : inherited_) count_inherited(grant);
+  changes_ = {.all = keeps_all_};
+}
+
+// `visit` is given the source and the hold, while key_ has the full key.
+template <class Visit>
+void Tallies::for_each_hold(const Pod& pod, const NodeInfo& node, Visit&& visit) {
+  for (const Source& each : sources_) {
+    if (each.source->is_idle()) continue;
+    for (const Hold& hold : each.source->holds_of(pod, node)) {
+      if (hold.limit == kNoLimit && !keeps_all_) continue;
+      key_.assign(each.plugin).append(1, ' ').append(hold.key);
+      visit(each, hold);
+    }
+  }
+}
+
+Tallies::Entry& Tallies::add_share(Shares& shares, const std::string& key, std::int64_t amount) {
+  Entry& entry = *tallies_.try_emplace(key).first;
+  entry.second.amount += amount;
+  ++entry.second.users;
+  shares.emplace_back(&entry, amount);
+  return entry;
+}
+
+bool Tallies::set_shares(const std::string& uid, Shares shares) {
+  const auto holder = holders_.find(uid);
+  if (holder == holders_.end()) return !shares.empty() && holders_.emplace(uid, std::move(shares)).second;
+  const bool differs = holder->second != shares;
+  for (const auto& [entry, amount] : holder->second) {
+    entry->second.amount -= amount;
+    if (--entry->second.users == 0) tallies_.erase(tallies_.find(entry->first));
+  }
+  if (shares.empty()) {
+    holders_.erase(holder);
+  } else {
+    holder->second = std::move(shares);
+  }
+  return differs;
+}
+
+bool Tallies::count(const Pod& pod, const NodeInfo& node) {
+  Shares shares;
+  for_each_hold(pod, node, [&](const Source& /*source*/, const Hold& hold) { add_share(shares, key_, hold.amount); });
+  return set_shares(pod.uid, std::move(shares));
+}
+
+void Tallies::count_inherited(const Inherited& grant) {
+  std::map<std::string, std::int64_t> most;
+  for (const Hold& hold : grant.recorded) most[hold.key] += hold.amount;
+  const auto count_on = [&](const NodeInfo& node) {
+    std::map<std::string, std::int64_t> here;
+    for_each_hold(*grant.pod, node, [&](const Source& /*source*/, const Hold& hold) { here[key_] += hold.amount; });
+    for (const auto& [key, amount] : here) most[key] = std::max(most[key], amount);
+  };
+  if (const NodeInfo* node = cluster_.find_node(grant.node)) count_on(*node);
+  if (grant.node.empty() && !is_idle_) {
+    cluster_.for_each_node([&](const NodeInfo& node) {
+      if (is_large_enough(*node.node, *grant.pod)) count_on(node);
+    });
+  }
+  Shares shares;
+  for (const auto& [key, amount] : most) add_share(shares, key, amount);
+  set_shares(grant.pod->uid, std::move(shares));
+}
+
+std::string Tallies::admit(const Pod& pod, const NodeInfo& node, const Profile& profile) {
+  refresh();
+  if (is_idle_) return {};
+  Shares shares;
+  Shares limits;
+  for_each_hold(pod, node, [&](const Source& source, const Hold& hold) {
+    Entry& entry = add_share(shares, key_, hold.amount);
+    if (hold.limit != kNoLimit && std::ranges::find(source.profiles, &profile) != source.profiles.end())
+      limits.emplace_back(&entry, hold.limit);
+  });
+  set_shares(pod.uid, std::move(shares));
+  for (const auto& [entry, limit] : limits) {
+    if (entry->second.amount > limit)
+      return fmt::format("the pod would take \"{}\" to {}, past its limit of {}", entry->first, entry->second.amount,
+                         limit);
+  }
+  return {};
+}
+
+void Tallies::inherit(PodPtr pod, std::string node, Holds recorded) {
+  refresh();
+  Inherited& grant = inherited_[pod->uid];
+  grant = {std::move(pod), std::move(node), std::move(recorded)};
+  count_inherited(grant);
+}
+
+void Tallies::disinherit(const std::string& uid) {
+  if (inherited_.erase(uid) != 0) set_shares(uid, {});
+}
+
+void Tallies::keep_all() { keeps_all_ = is_stale_ = true; }
+
+bool Tallies::has_changes() {
+  refresh();
+  return !changes_.empty();
+}
+
+Tallies::Changes Tallies::take_changes() {
+  refresh();
+  return std::exchange(changes_, {});
+}
+
+Holds Tallies::holds_of(const std::string& uid) {
+  refresh();
+  Holds holds;
+  const auto holder = holders_.find(uid);
+  if (holder == holders_.end()) return holds;
+  for (const auto& [entry, amount] : holder->second) {
+    if (amount != 0) holds.push_back({entry->first, amount});
+  }
+  std::ranges::sort(holds, {}, &Hold::key);
+  return holds;
+}
+
+std::vector<std::string> Tallies::holders() {
+  refresh();
+  std::vector<std::string> uids;
+  uids.reserve(holders_.size());
+  for (const auto& [uid, shares] : holders_) uids.push_back(uid);
+  return uids;
+}
+
+std::vector<std::string> Tallies::plugins() const {
+  std::vector<std::string> names;
+  names.reserve(sources_.size());
+  for (const Source& each : sources_) names.push_back(each.plugin);
+  return names;
+}
+
+std::string Tallies::contends_for(const Pod& pod) const {
+  for (const Source& each : sources_) {
+    if (std::string text = each.source->contends_for(pod); !text.empty()) return text;
+  }
+  return {};
+}
+
+void Tallies::node_changed(const NodeInfo& info, const Node* before) {
+  // Inherited grants are few and short-lived, so they are not followed node by node.
+  if (!inherited_.empty() && info.node && (before == nullptr || before->labels != info.labels())) is_stale_ = true;
+}
+
+void Tallies::pod_added(const Pod& pod, const NodeInfo& node) {
+  if (!is_counting() || (pod.node_name.empty() && !is_granted_(pod))) return;
+  if (count(pod, node) && keeps_all_ && !pod.node_name.empty()) changes_.uids.insert(pod.uid);
+}
+
+void Tallies::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
+  if (!is_counting() || inherited_.contains(pod.uid)) return;
+  if (set_shares(pod.uid, {}) && keeps_all_ && !pod.node_name.empty()) changes_.uids.insert(pod.uid);
+}
+
+void Tallies::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) {
+  if (!is_counting() || (after.node_name.empty() && !is_granted_(after))) return;
+  const bool differs = count(after, node);
+  if (keeps_all_ && (differs || (before.node_name != after.node_name && holders_.contains(after.uid))))
+    changes_.uids.insert(after.uid);
+}
+
+}  // namespace berth

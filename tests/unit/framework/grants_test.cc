@@ -1,0 +1,272 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "framework/ledger/grantor.h"
+#include "tests/support/objects.h"
+#include "tests/support/rig.h"
+
+namespace berth {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+// Allows each app so many pods. It has no Filter, so only the tallies stand in a pod's way.
+class AppQuota final : public HoldSource {
+ public:
+  std::span<const Hold> holds_of(const Pod& pod, const NodeInfo& /*node*/) override {
+    hold_ = {*pod.labels().find("app"), 1, limit_};
+    return {&hold_, 1};
+  }
+  [[nodiscard]] bool is_idle() const override { return limit_ == kNoLimit; }
+  void set_limit(std::int64_t limit) {
+    limit_ = limit;
+    recount();
+  }
+
+ private:
+  std::int64_t limit_ = kNoLimit;
+  Hold hold_;
+};
+
+// Has the pods of the app "gang" wait in Permit.
+class GangGate final : public PermitPlugin {
+ public:
+  explicit GangGate(const PluginContext& /*context*/) {}
+  PermitResult permit(CycleState& /*state*/, const Pod& pod, const NodeInfo& /*node*/) override {
+    return {*pod.labels().find("app") == "gang" ? Status::wait() : Status::success(), std::chrono::minutes(1)};
+  }
+};
+
+// One scheduler with the plugins above, and a ledger once lead() is called.
+class QuotaRig {
+ public:
+  explicit QuotaRig(bool enabled = true)
+      : rig({.profile = enabled ? "{plugins: {multiPoint: {enabled: [{name: Quota}]}}}" : "{}",
+             .extend = [this](Registry& registry) {
+               registry.add<GangGate>("Quota");
+               registry.add_holds("Quota", [this](Handle& /*handle*/) {
+                 auto made = std::make_unique<AppQuota>();
+                 quota = made.get();
+                 return made;
+               });
+             }}) {
+    rig.put(make_node("only", 4000));
+  }
+
+  void join(LedgerState stored = {}, bool ignores_unfenceable = false) {
+    disk = stored;
+    LedgerPorts ports{.publish = [this](const BatchPtr& batch) { batches.push_back(*batch); },
+                      .warn = [this](const std::string& text) { warnings.push_back(text); }};
+    ports.store = [this](const BatchPtr& batch, const std::function<void(absl::Status)>& done) {
+      disk_writes.emplace_back([this, batch, done] {
+        disk.apply(*batch);
+        done(absl::OkStatus());
+      });
+    };
+    ports.commit = [this](const Commitment& commitment, const std::function<void()>& done) {
+      if (is_deposed) return;
+      lease = commitment;
+      if (!done) return;
+      ++lease_writes;
+      handle().at(rig.now, done);
+    };
+    grantor.emplace(rig.scheduler, std::move(stored), std::move(ports),
+                    Grantor::Options{nullptr, [](auto&) {}, ignores_unfenceable});
+  }
+  Grantor::Knowledge take_over(const std::optional<Commitment>& committed) {
+    const Grantor::Knowledge knowledge = grantor->take_over(committed, ledger().position.epoch + 1, true);
+    pass();
+    return knowledge;
+  }
+  void lead() {
+    join();
+    take_over(std::nullopt);
+  }
+
+  void pass(Duration time = std::chrono::seconds(1)) {
+    for (const Time end = rig.now + time; rig.now < end;) {
+      rig.pass(std::chrono::milliseconds(5));
+      if (disk_hangs) continue;
+      for (const auto& write : std::exchange(disk_writes, {})) write();
+    }
+  }
+  PodPtr add(const std::string& name, const std::string& app = "web", std::int64_t cpu_millis = 100) {
+    PodPtr pod = make_pod(name, make_shape(cpu_millis, app));
+    rig.put(pod);
+    return pod;
+  }
+  void change(const PodPtr& pod) {
+    rig.put(edited(pod, [](Pod& each) { each.resource_version += "+"; }));
+  }
+  // Answers all writes of one kind.
+  template <class T>
+  std::vector<T> answer(const absl::Status& outcome) {
+    std::vector<T> answered = rig.writes<T>();
+    for (Rig::Sent& each : std::exchange(rig.sent, {})) {
+      std::holds_alternative<T>(each.write) ? each.done(outcome) : rig.sent.push_back(std::move(each));
+    }
+    return answered;
+  }
+  [[nodiscard]] std::vector<std::string> bindings() const {
+    std::vector<std::string> names;
+    for (const BindPod& each : rig.writes<BindPod>()) names.push_back(each.pod->name);
+    return names;
+  }
+  Handle& handle() { return rig.scheduler.handle(); }
+  [[nodiscard]] const LedgerState& ledger() const { return grantor->ledger(); }
+
+  AppQuota* quota = nullptr;
+  Rig rig;
+  std::optional<Grantor> grantor;
+  LedgerState disk;
+  std::vector<std::function<void()>> disk_writes;
+  bool disk_hangs = false;
+  bool is_deposed = false;
+  std::optional<Commitment> lease;
+  int lease_writes = 0;
+  std::vector<LedgerBatch> batches;
+  std::vector<std::string> warnings;
+};
+
+class WithOrWithoutLedger : public testing::TestWithParam<bool>, protected QuotaRig {
+ protected:
+  WithOrWithoutLedger() {
+    if (GetParam()) lead();
+  }
+
+  void reserve_gang() {
+    for (const std::string& name : gang) add(name, "gang");
+    pass();
+    ASSERT_TRUE(handle().grant_together(gang));
+  }
+
+  const std::vector<std::string> gang = {"a", "b", "c"};
+};
+
+INSTANTIATE_TEST_SUITE_P(Grants, WithOrWithoutLedger, testing::Bool());
+
+TEST_P(WithOrWithoutLedger, BoundPodsAndOpenGrantsCountAgainstALimit) {
+  rig.put(make_pod("bound", make_shape(), "only"));
+  const PodPtr first = add("granted");
+  pass();
+  quota->set_limit(3);
+  add("last");
+  add("over");
+  add("other", "batch");
+  pass();
+  EXPECT_THAT(bindings(), ElementsAre("granted", "last", "other"));
+  EXPECT_THAT(rig.decisions.back().message, HasSubstr("\"Quota web\" to 4, past its limit of 3"));
+  rig.erase(first);
+  pass(std::chrono::seconds(11));
+  EXPECT_EQ(bindings().back(), "over");
+}
+
+TEST_P(WithOrWithoutLedger, AGroupIsGrantedOnlyOnceAllAreAllowed) {
+  reserve_gang();
+  handle().allow("a", "Quota");
+  handle().allow("b", "Quota");
+  ASSERT_EQ(handle().waiting_pods().size(), 1);
+  EXPECT_EQ(handle().waiting_pods()[0]->name, "c");
+  pass();
+  EXPECT_THAT(bindings(), IsEmpty());
+  handle().allow("c", "Quota");
+  pass();
+  EXPECT_EQ(bindings(), gang);
+  if (!GetParam()) return;
+  EXPECT_EQ(batches.back().grants.size(), 3);
+}
+
+TEST_P(WithOrWithoutLedger, AGroupThatPassesALimitGetsNoGrant) {
+  quota->set_limit(2);
+  reserve_gang();
+  for (const std::string& name : gang) handle().allow(name, "Quota");
+  pass();
+  EXPECT_THAT(bindings(), IsEmpty());
+}
+
+TEST_P(WithOrWithoutLedger, AGroupIsRolledBackWithAnyOfItsPods) {
+  reserve_gang();
+  handle().allow("a", "Quota");
+  rig.run();
+  handle().reject("b", "Quota", "no");
+  EXPECT_EQ(handle().waiting_pods().size(), 1);
+  rig.run();
+  EXPECT_THAT(rig.cluster().placed(), IsEmpty());
+  pass(std::chrono::seconds(2));
+  ASSERT_TRUE(handle().grant_together(gang));
+  rig.erase(rig.scheduler.find_pending("c"));
+  EXPECT_THAT(rig.cluster().placed(), IsEmpty());
+  EXPECT_FALSE(handle().grant_together(gang));
+}
+
+TEST(Grants, ASourceIsNotMadeUnlessItsPluginIsEnabled) { EXPECT_EQ(QuotaRig(false).quota, nullptr); }
+
+TEST(Grants, AGroupThatLosesAPodBeforeItsBatchGetsNoGrant) {
+  QuotaRig leader;
+  leader.lead();
+  const std::vector<std::string> gang = {leader.add("a", "gang")->uid, leader.add("b", "gang")->uid};
+  leader.add("earlier");
+  leader.rig.run();  // Its commit is now under way.
+  ASSERT_TRUE(leader.handle().grant_together(gang));
+  for (const std::string& uid : gang) leader.handle().allow(uid, "Quota");
+  leader.rig.run();
+  leader.rig.erase(leader.rig.scheduler.find_pending("b"));
+  leader.pass();
+  EXPECT_THAT(leader.bindings(), ElementsAre("earlier"));
+  EXPECT_FALSE(leader.ledger().grants.contains("a"));
+}
+
+TEST(Records, ShareABatchWithGrantsAndReachASuccessor) {
+  QuotaRig leader;
+  leader.lead();
+  Records& records = leader.handle().records();
+  ASSERT_TRUE(records.put("Gangs/one", "half bound"));
+  ASSERT_TRUE(records.put("Gangs/two", "done"));
+  EXPECT_FALSE(records.put("Gangs/large", std::string(Records::kMaxRecordBytes, 'x')));
+  leader.add("pod");
+  leader.pass();
+  EXPECT_EQ(leader.batches.back().grants.size(), 1);
+  EXPECT_EQ(leader.batches.back().records.size(), 2);
+  records.erase("Gangs/two");
+  leader.pass();
+
+  for (const bool has_ledger : {true, false}) {
+    QuotaRig successor;
+    std::map<std::string, std::string> found;
+    std::optional<bool> complete;
+    successor.handle().records().on_take_over([&](bool is_complete) {
+      complete = is_complete;
+      successor.handle().records().for_each("Gangs/", [&](const auto& key, const auto& value) { found[key] = value; });
+    });
+    successor.join(has_ledger ? leader.disk : LedgerState());
+    successor.take_over(leader.lease);
+    EXPECT_EQ(complete, has_ledger);
+    EXPECT_EQ(found.size(), has_ledger ? 1 : 0);
+    EXPECT_EQ(successor.disk.records.size(), found.size());
+  }
+}
+
+TEST(Records, ATaskAfterACommitNeverRunsOnADeposedLeader) {
+  QuotaRig leader;
+  leader.lead();
+  int runs = 0;
+  for (const bool is_deposed : {false, true}) {
+    leader.is_deposed = is_deposed;
+    leader.handle().records().after_commit([&] { ++runs; });
+    leader.pass();
+    EXPECT_EQ(runs, 1);
+  }
+}
+
+}  // namespace
+}  // namespace berth
