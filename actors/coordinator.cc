@@ -5,13 +5,18 @@
 #include <utility>
 
 namespace berth {
+namespace {
+
+// Between turns, writes leave and messages are read. A turn ends at whichever limit comes first.
+constexpr std::size_t kCyclesPerTurn = 256;
+constexpr Duration kLongestTurn = std::chrono::milliseconds(20);
+// A simulation's turns have no time limit, so that no result depends on timing.
+constexpr std::size_t kCyclesPerSimulatedTurn = 1024;
+
+}  // namespace
 
 Coordinator::Coordinator(const Registry& registry, SchedulerOptions options, SchedulerPorts ports, Time start)
     : simulation_(options.simulation),
-      // Each call of an extender may block for its whole time-out.
-      cycles_per_turn_(!options.extenders.empty() ? 1
-                       : simulation_              ? 1024
-                                                  : 256),
       now_(start),
       wall_minus_steady_(start.time_since_epoch() - std::chrono::steady_clock::now().time_since_epoch()),
       scheduler_(registry, std::move(options), {this, ports.shards, std::move(ports.post)}) {}
@@ -47,7 +52,11 @@ void Coordinator::finish(const std::vector<WriteResult>& results) {
 Coordinator::Turn Coordinator::take_turn() {
   // A simulation's cycles wait for the answers to their writes, so that no result depends on timing.
   if (simulation_ && (!synced_ || !unanswered_.empty())) return {std::exchange(unsent_, {})};
-  const Time due = scheduler_.run(tell_time(), cycles_per_turn_);
+  const auto is_over = [end = std::chrono::steady_clock::now() + kLongestTurn] {
+    return std::chrono::steady_clock::now() >= end;
+  };
+  const Time due = simulation_ ? scheduler_.run(tell_time(), kCyclesPerSimulatedTurn)
+                               : scheduler_.run(tell_time(), kCyclesPerTurn, is_over);
   Turn turn{std::exchange(unsent_, {})};
   if (simulation_ && !turn.writes.empty()) return turn;
   turn.settled = simulation_ && due == kNever;

@@ -30,7 +30,7 @@ class Coordinator final : private Outbox {
   void mark_synced();
   void finish(const std::vector<WriteResult>& results);
   void run(const Task& task) { task(scheduler_, tell_time()); }
-  // A bout of cycles, short enough that messages do not wait long behind it.
+  // Runs cycles for a few milliseconds at most, so that neither messages nor writes wait long behind a backlog.
   Turn take_turn();
 
  private:
@@ -38,7 +38,6 @@ class Coordinator final : private Outbox {
   Time tell_time();
 
   bool simulation_;
-  std::size_t cycles_per_turn_;
   Time now_;
   Duration wall_minus_steady_;
   bool synced_ = false;

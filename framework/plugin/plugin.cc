@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "framework/plugin/extender.h"
 #include "framework/plugin/planner.h"
 
 namespace berth {
@@ -14,13 +13,6 @@ std::string Status::message() const { return absl::StrJoin(reasons(), ", "); }
 void FilterPlugin::plan_filter(const Pod& /*pod*/, Planner& planner) { planner.node_by_node(std::nullopt); }
 
 void ScorePlugin::plan_score(const Pod& /*pod*/, Planner& planner) { planner.node_by_node(std::nullopt); }
-
-bool Extender::is_interested(const Pod& pod) const {
-  const auto& managed = config().managed_resources;
-  return managed.empty() || std::ranges::any_of(managed, [&](const ExtenderConfig::ManagedResource& resource) {
-           return std::ranges::count(pod.shape->extended_resources, resource.name) > 0;
-         });
-}
 
 EventMask Plugin::awaited_events(const Pod& pod) const {
   EventMask events = wake_events(pod);

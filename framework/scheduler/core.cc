@@ -16,6 +16,8 @@
 namespace berth {
 namespace {
 
+constexpr int kMaxPromptRetries = 5;
+
 Scanner* connect_scanner(Cluster& cluster, ShardLink* link) {
   if (link == nullptr) return nullptr;
   auto& scanner = cluster.index<Scanner>();
@@ -28,14 +30,14 @@ Queue::Timing timing_of(const SchedulerOptions& options) {
   return {options.config.initial_backoff, options.config.max_backoff, options.sweep_after};
 }
 
-Decision decision_of(const PodPtr& pod, const Judgement& judgement) {
-  if (judgement.node != nullptr) return {pod, Decision::Result::kScheduled, judgement.node->name()};
-  Decision decision{pod, judgement.failed ? Decision::Result::kError : Decision::Result::kUnschedulable};
-  decision.message = judgement.message;
-  decision.tried_preemption = judgement.post_filter.has_value();
-  if (judgement.post_filter && judgement.post_filter->status.ok()) {
-    decision.node = judgement.post_filter->nominated_node.value_or("");
-    decision.victims = judgement.post_filter->victims;
+Decision decision_of(const PodPtr& pod, const CycleResult& result) {
+  if (result.node != nullptr) return {pod, Decision::Result::kScheduled, result.node->name()};
+  Decision decision{pod, result.failed ? Decision::Result::kError : Decision::Result::kUnschedulable};
+  decision.message = result.message;
+  decision.tried_preemption = result.post_filter.has_value();
+  if (result.post_filter && result.post_filter->status.ok()) {
+    decision.node = result.post_filter->nominated_node.value_or("");
+    decision.victims = result.post_filter->victims;
   }
   return decision;
 }
@@ -43,8 +45,8 @@ Decision decision_of(const PodPtr& pod, const Judgement& judgement) {
 }  // namespace
 
 Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, SchedulerPorts ports)
-    : options_(std::move(options)),
-      ports_(std::move(ports)),
+    : ports_(std::move(ports)),
+      options_(std::move(options)),
       schema_(schema_for(registry, options_.config)),
       observers_(options_.stopwatch),
       cluster_(options_.seed),
@@ -127,7 +129,7 @@ bool Scheduler::Core::is_being_evicted(std::string_view pod_uid) const {
   return evicting_.contains(absl::string_view(pod_uid.data(), pod_uid.size()));
 }
 
-Time Scheduler::Core::run(std::size_t max_cycles) {
+Time Scheduler::Core::run(std::size_t max_cycles, const std::function<bool()>& should_pause) {
   while (!timers_.empty() && timers_.begin()->first <= now_) timers_.extract(timers_.begin()).mapped()();
   queue_.advance(now_);
   bindings_.advance(now_);
@@ -139,7 +141,7 @@ Time Scheduler::Core::run(std::size_t max_cycles) {
        ++cycles) {
     Queue::Entry* entry = queue_.pop();
     if (!queue_.active().empty()) cluster_.prefetch_placement((*queue_.active().begin())->pod->uid);
-    if (entry == nullptr || !schedule(*entry)) break;
+    if (entry == nullptr || !schedule(*entry) || (should_pause && should_pause())) break;
   }
   confirm_reservations();
   for (const auto& controller : controllers_) {
@@ -163,30 +165,75 @@ void Scheduler::Core::count_attempt(Queue::Entry& entry) const {
   if (entry.attempts++ == 0) entry.first_attempt = now_;
 }
 
+Queue::WaitKey Scheduler::Core::extenders_of(const Pod& pod) const {
+  Queue::WaitKey key = 0;
+  for (std::size_t i = 0; i < options_.extenders.size(); ++i) {
+    const ExtenderConfig& config = options_.extenders[i]->config();
+    const bool decides = !config.filter_verb.empty() || !config.prioritize_verb.empty() || !config.preempt_verb.empty();
+    if (decides && options_.extenders[i]->is_interested(pod)) key |= Queue::WaitKey{1} << (i % 63);
+  }
+  return key;
+}
+
+ExtenderCalls* Scheduler::Core::prepare_extender_calls(Queue::Entry& entry, CycleState& state) {
+  const Queue::WaitKey key = extenders_of(*entry.pod);
+  if (key == 0 || options_.wait_for_extenders || options_.simulation || !ports_.post) return nullptr;
+  if (!entry.extender_calls || !entry.extender_calls->still_apply(*entry.pod, now_)) {
+    entry.extender_calls =
+        std::make_shared<ExtenderCalls>(cluster_, entry.pod, ports_.post, [this, key] { queue_.resume(key); });
+  }
+  entry.extender_calls->begin_run(state, !queue_.is_waited_for(key));
+  return entry.extender_calls.get();
+}
+
+void Scheduler::Core::retry(Queue::Entry& entry) {
+  retry(entry, "the pod or its node kept changing before the pod could be bound");
+}
+
+void Scheduler::Core::retry(Queue::Entry& entry, const std::string& cause) {
+  if (++entry.prompt_retries <= kMaxPromptRetries) return queue_.activate(entry, "ScheduleAttemptFailure");
+  requeue(entry, {Status::error(cause)});
+}
+
 bool Scheduler::Core::schedule(Queue::Entry& entry) {
   const Duration began = observers_.reading();
-  count_attempt(entry);
   room_freed(cluster_.unplace(entry.pod->uid));  // A proposal from before this replica took over.
   CycleState state(now_);
-  const Judgement judgement = cycle_.judge(*entry.profile, entry.pod, state, true);
-  if (judgement.node != nullptr) {
-    reserve(entry, std::move(state), *judgement.node, began);
+  ExtenderCalls* calls = prepare_extender_calls(entry, state);
+  const CycleResult result = cycle_.judge(*entry.profile, entry.pod, state, true);
+  if (result.suspended) {
+    queue_.suspend(entry, extenders_of(*entry.pod));
     return true;
   }
-  const Decision decision = decision_of(entry.pod, judgement);
-  const std::optional<std::string> nomination = judgement.post_filter ? judgement.post_filter->nominated_node : "";
+  count_attempt(entry);
+  if (result.node != nullptr) {
+    if (calls != nullptr) calls->keep_only(*result.node, now_);
+    reserve(entry, std::move(state), *result.node, began);
+    return true;
+  }
+  if (ExtenderCalls::is_outdated(state) && !(result.post_filter && result.post_filter->status.ok())) {
+    entry.extender_calls = nullptr;
+    retry(entry, "the nodes kept changing while extenders were being asked about them");
+    return true;
+  }
+  // An extender may have refused the pod because of something that changed during the call.
+  const bool missed_events = calls != nullptr && calls->may_have_missed_changes(*entry.pod);
+  const Decision decision = decision_of(entry.pod, result);
+  const std::optional<std::string> nomination = result.post_filter ? result.post_filter->nominated_node : "";
   report_failure(decision, nomination, observers_.reading() - began);
   const bool evicts_at_once = options_.simulation && !decision.victims.empty();
   if (evicts_at_once) {
     queue_.activate(entry, "");
-  } else if (judgement.failed && !options_.simulation) {
+  } else if (result.failed && !options_.simulation) {
+    queue_.back_off(entry, now_);
+  } else if (missed_events && decision.node.empty()) {
     queue_.back_off(entry, now_);
   } else {
-    queue_.park(entry, judgement.rejection, now_);
+    queue_.park(entry, result.rejection, now_);
   }
-  if (judgement.post_filter && judgement.post_filter->follow_up) judgement.post_filter->follow_up();
+  if (result.post_filter && result.post_filter->follow_up) result.post_filter->follow_up();
   // The pod is parked by now, so it hears of every victim's going.
-  if (!decision.node.empty()) make_room(entry, *judgement.post_filter);
+  if (!decision.node.empty()) make_room(entry, *result.post_filter);
   return !evicts_at_once;
 }
 

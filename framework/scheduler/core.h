@@ -42,7 +42,7 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   [[nodiscard]] bool is_being_evicted(std::string_view pod_uid) const override;
 
   void requeue(Queue::Entry& entry, const Verdict& verdict) override;
-  void retry(Queue::Entry& entry) override { queue_.activate(entry, "ScheduleAttemptFailure"); }
+  void retry(Queue::Entry& entry) override;
   void room_freed(const Cluster::Placement& placement) override;
 
  private:
@@ -64,9 +64,14 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   void set_nomination(const PodPtr& pod, const std::string& node_name);
   void wake(const ClusterEvent& event);
 
-  Time run(std::size_t max_cycles);
+  Time run(std::size_t max_cycles, const std::function<bool()>& should_pause);
   // False if the cycles must pause, so that a simulation's victims can leave.
   bool schedule(Queue::Entry& entry);
+  // A bit for each extender that a scheduling cycle may ask about the pod.
+  [[nodiscard]] Queue::WaitKey extenders_of(const Pod& pod) const;
+  ExtenderCalls* prepare_extender_calls(Queue::Entry& entry, CycleState& state);
+  // Tries the pod again at once, unless that has happened too often in a row: then it reports `cause` and backs off.
+  void retry(Queue::Entry& entry, const std::string& cause);
   void count_attempt(Queue::Entry& entry) const;
   void reserve(Queue::Entry& entry, CycleState state, const NodeInfo& node, Duration began);
   void report_failure(const Decision& decision, std::optional<std::string> nominated_node, Duration took);
@@ -75,8 +80,8 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   void confirm_reservations();
   Explanation explain(const PodPtr& pod);
 
+  SchedulerPorts ports_;  // Outlives the extenders, which may post while they are destroyed.
   SchedulerOptions options_;
-  SchedulerPorts ports_;
   Schema schema_;
   PluginMetrics metrics_;
   Time now_{};

@@ -47,17 +47,17 @@ Cycle::Cycle(Handle& handle, const Queue& queue, Scanner* scanner, std::vector<K
       observers_(observers),
       plans_(cluster_, std::move(kernels)) {}
 
-Judgement Cycle::judge(const Profile& profile, const PodPtr& pod, CycleState& state, bool with_post_filter) {
+CycleResult Cycle::judge(const Profile& profile, const PodPtr& pod, CycleState& state, bool with_post_filter) {
   Attempt attempt{profile, pod, state};
   return conclude(attempt, with_post_filter);
 }
 
-Judgement Cycle::explain(const Profile& profile, const PodPtr& pod, Explanation& explanation) {
+CycleResult Cycle::explain(const Profile& profile, const PodPtr& pod, Explanation& explanation) {
   CycleState state(handle_.now());
   Attempt attempt{profile, pod, state, &explanation};
-  Judgement judgement = conclude(attempt, true);
+  CycleResult result = conclude(attempt, true);
   if (attempt.diagnosis) list_rejected(cluster_, profile, *attempt.diagnosis, explanation);
-  return judgement;
+  return result;
 }
 
 bool Cycle::allows(const Profile& profile, const PodPtr& pod, CycleState& state, const NodeInfo& node) {
@@ -76,7 +76,7 @@ std::uint64_t Cycle::unchecked_requests(const Profile& profile, const PodPtr& po
   return plans_.plan_for(profile, pod, state.skipped_filters).unchecked_requests;
 }
 
-Judgement Cycle::conclude(Attempt& attempt, bool with_post_filter) {
+CycleResult Cycle::conclude(Attempt& attempt, bool with_post_filter) {
   if (const std::string& cause = attempt.pod->shape->unreadable; !cause.empty())
     return {.message = "Berth cannot read this pod: " + cause};
   if (cluster_.node_count() == 0) return {.message = "no nodes available to schedule pods"};
@@ -89,15 +89,18 @@ Judgement Cycle::conclude(Attempt& attempt, bool with_post_filter) {
 
   began = observers_.reading();
   find_candidates(attempt, prepared);
+  if (ExtenderCalls::is_suspended(attempt.state)) return {.suspended = true};
   timed(Point::kFilter, attempt.error.code(), began);
 
   began = observers_.reading();
   if (attempt.error.ok() && candidates_.empty()) {
-    Judgement judgement = refusal(attempt, with_post_filter);
-    if (judgement.post_filter) timed(Point::kPostFilter, judgement.post_filter->status.code(), began);
-    return judgement;
+    CycleResult result = refusal(attempt, with_post_filter && !ExtenderCalls::is_outdated(attempt.state));
+    if (ExtenderCalls::is_suspended(attempt.state)) return {.suspended = true};
+    if (result.post_filter) timed(Point::kPostFilter, result.post_filter->status.code(), began);
+    return result;
   }
   const NodeInfo* best = attempt.error.ok() ? pick_best(attempt) : nullptr;
+  if (ExtenderCalls::is_suspended(attempt.state)) return {.suspended = true};
   timed(Point::kScore, attempt.error.code(), began);
   if (best == nullptr) return {.failed = true, .message = attempt.error.message()};
   return {.node = best};
@@ -129,9 +132,11 @@ bool Cycle::try_nominated_node(Attempt& attempt, const Profile::PreFiltered& pre
   if (nomination == nullptr || !cluster_.node(nomination->node).node) return false;
   const std::string& name = cluster_.node(nomination->node).name();
   if (prepared.node_names && !std::ranges::binary_search(*prepared.node_names, name)) return false;
+  attempt.asks_about_nomination = true;
   judge_singly(attempt, {{{}, prepared.verdict.plugins}, {{name}}});
+  attempt.asks_about_nomination = false;
   attempt.error = Status::success();
-  return !candidates_.empty();
+  return !candidates_.empty() || ExtenderCalls::is_suspended(attempt.state);
 }
 
 std::vector<SearchPtr> Cycle::upcoming_searches() {
@@ -202,7 +207,9 @@ void Cycle::ask_extenders(Attempt& attempt) {
   for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
     if (candidates_.empty()) return;
     if (extender->config().filter_verb.empty() || !extender->is_interested(*attempt.pod)) continue;
-    const absl::StatusOr<std::vector<Status>> verdicts = extender->filter(*attempt.pod, candidates_);
+    const absl::StatusOr<std::vector<Status>> verdicts =
+        ExtenderCalls::filter(attempt.state, *extender, *attempt.pod, candidates_, attempt.asks_about_nomination);
+    if (ExtenderCalls::is_suspended(attempt.state)) return candidates_.clear();
     if (!verdicts.ok()) {
       if (extender->config().ignorable) continue;
       attempt.error = Status::error(std::string(verdicts.status().message()));
@@ -243,7 +250,9 @@ void Cycle::keep_highest_tier(Attempt& attempt) {
 void Cycle::add_extender_scores(const Attempt& attempt, const Profile::ScoreSink& sink) {
   for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
     if (extender->config().prioritize_verb.empty() || !extender->is_interested(*attempt.pod)) continue;
-    absl::StatusOr<std::vector<std::int64_t>> scores = extender->prioritize(*attempt.pod, candidates_);
+    absl::StatusOr<std::vector<std::int64_t>> scores =
+        ExtenderCalls::prioritize(attempt.state, *extender, *attempt.pod, candidates_);
+    if (ExtenderCalls::is_suspended(attempt.state)) return;
     if (!scores.ok()) continue;  // As upstream: the other scores still decide.
     for (std::size_t i = 0; i < totals_.size(); ++i) {
       totals_[i] += (*scores)[i] =
@@ -297,16 +306,16 @@ const NodeInfo* Cycle::pick_best(Attempt& attempt) {
   return fits && cluster_.node(nomination->node).node ? &cluster_.node(nomination->node) : candidates_[best].node;
 }
 
-Judgement Cycle::refusal(Attempt& attempt, bool with_post_filter) {
+CycleResult Cycle::refusal(Attempt& attempt, bool with_post_filter) {
   const Diagnosis& diagnosis = *attempt.diagnosis;
   const Diagnosis::Summary& summary = diagnosis.summary(cluster_);
-  Judgement judgement{.message = diagnosis.message(cluster_),
-                      .rejection = {summary.rejecters, summary.retry_at, summary.skips_backoff}};
-  if (!with_post_filter || attempt.profile.points().post_filter.empty()) return judgement;
+  CycleResult result{.message = diagnosis.message(cluster_),
+                     .rejection = {summary.rejecters, summary.retry_at, summary.skips_backoff}};
+  if (!with_post_filter || attempt.profile.points().post_filter.empty()) return result;
   const Status& status =
-      judgement.post_filter.emplace(attempt.profile.post_filter(attempt.state, *attempt.pod, diagnosis)).status;
-  if (!status.reasons().empty()) judgement.message += " " + status.message();
-  return judgement;
+      result.post_filter.emplace(attempt.profile.post_filter(attempt.state, *attempt.pod, diagnosis)).status;
+  if (!status.reasons().empty()) result.message += " " + status.message();
+  return result;
 }
 
 }  // namespace berth

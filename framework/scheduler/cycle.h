@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "framework/plugin/extender.h"
+#include "framework/plugin/extender_calls.h"
 #include "framework/profile/diagnosis.h"
 #include "framework/scan/scanner.h"
 #include "framework/scheduler/observers.h"
@@ -11,10 +11,11 @@
 
 namespace berth {
 
-// What a scheduling cycle found.
-struct Judgement {
-  const NodeInfo* node = nullptr;  // Null: see the rest.
-  bool failed = false;             // An error, not a rejection.
+// What a scheduling cycle found: a node, or why there is none.
+struct CycleResult {
+  const NodeInfo* node = nullptr;
+  bool failed = false;     // Something broke, as opposed to no node fitting.
+  bool suspended = false;  // The cycle needs an answer that has not come yet, and must be run again when it has.
   std::string message;
   Queue::Rejection rejection;
   std::optional<PostFilterResult> post_filter;
@@ -26,9 +27,10 @@ class Cycle {
   // `scanner` may be null.
   Cycle(Handle& handle, const Queue& queue, Scanner* scanner, std::vector<Kernel> kernels, const Observers& observers);
 
-  Judgement judge(const Profile& profile, const PodPtr& pod, CycleState& state, bool with_post_filter);
+  // Extenders are asked through the ExtenderCalls in `state`. Without one, the cycle waits for their answers.
+  CycleResult judge(const Profile& profile, const PodPtr& pod, CycleState& state, bool with_post_filter);
   // The same, but every node is judged singly and no cache is used.
-  Judgement explain(const Profile& profile, const PodPtr& pod, Explanation& explanation);
+  CycleResult explain(const Profile& profile, const PodPtr& pod, Explanation& explanation);
   // Whether `node` passes the filters and is in the highest tier that has a feasible node.
   bool allows(const Profile& profile, const PodPtr& pod, CycleState& state, const NodeInfo& node);
   // See NodeEdit::unchecked.
@@ -43,13 +45,14 @@ class Cycle {
     std::shared_ptr<Diagnosis> diagnosis;  // Set if no node is feasible.
     PluginMask scorers = kAllPlugins;      // Those whose scores are not in totals_ yet.
     Status error;
+    bool asks_about_nomination = false;
   };
   struct KeptDiagnosis {
     ShapePtr shape;
     std::shared_ptr<Diagnosis> diagnosis;
   };
 
-  Judgement conclude(Attempt& attempt, bool with_post_filter);
+  CycleResult conclude(Attempt& attempt, bool with_post_filter);
   void find_candidates(Attempt& attempt, const Profile::PreFiltered& prepared);
   bool try_nominated_node(Attempt& attempt, const Profile::PreFiltered& prepared);
   bool search_shards(Attempt& attempt);
@@ -58,7 +61,7 @@ class Cycle {
   void keep_highest_tier(Attempt& attempt);
   const NodeInfo* pick_best(Attempt& attempt);
   void add_extender_scores(const Attempt& attempt, const Profile::ScoreSink& sink);
-  Judgement refusal(Attempt& attempt, bool with_post_filter);
+  CycleResult refusal(Attempt& attempt, bool with_post_filter);
   [[nodiscard]] bool concerns_extenders(const Pod& pod) const;
   std::vector<SearchPtr> upcoming_searches();
 

@@ -49,12 +49,12 @@ void Queue::update(Entry& entry, PodPtr pod) {
                        entry.profile->annotations_may_help(entry.rejecters, old, *pod);
   const Place place = entry.place;
   const Time due = entry.due;
-  leave(entry);
+  if (place != Place::kSuspended) leave(entry);
   auto slot = entries_.extract(old.uid);
   entry.pod = std::move(pod);
   slot.key() = HashedView(entry.pod->uid);
   entries_.insert(std::move(slot));
-  if (place == Place::kOut) return;
+  if (place == Place::kOut || place == Place::kSuspended) return;
   if (place == Place::kParked && !differs) return wait_for_events(entry, place, due);
   if (place == Place::kBackoff || place == Place::kErrorBackoff) {
     entry.place = place;
@@ -85,6 +85,12 @@ void Queue::leave(Entry& entry) {
     case Place::kLendable:
       lendable_.erase(entry.position);
       break;
+    case Place::kSuspended:
+      lines_.at(entry.awaited).suspended = nullptr;
+      break;
+    case Place::kInLine:
+      lines_.at(entry.awaited).waiting.erase(entry.position);
+      break;
     case Place::kBackoff:
       backoff_.erase(&entry);
       break;
@@ -109,15 +115,49 @@ Queue::Entry* Queue::take(Entry* entry) {
   return entry;
 }
 
+Queue::Entry* Queue::next() const {
+  Entry* first = active_.empty() ? nullptr : *active_.begin();
+  for (const auto& [key, line] : lines_) {
+    if (line.unanswered && key == kEveryPod) return nullptr;
+    if (line.unanswered) continue;
+    if (line.suspended != nullptr) return line.suspended;
+    if (line.waiting.empty()) continue;
+    if (first == nullptr || active_.key_comp()(*line.waiting.begin(), first)) first = *line.waiting.begin();
+  }
+  return first != nullptr || backoff_.empty() ? first : *backoff_.begin();
+}
+
 Queue::Entry* Queue::pop() {
-  if (!active_.empty()) return take(*active_.begin());
-  return backoff_.empty() ? nullptr : take(*backoff_.begin());
+  Entry* entry = next();
+  return entry != nullptr ? take(entry) : nullptr;
+}
+
+void Queue::suspend(Entry& entry, WaitKey key) {
+  Line& line = lines_.try_emplace(key, Line{Ordered(active_.key_comp())}).first->second;
+  entry.awaited = key;
+  if (is_waited_for(key)) {
+    entry.place = Place::kInLine;
+    entry.position = line.waiting.insert(&entry).first;
+  } else {
+    entry.place = Place::kSuspended;
+    line.suspended = &entry;
+    line.unanswered = true;
+  }
+}
+
+void Queue::resume(WaitKey key) {
+  if (const auto line = lines_.find(key); line != lines_.end()) line->second.unanswered = false;
+}
+
+bool Queue::is_waited_for(WaitKey key) const {
+  const auto line = lines_.find(key);
+  return line != lines_.end() && (line->second.unanswered || line->second.suspended != nullptr);
 }
 
 Queue::Entry* Queue::pop_lendable() { return lendable_.empty() ? nullptr : take(*lendable_.begin()); }
 
 void Queue::make_active(Entry& entry, std::string_view event) {
-  const bool lendable = lending_ && entry.attempts == 0 && !entry.came_back;
+  const bool lendable = lending_ && entry.attempts == 0 && !entry.leader_only;
   Ordered& line = lendable ? lendable_ : active_;
   entry.place = lendable ? Place::kLendable : Place::kActive;
   entry.position = line.insert(line.end(), &entry);
@@ -154,7 +194,8 @@ Duration Queue::backoff_after(int failures) const {
 
 void Queue::park(Entry& entry, const Rejection& rejection, Time now) {
   entry.arrival = ++arrivals_;
-  entry.errors = 0;
+  entry.errors = entry.prompt_retries = 0;
+  entry.extender_calls = nullptr;
   entry.rejecters = rejection.plugins;
   entry.backoff_until = rejection.skips_backoff ? now : now + backoff_after(++entry.rejections);
   const Time sweep = timing_.sweep_after > Duration() ? now + timing_.sweep_after : kNever;
@@ -165,6 +206,8 @@ void Queue::park(Entry& entry, const Rejection& rejection, Time now) {
 void Queue::back_off(Entry& entry, Time now) {
   leave(entry);
   entry.arrival = ++arrivals_;
+  entry.prompt_retries = 0;
+  entry.extender_calls = nullptr;
   entry.place = Place::kErrorBackoff;
   entry.due = now + backoff_after(++entry.errors);
   error_backoff_.insert(&entry);
@@ -220,7 +263,9 @@ void Queue::set_lending(bool on) {
 }
 
 QueueSizes Queue::sizes() const {
-  return {.active = active_.size() + lendable_.size(),
+  std::size_t in_lines = 0;
+  for (const auto& [key, line] : lines_) in_lines += line.waiting.size() + (line.suspended != nullptr ? 1 : 0);
+  return {.active = active_.size() + lendable_.size() + in_lines,
           .backoff = backoff_.size() + error_backoff_.size(),
           .unschedulable = parked_.size() - gated_,
           .gated = gated_};

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 
@@ -13,10 +14,27 @@
 
 namespace berth {
 
-// Holds each of the scheduler's unbound pods, from its arrival until it is seen bound or gone.
+class ExtenderCalls;
+
+// Holds each of the scheduler's unbound pods, from its arrival until it is seen bound or gone. It owns the entries,
+// whose addresses are stable. For the scheduler's thread only.
 class Queue {
  public:
-  enum class Place : std::uint8_t { kOut, kActive, kLendable, kBackoff, kErrorBackoff, kParked, kGated };
+  enum class Place : std::uint8_t {
+    kOut,           // In a scheduling or binding cycle, or with another replica.
+    kActive,        // Ready to be tried.
+    kLendable,      // Ready to be tried by any replica.
+    kSuspended,     // Its attempt waits for an answer.
+    kInLine,        // It needs what a suspended attempt is waiting for, and goes after that.
+    kBackoff,       // Woken during its back-off, which an idle scheduler may cut short.
+    kErrorBackoff,  // Backing off after an error; never cut short.
+    kParked,        // Unschedulable until an event or a time.
+    kGated,         // Refused by PreEnqueue.
+  };
+  // Names what an attempt waits for, such as a set of extenders. One attempt at a time waits for each.
+  using WaitKey = std::uint64_t;
+  // While an attempt waits for this, no other pod is tried.
+  static constexpr WaitKey kEveryPod = 0;
 
   struct Entry;
   struct ByOrder {
@@ -28,10 +46,13 @@ class Queue {
   struct Entry : QueuedPod {
     const Profile* profile = nullptr;
     std::uint64_t ticket = 0;  // Of its binding cycle, if it has one.
-    bool on_loan = false;
-    bool came_back = false;
+    bool on_loan = false;      // Another replica is deciding it.
+    bool leader_only = false;  // It is not to be lent again.
+    bool came_back = false;    // In a simulation: a binding cycle has failed before.
     int rejections = 0;
-    int errors = 0;  // In a row.
+    int errors = 0;                                 // In a row.
+    int prompt_retries = 0;                         // Since it last waited or backed off.
+    std::shared_ptr<ExtenderCalls> extender_calls;  // Kept until the pod is parked or backs off.
 
    private:
     friend class Queue;
@@ -39,6 +60,7 @@ class Queue {
     PluginMask rejecters = 0;
     Time backoff_until{};
     Time due = kNever;
+    WaitKey awaited = 0;
     Ordered::iterator position;
   };
 
@@ -73,13 +95,21 @@ class Queue {
   // Also from any other place. The pod keeps its turn.
   void activate(Entry& entry, std::string_view event);
 
+  // Sets the pod aside until resume(key). If another attempt already waits for `key`, the pod goes in line behind it.
+  void suspend(Entry& entry, WaitKey key);
+  // The answer has come. The suspended pod is the next to be popped, and those in line take their turns again.
+  void resume(WaitKey key);
+  [[nodiscard]] bool is_waited_for(WaitKey key) const;
+
   void wake(const ClusterEvent& event, Time now);
   [[nodiscard]] bool is_awaited(EventMask events) const { return (awaited_ & events) != 0; }
   // Moves the pods whose time has come.
   void advance(Time now);
   [[nodiscard]] Time next_due() const;
-  [[nodiscard]] bool has_work() const { return !active_.empty() || !backoff_.empty(); }
-  [[nodiscard]] static bool is_waiting(const Entry& entry) { return entry.place != Place::kOut; }
+  [[nodiscard]] bool has_work() const { return next() != nullptr; }
+  [[nodiscard]] static bool is_waiting(const Entry& entry) {
+    return entry.place != Place::kOut && entry.place != Place::kSuspended;
+  }
   [[nodiscard]] const Ordered& active() const { return active_; }
   // While on, pods that have never been tried wait for pop_lendable().
   void set_lending(bool on);
@@ -101,7 +131,14 @@ class Queue {
   };
   using WaitersKey = std::pair<const void*, PluginMask>;
 
+  struct Line {
+    Ordered waiting;
+    Entry* suspended = nullptr;
+    bool unanswered = false;  // Stays set if the suspended pod is deleted, which bounds the calls under way.
+  };
+
   static WaitersKey key_of(const Entry& entry);
+  [[nodiscard]] Entry* next() const;
   Entry* take(Entry* entry);
   void leave(Entry& entry);
   void make_active(Entry& entry, std::string_view event);
@@ -116,6 +153,7 @@ class Queue {
   MapByView<std::unique_ptr<Entry>> entries_;  // By UID.
   Ordered active_;
   Ordered lendable_;
+  std::map<WaitKey, Line> lines_;
   Timetable backoff_;
   Timetable error_backoff_;
   Timetable parked_;  // Gated pods too.

@@ -46,9 +46,9 @@ void Scheduler::mark_synced(Time now) {
   core_->observers_.tell(&SchedulerObserver::on_synced);
 }
 
-Time Scheduler::run(Time now, std::size_t max_cycles) {
+Time Scheduler::run(Time now, std::size_t max_cycles, const std::function<bool()>& should_pause) {
   core_->now_ = now;
-  return core_->run(max_cycles);
+  return core_->run(max_cycles, should_pause);
 }
 
 void Scheduler::set_time(Time now) { core_->now_ = now; }
@@ -93,7 +93,11 @@ std::vector<PodPtr> Scheduler::lend(std::size_t most, Time now) {
     Queue::Entry* entry = core_->queue_.pop_lendable();
     if (entry == nullptr) break;
     entry->on_loan = true;
-    pods.push_back(entry->pod);
+    if (core_->extenders_of(*entry->pod) == 0) {
+      pods.push_back(entry->pod);
+    } else {
+      take_back(entry->pod->uid, now);  // Only the leader can suspend an attempt.
+    }
   }
   return pods;
 }
@@ -120,14 +124,15 @@ void Scheduler::take_back(std::string_view uid, Time now) {
   core_->now_ = now;
   Queue::Entry* entry = core_->queue_.find(uid);
   if (entry == nullptr || !std::exchange(entry->on_loan, false)) return;
-  entry->came_back = true;
+  entry->leader_only = true;
   core_->queue_.activate(*entry, "");
 }
 
 std::optional<std::string> Scheduler::propose(std::string_view uid, Time now) {
   core_->now_ = now;
   const Queue::Entry* entry = core_->queue_.find(uid);
-  if (entry == nullptr || entry->ticket != 0 || !core_->synced_) return std::nullopt;
+  if (entry == nullptr || entry->ticket != 0 || !core_->synced_ || core_->extenders_of(*entry->pod) != 0)
+    return std::nullopt;
   withdraw(uid);
   CycleState state(now);
   const NodeInfo* node = core_->cycle_.judge(*entry->profile, entry->pod, state, false).node;

@@ -31,6 +31,8 @@ struct SchedulerOptions {
   bool take_all_pods = false;
   // Victims leave at once and their preemptor goes next; no back-off; no status or events are written.
   bool simulation = false;
+  // Cycles wait for extenders' answers instead of going on with other pods, so that no result depends on timing.
+  bool wait_for_extenders = false;
   // Parked pods are tried again after this long, as a safety net. Zero: never.
   Duration sweep_after = std::chrono::minutes(5);
   // Pods that wait for a grant or for the answer to their Binding. Near the limit, cycles wait.
@@ -45,7 +47,7 @@ struct SchedulerPorts {
   Outbox* outbox = nullptr;
   // Null: every node is judged singly, and no node actor confirms a reservation.
   ShardLink* shards = nullptr;
-  // Thread-safe; runs a task on the scheduler's thread. Needed by extenders that bind and by plugins that post.
+  // Thread-safe; runs a task on the scheduler's thread. Needed by extenders and by plugins that post.
   std::function<void(std::function<void()>)> post;
 };
 
@@ -82,7 +84,8 @@ class Scheduler {
   void mark_synced(Time now);
   // Runs what is due, then up to `max_cycles` scheduling cycles. Returns when to call again if nothing else happens:
   // `now` if there is more to do. Call it after every change, write result and posted task.
-  Time run(Time now, std::size_t max_cycles);
+  // `should_pause`, if given, is asked after each cycle, and ends the call early.
+  Time run(Time now, std::size_t max_cycles, const std::function<bool()>& should_pause = nullptr);
   // Starts no more cycles; Bindings under way go on. Watch queue_sizes().binding.
   void drain();
 

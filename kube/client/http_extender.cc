@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -61,6 +62,84 @@ std::string json_of(const Pod& pod) {
   return object.dump();
 }
 
+// A failure whose text becomes the pod's message as it is, as in kube-scheduler.
+struct ExtenderError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+void throw_if_reported(const json& reply) {
+  const json& error = member(reply, "Error");
+  if (error.is_string() && !error.get_ref<const std::string&>().empty()) throw ExtenderError(error.get<std::string>());
+}
+
+std::int64_t integer_or_zero(const json& value) { return value.is_null() ? 0 : value.get<std::int64_t>(); }
+
+std::vector<std::string> node_names_of(std::span<const Candidate> nodes) {
+  std::vector<std::string> names;
+  names.reserve(nodes.size());
+  for (const Candidate& each : nodes) names.push_back(each.node->name());
+  return names;
+}
+
+std::vector<Status> read_verdicts(const ExtenderConfig& config, const json& reply,
+                                  const std::vector<std::string>& offered) {
+  throw_if_reported(reply);
+  // Preemption does not consider a node that the extender dropped without a reason.
+  std::vector<Status> verdicts(offered.size(), Status(Status::Code::kUnresolvable, {}));
+  absl::flat_hash_map<std::string, Status*> by_name;
+  for (std::size_t i = 0; i < offered.size(); ++i) by_name[offered[i]] = &verdicts[i];
+  const auto refuse = [&](const char* field, Status::Code code) {
+    for (const auto& each : member(reply, field).items()) {
+      if (const auto found = by_name.find(each.key()); found != by_name.end())
+        *found->second = Status(code, {each.value().get<std::string>()});
+    }
+  };
+  refuse("FailedNodes", Status::Code::kUnschedulable);
+  refuse("FailedAndUnresolvableNodes", Status::Code::kUnresolvable);
+  const bool has_names = config.node_cache_capable && member(reply, "NodeNames").is_array();
+  for (const json& each : has_names ? member(reply, "NodeNames") : member(member(reply, "Nodes"), "items")) {
+    const auto name = (has_names ? each : member(member(each, "metadata"), "name")).get<std::string>();
+    const auto found = by_name.find(name);
+    if (found == by_name.end()) {
+      throw ExtenderError(fmt::format("extender {} claims a filtered node {} which is not found in the input node list",
+                                      json_string(config.url_prefix), json_string(name)));
+    }
+    *found->second = Status::success();
+  }
+  return verdicts;
+}
+
+std::vector<std::int64_t> read_scores(const json& reply, const std::vector<std::string>& offered) {
+  absl::flat_hash_map<std::string, std::int64_t> by_name;
+  for (const json& each : reply)
+    by_name[member(each, "Host").get<std::string>()] = integer_or_zero(member(each, "Score"));
+  std::vector<std::int64_t> scores;
+  scores.reserve(offered.size());
+  for (const std::string& name : offered) scores.push_back(by_name[name]);
+  return scores;
+}
+
+std::vector<NamedVictims> read_victims(const json& reply) {
+  throw_if_reported(reply);
+  std::vector<NamedVictims> choices;
+  for (const auto& each : member(reply, "NodeNameToMetaVictims").items()) {
+    choices.push_back({each.key(), {}, integer_or_zero(member(each.value(), "NumPDBViolations"))});
+    for (const json& pod : member(each.value(), "Pods"))
+      choices.back().pod_uids.push_back(member(pod, "UID").get<std::string>());
+  }
+  return choices;
+}
+
+// Calls `start` with a reply, and waits for that.
+template <class T, class Start>
+absl::StatusOr<std::vector<T>> wait_for_reply(Start&& start) {
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<std::vector<T>>>>();
+  auto future = promise->get_future();
+  start([promise](absl::StatusOr<std::vector<T>> answer) { promise->set_value(std::move(answer)); });
+  return future.get();
+}
+
+// Requests are built on the caller's thread. Answers are read on the HTTP client's, which never sees the cluster.
 class HttpExtender final : public Extender {
  public:
   explicit HttpExtender(ExtenderConfig config) : config_(std::move(config)), client_(connection_to(config_)) {}
@@ -68,36 +147,36 @@ class HttpExtender final : public Extender {
   [[nodiscard]] const ExtenderConfig& config() const override { return config_; }
 
   absl::StatusOr<std::vector<Status>> filter(const Pod& pod, std::span<const Candidate> nodes) override {
-    return ask(config_.filter_verb, arguments(pod, nodes), [&](const json& reply) {
-      absl::flat_hash_map<std::string, Status> verdicts;
-      for (const auto& each : member(reply, "FailedNodes").items())
-        verdicts[each.key()] = Status::unschedulable(each.value());
-      for (const auto& each : member(reply, "FailedAndUnresolvableNodes").items())
-        verdicts[each.key()] = Status::unresolvable(each.value());
-      const bool by_name = config_.node_cache_capable && member(reply, "NodeNames").is_array();
-      for (const json& each : by_name ? member(reply, "NodeNames") : member(member(reply, "Nodes"), "items")) {
-        verdicts[(by_name ? each : member(member(each, "metadata"), "name")).get<std::string>()] = Status::success();
-      }
-      std::vector<Status> statuses;
-      for (const Candidate& each : nodes)
-        statuses.push_back(verdicts.try_emplace(each.node->name(), unexplained_).first->second);
-      return statuses;
-    });
+    return wait_for_reply<Status>([&](Reply<Status> reply) { start_filter(pod, nodes, std::move(reply)); });
   }
 
   absl::StatusOr<std::vector<std::int64_t>> prioritize(const Pod& pod, std::span<const Candidate> nodes) override {
-    return ask(config_.prioritize_verb, arguments(pod, nodes), [&](const json& reply) {
-      absl::flat_hash_map<std::string, std::int64_t> by_name;
-      for (const json& each : reply)
-        by_name[member(each, "Host").get<std::string>()] =
-            member(each, "Score").is_null() ? 0 : member(each, "Score").get<std::int64_t>();
-      std::vector<std::int64_t> scores;
-      for (const Candidate& each : nodes) scores.push_back(by_name[each.node->name()]);
-      return scores;
-    });
+    return wait_for_reply<std::int64_t>(
+        [&](Reply<std::int64_t> reply) { start_prioritize(pod, nodes, std::move(reply)); });
   }
 
   absl::StatusOr<std::vector<Victims>> preempt(const Pod& pod, const std::vector<Victims>& choices) override {
+    const auto answer =
+        wait_for_reply<NamedVictims>([&](Reply<NamedVictims> reply) { start_preempt(pod, choices, std::move(reply)); });
+    if (!answer.ok()) return answer.status();
+    return resolve_victims(*this, *answer, choices);
+  }
+
+  void start_filter(const Pod& pod, std::span<const Candidate> nodes, Reply<Status> reply) override {
+    ask(
+        config_.filter_verb, arguments(pod, nodes), Lane::kRead,
+        [this, offered = node_names_of(nodes)](const json& answer) { return read_verdicts(config_, answer, offered); },
+        std::move(reply));
+  }
+
+  void start_prioritize(const Pod& pod, std::span<const Candidate> nodes, Reply<std::int64_t> reply) override {
+    ask(
+        config_.prioritize_verb, arguments(pod, nodes), Lane::kRead,
+        [offered = node_names_of(nodes)](const json& answer) { return read_scores(answer, offered); },
+        std::move(reply));
+  }
+
+  void start_preempt(const Pod& pod, const std::vector<Victims>& choices, Reply<NamedVictims> reply) override {
     const auto describe = [&](std::string* out, const Pod* victim) {
       *out += config_.node_cache_capable ? R"({"UID":)" + json_string(victim->uid) + "}" : json_of(*victim);
     };
@@ -106,38 +185,21 @@ class HttpExtender final : public Extender {
                           absl::StrJoin(choice.pods, ",", describe), choice.budget_violations);
     });
     const char* field = config_.node_cache_capable ? "NodeNameToMetaVictims" : "NodeNameToVictims";
-    return ask(config_.preempt_verb, fmt::format(R"({{"Pod":{},"{}":{{{}}}}})", json_of(pod), field, by_node),
-               [&](const json& reply) {
-                 std::vector<Victims> accepted;
-                 const json& answers = member(reply, "NodeNameToMetaVictims");
-                 for (const Victims& choice : choices) {
-                   if (const auto answer = answers.find(choice.node->name()); answer != answers.end())
-                     accepted.push_back(victims_in(*answer, *choice.node));
-                 }
-                 return accepted;
-               });
+    ask(config_.preempt_verb, fmt::format(R"({{"Pod":{},"{}":{{{}}}}})", json_of(pod), field, by_node), Lane::kRead,
+        &read_victims, std::move(reply));
   }
 
   void bind(const Pod& pod, const std::string& node_name, std::function<void(absl::Status)> done) override {
     const json body = {{"PodName", pod.name}, {"PodNamespace", pod.ns()}, {"PodUID", pod.uid}, {"Node", node_name}};
-    client_.send(request(config_.bind_verb, body.dump(), Lane::kBinding),
-                 [this, done = std::move(done)](const ApiResponse& response) {
-                   done(interpret(config_.bind_verb, response, [](const json& /*reply*/) { return true; }).status());
-                 });
+    const auto read = [](const json& answer) {
+      throw_if_reported(answer);
+      return true;
+    };
+    ask(config_.bind_verb, body.dump(), Lane::kBinding, read,
+        [done = std::move(done)](const absl::StatusOr<bool>& outcome) { done(outcome.status()); });
   }
 
  private:
-  static Victims victims_in(const json& answer, const NodeInfo& node) {
-    const json& violations = member(answer, "NumPDBViolations");
-    Victims victims{&node, {}, violations.is_null() ? 0 : violations.get<std::int64_t>()};
-    for (const json& each : member(answer, "Pods")) {
-      const auto pod = std::ranges::find(node.pods, member(each, "UID").get<std::string>(), &Pod::uid);
-      if (pod == node.pods.end()) throw std::runtime_error("it names a victim that is not on node " + node.name());
-      victims.pods.push_back(*pod);
-    }
-    return victims;
-  }
-
   [[nodiscard]] std::string arguments(const Pod& pod, std::span<const Candidate> nodes) const {
     const bool by_name = config_.node_cache_capable;
     const std::string list = absl::StrJoin(nodes, ",", [&](std::string* out, const Candidate& each) {
@@ -148,34 +210,32 @@ class HttpExtender final : public Extender {
                     : R"(,"NodeNames":null,"Nodes":{"metadata":{},"items":[)" + list + "]}}");
   }
 
-  [[nodiscard]] ApiRequest request(const std::string& verb, std::string body, Lane lane) const {
-    return {"POST", "/" + verb, std::move(body), kJson, lane, config_.timeout};
-  }
-
   template <class Read>
-  auto interpret(const std::string& verb, const ApiResponse& response, Read&& read) const
+  auto interpret(const std::string& verb, const ApiResponse& response, const Read& read) const
       -> absl::StatusOr<decltype(read(json()))> {
+    const std::string url = client_.connection().server + "/" + verb;
     try {
+      if (response.code == 0) throw std::runtime_error(std::string(response.status.message()));
       if (response.code != 200)
-        throw std::runtime_error(response.status.ok() ? "HTTP " + std::to_string(response.code)
-                                                      : std::string(response.status.message()));
-      const json reply = json::parse(response.body);
-      if (const json& error = member(reply, "Error"); error.is_string() && !error.get<std::string>().empty())
-        throw std::runtime_error(error.get<std::string>());
-      return read(reply);
+        throw ExtenderError(fmt::format("failed {} with extender at URL {}, code {}", verb, url, response.code));
+      return read(json::parse(response.body));
+    } catch (const ExtenderError& error) {
+      return absl::UnavailableError(fmt::format("{:.1024}", error.what()));
     } catch (const std::exception& error) {
-      return absl::UnavailableError(fmt::format("extender {}/{}: {:.512}", config_.url_prefix, verb, error.what()));
+      return absl::UnavailableError(fmt::format("extender {}: {:.512}", url, error.what()));
     }
   }
 
-  template <class Read>
-  auto ask(const std::string& verb, std::string body, Read&& read) -> absl::StatusOr<decltype(read(json()))> {
-    return interpret(verb, client_.call(request(verb, std::move(body), Lane::kRead)), read);
+  template <class Read, class Deliver>
+  void ask(const std::string& verb, std::string body, Lane lane, Read read, Deliver deliver) {
+    client_.send({"POST", "/" + verb, std::move(body), kJson, lane, config_.timeout},
+                 [this, verb, read = std::move(read), deliver = std::move(deliver)](const ApiResponse& response) {
+                   deliver(interpret(verb, response, read));
+                 });
   }
 
   ExtenderConfig config_;
-  const Status unexplained_{Status::Code::kUnschedulable, {}};
-  ApiClient client_;
+  ApiClient client_;  // Last, since its destructor ends the calls under way.
 };
 
 }  // namespace

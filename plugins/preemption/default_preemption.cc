@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/plugin/extender_calls.h"
 #include "framework/profile/diagnosis.h"
 #include "plugins/entries.h"
 #include "plugins/preemption/victims.h"
@@ -140,7 +141,8 @@ class DefaultPreemption final : public PostFilterPlugin {
                                                        std::vector<Victims> choices) const {
     for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
       if (choices.empty() || !may_veto(*extender, pod)) continue;
-      absl::StatusOr<std::vector<Victims>> accepted = extender->preempt(pod, choices);
+      absl::StatusOr<std::vector<Victims>> accepted = ExtenderCalls::preempt(state, *extender, pod, choices);
+      if (ExtenderCalls::is_suspended(state)) return {Status::wait()};
       if (accepted.ok()) {
         choices = std::move(*accepted);
       } else if (!extender->config().ignorable) {

@@ -110,14 +110,14 @@ class ExtenderTest(FileTest):
         self.assertEqual(self.placed(self.CLUSTER, extenders=extenders), {"one": "c"})
 
     def test_a_failure_holds_the_pod_unless_it_is_ignorable(self):
-        for verb in (
-            lambda request: {"Error": "broken"},
-            lambda request: time.sleep(2),
-            lambda request: {"NodeNames": [1]},
+        for verb, message in (
+            (lambda request: {"Error": "broken"}, "broken"),
+            (lambda request: time.sleep(2), "extender http://"),
+            (lambda request: {"NodeNames": [1]}, "extender http://"),
         ):
             quick = {"httpTimeout": "200ms"}
             result = self.result("simulate", self.CLUSTER, extenders=self.extender(quick, filter=verb))
-            self.assertIn("extender http://", result["unschedulable"][0]["message"])
+            self.assertIn(message, result["unschedulable"][0]["message"])
             self.assertEqual(
                 self.placed(self.CLUSTER, extenders=self.extender(quick | {"ignorable": True}, filter=verb)), {"one": "a"}
             )

@@ -14,10 +14,12 @@ Registry registry_for(const Rig::Options& options) {
   return registry;
 }
 
-SchedulerOptions options_for(const std::string& profile) {
-  const std::string file =
-      "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [" + profile + "]";
-  return {.config = decode_scheduler_config(parse_settings(file, "config.yaml")), .sweep_after = {}};
+SchedulerOptions options_for(const Rig::Options& options) {
+  const std::string file = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [" +
+                           options.profile + "]";
+  return {.config = decode_scheduler_config(parse_settings(file, "config.yaml")),
+          .extenders = options.extenders,
+          .sweep_after = {}};
 }
 
 }  // namespace
@@ -49,7 +51,9 @@ std::optional<std::vector<ShardReply>> InlineShards::exchange(std::vector<ShardR
 Rig::Rig(const Options& options)
     : registry(registry_for(options)),
       shards(registry.kernels(), options.instruction_set, options.shards),
-      scheduler(registry, options_for(options.profile), {this, options.shards != 0 ? &shards : nullptr}) {
+      scheduler(registry, options_for(options),
+                {this, options.shards != 0 ? &shards : nullptr,
+                 [this](std::function<void()> task) { scheduler.handle().at(now, std::move(task)); }}) {
   scheduler.add_observer(this);
   scheduler.mark_synced(now);
 }

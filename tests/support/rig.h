@@ -51,6 +51,7 @@ class Rig final : private Outbox, private SchedulerObserver {
     std::size_t shards = 1;      // 0: every node is judged singly.
     InstructionSet instruction_set = native_instruction_set();
     std::function<void(Registry&)> extend;
+    std::vector<std::shared_ptr<Extender>> extenders;
   };
   struct Sent {
     Write write;
