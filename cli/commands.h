@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "actors/runtime.h"
+#include "cli/release.h"
 #include "framework/plugin/registry.h"
 
 namespace berth {
@@ -28,10 +29,12 @@ struct SimulateFlags {
   ShardFlags sharding;
   std::string html;
   bool json = false;
+  ReleaseFlags release;
 };
 
 struct ExplainFlags {
   std::vector<std::string> pods;
+  ReleaseFlags release;
   std::vector<std::string> files;
   std::string kubeconfig;
   std::string config;
@@ -87,6 +90,7 @@ struct RunFlags {
   bool parallel = false;
   bool ignore_unfenceable_pods = false;
   bool shadow = false;
+  ReleaseFlags release;
   ServingFlags serving;
 };
 

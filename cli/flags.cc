@@ -42,8 +42,6 @@ constexpr std::array kIdleOptions = {"cert-dir",
                                      "authorization-webhook-cache-authorized-ttl",
                                      "authorization-webhook-cache-unauthorized-ttl",
                                      "kube-api-content-type",
-                                     "emulated-version",
-                                     "feature-gates",
                                      "allow-metric-labels",
                                      "allow-metric-labels-manifest",
                                      "disabled-metrics",
@@ -67,6 +65,15 @@ CLI::Option* add_files(CLI::App& app, std::vector<std::string>& files) {
 
 void add_config(CLI::App& app, std::string& config) {
   app.add_option("--config", config, "A KubeSchedulerConfiguration file");
+}
+
+void add_release(CLI::App& app, ReleaseFlags& flags) {
+  app.add_option("--kubernetes-version,--emulated-version", flags.version,
+                 "Decide as this release does, such as 1.36; by default the server's, or 1.34 for files");
+  app.add_option("--feature-gates", flags.feature_gates, "NAME=true,NAME=false,... in place of the release's defaults")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->take_all();
 }
 
 void add_tls(CLI::App& app, PeerTls& tls) {
@@ -94,6 +101,7 @@ void add_duration(CLI::App& app, const std::string& name, std::optional<Duration
 void declare(CLI::App& app, SimulateFlags& flags) {
   add_files(app, flags.files)->required()->allow_extra_args();
   add_config(app, flags.config);
+  add_release(app, flags.release);
   app.add_option("--seed", flags.seed, "Settles ties between equal nodes");
   app.add_option("--html", flags.html, "Also write a report to this file");
   add_output(app, flags.json);
@@ -106,6 +114,7 @@ void declare(CLI::App& app, ExplainFlags& flags) {
   CLI::Option* files = add_files(app, flags.files);
   app.add_option("--kubeconfig", flags.kubeconfig, "Read a live cluster; by default $KUBECONFIG")->excludes(files);
   add_config(app, flags.config);
+  add_release(app, flags.release);
   app.add_option("--seed", flags.seed, "Settles ties between equal nodes");
   add_output(app, flags.json);
   app.footer("Example:\n  berth explain shop/web-0 --kubeconfig ~/.kube/config");
@@ -147,6 +156,7 @@ void declare(CLI::App& app, ServingFlags& flags) {
 
 void declare(CLI::App& app, RunFlags& flags) {
   add_config(app, flags.config);
+  add_release(app, flags.release);
   app.add_option("--kubeconfig", flags.kubeconfig,
                  "By default the configuration's, $KUBECONFIG, or the pod's service account");
   app.add_option("--master", flags.master, "The API server's address, in place of the kubeconfig's");

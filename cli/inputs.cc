@@ -10,13 +10,12 @@
 #include "kube/client/http_extender.h"
 #include "kube/files/manifest_loader.h"
 #include "kube/files/scheduler_config.h"
-#include "kube/files/settings_file.h"
 
 namespace berth {
 
 SchedulerOptions options_from_config(const std::string& path) {
   SchedulerOptions options;
-  if (!path.empty()) options.config = decode_scheduler_config(read_settings_file(path));
+  if (!path.empty()) options.config = read_scheduler_config(path);
   options.extenders = make_extenders(options.config.extenders);
   return options;
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <iostream>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <variant>
@@ -40,10 +41,18 @@ int execute(const ExplainFlags& flags, const Registry& registry) {
   options.seed = flags.seed;
   options.take_all_pods = true;
   const Time now = std::chrono::system_clock::now();
-  const Schema schema = schema_for(registry, options.config);
   const std::string& kubeconfig = flags.kubeconfig.empty() ? options.config.client.kubeconfig : flags.kubeconfig;
-  const std::vector<Object> objects =
-      flags.files.empty() ? read_snapshot(load_connection(kubeconfig), schema) : load_files(flags.files, schema, now);
+  std::vector<Object> objects;
+  if (flags.files.empty()) {
+    const Connection connection = load_connection(kubeconfig);
+    const absl::StatusOr<KubernetesRelease> release = release_of_server(flags.release, connection);
+    if (!release.ok()) throw std::runtime_error("reading the version: " + std::string(release.status().message()));
+    options.config.release = *release;
+    objects = read_snapshot(connection, schema_for(registry, options.config));
+  } else {
+    options.config.release = release_for_files(flags.release);
+    objects = load_files(flags.files, schema_for(registry, options.config), now);
+  }
   const std::vector<PodPtr> pods = chosen_pods(objects, flags.pods);
   Onlooker onlooker(registry, std::move(options), objects, now);
   std::cout << (flags.json ? R"({"pods":[)" : pods.empty() ? "No pod is pending.\n" : "");

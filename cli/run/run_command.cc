@@ -15,6 +15,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "actors/random_id.h"
 #include "cli/commands.h"
@@ -24,6 +25,7 @@
 #include "cli/run/metrics.h"
 #include "cli/run/run_config.h"
 #include "cli/run/shadow.h"
+#include "cli/run/start_up.h"
 #include "cli/signals.h"
 #include "framework/support/input_error.h"
 #include "kube/client/live_cluster.h"
@@ -59,11 +61,12 @@ std::string advertised_address(const RunFlags& flags) {
 
 class LiveScheduler final : private SchedulerObserver {
  public:
-  LiveScheduler(const RunFlags& flags, const Registry& registry, const SchedulerOptions& options)
+  LiveScheduler(const RunFlags& flags, const Registry& registry, const SchedulerOptions& options,
+                const Connection& connection)
       : flags_(flags),
         config_(options.config),
         peer_address_(advertised_address(flags)),
-        api_(load_connection(config_.client.kubeconfig, flags.master), {config_.client.qps, config_.client.burst}),
+        api_(connection, {config_.client.qps, config_.client.burst}),
         cluster_(api_, host_name(), schema_for(registry, config_)),
         runtime_(flags.sharding.shards, flags.sharding.peers.empty() && flags.peer_listen.empty()
                                             ? std::nullopt
@@ -157,14 +160,22 @@ class LiveScheduler final : private SchedulerObserver {
 
 int execute(const RunFlags& flags, const Registry& registry) {
   const StopSignal stop;
-  const SchedulerOptions options = options_for_run(flags);
+  SchedulerOptions options = options_for_run(flags);
   if (!flags.write_config_to.empty()) {
+    options.config.release = release_for_files(flags.release);
+    log_role(flags, options.config);
     const Onlooker checked(registry, options, {}, {});
     if (!(std::ofstream(flags.write_config_to) << config_to_json(options.config, false) << '\n').flush())
       throw InputError(flags.write_config_to + ": " + std::strerror(errno));
     return 0;
   }
-  LiveScheduler(flags, registry, options).run_until(stop);
+  std::ignore = advertised_address(flags);  // Refuses bad peer flags before any wait.
+  const Connection connection = load_connection(options.config.client.kubeconfig, flags.master);
+  const std::optional<KubernetesRelease> release = await_release(flags, registry, options, connection, stop);
+  if (!release) return 0;
+  options.config.release = *release;
+  log_role(flags, options.config);
+  LiveScheduler(flags, registry, options, connection).run_until(stop);
   return 0;
 }
 

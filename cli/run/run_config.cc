@@ -26,6 +26,7 @@ SchedulerOptions options_for_run(const RunFlags& flags) {
               flags.lease_name.value_or(election.name),
               flags.lease_namespace.value_or(election.ns)};
   check_leader_election(election);
+  check_resource_lock(options.config);
   if (!election.enabled && !flags.peer_listen.empty())
     throw InputError(std::string(flags.parallel ? "--parallel" : "--peer-listen") + " needs leader election");
   // Parallel replicas break ties differently, so that they do not all pick one node.

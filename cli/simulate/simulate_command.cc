@@ -57,6 +57,7 @@ struct Simulation {
 
 int execute(const SimulateFlags& flags, const Registry& registry) {
   EngineOptions options{options_from_config(flags.config), flags.sharding.shards, flags.sharding.peers};
+  options.scheduler.config.release = release_for_files(flags.release);
   options.scheduler.seed = flags.seed;
   options.scheduler.take_all_pods = options.scheduler.simulation = true;
   std::ofstream page;

@@ -31,8 +31,8 @@ PluginOrder::Lists PluginOrder::resolve(const Registry& registry, const PluginSe
   for (const PluginRef& plugin : set.disabled) {
     if (plugin.name == "*") {
       lists.all_disabled = true;
-    } else {
-      lists.disabled.push_back({&entry_for(registry, plugin)});
+    } else if (const Registry::Entry* entry = registry.find(plugin.name)) {
+      lists.disabled.push_back({entry});
     }
   }
   return lists;

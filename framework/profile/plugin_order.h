@@ -17,7 +17,7 @@ class PluginOrder {
     Settings source;  // Absent for a default.
   };
 
-  // Throws InputError for an unknown or repeated name.
+  // Throws InputError for an enabled name that is unknown or repeated.
   PluginOrder(const Registry& registry, const ProfileConfig& config);
 
   // The plugins of multiPoint, then those named at single points. With repeats.

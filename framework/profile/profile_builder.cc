@@ -19,10 +19,13 @@ class Profile::Builder {
       if (choice.source.present() && !choice.entry->warning.empty()) warnings.push_back(choice.entry->warning);
     }
     for (const PluginArgs& args : config_.args) {
-      if (slot_of(&entry_for(registry_, args.plugin)) != nullptr) continue;
+      const Registry::Entry* entry = registry_.find(args.plugin.name);
+      if (slot_of(entry) != nullptr) continue;
       warnings.push_back("profile " + profile_.name_ + " has arguments for " + args.plugin.name +
-                         ", which it does not enable");
+                         (entry != nullptr ? ", which it does not enable" : ", but there is no such plugin"));
     }
+    warn_of_unknown_disabled(config_.multi_point, warnings);
+    for (const PluginSet& set : config_.points) warn_of_unknown_disabled(set, warnings);
   }
 
   void fill_points() {
@@ -55,6 +58,14 @@ class Profile::Builder {
   }
 
  private:
+  // Working configurations often disable plugins that Kubernetes has since removed.
+  void warn_of_unknown_disabled(const PluginSet& set, std::vector<std::string>& warnings) const {
+    for (const PluginRef& plugin : set.disabled) {
+      if (plugin.name != "*" && registry_.find(plugin.name) == nullptr)
+        warnings.push_back("profile " + profile_.name_ + " disables " + plugin.name + ", but there is no such plugin");
+    }
+  }
+
   const Slot* slot_of(const Registry::Entry* entry) const {
     const auto found = std::ranges::find(profile_.slots_, entry, &Slot::entry);
     return found != profile_.slots_.end() ? &*found : nullptr;
@@ -63,7 +74,7 @@ class Profile::Builder {
   Settings args_for(const Registry::Entry* entry) const {
     const PluginArgs* found = nullptr;
     for (const PluginArgs& args : config_.args) {
-      if (&entry_for(registry_, args.plugin) != entry) continue;
+      if (registry_.find(args.plugin.name) != entry) continue;
       if (found != nullptr) args.plugin.source.reject("plugin \"" + entry->name + "\" is configured twice");
       found = &args;
     }

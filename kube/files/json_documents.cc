@@ -29,7 +29,7 @@ constexpr LetterSet kStopsOutside = set_of("\"{}[]\n,:");
 // Finds where values begin and end. Their syntax is checked when they are parsed.
 class Splitter {
  public:
-  explicit Splitter(std::string_view text) : text_(text) {}
+  Splitter(std::string_view text, std::size_t first_line) : text_(text), line_(first_line) {}
 
   bool next(Document& document) {
     for (skip_space(); text_.substr(at_).starts_with("---"); skip_space()) at_ += 3;
@@ -134,23 +134,14 @@ class Splitter {
 
   std::string_view text_;
   std::size_t at_ = 0;
-  std::size_t line_ = 1;
+  std::size_t line_;
 };
 
 }  // namespace
 
-void read_json_documents(std::string_view text, const DocumentVisitor& visit) {
-  Splitter splitter(text);
+void read_json_documents(std::string_view text, std::size_t first_line, const DocumentVisitor& visit) {
+  Splitter splitter(text, first_line);
   for (Document document; splitter.next(document);) visit(document);
-}
-
-void read_documents(std::string_view text, const DocumentVisitor& visit) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  // YAML may open with a brace too, but not with a quoted key.
-  const std::size_t inside = text.find_first_not_of(" \t\r\n[{");
-  const bool is_json = inside != std::string_view::npos && text[inside] == '"' &&
-                       text.substr(0, inside).find('{') != std::string_view::npos;
-  is_json ? read_json_documents(text, visit) : read_yaml_documents(text, visit);
 }
 
 void throw_syntax_error(std::string_view json, std::size_t line) {

@@ -21,6 +21,7 @@
 #include "kube/files/documents.h"
 #include "kube/files/expansion.h"
 #include "kube/files/file_text.h"
+#include "kube/files/repeated_keys.h"
 #include "kube/manifest/object_decoder.h"
 #include "kube/manifest/pod_decoder.h"
 
@@ -52,9 +53,9 @@ class ManifestLoader::Reader {
   void read(std::string_view text, const std::string& name) {
     files_.push_back(name);
     try {
-      const std::size_t read_before = read_;
+      const std::size_t read_before = read_ + typed_lists_;
       read_documents(text, [&](const Document& document) { read_document(document); });
-      if (read_ == read_before) loaded_.warnings.push_back(name + " holds no objects");
+      if (read_ + typed_lists_ == read_before) loaded_.warnings.push_back(name + " holds no objects");
     } catch (const InputError& error) {
       throw InputError(name + ":" + error.what());
     }
@@ -121,10 +122,23 @@ class ManifestLoader::Reader {
     if (parser_.parse(json.data(), json.size()).get(root) != simdjson::SUCCESS) throw_syntax_error(json, line);
     if (!root.is_object())
       throw InputError(fmt::format("{}: expected a Kubernetes object, with apiVersion and kind", line));
+    // The API server never repeats a key, and looking would slow down a large dump.
+    if (root["metadata"]["uid"].is_string()) return root;
+    std::vector<RepeatedKey> repeated;
+    if (const auto cleaned = without_repeated_keys(root, line, repeated)) root = parser_.parse(*cleaned);
+    warn_of(repeated);
     return root;
   }
 
+  void warn_of(const std::vector<RepeatedKey>& repeated) {
+    for (const RepeatedKey& each : repeated) {
+      place_ = {static_cast<std::uint32_t>(files_.size() - 1), static_cast<std::uint32_t>(each.line)};
+      if (each.values_differ) warn_(each.describe());
+    }
+  }
+
   void read_document(const Document& document) {
+    warn_of(document.repeated_keys);
     const simdjson::dom::element root = parse(document.json, document.line);
     if (root["items"].error() != simdjson::SUCCESS || root["spec"].error() == simdjson::SUCCESS)
       return read_object(root, document.line, "", "");
@@ -135,6 +149,7 @@ class ManifestLoader::Reader {
                        root["apiVersion"].get(api_version) == simdjson::SUCCESS && kind.ends_with("List");
     const std::string item_kind(typed ? kind.substr(0, kind.size() - 4) : "");
     const std::string item_version(api_version);
+    typed_lists_ += item_kind.empty() ? 0 : 1;
     if (!root["items"].is_array() && !root["items"].is_null())
       throw InputError(fmt::format("{}: items must be a list", document.line));
     seen_.reserve(seen_.size() + document.items.size());
@@ -196,7 +211,7 @@ class ManifestLoader::Reader {
     if (!kind && !workload) {
       if (is_mistyped(decoder_.schema(), api_version, kind_name))
         object.reject(fmt::format("Kubernetes has no {} in apiVersion {}", kind_name, api_version));
-      ++loaded_.skipped[std::string(kind_name)];
+      if (kind_name != "Event") ++loaded_.skipped[std::string(kind_name)];
       return;
     }
     if (is_repeat(object, kind_name, !kind || kind->namespaced)) return;
@@ -251,6 +266,7 @@ class ManifestLoader::Reader {
   std::vector<std::string> files_;
   Place place_;
   std::size_t read_ = 0;
+  std::size_t typed_lists_ = 0;  // Such as a PodList, which a dump has for each namespace, also an empty one.
   absl::flat_hash_map<std::size_t, Seen> seen_;
   absl::flat_hash_set<std::size_t> pod_uids_;
   std::set<std::string, std::less<>> namespaces_;

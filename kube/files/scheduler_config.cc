@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "framework/support/input_error.h"
+#include "kube/files/kube_scheduler_rules.h"
+#include "kube/files/settings_file.h"
 
 namespace berth {
 namespace {
@@ -53,7 +55,8 @@ ProfileConfig decode_profile(const Settings& item) {
   const Settings plugins = item["plugins"];
   plugins.allow_only({"multiPoint", "preEnqueue", "queueSort", "preFilter", "filter", "postFilter", "preScore", "score",
                       "reserve", "permit", "preBind", "bind", "postBind"});
-  ProfileConfig profile{item["schedulerName"].text(kDefaultSchedulerName), decode_plugin_set(plugins["multiPoint"])};
+  ProfileConfig profile{item["schedulerName"].text(), decode_plugin_set(plugins["multiPoint"])};
+  if (profile.scheduler_name.empty()) profile.scheduler_name = kDefaultSchedulerName;
   for (std::size_t point = 0; point < kPointNames.size(); ++point)
     profile.points[point] = decode_plugin_set(plugins[kPointNames[point]]);
   for (const Settings& args : item["pluginConfig"].items()) profile.args.push_back(decode_args(args));
@@ -98,10 +101,11 @@ ClientConfig decode_client(const Settings& item) {
   return client;
 }
 
+bool is_lease_lock(const Settings& lock) { return lock.text().empty() || lock.text() == "leases"; }
+
 LeaderElectionConfig decode_election(const Settings& item) {
   item.allow_only({"leaderElect", "leaseDuration", "renewDeadline", "retryPeriod", "resourceLock", "resourceName",
                    "resourceNamespace"});
-  (void)item["resourceLock"].choice({"leases"}, 0);
   LeaderElectionConfig election{item["leaderElect"].boolean(true)};
   for (const auto& [name, field] : {std::pair("leaseDuration", &election.lease_duration),
                                     {"renewDeadline", &election.renew_deadline},
@@ -152,7 +156,23 @@ SchedulerConfig decode_scheduler_config(const Settings& file) {
     config.extenders.push_back(decode_extender(item));
     if (std::ranges::count_if(config.extenders, binds) > 1) item["bindVerb"].reject("only one extender may bind");
   }
+  config.warnings = refused_by_kube_scheduler(config);
+  if (const Settings lock = file["leaderElection"]["resourceLock"]; !is_lease_lock(lock))
+    config.warnings.push_back(lock.place() + ": \"" + lock.text() + "\" is ignored; leader election needs leases");
+  drop_leftovers(config);
   return config;
+}
+
+SchedulerConfig read_scheduler_config(const std::string& path) {
+  std::vector<std::string> warnings;
+  SchedulerConfig config = decode_scheduler_config(read_settings_file(path, &warnings));
+  config.warnings.insert(config.warnings.end(), warnings.begin(), warnings.end());
+  return config;
+}
+
+void check_resource_lock(const SchedulerConfig& config) {
+  const Settings lock = config.source["leaderElection"]["resourceLock"];
+  if (config.leader_election.enabled && !is_lease_lock(lock)) lock.reject("must be leases");
 }
 
 }  // namespace berth

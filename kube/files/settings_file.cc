@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <simdjson.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -13,9 +14,12 @@
 #include "framework/support/input_error.h"
 #include "kube/files/documents.h"
 #include "kube/files/file_text.h"
+#include "kube/files/repeated_keys.h"
 
 namespace berth {
 namespace {
+
+constexpr std::size_t kMaxRepeatWarnings = 20;
 
 SettingValue convert(simdjson::dom::element value) {
   if (value.is_object()) {
@@ -57,7 +61,7 @@ struct Printer {
 
 }  // namespace
 
-Settings parse_settings(std::string_view text, const std::string& name) {
+Settings parse_settings(std::string_view text, const std::string& name, std::vector<std::string>* warnings) {
   std::shared_ptr<SettingValue> root;
   try {
     read_documents(text, [&](const Document& document) {
@@ -66,6 +70,12 @@ Settings parse_settings(std::string_view text, const std::string& name) {
       simdjson::dom::parser parser;
       simdjson::dom::element value;
       if (parser.parse(document.json).get(value) != simdjson::SUCCESS) throw_syntax_error(document.json, document.line);
+      std::vector<RepeatedKey> repeated = document.repeated_keys;
+      if (const auto json = without_repeated_keys(value, document.line, repeated)) value = parser.parse(*json);
+      for (std::size_t i = 0; warnings != nullptr && i < std::min(repeated.size(), kMaxRepeatWarnings); ++i) {
+        warnings->push_back(fmt::format("{}:{}: {}, but kube-scheduler would refuse this", name, repeated[i].line,
+                                        repeated[i].describe()));
+      }
       root = std::make_shared<SettingValue>(convert(value));
     });
   } catch (const InputError& error) {
@@ -75,7 +85,9 @@ Settings parse_settings(std::string_view text, const std::string& name) {
   return {root, name + ":"};
 }
 
-Settings read_settings_file(const std::string& path) { return parse_settings(read_small_file(path), path); }
+Settings read_settings_file(const std::string& path, std::vector<std::string>* warnings) {
+  return parse_settings(read_small_file(path), path, warnings);
+}
 
 std::string settings_to_json(const Settings& settings) {
   return settings.present() ? std::visit(Printer(), settings.raw()->value) : "null";

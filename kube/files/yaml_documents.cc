@@ -1,4 +1,4 @@
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/flat_hash_map.h>
 #include <fmt/core.h>
 #include <yaml.h>
 
@@ -52,7 +52,7 @@ std::string_view view_of(const yaml_char_t* text) { return text != nullptr ? rei
 // Turns libyaml's events into JSON text.
 class Converter {
  public:
-  explicit Converter(std::string_view text) {
+  Converter(std::string_view text, std::size_t first_line) : first_line_(first_line) {
     yaml_parser_initialize(&parser_);
     yaml_parser_set_input_string(&parser_, reinterpret_cast<const unsigned char*>(text.empty() ? "" : text.data()),
                                  text.size());
@@ -84,7 +84,7 @@ class Converter {
     std::size_t height = 0;
   };
 
-  [[nodiscard]] std::size_t line() const { return event_.start_mark.line + 1; }
+  [[nodiscard]] std::size_t line() const { return event_.start_mark.line + first_line_; }
   [[noreturn]] void fail(std::string_view cause) const { throw InputError(fmt::format("{}: {}", line(), cause)); }
 
   yaml_event_type_t advance() {
@@ -92,12 +92,13 @@ class Converter {
     if (yaml_parser_parse(&parser_, &event_) != 0) return event_.type;
     const std::string_view problem = parser_.problem != nullptr ? parser_.problem : "out of memory";
     if (parser_.error == YAML_READER_ERROR)
-      throw InputError(fmt::format("{}: {} at byte {}; save the file as UTF-8", parser_.mark.line + 1, problem,
-                                   parser_.problem_offset));
+      throw InputError(fmt::format("{}: {} at byte {}; save the file as UTF-8", parser_.mark.line + first_line_,
+                                   problem, parser_.problem_offset));
     throw InputError(fmt::format(
-        "{}:{}: invalid YAML: {}{}", parser_.problem_mark.line + 1, parser_.problem_mark.column + 1, problem,
-        parser_.context != nullptr ? fmt::format(" ({} at line {})", parser_.context, parser_.context_mark.line + 1)
-                                   : ""));
+        "{}:{}: invalid YAML: {}{}", parser_.problem_mark.line + first_line_, parser_.problem_mark.column + 1, problem,
+        parser_.context != nullptr
+            ? fmt::format(" ({} at line {})", parser_.context, parser_.context_mark.line + first_line_)
+            : ""));
   }
 
   void check_size(std::size_t bytes) const {
@@ -161,48 +162,72 @@ class Converter {
 
   std::string items(std::size_t depth) {
     while (advance() != YAML_SEQUENCE_END_EVENT) {
-      const std::size_t first_line = line();
-      document_.items.push_back({item_texts_.emplace_back(value(depth + 1).json), first_line});
+      const std::size_t item_line = line();
+      object_depth_ = depth + 1;
+      document_.items.push_back({item_texts_.emplace_back(value(depth + 1).json), item_line});
+      object_depth_ = 0;
       if (document_.items.size() > kMaxListItems)
         fail(fmt::format("a list has more than the limit of {} items", kMaxListItems));
     }
     return "[]";
   }
 
+  std::string key_text() {
+    if (event_.type != YAML_SCALAR_EVENT) fail("a key must be text (is this a template that has not been rendered?)");
+    std::string key(scalar_text());
+    if (key.find("\xC2\xA0") != std::string::npos) fail("key \"" + key + "\" has a no-break space in it");
+    return key;
+  }
+
   Value mapping(std::size_t depth, bool keeps_members) {
-    Value map{"{"};
+    Value map;
     Members inherited;
-    absl::flat_hash_set<std::string> keys;
-    const auto add = [&](const std::string& key, const std::string& json) {
-      append_json_string(map.json.append(map.json.size() > 1 ? "," : ""), key);
-      map.json.append(":").append(json);
-      if (keeps_members) map.members.emplace_back(key, json);
-      check_size(map.json.size());
-    };
+    absl::flat_hash_map<std::string, std::size_t> positions;  // In map.members.
+    std::size_t bytes = 0;
     while (advance() != YAML_MAPPING_END_EVENT) {
-      if (event_.type != YAML_SCALAR_EVENT) fail("a key must be text (is this a template that has not been rendered?)");
-      const std::string key(scalar_text());
-      if (key.find("\xC2\xA0") != std::string::npos) fail("key \"" + key + "\" has a no-break space in it");
+      const std::size_t key_line = line();
+      std::string key = key_text();
       const bool merges = key == "<<" && event_.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
-      if (!merges && !keys.insert(key).second) fail("key \"" + key + "\" is given twice (is a --- missing?)");
+      const bool repeats = !merges && !positions.try_emplace(key, map.members.size()).second;
+      // Taking the later value here would drop a whole object.
+      if (repeats && depth == object_depth_)
+        fail(fmt::format("key \"{}\" is given twice (is a {} missing?)", key, depth == 0 ? "---" : "dash"));
       const bool is_items = advance() == YAML_SEQUENCE_START_EVENT && depth == 0 && key == "items";
       Value item = is_items ? Value{items(1)} : value(depth + 1, merges);
       map.height = std::max(map.height, item.height + 1);
-      if (!merges) {
-        add(key, item.json);
+      check_size(bytes += key.size() + item.json.size());
+      if (repeats) {
+        std::string& kept = map.members[positions[key]].second;
+        document_.repeated_keys.push_back({std::move(key), key_line, kept != item.json});
+        kept = std::move(item.json);
+      } else if (!merges) {
+        map.members.emplace_back(std::move(key), std::move(item.json));
       } else if (item.json.starts_with('{') || item.json.starts_with("[{")) {
         std::ranges::move(item.members, std::back_inserter(inherited));
       } else {
         fail("a merge key takes a map or a list of maps");
       }
     }
-    for (const auto& [key, json] : inherited) {
-      if (keys.insert(key).second) add(key, json);
+    for (auto& member : inherited) {
+      if (positions.try_emplace(member.first).second) map.members.push_back(std::move(member));
     }
-    map.json += '}';
+    map.json = object_of(map.members);
+    if (!keeps_members) map.members.clear();
     return map;
   }
 
+  static std::string object_of(const Members& members) {
+    std::string json = "{";
+    for (const auto& [key, text] : members) {
+      append_json_string(json.append(json.size() > 1 ? "," : ""), key);
+      json.append(":").append(text);
+    }
+    json += '}';
+    return json;
+  }
+
+  std::size_t first_line_;
+  std::size_t object_depth_ = 0;  // Of the map that is a Kubernetes object: the document, or an item of its list.
   yaml_parser_t parser_{};
   yaml_event_t event_{};
   Document document_;
@@ -213,6 +238,8 @@ class Converter {
 
 }  // namespace
 
-void read_yaml_documents(std::string_view text, const DocumentVisitor& visit) { Converter(text).run(visit); }
+void read_yaml_documents(std::string_view text, std::size_t first_line, const DocumentVisitor& visit) {
+  Converter(text, first_line).run(visit);
+}
 
 }  // namespace berth

@@ -48,6 +48,7 @@ class InputTest(FileTest):
             "helm": f"---\n# Source: a.yaml\n---\n# Source: b.yaml\n{NODE}---\n\n---\n{POD}...\n",
             "nulls": CLEAN + "  affinity:\n  tolerations: ~\n  nodeSelector: null\nstatus: {}\n",
             "numbers": CLEAN.replace('"2"', "2").replace("1500m", "1.5").replace("500M", "5e8").replace('"10"', "10"),
+            "repeated key": CLEAN.replace("{cpu: 1500m,", "{cpu: 9, cpu: 1500m,"),
             "limits": CLEAN.replace("requests", "limits"), "capacity": CLEAN.replace("allocatable", "capacity")}
         expected = self.result("explain", CLEAN)
         self.assertEqual(expected["pods"][0]["feasible"][0]["scores"]["NodeResourcesFit"], 37)
@@ -82,6 +83,9 @@ class InputTest(FileTest):
             CLEAN.replace("  - name", "\t- name"): ":12:1: invalid YAML",
             CLEAN + "  priorityClassName: gold\n": ":7: Pod default/p1: priorityClassName: the files have no PriorityClass",
             NODE + POD: ':6: key "apiVersion" is given twice',
+            "items:\n- kind: Node\n  kind: Pod\n": ':3: key "kind" is given twice (is a dash missing?)',
+            CLEAN + "==== START logs for x ====\n": ":15: the file ends in the middle of a container's logs",
+            CLEAN + "==== START logs for x ====\n\n==== END logs for x ====\n---\nhi\n": ":19: expected a Kubernetes",
             CLEAN + "---\n" + POD: ":16: Pod p1: is also defined at",
             "kind: Deployment\napiVersion: extensions/v1beta1\n": ":1: Deployment: Kubernetes has no Deployment in",
             "name: {{ .Values.name }}\n": ":1: a key must be text",
@@ -101,6 +105,16 @@ class InputTest(FileTest):
         self.assertIn("1 ConfigMap", self.log)
         self.placed("")
         self.assertIn("input.yaml holds no objects", self.log)
+
+    def test_of_a_repeated_key_the_later_value_counts(self):
+        chart = "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c\n  labels: {app: a, app: a}\n"
+        self.assertEqual(self.placed(CLEAN + chart), {"p1": "n1"})
+        self.assertNotIn("warning", self.log)
+        self.assertEqual(self.placed(CLEAN + "  nodeSelector: {}\n  nodeSelector: {pool: none}\n"), {})
+        self.assertIn('input.yaml:16: key "nodeSelector" is given twice; the later value counts', self.log)
+        text = json.dumps([node("n1"), pod("p1", nodeSelector={"pool": "none"}, later={})])
+        self.assertEqual(self.placed(text.replace('"later"', '"nodeSelector"')), {"p1": "n1"})
+        self.assertIn('input.yaml:1: key "nodeSelector" is given twice', self.log)
 
     def test_a_mistake_in_the_configuration_is_named(self):
         mistakes = {
