@@ -23,6 +23,7 @@ Registry builtin_registry() {
   add_pod_topology_spread(registry);
   add_inter_pod_affinity(registry);
   add_dynamic_resources(registry);
+  add_node_declared_features(registry);
   add_resource_policy(registry);
   add_default_preemption(registry);
   add_critical_pod_guarantee(registry);

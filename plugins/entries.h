@@ -25,6 +25,7 @@ void add_volume_binding(Registry& registry);
 void add_volume_zone(Registry& registry);
 void add_pod_topology_spread(Registry& registry);
 void add_inter_pod_affinity(Registry& registry);
+void add_node_declared_features(Registry& registry);
 void add_dynamic_resources(Registry& registry);
 void add_resource_policy(Registry& registry);
 void add_default_preemption(Registry& registry);

@@ -59,7 +59,9 @@ class ImageIndex final : public ClusterIndex {
 class ImageLocality final : public ScorePlugin {
  public:
   explicit ImageLocality(const PluginContext& context)
-      : cluster_(context.handle.cluster()), index_(context.handle.cluster().index<ImageIndex>()) {
+      : cluster_(context.handle.cluster()),
+        index_(context.handle.cluster().index<ImageIndex>()),
+        counts_volumes_(context.handle.release().at_least(36)) {
     context.args.allow_only({});
   }
 
@@ -70,7 +72,7 @@ class ImageLocality final : public ScorePlugin {
   }
 
   void plan_score(const Pod& pod, Planner& planner) override {
-    planner.score_by(CacheKey::of(pod.shape->images, pod.shape->container_count), [&] {
+    planner.score_by(CacheKey::of(pod.shape->images, pod.shape->volume_images, pod.shape->container_count), [&] {
       return Column{.value = [this, shape = pod.shape](const NodeInfo& node) { return score_for(*shape, node); },
                     .revision = [this] { return index_.revision(); },
                     .support = [this, shape = pod.shape] { return holders(*shape); }};
@@ -78,31 +80,41 @@ class ImageLocality final : public ScorePlugin {
   }
 
  private:
+  // Visits those of the pod's images that some node holds.
+  template <class Visit>
+  void for_each_image(const PodShape& shape, Visit&& visit) const {
+    const auto look_up = [&](const std::string& name) {
+      if (const ImageIndex::Image* image = index_.find(name)) visit(*image);
+    };
+    std::ranges::for_each(shape.images, look_up);
+    if (counts_volumes_) std::ranges::for_each(shape.volume_images, look_up);
+  }
+
   [[nodiscard]] std::int32_t score_for(const PodShape& shape, const NodeInfo& node) const {
-    const std::int64_t most = kMostBytesPerContainer * std::max(shape.container_count, 1);
+    const std::int64_t sources = shape.container_count + (counts_volumes_ ? std::ssize(shape.volume_images) : 0);
+    const std::int64_t most = kMostBytesPerContainer * std::max<std::int64_t>(sources, 1);
     std::int64_t bytes = 0;
-    for (const std::string& name : shape.images) {
-      const ImageIndex::Image* image = index_.find(name);
-      if (image == nullptr || !image->nodes.contains(node.id)) continue;
-      const double share = static_cast<double>(image->nodes.size()) / static_cast<double>(cluster_.node_count());
+    for_each_image(shape, [&](const ImageIndex::Image& image) {
+      if (!image.nodes.contains(node.id)) return;
+      const double share = static_cast<double>(image.nodes.size()) / static_cast<double>(cluster_.node_count());
       bytes += static_cast<std::int64_t>(
-          std::clamp(static_cast<double>(image->size_bytes) * share, 0.0, static_cast<double>(most)));
-    }
+          std::clamp(static_cast<double>(image.size_bytes) * share, 0.0, static_cast<double>(most)));
+    });
     return static_cast<std::int32_t>(kMaxNodeScore * (std::clamp(bytes, kLeastBytes, most) - kLeastBytes) /
                                      (most - kLeastBytes));
   }
 
   [[nodiscard]] std::vector<NodeId> holders(const PodShape& shape) const {
     std::vector<NodeId> nodes;
-    for (const std::string& name : shape.images) {
-      if (const ImageIndex::Image* image = index_.find(name))
-        nodes.insert(nodes.end(), image->nodes.begin(), image->nodes.end());
-    }
+    for_each_image(shape, [&](const ImageIndex::Image& image) {
+      nodes.insert(nodes.end(), image.nodes.begin(), image.nodes.end());
+    });
     return nodes;
   }
 
   const Cluster& cluster_;
   const ImageIndex& index_;
+  bool counts_volumes_;
 };
 
 }  // namespace

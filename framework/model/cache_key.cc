@@ -27,7 +27,7 @@ void CacheKey::add(const PreferredNodeTerm& term) { add_all(term.weight, term.te
 void CacheKey::add(const HostPort& port) { add_all(port.ip, port.protocol, port.port); }
 
 void CacheKey::add(const Toleration& toleration) {
-  add_all(toleration.key, toleration.value, toleration.any_value, toleration.effect);
+  add_all(toleration.key, toleration.value, toleration.any_value, toleration.effect, toleration.comparison);
 }
 
 void CacheKey::add(const PodAffinityTerm& term) {
@@ -58,6 +58,7 @@ void CacheKey::add(const PodShape& shape) {
           shape.node_selector, shape.node_affinity.required, shape.node_affinity.preferred);
   add_all(shape.affinity.required, shape.affinity.preferred, shape.anti_affinity.required,
           shape.anti_affinity.preferred, shape.spread, shape.volumes, shape.fields);
+  add_all(shape.volume_images, shape.required_features, shape.unreadable);
   add(shape.extended_requests.size());
   for (const ExtendedRequest& each : shape.extended_requests)
     add_all(each.container, each.resource, each.amount, each.container_index, each.request_index);

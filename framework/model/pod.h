@@ -20,15 +20,19 @@ inline constexpr std::int32_t kClusterCriticalPriority = 2'000'000'000;
 inline constexpr std::int32_t kNodeCriticalPriority = 2'000'001'000;
 
 struct Toleration {
+  enum class Comparison : std::uint8_t { kNone, kGreater, kLess };
+
   std::string key;  // Empty: any key.
   std::string value;
   bool any_value = false;  // Operator Exists.
   TaintEffect effect = TaintEffect::kAny;
+  Comparison comparison = Comparison::kNone;  // Operators Gt and Lt: how the taint's value must compare with `value`.
 
   [[nodiscard]] bool tolerates(const Taint& taint) const {
     return (effect == TaintEffect::kAny || effect == taint.effect) && (key.empty() || key == taint.key) &&
-           (any_value || value == taint.value);
+           (any_value || (comparison == Comparison::kNone ? value == taint.value : accepts_number(taint.value)));
   }
+  [[nodiscard]] bool accepts_number(const std::string& taint_value) const;
   bool operator==(const Toleration&) const = default;
 };
 
@@ -119,7 +123,7 @@ struct PodShape {
   Demand demand;
   std::vector<std::string> extended_resources;     // Named by any container's requests or limits; for extenders.
   std::vector<ExtendedRequest> extended_requests;  // Those above zero.
-  std::vector<std::string> images;                 // One for each container, init container and image volume.
+  std::vector<std::string> images;                 // One for each container and init container.
   std::int32_t container_count = 1;                // Init containers included.
   std::vector<HostPort> host_ports;
   std::vector<Toleration> tolerations;
@@ -132,6 +136,8 @@ struct PodShape {
 
   std::string unreadable;  // If not empty, why the pod could not be decoded. It is then never scheduled.
   Labels fields;           // JSON text by path, for the fields that plugins asked for with Registry::read_pod_field.
+  std::vector<std::string> volume_images;      // One for each image volume.
+  std::vector<std::string> required_features;  // What the node must list in status.declaredFeatures.
 
   bool operator==(const PodShape&) const = default;
 };

@@ -8,7 +8,7 @@
 #include "framework/json/selectors.h"
 #include "framework/support/input_error.h"
 #include "kube/files/limits.h"
-#include "kube/manifest/demand.h"
+#include "kube/manifest/pod_decoder.h"
 
 namespace berth {
 namespace {
@@ -19,22 +19,12 @@ bool is_alike(const KindInfo& kind, const Object& before, const Object& after) {
   return kind.is_alike && kind.is_alike(std::get<AnyObject>(before), std::get<AnyObject>(after));
 }
 
-// Keeps what is needed to count its room if it is bound, and to say why it waits if it is not.
 PodPtr unreadable_pod(const Field& object, const std::string& cause) {
-  Meta meta = decode_meta(object["metadata"], true);
-  const Field spec = object["spec"];
-  PodShape shape{meta.ns, meta.labels, {}, spec["schedulerName"].text(kDefaultSchedulerName), spec["priority"].int32()};
-  shape.unreadable = cause;
-  shape.demand.requests.pods = 1;
-  try {
-    shape.demand = decode_demand(spec, object["status"]);
-  } catch (const InputError&) {
-    spdlog::warn("the requests of pod {} cannot be counted", meta.key());
-  }
-  auto pod =
-      std::make_shared<Pod>(Pod{std::make_shared<const PodShape>(std::move(shape)), meta.name, meta.uid,
-                                meta.resource_version, meta.generation, meta.created, kNever, spec["nodeName"].text()});
-  pod->terminating = meta.terminating;
+  auto pod = std::make_shared<Pod>();
+  PodShape shape;
+  if (!salvage_pod(object, cause, shape, *pod))
+    spdlog::warn("the requests of pod {}/{} cannot be counted", shape.ns, pod->name);
+  pod->shape = std::make_shared<const PodShape>(std::move(shape));
   return pod;
 }
 

@@ -225,11 +225,27 @@ class ManifestLoader::Reader {
     workload_places_.emplace_back(place_, loaded_.objects.size());
   }
 
+  // A pod that someone typed is refused, so that they can mend it. One that is bound or comes from a cluster is a fact.
+  void decode_or_salvage(const Field& object, PodShape& shape, Pod& pod) const {
+    try {
+      decode_pod(object, shape, pod);
+    } catch (const InputError& error) {
+      const bool is_dumped = !object["metadata"]["uid"].view().empty();
+      if (!is_dumped && object["spec"]["nodeName"].view().empty()) throw;
+      const bool has_requests = salvage_pod(is_dumped ? Field(object.raw()) : object, error.what(), shape, pod);
+      if (!has_requests && !is_dumped) throw;
+      warn_(fmt::format("Pod {}/{}: {}; {}", shape.ns, pod.name, error.what(),
+                        pod.node_name.empty() ? "it stays pending"
+                        : has_requests        ? "the rest of the pod counts"
+                                              : "its requests cannot be counted"));
+    }
+  }
+
   void take_pod(const Field& object) {
     PodDraft draft{std::make_shared<Pod>()};
     Pod& pod = *draft.pod;
     PodShape shape;
-    decode_pod(object, shape, pod);
+    decode_or_salvage(object, shape, pod);
     decode_extra_fields(decoder_.schema(), object, shape, pod);
     const std::vector<ClaimDraft> claims = admit_pod(object["spec"], shape, draft);
     pod.shape = decoder_.shapes().intern(std::move(shape));

@@ -113,6 +113,17 @@ Amounts pod_level_requests(const Field& resources, const Containers& containers)
   return requests;
 }
 
+// While a pod-level resize is under way, the pod holds the most that its spec asks for and its node has given it.
+void raise_to_held(Amounts& pod_level, const Field& status) {
+  if (pod_level.empty() || !status["resources"].present()) return;
+  Amounts held(status["resources"]["requests"]);
+  held.raise_to(Amounts(status["allocatedResources"]));
+  const bool spec_counts = !is_resize_infeasible(status);
+  for (const auto& [name, amount] : held) {
+    if (pod_level.has(name)) pod_level.at(name) = spec_counts ? std::max(Millis{pod_level.at(name)}, amount) : amount;
+  }
+}
+
 PaddedRequests padded_from(Amounts amounts) {
   return {to_amount(kCpu, amounts.at(kCpu)), to_amount(kMemory, amounts.at(kMemory))};
 }
@@ -136,7 +147,8 @@ Demand decode_demand(const Field& spec, const Field& status) {
     containers.push_back(decode_container_demand(
         each, each["restartPolicy"].view() == "Always" ? Container::Role::kSidecar : Container::Role::kInit, status));
   });
-  const Amounts pod_level = pod_level_requests(spec["resources"], containers);
+  Amounts pod_level = pod_level_requests(spec["resources"], containers);
+  raise_to_held(pod_level, status);
   const Amounts overhead(spec["overhead"]);
   const auto total = [&](const Amounts& substitutes, Amounts overriding) {
     overriding.fill_from(peak_of(containers, &Container::while_resizing, substitutes));

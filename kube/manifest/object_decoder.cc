@@ -19,7 +19,7 @@ std::shared_ptr<Node> decode_node(const Field& object) {
   spec.expect_only("taints unschedulable podCIDR podCIDRs providerID externalID configSource");
   status.expect_only(
       "capacity allocatable images phase conditions addresses daemonEndpoints nodeInfo volumesInUse volumesAttached "
-      "config runtimeHandlers features");
+      "config runtimeHandlers features declaredFeatures");
   auto node = std::make_shared<Node>(
       Node{std::move(meta.name), std::move(meta.uid), std::move(meta.labels), std::move(meta.annotations),
            decode_resources(status[status["allocatable"].present() ? "allocatable" : "capacity"])});

@@ -11,6 +11,7 @@
 
 #include "framework/json/selectors.h"
 #include "framework/json/storage_decoder.h"
+#include "framework/support/input_error.h"
 #include "kube/manifest/demand.h"
 
 namespace berth {
@@ -34,6 +35,31 @@ constexpr std::string_view kContainerFields =
     "volumeMounts volumeDevices livenessProbe "
     "readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy "
     "securityContext stdin stdinOnce tty";
+
+// Decodes a pod part by part. A strict one stops at the first fault; a lenient one skips the part and goes on.
+class PodParts {
+ public:
+  explicit PodParts(bool lenient) : lenient_(lenient) {}
+
+  // False if the part was skipped.
+  template <class Decode>
+  bool one(Decode&& decode) const {
+    try {
+      decode();
+      return true;
+    } catch (const InputError&) {
+      if (!lenient_) throw;
+      return false;
+    }
+  }
+  template <class Decode>
+  void each(const Field& list, Decode&& decode) const {
+    one([&] { list.for_each([&](const Field& item) { one([&] { decode(item); }); }); });
+  }
+
+ private:
+  bool lenient_;
+};
 
 void merge_label_keys(const Field& keys, Operator op, const Labels& labels, LabelSelector& selector) {
   keys.for_each([&](const Field& key) {
@@ -59,28 +85,52 @@ PodAffinityTerm decode_term(const Field& term, const PodShape& owner, std::int32
   return decoded;
 }
 
-PodAffinity decode_pod_affinity(const Field& affinity, const PodShape& owner) {
-  affinity.allow_only(kAffinityFields);
+PodAffinity decode_pod_affinity(const Field& affinity, const PodShape& owner, PodParts parts) {
+  parts.one([&] { affinity.allow_only(kAffinityFields); });
   PodAffinity decoded;
-  affinity[kRequired].for_each([&](const Field& term) { decoded.required.push_back(decode_term(term, owner, 0)); });
-  affinity[kPreferred].for_each([&](const Field& each) {
+  parts.each(affinity[kRequired], [&](const Field& term) { decoded.required.push_back(decode_term(term, owner, 0)); });
+  parts.each(affinity[kPreferred], [&](const Field& each) {
     decoded.preferred.push_back(decode_term(each["podAffinityTerm"], owner, each["weight"].int32(0, 1, 100)));
   });
   return decoded;
 }
 
-void decode_affinity(const Field& affinity, PodShape& shape) {
-  if (!affinity.present()) return;
-  affinity.allow_only("nodeAffinity podAffinity podAntiAffinity");
-  const Field nodes = affinity["nodeAffinity"];
+void decode_node_affinity(const Field& nodes, NodeAffinity& affinity) {
   nodes.allow_only(kAffinityFields);
-  shape.node_affinity.required = decode_node_selector(nodes[kRequired]);
+  affinity.required = decode_node_selector(nodes[kRequired]);
   nodes[kPreferred].for_each([&](const Field& each) {
     each.allow_only("weight preference");
-    shape.node_affinity.preferred.push_back({each["weight"].int32(0, 1, 100), decode_node_term(each["preference"])});
+    affinity.preferred.push_back({each["weight"].int32(0, 1, 100), decode_node_term(each["preference"])});
   });
-  shape.affinity = decode_pod_affinity(affinity["podAffinity"], shape);
-  shape.anti_affinity = decode_pod_affinity(affinity["podAntiAffinity"], shape);
+}
+
+void decode_affinity(const Field& affinity, PodShape& shape, PodParts parts) {
+  if (!affinity.present()) return;
+  parts.one([&] { affinity.allow_only("nodeAffinity podAffinity podAntiAffinity"); });
+  parts.one([&] { decode_node_affinity(affinity["nodeAffinity"], shape.node_affinity); });
+  parts.one([&] { shape.affinity = decode_pod_affinity(affinity["podAffinity"], shape, parts); });
+  parts.one([&] { shape.anti_affinity = decode_pod_affinity(affinity["podAntiAffinity"], shape, parts); });
+}
+
+Toleration decode_toleration(const Field& item) {
+  item.expect_only("key operator value effect tolerationSeconds");
+  using enum Toleration::Comparison;
+  const std::size_t op = item["operator"].choice({"Equal", "Exists", "Gt", "Lt"}, 0);
+  return {item["key"].text(), item["value"].text(), op == 1, decode_effect(item["effect"]),
+          std::array{kNone, kNone, kGreater, kLess}[op]};
+}
+
+void require_feature(std::string_view feature, PodShape& shape) {
+  if (std::ranges::count(shape.required_features, feature) == 0) shape.required_features.emplace_back(feature);
+}
+
+void decode_required_features(const Field& container, PodShape& shape) {
+  container["restartPolicyRules"].for_each([&](const Field& rule) {
+    if (rule["action"].view() == "RestartAllContainers") require_feature("RestartAllContainersOnContainerExits", shape);
+  });
+  container["volumeMounts"].for_each([&](const Field& mount) {
+    mount["bindMountOptions"].for_each([&](const Field&) { require_feature("VolumeBindMountOptions", shape); });
+  });
 }
 
 SpreadConstraint decode_spread(const Field& item, const Labels& labels) {
@@ -98,19 +148,24 @@ SpreadConstraint decode_spread(const Field& item, const Labels& labels) {
   return constraint;
 }
 
-void decode_container(const Field& container, bool keeps_running, bool host_network, PodShape& shape) {
-  container.expect_only(kContainerFields);
-  shape.images.push_back(container["image"].text());
-  ++shape.container_count;
+void decode_extended_resources(const Field& resources, PodShape& shape) {
   for (const char* side : {"requests", "limits"}) {
-    container["resources"][side].for_each_member([&](std::string_view name, const Field& amount) {
+    resources[side].for_each_member([&](std::string_view name, const Field& amount) {
       if (name == kCpu || name == kMemory || name == kEphemeralStorage || name.starts_with("hugepages-")) return;
       if (name.find('/') == std::string_view::npos)
         amount.reject("is not cpu, memory, ephemeral-storage, hugepages-SIZE or DOMAIN/NAME");
       if (std::ranges::count(shape.extended_resources, name) == 0) shape.extended_resources.emplace_back(name);
     });
   }
-  container["ports"].for_each([&](const Field& port) {
+}
+
+void decode_container(const Field& container, bool keeps_running, bool host_network, PodShape& shape, PodParts parts) {
+  container.expect_only(kContainerFields);
+  shape.images.push_back(container["image"].text());
+  ++shape.container_count;
+  parts.one([&] { decode_extended_resources(container["resources"], shape); });
+  parts.one([&] { decode_required_features(container, shape); });
+  parts.each(container["ports"], [&](const Field& port) {
     port.expect_only("name containerPort hostPort hostIP protocol");
     std::int32_t number = port["hostPort"].int32(0, 0, 65535);
     if (number == 0 && host_network) number = port["containerPort"].int32(0, 0, 65535);
@@ -149,6 +204,8 @@ void decode_volume(const Field& volume, PodShape& shape) {
     shape.volumes.push_back({PodVolume::Type::kClaim, claim["claimName"].required_text()});
   } else if (volume["ephemeral"].present()) {
     shape.volumes.push_back({PodVolume::Type::kEphemeral, volume["name"].required_text()});
+  } else if (const Field image = volume["image"]; image.present()) {
+    shape.volume_images.push_back(image["reference"].text());
   } else if (DiskSource disk = decode_disk(volume);
              disk.type != DiskSource::Type::kOther && disk.type != DiskSource::Type::kCsi) {
     shape.volumes.push_back({PodVolume::Type::kInline, volume["name"].text(), std::move(disk)});
@@ -173,45 +230,46 @@ void decode_status(const Field& status, Pod& pod) {
   });
 }
 
-}  // namespace
-
-void decode_pod_spec(const Field& spec, const Field& status, PodShape& shape, Pod& pod) {
-  spec.expect_only(kSpecFields);
+// False if the requests had to be skipped.
+bool decode_spec_parts(const Field& spec, const Field& status, PodShape& shape, Pod& pod, PodParts parts) {
+  parts.one([&] { spec.expect_only(kSpecFields); });
   const bool host_network = spec["hostNetwork"].boolean();
   shape.container_count = 0;
-  spec["containers"].for_each([&](const Field& each) { decode_container(each, true, host_network, shape); });
-  if (shape.container_count == 0) spec["containers"].reject("must list at least one container");
-  spec["initContainers"].for_each([&](const Field& each) {
-    decode_container(each, each["restartPolicy"].view() == "Always", host_network, shape);
+  parts.each(spec["containers"], [&](const Field& each) { decode_container(each, true, host_network, shape, parts); });
+  parts.one([&] {
+    if (shape.container_count == 0) spec["containers"].reject("must list at least one container");
   });
-  shape.demand = decode_demand(spec, status);
-  if (!shape.extended_resources.empty()) decode_extended_requests(spec, shape);
+  parts.each(spec["initContainers"], [&](const Field& each) {
+    decode_container(each, each["restartPolicy"].view() == "Always", host_network, shape, parts);
+  });
+  if (host_network && spec["hostUsers"].present() && !spec["hostUsers"].boolean())
+    require_feature("UserNamespacesHostNetworkSupport", shape);
+  shape.demand.requests.pods = 1;
+  const bool has_demand = parts.one([&] { shape.demand = decode_demand(spec, status); });
+  if (!shape.extended_resources.empty()) parts.one([&] { decode_extended_requests(spec, shape); });
   if (!spec["schedulerName"].view().empty()) shape.scheduler_name = spec["schedulerName"].text();
   shape.priority = spec["priority"].int32();
-  shape.never_preempts = spec["preemptionPolicy"].choice({"PreemptLowerPriority", "Never"}, 0) == 1;
-  spec["resourceClaims"].for_each([&](const Field& /*claim*/) { shape.has_resource_claims = true; });
-  shape.node_selector = spec["nodeSelector"].labels();
-  decode_affinity(spec["affinity"], shape);
-  spec["tolerations"].for_each([&](const Field& each) {
-    each.expect_only("key operator value effect tolerationSeconds");
-    shape.tolerations.push_back({each["key"].text(), each["value"].text(),
-                                 each["operator"].choice({"Equal", "Exists"}, 0) == 1, decode_effect(each["effect"])});
-  });
-  spec["topologySpreadConstraints"].for_each(
-      [&](const Field& each) { shape.spread.push_back(decode_spread(each, shape.labels)); });
-  spec["volumes"].for_each([&](const Field& each) { decode_volume(each, shape); });
-  spec["schedulingGates"].for_each(
-      [&](const Field& gate) { pod.scheduling_gates.push_back(gate["name"].required_text()); });
+  parts.one([&] { shape.never_preempts = spec["preemptionPolicy"].choice({"PreemptLowerPriority", "Never"}, 0) == 1; });
+  parts.each(spec["resourceClaims"], [&](const Field& /*claim*/) { shape.has_resource_claims = true; });
+  parts.one([&] { shape.node_selector = spec["nodeSelector"].labels(); });
+  decode_affinity(spec["affinity"], shape, parts);
+  parts.each(spec["tolerations"], [&](const Field& each) { shape.tolerations.push_back(decode_toleration(each)); });
+  parts.each(spec["topologySpreadConstraints"],
+             [&](const Field& each) { shape.spread.push_back(decode_spread(each, shape.labels)); });
+  parts.each(spec["volumes"], [&](const Field& each) { decode_volume(each, shape); });
+  parts.each(spec["schedulingGates"],
+             [&](const Field& gate) { pod.scheduling_gates.push_back(gate["name"].required_text()); });
   pod.node_name = spec["nodeName"].text();
+  return has_demand;
 }
 
-void decode_pod(const Field& object, PodShape& shape, Pod& pod) {
+bool decode_pod_parts(const Field& object, PodShape& shape, Pod& pod, PodParts parts) {
   object.expect_only("apiVersion kind metadata spec status");
   const Field metadata = object["metadata"];
   Meta meta = decode_meta(metadata, true);
   shape.ns = std::move(meta.ns);
   shape.labels = std::move(meta.labels);
-  shape.controller = decode_controller(metadata);
+  parts.one([&] { shape.controller = decode_controller(metadata); });
   pod.name = std::move(meta.name);
   pod.uid = std::move(meta.uid);
   pod.resource_version = std::move(meta.resource_version);
@@ -219,8 +277,26 @@ void decode_pod(const Field& object, PodShape& shape, Pod& pod) {
   pod.created = meta.created;
   pod.annotations = std::move(meta.annotations);
   pod.terminating = meta.terminating;
-  decode_pod_spec(object["spec"], object["status"], shape, pod);
-  decode_status(object["status"], pod);
+  const bool has_demand = decode_spec_parts(object["spec"], object["status"], shape, pod, parts);
+  parts.one([&] { decode_status(object["status"], pod); });
+  return has_demand;
+}
+
+}  // namespace
+
+void decode_pod_spec(const Field& spec, const Field& status, PodShape& shape, Pod& pod) {
+  decode_spec_parts(spec, status, shape, pod, PodParts(false));
+}
+
+void decode_pod(const Field& object, PodShape& shape, Pod& pod) {
+  decode_pod_parts(object, shape, pod, PodParts(false));
+}
+
+bool salvage_pod(const Field& object, const std::string& cause, PodShape& shape, Pod& pod) {
+  shape = {};
+  pod = {};
+  shape.unreadable = cause;
+  return decode_pod_parts(object, shape, pod, PodParts(true));
 }
 
 }  // namespace berth

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "framework/json/field.h"
 #include "framework/model/pod.h"
 
@@ -9,5 +11,9 @@ namespace berth {
 void decode_pod_spec(const Field& spec, const Field& status, PodShape& shape, Pod& pod);
 // All but `pod.shape`, which the caller interns.
 void decode_pod(const Field& object, PodShape& shape, Pod& pod);
+// For a pod that decode_pod refused with `cause`: starts afresh and keeps every part that can be read, so that a bound
+// pod still holds its room, ports and volumes and repels other pods. A pending one is never scheduled. False if its
+// requests are among what was lost. Still throws InputError if the metadata or a plain field has the wrong type.
+bool salvage_pod(const Field& object, const std::string& cause, PodShape& shape, Pod& pod);
 
 }  // namespace berth

@@ -17,7 +17,8 @@ namespace {
 
 class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
  public:
-  explicit BalancedAllocation(const PluginContext& context) : resources_(scored_resources(context.args["resources"])) {
+  explicit BalancedAllocation(const PluginContext& context)
+      : resources_(scored_resources(context.args["resources"])), scores_change_(context.handle.release().at_least(36)) {
     context.args.allow_only({"resources"});
   }
 
@@ -28,20 +29,13 @@ class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
   }
 
   std::int64_t score(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
-    absl::InlinedVector<double, 4> fractions;
-    for (const ScoredResource& resource : resources_) {
-      const std::int64_t request = pod.requests().get(resource.name);
-      const std::int64_t capacity = node.node->allocatable.get(resource.name);
-      if (!is_scored(resource.name, request) || capacity <= 0) continue;
-      const double used = static_cast<double>(node.requested.get(resource.name)) + static_cast<double>(request);
-      fractions.push_back(std::clamp(used / static_cast<double>(capacity), 0.0, 1.0));
-    }
-    return balance_score({fractions.data(), fractions.size()});
+    const std::int32_t with_pod = balance(pod, node, true);
+    return scores_change_ ? balance_change_score(with_pod, balance(pod, node, false)) : with_pod;
   }
 
   void plan_score(const Pod& pod, Planner& planner) override {
     if (!requests_any(pod)) return;
-    KernelCall call{std::string(kBalancedKernel)};
+    KernelCall call{std::string(scores_change_ ? kBalanceChangeKernel : kBalancedKernel)};
     call.resources.reserve(resources_.size());
     call.parameters.reserve(resources_.size());
     for (const ScoredResource& resource : resources_) {
@@ -54,6 +48,19 @@ class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
   }
 
  private:
+  [[nodiscard]] std::int32_t balance(const Pod& pod, const NodeInfo& node, bool with_pod) const {
+    absl::InlinedVector<double, 4> fractions;
+    for (const ScoredResource& resource : resources_) {
+      const std::int64_t request = pod.requests().get(resource.name);
+      const std::int64_t capacity = node.node->allocatable.get(resource.name);
+      if (!is_scored(resource.name, request) || capacity <= 0) continue;
+      const double used =
+          static_cast<double>(node.requested.get(resource.name)) + static_cast<double>(with_pod ? request : 0);
+      fractions.push_back(std::clamp(used / static_cast<double>(capacity), 0.0, 1.0));
+    }
+    return balance_score({fractions.data(), fractions.size()});
+  }
+
   [[nodiscard]] bool requests_any(const Pod& pod) const {
     return std::ranges::any_of(resources_, [&](const ScoredResource& each) {
       return each.name != kPods && pod.requests().get(each.name) != 0;
@@ -61,6 +68,7 @@ class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
   }
 
   std::vector<ScoredResource> resources_;
+  bool scores_change_;
 };
 
 }  // namespace

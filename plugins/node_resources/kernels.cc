@@ -96,6 +96,19 @@ template <bool kLeast>
   }
 }
 
+[[gnu::always_inline]] inline void balance_change(std::span<const ResourceRun> resources,
+                                                  std::span<const double> requests, std::int32_t weight,
+                                                  std::size_t rows, std::int32_t* totals) {
+  static constexpr std::array<double, kMaxScoredResources> kNoRequests{};
+  alignas(32) std::int32_t with_pod[kMaxRunRows];
+  alignas(32) std::int32_t without_pod[kMaxRunRows];
+  std::fill_n(with_pod, rows, 0);
+  std::fill_n(without_pod, rows, 0);
+  balanced(resources, requests, 1, rows, with_pod);
+  balanced(resources, kNoRequests, 1, rows, without_pod);
+  for (std::size_t i = 0; i < rows; ++i) totals[i] += weight * balance_change_score(with_pod[i], without_pod[i]);
+}
+
 }  // namespace
 
 void add_resource_kernels(Registry& registry) {
@@ -107,6 +120,7 @@ void add_resource_kernels(Registry& registry) {
   registry.add_kernel(
       KernelOf<ratio>::named(std::string(kRatioKernel), std::vector(kRatioTableSize, kScore), {kWeight, kRequest}));
   registry.add_kernel(KernelOf<balanced>::named(std::string(kBalancedKernel), {}, {kRequest}));
+  registry.add_kernel(KernelOf<balance_change>::named(std::string(kBalanceChangeKernel), {}, {kRequest}));
 }
 
 }  // namespace berth

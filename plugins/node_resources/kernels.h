@@ -14,6 +14,7 @@ inline constexpr std::string_view kRatioKernel = "RequestedToCapacityRatio";
 inline constexpr std::size_t kRatioTableSize = 101;
 // Each resource's one parameter is the pod's request.
 inline constexpr std::string_view kBalancedKernel = "BalancedAllocation";
+inline constexpr std::string_view kBalanceChangeKernel = "BalanceChange";
 inline constexpr std::size_t kMaxScoredResources = 32;
 
 void add_resource_kernels(Registry& registry);

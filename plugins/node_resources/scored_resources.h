@@ -41,4 +41,9 @@ inline std::int32_t balance_score(std::span<const double> fractions) {
   return static_cast<std::int32_t>((1 - deviation) * 100);
 }
 
+// The score from 1.36 on: 75 if the pod leaves the node's balance as it is, up to 100 if it improves it.
+inline std::int32_t balance_change_score(std::int32_t with_pod, std::int32_t without_pod) {
+  return 50 + (50 + with_pod - without_pod) / 2;
+}
+
 }  // namespace berth
