@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "framework/plugin/shape_memo.h"
+#include "framework/plugin/trial_changes.h"
 #include "plugins/entries.h"
 #include "plugins/topology/topology_index.h"
 
@@ -65,6 +66,7 @@ struct FilterState {
 
 struct ScoreState {
   std::shared_ptr<const Terms> terms;
+  absl::flat_hash_map<Labels::Entry, std::int64_t> tried;  // What a trial's changes add to each domain's score.
 };
 
 class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, public PreScorePlugin, public ScorePlugin {
@@ -98,9 +100,11 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
     std::shared_ptr<const Terms> terms = terms_of(pod);
-    if (!terms) return Status::skip();
+    const bool in_trial = !trial_changes(state).empty();
+    if (!terms && !in_trial) return Status::skip();
+    if (!terms) terms = std::make_shared<const Terms>();
     const bool repelled =
-        std::ranges::any_of(terms->repelling, [](const auto& held) { return held->counts->total() > 0; });
+        in_trial || std::ranges::any_of(terms->repelling, [](const auto& held) { return held->counts->total() > 0; });
     if (!repelled && terms->affinity.empty() && terms->anti_affinity.empty()) return Status::skip();
     state.put(FilterState{std::move(terms)});
     return Status::success();
@@ -135,17 +139,24 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
 
   Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> /*candidates*/) override {
     std::shared_ptr<const Terms> terms = terms_of(pod);
-    if (!terms ||
-        std::ranges::none_of(terms->scored, [](const WeightedCounts& each) { return each.counts->total() > 0; }))
-      return Status::skip();
-    state.put(ScoreState{std::move(terms)});
+    ScoreState prepared{std::move(terms)};
+    for (const TrialChange& change : trial_changes(state)) weigh_change(*pod.shape, change, prepared);
+    if (!prepared.terms && prepared.tried.empty()) return Status::skip();
+    if (!prepared.terms) prepared.terms = std::make_shared<const Terms>();
+    const auto has_pods = [](const WeightedCounts& each) { return each.counts->total() > 0; };
+    if (prepared.tried.empty() && std::ranges::none_of(prepared.terms->scored, has_pods)) return Status::skip();
+    state.put(std::move(prepared));
     return Status::success();
   }
 
   std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     std::int64_t sum = 0;
-    for (const auto& [counts, weight] : state.get<ScoreState>().terms->scored)
-      sum += weight * counts->in(counts->domains().of(node.id));
+    const auto& [terms, tried] = state.get<ScoreState>();
+    for (const auto& [counts, weight] : terms->scored) sum += weight * counts->in(counts->domains().of(node.id));
+    if (tried.empty()) return sum;
+    for (const Labels::Entry& label : node.labels()) {
+      if (const auto found = tried.find(label); found != tried.end()) sum += found->second;
+    }
     return sum;
   }
 
@@ -186,8 +197,27 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
         state.add(*(*held)->counts, node.id, pods);
       } else if (pods > 0) {
         state.repelled_from.emplace_back(term.topology_key, *value);
+      } else if (const auto added = std::ranges::find(state.repelled_from, Labels::Entry(term.topology_key, *value));
+                 added != state.repelled_from.end()) {
+        state.repelled_from.erase(added);
       }
     }
+  }
+
+  void weigh_change(const PodShape& shape, const TrialChange& change, ScoreState& state) const {
+    const auto weigh = [&](const PodAffinityTerm& term, const PodShape& selected, std::int64_t weight) {
+      const std::string* value = change.node->labels().find(term.topology_key);
+      if (value != nullptr && weight != 0 && term_selects(cluster_, term, selected))
+        state.tried[{term.topology_key, *value}] += weight * change.count;
+    };
+    const PodShape& other = *change.pod->shape;
+    for (const PodAffinityTerm& term : shape.affinity.preferred) weigh(term, other, term.weight);
+    for (const PodAffinityTerm& term : shape.anti_affinity.preferred) weigh(term, other, -term.weight);
+    if (ignores_others_preferences_ && shape.affinity.preferred.empty() && shape.anti_affinity.preferred.empty())
+      return;
+    for (const PodAffinityTerm& term : other.affinity.required) weigh(term, shape, hard_weight_);
+    for (const PodAffinityTerm& term : other.affinity.preferred) weigh(term, shape, term.weight);
+    for (const PodAffinityTerm& term : other.anti_affinity.preferred) weigh(term, shape, -term.weight);
   }
 
   std::shared_ptr<const Terms> terms_of(const Pod& pod) {

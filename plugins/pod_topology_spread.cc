@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "framework/plugin/shape_memo.h"
+#include "framework/plugin/trial_changes.h"
 #include "plugins/entries.h"
 #include "plugins/topology/topology_index.h"
 
@@ -45,7 +46,8 @@ struct SpreadFilterState {
 
 struct SpreadScoreState {
   std::shared_ptr<const Constraints> constraints;
-  absl::InlinedVector<double, 2> weights;  // Goes with the soft constraints.
+  absl::InlinedVector<double, 2> weights;   // Goes with the soft constraints.
+  std::vector<DomainCounts::Deltas> tried;  // The same, in a trial; otherwise empty.
 };
 
 SpreadConstraint read_default(const Settings& item) {
@@ -167,18 +169,23 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
     for (const Constraint& each : prepared.constraints->soft)
       prepared.weights.push_back(
           std::log(static_cast<double>(domains_among(*prepared.constraints, each, candidates) + 2)));
+    if (const auto changes = trial_changes(state); !changes.empty()) {
+      for (const Constraint& each : prepared.constraints->soft) prepared.tried.push_back(deltas_of(each, changes));
+    }
     state.put(std::move(prepared));
     return Status::success();
   }
 
   std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    const auto& [constraints, weights] = state.get<SpreadScoreState>();
+    const auto& [constraints, weights, tried] = state.get<SpreadScoreState>();
     if (constraints->ignores(node.id)) return kIgnored;
     double sum = 0;
     for (std::size_t i = 0; i < weights.size(); ++i) {
       const Constraint& each = constraints->soft[i];
       if (each.domains->of(node.id) == kNoDomain) continue;
-      sum += each.counts().in(each.counts().domains().of(node.id)) * weights[i] + (each.spec.max_skew - 1);
+      const DomainId domain = each.counts().domains().of(node.id);
+      const std::int32_t pods = tried.empty() ? each.counts().in(domain) : each.counts().in(domain, tried[i]);
+      sum += pods * weights[i] + (each.spec.max_skew - 1);
     }
     return std::llround(sum);
   }
@@ -209,6 +216,15 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
       group_by_domain(each.domains, planner);
       each.counts().plan(planner, each.selected);
     }
+  }
+
+  [[nodiscard]] DomainCounts::Deltas deltas_of(const Constraint& each, std::span<const TrialChange> changes) const {
+    DomainCounts::Deltas deltas;
+    for (const auto& [other, node, count] : changes) {
+      if (!other->terminating && each.counts().covers(node->id) && index_.matches(each.selected->filter, *other->shape))
+        deltas[each.counts().domains().of(node->id)] += count;
+    }
+    return deltas;
   }
 
   // As in kube-scheduler, a what-if does not ask whether `other` is terminating.

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "framework/plugin/trial_changes.h"
+
 namespace berth {
 namespace {
 
@@ -55,8 +57,9 @@ void Diagnosis::judge_all(const Cluster& cluster, const Profile& profile, const 
   const bool comparable = changed && reads == reads_ && reads != Reads::kAnything && skipped_ == state.skipped_filters;
   if (comparable && changed->empty() && epoch_ == cluster.epoch()) return;
 
+  const std::span<const TrialChange> tried = trial_changes(state);
   const auto judge = [&](const NodeInfo& node) {
-    entries_[node.id] = node.node ? Entry{node.id, profile.filter(state, pod, node)} : Entry{};
+    entries_[node.id] = node.node ? Entry{node.id, profile.filter(state, pod, in_trial(tried, node))} : Entry{};
   };
   entries_.resize(cluster.slots().size());
   if (comparable && is_node_local() && changed->size() < entries_.size()) {
@@ -76,13 +79,10 @@ void Diagnosis::judge_named(const Cluster& cluster, const Profile& profile, cons
                             const Profile::PreFiltered& narrowed) {
   for (const std::string& name : *narrowed.node_names) {
     if (const NodeInfo* node = cluster.find_node(name))
-      entries_.push_back({node->id, profile.filter(state, pod, *node)});
+      entries_.push_back({node->id, profile.filter(state, pod, in_trial(trial_changes(state), *node))});
   }
   std::ranges::sort(entries_, {}, &Entry::node);
-  const PluginMask plugins = narrowed.verdict.plugins;
-  rest_ = {
-      Status::unresolvable("node(s) didn't satisfy plugin(s) [" + absl::StrJoin(profile.names_of(plugins), " ") + "]"),
-      plugins};
+  rest_ = profile.left_out_by(narrowed.verdict.plugins);
 }
 
 void Diagnosis::reject_all(const Cluster& cluster, const Verdict& verdict) {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "framework/plugin/trial_changes.h"
 #include "framework/profile/diagnosis.h"
 
 namespace berth {
@@ -102,8 +103,22 @@ Profile::PreFiltered Profile::pre_filter(CycleState& state, const Pod& pod) cons
       if (outcome.node_names->empty()) return {{no_node_in_common(names_of(narrowers)), narrowers}};
     }
   }
+  const std::span<const TrialChange> changes = trial_changes(state);
+  for (const auto& [other, node, count] : changes) {
+    for (const auto& each : points_.pre_filter) {
+      if ((each.bit & state.skipped_filters) != 0) continue;
+      count > 0 ? each->add_pod(state, pod, *other, *node) : each->remove_pod(state, pod, *other, *node);
+    }
+  }
+  // As in preemption, a refusal that removing pods may cure is left to the plugin's Filter once pods have moved.
+  if (!changes.empty()) outcome.verdict.status = Status::success();
   if (outcome.verdict.status.ok()) outcome.verdict.plugins = narrowers;
   return outcome;
+}
+
+Verdict Profile::left_out_by(PluginMask plugins) const {
+  return {Status::unresolvable("node(s) didn't satisfy plugin(s) [" + absl::StrJoin(names_of(plugins), " ") + "]"),
+          plugins};
 }
 
 Verdict Profile::run_filters(const CycleState& state, const Pod& pod, const NodeInfo& node, PluginMask plugins) const {

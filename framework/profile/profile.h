@@ -58,6 +58,11 @@ class Profile {
   struct PreFiltered {
     Verdict verdict;
     std::optional<std::vector<std::string>> node_names;  // Sorted.
+
+    // Whether every plugin has prepared its state. That is also so after a refusal that preemption may cure.
+    [[nodiscard]] bool can_filter() const {
+      return verdict.status.ok() || verdict.status.code() == Status::Code::kUnschedulable;
+    }
   };
   // One plugin's normalised and weighted scores for all candidates.
   using ScoreSink = std::function<void(PluginMask plugin, std::span<const std::int64_t> scores)>;
@@ -80,13 +85,16 @@ class Profile {
   [[nodiscard]] bool annotations_may_help(PluginMask plugins, const Pod& before, const Pod& after) const;
 
   [[nodiscard]] Verdict pre_enqueue(const Pod& pod) const;
+  // If `state` comes from a Trial, the plugins are then told of the trial's changes.
   [[nodiscard]] PreFiltered pre_filter(CycleState& state, const Pod& pod) const;
+  // The verdict on a node that is not among those that these PreFilter plugins named.
+  [[nodiscard]] Verdict left_out_by(PluginMask plugins) const;
   // The first refusal among `plugins`. Takes no notice of nominees.
   [[nodiscard]] Verdict run_filters(const CycleState& state, const Pod& pod, const NodeInfo& node,
                                     PluginMask plugins) const;
   // The pod must fit both with and without the node's nominees of equal or higher priority.
   [[nodiscard]] Verdict filter(const CycleState& state, const Pod& pod, const NodeInfo& node) const;
-  // For what-ifs: changes both copies.
+  // Put `other` on a copy of a node, or take it off, and bring a copy of `pod`'s state in line. Trial uses these.
   void add_pod(CycleState& state, const Pod& pod, const Pod& other, NodeInfo& node) const;
   void remove_pod(CycleState& state, const Pod& pod, const Pod& other, NodeInfo& node) const;
   [[nodiscard]] bool has_tiers(const CycleState& state) const;

@@ -313,11 +313,7 @@ Explanation Scheduler::Core::explain(const PodPtr& pod) {
     explanation.decision = {pod, Decision::Result::kUnschedulable, "", gate.status.message()};
     return explanation;
   }
-  const Cluster::Placement* placed = cluster_.find_placed(pod->uid);
-  const bool lifts = placed != nullptr && cluster_.node(placed->node).node;
-  const Cluster::Placement lifted = lifts ? cluster_.unplace(pod->uid) : Cluster::Placement();
   explanation.decision = decision_of(pod, cycle_.explain(profile, pod, explanation));
-  if (lifts) cluster_.place(lifted.pod, lifted.node);
   return explanation;
 }
 

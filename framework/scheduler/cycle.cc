@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/profile/trial.h"
 #include "framework/scan/rank.h"
 
 namespace berth {
@@ -53,9 +54,14 @@ CycleResult Cycle::judge(const Profile& profile, const PodPtr& pod, CycleState& 
 }
 
 CycleResult Cycle::explain(const Profile& profile, const PodPtr& pod, Explanation& explanation) {
-  CycleState state(handle_.now());
+  // A pod that has a node already is judged as if it were not there.
+  Trial trial(cluster_);
+  const Cluster::Placement* placed = cluster_.find_placed(pod->uid);
+  if (placed != nullptr && cluster_.node(placed->node).node) trial.remove(*pod);
+  CycleState state = trial.new_state(handle_.now());
   Attempt attempt{profile, pod, state, &explanation};
   CycleResult result = conclude(attempt, true);
+  if (result.node != nullptr) result.node = &cluster_.node(result.node->id);
   if (attempt.diagnosis) list_rejected(cluster_, profile, *attempt.diagnosis, explanation);
   return result;
 }
@@ -156,6 +162,7 @@ std::vector<SearchPtr> Cycle::upcoming_searches() {
 bool Cycle::search_shards(Attempt& attempt) {
   const auto& [profile, pod, state] = std::tie(attempt.profile, *attempt.pod, attempt.state);
   if (scanner_ == nullptr || attempt.explanation != nullptr || concerns_extenders(pod)) return false;
+  if (!trial_changes(state).empty()) return false;
   const Plan plan = plans_.plan_for(profile, attempt.pod, state.skipped_filters);
   if (!plan.search || (plan.unplanned_filters & ~state.skipped_filters) != 0) return false;
 
@@ -199,6 +206,8 @@ void Cycle::judge_singly(Attempt& attempt, const Profile::PreFiltered& prepared)
   attempt.error = summary.error;
   attempt.scorers = kAllPlugins;
   candidates_ = summary.feasible;
+  const std::span<const TrialChange> tried = trial_changes(attempt.state);
+  for (Candidate& each : candidates_) each.node = &in_trial(tried, *each.node);
   if (attempt.error.ok()) ask_extenders(attempt);
   totals_.assign(candidates_.size(), 0);
 }

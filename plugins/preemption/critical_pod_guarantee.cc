@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "framework/profile/diagnosis.h"
+#include "framework/profile/trial.h"
 #include "framework/scan/rank.h"
 #include "plugins/entries.h"
 #include "plugins/preemption/victims.h"
@@ -53,27 +54,6 @@ struct KeepOut {
   [[nodiscard]] bool empty() const { return !everywhere && domains.empty(); }
 };
 
-// A what-if over many nodes.
-class Emptied {
- public:
-  Emptied(const Cluster& cluster, const Profile& profile, CycleState state, const Pod& pod)
-      : cluster_(cluster), profile_(profile), state_(std::move(state)), pod_(pod) {}
-
-  void remove(const Pod& other) { profile_.remove_pod(state_, pod_, other, node_of(other)); }
-  void add(const Pod& other) { profile_.add_pod(state_, pod_, other, node_of(other)); }
-  bool fits(NodeId node) { return profile_.filter(state_, pod_, copy_of(node)).status.ok(); }
-
- private:
-  NodeInfo& copy_of(NodeId node) { return nodes_.try_emplace(node, cluster_.node(node)).first->second; }
-  NodeInfo& node_of(const Pod& other) { return copy_of(cluster_.find_placed(other.uid)->node); }
-
-  const Cluster& cluster_;
-  const Profile& profile_;
-  CycleState state_;
-  const Pod& pod_;
-  absl::flat_hash_map<NodeId, NodeInfo> nodes_;
-};
-
 // PostFilter finds victims anywhere. Filter keeps their replacements from stepping back in before the last has gone.
 class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, public PostFilterPlugin {
  public:
@@ -111,13 +91,14 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
     PostFilterResult nothing{Status(Status::Code::kUnschedulable, {})};
     if (!is_critical(pod) || pod.shape->never_preempts || diagnosis.entries().empty()) return nothing;
     const Cluster::Placement* nomination = cluster_.find_nominee(pod.uid);
-    std::vector<const Pod*> others = evictable();
-    Emptied emptied(cluster_, profile_, state, pod);
-    for (const Pod* other : others) emptied.remove(*other);
+    Trial emptied(cluster_, profile_, pod, state);
+    const Homes homes = evictable(emptied);
+    const std::vector<const Pod*> others = in_order_of_reprieve(homes);
+    for (const Pod* other : others) emptied.remove(*other, homes.at(other));
 
     std::vector<std::pair<Tier, const NodeInfo*>> nodes;
     for (const Diagnosis::Entry& entry : diagnosis.entries()) {
-      if (entry.node == kNoNode || entry.verdict.plugins == 0 || !emptied.fits(entry.node)) continue;
+      if (entry.node == kNoNode || entry.verdict.plugins == 0 || !emptied.fits(entry.node).status.ok()) continue;
       nodes.emplace_back(profile_.tier(state, pod, cluster_.node(entry.node)), &cluster_.node(entry.node));
       // Evictions for that node are under way: starting on another would take more victims.
       if (nomination != nullptr && nomination->node == entry.node) {
@@ -130,19 +111,30 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
     });
     BestChoice best;
     for (std::size_t i = 0; i < nodes.size() && i < kMaxNodesTried; ++i) {
-      const Victims victims = spare(emptied, others, *nodes[i].second);
+      const Victims victims = spare(emptied, others, homes, *nodes[i].second);
       if (!victims.pods.empty()) best.consider(nodes[i].first, victims);
     }
     return best.empty() ? nothing : best.result(cluster_);
   }
 
  private:
-  // In the order in which they are spared. Pods that are leaving anyway come last.
-  [[nodiscard]] std::vector<const Pod*> evictable() const {
-    std::vector<const Pod*> pods;
+  using Homes = absl::flat_hash_map<const Pod*, NodeId>;
+
+  [[nodiscard]] Homes evictable(const Trial& trial) const {
+    Homes homes;
     cluster_.for_each_node([&](const NodeInfo& node) {
-      std::ranges::copy_if(node.pods, std::back_inserter(pods), [](const Pod* pod) { return !is_critical(*pod); });
+      for (const Pod* pod : trial.node(node.id).pods) {
+        if (is_evictable(cluster_, *pod, kClusterCriticalPriority)) homes.emplace(pod, node.id);
+      }
     });
+    return homes;
+  }
+
+  // Pods that are leaving anyway come last.
+  [[nodiscard]] std::vector<const Pod*> in_order_of_reprieve(const Homes& homes) const {
+    std::vector<const Pod*> pods;
+    pods.reserve(homes.size());
+    for (const auto& [pod, node] : homes) pods.push_back(pod);
     Budgets(cluster_).order_for_reprieve(pods);
     std::ranges::stable_partition(
         pods, [&](const Pod* pod) { return !pod->terminating && !handle_.is_being_evicted(pod->uid); });
@@ -150,11 +142,12 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
   }
 
   // Sparing one pod can make room for another, by raising a spread minimum, so this repeats until none can return.
-  [[nodiscard]] Victims spare(Emptied emptied, std::vector<const Pod*> pods, const NodeInfo& node) const {
+  [[nodiscard]] Victims spare(Trial emptied, std::vector<const Pod*> pods, const Homes& homes,
+                              const NodeInfo& node) const {
     const auto returns = [&](const Pod* other) {
-      emptied.add(*other);
-      if (emptied.fits(node.id)) return true;
-      emptied.remove(*other);
+      emptied.place(*other, homes.at(other));
+      if (emptied.fits(node.id).status.ok()) return true;
+      emptied.remove(*other, homes.at(other));
       return false;
     };
     while (std::erase_if(pods, returns) != 0) {

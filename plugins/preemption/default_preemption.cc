@@ -10,6 +10,7 @@
 
 #include "framework/plugin/extender_calls.h"
 #include "framework/profile/diagnosis.h"
+#include "framework/profile/trial.h"
 #include "plugins/entries.h"
 #include "plugins/preemption/victims.h"
 
@@ -17,16 +18,16 @@ namespace berth {
 namespace {
 
 // What evicting from one node would achieve.
-struct Trial {
+struct NodeOutcome {
   std::uint64_t version = 0;  // Of the node; 0 is none's.
   Status refusal;
   Victims victims;
 };
 
 // Kept between pods of one shape while the filters read only the node.
-struct Trials {
+struct KeptOutcomes {
   std::uint64_t epoch = 0;
-  std::vector<Trial> by_node;
+  std::vector<NodeOutcome> by_node;
 };
 
 class DefaultPreemption final : public PostFilterPlugin {
@@ -47,7 +48,7 @@ class DefaultPreemption final : public PostFilterPlugin {
 
     const bool asks_extenders =
         std::ranges::any_of(handle_.extenders(), [&](const auto& extender) { return may_veto(*extender, pod); });
-    Trials* kept = kept_trials(diagnosis);
+    KeptOutcomes* kept = kept_trials(diagnosis);
     const bool has_tiers = profile_.has_tiers(state);
     BestChoice best;
     std::vector<Victims> choices;
@@ -66,9 +67,9 @@ class DefaultPreemption final : public PostFilterPlugin {
       }
       const Tier tier = has_tiers ? profile_.tier(state, pod, node) : Tier();
       if (!best.is_beaten_by(tier, least, node)) continue;
-      Trial fresh;
-      Trial& trial = kept != nullptr ? kept->by_node[node.id] : fresh;
-      if (trial.version != node.version) trial = try_node(state, pod, node);
+      NodeOutcome fresh;
+      NodeOutcome& trial = kept != nullptr ? kept->by_node[node.id] : fresh;
+      if (trial.version != node.version) trial = find_victims(state, pod, node.id);
       trial.victims.node = &node;
       if (!trial.refusal.ok()) {
         if (best.empty()) reasons.add(trial.refusal);
@@ -100,10 +101,11 @@ class DefaultPreemption final : public PostFilterPlugin {
     });
   }
 
-  [[nodiscard]] Trials* kept_trials(const Diagnosis& diagnosis) const {
+  [[nodiscard]] KeptOutcomes* kept_trials(const Diagnosis& diagnosis) const {
     if (!diagnosis.is_node_local()) return nullptr;
-    auto* trials = diagnosis.memo.find<Trials>();
-    if (trials == nullptr || trials->epoch != cluster_.epoch()) trials = &diagnosis.memo.put(Trials{cluster_.epoch()});
+    auto* trials = diagnosis.memo.find<KeptOutcomes>();
+    if (trials == nullptr || trials->epoch != cluster_.epoch())
+      trials = &diagnosis.memo.put(KeptOutcomes{cluster_.epoch()});
     trials->by_node.resize(cluster_.slots().size());
     return trials;
   }
@@ -117,24 +119,26 @@ class DefaultPreemption final : public PostFilterPlugin {
     return harm;
   }
 
-  [[nodiscard]] Trial try_node(CycleState state, const Pod& pod, NodeInfo node) const {
-    Trial trial{node.version};
+  // Takes off every pod of lower priority, and then puts back each one beside which `pod` still fits.
+  [[nodiscard]] NodeOutcome find_victims(const CycleState& state, const Pod& pod, NodeId node) const {
+    Trial trial(cluster_, profile_, pod, state);
+    NodeOutcome outcome{cluster_.node(node).version};
     std::vector<const Pod*> lower;
-    std::ranges::copy_if(node.pods, std::back_inserter(lower),
-                         [&](const Pod* other) { return other->priority() < pod.priority(); });
-    for (const Pod* other : lower) profile_.remove_pod(state, pod, *other, node);
-    trial.refusal = profile_.filter(state, pod, node).status;
-    if (!trial.refusal.ok()) return trial;
+    std::ranges::copy_if(trial.node(node).pods, std::back_inserter(lower),
+                         [&](const Pod* other) { return is_evictable(cluster_, *other, pod.priority()); });
+    for (const Pod* other : lower) trial.remove(*other, node);
+    outcome.refusal = lower.empty() ? no_victims_ : trial.fits(node).status;
+    if (!outcome.refusal.ok()) return outcome;
     const std::size_t breaking = budgets_.order_for_reprieve(lower);
     for (std::size_t i = 0; i < lower.size(); ++i) {
-      profile_.add_pod(state, pod, *lower[i], node);
-      if (profile_.filter(state, pod, node).status.ok()) continue;
-      profile_.remove_pod(state, pod, *lower[i], node);
-      trial.victims.pods.push_back(lower[i]);
-      trial.victims.budget_violations += i < breaking ? 1 : 0;
+      trial.place(*lower[i], node);
+      if (trial.fits(node).status.ok()) continue;
+      trial.remove(*lower[i], node);
+      outcome.victims.pods.push_back(lower[i]);
+      outcome.victims.budget_violations += i < breaking ? 1 : 0;
     }
-    if (trial.victims.pods.empty()) trial.refusal = no_victims_;  // Only an extender refused the node.
-    return trial;
+    if (outcome.victims.pods.empty()) outcome.refusal = no_victims_;  // Only an extender refused the node.
+    return outcome;
   }
 
   [[nodiscard]] PostFilterResult choose_with_extenders(const CycleState& state, const Pod& pod,

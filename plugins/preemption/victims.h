@@ -11,6 +11,11 @@ namespace berth {
 // Higher priority first, then earlier start.
 bool is_more_important(const Pod* a, const Pod* b);
 
+// Whether a preemptor of this priority may evict `pod`. A pod that only a trial has placed cannot be evicted.
+inline bool is_evictable(const Cluster& cluster, const Pod& pod, std::int32_t priority) {
+  return pod.priority() < priority && (!pod.node_name.empty() || cluster.find_placed(pod.uid) != nullptr);
+}
+
 // The PodDisruptionBudgets, for telling which evictions would break one.
 class Budgets {
  public:
