@@ -1,16 +1,21 @@
 #include "actors/peer.h"
 
+#include <caf/io/basp_broker.hpp>
 #include <caf/io/middleman.hpp>
-#include <caf/openssl/manager.hpp>
+#include <caf/openssl/middleman_actor.hpp>
 #include <caf/openssl/publish.hpp>
 
 #include <cstdint>
 #include <map>
+#include <mutex>
+#include <optional>
 #include <set>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "actors/box.h"
+#include "actors/peer_probe.h"
 
 namespace berth {
 namespace {
@@ -61,20 +66,41 @@ struct Call {
   PeerClient::Reply reply;
 };
 
-using Dialer = caf::typed_actor<caf::reacts_to<Box<Call>>>;
+using Probed = Box<absl::StatusOr<PeerAddress>>;
+// Makes one PeerClient's calls. It connects when it has to, and the calls that arrive meanwhile share that attempt.
+using Dialer = caf::typed_actor<caf::reacts_to<Box<Call>>, caf::reacts_to<Probed>>;
+
+// What a dial holds that must not outlive the actor system. The client ends it at once when it is destroyed, since the
+// system may stop before the dialer has handled its exit.
+class DialResources {
+ public:
+  // `make` runs unless the client has gone.
+  template <class Make>
+  void acquire(Make make) {
+    if (const std::lock_guard lock(mutex_); !is_closed_) make(probe_, connector_);
+  }
+
+  void release(bool for_good = false) {
+    const std::lock_guard lock(mutex_);
+    is_closed_ |= for_good;
+    probe_.reset();
+    if (connector_) caf::anon_send_exit(std::exchange(connector_, nullptr), caf::exit_reason::kill);
+  }
+
+ private:
+  std::mutex mutex_;
+  bool is_closed_ = false;
+  std::optional<PeerProbe> probe_;
+  caf::io::middleman_actor connector_;
+};
 
 struct DialerState {
   caf::actor peer;
+  std::shared_ptr<DialResources> dial;
+  std::vector<Box<Call>> awaiting_connection;
 };
 
 using DialerSelf = Dialer::stateful_pointer<DialerState>;
-
-auto on_failure(DialerSelf self, const Box<Call>& call) {
-  return [self, call](const caf::error& error) {
-    self->state.peer = nullptr;
-    call->reply(absl::UnavailableError(self->system().render(error)));
-  };
-}
 
 void send_call(DialerSelf self, const Box<Call>& call) {
   const auto on_reply = [call](const std::string& bytes) {
@@ -82,24 +108,64 @@ void send_call(DialerSelf self, const Box<Call>& call) {
     const auto* refusal = reply.ok() ? std::get_if<Refusal>(&*reply) : nullptr;
     call->reply(refusal != nullptr ? absl::FailedPreconditionError(refusal->cause) : std::move(reply));
   };
-  self->request(self->state.peer, call->timeout, std::move(call->bytes)).then(on_reply, on_failure(self, call));
+  const auto on_failure = [self, call](const caf::error& error) {
+    self->state.peer = nullptr;
+    call->reply(absl::UnavailableError(self->system().render(error)));
+  };
+  self->request(self->state.peer, call->timeout, std::move(call->bytes)).then(on_reply, on_failure);
 }
 
-Dialer::behavior_type dialer(DialerSelf self, const caf::io::middleman_actor& network,
-                             const Box<PeerAddress>& address) {
+void finish_dial(DialerSelf self, const absl::Status& outcome) {
+  self->state.dial->release();
+  for (const Box<Call>& call : std::exchange(self->state.awaiting_connection, {}))
+    outcome.ok() ? send_call(self, call) : call->reply(outcome);
+}
+
+// CAF's shared connecting actor serves one dial at a time, and joins a dial to an earlier one that never finished.
+// Each dial therefore gets an actor of its own.
+void connect_to_peer(DialerSelf self, const PeerAddress& address) {
+  const auto on_connected = [self](const caf::node_id&, const caf::strong_actor_ptr& peer,
+                                   const std::set<std::string>&) {
+    self->state.peer = caf::actor_cast<caf::actor>(peer);
+    finish_dial(self, peer ? absl::OkStatus() : absl::UnavailableError("nothing of Berth's listens there"));
+  };
+  const auto on_failure = [self](const caf::error& error) {
+    finish_dial(self, absl::UnavailableError(self->system().render(error)));
+  };
+  self->state.dial->acquire([&](auto& /*probe*/, caf::io::middleman_actor& connector) {
+    caf::actor_system& system = self->system();
+    const caf::actor router = system.middleman().named_broker<caf::io::basp_broker>(caf::atom("BASP"));
+    connector = system.has_openssl_manager() ? caf::openssl::make_middleman_actor(system, router)
+                                             : caf::io::make_middleman_actor(system, router);
+    const Duration timeout = self->state.awaiting_connection.front()->timeout;
+    self->request(connector, timeout, caf::connect_atom::value, address.host, address.port)
+        .then(on_connected, on_failure);
+  });
+}
+
+void probe_peer(DialerSelf self, const PeerAddress& address, Duration timeout) {
+  self->state.dial->acquire([&](std::optional<PeerProbe>& probe, auto& /*connector*/) {
+    probe.emplace(address, timeout, [target = caf::actor_cast<Dialer>(self)](absl::StatusOr<PeerAddress> outcome) {
+      caf::anon_send(target, box(std::move(outcome)));
+    });
+  });
+}
+
+Dialer::behavior_type dialer(DialerSelf self, const Box<PeerAddress>& address, const Box<DialResources>& dial) {
   self->set_default_handler(caf::drop);
   self->set_error_handler([](caf::error&) {});
-  return {[self, network, address](const Box<Call>& call) {
-    if (self->state.peer) return send_call(self, call);
-    const auto on_connected = [self, call](const caf::node_id&, const caf::strong_actor_ptr& peer,
-                                           const std::set<std::string>&) {
-      if (!peer) return call->reply(absl::UnavailableError("nothing of Berth's listens there"));
-      self->state.peer = caf::actor_cast<caf::actor>(peer);
-      send_call(self, call);
-    };
-    self->request(network, call->timeout, caf::connect_atom::value, address->host, address->port)
-        .then(on_connected, on_failure(self, call));
-  }};
+  self->state.dial = dial.held;
+  return {[self, address](const Box<Call>& call) {
+            DialerState& state = self->state;
+            if (state.peer) return send_call(self, call);
+            if (state.awaiting_connection.size() == kMaxUnanswered)
+              return call->reply(absl::UnavailableError("too many calls wait for a connection"));
+            state.awaiting_connection.push_back(call);
+            if (state.awaiting_connection.size() == 1) probe_peer(self, *address, call->timeout);
+          },
+          [self](const Probed& outcome) {
+            outcome->ok() ? connect_to_peer(self, **outcome) : finish_dial(self, outcome->status());
+          }};
 }
 
 }  // namespace
@@ -113,7 +179,10 @@ PeerServer::PeerServer(Runtime& runtime, const PeerAddress& address, Handler han
   check_peer_security(address, runtime.has_tls());
   caf::actor_system& system = runtime.system();
   const caf::actor actor = system.spawn(gateway, box(std::move(handler)));
-  const char* host = address.host.empty() ? nullptr : address.host == "localhost" ? "127.0.0.1" : address.host.c_str();
+  // Without a host, CAF listens on both IPv6 and IPv4.
+  const char* host = address.is_unspecified()      ? nullptr
+                     : address.host == "localhost" ? "127.0.0.1"
+                                                   : address.host.c_str();
   const auto port = runtime.has_tls() ? caf::openssl::publish(actor, address.port, host, true)
                                       : system.middleman().publish(actor, address.port, host, true);
   if (!port) throw std::runtime_error("cannot listen on " + address.text() + ": " + system.render(port.error()));
@@ -124,17 +193,19 @@ PeerServer::~PeerServer() { stop_actor(parts_->system, parts_->actor); }
 
 struct PeerClient::Parts {
   Dialer actor;
+  Box<DialResources> dial;
 };
 
 PeerClient::PeerClient(Runtime& runtime, const PeerAddress& address) {
   check_peer_security(address, runtime.has_tls());
-  caf::actor_system& system = runtime.system();
-  const caf::io::middleman_actor network =
-      runtime.has_tls() ? system.openssl_manager().actor_handle() : system.middleman().actor_handle();
-  parts_ = std::make_unique<Parts>(Parts{system.spawn(dialer, network, box(address))});
+  const Box<DialResources> dial{std::make_shared<DialResources>()};
+  parts_ = std::make_unique<Parts>(Parts{runtime.system().spawn(dialer, box(address), dial), dial});
 }
 
-PeerClient::~PeerClient() { caf::anon_send_exit(parts_->actor, caf::exit_reason::user_shutdown); }
+PeerClient::~PeerClient() {
+  parts_->dial->release(true);
+  caf::anon_send_exit(parts_->actor, caf::exit_reason::user_shutdown);
+}
 
 void PeerClient::call(const PeerMessage& request, Duration timeout, Reply reply) {
   caf::anon_send(parts_->actor, box(Call{encode_message(request), timeout, std::move(reply)}));

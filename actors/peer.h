@@ -31,7 +31,7 @@ class PeerServer {
   std::unique_ptr<Parts> parts_;
 };
 
-// Connects when it has to. Thread-safe.
+// Connects when it has to. A peer that does not answer holds up no other client, and not shutdown. Thread-safe.
 class PeerClient {
  public:
   // Runs once, on an actor thread, unless the client goes first. A Refusal comes as an error. After a time-out the

@@ -18,6 +18,8 @@ struct PeerAddress {
   [[nodiscard]] std::vector<PeerAddress> resolve() const;
   // Judged by the text alone, so that no later look-up can change the answer.
   [[nodiscard]] bool is_loopback() const;
+  // Stands for every address of this host, IPv4 and IPv6.
+  [[nodiscard]] bool is_unspecified() const { return host.empty() || host == "0.0.0.0" || host == "::"; }
   auto operator<=>(const PeerAddress&) const = default;
 };
 

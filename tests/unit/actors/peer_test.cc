@@ -106,6 +106,45 @@ TEST_F(Peers, SilenceTimesOutAndAPeerThatComesLateIsFound) {
   EXPECT_TRUE(ask(client, Hello{}).ok());
 }
 
+// A listener whose queue of connections is full, so that the kernel drops every further attempt to connect.
+class UnansweringPeer {
+ public:
+  UnansweringPeer() {
+    const sockaddr_in target{AF_INET, htons(address.port), {htonl(INADDR_LOOPBACK)}};
+    const auto* generic = reinterpret_cast<const sockaddr*>(&target);
+    BERTH_CHECK(bind(listener_, generic, sizeof target) == 0 && listen(listener_, 0) == 0 &&
+                connect(waiting_, generic, sizeof target) == 0);
+  }
+  ~UnansweringPeer() {
+    close(waiting_);
+    close(listener_);
+  }
+
+  PeerAddress address = free_address();
+
+ private:
+  int listener_ = socket(AF_INET, SOCK_STREAM, 0);
+  int waiting_ = socket(AF_INET, SOCK_STREAM, 0);
+};
+
+TEST_F(Peers, OneThatDropsPacketsHoldsUpNoOtherDialAndNotShutdown) {
+  const UnansweringPeer lost;
+  const ShardServer server(there, address, {});
+  const auto began = std::chrono::steady_clock::now();
+  {
+    Runtime runtime(1, PeerTls());
+    PeerClient patient(runtime, lost.address);
+    PeerClient hasty(runtime, lost.address);
+    PeerClient healthy(runtime, address);
+    patient.call(Hello{}, seconds(600), [](const absl::StatusOr<PeerMessage>&) {});
+    EXPECT_THAT(std::string(ask(hasty, Hello{}, std::chrono::milliseconds(200)).status().message()),
+                testing::HasSubstr("timed out"));
+    EXPECT_TRUE(ask(healthy, first_call()).ok());
+  }
+  // The kernel gives up on a connection after two minutes.
+  EXPECT_LT(std::chrono::steady_clock::now() - began, seconds(60));
+}
+
 TEST(PeerMessages, SurviveTheWire) {
   const auto batch = std::make_shared<const LedgerBatch>(
       LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d", "e", {{"f", 1}}}}, {"g"}, {{"h", "i"}}});
