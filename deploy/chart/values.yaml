@@ -46,6 +46,10 @@ storage:
 peerTLS:
   existingSecret: ""
 
+# Gives Berth's Lease and other requests the API server priorities that kube-scheduler's have.
+flowSchemas:
+  enabled: true
+
 networkPolicy:
   enabled: true
 
