@@ -242,4 +242,6 @@ Invocation parse_flags(int argc, char** argv) {
   return invocation;
 }
 
+const char* berth_version() { return BERTH_VERSION; }
+
 }  // namespace berth

@@ -11,4 +11,6 @@ using Invocation = std::variant<NothingToDo, SimulateFlags, ExplainFlags, ServeS
 // Also sets up logging. Flags without a command are those of `run`, as on a kube-scheduler command line.
 Invocation parse_flags(int argc, char** argv);
 
+[[nodiscard]] const char* berth_version();
+
 }  // namespace berth

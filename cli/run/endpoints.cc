@@ -5,20 +5,40 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <future>
 #include <stdexcept>
 #include <string_view>
 #include <utility>
 
+#include "cli/run/caller_threads.h"
 #include "cli/run/serving_tls.h"
-#include "framework/support/input_error.h"
-#include "kube/files/file_text.h"
 
 namespace berth {
 namespace {
 
-constexpr std::size_t kThreads = 8;
+// Lends httplib the threads of CallerThreads.
+class CallerQueue final : public httplib::TaskQueue {
+ public:
+  explicit CallerQueue(CallerThreads& threads) : threads_(threads) {}
+
+  void enqueue(std::function<void()> serve) override { threads_.start(std::move(serve)); }
+  void shutdown() override { threads_.stop(); }
+
+ private:
+  CallerThreads& threads_;
+};
+
+// httplib does not say which socket a task serves, but OpenSSL does as it begins the handshake.
+void report_sockets(SSL_CTX& context, CallerThreads& threads) {
+  SSL_CTX_set_app_data(&context, &threads);
+  SSL_CTX_set_info_callback(&context, [](const SSL* connection, int where, int /*result*/) {
+    if ((where & SSL_CB_HANDSHAKE_START) == 0) return;
+    if (auto* found = static_cast<CallerThreads*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(connection))))
+      found->serving(SSL_get_fd(connection));
+  });
+}
 
 Connection connection_for(const std::string& kubeconfig, const Connection& fallback) {
   return kubeconfig.empty() ? fallback : load_connection(kubeconfig);
@@ -33,14 +53,18 @@ class Endpoints::Server {
         routes_(std::move(routes)),
         review_(connection_for(flags.authentication_kubeconfig, cluster),
                 connection_for(flags.authorization_kubeconfig, cluster)),
-        http_([this](SSL_CTX& context) { return (problem_ = set_up_serving_tls(context, flags_)).empty(); }) {
-    if (!problem_.empty()) throw InputError(problem_);
-    if (!flags.client_ca_file.empty())
-      trust_client_authorities(*http_.ssl_context(), read_small_file(flags.client_ca_file));
-    http_.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
-    // One request a connection, so that idle callers cannot hold every thread.
+        tls_(flags),
+        http_([this](SSL_CTX& context) {
+          tls_.configure(context);
+          report_sockets(context, threads_);
+          return true;
+        }) {
+    if (!flags.client_ca_file.empty()) client_ca_file_.emplace(flags.client_ca_file);
+    http_.new_task_queue = [this] { return new CallerQueue(threads_); };
+    // One request a connection, so that a caller that has been served gives up its thread.
     http_.set_keep_alive_max_count(1).set_keep_alive_timeout(2).set_read_timeout(2).set_payload_max_length(0);
-    http_.set_socket_options([](int socket) {
+    http_.set_socket_options([this](int socket) {
+      listener_ = socket;
       const int on = 1;
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     });
@@ -48,10 +72,11 @@ class Endpoints::Server {
       serve(request, response);
       return httplib::Server::HandlerResponse::Handled;
     });
-    if (!http_.bind_to_port(flags.bind_address, flags.secure_port)) {
+    if (!bind_port()) {
       throw std::runtime_error(fmt::format("cannot listen on {}:{}; choose another --secure-port, or 0 for none",
                                            flags.bind_address, flags.secure_port));
     }
+    ::listen(listener_, SOMAXCONN);  // httplib leaves room for only five callers to wait.
     listening_ = std::async(std::launch::async, [this] { return http_.listen_after_bind(); });
   }
 
@@ -62,15 +87,24 @@ class Endpoints::Server {
     } while (listening_.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready);
   }
 
-  void look_up_client_authority() {
-    if (flags_.skip_lookup || !flags_.client_ca_file.empty()) return;
-    const absl::StatusOr<std::string> authority = review_.client_ca();
-    if (authority.ok()) return trust_client_authorities(*http_.ssl_context(), *authority);
-    spdlog::warn("client certificates will not be accepted on --secure-port: {}",
-                 std::string(authority.status().message()));
+ private:
+  // An unspecified address of either family means both families, where the host has them.
+  bool bind_port() {
+    const std::string& address = flags_.bind_address;
+    if (!address.empty() && address != "0.0.0.0" && address != "::")
+      return http_.bind_to_port(address, flags_.secure_port);
+    return http_.bind_to_port("::", flags_.secure_port) ||
+           (errno != EADDRINUSE && http_.bind_to_port("0.0.0.0", flags_.secure_port));
   }
 
- private:
+  std::string client_authorities() {
+    if (client_ca_file_) return *client_ca_file_->content();
+    const absl::StatusOr<std::string> found = flags_.skip_lookup ? std::string() : review_.client_ca();
+    if (!found.ok() && !warned_of_lookup_.exchange(true))
+      spdlog::warn("client certificates are not accepted on --secure-port: {}", std::string(found.status().message()));
+    return found.value_or("");
+  }
+
   [[nodiscard]] bool is_open(const std::string& path) const {
     return std::ranges::any_of(flags_.open_paths, [&](const std::string& open) {
       return open.ends_with('*') ? path.starts_with(open.substr(0, open.size() - 1)) : path == open;
@@ -81,7 +115,8 @@ class Endpoints::Server {
     constexpr std::string_view kBearer = "Bearer ";
     const std::string header = request.get_header_value("Authorization");
     absl::StatusOr<AccessReview::User> user = AccessReview::User();
-    if (const auto certified = certified_user(*request.ssl)) {
+    if (const auto certified =
+            has_client_certificate(*request.ssl) ? certified_user(*request.ssl, client_authorities()) : std::nullopt) {
       user = *certified;
     } else if (header.starts_with(kBearer)) {
       user = review_.user_of(header.substr(kBearer.size()));
@@ -110,7 +145,11 @@ class Endpoints::Server {
   ServingFlags flags_;
   std::map<std::string, Route> routes_;
   AccessReview review_;
-  std::string problem_;
+  std::optional<RotatingFile> client_ca_file_;
+  std::atomic<bool> warned_of_lookup_ = false;
+  ServingTls tls_;
+  CallerThreads threads_;
+  int listener_ = -1;
   httplib::SSLServer http_;
   std::future<bool> listening_;
 };
@@ -119,6 +158,5 @@ Endpoints::Endpoints(const ServingFlags& flags, const Connection& cluster, std::
     : server_(std::make_unique<Server>(flags, cluster, std::move(routes))) {}
 
 Endpoints::~Endpoints() = default;
-void Endpoints::look_up_client_authority() { server_->look_up_client_authority(); }
 
 }  // namespace berth

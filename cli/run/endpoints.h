@@ -25,9 +25,6 @@ class Endpoints {
   Endpoints(const ServingFlags& flags, const Connection& cluster, std::map<std::string, Route> routes);
   ~Endpoints();
 
-  // Once the API server answers.
-  void look_up_client_authority();
-
  private:
   class Server;
   std::unique_ptr<Server> server_;

@@ -1,5 +1,6 @@
 #include "cli/run/metrics.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/strings/ascii.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
@@ -17,6 +18,7 @@
 #include <tuple>
 #include <utility>
 
+#include "cli/flags.h"
 #include "cli/run/decision_log.h"
 #include "framework/plugin/metrics.h"
 #include "framework/policy/policy_index.h"
@@ -102,6 +104,39 @@ void read_replica(const ReplicaStatus& replica, Readings& out) {
 
 }  // namespace
 
+struct RequestMetrics::Families {
+  prometheus::Registry registry;
+  Counters& requests = prometheus::BuildCounter()
+                           .Name("rest_client_requests_total")
+                           .Help("Requests to the API server, by HTTP status.")
+                           .Register(registry);
+  Histograms& seconds = prometheus::BuildHistogram()
+                            .Name("rest_client_request_duration_seconds")
+                            .Help("Time of a request to the API server; for a watch, until its first byte.")
+                            .Register(registry);
+  prometheus::Histogram::BucketBoundaries bounds = {0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60};
+};
+
+RequestMetrics::RequestMetrics() : families_(std::make_unique<Families>()) {}
+RequestMetrics::~RequestMetrics() = default;
+
+Connection RequestMetrics::observed(Connection connection) {
+  std::string host = connection.server.substr(connection.server.find("://") + 3);
+  host = host.substr(0, host.find('/'));
+  host.erase(0, host.rfind('@') + 1);  // Any user name and password.
+  connection.on_exchange = [&families = *families_, host](std::string_view method, int code, Duration took) {
+    const std::string verb(method);
+    families.requests.Add({{"code", code != 0 ? std::to_string(code) : "<error>"}, {"host", host}, {"method", verb}})
+        .Increment();
+    families.seconds.Add({{"host", host}, {"verb", verb}}, families.bounds).Observe(seconds_of(took));
+  };
+  return connection;
+}
+
+std::string RequestMetrics::scrape() const {
+  return prometheus::TextSerializer().Serialize(families_->registry.Collect());
+}
+
 struct Metrics::Families {
   Counters& counters(const char* name, const char* help) {
     return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
@@ -117,7 +152,10 @@ struct Metrics::Families {
       counters("berth_shadow_bindings_total", "Other schedulers' bindings, by Berth's verdict on the node.");
   prometheus::Counter& preemptions = counters("scheduler_preemption_attempts_total", "Attempts to preempt.").Add({});
   Histograms& attempt_seconds =
-      histograms("scheduler_scheduling_attempt_duration_seconds", "Time of a scheduling cycle.");
+      histograms("scheduler_scheduling_attempt_duration_seconds", "Time of an attempt, with its Binding.");
+  prometheus::Histogram& algorithm_seconds =
+      histograms("scheduler_scheduling_algorithm_duration_seconds", "Time of a scheduling cycle.")
+          .Add({}, doubling(0.001, 15));
   Histograms& point_seconds =
       histograms("scheduler_framework_extension_point_duration_seconds", "Time of all plugins of an extension point.");
   Histograms& pod_seconds =
@@ -131,6 +169,11 @@ struct Metrics::Families {
   // Finding a series by its labels costs more than a decision does.
   std::map<std::tuple<const char*, Point, Status::Code>, prometheus::Histogram*> by_point;
   std::map<std::pair<std::string_view, std::string_view>, prometheus::Counter*> by_event;
+  // When the attempt began, by UID, for the pods that have a node and await their Binding.
+  absl::flat_hash_map<std::string, Time> attempts_under_way;
+  // Kept once they are at zero, so that a series does not vanish when its pods are bound.
+  PodsByPlugin unschedulable;
+  Time started = std::chrono::system_clock::now();
 };
 
 Metrics::Metrics(Scheduler& scheduler) : scheduler_(scheduler), families_(std::make_unique<Families>()) {
@@ -138,16 +181,36 @@ Metrics::Metrics(Scheduler& scheduler) : scheduler_(scheduler), families_(std::m
 }
 Metrics::~Metrics() = default;
 
-void Metrics::on_decision(const Decision& decision, Duration took) {
-  const prometheus::Labels labels = {{"profile", decision.pod->shape->scheduler_name},
-                                     {"result", name_of(decision.result)}};
+void Metrics::count_attempt(const Pod& pod, Decision::Result result, Duration took) {
+  const prometheus::Labels labels = {{"profile", pod.shape->scheduler_name}, {"result", name_of(result)}};
   families_->attempts.Add(labels).Increment();
   families_->attempt_seconds.Add(labels, doubling(0.001, 15)).Observe(seconds_of(took));
+}
+
+void Metrics::after_change(const Change& change) {
+  const Pod* pod = families_->attempts_under_way.empty() ? nullptr : object_as<Pod>(&change.object);
+  if (pod != nullptr && (change.deleted || !pod->node_name.empty())) families_->attempts_under_way.erase(pod->uid);
+}
+
+void Metrics::on_decision(const Decision& decision, Duration took) {
+  auto& under_way = families_->attempts_under_way;
+  const Time now = scheduler_.handle().now();
+  if (decision.result == Decision::Result::kScheduled) {
+    under_way[decision.pod->uid] = now;
+  } else {
+    const auto failed_binding = under_way.extract(decision.pod->uid);
+    count_attempt(*decision.pod, decision.result, failed_binding ? now - failed_binding.mapped() : took);
+  }
+  if (took != Duration()) families_->algorithm_seconds.Observe(seconds_of(took));
   if (decision.tried_preemption) families_->preemptions.Increment();
   if (!decision.victims.empty()) families_->victims.Observe(static_cast<double>(decision.victims.size()));
 }
 
 void Metrics::on_bound(const QueuedPod& pod, const std::string& /*node*/) {
+  // Another replica may have made the decision.
+  const auto attempt = families_->attempts_under_way.extract(pod.pod->uid);
+  count_attempt(*pod.pod, Decision::Result::kScheduled,
+                scheduler_.handle().now() - (attempt ? attempt.mapped() : pod.first_attempt));
   families_->pod_attempts.Observe(pod.attempts);
   const std::string attempts = pod.attempts < 15 ? std::to_string(pod.attempts) : "15+";
   families_->pod_seconds.Add({{"attempts", attempts}}, doubling(0.01, 20))
@@ -192,12 +255,21 @@ std::string Metrics::scrape(const ReplicaStatus& replica, const ShardHealth& sha
                                     {"gated", sizes.gated}}) {
     now.gauge("scheduler_pending_pods", "Pending pods, by queue.", pods, {{"queue", queue}});
   }
+  for (auto& [names, pods] : families_->unschedulable) pods = 0;
+  for (const auto& [names, pods] : scheduler_.unschedulable_pods()) families_->unschedulable[names] = pods;
+  for (const auto& [names, pods] : families_->unschedulable) {
+    now.gauge("scheduler_unschedulable_pods", "Unschedulable pods, counted for each plugin that rejected them.", pods,
+              {{"profile", names.first}, {"plugin", names.second}});
+  }
   for (const auto& [state, count] :
        {std::pair("local", shards.local), {"remote", shards.remote}, {"lost", shards.lost}}) {
     now.gauge("berth_shards", "Shards in use, and shard processes that do not answer.", count, {{"state", state}});
   }
   now.gauge("leader_election_master_status", "1 while this replica leads.", replica.leads, {{"name", lease_name}});
   now.gauge("berth_nodes", "Nodes in the scheduler's view.", scheduler_.handle().cluster().node_count());
+  now.gauge("berth_build_info", "Always 1.", 1, {{"version", std::string(berth_version())}, {"compiler", __VERSION__}});
+  now.gauge("process_start_time_seconds", "When the process started, in seconds since 1970.",
+            seconds_of(families_->started.time_since_epoch()));
   std::int64_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   now.gauge("process_resident_memory_bytes", "Resident memory.", pages * sysconf(_SC_PAGESIZE));

@@ -55,7 +55,7 @@ std::string advertised_address(const RunFlags& flags) {
   PeerAddress address = PeerAddress::parse(flags.peer_listen);
   check_peer_security(address, flags.sharding.tls.enabled());
   if (!flags.peer_advertise.empty()) return PeerAddress::parse(flags.peer_advertise).text();
-  if (address.host.empty() || address.host == "0.0.0.0" || address.host == "::") address.host = host_name();
+  if (address.is_unspecified()) address.host = host_name();
   return address.text();
 }
 
@@ -66,7 +66,7 @@ class LiveScheduler final : private SchedulerObserver {
       : flags_(flags),
         config_(options.config),
         peer_address_(advertised_address(flags)),
-        api_(connection, {config_.client.qps, config_.client.burst}),
+        api_(request_metrics_.observed(connection), {config_.client.qps, config_.client.burst}),
         cluster_(api_, host_name(), schema_for(registry, config_)),
         runtime_(flags.sharding.shards, flags.sharding.peers.empty() && flags.peer_listen.empty()
                                             ? std::nullopt
@@ -88,7 +88,6 @@ class LiveScheduler final : private SchedulerObserver {
       spdlog::warn("waiting for the API server: {}", std::string(cluster_id.status().message()));
       if (stop.wait(2)) return;
     }
-    if (endpoints_) endpoints_->look_up_client_authority();
     if (!flags_.shadow) {
       const std::string identity = fmt::format("{}_{:016x}", host_name(), random_id());
       replica_.emplace(
@@ -128,7 +127,8 @@ class LiveScheduler final : private SchedulerObserver {
         *text = metrics_->scrape(has_replica_ ? replica_->status() : ReplicaStatus(), engine_.shard_health(),
                                  config_.leader_election.name);
       };
-      return engine_.call(read, kScrapeTimeout) ? Body(*text) : absl::UnavailableError("the scheduler does not answer");
+      return engine_.call(read, kScrapeTimeout) ? Body(*text + request_metrics_.scrape())
+                                                : absl::UnavailableError("the scheduler does not answer");
     };
     return {{"/healthz", {.get = alive}},
             {"/livez", {.get = alive}},
@@ -143,6 +143,7 @@ class LiveScheduler final : private SchedulerObserver {
   const RunFlags& flags_;
   SchedulerConfig config_;
   std::string peer_address_;
+  RequestMetrics request_metrics_;
   ApiClient api_;
   LiveCluster cluster_;
   Runtime runtime_;

@@ -32,6 +32,9 @@ struct KindSpec {
   EventMask events = kObjectChanged;
   // The `event` label of the queue's metrics for a pod that such a change wakes. A literal.
   std::string_view event_name = "ObjectChange";
+  // If this account has never been allowed to list the kind, scheduling goes on as if there were no such objects.
+  // Otherwise nothing is scheduled until it may. Set it only where missing objects cannot make a placement unsafe.
+  bool may_be_forbidden = false;
 };
 
 // A kind that Berth can read.

@@ -271,6 +271,16 @@ QueueSizes Queue::sizes() const {
           .gated = gated_};
 }
 
+PodsByPlugin Queue::parked_by_plugin() const {
+  absl::flat_hash_map<std::pair<const Profile*, PluginMask>, std::size_t> alike;
+  for (const Entry* entry : parked_) ++alike[{entry->profile, entry->rejecters}];
+  PodsByPlugin counts;
+  for (const auto& [key, pods] : alike) {
+    for (const std::string& plugin : key.first->names_of(key.second)) counts[{key.first->name(), plugin}] += pods;
+  }
+  return counts;
+}
+
 std::vector<PodPtr> Queue::pods() const {
   std::vector<const Entry*> entries;
   entries.reserve(entries_.size());

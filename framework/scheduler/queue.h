@@ -115,6 +115,7 @@ class Queue {
   void set_lending(bool on);
 
   [[nodiscard]] QueueSizes sizes() const;
+  [[nodiscard]] PodsByPlugin parked_by_plugin() const;
   [[nodiscard]] std::vector<PodPtr> pods() const;
 
  private:

@@ -60,6 +60,8 @@ Explanation Scheduler::explain(const PodPtr& pod, Time now) {
   return core_->explain(pod);
 }
 
+PodsByPlugin Scheduler::unschedulable_pods() const { return core_->queue_.parked_by_plugin(); }
+
 QueueSizes Scheduler::queue_sizes() const {
   QueueSizes sizes = core_->queue_.sizes();
   sizes.binding = core_->bindings_.unanswered();

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -59,6 +60,9 @@ struct QueueSizes {
   std::size_t binding = 0;
 };
 
+// Numbers of pods by the names of a profile and a plugin.
+using PodsByPlugin = std::map<std::pair<std::string, std::string>, std::size_t>;
+
 // The whole scheduler as a plain class: changes and time go in, writes come out. Not thread-safe.
 class Scheduler {
  public:
@@ -93,6 +97,8 @@ class Scheduler {
   // placed is judged as if it were not.
   [[nodiscard]] Explanation explain(const PodPtr& pod, Time now);
   [[nodiscard]] QueueSizes queue_sizes() const;
+  // The unschedulable and gated pods. Each counts for every plugin that rejected it.
+  [[nodiscard]] PodsByPlugin unschedulable_pods() const;
   // This scheduler's unbound pods, reserved ones included, at their latest versions.
   [[nodiscard]] std::vector<PodPtr> pending_pods() const;
   [[nodiscard]] PodPtr find_pending(std::string_view uid) const;

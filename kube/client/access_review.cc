@@ -21,19 +21,21 @@ T value_at(const std::string& body, const char* pointer, T fallback) {
 
 }  // namespace
 
-absl::StatusOr<std::string> AccessReview::review(ApiClient& api, std::string path, const std::string& body) {
+absl::StatusOr<std::string> AccessReview::ask(ApiClient& api, ApiRequest request) {
   const auto now = std::chrono::steady_clock::now();
-  if (const std::lock_guard lock(mutex_); answers_[body].expires > now) return answers_[body].body;
-  const ApiResponse response = api.call({"POST", std::move(path), body, kJson, Lane::kRead, kTimeout});
+  const std::string question = request.path + request.body;
+  if (const std::lock_guard lock(mutex_); answers_[question].expires > now) return answers_[question].body;
+  request.timeout = kTimeout;
+  const ApiResponse response = api.call(std::move(request));
   if (!response.status.ok()) return absl::UnavailableError(response.status.message());
   const std::lock_guard lock(mutex_);
-  answers_[body] = {now + kRememberFor, response.body};
+  answers_[question] = {now + kRememberFor, response.body};
   return response.body;
 }
 
 absl::StatusOr<AccessReview::User> AccessReview::user_of(const std::string& token) {
-  const auto answer = review(tokens_, "/apis/authentication.k8s.io/v1/tokenreviews",
-                             R"({"spec":{"token":)" + json_string(token) + "}}");
+  const auto answer = ask(tokens_, {"POST", "/apis/authentication.k8s.io/v1/tokenreviews",
+                                    R"({"spec":{"token":)" + json_string(token) + "}}"});
   if (!answer.ok()) return answer.status();
   if (!value_at(*answer, "/status/authenticated", false)) return absl::UnauthenticatedError("the token is not valid");
   return User{value_at<std::string>(*answer, "/status/user/username", ""),
@@ -48,18 +50,16 @@ absl::StatusOr<bool> AccessReview::may_get(const User& user, const std::string& 
                      {"uid", user.uid},
                      {"extra", json::parse(user.extra_json)},
                      {"nonResourceAttributes", {{"verb", "get"}, {"path", path}}}};
-  const auto answer = review(access_, "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-                             json{{"spec", spec}}.dump(-1, ' ', false, json::error_handler_t::replace));
+  const auto answer = ask(access_, {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                                    json{{"spec", spec}}.dump(-1, ' ', false, json::error_handler_t::replace)});
   return answer.ok() ? absl::StatusOr<bool>(value_at(*answer, "/status/allowed", false)) : answer.status();
 }
 
 absl::StatusOr<std::string> AccessReview::client_ca() {
-  const ApiResponse response =
-      tokens_.call({.path = object_path("v1", "kube-system", "configmaps", "extension-apiserver-authentication"),
-                    .timeout = kTimeout});
-  return response.status.ok()
-             ? absl::StatusOr<std::string>(value_at<std::string>(response.body, "/data/client-ca-file", ""))
-             : response.status;
+  const auto answer =
+      ask(tokens_, {.path = object_path("v1", "kube-system", "configmaps", "extension-apiserver-authentication")});
+  if (!answer.ok()) return answer.status();
+  return value_at<std::string>(*answer, "/data/client-ca-file", "");
 }
 
 }  // namespace berth

@@ -39,7 +39,7 @@ class AccessReview {
     std::string body;
   };
 
-  absl::StatusOr<std::string> review(ApiClient& api, std::string path, const std::string& body);
+  absl::StatusOr<std::string> ask(ApiClient& api, ApiRequest request);
 
   ApiClient tokens_;
   ApiClient access_;

@@ -15,7 +15,6 @@
 #include <utility>
 #include <vector>
 
-#include "framework/plugin/plugin.h"
 #include "kube/client/gather_pace.h"
 #include "kube/client/socket_cork.h"
 #include "kube/client/transfer.h"
@@ -33,6 +32,16 @@ constexpr int kMaxRepeats = 10;
 constexpr std::size_t kBusyFrom = 88;
 // The lull between two batches of Bindings is no time for events.
 constexpr Duration kQuietBeforeEvents = std::chrono::milliseconds(2);
+// Once requests have waited this long with no answer to any of them, further ones get a new connection.
+constexpr Duration kSuspectSilenceAfter = std::chrono::seconds(5);
+// An idle connection of this age is replaced, so that load spreads over API servers that have joined since.
+constexpr long kConnectionLifetimeSeconds = 3600;
+
+// A refusal speaks only for the last copy of a write. An earlier copy may still land.
+absl::Status outcome_of_resent_write(const absl::Status& last) {
+  const bool is_refusal = absl::IsPermissionDenied(last) || absl::IsInvalidArgument(last) || absl::IsNotFound(last);
+  return is_refusal ? absl::UnknownError(std::string(last.message()) + ", after it was sent again") : last;
+}
 
 }  // namespace
 
@@ -57,6 +66,7 @@ class ApiClient::Sender {
       : connection_(connection), requests_(limit), events_(limit), thread_([this] { run(); }) {}
   ~Sender() {
     stop();
+    pool_ = nullptr;
     curl_multi_cleanup(multi_);
   }
 
@@ -78,7 +88,7 @@ class ApiClient::Sender {
       entry->second = job.begin();
     }
     const bool was_empty = waiting_[lane].empty();
-    waiting_[lane].splice(waiting_[lane].end(), job);
+    waiting_[lane].splice(job.front().request.goes_first ? waiting_[lane].begin() : waiting_[lane].end(), job);
     lock.unlock();
     if (was_empty) curl_multi_wakeup(multi_);
     for (Job& each : superseded) each.finish({absl::CancelledError("superseded")});
@@ -108,6 +118,7 @@ class ApiClient::Sender {
     std::size_t lane = 0;
     Clock::time_point deadline;
     int repeats = 0;
+    int times_sent = 0;
     std::unique_ptr<Transfer> transfer;
 
     void finish(ApiResponse response) const {
@@ -172,16 +183,28 @@ class ApiClient::Sender {
   void start(std::unique_ptr<Job> job) {
     auto credentials = credentials_of(connection_);
     if (!credentials.ok()) return end(*job, {credentials.status()});
+    const Clock::time_point now = Clock::now();
+    if (under_way_in_pool_ != 0 && now > unanswered_since_ + kSuspectSilenceAfter) replace_pool();
+    if (under_way_in_pool_++ == 0) unanswered_since_ = now;
     job->transfer =
-        std::make_unique<Transfer>(connection_, std::move(*credentials), job->request, job->deadline - Clock::now());
+        std::make_unique<Transfer>(connection_, std::move(*credentials), job->request, job->deadline - now, pool_);
     CURL* handle = job->transfer->handle();
-    // A connection that has gone silent would swallow every request that shares it, so none from before a time-out is
-    // used.
-    const long since_timeout = (Clock::now() - timed_out_at_) / std::chrono::seconds(1);
-    curl_easy_setopt(handle, CURLOPT_MAXLIFETIME_CONN, std::clamp(since_timeout, 1L, 3600L));
+    curl_easy_setopt(handle, CURLOPT_MAXLIFETIME_CONN, kConnectionLifetimeSeconds);
     cork_.follow(handle);
     curl_multi_add_handle(multi_, handle);
     under_way_.emplace(handle, std::move(job));
+  }
+
+  void replace_pool() {
+    pool_ = std::make_shared<ConnectionPool>();
+    under_way_in_pool_ = 0;
+  }
+
+  void note_ending(const Transfer& transfer, CURLcode result) {
+    if (transfer.pool() != pool_.get()) return;
+    --under_way_in_pool_;
+    unanswered_since_ = Clock::now();
+    if (result == CURLE_OPERATION_TIMEDOUT) replace_pool();
   }
 
   // Sends and receives what it can, and returns the number of exchanges that ended.
@@ -196,12 +219,13 @@ class ApiClient::Sender {
       const CURLcode result = message->data.result;
       std::unique_ptr<Job> job = std::move(under_way_.extract(message->easy_handle).mapped());
       curl_multi_remove_handle(multi_, job->transfer->handle());
-      if (result == CURLE_OPERATION_TIMEDOUT) timed_out_at_ = Clock::now();
+      note_ending(*job->transfer, result);
+      job->times_sent += job->transfer->times_sent();
       const std::optional<Duration> delay = job->transfer->retry_after();
+      ApiResponse response = std::exchange(job->transfer, nullptr)->finish(result);
       if (delay && ++job->repeats <= kMaxRepeats && Clock::now() + *delay < job->deadline) {
         repeats_.emplace(Clock::now() + *delay, std::move(job));
       } else {
-        ApiResponse response = std::exchange(job->transfer, nullptr)->finish(result);
         answered.emplace_back(std::move(job), std::move(response));
       }
     }
@@ -212,6 +236,8 @@ class ApiClient::Sender {
 
   void end(const Job& job, ApiResponse response) {
     --active_[job.lane];
+    if ((job.times_sent > 1 || job.repeats > 0) && job.request.method != "GET")
+      response.status = outcome_of_resent_write(response.status);
     job.finish(std::move(response));
   }
 
@@ -228,7 +254,9 @@ class ApiClient::Sender {
   absl::flat_hash_map<CURL*, std::unique_ptr<Job>> under_way_;
   std::multimap<Clock::time_point, std::unique_ptr<Job>> repeats_;
   Clock::time_point bindings_busy_at_;
-  Clock::time_point timed_out_at_;
+  std::shared_ptr<const ConnectionPool> pool_ = std::make_shared<ConnectionPool>();  // For new requests.
+  std::size_t under_way_in_pool_ = 0;
+  Clock::time_point unanswered_since_;
   std::thread thread_;
 };
 

@@ -44,11 +44,20 @@ struct ApiRequest {
   // If not empty, takes the place of a request with the same key that still waits, in any lane.
   std::string key;
   std::string_view accept = kJson;  // A constant.
+  bool goes_first = false;          // Joins the front of its queue.
 };
 
-// `status` is ok for 2xx; kAborted for 409; kNotFound; kOutOfRange for 410; kPermissionDenied for 401 and 403;
-// kInvalidArgument for any other 4xx but 408 and 429; kCancelled if superseded or stopped before it was sent;
-// kResourceExhausted if its lane was full. With any other code a write may have landed, or may yet.
+// `status` is ok for 2xx, kAborted for 409 and kOutOfRange for 410. These codes say that a write has not landed and
+// never will, because it was refused the only time that it was sent, or was never sent:
+//   kPermissionDenied   401, 403, or no credentials
+//   kNotFound           404
+//   kInvalidArgument    any other 4xx but 408 and 429
+//   kCancelled          superseded, or the client stopped
+//   kResourceExhausted  its queue was full
+// After these a write may have landed, or may yet:
+//   kDeadlineExceeded, kUnavailable  no answer
+//   kInternal           5xx
+//   kUnknown            408, 429, or a refusal of a write that was sent more than once
 struct ApiResponse {
   absl::Status status;  // Carries the server's own message.
   int code = 0;         // HTTP; 0 without an answer.

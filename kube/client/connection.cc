@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <string_view>
 
 #include "framework/support/input_error.h"
@@ -49,7 +50,22 @@ Entry find_entry(const Files& files, const std::string& kind, const Settings& na
   name.reject("there is no " + kind + " \"" + name.text() + "\"");
 }
 
-ExecPlugin exec_plugin(const Entry& user, const Connection& connection) {
+// What a credential plugin is told about the cluster, if it asks.
+nlohmann::json cluster_info(const Settings& cluster, const Connection& connection) {
+  nlohmann::json info = {{"server", connection.server}, {"config", nullptr}};
+  if (!connection.ca_pem.empty()) info["certificate-authority-data"] = absl::Base64Escape(connection.ca_pem);
+  if (!connection.tls_server_name.empty()) info["tls-server-name"] = connection.tls_server_name;
+  if (!connection.proxy_url.empty()) info["proxy-url"] = connection.proxy_url;
+  if (connection.insecure) info["insecure-skip-tls-verify"] = true;
+  if (cluster["disable-compression"].boolean(false)) info["disable-compression"] = true;
+  for (const Settings& each : cluster["extensions"].items()) {
+    if (each["name"].text() == "client.authentication.k8s.io/exec" && each["extension"].present())
+      info["config"] = nlohmann::json::parse(settings_to_json(each["extension"]));
+  }
+  return info;
+}
+
+ExecPlugin exec_plugin(const Entry& user, const Settings& cluster, const Connection& connection) {
   const Settings exec = user.body["exec"];
   const std::string command = exec["command"].text();
   if (command.empty()) exec["command"].reject("must be given");
@@ -62,14 +78,12 @@ ExecPlugin exec_plugin(const Entry& user, const Connection& connection) {
     plugin.environment.push_back(each["name"].text() + "=" + each["value"].text());
   nlohmann::json info = {
       {"apiVersion", exec["apiVersion"].text()}, {"kind", "ExecCredential"}, {"spec", {{"interactive", false}}}};
-  if (exec["provideClusterInfo"].boolean(false))
-    info["spec"]["cluster"] = {{"server", connection.server},
-                               {"certificate-authority-data", absl::Base64Escape(connection.ca_pem)}};
+  if (exec["provideClusterInfo"].boolean(false)) info["spec"]["cluster"] = cluster_info(cluster, connection);
   plugin.environment.push_back("KUBERNETES_EXEC_INFO=" + info.dump());
   return plugin;
 }
 
-void add_user(const Entry& user, Connection& connection) {
+void add_user(const Entry& user, const Settings& cluster, Connection& connection) {
   const Settings& body = user.body;
   for (const char* field : {"auth-provider", "username"}) {
     if (body[field].present())
@@ -84,12 +98,27 @@ void add_user(const Entry& user, Connection& connection) {
   for (const Settings& group : body["as-groups"].items()) add_header("Impersonate-Group", group);
   connection.credentials =
       body["exec"].present()
-          ? credentials_from(exec_plugin(user, connection))
+          ? credentials_from(exec_plugin(user, cluster, connection))
           : credentials_from(StoredCredentials{
                 {body["token"].text(), body["client-certificate-data"].base64(), body["client-key-data"].base64()},
                 user.path("tokenFile"),
                 user.path("client-certificate"),
                 user.path("client-key")});
+}
+
+void trust_file(const std::string& path, Connection& connection) {
+  connection.ca_file = std::make_shared<RotatingFile>(path);
+  connection.ca_pem = *connection.ca_file->content();
+}
+
+// Whether the file is missing, or holds nothing but blank lines, comments and document markers.
+bool is_missing_or_blank(const std::string& path) {
+  if (std::error_code error; !fs::exists(path, error) && !error) return true;
+  const std::vector<std::string> lines = absl::StrSplit(read_small_file(path), '\n');
+  return std::ranges::all_of(lines, [](std::string line) {
+    absl::StripAsciiWhitespace(&line);
+    return line.empty() || line.starts_with('#') || line == "---";
+  });
 }
 
 Connection from_kubeconfig(const std::vector<std::string>& paths) {
@@ -105,28 +134,40 @@ Connection from_kubeconfig(const std::vector<std::string>& paths) {
                         cluster.body["insecure-skip-tls-verify"].boolean(false)};
   if (connection.server.empty()) cluster.body["server"].reject("must be given");
   if (const std::string file = cluster.path("certificate-authority"); connection.ca_pem.empty() && !file.empty())
-    connection.ca_pem = read_small_file(file);
-  if (!context["user"].text().empty()) add_user(find_entry(files, "user", context["user"]), connection);
+    trust_file(file, connection);
+  if (!context["user"].text().empty()) add_user(find_entry(files, "user", context["user"]), cluster.body, connection);
   return connection;
 }
 
 Connection from_service_account() {
   const std::string host = environment("KUBERNETES_SERVICE_HOST");
+  if (const std::string listed = environment("KUBECONFIG"); host.empty() && !listed.empty())
+    throw InputError("every file of $KUBECONFIG is missing or empty: " + listed);
   if (host.empty()) throw InputError("no cluster was given: use --kubeconfig or $KUBECONFIG, or run in a pod");
   const fs::path folder(kServiceAccount);
-  return {.server = "https://" + (host.find(':') != std::string::npos ? "[" + host + "]" : host) + ":" +
-                    environment("KUBERNETES_SERVICE_PORT"),
-          .ca_pem = read_small_file(folder / "ca.crt"),
-          .credentials = credentials_from(StoredCredentials{.token_file = folder / "token"})};
+  Connection connection{.server = "https://" + (host.find(':') != std::string::npos ? "[" + host + "]" : host) + ":" +
+                                  environment("KUBERNETES_SERVICE_PORT"),
+                        .credentials = credentials_from(StoredCredentials{.token_file = folder / "token"})};
+  trust_file(folder / "ca.crt", connection);
+  return connection;
 }
 
 }  // namespace
 
+std::string own_namespace() {
+  std::string name;
+  std::ifstream(fs::path(kServiceAccount) / "namespace") >> name;
+  return name;
+}
+
 Connection load_connection(const std::string& kubeconfig, const std::string& master) {
-  std::vector<std::string> paths = absl::StrSplit(environment("KUBECONFIG"), ':', absl::SkipEmpty());
-  if (!kubeconfig.empty()) paths = {kubeconfig};
-  // Credentials meant for another server must not go to the one that `master` names.
-  if (kubeconfig.empty() && !master.empty()) paths.clear();
+  std::vector<std::string> paths;
+  if (!kubeconfig.empty()) {
+    paths = {kubeconfig};
+  } else if (master.empty()) {  // Credentials meant for another server must not go to the one that `master` names.
+    paths = absl::StrSplit(environment("KUBECONFIG"), ':', absl::SkipEmpty());
+    std::erase_if(paths, is_missing_or_blank);
+  }
   Connection connection = !paths.empty()   ? from_kubeconfig(paths)
                           : master.empty() ? from_service_account()
                                            : Connection();

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -11,28 +12,31 @@
 
 namespace berth {
 
-// Writes events.k8s.io events, at best effort. Thread-safe.
+// Writes events.k8s.io events, at best effort. `api` must be stopped before this is destroyed. Thread-safe.
 class EventRecorder {
  public:
   EventRecorder(ApiClient& api, std::string instance) : api_(api), instance_(std::move(instance)) {}
 
   void scheduled(const Pod& pod, const std::string& node, Time now);
   void preempted(const EvictPod& eviction, Time now);
-  void record(const RecordEvent& event, Time now) { create(event, "berth", nullptr, now); }
-  // Repeats of a note form a series: the second is written at once, later ones now and then.
+  void record(const RecordEvent& event, Time now);
+  // Repeats of a note form a series: the second is written at once, later ones every ten minutes. An event that has
+  // expired or was dropped is made again.
   void failed(const Pod& pod, const std::string& note, Time now);
 
  private:
   struct Series {
-    std::string name;
-    std::size_t note = 0;  // Hashed.
+    std::size_t note_hash = 0;
     std::int32_t count = 0;
+    Time began{};
     Time written{};
   };
 
-  // Returns the event's name. One with a key takes the place of any other that still waits.
-  std::string create(const RecordEvent& event, const std::string& controller, const Pod* related, Time now,
-                     std::string key = {});
+  // Returns the pod's series if it is to be written now.
+  std::optional<Series> count_failure(const std::string& uid, const std::string& note, Time now);
+  // `more_members` is JSON text, added to the event's own members.
+  [[nodiscard]] ApiRequest creation_of(const RecordEvent& event, const std::string& controller, Time first_seen,
+                                       std::string_view more_members = {}) const;
 
   ApiClient& api_;
   std::string instance_;

@@ -15,33 +15,31 @@ Time wall_clock() { return std::chrono::system_clock::now(); }
 
 }  // namespace
 
-LiveCluster::LiveCluster(ApiClient& api, std::string instance, Schema schema)
-    : api_(api), schema_(std::move(schema)), events_(api, std::move(instance)) {
-  for (const KindInfo& kind : schema_.kinds) {
-    reflectors_.push_back(std::make_unique<Reflector>(
-        api.connection(), schema_, kind,
-        [this](std::vector<Change> changes) { listener_->on_changes(std::move(changes)); },
-        [&api] { return api.is_saturated(); }));
-  }
+LiveCluster::LiveCluster(ApiClient& api, const std::string& host_name, Schema schema)
+    : api_(api), schema_(std::move(schema)), events_(api, host_name) {
+  const KindWatcher::Options options{
+      .deliver = [this](std::vector<Change> changes) { listener_->on_changes(std::move(changes)); },
+      .can_wait = [&api] { return api.is_saturated(); },
+      .own_pod = own_namespace() + '/' + host_name};
+  for (const KindInfo& kind : schema_.kinds)
+    watchers_.push_back(std::make_unique<KindWatcher>(api.connection(), schema_, kind, options));
 }
 
 void LiveCluster::start(BackendListener& listener) {
   listener_ = &listener;
   catch_up([&listener] { listener.on_synced(); });
-  for (const auto& reflector : reflectors_) threads_.emplace_back(&Reflector::run, reflector.get());
+  for (const auto& watcher : watchers_) threads_.emplace_back(&KindWatcher::run, watcher.get());
 }
 
-// An idle watch can lag for many seconds and cannot be asked how far it is, so this lists again.
 void LiveCluster::catch_up(std::function<void()> done) {
-  const auto one_done = [left = std::make_shared<std::atomic<std::size_t>>(reflectors_.size()),
-                         done = std::move(done)] {
+  const auto one_done = [left = std::make_shared<std::atomic<std::size_t>>(watchers_.size()), done = std::move(done)] {
     if (--*left == 0) done();
   };
-  for (const auto& reflector : reflectors_) reflector->relist(one_done);
+  for (const auto& watcher : watchers_) watcher->catch_up(one_done);
 }
 
 void LiveCluster::stop() {
-  for (const auto& reflector : reflectors_) reflector->stop();
+  for (const auto& watcher : watchers_) watcher->stop();
   threads_.clear();
   api_.stop();
 }

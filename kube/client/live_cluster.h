@@ -12,15 +12,15 @@
 
 #include "framework/io/backend.h"
 #include "kube/client/event_recorder.h"
-#include "kube/client/reflector.h"
+#include "kube/client/kind_watcher.h"
 
 namespace berth {
 
-// A cluster behind an API server.
+// A cluster behind an API server. Each kind is followed on a thread of its own; writes go through the ApiClient.
 class LiveCluster final : public ClusterBackend {
  public:
-  // `instance` names this process in events. Stopping this stops `api`.
-  LiveCluster(ApiClient& api, std::string instance, Schema schema);
+  // `host_name` names this process in events, and is its pod's name if it runs in one. Stopping this stops `api`.
+  LiveCluster(ApiClient& api, const std::string& host_name, Schema schema);
   ~LiveCluster() override { stop(); }
 
   void start(BackendListener& listener) override;
@@ -38,7 +38,7 @@ class LiveCluster final : public ClusterBackend {
   Schema schema_;
   EventRecorder events_;
   BackendListener* listener_ = nullptr;
-  std::vector<std::unique_ptr<Reflector>> reflectors_;
+  std::vector<std::unique_ptr<KindWatcher>> watchers_;
   std::vector<std::jthread> threads_;
   std::atomic<Time> warned_at_{};
 };

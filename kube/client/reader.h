@@ -1,8 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <functional>
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -10,10 +12,15 @@
 
 namespace berth {
 
-// Blocking GETs on a connection of their own, for lists and watches.
+class ConnectionPool;
+
+// Runs lists, watches and the requests around them on its caller's thread, apart from the client's queues and its
+// rate limit. Each uses a connection of its own, so a stream that is not read holds up nothing else.
 class ApiReader {
  public:
+  // Takes a successful reply's bytes as they come; false ends the exchange.
   using Sink = std::function<bool(std::string_view)>;
+  using Done = std::function<void(ApiResponse)>;
 
   // `connection` must outlive it.
   explicit ApiReader(const Connection& connection);
@@ -21,21 +28,29 @@ class ApiReader {
   ApiReader& operator=(const ApiReader&) = delete;
   ~ApiReader();
 
-  // With a sink the reply is streamed, and ends early if `silence` passes without a byte. An empty piece says that
-  // no more has come for now. Honours Retry-After.
-  ApiResponse get(const std::string& path, Duration timeout, const Sink& sink = nullptr,
-                  Duration silence = std::chrono::hours(1));
-  // False if interrupted.
-  bool sleep(Duration duration);
+  // `id` must not be in use. `done` runs once, from run(), and may start requests. With a sink the reply is streamed,
+  // and the request's time-out is the longest silence. Retry-After is honoured.
+  void start(std::uint64_t id, ApiRequest request, Done done, Sink sink = nullptr);
+  // `done` will not run. Not from a sink.
+  void cancel(std::uint64_t id);
+  // Waits at most `longest` for news, and passes on whatever has come.
+  void run(Duration longest);
+  // From any thread: ends the wait of the present or next run().
+  void wake();
 
-  // From any thread: the present and later calls end with kCancelled, until resume().
-  void interrupt();
-  void resume() { interrupted_ = false; }
+  // Sends a GET, and runs until it has ended.
+  ApiResponse get(const std::string& path, Duration timeout);
 
  private:
+  struct Exchange;
+
+  void send(std::uint64_t id, Exchange& exchange);
+  void end(std::uint64_t id, int curl_result);
+
   const Connection& connection_;
+  std::shared_ptr<const ConnectionPool> pool_;
   void* multi_;
-  std::atomic<bool> interrupted_ = false;
+  std::map<std::uint64_t, std::unique_ptr<Exchange>> exchanges_;
 };
 
 }  // namespace berth

@@ -1,138 +1,274 @@
 #include "kube/client/reflector.h"
 
-#include <absl/status/statusor.h>
 #include <fmt/core.h>
-#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <chrono>
-#include <thread>
 #include <utility>
-
-#include "kube/client/object_cache.h"
 
 namespace berth {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using std::chrono::seconds;
-
 constexpr std::size_t kChangesPerBatch = 512;
-constexpr Duration kGatherFor = std::chrono::milliseconds(40);
-constexpr Duration kListTimeout = seconds(120);
-constexpr seconds kWatchLength(480);
-// The server sends a bookmark about once a minute.
-constexpr Duration kLongestSilence = seconds(90);
-constexpr Duration kLookForCrdEvery = seconds(2);
-constexpr Duration kFirstBackoff = std::chrono::milliseconds(100);
-constexpr Duration kLongestBackoff = seconds(5);
+constexpr Duration kNoncePatience = std::chrono::seconds(2);
+constexpr Duration kLookForKindEvery = std::chrono::seconds(2);
+constexpr Duration kAskForRightsEvery = std::chrono::minutes(5);
+constexpr Duration kFirstBackoff = std::chrono::milliseconds(200);
+constexpr Duration kLongestBackoff = std::chrono::seconds(5);
+// A restore of etcd stops every API server, and none starts again as quickly as this.
+constexpr Duration kShortestRestore = std::chrono::seconds(2);
+
+bool is_outage(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) || absl::IsInternal(status);
+}
 
 }  // namespace
 
-Reflector::Reflector(const Connection& connection, const Schema& schema, const KindInfo& kind, Deliver deliver,
-                     std::function<bool()> can_wait)
-    : kind_(kind),
-      reader_(connection),
-      cache_(std::make_unique<ObjectCache>(schema, kind)),
-      deliver_(std::move(deliver)),
-      can_wait_(std::move(can_wait)) {}
+void Reflector::Request::back_off(Time now) {
+  backoff = std::clamp(2 * backoff, kFirstBackoff, kLongestBackoff);
+  not_before = now + backoff;
+}
 
-Reflector::~Reflector() = default;
+Reflector::Reflector(ReflectorSource& source, ReflectorOptions options)
+    : source_(source), options_(std::move(options)), cache_(options_.is_alike) {}
 
-std::string Reflector::path(std::string_view query) const {
-  const std::string only_running =
-      kind_.is<Pod>() ? "&fieldSelector=" + url_escape("status.phase!=Succeeded,status.phase!=Failed") : "";
-  return fmt::format("{}?{}{}", object_path(kind_.api_version, "", kind_.resource), query, only_running);
+void Reflector::catch_up(std::function<void()> done) {
+  catch_ups_.push_back({std::move(done)});
+  version_.not_before = {};
+}
+
+Time Reflector::advance(Time now) {
+  deliver();
+  finish_catch_ups();
+  measure(now);
+  if (options_.watches && watch_.id == 0 && may_watch_) source_.watch(begin(watch_, now), *position_);
+  continue_list(now);
+  return next_due();
+}
+
+ReadId Reflector::begin(Request& request, Time now) {
+  request.sent_at = now;
+  request.known = std::max(position_.value_or(0), cache_.newest_version());
+  return request.id = ++last_id_;
+}
+
+void Reflector::cancel(Request& request) {
+  if (request.id != 0) source_.cancel(std::exchange(request.id, 0));
+}
+
+bool Reflector::has_unmeasured() const {
+  return std::ranges::any_of(catch_ups_, [](const CatchUp& each) { return !each.target && each.measured_by == 0; });
+}
+
+// Learns the server's current version, for catch-ups and before each watch.
+void Reflector::measure(Time now) {
+  if (nonce_.id != 0 && now >= nonce_.sent_at + kNoncePatience) {
+    set_targets(nonce_.id, std::nullopt, now);
+    cancel(nonce_);
+  }
+  const auto assign = [this](ReadId id) {
+    for (CatchUp& each : catch_ups_) {
+      if (each.target || each.measured_by != 0) continue;
+      each.measured_by = id;
+      each.has_tried_nonce = true;
+    }
+    return id;
+  };
+  const bool tries_nonce = nonce_.id == 0 && !must_list_ && may_watch_ && cache_.size() > options_.nonce_above &&
+                           !std::ranges::all_of(catch_ups_, &CatchUp::has_tried_nonce);
+  if (const PodPtr pod = tries_nonce ? cache_.settled_pod(options_.own_pod) : nullptr) {
+    source_.write_nonce(assign(begin(nonce_, now)), *pod);
+  }
+  if (version_.id == 0 && now >= version_.not_before && (!may_watch_ || has_unmeasured())) {
+    source_.read_version(assign(begin(version_, now)));
+  }
+}
+
+void Reflector::set_targets(ReadId id, std::optional<ResourceVersion> version, Time list_at) {
+  for (CatchUp& each : catch_ups_) {
+    if (each.measured_by != id) continue;
+    each.measured_by = 0;
+    each.target = version;
+    each.list_at = list_at;
+  }
+}
+
+void Reflector::finish_catch_ups() {
+  if (must_list_ && !is_absent_) return;
+  for (CatchUp& each : std::exchange(catch_ups_, {})) {
+    if (each.target && (is_absent_ || *each.target <= *position_)) {
+      each.done();
+    } else {
+      catch_ups_.push_back(std::move(each));
+    }
+  }
+}
+
+void Reflector::continue_list(Time now) {
+  const auto wants_list = [&](const CatchUp& each) { return each.target && each.list_at <= now; };
+  if (!position_ || (!must_list_ && std::ranges::none_of(catch_ups_, wants_list))) return abandon_list();
+  if (page_.id != 0 || now < page_.not_before) return;
+  if (!list_) {
+    list_ = List{};
+    cache_.begin_list();
+  }
+  source_.read_page(begin(page_, now), list_->token);
+}
+
+void Reflector::abandon_list() {
+  cancel(page_);
+  list_.reset();
+  cache_.abandon_list();
+}
+
+Time Reflector::next_due() const {
+  Time due = nonce_.id != 0 ? nonce_.sent_at + kNoncePatience : kNever;
+  if (version_.id == 0 && (!may_watch_ || has_unmeasured())) due = std::min(due, version_.not_before);
+  if (page_.id != 0 || !position_) return due;
+  if (must_list_) due = std::min(due, page_.not_before);
+  for (const CatchUp& each : catch_ups_) {
+    if (each.target) due = std::min(due, std::max(each.list_at, page_.not_before));
+  }
+  return due;
+}
+
+void Reflector::on_version(ReadId id, const absl::StatusOr<ResourceVersion>& version, Time now) {
+  if (id == nonce_.id) return on_nonce(version, now);
+  if (id != version_.id) return;
+  if (!version.ok()) return on_version_failure(version.status(), now);
+  const ResourceVersion known = std::exchange(version_, {}).known;
+  if (position_ && *version < known) {
+    note_history_went_back(known, *version);
+  } else if (position_ && saw_outage_ && !may_watch_ && now >= unwatched_since_ + kShortestRestore) {
+    // A restored etcd may have passed the old version by now. The watch resumes, so that news does not wait for the
+    // list, unless it would bring versions older than some that an earlier list has delivered.
+    start_over(cache_.newest_version() > *position_);
+  }
+  if (std::exchange(is_absent_, false)) report(false, "the server now has " + options_.resource);
+  if (!position_) position_ = *version;
+  was_served_ = may_watch_ = true;
+  saw_outage_ = false;
+  set_targets(id, *version, now);
+}
+
+void Reflector::on_nonce(const absl::StatusOr<ResourceVersion>& version, Time now) {
+  const ReadId id = std::exchange(nonce_.id, 0);
+  const bool moved_on = version.ok() && *version > nonce_.known;
+  if (!version.ok())
+    report(false, "listing pods, since no nonce can be written: " + std::string(version.status().message()));
+  // If the version has not moved on, reading it again tells a restore from a write that a webhook has undone.
+  set_targets(id, moved_on ? std::optional(*version) : std::nullopt, std::max(now, nonce_.sent_at + kNoncePatience));
+}
+
+void Reflector::on_version_failure(const absl::Status& status, Time now) {
+  if (options_.optional && absl::IsNotFound(status)) return on_absent(now, kLookForKindEvery);
+  if (options_.may_be_forbidden && !was_served_ && absl::IsPermissionDenied(status)) {
+    if (!is_absent_) report(false, "going on without " + options_.resource + ", which this account may not list");
+    return on_absent(now, kAskForRightsEvery);
+  }
+  set_targets(std::exchange(version_.id, 0), std::nullopt, now);
+  version_.back_off(now);
+  note_failure("listing", status);
+}
+
+void Reflector::on_absent(Time now, Duration look_again_in) {
+  if (!std::exchange(is_absent_, true)) {
+    start_over(true);
+    cache_.clear();
+  }
+  set_targets(version_.id, 0, now);
+  version_ = {.not_before = has_unmeasured() ? now : now + look_again_in};
+}
+
+void Reflector::on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time now) {
+  if (id != page_.id) return;
+  page_.id = 0;
+  if (!page.ok()) {
+    page_.back_off(now);
+    if (options_.optional && absl::IsNotFound(page.status())) return start_over(true);
+    if (absl::IsOutOfRange(page.status())) abandon_list();
+    return note_failure("listing", page.status());
+  }
+  if (list_->token.empty()) {
+    if (page->version < page_.known) return note_history_went_back(page_.known, page->version);
+    list_->version = page->version;
+  }
+  for (const Sighting& item : page->items) cache_.add_listed(item, list_->version);
+  list_->token = page->next_token;
+  if (!list_->token.empty()) return;
+  page_ = {};
+  must_list_ = false;
+  cache_.end_list(list_->version);
+  // A watch that is behind the list has only old news, or has gone silent.
+  if (list_->version > *position_) cancel(watch_);
+  position_ = std::max(*position_, list_->version);
+  list_.reset();
+}
+
+void Reflector::on_event(ReadId id, const Sighting& sighting) {
+  if (id != watch_.id) return;
+  cache_.add_event(sighting);
+  on_bookmark(id, sighting.version);
+  if (cache_.waiting_changes() >= kChangesPerBatch) deliver();
+}
+
+void Reflector::on_bookmark(ReadId id, ResourceVersion version) {
+  if (id == watch_.id) position_ = std::max(*position_, version);
+}
+
+void Reflector::on_watch_end(ReadId id, const absl::Status& status, Time now) {
+  if (id != watch_.id) return;
+  watch_.id = 0;
+  may_watch_ = false;
+  // A watch that timed out may have been deaf for most of its time.
+  unwatched_since_ = absl::IsDeadlineExceeded(status) ? watch_.sent_at : now;
+  if (now < watch_.sent_at + kLongestBackoff) {
+    watch_.back_off(now);
+    version_.not_before = std::max(version_.not_before, watch_.not_before);
+  } else {
+    watch_.backoff = {};
+  }
+  if (absl::IsOutOfRange(status)) {
+    report(list_.has_value(),
+           fmt::format("watching {}: {}; listing them again", options_.resource, std::string(status.message())));
+    start_over(true);
+  } else if (!status.ok() && !(options_.optional && absl::IsNotFound(status))) {
+    note_failure("watching", status);
+  }
+}
+
+void Reflector::start_over(bool new_watch, bool went_back) {
+  abandon_list();
+  cache_.distrust_versions(went_back);
+  must_list_ = true;
+  // The coming list begins after these catch-ups did, so it is enough for them.
+  for (CatchUp& each : catch_ups_) {
+    if (each.target) each.target = 0;
+  }
+  if (!new_watch) return;
+  cancel(watch_);
+  position_.reset();
+  may_watch_ = false;
+}
+
+void Reflector::note_history_went_back(ResourceVersion known, ResourceVersion current) {
+  report(true, fmt::format(
+                   "the resourceVersion of {} went back from {} to {}, as after a restore of etcd; listing them again",
+                   options_.resource, known, current));
+  start_over(true, true);
+}
+
+void Reflector::note_failure(const char* doing, const absl::Status& status) {
+  saw_outage_ |= !may_watch_ && is_outage(status);
+  report(true, fmt::format("{} {}: {}", doing, options_.resource, std::string(status.message())));
 }
 
 void Reflector::deliver() {
-  if (std::vector<Change> changes = cache_->take_changes(); !changes.empty()) deliver_(std::move(changes));
+  if (std::vector<Change> changes = cache_.take_changes(); !changes.empty()) options_.deliver(std::move(changes));
 }
 
-absl::Status Reflector::list_pages() {
-  for (std::string next; true;) {
-    const ApiResponse page = reader_.get(path("limit=500&continue=" + url_escape(next)), kListTimeout);
-    absl::StatusOr<std::string> token = page.status.ok() ? cache_->add_page(page.body) : page.status;
-    deliver();
-    if (!token.ok() || token->empty()) return token.status();
-    next = std::move(*token);
-  }
-}
-
-absl::Status Reflector::list() {
-  cache_->begin_list();
-  // Discovery is open to all, so it tells a missing CRD from one that this account may not read.
-  if (kind_.optional) {
-    const ApiResponse group = reader_.get("/apis/" + kind_.api_version, kListTimeout);
-    if (!group.status.ok() && !absl::IsNotFound(group.status)) return group.status;
-    is_served_ = group.status.ok() && group.body.find('"' + kind_.resource + '"') != std::string::npos;
-    // A server that has just started leaves CRDs out of discovery, and is not ready until it has them.
-    if (absl::Status ready = is_served_ ? absl::OkStatus() : reader_.get("/readyz", kListTimeout).status;
-        absl::IsUnavailable(ready) || absl::IsCancelled(ready))
-      return ready;
-  }
-  if (absl::Status listed = is_served_ ? list_pages() : absl::OkStatus(); !listed.ok()) return listed;
-  cache_->end_list();
-  deliver();
-  return absl::OkStatus();
-}
-
-absl::Status Reflector::watch() {
-  absl::Status ending;
-  cache_->begin_watch();
-  const auto sink = [&](std::string_view bytes) {
-    ending = cache_->add_watch_bytes(bytes);
-    if (bytes.empty() || cache_->waiting_changes() >= kChangesPerBatch) deliver();
-    if (bytes.empty() && can_wait_ && can_wait_()) std::this_thread::sleep_for(kGatherFor);
-    return ending.ok();
-  };
-  const std::string query = fmt::format("watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
-                                        kWatchLength.count(), url_escape(cache_->resource_version()));
-  const ApiResponse response = reader_.get(path(query), kWatchLength + kLongestSilence, sink, kLongestSilence);
-  deliver();
-  if (response.code == 504 || response.code == 404) return absl::OutOfRangeError(response.status.message());
-  return ending.ok() ? response.status : ending;
-}
-
-void Reflector::run() {
-  std::vector<std::function<void()>> waiting;
-  bool is_listed = false;
-  for (Duration backoff = kFirstBackoff; true;) {
-    {
-      const std::lock_guard lock(mutex_);
-      if (stopped_) return;
-      reader_.resume();
-      is_listed &= waiting_.empty();
-      std::ranges::move(std::exchange(waiting_, {}), std::back_inserter(waiting));
-    }
-    const Clock::time_point began = Clock::now();
-    const bool lists = !is_listed;
-    const absl::Status status = lists ? list() : watch();
-    is_listed = lists ? status.ok() && is_served_ : !absl::IsOutOfRange(status);
-    if (lists && status.ok()) {
-      for (const auto& done : std::exchange(waiting, {})) done();
-      if (!is_served_) reader_.sleep(kLookForCrdEvery);
-      continue;
-    }
-    if (absl::IsCancelled(status)) continue;
-    if (!status.ok())
-      spdlog::log(absl::IsOutOfRange(status) ? spdlog::level::debug : spdlog::level::warn, "{} {}: {}",
-                  lists ? "listing" : "watching", kind_.resource, std::string(status.message()));
-    backoff = !lists && Clock::now() - began > kLongestBackoff ? kFirstBackoff : std::min(2 * backoff, kLongestBackoff);
-    reader_.sleep(backoff);
-  }
-}
-
-void Reflector::relist(std::function<void()> done) {
-  const std::lock_guard lock(mutex_);
-  waiting_.push_back(std::move(done));
-  reader_.interrupt();
-}
-
-void Reflector::stop() {
-  const std::lock_guard lock(mutex_);
-  stopped_ = true;
-  reader_.interrupt();
+void Reflector::report(bool is_trouble, const std::string& message) const {
+  if (options_.report) options_.report(is_trouble, message);
 }
 
 }  // namespace berth

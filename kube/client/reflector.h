@@ -1,55 +1,151 @@
 #pragma once
 
 #include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
+#include <cstdint>
 #include <functional>
-#include <memory>
-#include <mutex>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "framework/plugin/schema.h"
-#include "kube/client/reader.h"
+#include "framework/model/time.h"
+#include "kube/client/object_cache.h"
 
 namespace berth {
 
-class ObjectCache;
+// Names one of a reflector's requests. Never 0.
+using ReadId = std::uint64_t;
 
-// Follows one kind: a consistent, paged list, then watches, and a new list when they cannot go on.
+// The API server as a reflector sees it. No call blocks or answers at once. Each request gets its answer through the
+// reflector's on_ methods, within a time-out. Answers to a cancelled request are ignored.
+//
+// Failures are those of ApiResponse. In particular kOutOfRange is a 410, and kNotFound says that the kind is not
+// served.
+class ReflectorSource {
+ public:
+  virtual ~ReflectorSource() = default;
+  // A consistent read of the current resourceVersion. Answered by on_version().
+  virtual void read_version(ReadId id) = 0;
+  // Writes a fresh nonce to the pod. Answered by on_version(), with the version that the write made.
+  virtual void write_nonce(ReadId id, const Pod& pod) = 0;
+  // One page of a consistent list, the first for an empty token. Answered by on_page().
+  virtual void read_page(ReadId id, const std::string& token) = 0;
+  // Every change after a version, in order. Answered by on_event() and on_bookmark(), and then on_watch_end().
+  virtual void watch(ReadId id, ResourceVersion after) = 0;
+  virtual void cancel(ReadId id) = 0;
+};
+
+struct ListPage {
+  ResourceVersion version = 0;  // Only the first page's is used.
+  std::vector<Sighting> items;
+  std::string next_token;  // Empty on the last page.
+};
+
+struct ReflectorOptions {
+  std::string resource;  // For messages.
+  bool optional = false;
+  bool may_be_forbidden = false;
+  bool watches = true;  // If not, it only lists.
+  // A cache of more pods than this catches up through a nonce. Listing fewer is as quick, and writes nothing.
+  std::size_t nonce_above = 500;
+  std::string own_pod;  // The key of the pod that should take the nonce, if it exists.
+  ObjectCache::IsAlike is_alike;
+  // May block. The reflector must not be called from it.
+  std::function<void(std::vector<Change>)> deliver;
+  // Takes each failure and other news for the log; `is_trouble` is false for what needs nobody's attention. May be
+  // null.
+  std::function<void(bool is_trouble, const std::string& message)> report;
+};
+
+// Keeps one kind's objects up to date, and delivers their changes in order for each object. It does no I/O and reads no
+// clock: its owner passes it the answers, and calls advance() after them. Not thread-safe.
+//
+// It reads the current version, starts a watch from there, and lists beside that watch. A list may therefore take
+// longer than the server keeps history for watches, and changes keep arriving meanwhile. It lists again when a watch
+// cannot be resumed, when the server's version has gone back, and after an outage long enough for a restore of etcd.
 class Reflector {
  public:
-  using Deliver = std::function<void(std::vector<Change>)>;
+  Reflector(ReflectorSource& source, ReflectorOptions options);
 
-  // `connection` and `schema` must outlive it. `deliver` may block. While `can_wait` says so, a watch is read in gulps,
-  // since waking for each event costs more than decoding it.
-  Reflector(const Connection& connection, const Schema& schema, const KindInfo& kind, Deliver deliver,
-            std::function<bool()> can_wait = nullptr);
-  ~Reflector();
+  // Calls `done`, from advance(), once everything that a consistent read begun now would show has been delivered.
+  // It finds the current version, and waits for the watch to reach it or for a list, whichever comes first. For pods
+  // it writes a nonce, which the watch must bring, and lists only if that takes more than two seconds.
+  void catch_up(std::function<void()> done);
+  // Delivers changes, completes catch-ups and sends the requests that are due. Returns when it next needs a call.
+  Time advance(Time now);
 
-  absl::Status list();
-  // Lists and watches on the caller's thread until stop().
-  void run();
+  void on_version(ReadId id, const absl::StatusOr<ResourceVersion>& version, Time now);
+  void on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time now);
+  void on_event(ReadId id, const Sighting& sighting);
+  void on_bookmark(ReadId id, ResourceVersion version);
+  void on_watch_end(ReadId id, const absl::Status& status, Time now);
 
-  // From any thread. `done` runs once a list that began after this call has been delivered.
-  void relist(std::function<void()> done);
-  void stop();
+  [[nodiscard]] bool is_listing() const { return list_.has_value(); }
 
  private:
-  absl::Status watch();
-  absl::Status list_pages();
-  void deliver();
-  [[nodiscard]] std::string path(std::string_view query) const;
+  // One request that is made again and again, with a pause after each failure.
+  struct Request {
+    ReadId id = 0;  // 0 while none is under way.
+    Time sent_at{};
+    ResourceVersion known = 0;  // The highest version seen by then. The server's cannot be lower.
+    Time not_before{};
+    Duration backoff{};
 
-  const KindInfo& kind_;
-  ApiReader reader_;
-  std::unique_ptr<ObjectCache> cache_;
-  Deliver deliver_;
-  std::function<bool()> can_wait_;
-  bool is_served_ = true;  // False while the kind's CRD is absent.
-  std::mutex mutex_;       // For the next two.
-  bool stopped_ = false;
-  std::vector<std::function<void()>> waiting_;
+    void back_off(Time now);
+  };
+  struct List {
+    std::string token;
+    ResourceVersion version = 0;
+  };
+  struct CatchUp {
+    std::function<void()> done;
+    ReadId measured_by = 0;  // The request that will give `target`.
+    std::optional<ResourceVersion> target;
+    bool has_tried_nonce = false;
+    Time list_at{};  // When to stop relying on the watch alone.
+  };
+
+  ReadId begin(Request& request, Time now);
+  void cancel(Request& request);
+  void measure(Time now);
+  void continue_list(Time now);
+  void abandon_list();
+  void finish_catch_ups();
+  [[nodiscard]] bool has_unmeasured() const;
+  [[nodiscard]] Time next_due() const;
+
+  void on_nonce(const absl::StatusOr<ResourceVersion>& version, Time now);
+  void on_version_failure(const absl::Status& status, Time now);
+  void on_absent(Time now, Duration look_again_in);
+  // Passes a request's outcome to the catch-ups that waited for it. Without a version they need another request.
+  void set_targets(ReadId id, std::optional<ResourceVersion> version, Time list_at);
+  // Makes a new list necessary, and with `new_watch` a watch from the current version as well.
+  void start_over(bool new_watch, bool went_back = false);
+  void note_history_went_back(ResourceVersion known, ResourceVersion current);
+  void note_failure(const char* doing, const absl::Status& status);
+  void deliver();
+  void report(bool is_trouble, const std::string& message) const;
+
+  ReflectorSource& source_;
+  ReflectorOptions options_;
+  ObjectCache cache_;
+  ReadId last_id_ = 0;
+  Request version_;
+  Request nonce_;
+  Request page_;
+  Request watch_;
+  std::optional<List> list_;
+  std::vector<CatchUp> catch_ups_;
+  // The watch has brought every change up to this version. Empty until there is a version to watch from.
+  std::optional<ResourceVersion> position_;
+  bool must_list_ = true;
+  bool may_watch_ = false;  // The server's version was checked since the last watch ended.
+  bool was_served_ = false;
+  bool is_absent_ = false;
+  // When the last watch ended, and whether the server has failed to answer since.
+  Time unwatched_since_{};
+  bool saw_outage_ = false;
 };
 
 }  // namespace berth

@@ -1,7 +1,6 @@
 #include "kube/client/snapshot.h"
 
 #include <absl/status/status.h>
-#include <fmt/core.h>
 
 #include <chrono>
 #include <stdexcept>
@@ -9,18 +8,18 @@
 
 #include "framework/json/field.h"
 #include "framework/support/input_error.h"
-#include "kube/client/reflector.h"
+#include "kube/client/kind_watcher.h"
 
 namespace berth {
 
 std::vector<Object> read_snapshot(const Connection& connection, const Schema& schema) {
   std::vector<Object> objects;
   for (auto kind = schema.kinds.rbegin(); kind != schema.kinds.rend(); ++kind) {
-    Reflector reflector(connection, schema, *kind, [&](std::vector<Change> changes) {
+    const auto keep = [&](std::vector<Change> changes) {
       for (Change& change : changes) objects.push_back(std::move(change.object));
-    });
-    if (const absl::Status status = reflector.list(); !status.ok())
-      throw std::runtime_error(fmt::format("listing {}: {}", kind->resource, std::string(status.message())));
+    };
+    const absl::Status status = KindWatcher(connection, schema, *kind, {.deliver = keep, .watches = false}).list_once();
+    if (!status.ok()) throw std::runtime_error(std::string(status.message()));
   }
   return objects;
 }

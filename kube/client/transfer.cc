@@ -8,6 +8,9 @@
 #include <chrono>
 #include <utility>
 
+#include "kube/client/proxy.h"
+#include "kube/client/url.h"
+
 namespace berth {
 namespace {
 
@@ -20,7 +23,8 @@ absl::StatusCode code_of(int http) {
   if (http == 404) return kNotFound;
   if (http == 409) return kAborted;
   if (http == 410) return kOutOfRange;
-  return http / 100 == 4 && http != 408 && http != 429 ? kInvalidArgument : kUnavailable;
+  if (http / 100 == 5) return kInternal;
+  return http / 100 == 4 && http != 408 && http != 429 ? kInvalidArgument : kUnknown;
 }
 
 std::string message_in(const std::string& body, int http) {
@@ -37,8 +41,13 @@ absl::StatusOr<std::shared_ptr<const Credentials>> credentials_of(const Connecti
 }
 
 Transfer::Transfer(const Connection& connection, std::shared_ptr<const Credentials> credentials,
-                   const ApiRequest& request, Duration timeout, Sink sink)
-    : connection_(connection), credentials_(std::move(credentials)), sink_(std::move(sink)) {
+                   const ApiRequest& request, Duration timeout, std::shared_ptr<const ConnectionPool> pool, Sink sink)
+    : connection_(connection),
+      credentials_(std::move(credentials)),
+      method_(request.method),
+      pool_(std::move(pool)),
+      sink_(std::move(sink)) {
+  pool_->serve(easy_);
   set_target(connection.server + request.path);
   const auto add_header = [&](const std::string& line) { headers_ = curl_slist_append(headers_, line.c_str()); };
   for (const char* line : {"User-Agent: berth", "Expect:"}) add_header(line);
@@ -56,8 +65,12 @@ Transfer::Transfer(const Connection& connection, std::shared_ptr<const Credentia
     curl_easy_setopt(easy_, CURLOPT_CUSTOMREQUEST, request.method.c_str());
   }
   if (!connection.ca_pem.empty()) curl_easy_setopt(easy_, CURLOPT_CAPATH, nullptr);
-  set_blob(CURLOPT_CAINFO_BLOB, connection.ca_pem);
-  if (!connection.proxy_url.empty()) curl_easy_setopt(easy_, CURLOPT_PROXY, connection.proxy_url.c_str());
+  set_blob(CURLOPT_CAINFO_BLOB, connection.ca_file ? *connection.ca_file->content() : connection.ca_pem);
+  // With both options set, curl does not read the environment itself.
+  const std::string proxy =
+      connection.proxy_url.empty() ? proxy_from_environment(connection.server) : connection.proxy_url;
+  curl_easy_setopt(easy_, CURLOPT_PROXY, proxy.c_str());
+  curl_easy_setopt(easy_, CURLOPT_NOPROXY, "");
   curl_easy_setopt(easy_, CURLOPT_SSL_VERIFYPEER, connection.insecure ? 0L : 1L);
   curl_easy_setopt(easy_, CURLOPT_SSL_VERIFYHOST, connection.insecure ? 0L : 2L);
   curl_easy_setopt(easy_, CURLOPT_HTTPHEADER, headers_);
@@ -69,6 +82,8 @@ Transfer::Transfer(const Connection& connection, std::shared_ptr<const Credentia
   curl_easy_setopt(easy_, CURLOPT_ERRORBUFFER, error_.data());
   curl_easy_setopt(easy_, CURLOPT_WRITEFUNCTION, receive);
   curl_easy_setopt(easy_, CURLOPT_WRITEDATA, this);
+  curl_easy_setopt(easy_, CURLOPT_PREREQFUNCTION, count_sending);
+  curl_easy_setopt(easy_, CURLOPT_PREREQDATA, this);
 }
 
 Transfer::~Transfer() {
@@ -82,17 +97,11 @@ void Transfer::set_target(const std::string& url) {
   curl_easy_setopt(easy_, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(easy_, CURLOPT_URL, url.c_str());
   if (connection_.tls_server_name.empty()) return;
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> parts(curl_url(), curl_url_cleanup);
-  const auto part = [&](CURLUPart which) {
-    char* text = nullptr;
-    curl_url_get(parts.get(), which, &text, CURLU_DEFAULT_PORT);
-    return std::string(text != nullptr ? std::unique_ptr<char, void (*)(void*)>(text, curl_free).get() : "");
-  };
-  curl_url_set(parts.get(), CURLUPART_URL, url.c_str(), 0);
-  connect_to_ = curl_slist_append(nullptr, ("::" + part(CURLUPART_HOST) + ":" + part(CURLUPART_PORT)).c_str());
-  curl_url_set(parts.get(), CURLUPART_HOST, connection_.tls_server_name.c_str(), 0);
+  Url parts(url);
+  connect_to_ = curl_slist_append(nullptr, ("::" + parts.host() + ":" + parts.port()).c_str());
+  parts.set_host(connection_.tls_server_name);
   curl_easy_setopt(easy_, CURLOPT_CONNECT_TO, connect_to_);
-  curl_easy_setopt(easy_, CURLOPT_URL, part(CURLUPART_URL).c_str());
+  curl_easy_setopt(easy_, CURLOPT_URL, parts.text().c_str());
 }
 
 void Transfer::set_blob(CURLoption option, const std::string& pem) {
@@ -104,6 +113,12 @@ std::size_t Transfer::receive(char* bytes, std::size_t /*size*/, std::size_t cou
   auto& transfer = *static_cast<Transfer*>(self);
   if (transfer.sink_ && transfer.code() == 200) return transfer.sink_({bytes, count}) ? count : 0;
   return transfer.body_.append(bytes, count).size() <= kMaxReplyBytes ? count : 0;
+}
+
+int Transfer::count_sending(void* self, char* /*remote_ip*/, char* /*local_ip*/, int /*remote_port*/,
+                            int /*local_port*/) {
+  ++static_cast<Transfer*>(self)->times_sent_;
+  return CURL_PREREQFUNC_OK;
 }
 
 int Transfer::code() const {
@@ -120,6 +135,12 @@ std::optional<Duration> Transfer::retry_after() const {
 }
 
 ApiResponse Transfer::finish(CURLcode result) {
+  if (connection_.on_exchange) {
+    // A stream lasts as long as it is wanted, so only the wait for its first byte counts.
+    curl_off_t micros = 0;
+    curl_easy_getinfo(easy_, sink_ ? CURLINFO_STARTTRANSFER_TIME_T : CURLINFO_TOTAL_TIME_T, &micros);
+    connection_.on_exchange(method_, code(), std::chrono::microseconds(micros));
+  }
   if (result != CURLE_OK) {
     const auto kind =
         result == CURLE_OPERATION_TIMEDOUT ? absl::StatusCode::kDeadlineExceeded : absl::StatusCode::kUnavailable;

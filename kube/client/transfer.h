@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "kube/client/api_client.h"
+#include "kube/client/connection_pool.h"
 
 namespace berth {
 
@@ -22,25 +23,33 @@ class Transfer {
 
   // `connection` and `request` must outlive it. Without a sink, the reply is collected.
   Transfer(const Connection& connection, std::shared_ptr<const Credentials> credentials, const ApiRequest& request,
-           Duration timeout, Sink sink = nullptr);
+           Duration timeout, std::shared_ptr<const ConnectionPool> pool, Sink sink = nullptr);
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer();
 
   [[nodiscard]] CURL* handle() const { return easy_; }
+  [[nodiscard]] const ConnectionPool* pool() const { return pool_.get(); }
+  // How often the request was sent. curl sends it again by itself if a reused connection turns out to be closed.
+  [[nodiscard]] int times_sent() const { return times_sent_; }
+  // Call it once, with curl's result.
   [[nodiscard]] ApiResponse finish(CURLcode result);
   // Set if the server turned the request away and said when to repeat it.
   [[nodiscard]] std::optional<Duration> retry_after() const;
 
  private:
   static std::size_t receive(char* bytes, std::size_t size, std::size_t count, void* self);
+  static int count_sending(void* self, char* remote_ip, char* local_ip, int remote_port, int local_port);
   void set_target(const std::string& url);
   void set_blob(CURLoption option, const std::string& pem);
   [[nodiscard]] int code() const;
 
   const Connection& connection_;
   std::shared_ptr<const Credentials> credentials_;
+  std::string_view method_;
+  std::shared_ptr<const ConnectionPool> pool_;
   Sink sink_;
+  int times_sent_ = 0;
   CURL* easy_ = curl_easy_init();
   curl_slist* headers_ = nullptr;
   curl_slist* connect_to_ = nullptr;

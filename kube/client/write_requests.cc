@@ -75,7 +75,8 @@ ApiRequest request_for(const BindPod& write, Time /*now*/) {
           .path = path_of(pod) + "/binding",
           .body = std::move(binding),
           .lane = Lane::kBinding,
-          .key = pod.uid};
+          .key = pod.uid,
+          .goes_first = write.urgent};
 }
 
 ApiRequest request_for(const FencePod& write, Time /*now*/) {

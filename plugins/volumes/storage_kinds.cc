@@ -14,7 +14,9 @@ void add_storage_kind(Registry& registry, std::string api_version, std::string n
                         .namespaced = namespaced,
                         .keeps_unreadable = false,
                         .events = kStorageChanged,
-                        .event_name = "StorageChange"},
+                        .event_name = "StorageChange",
+                        // Before v1.32, kube-scheduler's role cannot list these, and limits count only pods' volumes.
+                        .may_be_forbidden = std::is_same_v<T, VolumeAttachment>},
                        [](const Field& object, T& decoded) { decode_body(object, decoded); });
 }
 

@@ -1,0 +1,295 @@
+#include "kube/client/kind_watcher.h"
+
+#include <absl/strings/numbers.h>
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <limits>
+#include <memory>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "framework/json/json_text.h"
+#include "framework/json/selectors.h"
+#include "framework/support/input_error.h"
+#include "kube/client/server_json.h"
+#include "kube/files/limits.h"
+#include "kube/manifest/pod_decoder.h"
+
+namespace berth {
+namespace {
+
+constexpr Duration kGatherEventsFor = std::chrono::milliseconds(40);
+constexpr Duration kSmallReadTimeout = std::chrono::seconds(15);
+constexpr Duration kPageTimeout = std::chrono::seconds(120);
+// An idle watch may carry nothing at all, so the server is asked to end it soon. One that stays silent for longer than
+// that has lost its connection.
+constexpr std::chrono::seconds kWatchLength(30);
+constexpr Duration kLongestWatchSilence = kWatchLength + std::chrono::seconds(15);
+constexpr std::string_view kNonceAnnotation = "berth.scheduling/takeover";
+
+// Only differences between these times matter, and the system's clock may jump.
+Time steady_time() { return Time(std::chrono::steady_clock::now().time_since_epoch()); }
+
+ResourceVersion version_in(const Field& metadata) {
+  const std::string_view text = metadata["resourceVersion"].view();
+  ResourceVersion version = 0;
+  if (!absl::SimpleAtoi({text.data(), text.size()}, &version)) metadata["resourceVersion"].reject("is not a number");
+  return version;
+}
+
+// Keeps what is needed to count its room if it is bound, and to say why it waits if it is not.
+PodPtr unreadable_pod(const Field& object, const std::string& cause) {
+  auto pod = std::make_shared<Pod>();
+  PodShape shape;
+  if (!salvage_pod(object, cause, shape, *pod))
+    spdlog::warn("the requests of pod {}/{} cannot be counted", shape.ns, pod->name);
+  pod->shape = std::make_shared<const PodShape>(std::move(shape));
+  return pod;
+}
+
+}  // namespace
+
+KindWatcher::KindWatcher(const Connection& connection, const Schema& schema, const KindInfo& kind, Options options)
+    : kind_(kind),
+      options_(std::move(options)),
+      reader_(connection),
+      decoder_(schema),
+      reflector_(*this, reflector_options()) {}
+
+ReflectorOptions KindWatcher::reflector_options() {
+  ReflectorOptions options{kind_.resource, kind_.optional, kind_.may_be_forbidden, options_.watches};
+  options.own_pod = options_.own_pod;
+  options.deliver = options_.deliver;
+  if (!kind_.is<Pod>()) options.nonce_above = std::numeric_limits<std::size_t>::max();
+  // Most updates of a node are of parts of its status that scheduling does not read.
+  if (kind_.is<Node>())
+    options.is_alike = [](const Object& before, const Object& after) {
+      return *std::get<NodePtr>(before) == *std::get<NodePtr>(after);
+    };
+  if (kind_.is_alike)
+    options.is_alike = [this](const Object& before, const Object& after) {
+      return kind_.is_alike(std::get<AnyObject>(before), std::get<AnyObject>(after));
+    };
+  options.report = [this](bool is_trouble, const std::string& message) {
+    if (options_.watches || !is_trouble)
+      return spdlog::log(is_trouble ? spdlog::level::warn : spdlog::level::info, "{}", message);
+    if (!first_failure_) first_failure_ = message;
+  };
+  return options;
+}
+
+void KindWatcher::run() {
+  while (true) {
+    {
+      const std::lock_guard lock(mutex_);
+      if (stopped_) return;
+      for (std::function<void()>& done : std::exchange(new_catch_ups_, {})) reflector_.catch_up(std::move(done));
+    }
+    const Time due = reflector_.advance(steady_time());
+    if (std::exchange(has_read_events_, false) && !reflector_.is_listing() && options_.can_wait && options_.can_wait())
+      std::this_thread::sleep_for(kGatherEventsFor);
+    reader_.run(due - steady_time());
+  }
+}
+
+absl::Status KindWatcher::list_once() {
+  bool is_listed = false;
+  reflector_.catch_up([&] { is_listed = true; });
+  for (Time due = reflector_.advance(steady_time()); !is_listed; due = reflector_.advance(steady_time())) {
+    reader_.run(due - steady_time());
+    if (first_failure_) return absl::UnavailableError(*first_failure_);
+  }
+  return absl::OkStatus();
+}
+
+void KindWatcher::catch_up(std::function<void()> done) {
+  const std::lock_guard lock(mutex_);
+  new_catch_ups_.push_back(std::move(done));
+  reader_.wake();
+}
+
+void KindWatcher::stop() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  reader_.wake();
+}
+
+std::string KindWatcher::collection_path(std::string_view query) const {
+  const std::string only_running =
+      kind_.is<Pod>() ? "&fieldSelector=" + url_escape("status.phase!=Succeeded,status.phase!=Failed") : "";
+  return fmt::format("{}?{}{}", object_path(kind_.api_version, "", kind_.resource), query, only_running);
+}
+
+// While a kind is absent only discovery is asked, which every account may read.
+void KindWatcher::read_version(ReadId id) { is_absent_ ? ask_discovery(id, absl::OkStatus()) : ask_for_version(id); }
+
+// A list that selects one name reads a single key, however many objects there are. No object has this name.
+void KindWatcher::ask_for_version(ReadId id) {
+  const std::string path = object_path(kind_.api_version, kind_.namespaced ? "default" : "", kind_.resource) +
+                           "?limit=1&fieldSelector=" + url_escape("metadata.name=berth-version-check");
+  reader_.start(id, {.path = path, .timeout = kSmallReadTimeout}, [this, id](const ApiResponse& response) {
+    if (kind_.optional && response.code == 404) return confirm_absence(id);
+    // The server checks rights first, so a kind that it lacks may be forbidden too.
+    if (kind_.optional && response.code == 403) return ask_discovery(id, response.status);
+    take_version(id, response);
+  });
+}
+
+// If the kind is served, `refusal` is the outcome, or with none the version is asked for.
+void KindWatcher::ask_discovery(ReadId id, const absl::Status& refusal) {
+  const std::string path = (kind_.api_version == "v1" ? "/api/" : "/apis/") + kind_.api_version;
+  reader_.start(id, {.path = path, .timeout = kSmallReadTimeout}, [this, id, refusal](const ApiResponse& response) {
+    if (!response.status.ok() && response.code != 404) return take_version(id, response);
+    if (!response.status.ok() || response.body.find(json_string(kind_.resource)) == std::string::npos)
+      return confirm_absence(id);
+    is_absent_ = false;
+    refusal.ok() ? ask_for_version(id) : take_version(id, {refusal});
+  });
+}
+
+// A server that has just started does not serve CRDs yet. Its readiness page lists the start-up hooks still to finish.
+void KindWatcher::confirm_absence(ReadId id) {
+  const ApiResponse absent{absl::NotFoundError("the server does not have " + kind_.resource)};
+  if (is_absent_) return take_version(id, absent);
+  reader_.start(id, {.path = "/readyz", .timeout = kSmallReadTimeout}, [this, id, absent](const ApiResponse& response) {
+    const bool has_started = response.body.find("[+]poststarthook") != std::string::npos &&
+                             response.body.find("[-]poststarthook") == std::string::npos;
+    is_absent_ = has_started || (response.code != 0 && response.code != 429 && response.code < 500);
+    if (response.code == 500 && !is_absent_)
+      return take_version(id, {absl::UnavailableError("the API server is not ready")});
+    take_version(id, is_absent_ ? absent : response);
+  });
+}
+
+void KindWatcher::write_nonce(ReadId id, const Pod& pod) {
+  std::random_device random;
+  ApiRequest request{.method = "PATCH",
+                     .path = object_path("v1", pod.ns(), "pods", pod.name) + "/status",
+                     .body = fmt::format(R"({{"metadata":{{"uid":{},"annotations":{{"{}":"{:08x}{:08x}"}}}}}})",
+                                         json_string(pod.uid), kNonceAnnotation, random(), random()),
+                     .content_type = kMergePatch,
+                     .timeout = kSmallReadTimeout,
+                     .accept = kMetadataOnly};
+  reader_.start(id, std::move(request), [this, id](const ApiResponse& response) { take_version(id, response); });
+}
+
+void KindWatcher::take_version(ReadId id, const ApiResponse& response) {
+  absl::StatusOr<ResourceVersion> version;
+  try {
+    version =
+        response.status.ok()
+            ? absl::StatusOr<ResourceVersion>(version_in(Field(parse_server_json(parser_, response.body))["metadata"]))
+            : response.status;
+  } catch (const InputError& error) {
+    version = absl::DataLossError(error.what());
+  }
+  reflector_.on_version(id, version, steady_time());
+}
+
+void KindWatcher::read_page(ReadId id, const std::string& token) {
+  reader_.start(id, {.path = collection_path("limit=500&continue=" + url_escape(token)), .timeout = kPageTimeout},
+                [this, id](const ApiResponse& response) { take_page(id, response); });
+}
+
+void KindWatcher::take_page(ReadId id, const ApiResponse& response) {
+  simdjson::dom::parser parser;  // Its own, so that the room for a page is given back.
+  absl::StatusOr<ListPage> page = response.status.ok() ? absl::StatusOr<ListPage>(ListPage()) : response.status;
+  try {
+    if (response.status.ok() || response.code == 410) {
+      const Field list(parse_server_json(parser, response.body));
+      std::string token = list["metadata"]["continue"].text();
+      if (response.status.ok()) {
+        page = ListPage{version_in(list["metadata"]), {}, std::move(token)};
+        list["items"].for_each(
+            [&](const Field& item) { page->items.push_back(sighting_of(Field(item.raw()), false)); });
+      } else if (!token.empty()) {
+        // The list's version has been compacted, and the server offers the rest at its current one. The watch brings
+        // whatever has changed in between.
+        spdlog::info("the list of {} has outlasted its continue token, and goes on at the current version",
+                     kind_.resource);
+        page = ListPage{.next_token = std::move(token)};
+      }
+    }
+  } catch (const InputError& error) {
+    if (response.status.ok()) page = absl::DataLossError(error.what());
+  }
+  reflector_.on_page(id, page, steady_time());
+}
+
+void KindWatcher::watch(ReadId id, ResourceVersion after) {
+  struct Stream {
+    std::string unfinished_line;
+    absl::Status ending;
+  };
+  const auto stream = std::make_shared<Stream>();
+  const auto sink = [this, id, stream](std::string_view bytes) {
+    stream->ending = take_watch_bytes(id, stream->unfinished_line, bytes);
+    return stream->ending.ok();
+  };
+  const auto done = [this, id, stream](const ApiResponse& response) {
+    reflector_.on_watch_end(id, stream->ending.ok() ? response.status : stream->ending, steady_time());
+  };
+  const std::string query =
+      fmt::format("watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}", kWatchLength.count(), after);
+  reader_.start(id, {.path = collection_path(query), .timeout = kLongestWatchSilence}, done, sink);
+}
+
+absl::Status KindWatcher::take_watch_bytes(ReadId id, std::string& unfinished_line, std::string_view bytes) {
+  has_read_events_ = true;
+  for (std::size_t end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
+    unfinished_line.append(bytes.substr(0, end));
+    bytes.remove_prefix(end + 1);
+    if (absl::Status status = unfinished_line.empty() ? absl::OkStatus() : take_event(id, unfinished_line);
+        !status.ok())
+      return status;
+    unfinished_line.clear();
+  }
+  return unfinished_line.append(bytes).size() <= kMaxObjectBytes
+             ? absl::OkStatus()
+             : absl::OutOfRangeError("an event is larger than the limit");
+}
+
+// An event that cannot be read ends the watch with kOutOfRange, since only a list gets past it.
+absl::Status KindWatcher::take_event(ReadId id, std::string_view line) try {
+  const Field event(parse_server_json(parser_, line));
+  const std::string_view type = event["type"].view();
+  const Field object(event["object"].present() ? event["object"].raw() : event.raw());
+  if (type == "ERROR")
+    return {object["code"].int64() == 410 ? absl::StatusCode::kOutOfRange : absl::StatusCode::kUnavailable,
+            object["message"].text()};
+  if (type == "BOOKMARK") {
+    reflector_.on_bookmark(id, version_in(object["metadata"]));
+  } else {
+    reflector_.on_event(id, sighting_of(object, type == "DELETED"));
+  }
+  return absl::OkStatus();
+} catch (const InputError& error) {
+  return absl::OutOfRangeError(std::string("an event cannot be read: ") + error.what());
+}
+
+Sighting KindWatcher::sighting_of(const Field& object, bool deleted) {
+  const Field metadata = object["metadata"];
+  return {metadata["namespace"].text() + '/' + metadata["name"].text(), metadata["uid"].view(), version_in(metadata),
+          deleted, [this, raw = object.raw()] { return decode(Field(raw)); }};
+}
+
+// One object that cannot be read must not fail the list or watch that it came in.
+std::optional<Object> KindWatcher::decode(const Field& object) try {
+  try {
+    return decoder_.decode(kind_, object);
+  } catch (const InputError& error) {
+    const Meta meta = decode_meta(object["metadata"], kind_.namespaced);
+    spdlog::warn("cannot read {} {}/{}: {}", kind_.name, meta.ns, meta.name, error.what());
+    if (kind_.is<Pod>()) return unreadable_pod(object, error.what());
+    if (!kind_.keeps_unreadable || !kind_.decode) return std::nullopt;
+    return kind_.decode(object, meta, true);
+  }
+} catch (const InputError& error) {
+  spdlog::warn("leaving out one of the {}: {}", kind_.resource, error.what());
+  return std::nullopt;
+}
+
+}  // namespace berth

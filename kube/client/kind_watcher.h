@@ -1,0 +1,79 @@
+#pragma once
+
+#include <absl/status/status.h>
+#include <simdjson.h>
+
+#include <functional>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/plugin/schema.h"
+#include "kube/client/reader.h"
+#include "kube/client/reflector.h"
+#include "kube/manifest/object_decoder.h"
+
+namespace berth {
+
+// Connects one kind's Reflector to an API server: it makes the requests, decodes the answers, and reads the clock.
+class KindWatcher final : private ReflectorSource {
+ public:
+  struct Options {
+    // Called on the thread that runs the watcher. May block.
+    std::function<void(std::vector<Change>)> deliver;
+    // May be null. While it returns true the watch is read at intervals, since waking for each event costs more than
+    // decoding it.
+    std::function<bool()> can_wait;
+    std::string own_pod;  // "NAMESPACE/NAME" of the pod that this process runs in, if any.
+    bool watches = true;
+  };
+
+  // `connection`, `schema` and `kind` must outlive it.
+  KindWatcher(const Connection& connection, const Schema& schema, const KindInfo& kind, Options options);
+
+  // Lists and watches on the caller's thread until stop(). Failures are logged and retried.
+  void run();
+  // In place of run(): delivers one list, or returns its first failure.
+  absl::Status list_once();
+
+  // These two may be called from any thread. See Reflector::catch_up.
+  void catch_up(std::function<void()> done);
+  void stop();
+
+ private:
+  void read_version(ReadId id) override;
+  void write_nonce(ReadId id, const Pod& pod) override;
+  void read_page(ReadId id, const std::string& token) override;
+  void watch(ReadId id, ResourceVersion after) override;
+  void cancel(ReadId id) override { reader_.cancel(id); }
+
+  // The steps of read_version(). An optional kind may need all three to tell that it is absent.
+  void ask_for_version(ReadId id);
+  void ask_discovery(ReadId id, const absl::Status& refusal);
+  void confirm_absence(ReadId id);
+
+  void take_version(ReadId id, const ApiResponse& response);
+  void take_page(ReadId id, const ApiResponse& response);
+  absl::Status take_watch_bytes(ReadId id, std::string& unfinished_line, std::string_view bytes);
+  absl::Status take_event(ReadId id, std::string_view line);
+  [[nodiscard]] Sighting sighting_of(const Field& object, bool deleted);
+  [[nodiscard]] std::optional<Object> decode(const Field& object);
+  [[nodiscard]] std::string collection_path(std::string_view query) const;
+  [[nodiscard]] ReflectorOptions reflector_options();
+
+  const KindInfo& kind_;
+  Options options_;
+  ApiReader reader_;
+  ObjectDecoder decoder_;
+  simdjson::dom::parser parser_;
+  Reflector reflector_;
+  bool is_absent_ = false;
+  bool has_read_events_ = false;              // In this turn.
+  std::optional<std::string> first_failure_;  // Only without a watch.
+  std::mutex mutex_;                          // For the next two.
+  bool stopped_ = false;
+  std::vector<std::function<void()>> new_catch_ups_;
+};
+
+}  // namespace berth
