@@ -72,6 +72,7 @@ class ImageLocality final : public ScorePlugin {
   }
 
   void plan_score(const Pod& pod, Planner& planner) override {
+    planner.depends_on({});
     planner.score_by(CacheKey::of(pod.shape->images, pod.shape->volume_images, pod.shape->container_count), [&] {
       return Column{.value = [this, shape = pod.shape](const NodeInfo& node) { return score_for(*shape, node); },
                     .revision = [this] { return index_.revision(); },

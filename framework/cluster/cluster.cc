@@ -47,14 +47,22 @@ void Cluster::notify(Hook hook, const Args&... args) {
   for (const auto& entry : indexes_) (entry.second.get()->*hook)(args...);
 }
 
-template <class Edit>
-void Cluster::change_pods(NodeInfo& info, Edit&& edit) {
+void Cluster::begin_change(NodeInfo& info) {
   if (info.node) notify(&ClusterIndex::before_pods_change, info);
   ++info.version;
   info.load_version = ++load_version_;
   change_journal_.record(info.id);
-  edit();
+}
+
+void Cluster::end_change(const NodeInfo& info) {
   if (info.node) notify(&ClusterIndex::after_pods_change, info);
+}
+
+template <class Edit>
+void Cluster::change_pods(NodeInfo& info, Edit&& edit) {
+  begin_change(info);
+  edit();
+  end_change(info);
 }
 
 const NodeInfo* Cluster::find_node(std::string_view name) const {

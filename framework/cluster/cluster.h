@@ -106,6 +106,16 @@ class Cluster {
   [[nodiscard]] const Journal& node_journal() const { return node_journal_; }      // Node objects.
   [[nodiscard]] const Journal& change_journal() const { return change_journal_; }  // Those, pods and nominees.
 
+  // For an index that keeps data about nodes, such as their free volumes, which columns read. Runs `edit` as a change
+  // to these nodes, so that shortlists and kept verdicts judge them again. Until `edit` runs, columns must give their
+  // old values. `nodes` has no repeats. Not for use in a hook about a pod or node: that node is changing already.
+  template <class Nodes, class Edit>
+  void change_nodes(const Nodes& nodes, Edit&& edit) {
+    for (const NodeId id : nodes) begin_change(slots_[id]);
+    edit();
+    for (const NodeId id : nodes) end_change(slots_[id]);
+  }
+
   // Hints, which only save time.
   void expect(std::size_t nodes, std::size_t pods);
   void prefetch_placement(std::string_view uid) const { prefetch_entry(placed_, uid); }
@@ -133,6 +143,8 @@ class Cluster {
   NodeId slot_for(const std::string& name);
   void release_if_unused(NodeId id);
   NodePtr replace_node(NodeInfo& info, NodePtr node);
+  void begin_change(NodeInfo& info);
+  void end_change(const NodeInfo& info);
   template <class Edit>
   void change_pods(NodeInfo& info, Edit&& edit);
   template <class Hook, class... Args>

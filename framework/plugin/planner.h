@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,18 +17,23 @@ namespace berth {
 // object, with an entry in `journal`, or with `revision`.
 struct Column {
   std::function<std::int32_t(const NodeInfo&)> value;
-  // For a value that follows the node's own pods. Kept alive by `value`.
+  // For a value that follows the node's own pods, or data that changes within Cluster::change_nodes. It must live as
+  // long as `value`. The cluster's change_journal() serves for both.
   const Journal* journal = nullptr;
-  // Optional: a change has every value recomputed. It may only come with a change of a Node object or of the epoch.
+  // Optional: when this number rises, every value is computed again.
   std::function<std::uint64_t()> revision;
   // Optional: lists the nodes whose value may be other than 0, to save asking about all.
   std::function<std::vector<NodeId>()> support;
 };
 
 // Through this a plugin says how its Filter or Score for a shape can run over columns. Shards then return only the
-// best node of each group of alike nodes, and the plugins that asked for groups judge those. A plan holds for the
-// cluster's epoch. The result must equal that of calling the plugin on every node; a plugin that plans nothing says
-// that it passes every node, or scores all alike.
+// best node of each group of alike nodes, and the plugins that asked for groups judge those. The result must
+// equal that of calling the plugin on every node; a plugin that plans nothing says that it passes every node, or scores
+// all alike.
+//
+// A plan is kept for the pod's shape. If the plugin reads() more than a node and its pods, the plan is made again
+// whenever the cluster's epoch moves, unless the plugin narrows that with depends_on or plan_each_pod. Pods whose plans
+// name the same columns share one scan and its shortlist, whatever their shapes.
 //
 // A key names a column within its plugin and profile: equal keys must mean equal values. `make` runs for new keys.
 class Planner {
@@ -49,6 +56,13 @@ class Planner {
   virtual void node_by_node(std::optional<std::string> key) = 0;
   // Every node is judged singly for this shape, unless the plugin's PreFilter skips the pod.
   virtual void give_up() = 0;
+
+  // What the plugin plans in this call holds until one of these counters rises. With none, it always holds. The
+  // counters must outlive the plugin.
+  virtual void depends_on(std::initializer_list<const std::uint64_t*> revisions) = 0;
+  // What the plugin plans in this call depends on the pod's own objects, such as its claims. It is asked again for each
+  // attempt, so it should be quick, and its keys should say what the pod needs and leave out the objects' names.
+  virtual void plan_each_pod() = 0;
 };
 
 }  // namespace berth

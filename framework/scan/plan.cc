@@ -46,6 +46,7 @@ class PlanCache::Builder final : public Planner {
       filter_ = each.plugin;
       bit_ = each.bit;
       each->plan_filter(*pod_, *this);
+      note_sources(*each.plugin);
     }
     filter_ = nullptr;
     unsigned place = 0;
@@ -62,6 +63,7 @@ class PlanCache::Builder final : public Planner {
       bit_ = each.bit;
       weight_ = each.weight;
       each->plan_score(*pod_, *this);
+      note_sources(*each.plugin);
     }
     if (unplanned_score_ || highest_score_ > kMaxRankScore) return;
     plan.search = cache_.searches_.get(key_of(query_), [&] {
@@ -121,10 +123,28 @@ class PlanCache::Builder final : public Planner {
     }
   }
 
+  void depends_on(std::initializer_list<const std::uint64_t*> revisions) override {
+    sources_declared_ = true;
+    for (const std::uint64_t* revision : revisions) {
+      if (std::ranges::count(sources.revisions, revision) == 0) sources.revisions.push_back(revision);
+    }
+  }
+
+  void plan_each_pod() override {
+    sources_declared_ = true;
+    sources.pod = pod_;
+  }
+
   Plan plan;
+  Sources sources;
 
  private:
   using Values = std::function<std::int32_t(const NodeInfo&)>;
+
+  // A plugin that has not said what its plan depends on may have read any object.
+  void note_sources(const Plugin& plugin) {
+    if (!std::exchange(sources_declared_, false) && plugin.reads() > Reads::kNodeAndPods) sources.any_object = true;
+  }
 
   ColumnPtr column(char role, const std::string& key, const MakeColumn& make) {
     const auto owner = reinterpret_cast<std::uintptr_t>(&profile_);
@@ -170,7 +190,14 @@ class PlanCache::Builder final : public Planner {
   std::int32_t weight_ = 1;
   std::int64_t highest_score_ = 0;
   bool unplanned_score_ = false;
+  bool sources_declared_ = false;  // By the plugin that is planning.
 };
+
+std::uint64_t PlanCache::Sources::version(const Cluster& cluster) const {
+  std::uint64_t sum = (any_object || pod ? cluster.epoch() : 0) + (pod ? cluster.change_journal().end() : 0);
+  for (const std::uint64_t* revision : revisions) sum += *revision;
+  return sum;
+}
 
 PlanCache::PlanCache(const Cluster& cluster, std::vector<Kernel> kernels)
     : cluster_(cluster), kernels_(std::move(kernels)) {}
@@ -178,13 +205,18 @@ PlanCache::PlanCache(const Cluster& cluster, std::vector<Kernel> kernels)
 Plan PlanCache::plan_for(const Profile& profile, const PodPtr& pod, PluginMask skipped) {
   Entry& entry = plans_[{&profile, pod->shape.get()}];
   const auto usable = [&](const Plan& plan) { return (plan.unplanned_filters & ~skipped) == 0; };
-  if (entry.epoch == cluster_.epoch() && (entry.scores_planned || !usable(entry.plan))) return entry.plan;
+  const bool for_another_pod = entry.sources.pod && entry.sources.pod != pod;
+  const bool current = entry.shape && !for_another_pod && entry.version == entry.sources.version(cluster_);
+  if (current && (entry.scores_planned || !usable(entry.plan))) return entry.plan;
   Builder builder(*this, profile, pod);
   builder.plan_filters();
   // Planning scores may set up counts over the whole cluster, which a pod for one named node must not pay for.
   const bool plan_scores = usable(builder.plan);
   if (plan_scores) builder.plan_scores();
-  entry = {pod->shape, cluster_.epoch(), plan_scores, std::move(builder.plan)};
+  if (for_another_pod && entry.plan.search != builder.plan.search)
+    displaced_searches_[displaced_count_++ % displaced_searches_.size()] = std::move(entry.plan.search);
+  const std::uint64_t version = builder.sources.version(cluster_);
+  entry = {pod->shape, std::move(builder.sources), version, plan_scores, std::move(builder.plan)};
   return entry.plan;
 }
 

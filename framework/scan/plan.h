@@ -1,7 +1,9 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -76,9 +78,19 @@ class PlanCache {
 
  private:
   class Builder;
+  // What a plan was made from, as its plugins declared it.
+  struct Sources {
+    absl::InlinedVector<const std::uint64_t*, 4> revisions;
+    bool any_object = false;
+    PodPtr pod;  // Set if the plan is for this pod alone, in the cluster as it is now.
+
+    // Rises when one of the sources changes.
+    [[nodiscard]] std::uint64_t version(const Cluster& cluster) const;
+  };
   struct Entry {
     ShapePtr shape;
-    std::uint64_t epoch = 0;
+    Sources sources;
+    std::uint64_t version = 0;
     bool scores_planned = false;
     Plan plan;
   };
@@ -88,6 +100,9 @@ class PlanCache {
   ColumnId last_column_id_ = 0;
   WeakTable<MirroredColumn> columns_;
   WeakTable<Search> searches_;
+  // Pods of one shape may take turns with different needs. This keeps their searches and columns alive in between.
+  std::array<SearchPtr, 64> displaced_searches_;
+  std::size_t displaced_count_ = 0;
   RecentCache<std::pair<const Profile*, const PodShape*>, Entry> plans_{1024};
 };
 
