@@ -101,6 +101,7 @@ void decode_body(const Field& object, CsiNode& node) {
 
 void decode_body(const Field& object, CsiDriver& driver) {
   driver.reports_capacity = object["spec"]["storageCapacity"].boolean();
+  driver.must_be_installed = object["spec"]["preventPodSchedulingIfMissing"].boolean();
 }
 
 void decode_body(const Field& object, CsiStorageCapacity& capacity) {

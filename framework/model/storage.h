@@ -12,6 +12,7 @@ namespace berth {
 
 inline constexpr std::string_view kSelectedNodeAnnotation = "volume.kubernetes.io/selected-node";
 inline constexpr std::string_view kBindCompletedAnnotation = "pv.kubernetes.io/bind-completed";
+inline constexpr std::string_view kMigratedPluginsAnnotation = "storage.alpha.kubernetes.io/migrated-plugins";
 
 // Where a volume's data lives, inline in a pod or in a PersistentVolume.
 struct DiskSource {
@@ -99,6 +100,7 @@ struct CsiNode : Meta {
 
 struct CsiDriver : Meta {
   bool reports_capacity = false;
+  bool must_be_installed = false;  // preventPodSchedulingIfMissing.
 };
 
 struct CsiStorageCapacity : Meta {
