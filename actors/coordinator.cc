@@ -55,11 +55,12 @@ Coordinator::Turn Coordinator::take_turn() {
   const auto is_over = [end = std::chrono::steady_clock::now() + kLongestTurn] {
     return std::chrono::steady_clock::now() >= end;
   };
-  const Time due = simulation_ ? scheduler_.run(tell_time(), kCyclesPerSimulatedTurn)
-                               : scheduler_.run(tell_time(), kCyclesPerTurn, is_over);
+  Time due = simulation_ ? scheduler_.run(tell_time(), kCyclesPerSimulatedTurn)
+                         : scheduler_.run(tell_time(), kCyclesPerTurn, is_over);
   Turn turn{std::exchange(unsent_, {})};
   if (simulation_ && !turn.writes.empty()) return turn;
   turn.settled = simulation_ && due == kNever;
+  if (!simulation_) due = std::min(due, tell_time() + std::chrono::seconds(1));  // As controllers are promised.
   if (due == kNever) return turn;
   if (simulation_) now_ = std::max(now_, due);
   turn.next_in = std::max(due - tell_time(), Duration());

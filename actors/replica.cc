@@ -17,7 +17,6 @@
 #include "actors/lease_actor.h"
 #include "actors/ledger_actor.h"
 #include "actors/random_id.h"
-#include "framework/policy/policy_controller.h"
 #include "storage/format_1.h"
 
 namespace berth {
@@ -47,7 +46,6 @@ class Replica::Parts final : public SchedulerObserver {
         grantor_(scheduler, std::move(opened.ledger.state), ports(),
                  {catch_up_through(backend), log_corrections, options_.ignores_unfenceable_pods}),
         feed_(scheduler.handle(), grantor_.ledger()),
-        controller_(scheduler, [this] { return grantor_.may_schedule(); }),
         dealer_(scheduler),
         proposer_(scheduler, options_.identity),
         link_(runtime, scheduler.handle(), post_, options_.identity, grantor_,
@@ -58,7 +56,6 @@ class Replica::Parts final : public SchedulerObserver {
                                          post_, [this] { return health(); }},
                      hooks());
     }
-    scheduler.add_observer(&controller_);
     scheduler.add_observer(this);
   }
 
@@ -178,7 +175,6 @@ class Replica::Parts final : public SchedulerObserver {
   Handle& handle_;
   Grantor grantor_;
   LedgerFeed feed_;
-  PolicyController controller_;
   Dealer dealer_;
   Proposer proposer_;
   LeaderLink link_;

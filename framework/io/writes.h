@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "framework/model/objects.h"
-#include "framework/model/policy.h"
 
 namespace berth {
 
@@ -62,12 +61,6 @@ struct BindVolume {
 struct SelectClaimNode {
   Ptr<PersistentVolumeClaim> claim;
   std::string node;
-};
-
-// Replaces the policy's status. A later one for the same policy supersedes one that still waits.
-struct WritePolicyStatus {
-  Ptr<ResourcePolicy> policy;
-  PolicyStatus status;
 };
 
 // A FailedScheduling event. Best effort: repeats form a series and overflow is dropped.
@@ -131,7 +124,7 @@ struct RecordEvent {
 };
 
 using Write = std::variant<BindPod, FencePod, EvictPod, ReportPending, AnnotatePod, BindVolume, SelectClaimNode,
-                           WritePolicyStatus, RecordFailure, ApiWrite, RequestEviction, RecordEvent>;
+                           RecordFailure, ApiWrite, RequestEviction, RecordEvent>;
 
 // Outcomes: ok; kAborted (409); kNotFound; kCancelled (superseded, never sent); kResourceExhausted (a full queue,
 // never sent); kPermissionDenied or kInvalidArgument (refused). Any other code means that the write may yet land.

@@ -20,6 +20,9 @@
 
 namespace berth {
 
+class SimulatedCluster;
+class StandIn;
+
 struct PluginContext {
   Handle& handle;
   Profile& profile;  // Still being built: keep the reference, and use it in cycles.
@@ -84,6 +87,19 @@ class Registry {
   void add_controller(std::string plugin) {
     add_controller(std::move(plugin), [](Handle& handle) { return std::make_unique<T>(handle); });
   }
+  // Gives `simulate` the plugin's part: see stand_in.h. With an empty name, the stand-in is always made.
+  using MakeStandIn = std::function<std::unique_ptr<StandIn>(SimulatedCluster&)>;
+  void add_stand_in(std::string plugin, MakeStandIn make) {
+    stand_ins_.emplace_back(std::move(plugin), std::move(make));
+  }
+  // Gives `berth run` and `berth rbac` a flag with a value, which Handle::flag returns. It is for what belongs to the
+  // installation and not to a profile.
+  struct Flag {
+    std::string name;  // With its dashes.
+    std::string help;
+    std::function<std::string(const std::string& value)> check;  // May be null. Returns what is wrong, or nothing.
+  };
+  void add_flag(Flag flag) { flags_.push_back(std::move(flag)); }
 
   // Things with the names of the plugins that they belong to.
   template <class T>
@@ -91,6 +107,8 @@ class Registry {
 
   [[nodiscard]] Schema schema(const PluginNames& enabled) const;
   [[nodiscard]] const Owned<MakeController>& controllers() const { return controllers_; }
+  [[nodiscard]] const Owned<MakeStandIn>& stand_ins() const { return stand_ins_; }
+  [[nodiscard]] const std::vector<Flag>& flags() const { return flags_; }
   [[nodiscard]] const Entry* find(std::string_view name) const;
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   [[nodiscard]] const std::vector<Kernel>& kernels() const { return kernels_; }
@@ -105,6 +123,8 @@ class Registry {
   Owned<ExtraField> node_fields_;
   Owned<Right> rights_;
   Owned<MakeController> controllers_;
+  Owned<MakeStandIn> stand_ins_;
+  std::vector<Flag> flags_;
   std::vector<std::pair<std::string, MakeHolds>> hold_sources_;
 };
 

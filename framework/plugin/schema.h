@@ -102,6 +102,8 @@ struct Right {
   std::string resource;   // With any subresource: "pods/status".
   std::vector<std::string> verbs;
   std::vector<std::string> resource_names;  // Empty for all.
+  // If not empty, the right is needed only in the namespace that this flag names, and only if the flag is given.
+  std::string namespace_flag;
 };
 
 // What one configuration reads from a cluster and may write to it: the core's part, and that of the enabled plugins.

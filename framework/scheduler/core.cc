@@ -218,7 +218,8 @@ bool Scheduler::Core::schedule(Queue::Entry& entry) {
   }
   // An extender may have refused the pod because of something that changed during the call.
   const bool missed_events = calls != nullptr && calls->may_have_missed_changes(*entry.pod);
-  const Decision decision = decision_of(entry.pod, result);
+  Decision decision = decision_of(entry.pod, result);
+  decision.reason = state.pending_reason;
   const std::optional<std::string> nomination = result.post_filter ? result.post_filter->nominated_node : "";
   report_failure(decision, nomination, observers_.reading() - began);
   const bool evicts_at_once = options_.simulation && !decision.victims.empty();
@@ -258,7 +259,7 @@ void Scheduler::Core::report_failure(const Decision& decision, std::optional<std
   if (nominated_node) set_nomination(pod, *nominated_node);
   observers_.tell(&SchedulerObserver::on_decision, decision, took);
   if (options_.simulation || !may_schedule()) return;
-  const char* reason = decision.result == Decision::Result::kError ? "SchedulerError" : "Unschedulable";
+  const char* reason = decision.result == Decision::Result::kError ? "SchedulerError" : decision.reason;
   reporter_.report(pod, PendingCondition{reason, decision.message, pod->generation}, std::move(nominated_node));
   outbox().send(RecordFailure{pod, decision.message}, nullptr);
 }

@@ -30,6 +30,12 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
     const Queue::Entry* entry = queue_.find(pod_uid);
     return entry != nullptr ? entry->pod : nullptr;
   }
+  [[nodiscard]] const Profile* profile_for(const Pod& pod) const override;
+  void nominate(const PodPtr& pod, const std::string& node_name) override { set_nomination(pod, node_name); }
+  [[nodiscard]] std::string flag(std::string_view name) const override {
+    const std::string* value = options_.plugin_flags.find(name);
+    return value != nullptr ? *value : "";
+  }
   [[nodiscard]] Time now() const override { return now_; }
   void at(Time when, std::function<void()> task) override { timers_.emplace(when, std::move(task)); }
   void post(std::function<void()> task) override { ports_.post(std::move(task)); }
@@ -49,7 +55,6 @@ class Scheduler::Core final : public Handle, public BindingCycles::Owner {
   friend class Scheduler;
 
   std::vector<std::unique_ptr<Profile>> make_profiles(const Registry& registry);
-  [[nodiscard]] const Profile* profile_for(const Pod& pod) const;
   [[nodiscard]] bool may_schedule() const;
   [[nodiscard]] bool is_granted(const Pod& pod) const;
 

@@ -21,6 +21,7 @@ struct Decision {
   // The next two are filled only with SchedulerOptions::describe_choices.
   Labels facts;                                               // See ExplainPlugin::describe_choice.
   std::vector<std::pair<std::string, std::int64_t>> ranking;  // The chosen node and the runners-up, with their totals.
+  const char* reason = "Unschedulable";                       // See CycleState::pending_reason.
 };
 
 // A pod judged against every node, with nothing changed.

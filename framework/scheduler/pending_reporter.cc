@@ -19,6 +19,7 @@ constexpr Duration kResendAfterConflict = std::chrono::milliseconds(250);
 
 void PendingReporter::report(const PodPtr& pod, std::optional<PendingCondition> condition,
                              std::optional<std::string> nominated_node) {
+  if (queue_.find(pod->uid) == nullptr) return;  // A nominee that a plugin has made up.
   const auto [entry, is_new] = reports_.try_emplace(pod->uid);
   Report& report = entry->second;
   if (is_new) {

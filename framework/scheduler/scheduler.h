@@ -42,6 +42,7 @@ struct SchedulerOptions {
   std::function<Duration()> stopwatch;
   // Have each Decision carry its facts and runners-up, at some cost in time.
   bool describe_choices = false;
+  Labels plugin_flags;  // See Registry::add_flag.
 };
 
 struct SchedulerPorts {

@@ -38,28 +38,6 @@ ApiRequest status_patch(const Pod& pod, const json& patch, Lane lane) {
   return status_patch(pod, text_of(patch), kStrategicMergePatch, lane);
 }
 
-json encode(const PolicyStatus& status) {
-  json units = json::array();
-  json conditions = json::array();
-  for (const PolicyStatus::Unit& unit : status.units) {
-    json& added = units.emplace_back(json{{"name", unit.name}, {"pods", unit.pods}, {"nodes", unit.nodes}});
-    if (unit.max_count) added["maxCount"] = *unit.max_count;
-    for (const auto& [labels, pods] : unit.groups) added["groups"].push_back({{"labels", labels}, {"pods", pods}});
-  }
-  for (const PolicyStatus::Condition& each : status.conditions) {
-    conditions.push_back({{"type", each.type},
-                          {"status", each.holds ? "True" : "False"},
-                          {"reason", each.holds ? "Found" : "NoneFound"},
-                          {"message", each.message},
-                          {"lastTransitionTime", format_time(each.since)}});
-  }
-  return {{"observedGeneration", status.observed_generation},
-          {"pendingPods", status.pending_pods},
-          {"split", status.split},
-          {"units", units},
-          {"conditions", conditions}};
-}
-
 }  // namespace
 
 ApiRequest request_for(const BindPod& write, Time /*now*/) {
@@ -190,16 +168,6 @@ ApiRequest request_for(const RequestEviction& write, Time /*now*/) {
                          {"metadata", {{"namespace", pod.ns()}, {"name", pod.name}}},
                          {"deleteOptions", {{"preconditions", {{"uid", pod.uid}}}}}};
   return {"POST", path_of(pod) + "/eviction", text_of(eviction), kJson, Lane::kStatus};
-}
-
-ApiRequest request_for(const WritePolicyStatus& write, Time /*now*/) {
-  const ResourcePolicy& policy = *write.policy;
-  return {.method = "PATCH",
-          .path = object_path(kPolicyApiVersion, policy.ns, "resourcepolicies", policy.name) + "/status",
-          .body = text_of({{"metadata", {{"uid", policy.uid}}}, {"status", encode(write.status)}}),
-          .content_type = kMergePatch,
-          .lane = Lane::kStatus,
-          .key = policy.uid};
 }
 
 }  // namespace berth
