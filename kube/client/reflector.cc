@@ -70,12 +70,15 @@ void Reflector::measure(Time now) {
     for (CatchUp& each : catch_ups_) {
       if (each.target || each.measured_by != 0) continue;
       each.measured_by = id;
-      each.has_tried_nonce = true;
+      each.has_tried_nonce |= id == nonce_.id;
     }
     return id;
   };
+  const auto is_new = [](const CatchUp& each) {
+    return !each.target && each.measured_by == 0 && !each.has_tried_nonce;
+  };
   const bool tries_nonce = nonce_.id == 0 && !must_list_ && may_watch_ && cache_.size() > options_.nonce_above &&
-                           !std::ranges::all_of(catch_ups_, &CatchUp::has_tried_nonce);
+                           std::ranges::any_of(catch_ups_, is_new);
   if (const PodPtr pod = tries_nonce ? cache_.settled_pod(options_.own_pod) : nullptr) {
     source_.write_nonce(assign(begin(nonce_, now)), *pod);
   }
@@ -109,6 +112,8 @@ void Reflector::continue_list(Time now) {
   if (!position_ || (!must_list_ && std::ranges::none_of(catch_ups_, wants_list))) return abandon_list();
   if (page_.id != 0 || now < page_.not_before) return;
   if (!list_) {
+    if (!must_list_ && std::ranges::any_of(catch_ups_, &CatchUp::has_tried_nonce))
+      report(false, "listing pods to catch up, since no nonce has come through the watch");
     list_ = List{};
     cache_.begin_list();
   }
@@ -154,8 +159,7 @@ void Reflector::on_version(ReadId id, const absl::StatusOr<ResourceVersion>& ver
 void Reflector::on_nonce(const absl::StatusOr<ResourceVersion>& version, Time now) {
   const ReadId id = std::exchange(nonce_.id, 0);
   const bool moved_on = version.ok() && *version > nonce_.known;
-  if (!version.ok())
-    report(false, "listing pods, since no nonce can be written: " + std::string(version.status().message()));
+  if (!version.ok()) report(false, "cannot write a nonce to a pod: " + std::string(version.status().message()));
   // If the version has not moved on, reading it again tells a restore from a write that a webhook has undone.
   set_targets(id, moved_on ? std::optional(*version) : std::nullopt, std::max(now, nonce_.sent_at + kNoncePatience));
 }

@@ -1,6 +1,7 @@
 """Measures Berth beside kube-scheduler and prints the table of docs/performance.md.
 
-Usage: bench.py [PART...]   The parts are engine, scale, live, failover and churn; all but churn by default.
+Usage: bench.py [PART...]
+The parts are engine, scale, live, elected, takeover, failover and churn; all but churn by default.
 """
 
 import sys
@@ -10,7 +11,8 @@ import live
 import programs
 
 PARTS = {"engine": engine.against_kube_scheduler, "scale": engine.at_scale, "live": live.against_kube_scheduler,
-         "failover": live.failover, "churn": live.churn}
+         "elected": live.under_leader_election, "takeover": live.takeover, "failover": live.failover,
+         "churn": live.churn}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):

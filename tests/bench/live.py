@@ -1,5 +1,6 @@
 """Figures through a real API server. Each part yields rows: what, measured, target, and whether that is met."""
 
+import itertools
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from http.client import HTTPException
 from pathlib import Path
@@ -54,6 +56,20 @@ def against_kube_scheduler():
         )
 
 
+def under_leader_election(nodes: int = NODES, pods: int = 5000):
+    """What committing each batch of grants to the Lease costs."""
+    turns = [[race.race(each, "basic", nodes, pods)["pods_per_s"] for each in ("bind-only", RUN + " --leader-elect=true")]
+             for _ in range(3)]
+    alone, elected = map(median, zip(*turns))
+    shares = [ours / ceiling for ceiling, ours in turns]
+    yield (
+        "Live, Berth under leader election, against Bindings alone",
+        f"{elected:,} against {alone:,} pods/s: {elected / alone:.0%}; {min(shares):.0%} to {max(shares):.0%} by turns",
+        "90%",
+        elected >= 0.9 * alone,
+    )
+
+
 def bound_times(plane: ControlPlane) -> dict[str, float]:
     """Fills, from now on, with the time at which each pod was seen bound."""
     stream, times = race.watch_bindings(plane), {}
@@ -92,8 +108,70 @@ def latencies(contestant: str, count: int = 4000) -> list[float]:
 def start_replica(plane: ControlPlane, name: str, *flags: str):
     process = race.start_scheduler(plane, RUN, name, [
         "--leader-elect=true", f"--data-dir={name}", f"--peer-listen=127.0.0.1:{free_port()}", *flags])
-    wait_for(lambda: re.search("scheduling, after|following the leader", (plane.dir / f"{name}.log").read_text()), name)
+    wait_for(lambda: re.search("scheduling, after|following the leader", (plane.dir / f"{name}.log").read_text()),
+             name, 600)
     return process
+
+
+def pod_lists(plane: ControlPlane) -> int:
+    """The pages of cluster-wide pod lists that the API server has served."""
+    series = re.findall(r"^apiserver_request_total\{(.*)\} (\d+)$", plane.call("GET", "/metrics"), re.MULTILINE)
+    return sum(int(count) for labels, count in series
+               if all(each in labels for each in ('resource="pods"', 'scope="cluster"', 'verb="LIST"')))
+
+
+@contextmanager
+def node_reports(plane: ControlPlane, nodes: int):
+    """Each node reports its status every five minutes, as an idle kubelet does."""
+    def report():
+        for index in itertools.count():
+            if stop.wait(300 / nodes):
+                return
+            ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": time.strftime("%FT%TZ", time.gmtime())}
+            plane.call("PATCH", f"/api/v1/nodes/node-{index % nodes}/status", {"status": {"conditions": [ready]}})
+
+    stop = threading.Event()
+    thread = threading.Thread(target=report)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def takeover(nodes: int = NODES, pods: int = 50_000, rounds: int = 3):
+    """From the Lease's acquireTime to the Binding of a pod that was made after the leader had crashed.
+
+    The successor lists the nodes unless their watch shows that it is up to date, which needs some node to change.
+    """
+    with ControlPlane() as plane:
+        plane.create_all([*map(workloads.node, range(nodes)),
+                          *(workloads.pod(f"old-{i}", "web", nodeName=f"node-{i % nodes}") for i in range(pods))])
+        bound, names = bound_times(plane), (f"replica-{i}" for i in itertools.count())
+        replicas = [start_replica(plane, next(names))]
+
+        def crash() -> tuple[float, int]:
+            name = next(names)
+            replicas.append(start_replica(plane, name))
+            lists = pod_lists(plane)
+            leader = replicas.pop(0)
+            leader.kill()
+            leader.wait()
+            plane.create(workloads.pod(name, "web"))
+            first_binding = wait_for(lambda: bound.get(name), "Binding", 300)
+            won = datetime.fromisoformat(plane.call("GET", LEASE)["spec"]["acquireTime"]).timestamp()
+            return first_binding - won, pod_lists(plane) - lists
+
+        for what, activity in (("nodes reporting", node_reports(plane, nodes)), ("idle nodes", nullcontext())):
+            with activity:
+                delays, lists = zip(*(crash() for _ in range(rounds)))
+            yield (
+                f"Winning the Lease to the first Binding, {pods:,} pods, {nodes:,} {what}",
+                f"{min(delays):.2f} to {max(delays):.2f} s, {sum(lists)} pages of pods listed",
+                "0.5 s, no list",
+                max(delays) <= 0.5 and sum(lists) == 0,
+            )
 
 
 def failover():

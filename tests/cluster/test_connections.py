@@ -3,12 +3,16 @@
 import http.client
 import json
 import os
+import re
 import shutil
 import socket
 import ssl
+import threading
+import time
 
 from controlplane import TOKEN, free_port, wait_for
-from harness import BERTH, ClusterTest, berth, certificate, main, node, pod
+from harness import BERTH, ROOT, ClusterTest, berth, certificate, main, node, pod
+from proxy import Proxy
 from relay import TcpRelay
 
 UNVERIFIED = ssl._create_unverified_context()
@@ -150,6 +154,46 @@ class ConnectionTest(ClusterTest):
                 each.sendall(b"x")
             except OSError:
                 callers.remove(each)
+
+    def test_the_metrics_of_the_usual_dashboards_are_there(self):
+        proxy, port, answered = Proxy(self.plane), free_port(), threading.Event()
+        self.addCleanup(answered.set)
+        proxy.rule = lambda method, path: path.endswith("/binding") and not answered.wait()
+        self.create(node("only", "1"), pod("fits"), pod("big", 2000))
+        self.start(f"--secure-port={port}", "--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics",
+                   kubeconfig=proxy.kubeconfig)
+        self.why_pending("big")
+        wait_for(lambda: "scheduler_scheduling_algorithm_duration_seconds_count 2" in get(port, "/metrics")[1], "cycles")
+        self.assertNotIn('result="scheduled"', get(port, "/metrics")[1])
+        answered.set()
+        self.node_of("fits")
+        host = f"127.0.0.1:{proxy.server_port}"
+        for line in ['scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"} 1',
+                     'scheduler_unschedulable_pods{plugin="NodeResourcesFit",profile="default-scheduler"} 1',
+                     f'rest_client_requests_total{{code="201",host="{host}",method="POST"}}',
+                     f'rest_client_request_duration_seconds_count{{host="{host}",verb="GET"}}',
+                     f'version="{berth("--version").stdout.split()[1]}"}} 1']:
+            wait_for(lambda: line in get(port, "/metrics")[1], line)
+        started = re.search(r"^process_start_time_seconds (.*)", get(port, "/metrics")[1], re.MULTILINE)
+        self.assertAlmostEqual(float(started[1]), time.time(), delta=600)
+
+    def test_the_chart_gives_berth_the_priorities_of_kube_scheduler(self):
+        rendered = self.kubectl("template", "berth", ROOT / "deploy/chart", "-n", "berth", "-s",
+                                "templates/flow-schemas.yaml", tool="helm")
+        self.kubectl("apply", "-f", self.write(rendered))
+
+        def priorities(user: str, lease: str) -> list[str]:
+            levels = []
+            for method, path in (("PUT", f"/apis/coordination.k8s.io/v1/namespaces/{lease}"),
+                                 ("POST", "/api/v1/namespaces/default/pods/none/binding"), ("GET", "/api/v1/nodes")):
+                connection = self.plane.connect()
+                connection.request(method, path, headers={"Authorization": f"Bearer {TOKEN}", "Impersonate-User": user})
+                levels.append(connection.getresponse().headers["X-Kubernetes-PF-PriorityLevel-UID"])
+            return levels
+
+        stock = priorities("system:kube-scheduler", "kube-system/leases/kube-scheduler")
+        self.assertEqual(len(set(stock)), 2)
+        self.eventually(lambda: priorities("system:serviceaccount:berth:berth", "berth/leases/berth"), stock)
 
     def test_an_unspecified_address_means_both_families(self):
         if not has_ipv6():
