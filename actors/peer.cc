@@ -22,7 +22,8 @@ namespace {
 
 constexpr std::size_t kMaxUnanswered = 256;
 
-// The published actor takes a request's bytes and answers with the reply's. Its own process sends it the latter.
+// The gateway is the actor that peers reach. It passes each request to the handler, whose reply comes back to it from
+// any thread as an Answer.
 struct Answer {
   std::uint64_t number = 0;
   std::string bytes;

@@ -44,7 +44,7 @@ std::string host_name() {
   return name.data();
 }
 
-// Bindings that are still queued must not be sent on the way out, so nothing is wound down.
+// Exits without running destructors, since a replica that has lost its Lease must not send the Bindings still queued.
 [[noreturn]] void exit_now(const absl::Status& why) {
   spdlog::error("stopping: {}", std::string(why.message()));
   std::_Exit(1);

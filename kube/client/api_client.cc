@@ -24,13 +24,15 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::array<std::size_t, kLaneCount> kMaxWaiting = {16, 1024, 1U << 15U, 1U << 15U, 1U << 13U};
-constexpr std::array<std::size_t, kLaneCount> kMaxUnderWay = {4, 32, 96, 8, 8};
-constexpr auto kBindingLane = static_cast<std::size_t>(Lane::kBinding);
-constexpr auto kEventLane = static_cast<std::size_t>(Lane::kEvent);
+// By RequestQueue.
+constexpr std::array<std::size_t, kRequestQueueCount> kMaxWaiting = {16, 1024, 1U << 15U, 1U << 15U, 1U << 13U};
+constexpr std::array<std::size_t, kRequestQueueCount> kMaxUnderWay = {4, 32, 96, 8, 8};
+constexpr auto kBindingQueue = static_cast<std::size_t>(RequestQueue::kBinding);
+constexpr auto kEventQueue = static_cast<std::size_t>(RequestQueue::kEvent);
 constexpr int kMaxRepeats = 10;
+// With this many requests under way the server sets the pace, and answers are collected at intervals.
 constexpr std::size_t kBusyFrom = 88;
-// The lull between two batches of Bindings is no time for events.
+// Events wait until no Binding has been under way for this long, so that they do not fill the gap between two batches.
 constexpr Duration kQuietBeforeEvents = std::chrono::milliseconds(2);
 // Once requests have waited this long with no answer to any of them, further ones get a new connection.
 constexpr Duration kSuspectSilenceAfter = std::chrono::seconds(5);
@@ -60,6 +62,7 @@ std::string object_path(std::string_view api_version, std::string_view ns, std::
   return name.empty() ? path : path + "/" + url_escape(name);
 }
 
+// One thread that sends the requests of its queues and runs their callbacks. send() and stop() are thread-safe.
 class ApiClient::Sender {
  public:
   Sender(const Connection& connection, RateLimit limit)
@@ -72,11 +75,11 @@ class ApiClient::Sender {
 
   void send(ApiRequest request, Done done) {
     std::list<Job> job;
-    const auto lane = static_cast<std::size_t>(request.lane);
-    job.push_back({std::move(request), std::move(done), lane});
+    const auto queue = static_cast<std::size_t>(request.queue);
+    job.push_back({std::move(request), std::move(done), queue});
     std::list<Job> superseded;
     std::unique_lock lock(mutex_);
-    if (stopped_ || waiting_[lane].size() >= kMaxWaiting[lane]) {
+    if (stopped_ || waiting_[queue].size() >= kMaxWaiting[queue]) {
       const absl::Status refusal =
           stopped_ ? absl::CancelledError("stopped") : absl::ResourceExhaustedError("too many requests are waiting");
       lock.unlock();
@@ -84,11 +87,11 @@ class ApiClient::Sender {
     }
     if (const std::string& key = job.front().request.key; !key.empty()) {
       const auto [entry, is_new] = by_key_.try_emplace(key, job.begin());
-      if (!is_new) superseded.splice(superseded.end(), waiting_[entry->second->lane], entry->second);
+      if (!is_new) superseded.splice(superseded.end(), waiting_[entry->second->queue], entry->second);
       entry->second = job.begin();
     }
-    const bool was_empty = waiting_[lane].empty();
-    waiting_[lane].splice(job.front().request.goes_first ? waiting_[lane].begin() : waiting_[lane].end(), job);
+    const bool was_empty = waiting_[queue].empty();
+    waiting_[queue].splice(job.front().request.goes_first ? waiting_[queue].begin() : waiting_[queue].end(), job);
     lock.unlock();
     if (was_empty) curl_multi_wakeup(multi_);
     for (Job& each : superseded) each.finish({absl::CancelledError("superseded")});
@@ -104,8 +107,8 @@ class ApiClient::Sender {
     }
     under_way_.clear();
     for (auto& [due, job] : repeats_) job->finish({absl::UnavailableError("stopped")});
-    for (std::list<Job>& lane : waiting_) {
-      for (Job& job : lane) job.finish({absl::CancelledError("stopped")});
+    for (std::list<Job>& queue : waiting_) {
+      for (Job& job : queue) job.finish({absl::CancelledError("stopped")});
     }
   }
 
@@ -115,7 +118,7 @@ class ApiClient::Sender {
   struct Job {
     ApiRequest request;
     Done done;
-    std::size_t lane = 0;
+    std::size_t queue = 0;
     Clock::time_point deadline;
     int repeats = 0;
     int times_sent = 0;
@@ -147,15 +150,15 @@ class ApiClient::Sender {
     }
   }
 
-  // Returns how long it may be until more can start.
+  // Starts every request that the limits allow. Returns how long it may be until more can start.
   Duration start_some() {
     const Clock::time_point now = Clock::now();
     while (!repeats_.empty() && repeats_.begin()->first <= now)
       start(std::move(repeats_.extract(repeats_.begin()).mapped()));
     Duration idle = repeats_.empty() ? std::chrono::seconds(1) : repeats_.begin()->first - now;
-    for (std::size_t lane = 0; lane < kLaneCount; ++lane) {
-      while (std::unique_ptr<Job> job = take(lane, now, idle)) {
-        ++active_[lane];
+    for (std::size_t queue = 0; queue < kRequestQueueCount; ++queue) {
+      while (std::unique_ptr<Job> job = take(queue, now, idle)) {
+        ++active_[queue];
         job->deadline = now + job->request.timeout;
         start(std::move(job));
       }
@@ -163,19 +166,20 @@ class ApiClient::Sender {
     return idle;
   }
 
-  std::unique_ptr<Job> take(std::size_t lane, Clock::time_point now, Duration& idle) {
+  // The queue's next request, or null if it must wait. Lowers `idle` to the wait for the rate limit.
+  std::unique_ptr<Job> take(std::size_t queue, Clock::time_point now, Duration& idle) {
     const std::lock_guard lock(mutex_);
-    if (active_[kBindingLane] != 0 || !waiting_[kBindingLane].empty()) bindings_busy_at_ = now;
-    if (waiting_[lane].empty() || active_[lane] >= kMaxUnderWay[lane]) return nullptr;
-    const bool yields = lane == kEventLane && now < bindings_busy_at_ + kQuietBeforeEvents;
-    if (yields && active_[kBindingLane] != 0) return nullptr;
-    if (const Duration wait = yields ? kQuietBeforeEvents : (lane == kEventLane ? events_ : requests_).take(now);
+    if (active_[kBindingQueue] != 0 || !waiting_[kBindingQueue].empty()) bindings_busy_at_ = now;
+    if (waiting_[queue].empty() || active_[queue] >= kMaxUnderWay[queue]) return nullptr;
+    const bool yields = queue == kEventQueue && now < bindings_busy_at_ + kQuietBeforeEvents;
+    if (yields && active_[kBindingQueue] != 0) return nullptr;
+    if (const Duration wait = yields ? kQuietBeforeEvents : (queue == kEventQueue ? events_ : requests_).take(now);
         wait > Duration()) {
       idle = std::min(idle, wait);
       return nullptr;
     }
-    auto job = std::make_unique<Job>(std::move(waiting_[lane].front()));
-    waiting_[lane].pop_front();
+    auto job = std::make_unique<Job>(std::move(waiting_[queue].front()));
+    waiting_[queue].pop_front();
     by_key_.erase(job->request.key);
     return job;
   }
@@ -229,13 +233,13 @@ class ApiClient::Sender {
         answered.emplace_back(std::move(job), std::move(response));
       }
     }
-    // Close together, so that their receiver wakes once.
+    // The callbacks run back to back, so that the thread that they post to wakes only once.
     for (auto& [job, response] : answered) end(*job, std::move(response));
     return ended;
   }
 
   void end(const Job& job, ApiResponse response) {
-    --active_[job.lane];
+    --active_[job.queue];
     if ((job.times_sent > 1 || job.repeats > 0) && job.request.method != "GET")
       response.status = outcome_of_resent_write(response.status);
     job.finish(std::move(response));
@@ -246,11 +250,11 @@ class ApiClient::Sender {
   CURLM* multi_ = curl_multi_init();
   std::mutex mutex_;  // For the next three.
   bool stopped_ = false;
-  std::array<std::list<Job>, kLaneCount> waiting_;
+  std::array<std::list<Job>, kRequestQueueCount> waiting_;
   absl::flat_hash_map<std::string, std::list<Job>::iterator> by_key_;
   TokenBucket requests_;
   TokenBucket events_;
-  std::array<std::size_t, kLaneCount> active_{};  // Under way, or to be repeated.
+  std::array<std::size_t, kRequestQueueCount> active_{};  // Under way, or to be repeated.
   absl::flat_hash_map<CURL*, std::unique_ptr<Job>> under_way_;
   std::multimap<Clock::time_point, std::unique_ptr<Job>> repeats_;
   Clock::time_point bindings_busy_at_;
@@ -266,10 +270,12 @@ ApiClient::ApiClient(Connection connection, RateLimit limit)
       sender_(std::make_unique<Sender>(connection_, limit)) {}
 
 ApiClient::~ApiClient() { stop(); }
-ApiClient::Sender& ApiClient::sender_for(Lane lane) const { return lane == Lane::kLease ? *lease_sender_ : *sender_; }
+ApiClient::Sender& ApiClient::sender_for(RequestQueue queue) const {
+  return queue == RequestQueue::kLease ? *lease_sender_ : *sender_;
+}
 
 void ApiClient::send(ApiRequest request, Done done) {
-  Sender& sender = sender_for(request.lane);
+  Sender& sender = sender_for(request.queue);
   sender.send(std::move(request), std::move(done));
 }
 

@@ -15,16 +15,16 @@
 
 namespace berth {
 
-// Requests wait in one bounded queue for each lane, and an earlier lane goes first.
-enum class Lane : std::uint8_t {
-  kLease,    // Has its own thread and connection and no rate limit, so it waits for no other lane.
+// Requests wait in one of these bounded queues. Under the rate limit, an earlier queue goes first.
+enum class RequestQueue : std::uint8_t {
+  kLease,    // Has its own thread and connection and no rate limit, so it waits for no other queue.
   kRead,     // Single reads and access reviews.
   kBinding,  // Bindings, fences, evictions and volume writes.
   kStatus,   // Conditions, annotations and policy status.
   kEvent,    // Has a rate limit of its own, and waits while Bindings are under way.
 };
 
-inline constexpr std::size_t kLaneCount = 5;
+inline constexpr std::size_t kRequestQueueCount = 5;
 inline constexpr std::string_view kJson = "application/json";
 inline constexpr std::string_view kMergePatch = "application/merge-patch+json";
 inline constexpr std::string_view kStrategicMergePatch = "application/strategic-merge-patch+json";
@@ -38,10 +38,10 @@ struct ApiRequest {
   std::string path;  // With any query. See object_path().
   std::string body;
   std::string_view content_type = kJson;  // A constant.
-  Lane lane = Lane::kRead;
-  // Runs from when the request leaves its lane, and covers the repeats that Retry-After asks for.
+  RequestQueue queue = RequestQueue::kRead;
+  // Runs from when the request leaves its queue, and covers the repeats that Retry-After asks for.
   Duration timeout = std::chrono::seconds(30);
-  // If not empty, takes the place of a request with the same key that still waits, in any lane.
+  // If not empty, takes the place of a request with the same key that still waits, in any queue.
   std::string key;
   std::string_view accept = kJson;  // A constant.
   bool goes_first = false;          // Joins the front of its queue.
@@ -89,14 +89,14 @@ class ApiClient {
   // Ends every request at once; later ones get kCancelled. Repeatable. Not from a `done`.
   void stop();
 
-  // So many requests are under way that the server sets the pace, and a moment's delay elsewhere costs nothing.
+  // True while so many requests are under way that the server sets the pace. Watches can then be read less often.
   [[nodiscard]] bool is_saturated() const;
   [[nodiscard]] const Connection& connection() const { return connection_; }
 
  private:
   class Sender;
 
-  [[nodiscard]] Sender& sender_for(Lane lane) const;
+  [[nodiscard]] Sender& sender_for(RequestQueue queue) const;
 
   Connection connection_;
   std::unique_ptr<Sender> lease_sender_;

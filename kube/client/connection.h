@@ -28,7 +28,7 @@ class CredentialSource {
   virtual ~CredentialSource() = default;
   // Reads files or runs a plugin when the last credentials are due for renewal.
   [[nodiscard]] virtual absl::StatusOr<std::shared_ptr<const Credentials>> current() = 0;
-  // The server answered 401 to these, so they are due.
+  // Says that the server answered 401, so that the credentials are renewed early.
   virtual void refused(const Credentials& credentials) = 0;
 };
 

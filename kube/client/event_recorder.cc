@@ -47,7 +47,7 @@ ApiRequest EventRecorder::creation_of(const RecordEvent& event, const std::strin
   return {.method = "POST",
           .path = object_path(kEventsApiVersion, event.ns.empty() ? "default" : event.ns, "events"),
           .body = std::move(body),
-          .lane = Lane::kEvent};
+          .queue = RequestQueue::kEvent};
 }
 
 void EventRecorder::record(const RecordEvent& event, Time now) { api_.send(creation_of(event, "berth", now), nullptr); }
@@ -95,7 +95,7 @@ void EventRecorder::failed(const Pod& pod, const std::string& note, Time now) {
   };
   if (series->count == 1) return api_.send(std::move(creation), on_created);
   api_.send({"PATCH", object_path(kEventsApiVersion, pod.ns(), "events", event_name(pod.name, series->began)),
-             '{' + repeats + '}', kMergePatch, Lane::kEvent},
+             '{' + repeats + '}', kMergePatch, RequestQueue::kEvent},
             [this, creation = std::move(creation), on_created](const ApiResponse& response) {
               if (absl::IsNotFound(response.status)) api_.send(creation, on_created);  // The event has expired.
             });

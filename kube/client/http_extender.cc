@@ -164,14 +164,14 @@ class HttpExtender final : public Extender {
 
   void start_filter(const Pod& pod, std::span<const Candidate> nodes, Reply<Status> reply) override {
     ask(
-        config_.filter_verb, arguments(pod, nodes), Lane::kRead,
+        config_.filter_verb, arguments(pod, nodes), RequestQueue::kRead,
         [this, offered = node_names_of(nodes)](const json& answer) { return read_verdicts(config_, answer, offered); },
         std::move(reply));
   }
 
   void start_prioritize(const Pod& pod, std::span<const Candidate> nodes, Reply<std::int64_t> reply) override {
     ask(
-        config_.prioritize_verb, arguments(pod, nodes), Lane::kRead,
+        config_.prioritize_verb, arguments(pod, nodes), RequestQueue::kRead,
         [offered = node_names_of(nodes)](const json& answer) { return read_scores(answer, offered); },
         std::move(reply));
   }
@@ -185,8 +185,8 @@ class HttpExtender final : public Extender {
                           absl::StrJoin(choice.pods, ",", describe), choice.budget_violations);
     });
     const char* field = config_.node_cache_capable ? "NodeNameToMetaVictims" : "NodeNameToVictims";
-    ask(config_.preempt_verb, fmt::format(R"({{"Pod":{},"{}":{{{}}}}})", json_of(pod), field, by_node), Lane::kRead,
-        &read_victims, std::move(reply));
+    ask(config_.preempt_verb, fmt::format(R"({{"Pod":{},"{}":{{{}}}}})", json_of(pod), field, by_node),
+        RequestQueue::kRead, &read_victims, std::move(reply));
   }
 
   void bind(const Pod& pod, const std::string& node_name, std::function<void(absl::Status)> done) override {
@@ -195,7 +195,7 @@ class HttpExtender final : public Extender {
       throw_if_reported(answer);
       return true;
     };
-    ask(config_.bind_verb, body.dump(), Lane::kBinding, read,
+    ask(config_.bind_verb, body.dump(), RequestQueue::kBinding, read,
         [done = std::move(done)](const absl::StatusOr<bool>& outcome) { done(outcome.status()); });
   }
 
@@ -227,8 +227,8 @@ class HttpExtender final : public Extender {
   }
 
   template <class Read, class Deliver>
-  void ask(const std::string& verb, std::string body, Lane lane, Read read, Deliver deliver) {
-    client_.send({"POST", "/" + verb, std::move(body), kJson, lane, config_.timeout},
+  void ask(const std::string& verb, std::string body, RequestQueue queue, Read read, Deliver deliver) {
+    client_.send({"POST", "/" + verb, std::move(body), kJson, queue, config_.timeout},
                  [this, verb, read = std::move(read), deliver = std::move(deliver)](const ApiResponse& response) {
                    deliver(interpret(verb, response, read));
                  });

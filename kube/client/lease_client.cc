@@ -76,7 +76,7 @@ absl::StatusOr<Lease> decode_lease(const ApiResponse& response) try {
 }  // namespace
 
 void LeaseClient::send(ApiRequest request, Reply reply) {
-  request.lane = Lane::kLease;
+  request.queue = RequestQueue::kLease;
   request.timeout = config_.renew_deadline / 2;
   api_.send(std::move(request), [post = post_, reply = std::move(reply)](const ApiResponse& response) {
     absl::StatusOr<Lease> lease = decode_lease(response);

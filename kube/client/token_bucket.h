@@ -13,6 +13,7 @@ struct RateLimit {
   int burst = 1;
 };
 
+// Allows `burst` requests at once, and then `qps` a second. Not thread-safe.
 class TokenBucket {
  public:
   using Instant = std::chrono::steady_clock::time_point;

@@ -25,17 +25,17 @@ std::string version_members(const Pod& pod) {
   return fmt::format(R"("uid":{},"resourceVersion":{})", json_string(pod.uid), json_string(pod.resource_version));
 }
 
-ApiRequest status_patch(const Pod& pod, std::string patch, std::string_view type, Lane lane) {
+ApiRequest status_patch(const Pod& pod, std::string patch, std::string_view type, RequestQueue queue) {
   return {.method = "PATCH",
           .path = path_of(pod) + "/status",
           .body = std::move(patch),
           .content_type = type,
-          .lane = lane,
+          .queue = queue,
           .accept = kMetadataOnly};
 }
 
-ApiRequest status_patch(const Pod& pod, const json& patch, Lane lane) {
-  return status_patch(pod, text_of(patch), kStrategicMergePatch, lane);
+ApiRequest status_patch(const Pod& pod, const json& patch, RequestQueue queue) {
+  return status_patch(pod, text_of(patch), kStrategicMergePatch, queue);
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ ApiRequest request_for(const BindPod& write, Time /*now*/) {
   return {.method = "POST",
           .path = path_of(pod) + "/binding",
           .body = std::move(binding),
-          .lane = Lane::kBinding,
+          .queue = RequestQueue::kBinding,
           .key = pod.uid,
           .goes_first = write.urgent};
 }
@@ -62,12 +62,12 @@ ApiRequest request_for(const FencePod& write, Time /*now*/) {
     const json condition = {{"type", kFenceAnnotation}, {"status", "True"}, {"message", write.nonce}};
     return status_patch(
         *write.pod, {{"metadata", this_version_of(*write.pod)}, {"status", {{"conditions", json::array({condition})}}}},
-        Lane::kBinding);
+        RequestQueue::kBinding);
   }
   return status_patch(*write.pod,
                       fmt::format(R"({{"metadata":{{{},"annotations":{{"{}":{}}}}}}})", version_members(*write.pod),
                                   kFenceAnnotation, json_string(write.nonce)),
-                      kMergePatch, Lane::kBinding);
+                      kMergePatch, RequestQueue::kBinding);
 }
 
 ApiRequest request_for(const EvictPod& write, Time now) {
@@ -81,11 +81,11 @@ ApiRequest request_for(const EvictPod& write, Time now) {
   return status_patch(
       *write.victim,
       {{"metadata", {{"uid", write.victim->uid}}}, {"status", {{"conditions", json::array({condition})}}}},
-      Lane::kBinding);
+      RequestQueue::kBinding);
 }
 
 ApiRequest deletion_of(const Pod& pod) {
-  return {"DELETE", path_of(pod), text_of({{"preconditions", {{"uid", pod.uid}}}}), kJson, Lane::kBinding};
+  return {"DELETE", path_of(pod), text_of({{"preconditions", {{"uid", pod.uid}}}}), kJson, RequestQueue::kBinding};
 }
 
 ApiRequest request_for(const ReportPending& write, Time now) {
@@ -102,7 +102,8 @@ ApiRequest request_for(const ReportPending& write, Time now) {
          {"observedGeneration", write.condition->observed_generation},
          {"lastTransitionTime", format_time(pod.pending && pod.pending->since != Time() ? pod.pending->since : now)}});
   }
-  ApiRequest request = status_patch(pod, {{"metadata", this_version_of(pod)}, {"status", status}}, Lane::kStatus);
+  ApiRequest request =
+      status_patch(pod, {{"metadata", this_version_of(pod)}, {"status", status}}, RequestQueue::kStatus);
   request.key = pod.uid;
   return request;
 }
@@ -111,7 +112,7 @@ ApiRequest request_for(const AnnotatePod& write, Time /*now*/) {
   json metadata = this_version_of(*write.pod);
   for (const auto& [key, value] : write.set) metadata["annotations"][key] = value;
   for (const std::string& key : write.remove) metadata["annotations"][key] = nullptr;
-  return status_patch(*write.pod, {{"metadata", metadata}}, Lane::kStatus);
+  return status_patch(*write.pod, {{"metadata", metadata}}, RequestQueue::kStatus);
 }
 
 ApiRequest request_for(const BindVolume& write, Time /*now*/) {
@@ -124,14 +125,14 @@ ApiRequest request_for(const BindVolume& write, Time /*now*/) {
   const json metadata = {{"resourceVersion", write.volume->resource_version},
                          {"annotations", {{"pv.kubernetes.io/bound-by-controller", "yes"}}}};
   return {"PATCH", object_path("v1", "", "persistentvolumes", write.volume->name),
-          text_of({{"metadata", metadata}, {"spec", {{"claimRef", reference}}}}), kMergePatch, Lane::kBinding};
+          text_of({{"metadata", metadata}, {"spec", {{"claimRef", reference}}}}), kMergePatch, RequestQueue::kBinding};
 }
 
 ApiRequest request_for(const SelectClaimNode& write, Time /*now*/) {
   const json metadata = {{"resourceVersion", write.claim->resource_version},
                          {"annotations", {{std::string(kSelectedNodeAnnotation), write.node}}}};
   return {"PATCH", object_path("v1", write.claim->ns, "persistentvolumeclaims", write.claim->name),
-          text_of({{"metadata", metadata}}), kMergePatch, Lane::kBinding};
+          text_of({{"metadata", metadata}}), kMergePatch, RequestQueue::kBinding};
 }
 
 ApiRequest request_for(const ApiWrite& write, Time /*now*/) {
@@ -148,7 +149,7 @@ ApiRequest request_for(const ApiWrite& write, Time /*now*/) {
       .content_type = write.verb == kPatch            ? kMergePatch
                       : write.verb == kStrategicPatch ? kStrategicMergePatch
                                                       : kJson,
-      .lane = write.blocks_binding ? Lane::kBinding : Lane::kStatus};
+      .queue = write.blocks_binding ? RequestQueue::kBinding : RequestQueue::kStatus};
   if (!target.subresource.empty()) request.path += '/' + url_escape(target.subresource);
   if (write.supersedes && !posts_to_collection) request.key = request.path;
   // A body that is no JSON object goes as it is, for the server to refuse.
@@ -167,7 +168,7 @@ ApiRequest request_for(const RequestEviction& write, Time /*now*/) {
                          {"kind", "Eviction"},
                          {"metadata", {{"namespace", pod.ns()}, {"name", pod.name}}},
                          {"deleteOptions", {{"preconditions", {{"uid", pod.uid}}}}}};
-  return {"POST", path_of(pod) + "/eviction", text_of(eviction), kJson, Lane::kStatus};
+  return {"POST", path_of(pod) + "/eviction", text_of(eviction), kJson, RequestQueue::kStatus};
 }
 
 }  // namespace berth
