@@ -39,7 +39,9 @@ class Engine::Parts final : public BackendListener {
   Parts(Runtime& runtime, const Registry& registry, EngineOptions options, ClusterBackend& backend)
       : system(runtime.system()),
         backend(backend),
-        shards(runtime, registry.kernels(), options.shards, options.shard_peers),
+        shards(
+            runtime, registry, options.shards, options.shard_peers,
+            options.scheduler.simulation ? std::function<void()>() : [post = poster()] { post([] {}); }),
         coordinator_(registry, std::move(options.scheduler), {nullptr, &shards, poster()}, options.start) {
     binder_ = system.spawn<caf::detached>(binder, &backend);
     *actor = system.spawn<caf::detached>(
@@ -71,8 +73,8 @@ class Engine::Parts final : public BackendListener {
 
   caf::actor_system& system;
   ClusterBackend& backend;
-  ShardSet shards;
   std::shared_ptr<CoordinatorActor> actor = std::make_shared<CoordinatorActor>();
+  ShardSet shards;
   std::atomic<bool> stopped = false;
   std::promise<void> settling;
   std::future<void> settled = settling.get_future();

@@ -16,111 +16,125 @@
 namespace berth {
 namespace {
 
-struct Round;
+struct ShardBatch;
 using reported_atom = caf::atom_constant<caf::atom("reported")>;
 
-// A request; and the word that its last node has reported.
-using ShardActor = caf::typed_actor<caf::reacts_to<Box<Round>>, caf::reacts_to<reported_atom, Box<Round>>>;
+// The first message is a request. The second says that every node actor that the request concerns has reported.
+using ShardActor = caf::typed_actor<caf::reacts_to<Box<ShardBatch>>, caf::reacts_to<reported_atom, Box<ShardBatch>>>;
 
-// Each node actor writes only its own errand, and the last one tells the shard: that halves the messages.
-struct Round {
-  struct Errand {
+// A request on its way through the node actors. Each of them writes only its own part, and only the last to finish
+// sends the shard a message, which halves the messages.
+struct ShardBatch {
+  struct NodePart {
     RowId row = 0;
     std::span<const NodeEdit> edits;
-    NodeAccount account;
+    NodeReport report;
     std::vector<std::uint64_t> refused;
   };
 
   ShardRequest request;
   Shard::Reply reply;
   ShardActor shard;
-  std::vector<Errand> errands;
+  std::vector<NodePart> parts;
   std::atomic<std::size_t> unreported = 0;
 };
 
 struct NodeState {
   NodeAccount account;
 
-  void receive(const Box<Round>& round, std::size_t index) {
-    Round::Errand& errand = round->errands[index];
-    for (const NodeEdit& edit : errand.edits) {
-      if (!account.apply(edit)) errand.refused.push_back(edit.number);
+  void receive(const Box<ShardBatch>& batch, std::size_t index) {
+    ShardBatch::NodePart& part = batch->parts[index];
+    for (const NodeEdit& edit : part.edits) {
+      if (!account.apply(edit)) part.refused.push_back(edit.number);
     }
-    errand.account = account;
-    if (--round->unreported == 0) caf::anon_send(round->shard, reported_atom::value, round);
+    const std::shared_ptr<const Census>& census = batch->request.census;
+    part.report = account.report(census ? std::optional(census->priority) : std::nullopt);
+    if (--batch->unreported == 0) caf::anon_send(batch->shard, reported_atom::value, batch);
   }
 };
 
-// Apply the edits of the round's n-th errand, and leave the new row there.
-using NodeActor = SlimActor<NodeState, Box<Round>, std::size_t>;
+// Its message asks it to apply the edits of the batch's n-th part, and to leave its verdicts and report there.
+using NodeActor = SlimActor<NodeState, Box<ShardBatch>, std::size_t>;
 
 struct HelperState {
   static void receive(const Box<std::function<void()>>& job) { (*job)(); }
 };
 
-// Runs on a worker that has nothing else to do, so that a slow core does not hold up the round.
+// Runs on a worker that has nothing else to do, so that a slow core does not hold up a batch of scans.
 using HelperActor = SlimActor<HelperState, Box<std::function<void()>>>;
 
+// Makes a part for each row that has edits, in order of row.
+void divide_by_row(ShardBatch& batch) {
+  std::vector<NodeEdit>& edits = batch.request.node_edits;
+  if (!std::ranges::is_sorted(edits, {}, &NodeEdit::row)) {
+    std::vector<std::uint64_t> order(edits.size());
+    for (std::size_t i = 0; i < order.size(); ++i) order[i] = std::uint64_t{edits[i].row} << 32U | i;
+    std::ranges::sort(order);
+    std::vector<NodeEdit> sorted;
+    sorted.reserve(edits.size());
+    for (const std::uint64_t place : order) sorted.push_back(std::move(edits[static_cast<std::uint32_t>(place)]));
+    edits = std::move(sorted);
+  }
+  batch.parts.reserve(edits.size());
+  for (auto first = edits.begin(); first != edits.end();) {
+    const auto end = std::find_if(first, edits.end(), [&](const NodeEdit& edit) { return edit.row != first->row; });
+    batch.parts.push_back({first->row, {first, end}});
+    first = end;
+  }
+}
+
 struct ShardState {
-  Recruit recruit;
+  OfferWork offer_work;
   std::optional<ShardTable> table;
   std::vector<NodeActor::Handle> nodes;  // By row.
 
-  void finish(Round& round) {
-    ShardReply reply;
-    for (const Round::Errand& errand : round.errands) {
-      table->set_row(errand.row, errand.account);
-      reply.refused.insert(reply.refused.end(), errand.refused.begin(), errand.refused.end());
-      if (!errand.account.exists) nodes[errand.row] = nullptr;
+  // A census also concerns the nodes that have not listed their possible victims yet.
+  void add_parts_for_census(ShardBatch& batch) const {
+    const auto edited = static_cast<std::ptrdiff_t>(batch.parts.size());
+    for (const RowId row : table->rows_without_victims(batch.request.census->priority)) {
+      if (!std::ranges::binary_search(batch.parts.begin(), batch.parts.begin() + edited, row, {},
+                                      &ShardBatch::NodePart::row))
+        batch.parts.push_back({row});
     }
-    for (const ColumnEdit& edit : round.request.column_edits) {
-      if (absl::Status status = table->apply(edit); !status.ok()) return round.reply(status);
+  }
+
+  void start(caf::actor_system& system, const Box<ShardBatch>& batch) {
+    divide_by_row(*batch);
+    if (!batch->parts.empty()) nodes.resize(std::max<std::size_t>(nodes.size(), batch->parts.back().row + 1));
+    if (batch->request.census) add_parts_for_census(*batch);
+    if (batch->parts.empty()) return finish(*batch);
+    batch->unreported = batch->parts.size();
+    for (const ShardBatch::NodePart& part : batch->parts) NodeActor::prefetch(nodes[part.row]);
+    for (std::size_t i = 0; i < batch->parts.size(); ++i) {
+      NodeActor::Handle& node = nodes[batch->parts[i].row];
+      if (!node) node = NodeActor::spawn(system);
+      caf::anon_send(node, batch, i);
     }
-    auto answers = table->scan(round.request.scans, recruit);
-    if (!answers.ok()) return round.reply(answers.status());
-    reply.answers = std::move(*answers);
-    round.reply(std::move(reply));
+  }
+
+  void finish(ShardBatch& batch) {
+    std::vector<std::uint64_t> refused;
+    for (ShardBatch::NodePart& part : batch.parts) {
+      if (!part.report.exists) nodes[part.row] = nullptr;
+      table->set_row(part.row, std::move(part.report));
+      refused.insert(refused.end(), part.refused.begin(), part.refused.end());
+    }
+    absl::StatusOr<ShardReply> reply = table->answer(batch.request, offer_work);
+    if (reply.ok()) reply->refused = std::move(refused);
+    batch.reply(std::move(reply));
   }
 };
-
-void divide_by_row(Round& round) {
-  std::vector<NodeEdit>& edits = round.request.node_edits;
-  std::vector<std::uint64_t> order(edits.size());
-  for (std::size_t i = 0; i < order.size(); ++i) order[i] = std::uint64_t{edits[i].row} << 32U | i;
-  std::ranges::sort(order);
-  std::vector<NodeEdit> sorted;
-  sorted.reserve(edits.size());
-  for (const std::uint64_t place : order) sorted.push_back(std::move(edits[static_cast<std::uint32_t>(place)]));
-  edits = std::move(sorted);
-  for (auto first = edits.begin(); first != edits.end();) {
-    const auto end = std::find_if(first, edits.end(), [&](const NodeEdit& edit) { return edit.row != first->row; });
-    round.errands.push_back({first->row, {first, end}});
-    first = end;
-  }
-  round.unreported = round.errands.size();
-}
 
 ShardActor::behavior_type shard_actor(ShardActor::stateful_pointer<ShardState> self,
                                       const Box<std::vector<Kernel>>& kernels) {
   self->state.table.emplace(*kernels, native_instruction_set());
   if (self->system().scheduler().num_workers() > 1) {
-    self->state.recruit = [helper = HelperActor::spawn(self->system())](std::function<void()> job) {
+    self->state.offer_work = [helper = HelperActor::spawn(self->system())](std::function<void()> job) {
       caf::anon_send(helper, box(std::move(job)));
     };
   }
-  return {[self](const Box<Round>& round) {
-            divide_by_row(*round);
-            if (round->errands.empty()) return self->state.finish(*round);
-            std::vector<NodeActor::Handle>& nodes = self->state.nodes;
-            nodes.resize(std::max<std::size_t>(nodes.size(), round->errands.back().row + 1));
-            for (const Round::Errand& errand : round->errands) NodeActor::prefetch(nodes[errand.row]);
-            for (std::size_t i = 0; i < round->errands.size(); ++i) {
-              NodeActor::Handle& node = nodes[round->errands[i].row];
-              if (!node) node = NodeActor::spawn(self->system());
-              self->send(node, round, i);
-            }
-          },
-          [self](reported_atom, const Box<Round>& round) { self->state.finish(*round); }};
+  return {[self](const Box<ShardBatch>& batch) { self->state.start(self->system(), batch); },
+          [self](reported_atom, const Box<ShardBatch>& batch) { self->state.finish(*batch); }};
 }
 
 // The actors end when nothing refers to them.
@@ -129,11 +143,11 @@ class LocalShard final : public Shard {
   explicit LocalShard(ShardActor actor) : actor_(std::move(actor)) {}
 
   void submit(ShardRequest request, Reply reply) override {
-    const Box<Round> round{std::make_shared<Round>()};
-    round->request = std::move(request);
-    round->reply = std::move(reply);
-    round->shard = actor_;
-    caf::anon_send(actor_, round);
+    const Box<ShardBatch> batch{std::make_shared<ShardBatch>()};
+    batch->request = std::move(request);
+    batch->reply = std::move(reply);
+    batch->shard = actor_;
+    caf::anon_send(actor_, batch);
   }
 
  private:
@@ -144,6 +158,13 @@ class LocalShard final : public Shard {
 
 std::unique_ptr<Shard> spawn_shard(Runtime& runtime, std::vector<Kernel> kernels) {
   return std::make_unique<LocalShard>(runtime.system().spawn(shard_actor, box(std::move(kernels))));
+}
+
+ShardHello hello_of(const Registry& registry) {
+  ShardHello hello;
+  for (const Registry::Entry& entry : registry.entries()) hello.plugins.push_back(entry.name);
+  for (const Kernel& kernel : registry.kernels()) hello.kernels.push_back(kernel.name);
+  return hello;
 }
 
 }  // namespace berth

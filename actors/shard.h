@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "actors/runtime.h"
-#include "framework/scan/shard_messages.h"
+#include "framework/plugin/registry.h"
+#include "proto/peer_messages.h"
 
 namespace berth {
 
@@ -17,11 +18,14 @@ class Shard {
   using Reply = std::function<void(absl::StatusOr<ShardReply>)>;
 
   virtual ~Shard() = default;
-  // One at a time. `reply` runs at most once, on any thread. After an error or a silence the shard is of no more use.
+  // Only one request may be outstanding. `reply` runs once, on any thread. After an error the shard is of no more use.
   virtual void submit(ShardRequest request, Reply reply) = 0;
 };
 
 // A shard actor, with an actor for each of its nodes.
 std::unique_ptr<Shard> spawn_shard(Runtime& runtime, std::vector<Kernel> kernels);
+
+// What a scheduler and its shard processes must agree on.
+ShardHello hello_of(const Registry& registry);
 
 }  // namespace berth

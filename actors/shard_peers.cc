@@ -39,14 +39,17 @@ class RemoteShard final : public Shard {
 
  private:
   static bool makes_sense(const ShardReply& reply, std::size_t scans, const std::vector<bool>& rows) {
-    const auto exists = [&](const RankedRow& each) {
-      return each.row < rows.size() && rows[each.row] && each.rank != 0;
+    const auto exists = [&](RowId row) { return row < rows.size() && rows[row]; };
+    const auto is_ranked = [&](const RankedRow& each) { return exists(each.row) && each.rank != 0; };
+    const auto is_group = [&](const GroupAnswer& group) { return std::ranges::all_of(group.best, is_ranked); };
+    const auto is_answer = [&](const std::vector<GroupAnswer>& groups) {
+      return std::ranges::all_of(groups, is_group);
     };
-    return reply.answers.size() == scans &&
-           std::ranges::all_of(reply.answers, [&](const std::vector<GroupAnswer>& groups) {
-             return std::ranges::all_of(
-                 groups, [&](const GroupAnswer& group) { return std::ranges::all_of(group.best, exists); });
-           });
+    const auto is_class = [&](const NodeClass& each) {
+      return exists(each.sample) && std::ranges::all_of(each.offers, exists, &PreemptionOffer::node);
+    };
+    return reply.answers.size() == scans && std::ranges::all_of(reply.answers, is_answer) &&
+           std::ranges::all_of(reply.classes, is_class);
   }
 
   ShardPeers::Peer peer_;
@@ -61,7 +64,8 @@ std::unique_ptr<Shard> remote_shard(ShardPeers::Peer peer, Duration timeout) {
   return std::make_unique<RemoteShard>(std::move(peer), timeout);
 }
 
-ShardPeers::ShardPeers(Runtime& runtime, const std::vector<std::string>& names) : runtime_(runtime) {
+ShardPeers::ShardPeers(Runtime& runtime, const std::vector<std::string>& names, ShardHello hello)
+    : runtime_(runtime), hello_(std::move(hello)) {
   for (const std::string& name : names)
     check_peer_security(names_.emplace_back(PeerAddress::parse(name)), runtime.has_tls());
   if (names_.empty()) return;
@@ -94,7 +98,7 @@ void ShardPeers::look() {
     if (!known.peer.client) known.peer = {address, std::make_shared<PeerClient>(runtime_, address), random_id()};
     const auto answer = std::make_shared<std::promise<absl::Status>>();
     probes.emplace_back(&known, answer->get_future());
-    known.peer.client->call(Hello{}, kHelloTimeout, [answer](absl::StatusOr<PeerMessage> reply) {
+    known.peer.client->call(hello_, kHelloTimeout, [answer](absl::StatusOr<PeerMessage> reply) {
       answer->set_value(reply_as<Hello>(std::move(reply)).status());
     });
   }

@@ -29,12 +29,12 @@ class ShardPeers {
     bool operator==(const Peer&) const = default;
   };
 
-  // Has looked once when it returns. Throws InputError.
-  ShardPeers(Runtime& runtime, const std::vector<std::string>& names);
+  // Every name has been looked up and asked once when this returns. Throws InputError.
+  ShardPeers(Runtime& runtime, const std::vector<std::string>& names, ShardHello hello);
 
   [[nodiscard]] std::vector<Peer> answering() const;
   [[nodiscard]] std::size_t lost() const;
-  // The peer is left alone for a while.
+  // The peer is not used for a few seconds, even if it answers.
   void failed(const PeerAddress& address, const absl::Status& why);
 
  private:
@@ -48,6 +48,7 @@ class ShardPeers {
   void note(Known& known, const absl::Status& status);
 
   Runtime& runtime_;
+  ShardHello hello_;
   std::vector<PeerAddress> names_;
   mutable std::mutex mutex_;
   std::condition_variable_any stopped_;

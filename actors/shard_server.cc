@@ -17,11 +17,25 @@ constexpr Duration kIdleLimit = std::chrono::minutes(10);
 // Rows are nearly dense, so a request far past the known ones is nonsense that would only take memory.
 constexpr std::size_t kMaxRowGap = 1U << 20U;
 
+// Empty if both lists have the same names.
+std::string first_difference(const std::string& kind, const std::vector<std::string>& shards,
+                             const std::vector<std::string>& schedulers) {
+  for (const std::string& name : schedulers) {
+    if (std::ranges::count(shards, name) == 0) return "the shard process lacks the scheduler's " + kind + " " + name;
+  }
+  for (const std::string& name : shards) {
+    if (std::ranges::count(schedulers, name) == 0)
+      return "the scheduler lacks the shard process's " + kind + " " + name;
+  }
+  return {};
+}
+
 }  // namespace
 
-ShardServer::ShardServer(Runtime& runtime, const PeerAddress& address, std::vector<Kernel> kernels)
+ShardServer::ShardServer(Runtime& runtime, const PeerAddress& address, const Registry& registry)
     : runtime_(runtime),
-      kernels_(std::move(kernels)),
+      kernels_(registry.kernels()),
+      own_(hello_of(registry)),
       server_(runtime, address,
               [this](PeerMessage message, const PeerServer::Reply& reply) { handle(std::move(message), reply); }) {}
 
@@ -34,7 +48,11 @@ void ShardServer::forget_idle_sessions() {
 }
 
 void ShardServer::handle(PeerMessage message, const PeerServer::Reply& reply) {
-  if (std::holds_alternative<Hello>(message)) return reply(Hello{});
+  if (const auto* hello = std::get_if<ShardHello>(&message)) {
+    std::string difference = first_difference("plugin", own_.plugins, hello->plugins);
+    if (difference.empty()) difference = first_difference("kernel", own_.kernels, hello->kernels);
+    return difference.empty() ? reply(Hello{}) : reply(Refusal{difference + "; run both from the same program"});
+  }
   auto* call = std::get_if<ShardCall>(&message);
   if (call == nullptr) return reply(Refusal{"this is a shard process"});
   if (call->number == 0) {

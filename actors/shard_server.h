@@ -16,7 +16,7 @@ namespace berth {
 class ShardServer {
  public:
   // Throws as PeerServer does.
-  ShardServer(Runtime& runtime, const PeerAddress& address, std::vector<Kernel> kernels);
+  ShardServer(Runtime& runtime, const PeerAddress& address, const Registry& registry);
 
  private:
   struct Session {
@@ -32,6 +32,7 @@ class ShardServer {
 
   Runtime& runtime_;
   std::vector<Kernel> kernels_;
+  ShardHello own_;
   std::map<std::uint64_t, Session> sessions_;
   PeerServer server_;
 };

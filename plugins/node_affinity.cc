@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "framework/model/cache_key.h"
@@ -13,6 +14,9 @@
 
 namespace berth {
 namespace {
+
+constexpr std::string_view kRequiredNodeKernel = "NodeAffinity/Filter";
+constexpr std::string_view kPreferredNodeKernel = "NodeAffinity/Score";
 
 bool is_name_list(const Requirement& field) { return field.op == Operator::kIn; }
 
@@ -31,9 +35,9 @@ std::optional<std::vector<std::string>> named_nodes(const std::optional<NodeSele
   return names;
 }
 
-std::int64_t preference_for(const std::vector<PreferredNodeTerm>& terms, const NodeInfo& node) {
+std::int64_t preference_for(const std::vector<PreferredNodeTerm>& terms, const Node& node) {
   std::int64_t sum = 0;
-  for (const auto& [weight, term] : terms) sum += term.matches(node.name(), node.labels()) ? weight : 0;
+  for (const auto& [weight, term] : terms) sum += term.matches(node.name, node.labels) ? weight : 0;
   return sum;
 }
 
@@ -67,7 +71,12 @@ class NodeAffinityPlugin final : public PreFilterPlugin,
   void plan_filter(const Pod& pod, Planner& planner) override {
     const PodShape& shape = *pod.shape;
     if (named_nodes(shape.node_affinity.required)) return planner.give_up();
-    if (has_requirements(shape)) planner.node_by_node(CacheKey::of(shape.node_selector, shape.node_affinity.required));
+    if (added_.required)
+      planner.run_in_shards("added", kRequiredNodeKernel, [&] { return NodeRules{.affinity = added_}; });
+    if (shape.node_selector.empty() && !shape.node_affinity.required) return;
+    planner.run_in_shards(
+        CacheKey::of('p', shape.node_selector, shape.node_affinity.required), kRequiredNodeKernel,
+        [&] { return NodeRules{.node_selector = shape.node_selector, .affinity = {shape.node_affinity.required}}; });
   }
 
   Status pre_score(CycleState& /*state*/, const Pod& pod, std::span<const Candidate> /*candidates*/) override {
@@ -75,7 +84,8 @@ class NodeAffinityPlugin final : public PreFilterPlugin,
   }
 
   std::int64_t score(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
-    return preference_for(added_.preferred, node) + preference_for(pod.shape->node_affinity.preferred, node);
+    return preference_for(added_.preferred, *node.node) +
+           preference_for(pod.shape->node_affinity.preferred, *node.node);
   }
 
   Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
@@ -85,7 +95,13 @@ class NodeAffinityPlugin final : public PreFilterPlugin,
   }
 
   void plan_score(const Pod& pod, Planner& planner) override {
-    if (has_preferences(*pod.shape)) planner.node_by_node(CacheKey::of(pod.shape->node_affinity.preferred));
+    if (!has_preferences(*pod.shape)) return;
+    const std::vector<PreferredNodeTerm>& own = pod.shape->node_affinity.preferred;
+    planner.run_in_shards(CacheKey::of(own), kPreferredNodeKernel, [&] {
+      NodeRules rules{.affinity = {.preferred = added_.preferred}};
+      rules.affinity.preferred.insert(rules.affinity.preferred.end(), own.begin(), own.end());
+      return rules;
+    });
   }
 
  private:
@@ -107,6 +123,16 @@ class NodeAffinityPlugin final : public PreFilterPlugin,
 
 }  // namespace
 
-void add_node_affinity(Registry& registry) { registry.add(default_entry<NodeAffinityPlugin>("NodeAffinity", 2)); }
+void add_node_affinity(Registry& registry) {
+  registry.add(default_entry<NodeAffinityPlugin>("NodeAffinity", 2));
+  registry.add_kernel(Kernel::for_nodes(std::string(kRequiredNodeKernel), [](const NodeRules& rules, const Node& node) {
+    return selects_node(rules.node_selector, rules.affinity.required, node) ? 0 : 1;
+  }));
+  // Weights are at most 100, and no object is large enough to hold the 20 million terms that would overflow the sum.
+  registry.add_kernel(
+      Kernel::for_nodes(std::string(kPreferredNodeKernel), [](const NodeRules& rules, const Node& node) {
+        return static_cast<std::int32_t>(preference_for(rules.affinity.preferred, node));
+      }));
+}
 
 }  // namespace berth

@@ -1,30 +1,19 @@
 #include <algorithm>
-#include <string_view>
 
 #include "framework/model/cache_key.h"
+#include "framework/model/matching.h"
 #include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 
 namespace berth {
 namespace {
 
-bool ports_clash(const PodShape& a, const PodShape& b) {
-  constexpr std::string_view kAnyAddress = "0.0.0.0";
-  for (const HostPort& used : b.host_ports) {
-    for (const HostPort& wanted : a.host_ports) {
-      if (wanted.port != used.port || wanted.protocol != used.protocol) continue;
-      if (wanted.ip == used.ip || wanted.ip == kAnyAddress || used.ip == kAnyAddress) return true;
-    }
-  }
-  return false;
-}
-
 class NodePorts final : public PreFilterPlugin, public FilterPlugin {
  public:
   [[nodiscard]] Reads reads() const override { return Reads::kNodeAndPods; }
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override { return kNodeAdded | kPodRemoved; }
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
-    return event.is(kNodeAdded) || ports_clash(*pod.shape, *event.old_value<Pod>()->shape);
+    return event.is(kNodeAdded) || ports_clash(pod.shape->host_ports, event.old_value<Pod>()->shape->host_ports);
   }
 
   PreFilterResult pre_filter(CycleState& /*state*/, const Pod& pod) override {
@@ -32,12 +21,14 @@ class NodePorts final : public PreFilterPlugin, public FilterPlugin {
   }
 
   Status filter(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
-    const auto clashes = [&](const Pod* other) { return ports_clash(*pod.shape, *other->shape); };
+    const auto clashes = [&](const Pod* other) { return ports_clash(pod.shape->host_ports, other->shape->host_ports); };
     return std::ranges::any_of(node.pods, clashes) ? taken_ : Status::success();
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
-    if (!pod.shape->host_ports.empty()) planner.node_by_node(CacheKey::of(pod.shape->host_ports));
+    if (pod.shape->host_ports.empty()) return;
+    planner.node_by_node(CacheKey::of(pod.shape->host_ports));
+    planner.check_on_node(NodeCheck::kHostPorts);
   }
 
  private:

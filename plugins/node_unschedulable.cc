@@ -1,9 +1,17 @@
+#include <cstdint>
+#include <string>
+#include <string_view>
+
 #include "framework/model/matching.h"
 #include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 
 namespace berth {
 namespace {
+
+constexpr std::string_view kCordonKernel = "NodeUnschedulable";
+
+std::int32_t is_cordoned(const NodeRules& /*rules*/, const Node& node) { return node.unschedulable ? 1 : 0; }
 
 class NodeUnschedulable final : public FilterPlugin {
  public:
@@ -18,7 +26,8 @@ class NodeUnschedulable final : public FilterPlugin {
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
-    if (!tolerates(pod.shape->tolerations, cordon_)) planner.node_by_node("");
+    if (!tolerates(pod.shape->tolerations, cordon_))
+      planner.run_in_shards("", kCordonKernel, [] { return NodeRules(); });
   }
 
  private:
@@ -28,6 +37,9 @@ class NodeUnschedulable final : public FilterPlugin {
 
 }  // namespace
 
-void add_node_unschedulable(Registry& registry) { registry.add(default_entry<NodeUnschedulable>("NodeUnschedulable")); }
+void add_node_unschedulable(Registry& registry) {
+  registry.add(default_entry<NodeUnschedulable>("NodeUnschedulable"));
+  registry.add_kernel(Kernel::for_nodes(std::string(kCordonKernel), is_cordoned));
+}
 
 }  // namespace berth

@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "framework/model/cache_key.h"
 #include "framework/model/matching.h"
@@ -10,6 +13,20 @@
 
 namespace berth {
 namespace {
+
+constexpr std::string_view kHardTaintKernel = "TaintToleration/Filter";
+constexpr std::string_view kSoftTaintKernel = "TaintToleration/Score";
+
+std::int32_t untolerated_soft_taints(const std::vector<Toleration>& tolerations, const Node& node) {
+  return static_cast<std::int32_t>(std::ranges::count_if(node.taints, [&](const Taint& taint) {
+    return taint.effect == TaintEffect::kPreferNoSchedule && !tolerates(tolerations, taint);
+  }));
+}
+
+void plan_taints(const Pod& pod, std::string_view kernel, Planner& planner) {
+  planner.run_in_shards(CacheKey::of(pod.shape->tolerations), kernel,
+                        [&] { return NodeRules{pod.shape->tolerations}; });
+}
 
 class TaintToleration final : public FilterPlugin, public ScorePlugin {
  public:
@@ -24,9 +41,7 @@ class TaintToleration final : public FilterPlugin, public ScorePlugin {
   }
 
   std::int64_t score(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
-    return std::ranges::count_if(node.node->taints, [&](const Taint& taint) {
-      return taint.effect == TaintEffect::kPreferNoSchedule && !tolerates(pod.shape->tolerations, taint);
-    });
+    return untolerated_soft_taints(pod.shape->tolerations, *node.node);
   }
 
   Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
@@ -35,10 +50,8 @@ class TaintToleration final : public FilterPlugin, public ScorePlugin {
     return Status::success();
   }
 
-  void plan_filter(const Pod& pod, Planner& planner) override {
-    planner.node_by_node(CacheKey::of(pod.shape->tolerations));
-  }
-  void plan_score(const Pod& pod, Planner& planner) override { plan_filter(pod, planner); }
+  void plan_filter(const Pod& pod, Planner& planner) override { plan_taints(pod, kHardTaintKernel, planner); }
+  void plan_score(const Pod& pod, Planner& planner) override { plan_taints(pod, kSoftTaintKernel, planner); }
 
  private:
   const Status tainted_ = Status::unresolvable("node(s) had untolerated taint(s)");
@@ -46,6 +59,14 @@ class TaintToleration final : public FilterPlugin, public ScorePlugin {
 
 }  // namespace
 
-void add_taint_toleration(Registry& registry) { registry.add(default_entry<TaintToleration>("TaintToleration", 3)); }
+void add_taint_toleration(Registry& registry) {
+  registry.add(default_entry<TaintToleration>("TaintToleration", 3));
+  registry.add_kernel(Kernel::for_nodes(std::string(kHardTaintKernel), [](const NodeRules& rules, const Node& node) {
+    return tolerates_hard_taints(rules.tolerations, node) ? 0 : 1;
+  }));
+  registry.add_kernel(Kernel::for_nodes(std::string(kSoftTaintKernel), [](const NodeRules& rules, const Node& node) {
+    return untolerated_soft_taints(rules.tolerations, node);
+  }));
+}
 
 }  // namespace berth

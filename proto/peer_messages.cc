@@ -3,129 +3,24 @@
 #include <absl/status/status.h>
 #include <kj/debug.h>
 
-#include <algorithm>
 #include <memory>
 #include <utility>
 
-#include "framework/scan/shard_table.h"
 #include "proto/conversions.h"
 #include "proto/peer.capnp.h"
+#include "proto/shard_conversions.h"
 
 namespace berth {
 namespace {
-
-const auto write_cell = [](wire::Cell::Builder out, const std::pair<std::uint32_t, std::int32_t>& cell) {
-  out.setId(cell.first);
-  out.setValue(cell.second);
-};
-
-const auto read_cell = [](wire::Cell::Reader in) { return std::pair(in.getId(), in.getValue()); };
-const auto same = [](auto value) { return value; };
-
-void write_node_edit(wire::NodeEdit::Builder out, const NodeEdit& edit) {
-  out.setType(static_cast<std::uint8_t>(edit.type));
-  out.setRow(edit.row);
-  out.setNumber(edit.number);
-  out.setCpuMillis(edit.amounts.cpu_millis);
-  out.setMemoryBytes(edit.amounts.memory_bytes);
-  out.setStorageBytes(edit.amounts.storage_bytes);
-  out.setPods(edit.amounts.pods);
-  if (!edit.amounts.scalars.empty())
-    write_list(out.initScalars(edit.amounts.scalars.size()), edit.amounts.scalars, write_amount);
-  out.setPaddedCpuMillis(edit.padded.cpu_millis);
-  out.setPaddedMemoryBytes(edit.padded.memory_bytes);
-  out.setUnchecked(edit.unchecked);
-}
-
-NodeEdit read_node_edit(wire::NodeEdit::Reader in) {
-  KJ_REQUIRE(in.getType() <= static_cast<std::uint8_t>(NodeEdit::Type::kNominees) &&
-             in.getRow() < ShardTable::kMaxRows);
-  NodeEdit edit{static_cast<NodeEdit::Type>(in.getType()),
-                in.getRow(),
-                in.getNumber(),
-                {in.getCpuMillis(), in.getMemoryBytes(), in.getStorageBytes(), in.getPods()},
-                {in.getPaddedCpuMillis(), in.getPaddedMemoryBytes()},
-                in.getUnchecked()};
-  for (const auto& [name, amount] : read_list(in.getScalars(), read_amount)) edit.amounts.set(name, amount);
-  return edit;
-}
-
-void write_column_edit(wire::ColumnEdit::Builder out, const ColumnEdit& edit) {
-  out.setType(static_cast<std::uint8_t>(edit.type));
-  out.setColumn(edit.column);
-  write_list(out.initValues(edit.values.size()), edit.values, write_cell);
-}
-
-ColumnEdit read_column_edit(wire::ColumnEdit::Reader in) {
-  KJ_REQUIRE(in.getType() <= static_cast<std::uint8_t>(ColumnEdit::Type::kDrop));
-  return {static_cast<ColumnEdit::Type>(in.getType()), in.getColumn(), read_list(in.getValues(), read_cell)};
-}
-
-void write_scan(wire::Scan::Builder out, const ShardRequest::Scan& scan) {
-  const Query& query = *scan.query;
-  write_list(out.initRoom(query.room.size()), query.room, write_amount);
-  write_values(out.initRejectBy(query.reject_by.size()), query.reject_by);
-  write_values(out.initGroupBy(query.group_by.size()), query.group_by);
-  write_list(out.initScoreBy(query.score_by.size()), query.score_by, write_cell);
-  write_list(out.initKernels(query.kernels.size()), query.kernels,
-             [](wire::KernelCall::Builder each, const KernelCall& call) {
-               each.setKernel(call.kernel);
-               write_values(each.initResources(call.resources.size()), call.resources);
-               write_values(each.initParameters(call.parameters.size()), call.parameters);
-               each.setWeight(call.weight);
-             });
-  out.setRowsPerGroup(scan.rows_per_group);
-}
-
-KernelCall read_kernel_call(wire::KernelCall::Reader in) {
-  return {text_of(in.getKernel()), read_list(in.getResources(), text_of), read_list(in.getParameters(), same),
-          in.getWeight()};
-}
-
-ShardRequest::Scan read_scan(wire::Scan::Reader in) {
-  Query query{read_list(in.getRoom(), read_amount), read_list(in.getRejectBy(), same), read_list(in.getGroupBy(), same),
-              read_list(in.getScoreBy(), read_cell), read_list(in.getKernels(), read_kernel_call)};
-  return {std::make_shared<const Query>(std::move(query)), in.getRowsPerGroup()};
-}
-
-void write_group(wire::GroupAnswer::Builder out, const GroupAnswer& group) {
-  out.setCount(group.count);
-  write_list(out.initBest(group.best.size()), group.best, [](wire::RankedRow::Builder each, const RankedRow& row) {
-    each.setRank(row.rank);
-    each.setRow(row.row);
-  });
-}
-
-GroupAnswer read_group(wire::GroupAnswer::Reader in) {
-  GroupAnswer group{in.getCount(), read_list(in.getBest(), [](wire::RankedRow::Reader each) {
-                      return RankedRow{each.getRank(), each.getRow()};
-                    })};
-  KJ_REQUIRE(!group.best.empty() && group.best.size() <= group.count &&
-             std::ranges::is_sorted(group.best, std::greater<>(), &RankedRow::rank));
-  return group;
-}
 
 struct Writer {
   wire::Message::Builder out;
 
   void operator()(const Hello& /*hello*/) { out.setHello(); }
   void operator()(const Refusal& refusal) { out.setRefusal(refusal.cause); }
-  void operator()(const ShardCall& call) {
-    auto group = out.initShardCall();
-    const auto& [node_edits, column_edits, scans] = call.request;
-    group.setSession(call.session);
-    group.setNumber(call.number);
-    write_list(group.initNodeEdits(node_edits.size()), node_edits, write_node_edit);
-    write_list(group.initColumnEdits(column_edits.size()), column_edits, write_column_edit);
-    write_list(group.initScans(scans.size()), scans, write_scan);
-  }
-  void operator()(const ShardReply& reply) {
-    auto group = out.initShardReply();
-    write_values(group.initRefused(reply.refused.size()), reply.refused);
-    auto answers = group.initAnswers(reply.answers.size());
-    for (unsigned i = 0; i < answers.size(); ++i)
-      write_list(answers.init(i, reply.answers[i].size()), reply.answers[i], write_group);
-  }
+  void operator()(const ShardHello& hello) { write_shard_hello(out.initShardHello(), hello); }
+  void operator()(const ShardCall& call) { write_shard_call(out.initShardCall(), call); }
+  void operator()(const ShardReply& reply) { write_shard_reply(out.initShardReply(), reply); }
   void operator()(const LedgerPull& pull) {
     auto group = out.initPull();
     group.setReplica(pull.replica);
@@ -155,17 +50,12 @@ PeerMessage read_message(wire::Message::Reader in) {
       return Hello{};
     case wire::Message::REFUSAL:
       return Refusal{text_of(in.getRefusal())};
-    case wire::Message::SHARD_CALL: {
-      const auto call = in.getShardCall();
-      return ShardCall{call.getSession(),
-                       call.getNumber(),
-                       {read_list(call.getNodeEdits(), read_node_edit),
-                        read_list(call.getColumnEdits(), read_column_edit), read_list(call.getScans(), read_scan)}};
-    }
+    case wire::Message::SHARD_HELLO:
+      return read_shard_hello(in.getShardHello());
+    case wire::Message::SHARD_CALL:
+      return read_shard_call(in.getShardCall());
     case wire::Message::SHARD_REPLY:
-      return ShardReply{
-          read_list(in.getShardReply().getRefused(), same),
-          read_list(in.getShardReply().getAnswers(), [](auto groups) { return read_list(groups, read_group); })};
+      return read_shard_reply(in.getShardReply());
     case wire::Message::PULL:
       return LedgerPull{text_of(in.getPull().getReplica()), {in.getPull().getEpoch(), in.getPull().getSequence()}};
     case wire::Message::BATCHES:

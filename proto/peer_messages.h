@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "framework/ledger/ledger_feed.h"
 #include "framework/parallel/dealer.h"
@@ -16,10 +17,17 @@ namespace berth {
 inline constexpr std::uint32_t kPeerVersion = 2;
 inline constexpr std::size_t kMaxPeerMessageBytes = std::size_t{256} << 20U;
 
-// Asks whether a shard process is there and speaks this version. The answer is another.
+// Asks whether a process is there and speaks this version. The answer is another Hello.
 struct Hello {};
 struct Refusal {
   std::string cause;
+};
+
+// Asks a shard process whether it is there, and was built with the same plugins. The answer is a Hello or a Refusal.
+// A shard process has no configuration that could differ, since every query carries the arguments that it needs.
+struct ShardHello {
+  std::vector<std::string> plugins;
+  std::vector<std::string> kernels;
 };
 
 // A shard process keeps one table for each session. Number 0 opens it, and each call has the next number.
@@ -30,7 +38,8 @@ struct ShardCall {
 };
 
 // Each request is followed by its reply. Any request may get a Refusal instead.
-using PeerMessage = std::variant<Hello, Refusal, ShardCall, ShardReply, LedgerPull, LedgerBatches, Proposals, Deal>;
+using PeerMessage =
+    std::variant<Hello, Refusal, ShardCall, ShardReply, LedgerPull, LedgerBatches, Proposals, Deal, ShardHello>;
 
 std::string encode_message(const PeerMessage& message);
 // An error for a message that is too large, malformed, out of range or of another version.

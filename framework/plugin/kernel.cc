@@ -10,6 +10,7 @@ InstructionSet native_instruction_set() {
 }
 
 bool Kernel::accepts(const KernelCall& call) const {
+  if (of_node != nullptr) return false;
   if (call.parameters.size() != fixed_parameters.size() + parameters_per_resource.size() * call.resources.size())
     return false;
   auto parameter = call.parameters.begin();

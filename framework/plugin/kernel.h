@@ -4,7 +4,10 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "framework/model/pod.h"
 
 namespace berth {
 
@@ -44,14 +47,29 @@ struct ParameterRange {
   double highest = 0;
 };
 
-// A vectorised score. Shards find it by name, so they need no other part of its plugin.
+// What a pod asks of a Node by itself.
+struct NodeRules {
+  std::vector<Toleration> tolerations;
+  Labels node_selector;
+  NodeAffinity affinity;
+};
+
+// Judges one Node. It runs on any thread and in shard processes, so it must read nothing but its arguments, and of the
+// Node only the name, labels, taints, cordon and allocatable amounts. It must not return the lowest int32.
+using NodeFunction = std::int32_t (*)(const NodeRules& rules, const Node& node);
+
+// The part of a plugin that runs in the shards, which find it by name: a vectorised score, or else a NodeFunction.
 struct Kernel {
   std::string name;
   std::array<KernelFunction, 2> by_instruction_set{};
   // Calls come from other processes too. The function must give a score of 0..100 for any values in these ranges.
   std::vector<ParameterRange> fixed_parameters;
   std::vector<ParameterRange> parameters_per_resource;
+  NodeFunction of_node = nullptr;
 
+  static Kernel for_nodes(std::string name, NodeFunction function) {
+    return {.name = std::move(name), .of_node = function};
+  }
   [[nodiscard]] bool accepts(const KernelCall& call) const;
 };
 

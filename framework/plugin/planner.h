@@ -26,6 +26,14 @@ struct Column {
   std::function<std::vector<NodeId>()> support;
 };
 
+// What a node actor can check again when a pod is reserved on its node. The pod's requests are checked as far as
+// require_room names them.
+enum class NodeCheck : std::uint8_t {
+  kRequests,      // Says that the plugin's Filter checks nothing else.
+  kHostPorts,     // Also says that the plugin's Filter checks nothing else.
+  kAttachLimits,  // See AttachmentSource.
+};
+
 // Through this a plugin says how its Filter or Score for a shape can run over columns. Shards then return only the
 // best node of each group of alike nodes, and the plugins that asked for groups judge those. The result must
 // equal that of calling the plugin on every node; a plugin that plans nothing says that it passes every node, or scores
@@ -54,6 +62,14 @@ class Planner {
   // Adapts a plugin that works a node at a time: calls its Filter, or groups by its raw Score, for each node once,
   // and again as reads() demands. Shapes with one key share the results; without a key, each has its own.
   virtual void node_by_node(std::optional<std::string> key) = 0;
+  // The same for a NodeFunction that the plugin has registered as a kernel, which the shards then run. For a Filter, 0
+  // passes a node and each other value stands for one refusal. For a Score, nodes of equal value have equal raw scores.
+  virtual void run_in_shards(std::string key, std::string_view kernel, const std::function<NodeRules()>& make) = 0;
+  // Filter: promises that two nodes get the same refusal if they have equal values in the plugin's columns, lack room
+  // for the same resources, and are too small for the same ones. Shards can then count the reasons of a failure and
+  // look for victims. Needed only beside require_room or reject_by.
+  virtual void tells_reasons() = 0;
+  virtual void check_on_node(NodeCheck check) = 0;
   // Every node is judged singly for this shape, unless the plugin's PreFilter skips the pod.
   virtual void give_up() = 0;
 

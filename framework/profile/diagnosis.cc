@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <bit>
 #include <string_view>
 #include <utility>
 
@@ -10,6 +11,21 @@
 
 namespace berth {
 namespace {
+
+// Nearly always one of a class's first few offers is the best; each further census asks for this many times more.
+constexpr std::uint32_t kFirstOffers = 16;
+
+// The filters run in order. If all before the one that checks room read only the Node, evictions cannot change their
+// verdicts, so a node that still lacks room is refused for that.
+bool room_is_checked_first(const Profile& profile, const CycleState& state, PluginMask room_filters) {
+  if (!std::has_single_bit(room_filters)) return false;
+  for (const auto& filter : profile.points().filter) {
+    if ((filter.bit & state.skipped_filters) != 0) continue;
+    if (filter.bit == room_filters) return true;
+    if (filter->reads() != Reads::kNode) return false;
+  }
+  return false;
+}
 
 std::string none_available(std::size_t node_count, const std::string& why) {
   return "0/" + std::to_string(node_count) + " nodes are available:" + (why.empty() ? "" : " " + why + ".");
@@ -41,7 +57,26 @@ std::size_t Diagnosis::place_of(NodeId node) const {
   return std::ranges::find(entries_, node, &Entry::node) - entries_.begin();
 }
 
+const std::vector<Diagnosis::Entry>& Diagnosis::entries() const {
+  if (!by_class_) return entries_;
+  std::vector<Entry>& all = by_class_->all_entries;
+  if (!all.empty()) return all;
+  for (const NodeInfo& node : by_class_->cluster->slots())
+    all.push_back(node.node ? Entry{node.id, by_class_->judge(node.id)} : Entry{});
+  return all;
+}
+
+std::span<const NodeClass> Diagnosis::classes() const {
+  return by_class_ ? std::span(*by_class_->classes) : std::span<const NodeClass>();
+}
+
 const Verdict& Diagnosis::verdict_on(NodeId node) const {
+  if (by_class_) {
+    if (node >= by_class_->cluster->slots().size() || !by_class_->cluster->node(node).node) return rest_;
+    const auto [entry, is_new] = by_class_->asked.try_emplace(node);
+    if (is_new) entry->second = by_class_->judge(node);
+    return entry->second;
+  }
   const std::size_t place = place_of(node);
   return place < entries_.size() ? entries_[place].verdict : rest_;
 }
@@ -52,6 +87,7 @@ void Diagnosis::forget_summaries() {
 }
 
 void Diagnosis::judge_all(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod) {
+  if (by_class_) *this = {};
   const Reads reads = profile.filters_read(state);
   const auto changed = cluster.change_journal().since(position_);
   const bool comparable = changed && reads == reads_ && reads != Reads::kAnything && skipped_ == state.skipped_filters;
@@ -73,6 +109,42 @@ void Diagnosis::judge_all(const Cluster& cluster, const Profile& profile, const 
   position_ = cluster.change_journal().end();
   epoch_ = cluster.epoch();
   forget_summaries();
+}
+
+bool Diagnosis::ByClass::take_census(std::uint32_t offers) {
+  NodeClasses taken = source.take_census(offers);
+  if (!taken) return false;
+  std::vector<Verdict> judged;
+  judged.reserve(taken->size());
+  for (const NodeClass& each : *taken) {
+    const Verdict& verdict = judged.emplace_back(judge(each.sample));
+    if (verdict.status.ok() || (verdict.plugins & source.untold_filters) != 0) return false;
+  }
+  offers_per_class = offers;
+  classes = std::move(taken);
+  verdicts = std::move(judged);
+  return true;
+}
+
+bool Diagnosis::ask_for_more_offers() const {
+  const std::uint32_t offers = by_class_->offers_per_class;
+  return offers < by_class_->cluster->node_count() && by_class_->take_census(offers * kFirstOffers);
+}
+
+bool Diagnosis::judge_classes(const Cluster& cluster, const Profile& profile, const CycleState& state,
+                              const PodPtr& pod, ClassSource source, const std::set<NodeId>& outside) {
+  const bool agree = room_is_checked_first(profile, state, source.room_filters & ~source.untold_filters);
+  ByClass judged{&cluster, &profile, state, pod, std::move(source), agree};
+  if (!judged.take_census(kFirstOffers)) return false;
+  entries_.clear();
+  for (const NodeId node : outside) entries_.push_back({node, judged.judge(node)});
+  by_class_ = std::move(judged);
+  const Reads reads = profile.filters_read(state);
+  if (reads != reads_ || skipped_ != state.skipped_filters) memo = {};
+  reads_ = reads;
+  skipped_ = state.skipped_filters;
+  forget_summaries();
+  return true;
 }
 
 void Diagnosis::judge_named(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod,
@@ -117,6 +189,7 @@ const Diagnosis::Summary& Diagnosis::summary(const Cluster& cluster) const {
       note(entry.verdict);
     }
   }
+  for (std::size_t i = 0; i < classes().size(); ++i) note(class_verdict(i));
   if (!rest_.status.ok()) note(rest_);
   if (anonymous) summary.rejecters = 0;
   return summary;
@@ -131,6 +204,10 @@ const std::string& Diagnosis::message(const Cluster& cluster) const {
     if (entry.node == kNoNode) continue;
     counts.add(entry.verdict.status);
     ++judged;
+  }
+  for (std::size_t i = 0; i < classes().size(); ++i) {
+    counts.add(class_verdict(i).status, classes()[i].count);
+    judged += classes()[i].count;
   }
   counts.add(rest_.status, cluster.node_count() - judged);
   return message_ = counts.message(cluster.node_count());

@@ -1,11 +1,14 @@
 #pragma once
 
-#include <any>
+#include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "framework/cluster/cluster.h"
+#include "framework/profile/node_class.h"
 #include "framework/profile/profile.h"
 
 namespace berth {
@@ -25,19 +28,38 @@ class ReasonCounts {
   absl::flat_hash_map<const std::string*, Tally> tallies_;  // By the address of the shared reasons.
 };
 
-// The filters' verdict on each node, for one pod.
+// The filters' verdict on each node, for one pod. Where it can, the scheduler has the shards sort the nodes into
+// classes and judges one node of each. Good until the cluster changes, and for the scheduler's thread only.
 class Diagnosis {
  public:
   struct Entry {
     NodeId node = kNoNode;  // kNoNode: an unused place.
     Verdict verdict;
   };
+  // How judge_classes gets the classes, and what the pod's plan says about them.
+  struct ClassSource {
+    // Null if the shards cannot answer now.
+    std::function<NodeClasses(std::uint32_t offers_per_class)> take_census;
+    PluginMask untold_filters = 0;  // See Plan.
+    PluginMask room_filters = 0;
+  };
 
-  // The nodes that were judged singly.
-  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
-  // On every other node.
+  // A verdict for each node that PreFilter left in. If there are classes, the first call judges every node.
+  [[nodiscard]] const std::vector<Entry>& entries() const;
+  // On every node that entries() lacks.
   [[nodiscard]] const Verdict& rest() const { return rest_; }
   [[nodiscard]] const Verdict& verdict_on(NodeId node) const;
+
+  // Together these two cover the same nodes as entries(), at no further cost. There may be no classes.
+  [[nodiscard]] const std::vector<Entry>& single_entries() const { return entries_; }
+  [[nodiscard]] std::span<const NodeClass> classes() const;
+  // Goes with classes().
+  [[nodiscard]] const Verdict& class_verdict(std::size_t place) const { return by_class_->verdicts[place]; }
+  // Replaces classes() by ones with more offers. False if the shards cannot answer now.
+  [[nodiscard]] bool ask_for_more_offers() const;
+  // True if the nodes of a class that has no room even without its pods of lower priority all get one refusal then.
+  [[nodiscard]] bool do_emptied_nodes_agree() const { return by_class_->do_emptied_nodes_agree; }
+
   // True if each verdict depends only on the pod's shape and that NodeInfo. The diagnosis is then brought up to date
   // for later pods of the shape, and a PostFilter plugin may keep results for them in `memo`.
   [[nodiscard]] bool is_node_local() const { return reads_ <= Reads::kNodeAndPods; }
@@ -45,6 +67,10 @@ class Diagnosis {
 
   // Judges every node, or only those that have changed since a call for the same shape.
   void judge_all(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod);
+  // For a pod that no node fits. `outside` are the nodes that a census leaves out. False if classes cannot serve; the
+  // caller must then use judge_all.
+  bool judge_classes(const Cluster& cluster, const Profile& profile, const CycleState& state, const PodPtr& pod,
+                     ClassSource source, const std::set<NodeId>& outside);
   void judge_named(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod,
                    const Profile::PreFiltered& narrowed);
   // PreFilter's refusal stands for every node.
@@ -63,10 +89,28 @@ class Diagnosis {
   [[nodiscard]] const std::string& message(const Cluster& cluster) const;
 
  private:
+  struct ByClass {
+    const Cluster* cluster = nullptr;
+    const Profile* profile = nullptr;
+    CycleState state;
+    PodPtr pod;
+    ClassSource source;
+    bool do_emptied_nodes_agree = false;
+    std::uint32_t offers_per_class = 0;
+    NodeClasses classes;
+    std::vector<Verdict> verdicts;    // Goes with the classes.
+    std::map<NodeId, Verdict> asked;  // For verdict_on.
+    std::vector<Entry> all_entries;   // For entries.
+
+    [[nodiscard]] Verdict judge(NodeId node) const { return profile->filter(state, *pod, cluster->node(node)); }
+    bool take_census(std::uint32_t offers);
+  };
+
   [[nodiscard]] std::size_t place_of(NodeId node) const;
   void forget_summaries();
 
   std::vector<Entry> entries_;  // In order of node.
+  mutable std::optional<ByClass> by_class_;
   Verdict rest_;
   bool refused_outright_ = false;
   Reads reads_ = Reads::kAnything;

@@ -32,6 +32,27 @@ class ScoreCodes {
   absl::flat_hash_map<std::int64_t, std::int32_t> large_;
 };
 
+// Gives distinct refusals distinct column values, and success 0.
+class RefusalCodes {
+ public:
+  std::int32_t operator()(const Status& status, NodeId node) {
+    if (status.ok()) return 0;
+    const auto known = std::ranges::find_if(seen_, [&](const Status& each) {
+      return each.code() == status.code() && each.retry_at() == status.retry_at() &&
+             (each.reasons().data() == status.reasons().data() || std::ranges::equal(each.reasons(), status.reasons()));
+    });
+    if (known != seen_.end()) return static_cast<std::int32_t>(1 + (known - seen_.begin()));
+    // A plugin may word a refusal anew for each node. Such a node gets a value of its own.
+    if (seen_.size() == kMostRefusals) return static_cast<std::int32_t>(1 + kMostRefusals + node);
+    seen_.push_back(status);
+    return static_cast<std::int32_t>(seen_.size());
+  }
+
+ private:
+  static constexpr std::size_t kMostRefusals = 16;
+  std::vector<Status> seen_;
+};
+
 }  // namespace
 
 class PlanCache::Builder final : public Planner {
@@ -49,10 +70,13 @@ class PlanCache::Builder final : public Planner {
       note_sources(*each.plugin);
     }
     filter_ = nullptr;
+    search_.filter_groupings = search_.group_by.size();
+    plan.untold_filters &= ~telling_filters_;
+    plan.room_filters &= ~(column_filters_ | plan.grouped_filters | plan.unplanned_filters);
     unsigned place = 0;
     pod_->requests().for_each([&](std::string_view name, std::int64_t /*amount*/) {
       const bool checked = std::ranges::any_of(query_.room, [&](const auto& room) { return room.first == name; });
-      if (!checked && place < 64) plan.unchecked_requests |= std::uint64_t{1} << place;
+      if (!checked && place < 64) plan.checks.unchecked_requests |= std::uint64_t{1} << place;
       ++place;
     });
   }
@@ -72,20 +96,17 @@ class PlanCache::Builder final : public Planner {
     });
   }
 
-  void group_by(std::string key, const MakeColumn& make) override {
-    (filter_ != nullptr ? plan.grouped_filters : plan.grouped_scores) |= bit_;
-    ColumnPtr grouping = column('g', key, make);
-    if (std::ranges::count(search_.group_by, grouping) != 0) return;
-    query_.group_by.push_back(grouping->id);
-    search_.group_by.push_back(std::move(grouping));
-  }
+  void group_by(std::string key, const MakeColumn& make) override { add_grouping(column('g', key, make)); }
 
   void require_room(std::string_view resource, std::int64_t amount) override {
+    plan.untold_filters |= bit_;
+    plan.room_filters |= bit_;
     query_.room.emplace_back(resource, amount);
   }
 
   void reject_by(std::string key, const MakeColumn& make) override {
-    query_.reject_by.push_back(search_.reject_by.emplace_back(column('r', key, make))->id);
+    plan.untold_filters |= bit_;
+    add_rejection(column('r', key, make));
   }
 
   void score_by(std::string key, const MakeColumn& make) override {
@@ -109,10 +130,31 @@ class PlanCache::Builder final : public Planner {
     std::string name = key ? "k" + *key : CacheKey::of('s', reinterpret_cast<std::uintptr_t>(pod_->shape.get()));
     const Journal* journal = reads == Reads::kNode ? nullptr : &cache_.cluster_.change_journal();
     if (filter_ != nullptr) {
-      reject_by(std::move(name), [&] { return Column{filter_values(), journal}; });
+      add_rejection(column('r', name, [&] { return Column{filter_values(), journal}; }));
     } else {
       group_by(std::move(name), [&] { return Column{score_values(), journal}; });
     }
+  }
+
+  void run_in_shards(std::string key, std::string_view kernel, const std::function<NodeRules()>& make) override {
+    ColumnPtr computed = cache_.columns_.get(name_of('n', key), [&] {
+      const auto found = std::ranges::find(cache_.kernels_, kernel, &Kernel::name);
+      BERTH_CHECK(found != cache_.kernels_.end() && found->of_node != nullptr);
+      auto call = std::make_shared<const NodeKernelCall>(NodeKernelCall{found->name, make()});
+      Column source{
+          [call, function = found->of_node](const NodeInfo& node) { return function(call->rules, *node.node); }};
+      return std::make_shared<MirroredColumn>(
+          MirroredColumn{++cache_.last_column_id_, false, std::move(source), std::move(call)});
+    });
+    filter_ != nullptr ? add_rejection(std::move(computed)) : add_grouping(std::move(computed));
+  }
+
+  void tells_reasons() override { telling_filters_ |= bit_; }
+
+  void check_on_node(NodeCheck check) override {
+    plan.checks.host_ports |= check == NodeCheck::kHostPorts;
+    plan.checks.attach_limits |= check == NodeCheck::kAttachLimits;
+    if (check != NodeCheck::kAttachLimits) plan.node_checked_filters |= bit_;
   }
 
   void give_up() override {
@@ -146,11 +188,27 @@ class PlanCache::Builder final : public Planner {
     if (!std::exchange(sources_declared_, false) && plugin.reads() > Reads::kNodeAndPods) sources.any_object = true;
   }
 
+  [[nodiscard]] std::string name_of(char role, const std::string& key) const {
+    return CacheKey::of(reinterpret_cast<std::uintptr_t>(&profile_), bit_, role, filter_ != nullptr, key);
+  }
+
   ColumnPtr column(char role, const std::string& key, const MakeColumn& make) {
-    const auto owner = reinterpret_cast<std::uintptr_t>(&profile_);
-    return cache_.columns_.get(CacheKey::of(owner, bit_, role, filter_ != nullptr, key), [&] {
-      return std::make_shared<MirroredColumn>(MirroredColumn{++cache_.last_column_id_, role == 'g', make()});
+    return cache_.columns_.get(name_of(role, key), [&] {
+      return std::make_shared<MirroredColumn>(MirroredColumn{++cache_.last_column_id_, role == 's', make()});
     });
+  }
+
+  void add_grouping(ColumnPtr grouping) {
+    (filter_ != nullptr ? plan.grouped_filters : plan.grouped_scores) |= bit_;
+    if (std::ranges::count(search_.group_by, grouping) != 0) return;
+    query_.group_by.push_back(grouping->id);
+    search_.group_by.push_back(std::move(grouping));
+  }
+
+  void add_rejection(ColumnPtr rejection) {
+    column_filters_ |= bit_;
+    query_.reject_by.push_back(rejection->id);
+    search_.reject_by.push_back(std::move(rejection));
   }
 
   // The state that the plugin's Filter expects, and whether the Filter is to run at all.
@@ -162,8 +220,8 @@ class PlanCache::Builder final : public Planner {
   [[nodiscard]] Values filter_values() const {
     CycleState state;
     if (!prepare(filter_, state)) return [pod = pod_](const NodeInfo& /*node*/) { return 0; };
-    return [plugin = filter_, pod = pod_, state](const NodeInfo& node) {
-      return plugin->filter(state, *pod, node).ok() ? 0 : 1;
+    return [plugin = filter_, pod = pod_, state, codes = RefusalCodes()](const NodeInfo& node) mutable {
+      return codes(plugin->filter(state, *pod, node), node.id);
     };
   }
 
@@ -187,6 +245,8 @@ class PlanCache::Builder final : public Planner {
   FilterPlugin* filter_ = nullptr;  // Null once scores are being planned.
   ScorePlugin* scorer_ = nullptr;
   PluginMask bit_ = 0;
+  PluginMask telling_filters_ = 0;
+  PluginMask column_filters_ = 0;
   std::int32_t weight_ = 1;
   std::int64_t highest_score_ = 0;
   bool unplanned_score_ = false;

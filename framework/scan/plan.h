@@ -4,6 +4,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include <array>
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,23 +17,31 @@
 
 namespace berth {
 
-// A Column, and how far the shards' copies of it have got.
+// A Column, and how far the shards' copies of it have been brought up to date.
 struct MirroredColumn {
+  static constexpr std::int32_t kNotComputed = std::numeric_limits<std::int32_t>::min();
+
   ColumnId id = 0;
-  bool is_grouping = false;
+  bool holds_scores = false;
   Column source;
+  std::shared_ptr<const NodeKernelCall> call;  // Set if the shards compute the column themselves.
 
   bool mirrored = false;
   std::uint64_t last_used = 0;
   std::uint64_t revision = 0;
   Journal::Position node_position = 0;
   Journal::Position pod_position = 0;
-  std::vector<std::int32_t> values;  // By NodeId, for a column that follows Node objects only. Absent cells are 0.
+  // By NodeId, for a column that follows Node objects only. With `call`, the coordinator computes a cell only when it
+  // needs it. Otherwise these are the values that the shards hold, and absent cells are 0.
+  mutable std::vector<std::int32_t> values;
 
-  // The column must be mirrored, with no Node changed since.
+  // No Node may have changed since the column was last brought up to date.
   [[nodiscard]] std::int32_t value(const NodeInfo& node) const {
     if (source.journal != nullptr) return source.value(node);
-    return node.id < values.size() ? values[node.id] : 0;
+    if (!call) return node.id < values.size() ? values[node.id] : 0;
+    if (node.id >= values.size()) values.resize(node.id + 1, kNotComputed);
+    if (values[node.id] == kNotComputed) values[node.id] = source.value(node);
+    return values[node.id];
   }
   [[nodiscard]] std::uint64_t current_revision() const { return source.revision ? source.revision() : 0; }
 };
@@ -46,13 +55,20 @@ struct Search {
   std::vector<ColumnPtr> group_by;
   std::vector<ColumnPtr> score_by;
   std::vector<KernelFunction> kernels;
-  std::uint32_t rows_per_group = 0;  // Grows while shortlists run dry.
+  std::size_t filter_groupings = 0;  // This many of group_by, from its start, are the filters'.
+  std::uint32_t rows_per_group = 0;  // Grows each time that a shortlist is used up.
 
   template <class Visit>
   void for_each_column(Visit&& visit) const {
     for (const auto* list : {&reject_by, &group_by, &score_by}) {
       for (const ColumnPtr& column : *list) visit(column);
     }
+  }
+  // Rises whenever one of the columns has to be computed again.
+  [[nodiscard]] std::uint64_t revision() const {
+    std::uint64_t sum = 0;
+    for_each_column([&](const ColumnPtr& column) { sum += column->current_revision(); });
+    return sum;
   }
 };
 
@@ -64,7 +80,10 @@ struct Plan {
   PluginMask unplanned_filters = 0;
   PluginMask grouped_filters = 0;  // These and the next run on each group's best node.
   PluginMask grouped_scores = 0;
-  std::uint64_t unchecked_requests = 0;  // See NodeEdit::unchecked.
+  PluginMask untold_filters = 0;        // They reject by room or columns, and have not promised to tell their reasons.
+  PluginMask room_filters = 0;          // They check room and nothing else.
+  PluginMask node_checked_filters = 0;  // A node actor checks all that they do.
+  ReservationChecks checks;
 };
 
 // Makes plans from the plugins' descriptions, and keeps those of recent shapes.

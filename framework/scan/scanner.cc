@@ -1,6 +1,8 @@
 #include "framework/scan/scanner.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "framework/scan/rank.h"
 
@@ -8,6 +10,7 @@ namespace berth {
 namespace {
 
 constexpr std::size_t kMaxLive = 2 * Scanner::kLookAhead;
+constexpr std::size_t kMaxCensuses = 512;
 
 }  // namespace
 
@@ -15,25 +18,41 @@ std::vector<Scanner::Live>::iterator Scanner::find(const SearchPtr& search) {
   return std::ranges::find_if(live_, [&](const Live& live) { return live.shortlist->search() == search; });
 }
 
-const std::vector<Finalist>& Scanner::finalists(const SearchPtr& search, const Upcoming& upcoming) {
+const std::vector<Finalist>* Scanner::finalists(const SearchPtr& search, const Upcoming& upcoming) {
   auto live = find(search);
   if (live == live_.end() || !live->shortlist->is_current() || !live->shortlist->find_finalists(finalists_)) {
     if (live != live_.end()) {
-      // A scan costs little a row, so a list of a sixteenth of the nodes pays for it.
+      // A scan is so cheap for each row that a list of a sixteenth of the nodes repays it.
       const std::size_t most = std::max<std::size_t>(512, cluster_.node_count() / 16);
       if (!live->for_one_pod) search->rows_per_group = std::min(most, std::size_t{search->rows_per_group} * 4);
       live_.erase(live);
     }
-    fetch(search, upcoming);
+    if (!fetch(search, upcoming)) return nullptr;
     live = find(search);
     BERTH_CHECK(live->shortlist->find_finalists(finalists_));
   }
   live->idle_changes = 0;
   if (live->for_one_pod) live_.erase(live);
-  return finalists_;
+  return &finalists_;
 }
 
-void Scanner::fetch(const SearchPtr& search, const Upcoming& upcoming) {
+NodeClasses Scanner::census(const SearchPtr& search, std::int32_t priority, std::uint32_t offers_per_class) {
+  if (search->query->room.size() > Census::kMaxResources) return nullptr;
+  const std::uint64_t version = cluster_.change_journal().end() + cluster_.index<BudgetIndex>().revision();
+  if (std::exchange(censuses_version_, version) != version || censuses_.size() == kMaxCensuses) censuses_.clear();
+  KeptCensus& kept = censuses_[{search.get(), priority}];
+  if (kept.classes && kept.revision == search->revision() && kept.offers_per_class >= offers_per_class)
+    return kept.classes;
+  std::optional<ShardMirror::Replies> replies = mirror_->census(search, priority, offers_per_class);
+  if (!replies) return nullptr;
+  std::vector<NodeClass> classes;
+  for (ShardReply& reply : *replies) std::ranges::move(reply.classes, std::back_inserter(classes));
+  kept = {search, search->revision(), offers_per_class,
+          std::make_shared<const std::vector<NodeClass>>(std::move(classes))};
+  return kept.classes;
+}
+
+bool Scanner::fetch(const SearchPtr& search, const Upcoming& upcoming) {
   std::vector<SearchPtr> window = upcoming();
   window.insert(window.begin(), search);
   std::vector<SearchPtr> wanted;
@@ -51,22 +70,21 @@ void Scanner::fetch(const SearchPtr& search, const Upcoming& upcoming) {
     std::ranges::sort(live_, {}, &Live::idle_changes);
     live_.resize(kMaxLive - wanted.size());
   }
-  ShardMirror::Answers replies = mirror_->exchange(wanted);
+  const std::optional<ShardMirror::Replies> replies = mirror_->scan(wanted);
+  if (!replies) return false;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     auto shortlist = std::make_unique<Shortlist>(cluster_, wanted[i]);
-    for (std::size_t shard = 0; shard < replies.size(); ++shard) {
-      for (GroupAnswer& answer : replies[shard].answers[i]) {
-        for (RankedRow& best : answer.best) best.row = mirror_->node_at(shard, best.row);
-        shortlist->add_answer(answer);
-      }
+    for (const ShardReply& reply : *replies) {
+      for (const GroupAnswer& answer : reply.answers[i]) shortlist->add_answer(answer);
     }
     const bool for_one_pod = window.size() > 1 && std::ranges::count(window, wanted[i]) == 1;
     live_.push_back({std::move(shortlist), 0, for_one_pod});
   }
+  return true;
 }
 
-// Returns whether the node's row is in play.
-bool Scanner::sort_out(const NodeInfo& node) {
+// Returns whether scans cover the node.
+bool Scanner::update_set_aside(const NodeInfo& node) {
   const bool regular =
       node.node && node.nominees.empty() && fits_columns(node.node->allocatable, node.requested, node.padded);
   if (node.node && !regular) {
@@ -79,7 +97,7 @@ bool Scanner::sort_out(const NodeInfo& node) {
 
 void Scanner::node_changed(const NodeInfo& info, const Node* /*before*/) {
   live_.clear();
-  sort_out(info);
+  update_set_aside(info);
   mirror_->node_changed(info);
 }
 
@@ -92,7 +110,7 @@ void Scanner::before_pods_change(const NodeInfo& node) {
 }
 
 void Scanner::after_pods_change(const NodeInfo& node) {
-  if (!sort_out(node)) return;
+  if (!update_set_aside(node)) return;
   for (const Live& live : live_) live.shortlist->enter(node);
 }
 

@@ -11,26 +11,33 @@
 
 namespace berth {
 
-// Finds the few nodes that can win a search. One exchange with the shards fetches shortlists for the next pods of
-// the queue too, so neither like nor unlike pods pay a round trip each.
+// The coordinator's way to judge all nodes at once. It finds the few nodes that can win a search, and sorts the nodes
+// into classes when none can. One exchange with the shards fetches shortlists for the next pods of the queue too, so
+// neither like nor unlike pods pay a round trip each.
+//
+// Its answers leave out the nodes of set_aside(), which have nominees or amounts too large for a column, and are good
+// until the cluster changes. While a shard is late there is no answer, and the caller judges the nodes singly.
 class Scanner final : public ClusterIndex {
  public:
   static constexpr std::size_t kLookAhead = 32;
   // Gives the searches of up to kLookAhead pods that come next, with repeats.
   using Upcoming = std::function<std::vector<SearchPtr>()>;
 
-  explicit Scanner(const Cluster& cluster) : cluster_(cluster) {}
+  explicit Scanner(Cluster& cluster) : cluster_(cluster) {}
   // Before the cluster has any node.
   void connect(ShardLink& link) { mirror_.emplace(cluster_, link); }
 
-  // Good until the cluster changes. Leaves out the nodes of set_aside().
-  const std::vector<Finalist>& finalists(const SearchPtr& search, const Upcoming& upcoming);
+  const std::vector<Finalist>* finalists(const SearchPtr& search, const Upcoming& upcoming);
+  NodeClasses census(const SearchPtr& search, std::int32_t priority, std::uint32_t offers_per_class);
   [[nodiscard]] const std::set<NodeId>& set_aside() const { return set_aside_; }
   [[nodiscard]] ShardMirror& mirror() { return *mirror_; }
 
   void node_changed(const NodeInfo& info, const Node* before) override;
   void pod_added(const Pod& pod, const NodeInfo& node) override { mirror_->pod_added(pod, node); }
   void pod_removed(const Pod& pod, const NodeInfo& node) override { mirror_->pod_removed(pod, node); }
+  void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) override {
+    mirror_->pod_replaced(before, after, node);
+  }
   void nominee_added(const Pod& /*pod*/, const NodeInfo& node) override { mirror_->nominees_changed(node); }
   void nominee_removed(const Pod& /*pod*/, const NodeInfo& node) override { mirror_->nominees_changed(node); }
   void before_pods_change(const NodeInfo& node) override;
@@ -43,15 +50,25 @@ class Scanner final : public ClusterIndex {
     bool for_one_pod = false;
   };
 
-  std::vector<Live>::iterator find(const SearchPtr& search);
-  void fetch(const SearchPtr& search, const Upcoming& upcoming);
-  bool sort_out(const NodeInfo& node);
+  struct KeptCensus {
+    SearchPtr search;
+    std::uint64_t revision = 0;
+    std::uint32_t offers_per_class = 0;
+    NodeClasses classes;
+  };
 
-  const Cluster& cluster_;
+  std::vector<Live>::iterator find(const SearchPtr& search);
+  bool fetch(const SearchPtr& search, const Upcoming& upcoming);
+  bool update_set_aside(const NodeInfo& node);
+
+  Cluster& cluster_;
   std::optional<ShardMirror> mirror_;
   std::vector<Live> live_;
   std::set<NodeId> set_aside_;
   std::vector<Finalist> finalists_;
+  // By search and priority. They hold while no node and no budget changes.
+  absl::flat_hash_map<std::pair<const Search*, std::int32_t>, KeptCensus> censuses_;
+  std::uint64_t censuses_version_ = 0;
 };
 
 }  // namespace berth

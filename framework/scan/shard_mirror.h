@@ -1,71 +1,108 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "framework/cluster/cluster.h"
-#include "framework/scan/plan.h"
+#include "framework/scan/column_mirror.h"
+#include "framework/scan/node_homes.h"
 
 namespace berth {
 
-// Keeps the shards and their node actors in step with the Cluster, in batches. After a change of layout it sends
-// everything again, so a shard holds nothing that could be lost.
+// The coordinator's end of the shard protocol. It tells the node actors of changes to the Cluster in batches, asks
+// them to accept reservations, and puts questions to the shards. When a shard comes or goes, it sends the nodes that
+// move to their new shards, so a shard holds nothing that could be lost. A late shard holds up only the reservations
+// on its own nodes.
 class ShardMirror {
  public:
   struct Confirmation {
     std::uint64_t ticket = 0;
     bool accepted = true;
   };
-  // For each shard, for each search.
-  using Answers = std::vector<ShardReply>;
+  // One for each shard, with NodeIds in place of rows.
+  using Replies = std::vector<ShardReply>;
 
-  ShardMirror(const Cluster& cluster, ShardLink& link) : cluster_(cluster), link_(link) {}
+  ShardMirror(Cluster& cluster, ShardLink& link);
 
   void node_changed(const NodeInfo& info);
   void pod_added(const Pod& pod, const NodeInfo& node);
   void pod_removed(const Pod& pod, const NodeInfo& node);
+  void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node);
   void nominees_changed(const NodeInfo& node);
-  // The next pod added is a reservation, for its node actor to confirm.
-  void expect_reservation(std::uint64_t ticket, std::uint64_t unchecked);
+  // The next pod added is a reservation, which its node actor accepts or refuses.
+  void expect_reservation(std::uint64_t ticket, const ReservationChecks& checks);
 
-  // Sends all edits and runs the searches. A shard that fails is replaced and the batch repeated.
-  Answers exchange(std::span<const SearchPtr> searches);
-  [[nodiscard]] std::vector<Confirmation> take_confirmations() { return std::exchange(confirmations_, {}); }
-  [[nodiscard]] bool awaits_confirmation() const { return !reservations_.empty(); }
+  // Sends the edits so far, and collects the node actors' verdicts. Those of a late shard come with a later call.
+  void flush();
+  // These two give nothing while a shard is late, or while the view holds a reservation that was refused. The caller
+  // then has to judge the nodes itself.
+  std::optional<Replies> scan(std::span<const SearchPtr> searches);
+  std::optional<Replies> census(const SearchPtr& search, std::int32_t priority, std::uint32_t offers_per_class);
+
+  // The caller must take the pod of a refused reservation out of the view, unless it has been bound there since.
+  [[nodiscard]] std::vector<Confirmation> take_confirmations();
+  [[nodiscard]] bool awaits_confirmation() const { return unconfirmed_ != 0; }
   [[nodiscard]] bool is_batch_full() const;
-  [[nodiscard]] NodeId node_at(std::size_t shard, RowId row) const {
-    return static_cast<NodeId>(row * requests_.size() + shard);
-  }
 
  private:
   struct Reservation {
     std::uint64_t ticket = 0;
-    std::uint64_t unchecked = 0;
-    PodPtr pod;
+    ReservationChecks checks;
+    NodeId node = kNoNode;
+    PodId pod = 0;
+  };
+  struct Progress {
+    bool is_busy = false;  // The shard has a request whose reply has not been taken.
+    std::vector<Reservation> queued;
+    std::vector<Reservation> sent;
+  };
+  struct Question {
+    std::span<const SearchPtr> searches;
+    std::shared_ptr<const Census> census;  // If set, the searches only name the columns that it needs.
   };
 
+  [[nodiscard]] PodRecord record_of(const Pod& pod, const NodeInfo& node, bool with_limits);
   void queue(NodeId node, NodeEdit edit);
-  void queue_pod(NodeId node, const Pod& pod, NodeEdit::Type type, const Reservation* reservation = nullptr);
-  bool resend_everything();
-  std::optional<Answers> send();
-  void confirm(const Answers& answers);
-  void bring_up_to_date(const ColumnPtr& column);
-  void refill(MirroredColumn& column, std::vector<ColumnEdit>& edits);
-  void set_cell(MirroredColumn& column, NodeId id, bool was_zero, std::vector<ColumnEdit>& edits);
-  void drop_idle_columns();
+  void queue_reservation(const Pod& pod, const NodeInfo& node, const Reservation& reservation);
+  void queue_update(const Pod& pod, const NodeInfo& node);
+  void send_node(const NodeInfo& info);
+  void remove_node(NodeId node);
+  void confirm(const Reservation& reservation, bool accepted);
+  void follow_shards();
+  void move_some_nodes();
+  void update_budgets();
+  void resend_disputed_nodes();
+  std::optional<Replies> exchange(const Question* question);
+  void ask(const Question& question);
+  void send_and_wait();
+  Replies collect();
+  void name_nodes(Replies& replies) const;
+  [[nodiscard]] bool is_any_busy() const;
 
   const Cluster& cluster_;
   ShardLink& link_;
-  std::optional<std::uint64_t> layout_;
-  std::vector<ShardRequest> requests_;  // Empty until the first exchange.
+  BudgetIndex& budgets_;
+  const AttachmentSource& attachments_;
+  NodeHomes homes_;  // Has no shards until the first exchange.
+  ColumnMirror columns_;
+  std::vector<ShardRequest> requests_;  // By shard: what has not been sent yet.
+  std::vector<Progress> progress_;      // By shard.
   std::size_t queued_edits_ = 0;
+
+  std::optional<NodeId> next_to_move_;  // While nodes are moving: those from here on may be in the wrong shard.
+  std::size_t moved_ = 0;
+  bool has_had_shards_ = false;
+  std::uint64_t budget_coverage_ = 0;  // The BudgetIndex's coverage revision that the node actors know.
+
   std::optional<Reservation> expected_;
-  std::vector<Reservation> reservations_;
+  absl::flat_hash_map<NodeId, std::vector<Reservation>> homeless_;  // To be sent with their nodes; oldest first.
+  std::size_t unconfirmed_ = 0;
   std::vector<Confirmation> confirmations_;
-  std::vector<ColumnPtr> columns_;  // Those that the shards hold.
-  std::size_t sweep_columns_at_ = 0;
-  std::uint64_t exchanges_ = 0;
+  std::vector<NodeId> refusing_nodes_;  // Of the refusals in confirmations_.
+  std::vector<NodeId> disputed_nodes_;  // Of the refusals that have been taken.
 };
 
 }  // namespace berth

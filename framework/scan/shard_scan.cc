@@ -21,8 +21,8 @@ namespace {
 constexpr std::size_t kMaxDirectGroups = 4096;
 // Up to this many leaders are kept in order, so that the floor rises with each. More are trimmed now and then.
 constexpr std::size_t kMaxSortedRows = 64;
-// A lane's step takes some tens of microseconds, as waking a thread does.
-constexpr std::size_t kPassesPerLane = 8;
+// A task's step takes some tens of microseconds, as waking a thread does.
+constexpr std::size_t kPassesPerTask = 8;
 constexpr std::size_t kRowsPerStep = 4 * kMaxRunRows;
 constexpr std::size_t kFewestStepsToShare = 4;
 constexpr std::size_t kCounters = 4;
@@ -44,7 +44,8 @@ class ShardTable::Pass {
       : table_(table), keep_(std::max<std::size_t>(scan.rows_per_group, 1)) {}
 
   absl::Status prepare(const Query& query) {
-    for (const auto& [name, amount] : query.room) room_.emplace_back(find_resource(name), static_cast<double>(amount));
+    for (const auto& [name, amount] : query.room)
+      room_.emplace_back(table_.find_resource(name), static_cast<double>(amount));
     std::int64_t highest_score = 0;
     for (const KernelCall& call : query.kernels) {
       highest_score += kMaxNodeScore * call.weight;
@@ -56,12 +57,12 @@ class ShardTable::Pass {
       Scorer& scorer = scorers_.emplace_back();
       scorer.function = kernel->by_instruction_set[static_cast<std::size_t>(table_.instruction_set_)];
       scorer.call = &call;
-      for (const std::string& name : call.resources) scorer.resources.push_back(find_resource(name));
+      for (const std::string& name : call.resources) scorer.resources.push_back(table_.find_resource(name));
     }
     bool known = true;
     const auto use = [&](ColumnId id, std::int32_t factor, std::vector<Cells>& list) {
       const auto found = table_.columns_.find(id);
-      known &= found != table_.columns_.end() && found->second.is_grouping == (&list == &groupings_);
+      known &= found != table_.columns_.end() && found->second.holds_codes == (&list != &scores_);
       if (!known || found->second.cells.empty()) return;
       if (&list == &groupings_) factor = static_cast<std::int32_t>(found->second.codes.size());
       list.push_back({found->second.cells.data(), static_cast<std::uint32_t>(factor)});
@@ -115,11 +116,6 @@ class ShardTable::Pass {
   };
 
   [[nodiscard]] Better better() const { return {table_.tie_breaks_.data()}; }
-
-  [[nodiscard]] const ResourceColumns* find_resource(const std::string& name) const {
-    const auto found = table_.resources_.find(name);
-    return found != table_.resources_.end() ? &found->second : nullptr;
-  }
 
   static ResourceRun run_of(const ResourceColumns* columns, std::size_t first) {
     if (columns == nullptr) return {kNoAmounts.data(), kNoAmounts.data(), kNoAmounts.data()};
@@ -209,10 +205,10 @@ class ShardTable::Pass {
     Leaders* groups = groups_.data();
     for (std::size_t start = 0; start < rows; start += kCounters) {
 #pragma GCC unroll 4
-      for (std::size_t lane = 0; lane < kCounters; ++lane) {
-        const std::size_t i = start + lane;
+      for (std::size_t counter = 0; counter < kCounters; ++counter) {
+        const std::size_t i = start + counter;
         Leaders& group = groups[group_of[i]];
-        group.counts[lane] += ranks[i] != 0 ? 1 : 0;
+        group.counts[counter] += ranks[i] != 0 ? 1 : 0;
         if (ranks[i] >= group.floor) [[unlikely]] {
           admit(group, ranks[i], first + i);
         }
@@ -265,22 +261,22 @@ class ShardTable::Pass {
 };
 
 absl::StatusOr<std::vector<std::vector<GroupAnswer>>> ShardTable::scan(const std::vector<ShardRequest::Scan>& scans,
-                                                                       const Recruit& recruit) {
+                                                                       const OfferWork& offer) {
   std::vector<Pass> passes;
   passes.reserve(scans.size());
   for (const ShardRequest::Scan& scan : scans) {
     if (absl::Status status = passes.emplace_back(*this, scan).prepare(*scan.query); !status.ok()) return status;
   }
-  const std::size_t lanes = (passes.size() + kPassesPerLane - 1) / kPassesPerLane;
+  const std::size_t tasks = (passes.size() + kPassesPerTask - 1) / kPassesPerTask;
   const std::size_t steps = (rows_ + kRowsPerStep - 1) / kRowsPerStep;
-  const auto run = [&](std::size_t lane, std::size_t step) {
+  const auto run = [&](std::size_t task, std::size_t step) {
     const std::size_t end = std::min(rows_, (step + 1) * kRowsPerStep);
     for (std::size_t first = step * kRowsPerStep; first < end; first += kMaxRunRows) {
-      for (std::size_t i = lane * passes.size() / lanes; i < (lane + 1) * passes.size() / lanes; ++i)
+      for (std::size_t i = task * passes.size() / tasks; i < (task + 1) * passes.size() / tasks; ++i)
         passes[i].run(first, std::min(kMaxRunRows, end - first));
     }
   };
-  run_relay(lanes, steps, run, lanes > 1 && steps >= kFewestStepsToShare ? recruit : Recruit());
+  share_work(tasks, steps, run, tasks > 1 && steps >= kFewestStepsToShare ? offer : OfferWork());
   std::vector<std::vector<GroupAnswer>> answers;
   answers.reserve(passes.size());
   for (Pass& pass : passes) answers.push_back(pass.finish());

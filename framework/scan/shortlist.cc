@@ -53,13 +53,7 @@ void add_scores(const Search& search, Nodes nodes, std::int32_t* totals) {
 }  // namespace
 
 Shortlist::Shortlist(const Cluster& cluster, SearchPtr search)
-    : cluster_(cluster), search_(std::move(search)), revisions_(revisions()) {}
-
-std::uint64_t Shortlist::revisions() const {
-  std::uint64_t sum = 0;
-  search_->for_each_column([&](const ColumnPtr& column) { sum += column->current_revision(); });
-  return sum;
-}
+    : cluster_(cluster), search_(std::move(search)), revision_(search_->revision()) {}
 
 bool Shortlist::passes(const NodeInfo& node) const {
   for (const auto& [resource, amount] : search_->query->room) {
@@ -82,10 +76,10 @@ void Shortlist::add_answer(const GroupAnswer& answer) {
   Group& group = group_of(cluster_.node(answer.best.front().row));
   group.count += answer.count;
   const auto entry_of = [&](const RankedRow& best) { return Entry{best.rank, best.row, cluster_.load_version()}; };
-  std::vector<Entry> merged(group.line.size() + answer.best.size());
-  std::ranges::merge(group.line, answer.best | std::views::reverse | std::views::transform(entry_of), merged.begin(),
+  std::vector<Entry> merged(group.scanned.size() + answer.best.size());
+  std::ranges::merge(group.scanned, answer.best | std::views::reverse | std::views::transform(entry_of), merged.begin(),
                      worse);
-  group.line = std::move(merged);
+  group.scanned = std::move(merged);
   const Entry last = entry_of(answer.best.back());
   if (answer.count > answer.best.size() && (group.bound.rank == 0 || worse(group.bound, last))) group.bound = last;
 }
@@ -123,33 +117,34 @@ void Shortlist::rank_entered() {
 void Shortlist::admit(Group& group, const Entry& entry) {
   const Worse worse{cluster_};
   if (worse(entry, group.bound)) return;
-  if (group.heap.size() > 2 * std::size_t{group.count} + 64) {
-    std::erase_if(group.heap, [&](const Entry& each) { return is_void(each); });
-    std::ranges::make_heap(group.heap, worse);
+  if (group.changed.size() > 2 * std::size_t{group.count} + 64) {
+    std::erase_if(group.changed, [&](const Entry& each) { return is_void(each); });
+    std::ranges::make_heap(group.changed, worse);
   }
-  group.heap.push_back(entry);
-  std::ranges::push_heap(group.heap, worse);
+  group.changed.push_back(entry);
+  std::ranges::push_heap(group.changed, worse);
 }
 
 // The next winners lie anywhere in memory. A Node is found through its NodeInfo, which is therefore fetched earlier.
-void Shortlist::prefetch_runners_up(const std::vector<Entry>& line) const {
-  if (line.size() < kInfoAhead) return;
-  prefetch(&cluster_.node(line[line.size() - kInfoAhead].node), sizeof(NodeInfo));
-  prefetch(cluster_.node(line[line.size() - kNodeAhead].node).node.get(), sizeof(Node));
+void Shortlist::prefetch_runners_up(const std::vector<Entry>& scanned) const {
+  if (scanned.size() < kInfoAhead) return;
+  prefetch(&cluster_.node(scanned[scanned.size() - kInfoAhead].node), sizeof(NodeInfo));
+  prefetch(cluster_.node(scanned[scanned.size() - kNodeAhead].node).node.get(), sizeof(Node));
 }
 
 const Shortlist::Entry* Shortlist::best_of(Group& group) const {
   const Worse worse{cluster_};
-  while (!group.line.empty() && is_void(group.line.back())) {
-    group.line.pop_back();
-    prefetch_runners_up(group.line);
+  while (!group.scanned.empty() && is_void(group.scanned.back())) {
+    group.scanned.pop_back();
+    prefetch_runners_up(group.scanned);
   }
-  while (!group.heap.empty() && is_void(group.heap.front())) {
-    std::ranges::pop_heap(group.heap, worse);
-    group.heap.pop_back();
+  while (!group.changed.empty() && is_void(group.changed.front())) {
+    std::ranges::pop_heap(group.changed, worse);
+    group.changed.pop_back();
   }
-  if (group.line.empty()) return group.heap.empty() ? nullptr : &group.heap.front();
-  return group.heap.empty() || worse(group.heap.front(), group.line.back()) ? &group.line.back() : &group.heap.front();
+  if (group.scanned.empty()) return group.changed.empty() ? nullptr : &group.changed.front();
+  return group.changed.empty() || worse(group.changed.front(), group.scanned.back()) ? &group.scanned.back()
+                                                                                     : &group.changed.front();
 }
 
 bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {

@@ -24,14 +24,14 @@ class Shortlist {
   [[nodiscard]] const SearchPtr& search() const { return search_; }
   // `best` holds NodeIds in place of rows.
   void add_answer(const GroupAnswer& answer);
-  // Around each change to a node's pods, unless the node is set aside.
+  // Call these before and after each change to a node's pods, unless the node is set aside.
   void withdraw(const NodeInfo& node);
   void enter(const NodeInfo& node);
 
   // Each group's best node. False if one of them may be a node that the shards left out.
   bool find_finalists(std::vector<Finalist>& finalists);
   // False once a column has been revised.
-  [[nodiscard]] bool is_current() const { return revisions_ == revisions(); }
+  [[nodiscard]] bool is_current() const { return revision_ == search_->revision(); }
 
  private:
   struct Entry {
@@ -41,9 +41,9 @@ class Shortlist {
   };
   struct Group {
     std::uint32_t count = 0;
-    Entry bound;              // No node that was left out is better than this; rank 0 if none was.
-    std::vector<Entry> line;  // From the shards, best last.
-    std::vector<Entry> heap;  // Nodes that have changed since.
+    Entry bound;                 // No node that was left out is better than this; rank 0 if none was.
+    std::vector<Entry> scanned;  // From the shards, best last.
+    std::vector<Entry> changed;  // A heap of the nodes that have changed since.
   };
   struct Unranked {
     Entry entry;
@@ -57,7 +57,6 @@ class Shortlist {
   };
   using GroupKey = absl::InlinedVector<std::int32_t, 8>;
 
-  [[nodiscard]] std::uint64_t revisions() const;
   [[nodiscard]] bool passes(const NodeInfo& node) const;
   [[nodiscard]] bool is_void(const Entry& entry) const;
   Group& group_of(const NodeInfo& node);
@@ -65,11 +64,11 @@ class Shortlist {
   void admit(Group& group, const Entry& entry);
   // Null if the group's entries have run out.
   const Entry* best_of(Group& group) const;
-  void prefetch_runners_up(const std::vector<Entry>& line) const;
+  void prefetch_runners_up(const std::vector<Entry>& scanned) const;
 
   const Cluster& cluster_;
   SearchPtr search_;
-  std::uint64_t revisions_;
+  std::uint64_t revision_;
   std::vector<Group> groups_;
   // Nodes that have entered, to be scored in one run when the list is next read.
   absl::InlinedVector<Unranked, 32> unranked_;

@@ -155,7 +155,7 @@ Time Scheduler::Core::run(std::size_t max_cycles, const std::function<bool()>& s
 void Scheduler::Core::confirm_reservations() {
   if (scanner_ != nullptr) {
     ShardMirror& mirror = scanner_->mirror();
-    if (mirror.awaits_confirmation()) mirror.exchange({});
+    if (mirror.awaits_confirmation()) mirror.flush();
     for (const auto& [ticket, accepted] : mirror.take_confirmations()) bindings_.confirm(ticket, accepted);
   }
   bindings_.advance(now_);
@@ -243,7 +243,7 @@ void Scheduler::Core::reserve(Queue::Entry& entry, CycleState state, const NodeI
   const Cluster::Placement nomination = cluster_.drop_nomination(entry.pod->uid);
   if (scanner_ != nullptr) {
     scanner_->mirror().expect_reservation(bindings_.next_ticket(),
-                                          cycle_.unchecked_requests(*entry.profile, entry.pod, state));
+                                          cycle_.reservation_checks(*entry.profile, entry.pod, state));
   }
   cluster_.place(entry.pod, node.id);
   if (nomination.node != node.id) room_freed(nomination);

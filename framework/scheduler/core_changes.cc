@@ -40,7 +40,7 @@ void Scheduler::Core::apply(const Change& change) {
   } else {
     object_changed(change);
   }
-  if (scanner_ != nullptr && scanner_->mirror().is_batch_full()) scanner_->mirror().exchange({});
+  if (scanner_ != nullptr && scanner_->mirror().is_batch_full()) scanner_->mirror().flush();
   for (const auto& controller : controllers_) controller->on_change(change);
   observers_.tell(&SchedulerObserver::after_change, change);
 }

@@ -78,8 +78,8 @@ bool Cycle::allows(const Profile& profile, const PodPtr& pod, CycleState& state,
   });
 }
 
-std::uint64_t Cycle::unchecked_requests(const Profile& profile, const PodPtr& pod, const CycleState& state) {
-  return plans_.plan_for(profile, pod, state.skipped_filters).unchecked_requests;
+ReservationChecks Cycle::reservation_checks(const Profile& profile, const PodPtr& pod, const CycleState& state) {
+  return plans_.plan_for(profile, pod, state.skipped_filters).checks;
 }
 
 CycleResult Cycle::conclude(Attempt& attempt, bool with_post_filter) {
@@ -158,7 +158,7 @@ std::vector<SearchPtr> Cycle::upcoming_searches() {
   return searches;
 }
 
-// False if the nodes have to be judged singly, as they do to say why none fits.
+// False if the nodes have to be judged singly.
 bool Cycle::search_shards(Attempt& attempt) {
   const auto& [profile, pod, state] = std::tie(attempt.profile, *attempt.pod, attempt.state);
   if (scanner_ == nullptr || attempt.explanation != nullptr || concerns_extenders(pod)) return false;
@@ -173,8 +173,10 @@ bool Cycle::search_shards(Attempt& attempt) {
     totals_.push_back(total);
     return true;
   };
+  const std::vector<Finalist>* finalists = scanner_->finalists(plan.search, [this] { return upcoming_searches(); });
+  if (finalists == nullptr) return false;
   attempt.scorers = plan.grouped_scores;
-  for (const Finalist& each : scanner_->finalists(plan.search, [this] { return upcoming_searches(); })) {
+  for (const Finalist& each : *finalists) {
     consider(profile.run_filters(state, pod, *each.candidate.node, plan.grouped_filters), each.candidate, each.score);
   }
   for (const NodeId id : scanner_->set_aside()) {
@@ -182,21 +184,33 @@ bool Cycle::search_shards(Attempt& attempt) {
     if (consider(profile.filter(state, pod, node), {&node}, 0)) attempt.scorers = kAllPlugins;
   }
   if (attempt.scorers == kAllPlugins) std::ranges::fill(totals_, 0);
-  return !candidates_.empty();
+  return !candidates_.empty() || diagnose_by_class(attempt, plan);
+}
+
+bool Cycle::diagnose_by_class(Attempt& attempt, const Plan& plan) {
+  const auto take_census = [scanner = scanner_, search = plan.search, priority = attempt.pod->priority()](
+                               std::uint32_t offers) { return scanner->census(search, priority, offers); };
+  attempt.diagnosis = kept_diagnosis(*attempt.pod);
+  if (!attempt.diagnosis->judge_classes(cluster_, attempt.profile, attempt.state, attempt.pod,
+                                        {take_census, plan.untold_filters, plan.room_filters}, scanner_->set_aside())) {
+    return false;
+  }
+  attempt.error = attempt.diagnosis->summary(cluster_).error;
+  return true;
+}
+
+std::shared_ptr<Diagnosis> Cycle::kept_diagnosis(const Pod& pod) {
+  // A nominee is judged without itself, so its verdicts are not those of its shape.
+  if (cluster_.find_nominee(pod.uid) != nullptr) return std::make_shared<Diagnosis>();
+  KeptDiagnosis& kept = diagnoses_[pod.shape.get()];
+  if (!kept.shape) kept = {pod.shape, std::make_shared<Diagnosis>()};
+  return kept.diagnosis;
 }
 
 void Cycle::judge_singly(Attempt& attempt, const Profile::PreFiltered& prepared) {
   const Pod& pod = *attempt.pod;
-  // A nominee is judged without itself, so its verdicts are not those of its shape.
-  const bool shared = !prepared.node_names && scanner_ != nullptr && attempt.explanation == nullptr &&
-                      cluster_.find_nominee(pod.uid) == nullptr;
-  if (shared) {
-    KeptDiagnosis& kept = diagnoses_[pod.shape.get()];
-    if (!kept.shape) kept = {pod.shape, std::make_shared<Diagnosis>()};
-    attempt.diagnosis = kept.diagnosis;
-  } else {
-    attempt.diagnosis = std::make_shared<Diagnosis>();
-  }
+  const bool shared = !prepared.node_names && scanner_ != nullptr && attempt.explanation == nullptr;
+  attempt.diagnosis = shared ? kept_diagnosis(pod) : std::make_shared<Diagnosis>();
   if (prepared.node_names) {
     attempt.diagnosis->judge_named(cluster_, attempt.profile, attempt.state, pod, prepared);
   } else {

@@ -33,8 +33,7 @@ class Cycle {
   CycleResult explain(const Profile& profile, const PodPtr& pod, Explanation& explanation);
   // Whether `node` passes the filters and is in the highest tier that has a feasible node.
   bool allows(const Profile& profile, const PodPtr& pod, CycleState& state, const NodeInfo& node);
-  // See NodeEdit::unchecked.
-  std::uint64_t unchecked_requests(const Profile& profile, const PodPtr& pod, const CycleState& state);
+  ReservationChecks reservation_checks(const Profile& profile, const PodPtr& pod, const CycleState& state);
 
  private:
   struct Attempt {
@@ -56,6 +55,8 @@ class Cycle {
   void find_candidates(Attempt& attempt, const Profile::PreFiltered& prepared);
   bool try_nominated_node(Attempt& attempt, const Profile::PreFiltered& prepared);
   bool search_shards(Attempt& attempt);
+  bool diagnose_by_class(Attempt& attempt, const Plan& plan);
+  std::shared_ptr<Diagnosis> kept_diagnosis(const Pod& pod);
   void judge_singly(Attempt& attempt, const Profile::PreFiltered& prepared);
   void ask_extenders(Attempt& attempt);
   void keep_highest_tier(Attempt& attempt);

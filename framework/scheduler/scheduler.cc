@@ -42,7 +42,7 @@ void Scheduler::apply_all(std::span<const Change> changes, Time now) {
 void Scheduler::mark_synced(Time now) {
   core_->now_ = now;
   core_->synced_ = true;
-  if (core_->scanner_ != nullptr) core_->scanner_->mirror().exchange({});
+  if (core_->scanner_ != nullptr) core_->scanner_->mirror().flush();
   core_->observers_.tell(&SchedulerObserver::on_synced);
 }
 

@@ -54,7 +54,7 @@ class Fit final : public FilterPlugin, public Allocation {
     return kNodeAdded | kNodeAllocatableChanged | kPodRemoved | kPodRequestsChanged;
   }
 
-  // Being large enough will do, since preemption may make the room.
+  // It is enough that the node is large enough, since preemption may make the room.
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
     if (event.node == nullptr) return false;
     bool large_enough = true;
@@ -86,6 +86,8 @@ class Fit final : public FilterPlugin, public Allocation {
 
   void plan_filter(const Pod& pod, Planner& planner) override {
     for_each_checked(pod, [&](std::string_view name, std::int64_t amount) { planner.require_room(name, amount); });
+    planner.tells_reasons();
+    planner.check_on_node(NodeCheck::kRequests);
   }
 
  private:

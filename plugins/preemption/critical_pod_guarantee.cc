@@ -31,18 +31,19 @@ bool share_exclusive_claim(const Cluster& cluster, const PodShape& a, const PodS
 
 class CriticalNominees final : public ClusterIndex {
  public:
-  explicit CriticalNominees(Cluster& cluster) : cluster_(cluster) {}
+  explicit CriticalNominees(const Cluster& /*cluster*/) {}
 
   void nominee_added(const Pod& pod, const NodeInfo& node) override {
-    if (is_critical(pod) && nodes_.emplace(&pod, node.id).second) cluster_.advance_epoch();
+    if (is_critical(pod) && nodes_.emplace(&pod, node.id).second) ++revision_;
   }
   void nominee_removed(const Pod& pod, const NodeInfo& /*node*/) override {
-    if (nodes_.erase(&pod) != 0) cluster_.advance_epoch();
+    if (nodes_.erase(&pod) != 0) ++revision_;
   }
   [[nodiscard]] const absl::flat_hash_map<const Pod*, NodeId>& nodes() const { return nodes_; }
+  [[nodiscard]] const std::uint64_t& revision() const { return revision_; }
 
  private:
-  Cluster& cluster_;
+  std::uint64_t revision_ = 0;
   absl::flat_hash_map<const Pod*, NodeId> nodes_;
 };
 
@@ -61,6 +62,7 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
       : handle_(context.handle),
         cluster_(context.handle.cluster()),
         nominees_(context.handle.cluster().index<CriticalNominees>()),
+        budgets_(context.handle.cluster().index<BudgetIndex>()),
         profile_(context.profile) {
     context.args.allow_only({});
   }
@@ -84,6 +86,9 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
+    // While there are critical nominees, the answer also depends on namespaces and claims.
+    planner.depends_on({&nominees_.revision()});
+    if (!nominees_.nodes().empty()) planner.plan_each_pod();
     if (!keep_out(pod).empty()) planner.give_up();
   }
 
@@ -135,7 +140,7 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
     std::vector<const Pod*> pods;
     pods.reserve(homes.size());
     for (const auto& [pod, node] : homes) pods.push_back(pod);
-    Budgets(cluster_).order_for_reprieve(pods);
+    order_for_reprieve(budgets_, pods);
     std::ranges::stable_partition(
         pods, [&](const Pod* pod) { return !pod->terminating && !handle_.is_being_evicted(pod->uid); });
     return pods;
@@ -152,7 +157,7 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
     };
     while (std::erase_if(pods, returns) != 0) {
     }
-    const std::size_t breaking = Budgets(cluster_).order_for_reprieve(pods);
+    const std::size_t breaking = order_for_reprieve(budgets_, pods);
     return {&node, std::move(pods), static_cast<std::int64_t>(breaking)};
   }
 
@@ -182,6 +187,7 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
   const Handle& handle_;
   const Cluster& cluster_;
   const CriticalNominees& nominees_;
+  BudgetIndex& budgets_;
   const Profile& profile_;
   const Status held_ = Status::unresolvable("node(s) are being cleared for a critical pod");
 };

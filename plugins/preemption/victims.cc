@@ -16,34 +16,29 @@ bool is_more_important(const Pod* a, const Pod* b) {
   return std::tie(a->started, a->name, a->ns()) < std::tie(b->started, b->name, b->ns());
 }
 
-std::size_t Budgets::order_for_reprieve(std::vector<const Pod*>& pods) const {
+std::size_t order_for_reprieve(BudgetIndex& budgets, std::vector<const Pod*>& pods) {
   std::ranges::sort(pods, is_more_important);
-  absl::flat_hash_map<const DisruptionBudget*, std::int32_t> spent;
+  absl::flat_hash_map<BudgetId, std::int32_t> spent;
   absl::flat_hash_set<const Pod*> breaking;
   for (const Pod* pod : pods) {
-    if (pod->labels().empty()) continue;
-    cluster_.for_each_in<DisruptionBudget>(pod->ns(), [&](const Ptr<DisruptionBudget>& budget) {
-      if (budget->selector.matches_everything() || !budget->selector.matches(pod->labels())) return;
-      if (std::ranges::count(budget->disrupted_pods, pod->name) != 0) return;
-      if (++spent[budget.get()] > budget->disruptions_allowed) breaking.insert(pod);
-    });
+    for (const BudgetId id : budgets.covering(pod->shape)) {
+      const DisruptionBudget& budget = budgets.budget(id);
+      if (std::ranges::count(budget.disrupted_pods, pod->name) != 0) continue;
+      if (++spent[id] > budget.disruptions_allowed) breaking.insert(pod);
+    }
   }
   if (!breaking.empty()) std::ranges::stable_partition(pods, [&](const Pod* pod) { return breaking.contains(pod); });
   return breaking.size();
 }
 
-Harm Harm::of_one(const Pod& victim) {
-  return {0, victim.priority(), victim.priority() + (std::int64_t{1} << 31U), 1,
-          -victim.started.time_since_epoch().count()};
-}
-
-Harm Harm::of(const Victims& victims) {
+Harm harm_of(const Victims& victims) {
   if (victims.pods.empty()) return {victims.budget_violations, std::numeric_limits<std::int32_t>::min()};
-  Harm harm = of_one(*std::ranges::min(victims.pods, is_more_important));
+  const Pod& top = *std::ranges::min(victims.pods, is_more_important);
+  Harm harm = Harm::of_one(top.priority(), top.started);
   harm.budget_violations = victims.budget_violations;
   harm.victims = victims.pods.size();
   harm.priority_sum = 0;
-  for (const Pod* pod : victims.pods) harm.priority_sum += of_one(*pod).priority_sum;
+  for (const Pod* pod : victims.pods) harm.priority_sum += Harm::weight_of(pod->priority());
   return harm;
 }
 
@@ -54,7 +49,7 @@ bool BestChoice::is_beaten_by(const Tier& tier, const Harm& harm, const NodeInfo
 }
 
 void BestChoice::consider(const Tier& tier, const Victims& victims) {
-  const Harm harm = Harm::of(victims);
+  const Harm harm = harm_of(victims);
   if (is_beaten_by(tier, harm, *victims.node)) std::tie(tier_, harm_, victims_) = std::tie(tier, harm, victims);
 }
 

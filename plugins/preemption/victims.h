@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "framework/cluster/budget_index.h"
 #include "framework/plugin/extender.h"
+#include "framework/profile/node_class.h"
 #include "framework/profile/profile.h"
 
 namespace berth {
@@ -16,31 +18,11 @@ inline bool is_evictable(const Cluster& cluster, const Pod& pod, std::int32_t pr
   return pod.priority() < priority && (!pod.node_name.empty() || cluster.find_placed(pod.uid) != nullptr);
 }
 
-// The PodDisruptionBudgets, for telling which evictions would break one.
-class Budgets {
- public:
-  explicit Budgets(const Cluster& cluster) : cluster_(cluster) {}
+// Orders pods as they are to be spared: those whose eviction breaks a PodDisruptionBudget first, and each part by
+// importance. Returns the size of the first part.
+std::size_t order_for_reprieve(BudgetIndex& budgets, std::vector<const Pod*>& pods);
 
-  // Orders pods as they are to be spared: those whose eviction breaks a budget first, each part by importance.
-  // Returns the size of the first part.
-  std::size_t order_for_reprieve(std::vector<const Pod*>& pods) const;
-
- private:
-  const Cluster& cluster_;
-};
-
-// What an eviction costs. Less is better, field by field.
-struct Harm {
-  std::int64_t budget_violations = 0;
-  std::int32_t top_priority = 0;
-  std::int64_t priority_sum = 0;
-  std::size_t victims = 0;
-  std::int64_t top_age = 0;  // Minus the start of the oldest victim of the top priority.
-
-  static Harm of(const Victims& victims);
-  static Harm of_one(const Pod& victim);
-  auto operator<=>(const Harm&) const = default;
-};
+Harm harm_of(const Victims& victims);
 
 // The best of the choices that it is shown: highest tier, then least harm, then the usual tie-break.
 class BestChoice {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -81,10 +82,9 @@ void peer(std::string_view bytes) {
   for (const NodeEdit& edit : call->request.node_edits) {
     const RowId row = edit.row % 512;
     std::ignore = accounts[row].apply(edit);
-    table.set_row(row, accounts[row]);
+    table.set_row(row, accounts[row].report(std::numeric_limits<std::int32_t>::max()));
   }
-  for (const ColumnEdit& edit : call->request.column_edits) table.apply(edit).IgnoreError();
-  table.scan(call->request.scans).IgnoreError();
+  table.answer(call->request).IgnoreError();
 }
 
 void write_peer_seeds(const std::string& folder) {
@@ -93,11 +93,14 @@ void write_peer_seeds(const std::string& folder) {
                     {1},
                     {},
                     {{"LeastAllocated", {"cpu"}, {1, 100}}, {"BalancedAllocation", {"cpu", "memory"}, {1, 1}}}};
+  const auto node = std::make_shared<const Node>(Node{.name = "n", .allocatable = {1000, 1000, 0, 10, {{"a/b", 1}}}});
+  const PodRecord pod{.id = 1, .demand = std::make_shared<const Demand>(Demand{{950, 0, 0, 1}})};
   const ShardCall call{1,
                        0,
-                       {{{.row = 3, .amounts = {1000, 1000, 0, 10, {{"a/b", 1}}}}},
-                        {{ColumnEdit::Type::kResetGroups, 1, {{3, 5}}}},
-                        {{std::make_shared<const Query>(query), 2}}}};
+                       {{{.row = 3, .node = node}, {.type = NodeEdit::Type::kReserve, .row = 3, .pod = pod}},
+                        {{ColumnEdit::Type::kResetCodes, 1, {{3, 5}}}},
+                        {{std::make_shared<const Query>(query), 2}},
+                        std::make_shared<const Census>(Census{query.room, {1}, 5})}};
   const auto batch = std::make_shared<const LedgerBatch>(
       LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d", "e", {{"f", 1}}}}, {"g"}, {{"h", "i"}}});
   for (const PeerMessage& message : std::vector<PeerMessage>{

@@ -24,35 +24,44 @@ SchedulerOptions options_for(const Rig::Options& options) {
 
 }  // namespace
 
-void InlineShards::replace(std::size_t count) {
-  ++layout_;
-  tables_.clear();
-  while (tables_.size() < count) tables_.emplace_back(kernels_, instruction_set_);
-  accounts_.assign(count, {});
+void InlineShards::replace(std::size_t count, std::size_t kept) {
+  while (members_.size() > std::min(count, kept)) members_.pop_back();
+  ids_.resize(members_.size());
+  while (members_.size() < count) {
+    ids_.push_back({members_.size(), ++incarnations_});
+    members_.push_back({ShardTable(kernels_, instruction_set_)});
+  }
 }
 
-std::optional<std::vector<ShardReply>> InlineShards::exchange(std::vector<ShardRequest> requests) {
-  std::vector<ShardReply> replies(requests.size());
-  for (std::size_t i = 0; i < requests.size(); ++i) {
-    for (const NodeEdit& edit : requests[i].node_edits) {
-      NodeAccount& account = accounts_[i][edit.row];
-      if (!account.apply(edit) || (refuses_all && edit.type == NodeEdit::Type::kReserve))
-        replies[i].refused.push_back(edit.number);
-      tables_[i].set_row(edit.row, account);
-    }
-    for (const ColumnEdit& edit : requests[i].column_edits) BERTH_CHECK(tables_[i].apply(edit).ok());
-    replies[i].answers = tables_[i].scan(requests[i].scans).value();
-    scans += requests[i].scans.size();
-    refusals += replies[i].refused.size();
+void InlineShards::send(std::size_t shard, ShardRequest request) {
+  auto& [table, accounts, reply] = members_[shard];
+  BERTH_CHECK(!reply);
+  std::vector<std::uint64_t> refused;
+  for (const NodeEdit& edit : request.node_edits) {
+    if ((refuses_all && edit.type == NodeEdit::Type::kReserve) || !accounts[edit.row].apply(edit))
+      refused.push_back(edit.number);
+    table.set_row(edit.row, accounts[edit.row].report(std::nullopt));
   }
-  return replies;
+  if (request.census) {
+    ++censuses;
+    for (const RowId row : table.rows_without_victims(request.census->priority))
+      table.set_row(row, accounts[row].report(request.census->priority));
+  }
+  scans += request.scans.size();
+  refusals += refused.size();
+  reply = table.answer(request).value();
+  reply->refused = std::move(refused);
+}
+
+std::optional<ShardReply> InlineShards::take_reply(std::size_t shard) {
+  return shard == late ? std::nullopt : std::exchange(members_[shard].reply, std::nullopt);
 }
 
 Rig::Rig(const Options& options)
     : registry(registry_for(options)),
       shards(registry.kernels(), options.instruction_set, options.shards),
       scheduler(registry, options_for(options),
-                {this, options.shards != 0 ? &shards : nullptr,
+                {this, options.link != nullptr || options.shards == 0 ? options.link : &shards,
                  [this](std::function<void()> task) { scheduler.handle().at(now, std::move(task)); }}) {
   scheduler.add_observer(this);
   scheduler.mark_synced(now);

@@ -25,22 +25,33 @@ class InlineShards final : public ShardLink {
     replace(count);
   }
 
-  // As when a shard is lost.
-  void replace(std::size_t count);
-  std::size_t refresh() override { return tables_.size(); }
-  [[nodiscard]] std::uint64_t layout() const override { return layout_; }
-  std::optional<std::vector<ShardReply>> exchange(std::vector<ShardRequest> requests) override;
+  // As when shards are lost or added: the first `kept` stay, and new ones bring their number to `count`.
+  void replace(std::size_t count, std::size_t kept = 0);
+  std::span<const ShardId> refresh() override { return ids_; }
+  void send(std::size_t shard, ShardRequest request) override;
+  void wait_for(std::span<const std::size_t> /*shards*/) override {}
+  std::optional<ShardReply> take_reply(std::size_t shard) override;
+  void report_moves(std::size_t moved_nodes, std::size_t /*nodes*/) override { moved += moved_nodes; }
 
   std::size_t scans = 0;
+  std::size_t censuses = 0;
   std::size_t refusals = 0;
+  std::size_t moved = 0;
   bool refuses_all = false;
+  std::optional<std::size_t> late;  // This shard's replies are held back.
 
  private:
+  struct Member {
+    ShardTable table;
+    std::map<RowId, NodeAccount> accounts;
+    std::optional<ShardReply> reply;
+  };
+
   std::vector<Kernel> kernels_;
   InstructionSet instruction_set_;
-  std::deque<ShardTable> tables_;
-  std::vector<std::map<RowId, NodeAccount>> accounts_;
-  std::uint64_t layout_ = 0;
+  std::deque<Member> members_;
+  std::vector<ShardId> ids_;
+  std::uint64_t incarnations_ = 0;
 };
 
 // A scheduler whose clock and writes a test holds.
@@ -52,6 +63,7 @@ class Rig final : private Outbox, private SchedulerObserver {
     InstructionSet instruction_set = native_instruction_set();
     std::function<void(Registry&)> extend;
     std::vector<std::shared_ptr<Extender>> extenders;
+    ShardLink* link = nullptr;  // Used in place of inline shards.
   };
   struct Sent {
     Write write;

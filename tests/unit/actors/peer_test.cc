@@ -16,6 +16,7 @@
 #include "actors/shard_server.h"
 #include "framework/support/input_error.h"
 #include "plugins/builtin.h"
+#include "tests/support/objects.h"
 
 namespace berth {
 namespace {
@@ -39,14 +40,15 @@ absl::StatusOr<PeerMessage> ask(PeerClient& client, const PeerMessage& request, 
 }
 
 ShardCall first_call(Query query = {.group_by = {1}}) {
-  const NodeEdit node{.type = NodeEdit::Type::kSetNode, .row = 3, .amounts = {1000, 0, 0, 10}};
+  const NodeEdit node{.type = NodeEdit::Type::kSetNode, .row = 3, .node = make_node("n", 1000)};
   const auto reserve = [](std::uint64_t ticket) {
-    return NodeEdit{NodeEdit::Type::kReserve, 3, ticket, {600, 0, 0, 1}};
+    const PodRecord pod{.id = ticket, .demand = std::make_shared<const Demand>(Demand{{600, 0, 0, 1}})};
+    return NodeEdit{.type = NodeEdit::Type::kReserve, .row = 3, .number = ticket, .pod = pod};
   };
   return {1,
           0,
           {{node, reserve(11), reserve(12)},
-           {{ColumnEdit::Type::kResetGroups, 1, {{3, 5}}}},
+           {{ColumnEdit::Type::kResetCodes, 1, {{3, 5}}}},
            {{std::make_shared<const Query>(std::move(query)), 2}}}};
 }
 
@@ -59,14 +61,14 @@ class Peers : public testing::Test {
 };
 
 TEST_F(Peers, ANodeActorRefusesTheReservationThatDoesNotFit) {
-  const ShardServer server(there, address, {});
+  const ShardServer server(there, address, Registry());
   const ShardReply reply = reply_as<ShardReply>(ask(client, first_call())).value();
   EXPECT_THAT(reply.refused, testing::ElementsAre(12));
   EXPECT_EQ(reply.answers.at(0).at(0).best.at(0).row, 3);
 }
 
 TEST_F(Peers, AShardRefusesNonsenseAndLivesOn) {
-  const ShardServer server(there, address, {});
+  const ShardServer server(there, address, Registry());
   std::vector<ShardCall> calls(5, first_call());
   calls[0].number = 4;
   calls[1].request.node_edits[0].row = 1U << 23U;
@@ -78,8 +80,20 @@ TEST_F(Peers, AShardRefusesNonsenseAndLivesOn) {
   EXPECT_TRUE(ask(client, first_call()).ok());
 }
 
+TEST_F(Peers, AShardProcessWithOtherPluginsIsRefusedByName) {
+  const Registry builtin = builtin_registry();
+  const ShardServer server(there, address, builtin);
+  EXPECT_TRUE(ask(client, hello_of(builtin)).ok());
+  ShardHello extended = hello_of(builtin);
+  extended.plugins.emplace_back("Racks");
+  EXPECT_THAT(std::string(ask(client, extended).status().message()), testing::HasSubstr("scheduler's plugin Racks"));
+  ShardHello reduced = hello_of(builtin);
+  std::erase(reduced.kernels, "LeastAllocated");
+  EXPECT_THAT(std::string(ask(client, reduced).status().message()), testing::HasSubstr("kernel LeastAllocated"));
+}
+
 TEST_F(Peers, AShardRefusesKernelCallsWhoseScoresWouldOverflow) {
-  const ShardServer server(there, address, builtin_registry().kernels());
+  const ShardServer server(there, address, builtin_registry());
   const auto scan = [&](std::vector<KernelCall> kernels) {
     return ask(client, first_call({.group_by = {1}, .kernels = std::move(kernels)})).status();
   };

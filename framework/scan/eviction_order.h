@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "framework/scan/shard_messages.h"
+
+namespace berth {
+
+// A node's pods, least important first, for finding the least that a preemptor would have to evict there. A node
+// actor makes it, and its shard keeps it until the node's pods change.
+class EvictionOrder {
+ public:
+  // A resource's name, looked up once for many nodes.
+  struct Resource {
+    enum class Type : std::uint8_t { kCpu, kMemory, kPods, kOther };
+
+    static Resource named(std::string_view name);
+
+    Type type = Type::kOther;
+    std::string_view name;
+  };
+  // How much more of a resource a preemptor needs than the node has left. The amount is above 0.
+  struct Shortfall {
+    Resource resource;
+    double amount = 0;
+  };
+
+  explicit EvictionOrder(std::span<const PodRecord> pods);
+
+  // The number of pods whose priority is lower. They are the first ones.
+  [[nodiscard]] std::size_t count_below(std::int32_t priority) const;
+  [[nodiscard]] double freed_by_first(std::size_t pods, const Resource& resource) const;
+  // No victims do less harm than this. The node must have a pod.
+  [[nodiscard]] Harm least_conceivable() const { return Harm::of_one(pods_[0].priority, pods_[0].started); }
+  // A lower bound on the harm of any victims that cover the shortfalls. There is at least one victim, and they are
+  // among the first `pods`, which together must cover the shortfalls.
+  [[nodiscard]] Harm least_harm(std::size_t pods, std::span<const Shortfall> shortfalls,
+                                std::span<const std::uint8_t> exhausted_budgets) const;
+
+ private:
+  struct Entry {
+    std::int32_t priority = 0;
+    BudgetId budget = kNoBudget;
+    Time started;
+    double cpu_millis = 0;
+    double memory_bytes = 0;
+  };
+  class Bound;
+
+  [[nodiscard]] double request(std::size_t pod, const Resource& resource) const {
+    if (resource.type == Resource::Type::kCpu) return pods_[pod].cpu_millis;
+    if (resource.type == Resource::Type::kMemory) return pods_[pod].memory_bytes;
+    return resource.type == Resource::Type::kPods ? 1 : other_request(pod, resource.name);
+  }
+  [[nodiscard]] double other_request(std::size_t pod, std::string_view name) const;
+  void set_other_request(std::size_t pod, std::string_view name, double amount);
+
+  std::vector<Entry> pods_;
+  std::vector<std::pair<std::string, std::vector<double>>> other_requests_;  // By resource, then by pod.
+};
+
+}  // namespace berth

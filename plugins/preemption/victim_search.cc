@@ -1,0 +1,197 @@
+#include "plugins/preemption/victim_search.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+#include <tuple>
+
+#include "framework/profile/trial.h"
+
+namespace berth {
+namespace {
+
+// What evicting from one node would achieve.
+struct NodeOutcome {
+  std::uint64_t version = 0;  // The node's version when it was tried. No node has version 0.
+  Status refusal;
+  Victims victims;
+};
+
+// Kept between pods of one shape while their filters read only the node and its pods.
+struct KeptOutcomes {
+  std::uint64_t budget_revision = 0;
+  absl::flat_hash_map<NodeId, NodeOutcome> by_node;
+};
+
+bool preemption_may_help(const Verdict& verdict) { return verdict.status.code() == Status::Code::kUnschedulable; }
+
+}  // namespace
+
+// The search for one pod.
+class VictimSearch::Run {
+ public:
+  Run(VictimSearch& search, const CycleState& state, const Pod& pod, const Diagnosis& diagnosis, bool lists_choices)
+      : search_(search),
+        cluster_(search.cluster_),
+        state_(state),
+        pod_(pod),
+        diagnosis_(diagnosis),
+        lists_choices_(lists_choices) {
+    if (!diagnosis.is_node_local()) return;
+    kept_ = diagnosis.memo.find<KeptOutcomes>();
+    const std::uint64_t revision = search.budgets_.revision();
+    if (kept_ == nullptr || kept_->budget_revision != revision) kept_ = &diagnosis.memo.put(KeptOutcomes{revision});
+  }
+
+  void try_entries(const std::vector<Diagnosis::Entry>& entries) {
+    for (const auto& [id, verdict] : entries) {
+      if (id == kNoNode || !preemption_may_help(verdict)) continue;
+      const NodeInfo& node = cluster_.node(id);
+      const Harm& least = least_harm_of_one(node);
+      if (least.top_priority >= pod_.priority()) {
+        count(search_.no_victims_, 1);
+      } else if (const Tier tier = tier_of(id); found_.best.is_beaten_by(tier, least, node)) {
+        try_node(id, tier);
+      }
+    }
+  }
+
+  // False if the classes do not settle the matter, so that the nodes have to be tried singly.
+  bool try_classes() {
+    while (!try_offers()) {
+      if (!diagnosis_.ask_for_more_offers()) return false;
+    }
+    return !found_.best.empty() || count_classes_without_offers();
+  }
+
+  Found finish() {
+    found_.reasons.add(search_.unhelpful_, cluster_.node_count() - counted_);
+    return std::move(found_);
+  }
+
+ private:
+  [[nodiscard]] Tier tier_of(NodeId node) const { return search_.profile_.tier(state_, pod_, cluster_.node(node)); }
+
+  void count(const Status& reason, std::size_t nodes) {
+    if (found_.best.empty()) found_.reasons.add(reason, nodes);
+    counted_ += nodes;
+  }
+
+  // False if a node that its shard has not offered yet could beat the best so far.
+  bool try_offers() {
+    std::vector<std::pair<Tier, const NodeClass*>> classes;
+    for (std::size_t i = 0; i < diagnosis_.classes().size(); ++i) {
+      const NodeClass& each = diagnosis_.classes()[i];
+      if (!each.offers.empty() && preemption_may_help(diagnosis_.class_verdict(i)))
+        classes.emplace_back(tier_of(each.sample), &each);
+    }
+    std::ranges::sort(classes, [](const auto& a, const auto& b) {
+      return std::tie(b.first, a.second->offers.front().least) < std::tie(a.first, b.second->offers.front().least);
+    });
+    const auto could_win = [&](const Tier& tier, const PreemptionOffer& offer) {
+      return found_.best.is_beaten_by(tier, offer.least, cluster_.node(offer.node));
+    };
+    for (const auto& [tier, nodes] : classes) {
+      for (const PreemptionOffer& offer : nodes->offers) {
+        if (!could_win(tier, offer)) break;
+        if (offers_tried_.insert(offer.node).second) try_node(offer.node, tier);
+      }
+    }
+    return std::ranges::none_of(classes, [&](const auto& each) {
+      return each.second->offers.size() < each.second->count && could_win(each.first, each.second->offers.back());
+    });
+  }
+
+  bool count_classes_without_offers() {
+    for (std::size_t i = 0; i < diagnosis_.classes().size(); ++i) {
+      const NodeClass& each = diagnosis_.classes()[i];
+      if (!each.offers.empty() || !preemption_may_help(diagnosis_.class_verdict(i))) continue;
+      if (each.outlook == NodeClass::Outlook::kNoLowerPods) {
+        count(search_.no_victims_, each.count);
+      } else if (diagnosis_.do_emptied_nodes_agree()) {
+        count(find_victims(each.sample).refusal, each.count);
+      } else {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  void try_node(NodeId id, const Tier& tier) {
+    const NodeInfo& node = cluster_.node(id);
+    NodeOutcome fresh;
+    NodeOutcome& outcome = kept_ != nullptr ? kept_->by_node[id] : fresh;
+    if (outcome.version != node.version) outcome = find_victims(id);
+    outcome.victims.node = &node;
+    if (!outcome.refusal.ok()) {
+      count(outcome.refusal, 1);
+    } else if (lists_choices_) {
+      found_.choices.push_back(outcome.victims);
+    } else {
+      found_.best.consider(tier, outcome.victims);
+    }
+  }
+
+  // No victims on the node do less harm than its least important pod alone.
+  const Harm& least_harm_of_one(const NodeInfo& node) {
+    if (node.id >= search_.least_harms_.size()) search_.least_harms_.resize(cluster_.slots().size());
+    auto& [version, harm] = search_.least_harms_[node.id];
+    if (std::exchange(version, node.version) == node.version) return harm;
+    harm = {.top_priority = std::numeric_limits<std::int32_t>::max()};
+    for (const Pod* pod : node.pods) harm = std::min(harm, Harm::of_one(pod->priority(), pod->started));
+    return harm;
+  }
+
+  // Takes off every pod of lower priority, and then puts back each one beside which the pod still fits.
+  [[nodiscard]] NodeOutcome find_victims(NodeId node) const {
+    Trial trial(cluster_, search_.profile_, pod_, state_);
+    NodeOutcome outcome{cluster_.node(node).version};
+    std::vector<const Pod*> lower;
+    std::ranges::copy_if(trial.node(node).pods, std::back_inserter(lower),
+                         [&](const Pod* other) { return is_evictable(cluster_, *other, pod_.priority()); });
+    for (const Pod* other : lower) trial.remove(*other, node);
+    outcome.refusal = lower.empty() ? search_.no_victims_ : trial.fits(node).status;
+    if (!outcome.refusal.ok()) return outcome;
+    const std::size_t breaking = order_for_reprieve(search_.budgets_, lower);
+    for (std::size_t i = 0; i < lower.size(); ++i) {
+      trial.place(*lower[i], node);
+      if (trial.fits(node).status.ok()) continue;
+      trial.remove(*lower[i], node);
+      outcome.victims.pods.push_back(lower[i]);
+      outcome.victims.budget_violations += i < breaking ? 1 : 0;
+    }
+    if (outcome.victims.pods.empty()) outcome.refusal = search_.no_victims_;  // Only an extender refused the node.
+    return outcome;
+  }
+
+  VictimSearch& search_;
+  const Cluster& cluster_;
+  const CycleState& state_;
+  const Pod& pod_;
+  const Diagnosis& diagnosis_;
+  bool lists_choices_;
+  KeptOutcomes* kept_ = nullptr;
+  absl::flat_hash_set<NodeId> offers_tried_;
+  std::size_t counted_ = 0;  // The nodes that have a reason in found_.
+  Found found_;
+};
+
+VictimSearch::Found VictimSearch::find_best(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) {
+  Run by_class(*this, state, pod, diagnosis, false);
+  by_class.try_entries(diagnosis.single_entries());
+  if (by_class.try_classes()) return by_class.finish();
+  Run singly(*this, state, pod, diagnosis, false);
+  singly.try_entries(diagnosis.entries());
+  return singly.finish();
+}
+
+VictimSearch::Found VictimSearch::find_all(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) {
+  Run run(*this, state, pod, diagnosis, true);
+  run.try_entries(diagnosis.entries());
+  return run.finish();
+}
+
+}  // namespace berth
