@@ -31,7 +31,8 @@ void Dealer::receive(const Proposals& proposals, Reply reply) {
     const bool expected = hand.out.contains(uid) && !node.empty();
     const bool accepted = expected && scheduler_.adopt(uid, node, handle_.now());
     if (expected) hand.out.erase(uid);
-    if (expected) ++(accepted ? figures_.accepted : figures_.conflicts);
+    if (accepted) adopted_[uid] = proposals.replica;
+    if (expected && !accepted) ++figures_.conflicts;
     if (!accepted) hand.declined.push_back(uid);
   }
   figures_.returned += hand.out.size();
@@ -79,7 +80,15 @@ void Dealer::deal() {
   if (!pods.empty()) handle_.at(handle_.now(), [] {});
 }
 
+void Dealer::on_refused_by_node(const Pod& pod) {
+  const auto adopted = adopted_.extract(pod.uid);
+  if (!adopted) return;
+  ++figures_.conflicts;
+  if (const auto hand = hands_.find(adopted.mapped()); hand != hands_.end()) hand->second.declined.push_back(pod.uid);
+}
+
 void Dealer::on_pause() {
+  figures_.accepted += std::exchange(adopted_, {}).size();
   drop_silent();
   scheduler_.set_lending(!hands_.empty());
   if (hands_.empty()) return;

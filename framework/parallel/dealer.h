@@ -39,6 +39,7 @@ class Dealer final : public SchedulerObserver {
 
   void receive(const Proposals& proposals, Reply reply);
   [[nodiscard]] const Figures& figures() const { return figures_; }
+  void on_refused_by_node(const Pod& pod) override;
   void on_pause() override;
 
  private:
@@ -57,6 +58,7 @@ class Dealer final : public SchedulerObserver {
   Scheduler& scheduler_;
   Handle& handle_;
   std::map<std::string, Hand> hands_;
+  std::map<std::string, std::string> adopted_;  // The replica of each pod whose node actor has yet to be asked.
   std::size_t dealt_ = 0;
   bool check_is_due_ = false;
   Figures figures_;

@@ -27,7 +27,7 @@ struct Enabled {
   T* operator->() const { return plugin; }
 };
 
-// A status, and the plugins that are answerable for it.
+// A status, and the plugins that gave it.
 struct Verdict {
   Status status;
   PluginMask plugins = 0;
@@ -35,7 +35,8 @@ struct Verdict {
 
 using Tier = absl::InlinedVector<std::int64_t, 2>;
 
-// One scheduler name's plugins, and the rules for running them together.
+// One scheduler name's plugins, which it owns, and the rules for running them together. For the scheduler's thread
+// only. A plugin's failure comes back as an error Status that names the plugin.
 class Profile {
  public:
   struct Points {
@@ -75,7 +76,7 @@ class Profile {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Points& points() const { return points_; }
   [[nodiscard]] bool has_plugin(std::string_view name) const;
-  // Of the lowest bit.
+  // The name of the plugin with the lowest bit in the mask.
   [[nodiscard]] const std::string& name_of(PluginMask plugin) const;
   [[nodiscard]] std::vector<std::string> names_of(PluginMask plugins) const;
   // The most that any filter reads, of those that `state` does not skip.

@@ -96,7 +96,10 @@ Verdict BindingCycles::permit(Binding& binding, const NodeInfo& node) {
 void BindingCycles::confirm(std::uint64_t ticket, bool accepted) {
   Binding* binding = find(ticket);
   if (binding == nullptr) return;
-  if (!accepted) return fail(*binding, {Status::error("node " + binding->node + " refused the reservation")});
+  if (!accepted) {
+    observers_.tell(&SchedulerObserver::on_refused_by_node, *binding->judged);
+    return retry(*binding);
+  }
   binding->confirmed = true;
   leave_waiting(*binding);
 }

@@ -132,7 +132,7 @@ bool Scheduler::Core::is_being_evicted(std::string_view pod_uid) const {
 Time Scheduler::Core::run(std::size_t max_cycles, const std::function<bool()>& should_pause) {
   while (!timers_.empty() && timers_.begin()->first <= now_) timers_.extract(timers_.begin()).mapped()();
   queue_.advance(now_);
-  bindings_.advance(now_);
+  confirm_reservations();  // Those of other replicas' proposals, and those that a late shard has answered since.
   // Cycles wait until a quarter of the limit is free, so that grants are committed in large batches.
   const auto may_go_on = [&] { return may_schedule() && bindings_.unanswered() <= options_.max_binding / 4 * 3; };
   const std::uint64_t last_ticket =

@@ -68,7 +68,14 @@ CycleResult Cycle::explain(const Profile& profile, const PodPtr& pod, Explanatio
 
 bool Cycle::allows(const Profile& profile, const PodPtr& pod, CycleState& state, const NodeInfo& node) {
   const Profile::PreFiltered prepared = profile.pre_filter(state, *pod);
-  if (!prepared.verdict.status.ok() || !profile.filter(state, *pod, node).status.ok()) return false;
+  if (!prepared.verdict.status.ok()) return false;
+  // Whether there is still room is for the node actor to say. It knows nothing of the room that nominees need.
+  const bool asks_node = scanner_ != nullptr && node.nominees.empty();
+  const Verdict verdict =
+      asks_node ? profile.run_filters(state, *pod, node,
+                                      ~plans_.plan_for(profile, pod, state.skipped_filters).node_checked_filters)
+                : profile.filter(state, *pod, node);
+  if (!verdict.status.ok()) return false;
   if (prepared.node_names && !std::ranges::binary_search(*prepared.node_names, node.name())) return false;
   if (!profile.has_tiers(state)) return true;
   Attempt attempt{profile, pod, state};

@@ -31,7 +31,8 @@ class Cycle {
   CycleResult judge(const Profile& profile, const PodPtr& pod, CycleState& state, bool with_post_filter);
   // The same, but every node is judged singly and no cache is used.
   CycleResult explain(const Profile& profile, const PodPtr& pod, Explanation& explanation);
-  // Whether `node` passes the filters and is in the highest tier that has a feasible node.
+  // Whether `node` passes the filters and is in the highest tier that has a feasible node. The filters that its node
+  // actor checks again are left to the actor, so the pod must then be reserved with reservation_checks().
   bool allows(const Profile& profile, const PodPtr& pod, CycleState& state, const NodeInfo& node);
   ReservationChecks reservation_checks(const Profile& profile, const PodPtr& pod, const CycleState& state);
 

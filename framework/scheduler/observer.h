@@ -24,6 +24,8 @@ class SchedulerObserver {
 
   // `took` is zero without a stopwatch, here and below.
   virtual void on_decision(const Decision& /*decision*/, Duration /*took*/) {}
+  // The node actor has refused a reservation that on_decision announced. The pod is tried again.
+  virtual void on_refused_by_node(const Pod& /*pod*/) {}
   virtual void on_bound(const QueuedPod& /*pod*/, const std::string& /*node*/) {}
   // Only with a stopwatch.
   virtual void on_point(std::string_view /*profile*/, Point /*point*/, Status::Code /*code*/, Duration /*took*/) {}

@@ -117,6 +117,7 @@ class Scheduler {
   void set_lending(bool on);
   [[nodiscard]] std::vector<PodPtr> lend(std::size_t most, Time now);
   // Rechecks filters and tiers for the node and goes on to bind. False is a conflict: the pod is taken back.
+  // The node actor decides about room and ports in the next run(), and observers hear of its refusal.
   bool adopt(std::string_view uid, std::string_view node_name, Time now);
   void take_back(std::string_view uid, Time now);
   // On another replica: picks a node, and holds the room in this view until the pod is seen bound, gone or withdrawn.

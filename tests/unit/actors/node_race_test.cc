@@ -12,8 +12,8 @@
 namespace berth {
 namespace {
 
-// Two replicas each pick a node for a pod on their own view, and both pick the large one. The leader runs real shard and
-// node actors.
+// Two replicas each pick a node for a pod on their own view, and both pick the large one. The leader runs real shard
+// and node actors.
 class NodeRace : public testing::Test, private SchedulerObserver {
  protected:
   void race(const PodShape& shape) {
