@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "framework/model/cache_key.h"
+#include "framework/scheduler/lending.h"
 #include "framework/scheduler/tallies.h"
 
 namespace berth {
@@ -29,14 +30,14 @@ void Dealer::receive(const Proposals& proposals, Reply reply) {
   hand.heard = handle_.now();
   for (const auto& [uid, node] : proposals.node_by_pod) {
     const bool expected = hand.out.contains(uid) && !node.empty();
-    const bool accepted = expected && scheduler_.adopt(uid, node, handle_.now());
+    const bool accepted = expected && scheduler_.lending().adopt(uid, node);
     if (expected) hand.out.erase(uid);
     if (accepted) adopted_[uid] = proposals.replica;
     if (expected && !accepted) ++figures_.conflicts;
     if (!accepted) hand.declined.push_back(uid);
   }
   figures_.returned += hand.out.size();
-  for (const std::string& uid : std::exchange(hand.out, {})) scheduler_.take_back(uid, handle_.now());
+  for (const std::string& uid : std::exchange(hand.out, {})) scheduler_.lending().take_back(uid);
 }
 
 // Pods that constrain each other go to one replica, which sees its own proposals. The others go round in runs.
@@ -60,7 +61,7 @@ void Dealer::drop_silent() {
     }
     hand.out.insert(hand.queued.begin(), hand.queued.end());
     figures_.returned += hand.out.size();
-    for (const std::string& uid : hand.out) scheduler_.take_back(uid, handle_.now());
+    for (const std::string& uid : hand.out) scheduler_.lending().take_back(uid);
     each = hands_.erase(each);
   }
 }
@@ -70,12 +71,12 @@ void Dealer::deal() {
   std::size_t queued = 0;
   for (auto& [name, hand] : hands_) queued += seats.emplace_back(&hand)->queued.size();
   const std::size_t most = 2 * kHandSize * seats.size();
-  const std::vector<PodPtr> pods = scheduler_.lend(most - std::min(queued, most), handle_.now());
+  const std::vector<PodPtr> pods = scheduler_.lending().lend(most - std::min(queued, most));
   for (const PodPtr& pod : pods) {
     // Volumes and nominations need what only the leader has reserved.
     Hand* hand =
         pod->shape->volumes.empty() && pod->nominated_node.empty() ? seats[seat_of(*pod) % seats.size()] : nullptr;
-    hand != nullptr ? hand->queued.push_back(pod->uid) : scheduler_.take_back(pod->uid, handle_.now());
+    hand != nullptr ? hand->queued.push_back(pod->uid) : scheduler_.lending().take_back(pod->uid);
   }
   if (!pods.empty()) handle_.at(handle_.now(), [] {});
 }
@@ -90,7 +91,7 @@ void Dealer::on_refused_by_node(const Pod& pod) {
 void Dealer::on_pause() {
   figures_.accepted += std::exchange(adopted_, {}).size();
   drop_silent();
-  scheduler_.set_lending(!hands_.empty());
+  scheduler_.lending().set_enabled(!hands_.empty());
   if (hands_.empty()) return;
   deal();
   for (auto& [name, hand] : hands_) {

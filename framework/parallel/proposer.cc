@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "framework/scheduler/lending.h"
+
 namespace berth {
 namespace {
 
@@ -13,17 +15,18 @@ constexpr Duration kHoldFor = std::chrono::seconds(30);
 Proposals Proposer::answer(const Deal& deal) {
   const Time now = scheduler_.handle().now();
   withdraw_until(now - kHoldFor);
-  for (const std::string& uid : deal.declined) scheduler_.withdraw(uid);
+  for (const std::string& uid : deal.declined) scheduler_.lending().withdraw(uid);
   Proposals proposals{replica_};
   for (const std::string& uid : deal.pods) {
-    proposals.node_by_pod.emplace_back(uid, scheduler_.propose(uid, now).value_or(""));
+    proposals.node_by_pod.emplace_back(uid, scheduler_.lending().propose(uid).value_or(""));
     held_.emplace_back(now, uid);
   }
   return proposals;
 }
 
 void Proposer::withdraw_until(Time made) {
-  for (; !held_.empty() && held_.front().first <= made; held_.pop_front()) scheduler_.withdraw(held_.front().second);
+  for (; !held_.empty() && held_.front().first <= made; held_.pop_front())
+    scheduler_.lending().withdraw(held_.front().second);
 }
 
 }  // namespace berth

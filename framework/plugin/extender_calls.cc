@@ -29,6 +29,8 @@ bool ExtenderCalls::is_suspended(const CycleState& state) { return of(state) != 
 
 bool ExtenderCalls::is_outdated(const CycleState& state) { return of(state) != nullptr && of(state)->outdated_; }
 
+bool ExtenderCalls::has_refused(const CycleState& state) { return of(state) != nullptr && of(state)->refused_; }
+
 void ExtenderCalls::begin_run(CycleState& state, bool may_call) {
   state.put(Link{shared_from_this()});
   may_call_ = may_call;

@@ -39,6 +39,7 @@ class ExtenderCalls : public std::enable_shared_from_this<ExtenderCalls> {
   // True if an answer was about other nodes or victims than would be offered now. What is left of it still holds, but
   // if that is nothing, the extenders should be asked afresh.
   [[nodiscard]] static bool is_outdated(const CycleState& state);
+  [[nodiscard]] static bool has_refused(const CycleState& state);
 
   // For the scheduler. `on_answer` runs through `post` after each call, even if this object is gone by then.
   ExtenderCalls(const Cluster& cluster, PodPtr pod, Post post, std::function<void()> on_answer);

@@ -13,6 +13,8 @@ namespace berth {
 class Extender;
 class PluginMetrics;
 class Profile;
+class Status;
+struct Proposal;
 struct Schema;
 class Records;
 
@@ -67,6 +69,9 @@ class Handle {
   virtual void nominate(const PodPtr& pod, const std::string& node_name) = 0;
   // The value of a flag that was added with Registry::add_flag. Empty if it was not given.
   [[nodiscard]] virtual std::string flag(std::string_view name) const = 0;
+  // Checks a proposal against the view and, if all of it holds, carries it out. Otherwise the result says why not, and
+  // nothing has been written. Call this between cycles, from a controller or a task, and not from an extension point.
+  virtual Status apply(const Proposal& proposal) = 0;
   // Has a parked or backed-off pod tried at once.
   virtual void activate(std::string_view pod_uid) = 0;
   // Whether this scheduler has asked for the pod's eviction and the pod is still there.

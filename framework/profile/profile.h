@@ -13,6 +13,8 @@
 namespace berth {
 
 class ExplainPlugin;
+class GroupPlugin;
+class VictimPlugin;
 
 // A set of a profile's plugins: one bit for each slot.
 using PluginMask = std::uint64_t;
@@ -54,6 +56,8 @@ class Profile {
     std::vector<Enabled<BindPlugin>> bind;
     std::vector<Enabled<PostBindPlugin>> post_bind;
     std::vector<Enabled<ExplainPlugin>> explain;
+    std::vector<Enabled<GroupPlugin>> group;
+    std::vector<Enabled<VictimPlugin>> victim;
   };
   // With a success, `verdict.plugins` are those that narrowed the nodes.
   struct PreFiltered {

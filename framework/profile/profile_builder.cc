@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "framework/plugin/explain.h"
+#include "framework/plugin/group.h"
 #include "framework/profile/plugin_order.h"
 #include "framework/profile/profile.h"
 
@@ -43,10 +44,15 @@ class Profile::Builder {
     fill(Point::kPreBind, points.pre_bind);
     fill(Point::kBind, points.bind);
     fill(Point::kPostBind, points.post_bind);
-    for (const Slot& slot : profile_.slots_) {
-      if (auto* plugin = dynamic_cast<ExplainPlugin*>(slot.plugin.get()))
-        points.explain.push_back({plugin, PluginMask{1} << (&slot - profile_.slots_.data())});
-    }
+    const auto find_all = [&]<class T>(std::vector<Enabled<T>>& point) {
+      for (const Slot& slot : profile_.slots_) {
+        if (auto* plugin = dynamic_cast<T*>(slot.plugin.get()))
+          point.push_back({plugin, PluginMask{1} << (&slot - profile_.slots_.data())});
+      }
+    };
+    find_all(points.explain);
+    find_all(points.group);
+    find_all(points.victim);
     // These cannot work without the state that the earlier point prepares.
     require(points.filter, points.pre_filter);
     require(points.reserve, points.pre_filter);

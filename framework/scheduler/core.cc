@@ -59,7 +59,9 @@ Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, Schedu
              }),
       cycle_(*this, queue_, scanner_, registry.kernels(), observers_),
       bindings_(*this, *this, tallies_, observers_, !options_.simulation),
-      reporter_(*this, queue_) {
+      reporter_(*this, queue_),
+      applier_({*this, *this, queue_, cycle_, bindings_, reporter_, scanner_, observers_, options_.simulation}),
+      lending_(*this, queue_, cycle_, applier_, lending_hooks()) {
   const PluginNames enabled = enabled_plugins(registry, options_.config);
   for (const auto& [plugin, make] : registry.controllers()) {
     if (enabled.contains(plugin)) controllers_.push_back(make(*this));
@@ -91,6 +93,19 @@ const Profile* Scheduler::Core::profile_for(const Pod& pod) const {
     if (profile->name() == pod.shape->scheduler_name) return profile.get();
   }
   return options_.take_all_pods && profiles_.size() == 1 ? profiles_.front().get() : nullptr;
+}
+
+const Profile& Scheduler::Core::profile_to_judge(const Pod& pod) const {
+  const Profile* own = profile_for(pod);
+  return own != nullptr ? *own : *profiles_.front();
+}
+
+Lending::Hooks Scheduler::Core::lending_hooks() {
+  return {[this] { return may_schedule() && bindings_.unanswered() < options_.max_binding; },
+          [this](const PodPtr& pod) {
+            return !synced_ || extenders_of(*pod) != 0 || group_plugin_for(profile_to_judge(*pod), *pod) != nullptr;
+          },
+          [this](std::string_view uid) { room_freed(cluster_.unplace(uid)); }};
 }
 
 bool Scheduler::Core::may_schedule() const {
@@ -125,10 +140,6 @@ void Scheduler::Core::activate(std::string_view pod_uid) {
   if (entry != nullptr && Queue::is_waiting(*entry)) queue_.activate(*entry, "ForceActivate");
 }
 
-bool Scheduler::Core::is_being_evicted(std::string_view pod_uid) const {
-  return evicting_.contains(absl::string_view(pod_uid.data(), pod_uid.size()));
-}
-
 Time Scheduler::Core::run(std::size_t max_cycles, const std::function<bool()>& should_pause) {
   while (!timers_.empty() && timers_.begin()->first <= now_) timers_.extract(timers_.begin()).mapped()();
   queue_.advance(now_);
@@ -161,10 +172,6 @@ void Scheduler::Core::confirm_reservations() {
   bindings_.advance(now_);
 }
 
-void Scheduler::Core::count_attempt(Queue::Entry& entry) const {
-  if (entry.attempts++ == 0) entry.first_attempt = now_;
-}
-
 Queue::WaitKey Scheduler::Core::extenders_of(const Pod& pod) const {
   Queue::WaitKey key = 0;
   for (std::size_t i = 0; i < options_.extenders.size(); ++i) {
@@ -175,15 +182,17 @@ Queue::WaitKey Scheduler::Core::extenders_of(const Pod& pod) const {
   return key;
 }
 
-ExtenderCalls* Scheduler::Core::prepare_extender_calls(Queue::Entry& entry, CycleState& state) {
-  const Queue::WaitKey key = extenders_of(*entry.pod);
-  if (key == 0 || options_.wait_for_extenders || options_.simulation || !ports_.post) return nullptr;
-  if (!entry.extender_calls || !entry.extender_calls->still_apply(*entry.pod, now_)) {
-    entry.extender_calls =
-        std::make_shared<ExtenderCalls>(cluster_, entry.pod, ports_.post, [this, key] { queue_.resume(key); });
-  }
-  entry.extender_calls->begin_run(state, !queue_.is_waited_for(key));
-  return entry.extender_calls.get();
+bool Scheduler::Core::suspends_for_extenders(const Pod& pod) const {
+  return extenders_of(pod) != 0 && !options_.wait_for_extenders && !options_.simulation && ports_.post;
+}
+
+ExtenderCalls* Scheduler::Core::attach_extender_calls(std::shared_ptr<ExtenderCalls>& calls, const PodPtr& pod,
+                                                      CycleState& state) {
+  const Queue::WaitKey key = extenders_of(*pod);
+  if (!calls || !calls->still_apply(*pod, now_))
+    calls = std::make_shared<ExtenderCalls>(cluster_, pod, ports_.post, [this, key] { queue_.resume(key); });
+  calls->begin_run(state, !queue_.is_waited_for(key));
+  return calls.get();
 }
 
 void Scheduler::Core::retry(Queue::Entry& entry) {
@@ -198,17 +207,19 @@ void Scheduler::Core::retry(Queue::Entry& entry, const std::string& cause) {
 bool Scheduler::Core::schedule(Queue::Entry& entry) {
   const Duration began = observers_.reading();
   room_freed(cluster_.unplace(entry.pod->uid));  // A proposal from before this replica took over.
+  if (const auto* plugin = group_plugin_for(*entry.profile, *entry.pod)) return schedule_group(entry, *plugin);
   CycleState state(now_);
-  ExtenderCalls* calls = prepare_extender_calls(entry, state);
+  ExtenderCalls* calls =
+      suspends_for_extenders(*entry.pod) ? attach_extender_calls(entry.extender_calls, entry.pod, state) : nullptr;
   const CycleResult result = cycle_.judge(*entry.profile, entry.pod, state, true);
   if (result.suspended) {
     queue_.suspend(entry, extenders_of(*entry.pod));
     return true;
   }
-  count_attempt(entry);
+  entry.count_attempt(now_);
   if (result.node != nullptr) {
     if (calls != nullptr) calls->keep_only(*result.node, now_);
-    reserve(entry, std::move(state), *result.node, began);
+    applier_.reserve(entry, std::move(state), *result.node, began);
     return true;
   }
   if (ExtenderCalls::is_outdated(state) && !(result.post_filter && result.post_filter->status.ok())) {
@@ -234,34 +245,19 @@ bool Scheduler::Core::schedule(Queue::Entry& entry) {
   }
   if (result.post_filter && result.post_filter->follow_up) result.post_filter->follow_up();
   // The pod is parked by now, so it hears of every victim's going.
-  if (!decision.node.empty()) make_room(entry, *result.post_filter);
+  if (!decision.node.empty()) preempt(entry.pod, *result.post_filter);
   return !evicts_at_once;
 }
 
-void Scheduler::Core::reserve(Queue::Entry& entry, CycleState state, const NodeInfo& node, Duration began) {
-  reporter_.forget(entry.pod->uid);
-  const Cluster::Placement nomination = cluster_.drop_nomination(entry.pod->uid);
-  if (scanner_ != nullptr) {
-    scanner_->mirror().expect_reservation(bindings_.next_ticket(),
-                                          cycle_.reservation_checks(*entry.profile, entry.pod, state));
-  }
-  cluster_.place(entry.pod, node.id);
-  if (nomination.node != node.id) room_freed(nomination);
-  observers_.tell(&SchedulerObserver::on_decision, Decision{entry.pod, Decision::Result::kScheduled, node.name()},
-                  observers_.reading() - began);
-  bindings_.begin(entry, std::move(state), node, scanner_ != nullptr);
-  if (entry.ticket != 0) announce({}, entry.pod, node.id);
-}
-
-void Scheduler::Core::report_failure(const Decision& decision, std::optional<std::string> nominated_node,
-                                     Duration took) {
+void Scheduler::Core::report_failure(const Decision& decision, std::optional<std::string> nominated_node, Duration took,
+                                     bool with_event) {
   const PodPtr& pod = decision.pod;
-  if (nominated_node) set_nomination(pod, *nominated_node);
+  if (nominated_node) applier_.set_nomination(pod, *nominated_node);
   observers_.tell(&SchedulerObserver::on_decision, decision, took);
   if (options_.simulation || !may_schedule()) return;
   const char* reason = decision.result == Decision::Result::kError ? "SchedulerError" : decision.reason;
   reporter_.report(pod, PendingCondition{reason, decision.message, pod->generation}, std::move(nominated_node));
-  outbox().send(RecordFailure{pod, decision.message}, nullptr);
+  if (with_event) outbox().send(RecordFailure{pod, decision.message}, nullptr);
 }
 
 void Scheduler::Core::requeue(Queue::Entry& entry, const Verdict& verdict) {
@@ -278,43 +274,22 @@ void Scheduler::Core::requeue(Queue::Entry& entry, const Verdict& verdict) {
   }
 }
 
-void Scheduler::Core::make_room(const Queue::Entry& preemptor, const PostFilterResult& plan) {
-  const PodPtr pod = preemptor.pod;
+void Scheduler::Core::preempt(const PodPtr& pod, const PostFilterResult& plan) {
+  Proposal proposal{.nominations = {{pod, *plan.nominated_node}}};
+  for (const PodPtr& victim : plan.victims) proposal.evictions.push_back({victim, pod, *plan.nominated_node});
   if (options_.simulation) confirm_reservations();  // A victim's Binding must go before its eviction.
-  if (const NodeInfo* node = cluster_.find_node(*plan.nominated_node)) {
-    for (const Pod* other : std::vector(node->nominees)) {
-      if (other->priority() >= pod->priority()) continue;
-      const PodPtr displaced = cluster_.find_nominee(other->uid)->pod;
-      set_nomination(displaced, "");
-      if (!options_.simulation) reporter_.report(displaced, std::nullopt, "");
-      activate(displaced->uid);
-    }
-  }
-  for (const PodPtr& victim : plan.victims) evict(victim, pod, *plan.nominated_node);
-}
-
-void Scheduler::Core::evict(const PodPtr& victim, const PodPtr& preemptor, const std::string& node_name) {
-  const Queue::Entry* reserved = queue_.find(victim->uid);
-  if (reserved != nullptr && bindings_.cancel_wait(*reserved, "preempted by " + preemptor->key())) return;
-  const bool is_leaving = victim->terminating && victim->preempted && !options_.simulation;
-  if (is_leaving || !evicting_.insert(victim->uid).second) return;
-  outbox().send(EvictPod{victim, preemptor, node_name}, [this, victim, preemptor](const absl::Status& outcome) {
-    if (outcome.ok() || absl::IsNotFound(outcome)) return;
-    evicting_.erase(victim->uid);
-    Queue::Entry* entry = queue_.find(preemptor->uid);
-    if (entry != nullptr && Queue::is_waiting(*entry)) queue_.back_off(*entry, now_);
-  });
+  applier_.make_room(proposal);
 }
 
 Explanation Scheduler::Core::explain(const PodPtr& pod) {
-  const Profile* own = profile_for(*pod);
-  const Profile& profile = own != nullptr ? *own : *profiles_.front();
+  const Profile& profile = profile_to_judge(*pod);
   Explanation explanation;
   if (const Verdict gate = profile.pre_enqueue(*pod); !gate.status.ok()) {
     explanation.decision = {pod, Decision::Result::kUnschedulable, "", gate.status.message()};
     return explanation;
   }
   explanation.decision = decision_of(pod, cycle_.explain(profile, pod, explanation));
+  if (std::optional<Decision> in_group = explain_group(profile, pod)) explanation.decision = std::move(*in_group);
   return explanation;
 }
 

@@ -95,7 +95,7 @@ void Scheduler::Core::pod_gone(const Pod& pod) {
     queue_.erase(*entry);
     reporter_.forget(pod.uid);
   }
-  evicting_.erase(pod.uid);
+  applier_.pod_gone(pod.uid);
   room_freed(cluster_.drop_nomination(pod.uid));
   room_freed(cluster_.unplace(pod.uid));
 }
@@ -127,18 +127,11 @@ void Scheduler::Core::pod_pending(const PodPtr& pod) {
   }
   if (entry->ticket != 0) return bindings_.pod_updated(*entry);
   // Once this scheduler has tried the pod, its own nomination is newer than the one that the cluster shows.
-  if (entry->attempts == 0) return set_nomination(pod, pod->nominated_node);
+  if (entry->attempts == 0) return applier_.set_nomination(pod, pod->nominated_node);
   const Cluster::Placement* nomination = cluster_.find_nominee(pod->uid);
   if (nomination != nullptr && cluster_.node(nomination->node).node) {
     cluster_.nominate(pod, cluster_.node(nomination->node).name());
   }
-}
-
-void Scheduler::Core::set_nomination(const PodPtr& pod, const std::string& node_name) {
-  const Cluster::Placement before =
-      node_name.empty() ? cluster_.drop_nomination(pod->uid) : cluster_.nominate(pod, node_name);
-  const Cluster::Placement* after = cluster_.find_nominee(pod->uid);
-  if (after == nullptr || after->node != before.node) room_freed(before);
 }
 
 }  // namespace berth

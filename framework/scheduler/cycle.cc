@@ -39,6 +39,16 @@ void list_rejected(const Cluster& cluster, const Profile& profile, const Diagnos
 
 }  // namespace
 
+Verdict judge_node(const Profile& profile, const Pod& pod, CycleState& state, const NodeInfo& node) {
+  if (!pod.shape->unreadable.empty())
+    return {Status::unresolvable("Berth cannot read this pod: " + pod.shape->unreadable)};
+  const Profile::PreFiltered prepared = profile.pre_filter(state, pod);
+  if (!prepared.verdict.status.ok()) return prepared.verdict;
+  if (prepared.node_names && !std::ranges::binary_search(*prepared.node_names, node.name()))
+    return {Status::unresolvable("node(s) were ruled out by PreFilter"), prepared.verdict.plugins};
+  return profile.filter(state, pod, node);
+}
+
 Cycle::Cycle(Handle& handle, const Queue& queue, Scanner* scanner, std::vector<Kernel> kernels,
              const Observers& observers)
     : handle_(handle),

@@ -21,6 +21,9 @@ struct CycleResult {
   std::optional<PostFilterResult> post_filter;
 };
 
+// Runs the pod's PreFilter on `state`, and then its filters on this one node. No extender is asked.
+Verdict judge_node(const Profile& profile, const Pod& pod, CycleState& state, const NodeInfo& node);
+
 // The scheduling cycle up to the choice of a node: PreFilter to Score, or PostFilter. It changes nothing but caches.
 class Cycle {
  public:

@@ -6,6 +6,13 @@
 
 #include "framework/model/pod.h"
 
+// From the smallest to the largest, the results of judging a pod are:
+//
+//   Status       one plugin's answer
+//   Verdict      a Status with the plugins that gave it
+//   Diagnosis    a Verdict for each node, when none fits; PostFilter reads it
+//   Decision     what the scheduler did with the pod; observers get it
+//   Explanation  a Decision with every node's scores or refusal, for people
 namespace berth {
 
 // The outcome of one scheduling cycle, or of a binding cycle that failed.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "framework/plugin/group.h"
+
 namespace berth {
 namespace {
 
@@ -20,6 +22,7 @@ std::string_view name_of(const ClusterEvent& event) {
 }  // namespace
 
 bool Queue::ByOrder::operator()(const Entry* a, const Entry* b) const {
+  if (a->goes_first != b->goes_first) return a->goes_first;
   return sort->goes_before(*a, *b) || (a->arrival < b->arrival && !sort->goes_before(*b, *a));
 }
 
@@ -157,7 +160,9 @@ bool Queue::is_waited_for(WaitKey key) const {
 Queue::Entry* Queue::pop_lendable() { return lendable_.empty() ? nullptr : take(*lendable_.begin()); }
 
 void Queue::make_active(Entry& entry, std::string_view event) {
-  const bool lendable = lending_ && entry.attempts == 0 && !entry.leader_only;
+  entry.goes_first = std::ranges::any_of(
+      entry.profile->points().group, [&](const Enabled<GroupPlugin>& each) { return each->goes_first(*entry.pod); });
+  const bool lendable = lending_ && !entry.goes_first && entry.attempts == 0 && !entry.leader_only;
   Ordered& line = lendable ? lendable_ : active_;
   entry.place = lendable ? Place::kLendable : Place::kActive;
   entry.position = line.insert(line.end(), &entry);

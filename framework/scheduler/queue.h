@@ -44,6 +44,12 @@ class Queue {
   using Ordered = std::set<Entry*, ByOrder>;
 
   struct Entry : QueuedPod {
+    using CallsByQuestion = std::map<std::string, std::shared_ptr<ExtenderCalls>>;
+
+    void count_attempt(Time now) {
+      if (attempts++ == 0) first_attempt = now;
+    }
+
     const Profile* profile = nullptr;
     std::uint64_t ticket = 0;  // Of its binding cycle, if it has one.
     bool on_loan = false;      // Another replica is deciding it.
@@ -53,9 +59,11 @@ class Queue {
     int errors = 0;                                 // In a row.
     int prompt_retries = 0;                         // Since it last waited or backed off.
     std::shared_ptr<ExtenderCalls> extender_calls;  // Kept until the pod is parked or backs off.
+    std::unique_ptr<CallsByQuestion> group_calls;   // While its attempt for a whole group is suspended.
 
    private:
     friend class Queue;
+    bool goes_first = false;  // See GroupPlugin::goes_first.
     Place place = Place::kOut;
     PluginMask rejecters = 0;
     Time backoff_until{};
@@ -90,6 +98,11 @@ class Queue {
   // pod is taken before its back-off is over.
   Entry* pop();
   Entry* pop_lendable();
+  // Takes a pod out of turn, and returns it.
+  Entry* take(Entry* entry);
+  [[nodiscard]] static bool may_be_taken(const Entry& entry) {
+    return entry.ticket == 0 && entry.place != Place::kGated;
+  }
   void park(Entry& entry, const Rejection& rejection, Time now);
   void back_off(Entry& entry, Time now);
   // Also from any other place. The pod keeps its turn.
@@ -140,7 +153,6 @@ class Queue {
 
   static WaitersKey key_of(const Entry& entry);
   [[nodiscard]] Entry* next() const;
-  Entry* take(Entry* entry);
   void leave(Entry& entry);
   void make_active(Entry& entry, std::string_view event);
   void wait_for_events(Entry& entry, Place place, Time due);

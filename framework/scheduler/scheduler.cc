@@ -86,66 +86,6 @@ void Scheduler::end_set_aside(const std::string& uid) {
   if (core_->set_aside_.erase(uid) != 0) core_->room_freed(core_->cluster_.unplace(uid));
 }
 
-void Scheduler::set_lending(bool on) { core_->queue_.set_lending(on); }
-
-std::vector<PodPtr> Scheduler::lend(std::size_t most, Time now) {
-  core_->now_ = now;
-  std::vector<PodPtr> pods;
-  while (pods.size() < most && core_->may_schedule() && core_->bindings_.unanswered() < core_->options_.max_binding) {
-    Queue::Entry* entry = core_->queue_.pop_lendable();
-    if (entry == nullptr) break;
-    entry->on_loan = true;
-    if (core_->extenders_of(*entry->pod) == 0) {
-      pods.push_back(entry->pod);
-    } else {
-      take_back(entry->pod->uid, now);  // Only the leader can suspend an attempt.
-    }
-  }
-  return pods;
-}
-
-bool Scheduler::adopt(std::string_view uid, std::string_view node_name, Time now) {
-  core_->now_ = now;
-  Queue::Entry* entry = core_->queue_.find(uid);
-  if (entry == nullptr || !entry->on_loan) return false;
-  withdraw(uid);
-  const Duration began = core_->observers_.reading();
-  const NodeInfo* node = core_->cluster_.find_node(node_name);
-  CycleState state(now);
-  if (node == nullptr || !core_->may_schedule() || !core_->cycle_.allows(*entry->profile, entry->pod, state, *node)) {
-    take_back(uid, now);
-    return false;
-  }
-  entry->on_loan = false;
-  core_->count_attempt(*entry);
-  core_->reserve(*entry, std::move(state), *node, began);
-  return true;
-}
-
-void Scheduler::take_back(std::string_view uid, Time now) {
-  core_->now_ = now;
-  Queue::Entry* entry = core_->queue_.find(uid);
-  if (entry == nullptr || !std::exchange(entry->on_loan, false)) return;
-  entry->leader_only = true;
-  core_->queue_.activate(*entry, "");
-}
-
-std::optional<std::string> Scheduler::propose(std::string_view uid, Time now) {
-  core_->now_ = now;
-  const Queue::Entry* entry = core_->queue_.find(uid);
-  if (entry == nullptr || entry->ticket != 0 || !core_->synced_ || core_->extenders_of(*entry->pod) != 0)
-    return std::nullopt;
-  withdraw(uid);
-  CycleState state(now);
-  const NodeInfo* node = core_->cycle_.judge(*entry->profile, entry->pod, state, false).node;
-  if (node == nullptr) return std::nullopt;
-  core_->cluster_.place(entry->pod, node->id);
-  return node->name();
-}
-
-void Scheduler::withdraw(std::string_view uid) {
-  const Queue::Entry* entry = core_->queue_.find(uid);
-  if (entry != nullptr && entry->ticket == 0) core_->room_freed(core_->cluster_.unplace(uid));
-}
+Lending& Scheduler::lending() { return core_->lending_; }
 
 }  // namespace berth

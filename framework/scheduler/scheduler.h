@@ -19,6 +19,7 @@
 
 namespace berth {
 
+class Lending;
 class RecordTable;
 class Registry;
 class ShardLink;
@@ -112,17 +113,8 @@ class Scheduler {
   void set_aside(const PodPtr& pod, const std::string& node_name);
   void end_set_aside(const std::string& uid);
 
-  // Parallel replicas. The leader lends pods out, and ends each loan with adopt() or take_back(). While lending is
-  // on, run() decides only pods that came back or have failed before.
-  void set_lending(bool on);
-  [[nodiscard]] std::vector<PodPtr> lend(std::size_t most, Time now);
-  // Rechecks filters and tiers for the node and goes on to bind. False is a conflict: the pod is taken back.
-  // The node actor decides about room and ports in the next run(), and observers hear of its refusal.
-  bool adopt(std::string_view uid, std::string_view node_name, Time now);
-  void take_back(std::string_view uid, Time now);
-  // On another replica: picks a node, and holds the room in this view until the pod is seen bound, gone or withdrawn.
-  [[nodiscard]] std::optional<std::string> propose(std::string_view uid, Time now);
-  void withdraw(std::string_view uid);
+  // For --parallel.
+  [[nodiscard]] Lending& lending();
 
  private:
   class Core;

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <vector>
+
+#include "framework/plugin/plugin.h"
+#include "framework/plugin/proposal.h"
+
+// Extension points for pods that belong together. They serve wherever the plugin is enabled, and need no configuration.
+namespace berth {
+
+// Works out where several pods would go, each with those before it in place. It is valid during one call of
+// GroupPlugin::schedule_group.
+//
+// A Trial is cheaper for questions about a few nodes. A draft instead changes the Cluster itself and runs Reserve
+// plugins, so that the shards' shortlists stay usable and pods do not pick the same volume or device. The scheduler
+// undoes every step before it does anything else, so nothing is written and no waiting pod is woken.
+class Draft {
+ public:
+  struct Fit {
+    const NodeInfo* node = nullptr;  // Null if the pod was not placed.
+    Status refusal;                  // Why not. An error means that the whole attempt should end.
+    std::vector<PodPtr> victims;     // They have been removed in the draft.
+  };
+
+  virtual ~Draft() = default;
+
+  // Whether the pod waits in this scheduler's queue, with no gate, so that it may be placed.
+  [[nodiscard]] virtual bool can_place(const Pod& pod) const = 0;
+  // Whether an unbound pod has been granted, by this leader or a former one, so that its Binding may be on its way.
+  [[nodiscard]] virtual bool is_granted(const Pod& pod) const = 0;
+
+  // Runs the pod's scheduling cycle and puts it on the best node. With `may_preempt`, PostFilter may make the room.
+  virtual Fit place(const PodPtr& pod, bool may_preempt) = 0;
+  // Puts the pod on this node if the filters and extenders allow it.
+  virtual Status place_on(const PodPtr& pod, const NodeInfo& node) = 0;
+  // Takes a pod off its node, as if it had ended.
+  virtual void remove(const Pod& pod) = 0;
+  // Frees the room that the pod's nomination keeps, if it has one.
+  virtual void drop_nomination(const Pod& pod) = 0;
+
+  // The number of steps so far, to go back to with undo_to.
+  [[nodiscard]] virtual std::size_t steps() const = 0;
+  virtual void undo_to(std::size_t steps) = 0;
+};
+
+struct GroupResult {
+  Proposal proposal;
+  // The pods that go on waiting, with `refusal` as their message. They are tried again after an event that this plugin
+  // awaits, or that a plugin which refused something in the draft awaits.
+  std::vector<PodPtr> refused;
+  Status refusal;
+  // May be null. What the plugin wants to remember. It runs only if the result is acted on, which `explain` does not.
+  std::function<void()> follow_up;
+};
+
+// Decides for a set of pods at once, in place of their separate scheduling cycles.
+class GroupPlugin : public virtual Plugin {
+ public:
+  // Whether this plugin decides for the pod. Both this and goes_first are asked about every pod, so they must be quick.
+  [[nodiscard]] virtual bool takes(const Pod& pod) const = 0;
+  // Whether the pod is tried before all others, whatever their priority. It is asked whenever the pod becomes ready to
+  // be tried; Handle::activate has it asked again.
+  [[nodiscard]] virtual bool goes_first(const Pod& /*pod*/) const { return false; }
+  // Runs when it is `pod`'s turn. The result must place or refuse that pod, and may place or refuse any other for which
+  // Draft::can_place holds. Like PostFilter, this must change nothing outside `draft`.
+  virtual GroupResult schedule_group(const PodPtr& pod, Draft& draft) = 0;
+};
+
+// Tells preemption about pods that cannot run without each other.
+class VictimPlugin : public virtual Plugin {
+ public:
+  // Appends the pods that are useless once `victims` have gone. They count as harm done and are evicted too, so each
+  // must be on a node and have a lower priority than `preemptor`.
+  virtual void add_dependants(const Pod& preemptor, std::vector<const Pod*>& victims) const = 0;
+};
+
+}  // namespace berth

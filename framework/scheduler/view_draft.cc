@@ -1,0 +1,143 @@
+#include "framework/scheduler/view_draft.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace berth {
+namespace {
+
+Status awaiting_extender() { return Status::error("an extender has not answered yet"); }
+
+}  // namespace
+
+bool ViewDraft::can_place(const Pod& pod) const {
+  const Queue::Entry* entry = queue_.find(pod.uid);
+  return entry != nullptr && Queue::may_be_taken(*entry) && cluster_.find_placed(pod.uid) == nullptr;
+}
+
+void ViewDraft::attach_calls(Queue::Entry& entry, const std::string& question, CycleState& state) const {
+  if (hooks_.attach_calls) hooks_.attach_calls(entry, question, state);
+}
+
+bool ViewDraft::note_calls(const Pod& pod, const CycleState& state) {
+  used_outdated_answer_ |= ExtenderCalls::is_outdated(state);
+  refused_by_extender_ |= ExtenderCalls::has_refused(state);
+  if (ExtenderCalls::is_suspended(state)) suspended_by_ = &pod;
+  return suspended_by_ == nullptr;
+}
+
+Draft::Fit ViewDraft::place(const PodPtr& pod, bool may_preempt) {
+  if (suspended_by_ != nullptr) return {.refusal = awaiting_extender()};
+  BERTH_CHECK(can_place(*pod));
+  Queue::Entry& entry = *queue_.find(pod->uid);
+  CycleState state(handle_.now());
+  if (!handle_.extenders().empty()) attach_calls(entry, "cycle " + std::to_string(++cycles_run_[pod.get()]), state);
+  CycleResult result = cycle_.judge(*entry.profile, entry.pod, state, may_preempt);
+  if (!note_calls(*entry.pod, state)) return {.refusal = awaiting_extender()};
+  if (result.node != nullptr) {
+    const Status reserved = reserve(entry, std::move(state), *result.node);
+    return {reserved.ok() ? result.node : nullptr, reserved};
+  }
+  if (result.failed) return {.refusal = Status::error(std::move(result.message))};
+  any_event_may_help_ |= result.rejection.plugins == 0;
+  rejection_.plugins |= result.rejection.plugins;
+  rejection_.retry_at = std::min(rejection_.retry_at, result.rejection.retry_at);
+
+  const bool preempts = result.post_filter && result.post_filter->status.ok() && result.post_filter->nominated_node;
+  if (const NodeInfo* node = preempts ? cluster_.find_node(*result.post_filter->nominated_node) : nullptr) {
+    const std::size_t before = steps();
+    for (const PodPtr& victim : result.post_filter->victims) remove(*victim);
+    if (place_on(pod, *node).ok()) return {node, {}, std::move(result.post_filter->victims)};
+    undo_to(before);
+  }
+  return {.refusal = Status::unschedulable(std::move(result.message))};
+}
+
+Status ViewDraft::place_on(const PodPtr& pod, const NodeInfo& node) {
+  if (suspended_by_ != nullptr) return awaiting_extender();
+  BERTH_CHECK(can_place(*pod));
+  Queue::Entry& entry = *queue_.find(pod->uid);
+  CycleState state(handle_.now());
+  const auto [status, plugins] = judge_node(*entry.profile, *entry.pod, state, node);
+  if (!status.ok()) {
+    rejection_.plugins |= plugins;
+    rejection_.retry_at = std::min(rejection_.retry_at, status.retry_at());
+    return status;
+  }
+  const Status accepted = ask_extenders(entry, state, node);
+  return accepted.ok() ? reserve(entry, std::move(state), node) : accepted;
+}
+
+Status ViewDraft::ask_extenders(Queue::Entry& entry, CycleState& state, const NodeInfo& node) {
+  if (handle_.extenders().empty()) return Status::success();
+  attach_calls(entry, "node " + node.name(), state);
+  const std::array candidates{Candidate{&node}};
+  for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
+    if (extender->config().filter_verb.empty() || !extender->is_interested(*entry.pod)) continue;
+    const auto verdicts = ExtenderCalls::filter(state, *extender, *entry.pod, candidates, false);
+    if (!note_calls(*entry.pod, state)) return awaiting_extender();
+    if (!verdicts.ok() && !extender->config().ignorable) return Status::error(std::string(verdicts.status().message()));
+    if (!verdicts.ok() || verdicts->front().ok()) continue;
+    any_event_may_help_ = true;
+    return verdicts->front();
+  }
+  return Status::success();
+}
+
+Status ViewDraft::assume_on(const Profile& profile, const PodPtr& pod, const NodeInfo& node) {
+  CycleState state(handle_.now());
+  Status status = judge_node(profile, *pod, state, node).status;
+  if (!status.ok()) return status;
+  cluster_.place(pod, node.id);
+  log_.push_back({Step::Type::kPlaced, {pod, node.id}});
+  return status;
+}
+
+Status ViewDraft::reserve(const Queue::Entry& entry, CycleState state, const NodeInfo& node) {
+  const std::size_t before = steps();
+  drop_nomination(*entry.pod);
+  cluster_.place(entry.pod, node.id);
+  log_.push_back({Step::Type::kPlaced, {entry.pod, node.id}, entry.profile, std::move(state)});
+  for (const auto& each : entry.profile->points().reserve) {
+    Status status = each->reserve(log_.back().state, *entry.pod, node);
+    if (status.ok()) continue;
+    rejection_.plugins |= each.bit;
+    undo_to(before);
+    return status;
+  }
+  return Status::success();
+}
+
+void ViewDraft::remove(const Pod& pod) {
+  const Cluster::Placement* placed = cluster_.find_placed(pod.uid);
+  if (placed == nullptr || !cluster_.node(placed->node).node) return;
+  log_.push_back({Step::Type::kRemoved, cluster_.unplace(pod.uid)});
+}
+
+void ViewDraft::drop_nomination(const Pod& pod) {
+  const Cluster::Placement* nomination = cluster_.find_nominee(pod.uid);
+  if (nomination == nullptr || !cluster_.node(nomination->node).node) return;
+  log_.push_back({Step::Type::kNominationDropped, cluster_.drop_nomination(pod.uid)});
+}
+
+void ViewDraft::undo_to(std::size_t steps) {
+  for (; log_.size() > steps; log_.pop_back()) {
+    Step& step = log_.back();
+    const auto& [pod, node] = step.placement;
+    if (step.reserved_with != nullptr) {
+      const auto& plugins = step.reserved_with->points().reserve;
+      for (auto each = plugins.rbegin(); each != plugins.rend(); ++each)
+        (*each)->unreserve(step.state, *pod, cluster_.node(node).name());
+    }
+    if (step.type == Step::Type::kPlaced) cluster_.unplace(pod->uid);
+    if (step.type == Step::Type::kRemoved) cluster_.place(pod, node);
+    if (step.type == Step::Type::kNominationDropped) cluster_.nominate(pod, cluster_.node(node).name());
+  }
+}
+
+Queue::Rejection ViewDraft::rejection(PluginMask plugin) const {
+  return {any_event_may_help_ ? 0 : rejection_.plugins | plugin, rejection_.retry_at};
+}
+
+}  // namespace berth
