@@ -47,7 +47,7 @@ struct NodeState {
     for (const NodeEdit& edit : part.edits) {
       if (!account.apply(edit)) part.refused.push_back(edit.number);
     }
-    const std::shared_ptr<const Census>& census = batch->request.census;
+    const std::shared_ptr<const CensusQuery>& census = batch->request.census;
     part.report = account.report(census ? std::optional(census->priority) : std::nullopt);
     if (--batch->unreported == 0) caf::anon_send(batch->shard, reported_atom::value, batch);
   }

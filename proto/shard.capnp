@@ -121,7 +121,7 @@ struct Scan {
   rowsPerGroup @5 :UInt32;
 }
 
-struct Census {
+struct CensusQuery {
   room @0 :List(Ledger.Amount);
   columns @1 :List(UInt32);
   priority @2 :Int32;
@@ -135,7 +135,7 @@ struct ShardCall {
   nodeEdits @2 :List(NodeEdit);
   columnEdits @3 :List(ColumnEdit);
   scans @4 :List(Scan);
-  census @5 :Census;
+  census @5 :CensusQuery;
 }
 
 struct RankedRow {

@@ -251,7 +251,7 @@ GroupAnswer read_group(wire::GroupAnswer::Reader in) {
   return group;
 }
 
-void write_census(wire::Census::Builder out, const Census& census) {
+void write_census(wire::CensusQuery::Builder out, const CensusQuery& census) {
   write_list(out.initRoom(census.room.size()), census.room, write_amount);
   write_values(out.initColumns(census.columns.size()), census.columns);
   out.setPriority(census.priority);
@@ -259,7 +259,7 @@ void write_census(wire::Census::Builder out, const Census& census) {
   out.setOffersPerClass(census.offers_per_class);
 }
 
-Census read_census(wire::Census::Reader in) {
+CensusQuery read_census(wire::CensusQuery::Reader in) {
   const capnp::Data::Reader exhausted = in.getExhaustedBudgets();
   return {read_list(in.getRoom(), read_amount),
           read_list(in.getColumns(), same),
@@ -323,7 +323,7 @@ ShardCall read_shard_call(wire::ShardCall::Reader in) {
           in.getNumber(),
           {read_list(in.getNodeEdits(), read_node_edit), read_list(in.getColumnEdits(), read_column_edit),
            read_list(in.getScans(), read_scan),
-           in.hasCensus() ? std::make_shared<const Census>(read_census(in.getCensus())) : nullptr}};
+           in.hasCensus() ? std::make_shared<const CensusQuery>(read_census(in.getCensus())) : nullptr}};
 }
 
 void write_shard_reply(wire::ShardReply::Builder out, const ShardReply& reply) {

@@ -37,7 +37,7 @@ const std::vector<Finalist>* Scanner::finalists(const SearchPtr& search, const U
 }
 
 NodeClasses Scanner::census(const SearchPtr& search, std::int32_t priority, std::uint32_t offers_per_class) {
-  if (search->query->room.size() > Census::kMaxResources) return nullptr;
+  if (search->query->room.size() > CensusQuery::kMaxResources) return nullptr;
   const std::uint64_t version = cluster_.change_journal().end() + cluster_.index<BudgetIndex>().revision();
   if (std::exchange(censuses_version_, version) != version || censuses_.size() == kMaxCensuses) censuses_.clear();
   KeptCensus& kept = censuses_[{search.get(), priority}];

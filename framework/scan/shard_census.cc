@@ -17,14 +17,15 @@ namespace berth {
 // Answers one census: sorts the rows into classes, and keeps each class's best offers of preemption.
 class ShardTable::Classifier {
  public:
-  Classifier(const ShardTable& table, const Census& census)
+  Classifier(const ShardTable& table, const CensusQuery& census)
       : table_(table), census_(census), keep_(std::max<std::size_t>(census.offers_per_class, 1)), keys_(table.rows_) {
     for (const auto& [name, amount] : census.room)
       needs_.push_back({table.find_resource(name), EvictionOrder::Resource::named(name), static_cast<double>(amount)});
   }
 
   absl::StatusOr<std::vector<NodeClass>> run() {
-    if (needs_.size() > Census::kMaxResources) return absl::InvalidArgumentError("a census names too many resources");
+    if (needs_.size() > CensusQuery::kMaxResources)
+      return absl::InvalidArgumentError("a census names too many resources");
     for (const ColumnId id : census_.columns) {
       const auto found = table_.columns_.find(id);
       if (found == table_.columns_.end() || !found->second.holds_codes)
@@ -138,18 +139,18 @@ class ShardTable::Classifier {
   };
 
   const ShardTable& table_;
-  const Census& census_;
+  const CensusQuery& census_;
   std::size_t keep_;
   std::vector<Need> needs_;
   std::vector<std::uint64_t> keys_;  // By row.
   std::uint64_t possible_keys_ = 1;
-  std::array<EvictionOrder::Shortfall, Census::kMaxResources> shortfalls_;  // Of the row that is being entered.
+  std::array<EvictionOrder::Shortfall, CensusQuery::kMaxResources> shortfalls_;  // Of the row that is being entered.
   std::array<Recent, 256> recent_;
   absl::flat_hash_map<Key, std::size_t> class_by_key_;
   std::vector<NodeClass> classes_;
 };
 
-absl::StatusOr<std::vector<NodeClass>> ShardTable::classify(const Census& census) const {
+absl::StatusOr<std::vector<NodeClass>> ShardTable::classify(const CensusQuery& census) const {
   return Classifier(*this, census).run();
 }
 

@@ -98,7 +98,7 @@ struct Query {
 
 // Asks why a pod fits nowhere and where evictions would help. The shard sorts its rows into classes that have equal
 // values in `columns` and lack the same resources, both as they are and without the pods of lower priority.
-struct Census {
+struct CensusQuery {
   static constexpr std::size_t kMaxResources = 30;
 
   NamedAmounts room;
@@ -118,7 +118,7 @@ struct ShardRequest {
   std::vector<ColumnEdit> column_edits;
   // These two are answered after the edits.
   std::vector<Scan> scans;
-  std::shared_ptr<const Census> census;
+  std::shared_ptr<const CensusQuery> census;
 
   [[nodiscard]] bool empty() const { return node_edits.empty() && column_edits.empty() && scans.empty() && !census; }
 };

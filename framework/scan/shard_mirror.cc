@@ -232,9 +232,9 @@ std::optional<ShardMirror::Replies> ShardMirror::census(const SearchPtr& search,
                                                         std::uint32_t offers_per_class) {
   update_budgets();
   const Query& query = *search->query;
-  Census census{query.room, query.reject_by, priority, budgets_.exhausted(), offers_per_class};
+  CensusQuery census{query.room, query.reject_by, priority, budgets_.exhausted(), offers_per_class};
   for (std::size_t i = 0; i < search->filter_groupings; ++i) census.columns.push_back(query.group_by[i]);
-  const Question question{{&search, 1}, std::make_shared<const Census>(std::move(census))};
+  const Question question{{&search, 1}, std::make_shared<const CensusQuery>(std::move(census))};
   return exchange(&question);
 }
 

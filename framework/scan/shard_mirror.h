@@ -61,7 +61,7 @@ class ShardMirror {
   };
   struct Question {
     std::span<const SearchPtr> searches;
-    std::shared_ptr<const Census> census;  // If set, the searches only name the columns that it needs.
+    std::shared_ptr<const CensusQuery> census;  // If set, the searches only name the columns that it needs.
   };
 
   [[nodiscard]] PodRecord record_of(const Pod& pod, const NodeInfo& node, bool with_limits);

@@ -58,7 +58,7 @@ class ShardTable {
   absl::Status apply(const ColumnEdit& edit);
   absl::StatusOr<std::vector<std::vector<GroupAnswer>>> scan(const std::vector<ShardRequest::Scan>& scans,
                                                              const OfferWork& offer);
-  [[nodiscard]] absl::StatusOr<std::vector<NodeClass>> classify(const Census& census) const;
+  [[nodiscard]] absl::StatusOr<std::vector<NodeClass>> classify(const CensusQuery& census) const;
 
   std::vector<Kernel> kernels_;
   InstructionSet instruction_set_;

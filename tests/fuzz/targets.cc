@@ -100,7 +100,7 @@ void write_peer_seeds(const std::string& folder) {
                        {{{.row = 3, .node = node}, {.type = NodeEdit::Type::kReserve, .row = 3, .pod = pod}},
                         {{ColumnEdit::Type::kResetCodes, 1, {{3, 5}}}},
                         {{std::make_shared<const Query>(query), 2}},
-                        std::make_shared<const Census>(Census{query.room, {1}, 5})}};
+                        std::make_shared<const CensusQuery>(CensusQuery{query.room, {1}, 5})}};
   const auto batch = std::make_shared<const LedgerBatch>(
       LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d", "e", {{"f", 1}}}}, {"g"}, {{"h", "i"}}});
   for (const PeerMessage& message : std::vector<PeerMessage>{
