@@ -23,7 +23,6 @@ namespace berth {
 namespace {
 
 constexpr std::size_t kMaxLoggedCorrections = 20;
-constexpr Duration kHandOverAfter = std::chrono::minutes(2);
 
 void log_corrections(const std::vector<LedgerDifference>& corrections) {
   for (std::size_t i = 0; i < std::min(corrections.size(), kMaxLoggedCorrections); ++i)
@@ -53,7 +52,7 @@ class Replica::Parts final : public SchedulerObserver {
     if (options_.election.enabled) {
       lease_.emplace(runtime, api,
                      LeaseActor::Options{options_.election, options_.identity, options_.peer_address, handle_.now(),
-                                         post_, [this] { return health(); }},
+                                         post_, [this] { return grantor_.health(); }},
                      hooks());
     }
     scheduler.add_observer(this);
@@ -102,6 +101,7 @@ class Replica::Parts final : public SchedulerObserver {
             dealer_.figures(),
             feed_.standbys(),
             leads ? feed_.lag() : behind,
+            lease_ && server_,
             lease_holder_};
   }
 
@@ -143,12 +143,6 @@ class Replica::Parts final : public SchedulerObserver {
       options_.on_fatal(why);
     };
     return {on_observed, on_acquired, [this](Time deadline) { grantor_.set_renew_deadline(deadline); }, on_lost};
-  }
-
-  // The Lease has its own connection, so it can be renewed while nothing else reaches the API server.
-  [[nodiscard]] absl::Status health() const {
-    if (grantor_.cut_off_since() > handle_.now() - kHandOverAfter) return absl::OkStatus();
-    return absl::UnavailableError("the API server has answered no Binding and no fence for two minutes");
   }
 
   void take_over(const std::optional<Commitment>& committed, bool view_is_fresh) {

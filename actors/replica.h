@@ -35,6 +35,7 @@ struct ReplicaStatus {
   std::size_t standbys = 0;
   // In batches. On the leader, how far its slowest standby is behind; on a standby, how far it is behind the Lease.
   std::uint64_t ledger_lag = 0;
+  bool serves_standbys = false;
   std::string lease_holder;  // As last seen. Empty if the Lease is vacant or has not been read.
 };
 

@@ -11,7 +11,11 @@ namespace {
 Status binding_status(const absl::Status& outcome) {
   using enum Status::BindFailure;
   if (outcome.ok()) return Status::success();
-  return Status::bind_error(std::string(outcome.message()), absl::IsAborted(outcome) ? kConflict : kUnknown);
+  // The client gives these codes only for a request that it sent once. A 404 may be the namespace's.
+  const bool is_refused =
+      absl::IsPermissionDenied(outcome) || absl::IsInvalidArgument(outcome) || absl::IsNotFound(outcome);
+  const Status::BindFailure otherwise = absl::IsAborted(outcome) ? kConflict : kUnknown;
+  return Status::bind_error(std::string(outcome.message()), is_refused ? kRefused : otherwise);
 }
 
 class DefaultBinder final : public BindPlugin {

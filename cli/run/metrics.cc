@@ -88,6 +88,12 @@ void read_replica(const ReplicaStatus& replica, Readings& out) {
   out.gauge("berth_open_grants", "Bindings that may still land.", replica.ledger.open_grants);
   out.gauge("berth_unsettled_fences", "Fenced pods whose outcome has not been seen yet.",
             replica.ledger.unsettled_fences);
+  out.gauge("berth_unfenceable_pods", "Pods whose fences fail, and whose room stays reserved.",
+            replica.ledger.unfenceable_pods);
+  out.gauge("berth_ledger_commit_age_seconds", "How long the commit under way has taken so far.",
+            seconds_of(replica.ledger.commit_age));
+  out.gauge("berth_ledger_disk_hung", "1 while the ledger's disk does not answer.", replica.ledger.is_disk_hung);
+  out.gauge("berth_serves_standbys", "1 if standbys can follow this replica when it leads.", replica.serves_standbys);
   out.total("berth_fences_total", "Fences sent.", replica.ledger.fences);
   out.total("berth_ledger_commits_total", "Batches committed.", replica.ledger.commits);
   out.total("berth_ledger_corrections_total", "Differences between ledger and cluster found on taking over.",

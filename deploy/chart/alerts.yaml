@@ -8,18 +8,49 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: No Berth replica is binding pods.
+  - alert: BerthLeaderBindsNothing
+    # It has pods that are active, granted or newly placed, and yet no Binding has succeeded.
+    expr: |
+      berth_granting == 1
+      and on (job, instance) increase(scheduler_pod_scheduling_attempts_count[5m]) == 0
+      and on (job, instance) (
+        scheduler_pending_pods{queue="active"} > 0
+        or berth_open_grants > berth_unfenceable_pods
+        or increase(scheduler_schedule_attempts_total{result="scheduled"}[5m]) > 0)
+    for: 6m
+    labels: {severity: critical}
+    annotations:
+      summary: Berth's leader has pods to bind, and binds none.
+  - alert: BerthCommitStuck
+    expr: berth_ledger_commit_age_seconds > 5
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: Bindings are waiting for the ledger's disk or for a write of the Lease.
+  - alert: BerthDiskHung
+    expr: berth_ledger_disk_hung == 1
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: The ledger's disk does not answer on {{ $labels.instance }}.
+  - alert: BerthNoStandby
+    expr: berth_standbys == 0 and berth_granting == 1 and berth_serves_standbys == 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: No standby follows Berth's leader, so a failover would wait for a new process.
   - alert: BerthFencesStuck
     expr: berth_unsettled_fences > 0
     for: 5m
-    labels: {severity: critical}
+    labels: {severity: warning}
     annotations:
-      summary: Berth cannot fence some pods. Its log names the write that is refused.
+      summary: Berth cannot fence some pods, and keeps room for them. Its log names them.
   - alert: BerthStandbyBehind
     expr: berth_ledger_lag_batches > 100
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: A standby's ledger is behind, so a failover would fence every pending pod.
+      summary: A standby's ledger is behind, so a failover may fence every pending pod.
   - alert: BerthShardLost
     expr: berth_shards{state="lost"} > 0
     for: 5m

@@ -20,6 +20,7 @@ constexpr Duration kFlushAfter = std::chrono::milliseconds(100);
 constexpr Duration kLeaseWriteInterval = std::chrono::milliseconds(100);
 constexpr int kLeaseWriteBurst = 4;
 constexpr std::size_t kLargeBatch = 64;
+constexpr Duration kCutOffAfter = std::chrono::minutes(2);
 
 }  // namespace
 
@@ -95,6 +96,11 @@ bool Grantor::may_schedule() const {
 
 bool Grantor::is_drained() {
   return committer_.busy_since() == kNever && next_commit_due() == kNever && ledger().grants.size() <= fencer_.stuck();
+}
+
+absl::Status Grantor::health() const {
+  if (fencer_.unanswered_since() > handle_.now() - kCutOffAfter) return absl::OkStatus();
+  return absl::UnavailableError("the API server has answered no Binding and no fence for two minutes");
 }
 
 Grantor::Figures Grantor::figures() const {

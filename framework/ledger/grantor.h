@@ -58,8 +58,9 @@ class Grantor final : public Authority, public SchedulerObserver {
   [[nodiscard]] bool is_granting() const { return stage_ == Stage::kGranting && !committer_.is_stopped(); }
   // Whether everything is committed, and no grant is open but those of pods that cannot be fenced.
   [[nodiscard]] bool is_drained();
-  // Since when no Binding or fence has been answered although some were sent, or kNever.
-  [[nodiscard]] Time cut_off_since() const { return fencer_.unanswered_since(); }
+  // An error once no Binding or fence has been answered for a long time. The Lease has its own connection, so it can
+  // still be renewed then, and should be given up.
+  [[nodiscard]] absl::Status health() const;
 
   [[nodiscard]] bool may_schedule() const override;
   [[nodiscard]] std::string objection_to(const Pod& pod, const NodeInfo& node) const override {

@@ -134,6 +134,35 @@ class ChartTest(FileTest):
         run = subprocess.run(["promtool", "test", "rules", file], capture_output=True, text=True)
         self.assertEqual(run.returncode, 0, run.stdout + run.stderr)
 
+    @unittest.skipUnless(shutil.which("promtool"), "needs promtool")
+    def test_the_alerts_on_progress_fire_for_their_faults_and_not_for_a_healthy_leader(self):
+        bound, placed = "scheduler_pod_scheduling_attempts_count", 'scheduler_schedule_attempts_total{result="scheduled"}'
+        idle = {"berth_granting": "1", "berth_passive": "0", "berth_standbys": "1", "berth_serves_standbys": "1",
+                "berth_open_grants": "0", "berth_unfenceable_pods": "0", "berth_ledger_commit_age_seconds": "0",
+                "berth_ledger_disk_hung": "0", bound: "7", placed: "7", 'scheduler_pending_pods{queue="active"}': "0"}
+
+        def case(alert: str | None, changes: dict) -> dict:
+            series = [{"series": name, "values": f"{value if '+' in value else value + '+0'}x20"}
+                      for name, value in (idle | changes).items()]
+            samples = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
+            query = 'count by (alertname) (ALERTS{alertstate="firing"})'
+            return {"interval": "1m", "input_series": series,
+                    "promql_expr_test": [{"expr": query, "eval_time": "15m", "exp_samples": samples}]}
+
+        cases = [case(None, {}),
+                 case(None, {bound: "7+50", placed: "7+50", "berth_open_grants": "9"}),
+                 case(None, {"berth_open_grants": "1", "berth_unfenceable_pods": "1"}),
+                 case(None, {"berth_standbys": "0", "berth_serves_standbys": "0"}),
+                 case("BerthLeaderBindsNothing", {placed: "7+50"}),
+                 case("BerthLeaderBindsNothing", {"berth_open_grants": "9"}),
+                 case("BerthLeaderBindsNothing", {'scheduler_pending_pods{queue="active"}': "3"}),
+                 case("BerthCommitStuck", {"berth_ledger_commit_age_seconds": "0+60"}),
+                 case("BerthDiskHung", {"berth_ledger_disk_hung": "1"}),
+                 case("BerthNoStandby", {"berth_standbys": "0"})]
+        file = self.write({"rule_files": [str(CHART / "alerts.yaml")], "tests": cases})
+        run = subprocess.run(["promtool", "test", "rules", file], capture_output=True, text=True)
+        self.assertEqual(run.returncode, 0, run.stdout + run.stderr)
+
 
 if __name__ == "__main__":
     main()
