@@ -1,0 +1,43 @@
+#include "plugins/devices/cel/library.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+namespace berth::cel {
+namespace {
+
+// kube-scheduler names the arguments' types in its message, except for operators and these few functions.
+Value mismatch(std::string_view name, const Call& call) {
+  constexpr std::array<std::string_view, 3> kTerse = {"size", "matches", "in"};
+  if (name.starts_with('.')) name.remove_prefix(1);
+  if (name == "size") return Value::error("no such overload: size");
+  if (name[0] < 'a' || std::ranges::count(kTerse, name) != 0) return no_overload();
+  std::string types;
+  for (const Value& each : call.arguments) types.append(types.empty() ? "" : ", ").append(name_of(each.type()));
+  return Value::error("no such overload: " + std::string(name) + "(" + types + ")");
+}
+
+}  // namespace
+
+std::vector<const Overload*> find_overloads(std::string_view name) {
+  std::vector<const Overload*> found;
+  for (const std::span<const Overload> part : {standard_functions(), string_functions(), kubernetes_functions()}) {
+    for (const Overload& each : part) {
+      if (each.name == name) found.push_back(&each);
+    }
+  }
+  return found;
+}
+
+Value dispatch(std::span<const Overload* const> overloads, const Call& call) {
+  const auto takes = [](char letter, const Value& value) {
+    return letter == '*' || letter == static_cast<char>(value.type());
+  };
+  for (const Overload* each : overloads) {
+    if (std::ranges::equal(each->signature, call.arguments, takes)) return each->run(call);
+  }
+  return mismatch(overloads.front()->name, call);
+}
+
+}  // namespace berth::cel
