@@ -15,11 +15,12 @@ namespace berth {
 // does. On such a node NodeResourcesFit leaves the resource to that plugin. Get it with Cluster::index.
 class ProvidedResources final : public ClusterIndex {
  public:
-  explicit ProvidedResources(Cluster& /*cluster*/) {}
+  explicit ProvidedResources(Cluster& cluster) : cluster_(cluster) {}
 
   // A name is provided until it has been removed as often as it was added.
   void add(std::string resource) {
     names_.insert(std::move(resource));
+    added_in_epoch_ = cluster_.epoch();
     ++revision_;
   }
   void remove(std::string_view resource) {
@@ -28,10 +29,14 @@ class ProvidedResources final : public ClusterIndex {
   }
 
   [[nodiscard]] bool contains(std::string_view resource) const { return names_.contains(resource); }
+  // Whether the latest change of an object added a name.
+  [[nodiscard]] bool has_just_grown() const { return added_in_epoch_ == cluster_.epoch(); }
   // For Planner::depends_on.
   [[nodiscard]] const std::uint64_t& revision() const { return revision_; }
 
  private:
+  const Cluster& cluster_;
+  std::uint64_t added_in_epoch_ = 0;
   std::multiset<std::string, std::less<>> names_;
   std::uint64_t revision_ = 0;
 };

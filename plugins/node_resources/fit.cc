@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "framework/cluster/provided_resources.h"
+#include "framework/model/cache_key.h"
 #include "framework/plugin/extender.h"
 #include "framework/support/recent_cache.h"
 #include "plugins/entries.h"
@@ -40,6 +42,8 @@ class Fit final : public FilterPlugin, public Allocation {
  public:
   explicit Fit(const PluginContext& context)
       : Allocation(ScoringStrategy(context.args["scoringStrategy"])),
+        cluster_(context.handle.cluster()),
+        provided_(cluster_.index<ProvidedResources>()),
         ignored_(context.args["ignoredResources"].texts()),
         ignored_groups_(context.args["ignoredResourceGroups"].texts()) {
     context.args.allow_only({"scoringStrategy", "ignoredResources", "ignoredResourceGroups"});
@@ -50,15 +54,16 @@ class Fit final : public FilterPlugin, public Allocation {
     }
   }
 
-  [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
-    return kNodeAdded | kNodeAllocatableChanged | kPodRemoved | kPodRequestsChanged;
+  [[nodiscard]] EventMask wake_events(const Pod& pod) const override {
+    const EventMask providers = pod.shape->extended_requests.empty() ? EventMask{0} : kObjectChanged;
+    return kNodeAdded | kNodeAllocatableChanged | kPodRemoved | kPodRequestsChanged | providers;
   }
 
   // It is enough that the node is large enough, since preemption may make the room.
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
-    if (event.node == nullptr) return false;
+    if (event.node == nullptr) return event.is(kObjectChanged) && provided_.has_just_grown();
     bool large_enough = true;
-    for_each_checked(pod, [&](std::string_view name, std::int64_t amount) {
+    for_each_checked(pod, *event.node, [&](std::string_view name, std::int64_t amount) {
       large_enough &= amount <= event.node->node->allocatable.get(name);
     });
     return large_enough;
@@ -67,7 +72,7 @@ class Fit final : public FilterPlugin, public Allocation {
   Status filter(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
     lacking_.clear();
     bool hopeless = false;
-    for_each_checked(pod, [&](std::string_view name, std::int64_t amount) {
+    for_each_checked(pod, node, [&](std::string_view name, std::int64_t amount) {
       const std::int64_t capacity = node.node->allocatable.get(name);
       if (amount <= __int128{capacity} - node.requested.get(name)) return;
       lacking_.append(name).push_back('\0');
@@ -78,15 +83,28 @@ class Fit final : public FilterPlugin, public Allocation {
 
   [[nodiscard]] bool still_allows(const Pod& pod, const NodeInfo& node) const override {
     bool fits = true;
-    for_each_checked(pod, [&](std::string_view name, std::int64_t /*amount*/) {
+    for_each_checked(pod, node, [&](std::string_view name, std::int64_t /*amount*/) {
       fits &= node.requested.get(name) <= node.node->allocatable.get(name);
     });
     return fits;
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
-    for_each_checked(pod, [&](std::string_view name, std::int64_t amount) { planner.require_room(name, amount); });
-    planner.tells_reasons();
+    const bool has_extended = !pod.shape->extended_requests.empty();
+    bool has_provided = false;
+    if (has_extended) planner.depends_on({&provided_.revision()});
+    for_each_checked(pod, [&](std::string_view name, std::int64_t amount) {
+      if (!has_extended || !provided_.contains(name)) return planner.require_room(name, amount);
+      has_provided = true;
+      planner.group_by(CacheKey::of(name, amount), [&] {
+        const auto lack = [name = std::string(name), amount](const NodeInfo& node) {
+          const std::int64_t capacity = node.node->allocatable.get(name);
+          return capacity == 0 || amount <= capacity - node.requested.get(name) ? 0 : amount <= capacity ? 1 : 2;
+        };
+        return Column{lack, &cluster_.change_journal()};
+      });
+    });
+    if (!has_provided) planner.tells_reasons();
     planner.check_on_node(NodeCheck::kRequests);
   }
 
@@ -95,6 +113,15 @@ class Fit final : public FilterPlugin, public Allocation {
   void for_each_checked(const Pod& pod, Visit&& visit) const {
     pod.requests().for_each([&](std::string_view name, std::int64_t amount) {
       if ((ignored_.empty() && ignored_groups_.empty()) || !is_ignored(name)) visit(name, amount);
+    });
+  }
+
+  // Leaves out a resource that another plugin provides on this node.
+  template <class Visit>
+  void for_each_checked(const Pod& pod, const NodeInfo& node, Visit&& visit) const {
+    if (pod.shape->extended_requests.empty()) return for_each_checked(pod, visit);
+    for_each_checked(pod, [&](std::string_view name, std::int64_t amount) {
+      if (node.node->allocatable.get(name) != 0 || !provided_.contains(name)) visit(name, amount);
     });
   }
 
@@ -112,6 +139,8 @@ class Fit final : public FilterPlugin, public Allocation {
     return status = Status(hopeless ? Status::Code::kUnresolvable : Status::Code::kUnschedulable, std::move(reasons));
   }
 
+  Cluster& cluster_;
+  const ProvidedResources& provided_;
   std::vector<std::string> ignored_;
   std::vector<std::string> ignored_groups_;
   std::string lacking_;

@@ -111,7 +111,6 @@ class OperatorTest(ClusterTest):
         self.assertEqual(self.node_of("one"), "only")
         messages = [json.loads(line)["msg"] for line in scheduler.log().splitlines()]
         self.assertEqual(sum("Berth scores every node" in each for each in messages), 1)
-        self.assertEqual(sum("does not allocate devices" in each for each in messages), 1)
 
     def test_the_chart_runs_on_its_own_service_account(self):
         self.kubectl("install", "berth", ROOT / "deploy/chart", "-n", "berth", "--create-namespace",

@@ -113,7 +113,7 @@ class PreemptionTest(ClusterTest):
     def test_a_pod_with_resource_claims_is_told_why_it_waits(self):
         self.create(node("only"), pod("device", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
         self.start()
-        self.why_pending("device", "Berth does not allocate devices")
+        self.why_pending("device", "Berth sees no DeviceClass")
 
     def test_an_extender_binds(self):
         def bind(request):

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plugins/devices/need.h"
+
+namespace berth::devices {
+
+// A device as one node sees it.
+struct Offer {
+  const ResourceSlice* slice = nullptr;
+  const Device* device = nullptr;
+  const Description* description = nullptr;
+  bool is_taken = false;
+  const std::string* duplicate = nullptr;  // If the device's pool is invalid, a name that it lists twice.
+};
+
+// All that an allocation on one node may choose from. It points into the objects that it was made from.
+struct Supply {
+  const Node* node = nullptr;
+  std::vector<Offer> offers;  // In the order of the search.
+  // A slice of the first pool that is incomplete or invalid, if any is.
+  const ResourceSlice* unusable_pool = nullptr;
+  bool is_incomplete = false;  // And not invalid.
+  std::span<const Ptr<DeviceTaintRule>> taint_rules;
+};
+
+struct Pick {
+  std::size_t step = 0;    // In Need::steps.
+  std::size_t choice = 0;  // In Need::choices.
+  std::size_t offer = 0;   // In Supply::offers.
+};
+
+struct SearchOptions {
+  std::int64_t max_steps = std::numeric_limits<std::int64_t>::max();
+  // Whether to evaluate a selector that has proved costly. If not, a search that needs one runs out of steps.
+  bool runs_costly_selectors = true;
+  std::span<const std::string> claim_keys;  // For the text of errors. Without them, that text is left empty.
+  std::optional<std::size_t> ignored_constraint;
+  bool ignores_constraints = false;
+};
+
+struct SearchResult {
+  enum class Outcome : std::uint8_t { kFound, kNotFound, kOutOfSteps, kError };
+  // How one choice fares by itself.
+  struct Tally {
+    std::size_t matching = 0;
+    std::size_t usable = 0;           // The matching devices that are free, tolerated and not left out.
+    LeftOut left_out = LeftOut::kNo;  // The cause for the first matching device that is.
+  };
+
+  Outcome outcome = Outcome::kNotFound;
+  std::vector<Pick> picks;      // The solution, in the order of the search.
+  std::vector<Tally> tallies;   // By choice.
+  std::string error;            // In kube-scheduler's words.
+  std::int64_t steps = 0;       // The work done, that of costly selectors included.
+  std::size_t most_picked = 0;  // The most devices that any partial solution had.
+};
+
+// Finds the allocation that kube-scheduler's depth-first search finds first, or the error that it meets first.
+//
+// It tries combinations where kube-scheduler tries permutations, gives up on a request once too few devices are left,
+// and skips a device that nothing tells from one that has just failed. None of this changes the answer.
+// An instance only keeps memory from one search to the next.
+class Allocator {
+ public:
+  // The result is good until the next call.
+  const SearchResult& search(const Need& need, const Supply& supply, const SearchOptions& options);
+
+ private:
+  struct Candidate {
+    std::uint32_t offer = 0;
+    bool is_usable = false;
+    bool is_fault = false;  // A selector fails on it, or its pool is invalid. Reaching it is an error.
+  };
+  struct Candidates {
+    std::vector<Candidate> list;  // Without the unusable ones, unless the option takes all devices.
+    bool has_fault = false;
+  };
+  using Outcome = SearchResult::Outcome;
+
+  // Preparation: allocator_candidates.cc.
+  bool prepare();
+  bool list_candidates(std::size_t choice);
+  bool check_all_devices(const Need::Step& step, std::size_t choice);
+  Match match(const Need::Choice& choice, const Description& description);
+  [[nodiscard]] bool is_tolerated(const Option& option, const Offer& offer) const;
+  void number_attributes();
+  void find_twins();
+  [[nodiscard]] bool is_void(const Need::Step& step) const { return step.request->is_void_on(*supply_->node); }
+  [[nodiscard]] std::int64_t count_of(std::size_t choice) const;
+  [[nodiscard]] std::string claim_name(const Need::Step& step) const;
+  bool fail_on(const Need::Step& step, std::size_t choice, const Offer& offer);
+  bool fail(std::string error);
+
+  // The search: allocator.cc.
+  bool solve_from(std::size_t step, std::int64_t max_steps);
+  bool satisfy(std::size_t step);
+  bool take_some(std::size_t step, std::size_t choice, std::size_t from, std::int64_t wanted);
+  bool take_all(std::size_t step, std::size_t choice);
+  [[nodiscard]] bool is_in_use(std::size_t step, std::size_t choice, std::size_t offer) const;
+  [[nodiscard]] bool meets_constraints(std::size_t choice, std::size_t offer) const;
+  void pick(const Pick& pick);
+  void unpick();
+  bool spend_step();
+  [[nodiscard]] bool is_stopped() const { return result_.outcome != Outcome::kNotFound; }
+
+  const Need* need_ = nullptr;
+  const Supply* supply_ = nullptr;
+  SearchOptions options_;
+  SearchResult result_;
+  std::int64_t step_limit_ = 0;
+  bool may_fail_ = false;               // The search can end in an error, so its order must not change.
+  std::vector<Candidates> candidates_;  // By choice.
+  std::vector<std::uint32_t> users_;    // By offer: how many picks have it.
+  std::vector<std::uint32_t> twins_;    // By offer: equal for devices that the need cannot tell apart. Made on demand.
+  std::vector<std::int64_t> claim_sizes_;
+  // By constraint and offer: equal numbers for equal values of the attribute, and 0 for none.
+  std::vector<std::vector<std::uint32_t>> attributes_;
+  std::vector<std::vector<std::uint32_t>> constrained_;  // By constraint: the numbers of the picks under it.
+};
+
+}  // namespace berth::devices

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/support/weak_table.h"
+#include "plugins/devices/cel/program.h"
+#include "plugins/devices/model.h"
+
+namespace berth::devices {
+
+// What selectors can see of a device. All devices that look the same share one.
+struct Description {
+  cel::Value value;
+  std::uint32_t slot = 0;  // Small, and unique among the descriptions that are alive.
+
+  // `name` is "domain/name". Null if the device lacks the attribute.
+  [[nodiscard]] const cel::Value* attribute(std::string_view name) const;
+};
+
+enum class Match : std::uint8_t { kUnknown, kYes, kNo, kError };
+
+// A compiled expression, with its result for each description that it has been asked about.
+class Selector {
+ public:
+  explicit Selector(const std::string& expression);
+
+  [[nodiscard]] Match known(const Description& description) const {
+    return description.slot < results_.size() ? results_[description.slot] : Match::kUnknown;
+  }
+  // Evaluates the expression, remembers the result and returns the cost.
+  std::uint64_t evaluate(const Description& description);
+  // The highest cost so far.
+  [[nodiscard]] std::uint64_t worst_cost() const { return worst_cost_; }
+  // For a description whose result is kError, in kube-scheduler's words: "CEL runtime error: no such key: model".
+  [[nodiscard]] const std::string& error_for(const Description& description);
+  void forget(std::uint32_t slot);
+
+ private:
+  cel::Program program_;
+  std::vector<Match> results_;  // By Description::slot.
+  std::uint64_t worst_cost_ = 0;
+  std::string error_;  // The latest that was asked for.
+  std::uint32_t error_slot_ = 0;
+};
+
+// Shares descriptions and selectors by their text, for as long as someone holds them. For one thread.
+class Catalog {
+ public:
+  Ptr<Description> description(const std::string& text);
+  std::shared_ptr<Selector> selector(const std::string& expression);
+
+ private:
+  WeakTable<const Description> descriptions_;
+  WeakTable<Selector> selectors_;
+  std::uint32_t slots_ = 0;
+  // Descriptions may outlive the catalog, and give their slots back when they go.
+  std::shared_ptr<std::vector<std::uint32_t>> free_slots_ = std::make_shared<std::vector<std::uint32_t>>();
+};
+
+}  // namespace berth::devices

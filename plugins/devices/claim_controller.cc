@@ -1,0 +1,181 @@
+#include "plugins/devices/claim_controller.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "framework/json/json_text.h"
+#include "plugins/devices/claim_writer.h"
+#include "plugins/devices/pod_claims.h"
+
+namespace berth::devices {
+namespace {
+
+// A pod whose list cannot be read is never scheduled, and the plugin says why.
+std::vector<ClaimEntry> readable_entries(const Pod& pod) try { return claim_entries(pod); } catch (const InputError&) {
+  return {};
+}
+
+class ClaimController final : public StandIn {
+ public:
+  explicit ClaimController(SimulatedCluster& simulated)
+      : simulated_(simulated),
+        handle_(simulated.handle()),
+        cluster_(handle_.cluster()),
+        classes_(cluster_.index<ClassIndex>()),
+        writer_(cluster_.index<ClaimWriter>()) {
+    writer_.simulate();
+  }
+
+  void admit(Pod& pod) override { make_claims(pod); }
+
+  void on_change(const Change& change) override {
+    if (const PodPtr* held = find_ptr<Pod>(&change.object)) {
+      const Pod& pod = **held;
+      if (!pod.shape->has_resource_claims && pod.shape->extended_requests.empty()) return;
+      if (change.deleted || pod.finished) return ended_.push_back(*held);
+      if (lacks_claims(pod)) (pod.node_name.empty() ? to_admit_ : unallocated_).insert(pod.uid);
+    } else if (object_as<ResourceClaimTemplate>(&change.object) != nullptr) {
+      to_admit_.merge(without_template_);
+    } else if (const auto* slice = object_as<ResourceSlice>(&change.object); slice != nullptr && !change.deleted) {
+      const auto found =
+          std::ranges::find_if(slice->devices, [](const Device& each) { return each.left_out != LeftOut::kNo; });
+      if (found != slice->devices.end()) left_out_.emplace_back(slice->name, found->left_out);
+    }
+  }
+
+  void reconcile() override {
+    for (const PodPtr& pod : std::exchange(ended_, {})) release_claims(*pod);
+    for (const std::string& uid : std::exchange(to_admit_, {})) {
+      const PodPtr pod = handle_.find_pending(uid);
+      if (!pod || !lacks_claims(*pod)) continue;
+      const auto next = std::make_shared<Pod>(*pod);
+      if (make_claims(*next)) simulated_.put(PodPtr(next));
+      if (lacks_claims(*next)) without_template_.insert(uid);
+    }
+    for (const std::string& uid : std::exchange(unallocated_, {})) {
+      if (const Cluster::Placement* placed = cluster_.find_placed(uid))
+        simulated_.report_unmodelled("Pod/" + placed->pod->key(), "it names its node, so it is given no devices");
+    }
+    for (const auto& [name, cause] : std::exchange(left_out_, {}))
+      simulated_.report_unmodelled("ResourceSlice/" + name,
+                                   "devices are left out that " + std::string(describe(cause)));
+    writer_.store_at_once([&](Ptr<ResourceClaim> claim) { simulated_.put(std::move(claim)); });
+  }
+
+  void describe_placement(const Pod& pod, Labels& members) override {
+    std::string ids;
+    for (const Ptr<ResourceClaim>& claim : claims_of(pod)) {
+      if (!claim->allocation) continue;
+      for (const AllocatedDevice& each : claim->allocation->devices) ids += (ids.empty() ? "" : " ") + each.id();
+    }
+    if (!ids.empty()) members.set("devices", ids);
+  }
+
+  std::vector<ResultSection> result_sections() override {
+    std::map<std::pair<std::string_view, std::string_view>, std::int64_t> newest;  // Generations, by driver and pool.
+    cluster_.for_each<ResourceSlice>([&](const Ptr<ResourceSlice>& slice) {
+      std::int64_t& generation = newest[{slice->driver, slice->pool}];
+      generation = std::max(generation, slice->pool_generation);
+    });
+    if (newest.empty()) return {};
+    const Inventory& inventory = cluster_.index<Inventory>();
+    std::map<std::string_view, std::pair<std::size_t, std::size_t>> counts;  // Allocated and all, by driver.
+    cluster_.for_each<ResourceSlice>([&](const Ptr<ResourceSlice>& slice) {
+      if (slice->pool_generation != newest[{slice->driver, slice->pool}]) return;
+      auto& [allocated, all] = counts[slice->driver];
+      all += slice->devices.size();
+      for (const Device& each : slice->devices)
+        allocated += inventory.is_allocated(device_id(slice->driver, slice->pool, each.name)) ? 1 : 0;
+    });
+    ResultSection section{"devices", "[", {{"DRIVER", "ALLOCATED", "DEVICES"}}};
+    for (const auto& [driver, count] : counts) {
+      const auto& row = section.table.emplace_back(
+          std::vector{std::string(driver), std::to_string(count.first), std::to_string(count.second)});
+      section.json += std::string(section.json == "[" ? "" : ",") + R"({"driver":)" + json_string(driver) +
+                      R"(,"allocated":)" + row[1] + R"(,"devices":)" + row[2] + "}";
+    }
+    section.json += ']';
+    return {std::move(section)};
+  }
+
+ private:
+  static bool lacks_claims(const Pod& pod) {
+    return pod.shape->has_resource_claims && std::ranges::any_of(readable_entries(pod), [](const ClaimEntry& each) {
+             return !each.template_name.empty() && !each.has_status;
+           });
+  }
+
+  // Returns whether the pod has changed.
+  bool make_claims(Pod& pod) {
+    if (!pod.shape->has_resource_claims || !pod.node_name.empty()) return false;
+    std::string statuses;
+    bool has_changed = false;
+    for (ClaimEntry& entry : readable_entries(pod)) {
+      const auto source =
+          entry.has_status ? nullptr : cluster_.get<ResourceClaimTemplate>(pod.ns(), entry.template_name);
+      if (source) {
+        const auto claim = std::make_shared<ResourceClaim>();
+        claim->ns = pod.ns();
+        claim->name = entry.claim_name = generated_claim_name(pod, entry.name);
+        claim->uid = pod.uid + '/' + entry.name;
+        claim->unreadable = source->unreadable;
+        claim->spec = source->claim_spec;
+        claim->owner_uid = pod.uid;
+        simulated_.put(claim);
+        has_changed = true;
+      } else if (!entry.has_status) {
+        continue;
+      }
+      statuses += (statuses.empty() ? R"({"name":)" : R"(,{"name":)") + json_string(entry.name) +
+                  R"(,"resourceClaimName":)" + json_string(entry.claim_name) + '}';
+    }
+    if (has_changed) pod.fields.set(kClaimStatusesField, '[' + statuses + ']');
+    return has_changed;
+  }
+
+  [[nodiscard]] std::vector<Ptr<ResourceClaim>> claims_of(const Pod& pod) const {
+    std::vector<Ptr<ResourceClaim>> claims;
+    if (pod.shape->has_resource_claims) {
+      for (const ClaimEntry& entry : readable_entries(pod)) {
+        const Ptr<ResourceClaim> claim = cluster_.get<ResourceClaim>(pod.ns(), entry.claim_name);
+        if (claim && std::ranges::count(claims, claim) == 0) claims.push_back(claim);
+      }
+    }
+    if (Ptr<ResourceClaim> extended = classes_.extended_claim(pod); extended && extended->is_stored)
+      claims.push_back(std::move(extended));
+    return claims;
+  }
+
+  // The real controller also deletes a claim that the pod owns. Here such a claim stays, without its devices.
+  void release_claims(const Pod& pod) {
+    if (cluster_.find_placed(pod.uid) != nullptr || handle_.find_pending(pod.uid)) return;  // A scenario was undone.
+    for (const Ptr<ResourceClaim>& claim : claims_of(pod)) {
+      if (!claim->is_reserved_for(pod.uid) && (claim->owner_uid != pod.uid || !claim->allocation)) continue;
+      const auto next = std::make_shared<ResourceClaim>(*claim);
+      std::erase_if(next->reserved_for, [&](const Consumer& each) { return each.uid == pod.uid; });
+      if (next->reserved_for.empty()) next->allocation = nullptr;
+      simulated_.put(next);
+    }
+  }
+
+  SimulatedCluster& simulated_;
+  Handle& handle_;
+  Cluster& cluster_;
+  ClassIndex& classes_;
+  ClaimWriter& writer_;
+  // What to look at next. The sets hold UIDs of pods.
+  std::vector<PodPtr> ended_;
+  std::set<std::string> to_admit_;
+  std::set<std::string> without_template_;
+  std::set<std::string> unallocated_;
+  std::vector<std::pair<std::string, LeftOut>> left_out_;
+};
+
+}  // namespace
+
+std::unique_ptr<StandIn> make_claim_controller(SimulatedCluster& cluster) {
+  return std::make_unique<ClaimController>(cluster);
+}
+
+}  // namespace berth::devices

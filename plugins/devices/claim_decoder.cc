@@ -1,0 +1,181 @@
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+
+#include "framework/json/selectors.h"
+#include "plugins/devices/decoders.h"
+
+namespace berth::devices {
+namespace {
+
+constexpr std::size_t kMaxListLength = 32;  // Of requests, constraints, selectors and config.
+constexpr std::size_t kMaxAlternatives = 8;
+
+template <class Decode>
+auto decode_list(const Field& list, std::size_t most, Decode&& decode) {
+  std::vector<decltype(decode(list))> items;
+  list.for_each([&](const Field& item) {
+    if (items.size() == most) list.reject("may have at most " + std::to_string(most) + " entries");
+    items.push_back(decode(item));
+  });
+  return items;
+}
+
+std::string json_or_empty(const Field& field) {
+  return field.present() ? simdjson::minify(field.raw()) : std::string();
+}
+
+std::vector<std::string> decode_selectors(const Field& owner) {
+  return decode_list(owner["selectors"], kMaxListLength, [](const Field& selector) {
+    selector.allow_only("cel");
+    return selector["cel"]["expression"].required_text();
+  });
+}
+
+std::string decode_opaque(const Field& config) {
+  const Field opaque = config["opaque"];
+  (void)opaque["driver"].required_text();
+  return json_or_empty(opaque);
+}
+
+Toleration decode_device_toleration(const Field& toleration) {
+  toleration.expect_only("key operator value effect tolerationSeconds");
+  const Field effect = toleration["effect"];
+  return {toleration["key"].text(), toleration["value"].text(),
+          toleration["operator"].choice({"Equal", "Exists"}, 0) == 1,
+          // No device has a taint with this effect, so it stands for "None".
+          effect.view() == "None" ? TaintEffect::kPreferNoSchedule : decode_effect(effect)};
+}
+
+class SpecDecoder {
+ public:
+  Ptr<ClaimSpec> decode(const Field& spec) {
+    spec.expect_only("devices");
+    const Field devices = spec["devices"];
+    know(devices, {"requests", "constraints", "config"});
+    spec_.requests = decode_list(devices["requests"], kMaxListLength, [&](const Field& each) { return request(each); });
+    spec_.constraints =
+        decode_list(devices["constraints"], kMaxListLength, [&](const Field& each) { return constraint(each); });
+    spec_.config = decode_list(devices["config"], kMaxListLength, [&](const Field& each) {
+      each.expect_only("requests opaque");
+      return ClaimConfig{request_names(each["requests"]), decode_opaque(each)};
+    });
+    spec_.key = json_or_empty(devices["requests"]) + json_or_empty(devices["constraints"]);
+    return std::make_shared<const ClaimSpec>(std::move(spec_));
+  }
+
+ private:
+  // Any other field may narrow what the claim accepts, so it must not be ignored.
+  void know(const Field& object, std::initializer_list<std::string_view> names) {
+    object.for_each_member([&](std::string_view name, const Field& value) {
+      if (value.present() && std::ranges::count(names, name) == 0) spec_.unsupported = value.path();
+    });
+  }
+
+  Option option(const Field& given, std::string name) {
+    if (std::ranges::count(names_, name) != 0) given.reject("the name " + name + " is used twice");
+    know(given, {"name", "deviceClassName", "selectors", "allocationMode", "count", "adminAccess", "tolerations"});
+    Option decoded{names_.emplace_back(std::move(name)), given["deviceClassName"].required_text(),
+                   decode_selectors(given)};
+    decoded.takes_all = given["allocationMode"].choice({"ExactCount", "All"}, 0) == 1;
+    const Field count = given["count"];
+    if (decoded.takes_all && count.int64() != 0) count.reject("must not be given with allocationMode All");
+    if (count.int64() < 0) count.reject("must be at least 1");
+    decoded.count = std::max<std::int64_t>(count.int64(), 1);
+    decoded.admin_access = given["adminAccess"].boolean();
+    decoded.tolerations = decode_list(given["tolerations"], kMaxListLength, decode_device_toleration);
+    if (!decoded.tolerations.empty()) decoded.tolerations_json = json_or_empty(given["tolerations"]);
+    return decoded;
+  }
+
+  Request request(const Field& given) {
+    Request decoded{given["name"].required_text()};
+    decoded.options = decode_list(given["firstAvailable"], kMaxAlternatives, [&](const Field& each) {
+      return option(each, decoded.name + '/' + each["name"].required_text());
+    });
+    decoded.is_prioritized = !decoded.options.empty();
+    if (decoded.is_prioritized == given["exactly"].present())
+      given.reject("must have either exactly or firstAvailable");
+    know(given, {"name", "exactly", "firstAvailable"});
+    if (decoded.is_prioritized) {
+      names_.push_back(decoded.name);
+    } else {
+      decoded.options.push_back(option(given["exactly"], decoded.name));
+    }
+    return decoded;
+  }
+
+  Constraint constraint(const Field& given) {
+    know(given, {"requests", "matchAttribute", "distinctAttribute"});
+    const bool distinct = given["distinctAttribute"].present();
+    const Field attribute = given[distinct ? "distinctAttribute" : "matchAttribute"];
+    if (spec_.unsupported.empty() && attribute.view().find('/') == std::string_view::npos)
+      attribute.reject("must be a name with a domain, such as example.com/numaNode");
+    return {attribute.text(), distinct, request_names(given["requests"])};
+  }
+
+  [[nodiscard]] std::vector<std::string> request_names(const Field& list) const {
+    return decode_list(list, kMaxListLength, [&](const Field& name) {
+      if (std::ranges::count(names_, name.view()) == 0) name.reject("is not the name of a request");
+      return name.text();
+    });
+  }
+
+  ClaimSpec spec_;
+  std::vector<std::string> names_;  // Of requests and alternatives.
+};
+
+void decode_allocation(const Field& given, Allocation& allocation) {
+  given["devices"]["results"].for_each([&](const Field& result) {
+    allocation.devices.push_back({result["request"].text(), result["driver"].required_text(),
+                                  result["pool"].required_text(), result["device"].required_text(),
+                                  result["adminAccess"].boolean()});
+    allocation.has_binding_conditions |= !result["bindingConditions"].texts().empty();
+  });
+  allocation.nodes = decode_node_selector(given["nodeSelector"]);
+}
+
+Intent decode_intent(const std::string& text) {
+  std::vector<std::string> words = absl::StrSplit(text, absl::MaxSplits(' ', kMaxDevicesPerClaim));
+  return {words.front(), {words.begin() + 1, words.end()}};
+}
+
+}  // namespace
+
+void decode_class(const Field& object, DeviceClass& decoded) {
+  const Field spec = object["spec"];
+  spec.expect_only("selectors config extendedResourceName");
+  decoded.extended_resource = spec["extendedResourceName"].text();
+  decoded.selectors = decode_selectors(spec);
+  decoded.config = decode_list(spec["config"], kMaxListLength, decode_opaque);
+}
+
+void decode_claim(const Field& object, ResourceClaim& decoded) {
+  const Field status = object["status"];
+  if (const Field given = status["allocation"]; given.present()) {
+    const auto allocation = std::make_shared<Allocation>();
+    decoded.allocation = allocation;
+    decode_allocation(given, *allocation);
+  }
+  const Field metadata = object["metadata"];
+  decoded.finalizers = metadata["finalizers"].texts();
+  const std::string* intent = decoded.annotations.find(kIntentAnnotation);
+  if (intent != nullptr && !intent->empty() && !decoded.allocation && decoded.has_finalizer())
+    decoded.intent = decode_intent(*intent);
+  decoded.owner_uid = decode_controller(metadata).uid;
+  status["reservedFor"].for_each([&](const Field& each) {
+    decoded.reserved_for.push_back(
+        {each["apiGroup"].text(), each["resource"].text(), each["name"].text(), each["uid"].text()});
+  });
+  decoded.spec = SpecDecoder().decode(object["spec"]);
+}
+
+void decode_template(const Field& object, ResourceClaimTemplate& decoded) {
+  const Field spec = object["spec"];
+  spec.expect_only("metadata spec");
+  const Field claim_spec = spec["spec"];
+  if (!claim_spec.present()) claim_spec.reject("must be given");
+  decoded.claim_spec = SpecDecoder().decode(claim_spec);
+}
+
+}  // namespace berth::devices

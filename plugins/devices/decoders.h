@@ -1,0 +1,20 @@
+#pragma once
+
+#include "framework/json/field.h"
+#include "plugins/devices/cel/value.h"
+#include "plugins/devices/model.h"
+
+// Each fills in all but the metadata, on any thread, and throws InputError. What was decoded before a fault stays, so
+// an unreadable slice keeps its place and an unreadable claim keeps its devices.
+namespace berth::devices {
+
+void decode_class(const Field& object, DeviceClass& decoded);
+void decode_slice(const Field& object, ResourceSlice& decoded);
+void decode_taint_rule(const Field& object, DeviceTaintRule& decoded);
+void decode_claim(const Field& object, ResourceClaim& decoded);
+void decode_template(const Field& object, ResourceClaimTemplate& decoded);
+
+// The value of `device` in a selector, from a Device::description.
+cel::Value decode_description(const std::string& description);
+
+}  // namespace berth::devices

@@ -1,0 +1,453 @@
+// The DynamicResources plugin: its extension points, and its registration.
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "framework/model/cache_key.h"
+#include "framework/plugin/explain.h"
+#include "framework/plugin/planner.h"
+#include "framework/profile/diagnosis.h"
+#include "framework/support/recent_cache.h"
+#include "plugins/devices/claim_controller.h"
+#include "plugins/devices/claim_writer.h"
+#include "plugins/devices/decoders.h"
+#include "plugins/devices/explanation.h"
+#include "plugins/devices/extended_status.h"
+#include "plugins/devices/pod_claims.h"
+#include "plugins/devices/pod_devices.h"
+#include "plugins/entries.h"
+#include "plugins/normalize.h"
+
+namespace berth::devices {
+namespace {
+
+constexpr std::size_t kMaxClaimsPerPod = 128;  // Bounds the depth of the search.
+
+// filterTimeout bounds a search in steps and not in time, so that decisions do not depend on the machine's speed.
+std::int64_t steps_per_node(const Settings& timeout) {
+  constexpr std::int64_t kMost = 2'000'000;
+  const Duration given = timeout.duration(std::chrono::seconds(10));
+  if (given < Duration()) timeout.reject("must be zero or positive");
+  return given == Duration() ? kMost : std::clamp<std::int64_t>(given / std::chrono::microseconds(10), 500, kMost);
+}
+
+class DynamicResources final : public PreEnqueuePlugin,
+                               public PreFilterPlugin,
+                               public FilterPlugin,
+                               public PostFilterPlugin,
+                               public PreScorePlugin,
+                               public ScorePlugin,
+                               public ReservePlugin,
+                               public PreBindPlugin,
+                               public ExplainPlugin {
+ public:
+  explicit DynamicResources(const PluginContext& context)
+      : handle_(context.handle),
+        cluster_(handle_.cluster()),
+        inventory_(cluster_.index<Inventory>()),
+        classes_(cluster_.index<ClassIndex>()),
+        writer_(cluster_.index<ClaimWriter>()),
+        extended_status_(cluster_.index<ExtendedStatusWriter>()),
+        options_{steps_per_node(context.args["filterTimeout"]), handle_.release().at_least(35)},
+        scores_alternatives_(handle_.release().at_least(35)) {
+    // No device with binding conditions is allocated, so nothing waits for bindingTimeout.
+    context.args.allow_only({"filterTimeout", "bindingTimeout"});
+    writer_.connect(handle_, context.profile.name());
+    if (handle_.release().has_feature("DRAExtendedResource", 36)) classes_.serve_implicit_names();
+    for (std::size_t i = 0; i < cannot_allocate_.size(); ++i) {
+      std::vector<std::string> reasons = {"cannot allocate all claims"};
+      if (i != 0)
+        reasons.push_back("node(s) had matching devices that " + std::string(describe(static_cast<LeftOut>(i))));
+      cannot_allocate_[i] = Status(Status::Code::kUnresolvable, std::move(reasons));
+    }
+  }
+
+  [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
+
+  [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
+    return kNodeAdded | kNodeLabelsChanged | kNodeAllocatableChanged | kObjectChanged | kPodRemoved;
+  }
+
+  [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
+    // A pod that was only reserved has given its devices back.
+    if (const Pod* other = event.old_value<Pod>()) return other->node_name.empty() && wants_devices(*other);
+    if (!event.is(kObjectChanged)) return true;
+    const auto* before = event.old_value<ResourceClaim>();
+    const auto* after = event.new_value<ResourceClaim>();
+    if (before == nullptr && after == nullptr) {
+      return event.new_value<DeviceClass>() != nullptr || event.new_value<ResourceSlice>() != nullptr ||
+             event.old_value<ResourceSlice>() != nullptr || event.old_value<DeviceTaintRule>() != nullptr;
+    }
+    const ResourceClaim& claim = after != nullptr ? *after : *before;
+    if (may_name_claim(pod, claim)) return true;
+    if (claim.ns == pod.ns() && claim.annotations.contains(kExtendedClaimAnnotation) && after == nullptr) return true;
+    if (before == nullptr || (!before->allocation && !before->intent)) return false;
+    return after == nullptr || (!after->allocation && !after->intent) ||
+           before->held_devices() != after->held_devices();
+  }
+
+  // Where the cluster shows no sign of the API, the pod goes on to PreFilter, which says so.
+  Status pre_enqueue(const Pod& pod) override {
+    if (!pod.shape->has_resource_claims) return Status::success();
+    std::vector<Ptr<ResourceClaim>> claims;
+    const Status status = find_claims(cluster_, pod, claims);
+    return classes_.empty() ? Status::success() : status;
+  }
+
+  PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
+    state.put(DevicesPtr());
+    if (!wants_devices(pod)) return Status::skip();
+    state.is_pod_specific = true;
+    const auto devices = std::make_shared<PodDevices>();
+    if (Status status = resolve(pod, *devices); !status.ok()) return status;
+    if (devices->claims.empty()) return Status::skip();
+    if (devices->feasibility) devices->feasibility->renew(state.now);
+    state.put<DevicesPtr>(devices);
+    return Status::success();
+  }
+
+  Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) override {
+    const auto* held = state.find<DevicesPtr>();
+    if (held == nullptr && wants_devices(pod)) return Status::error("the plugin's preFilter is not enabled");
+    if (held == nullptr || !*held) return Status::success();
+    const PodDevices& devices = **held;
+    if (!suits_extended_claim(devices, pod, *node.node)) return extended_claim_unsuited_;
+    const NodeFit fit = devices.feasibility ? devices.feasibility->on(node) : NodeFit{NodeFit::Kind::kFits};
+    switch (fit.kind) {
+      case NodeFit::Kind::kFits:
+        return devices.is_available_on(*node.node) ? Status::success() : not_available_;
+      case NodeFit::Kind::kDoesNotFit:
+        return cannot_allocate_.at(static_cast<std::size_t>(fit.left_out));
+      case NodeFit::Kind::kTimedOut:
+        return timed_out_;
+      case NodeFit::Kind::kPostponed:
+        return {Status::Code::kUnresolvable, {timed_out_.message()}, devices.feasibility->next_renewal()};
+      default:
+        return Status::error(devices.feasibility->error_on(node, devices.keys));
+    }
+  }
+
+  void plan_filter(const Pod& pod, Planner& planner) override {
+    PodDevices devices;
+    if (!plan(pod, planner, devices)) return;
+    if (stored_extended_claim(devices) != nullptr) return planner.give_up();
+    if (devices.feasibility) group_by_fit(devices, planner);
+    for (const PodDevices::Claim& claim : devices.claims) {
+      if (!claim.allocation || !claim.allocation->nodes) continue;
+      planner.group_by(CacheKey::of('a', claim.allocation->nodes), [&] {
+        return Column{[allocation = claim.allocation](const NodeInfo& node) {
+          return allocation->is_available_on(*node.node) ? 1 : 0;
+        }};
+      });
+    }
+  }
+
+  // An allocation that keeps the pod from some node is given up, unless another pod relies on it.
+  PostFilterResult post_filter(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) override {
+    const auto* held = state.find<DevicesPtr>();
+    // When an earlier PreFilter refused the pod, kube-scheduler's message ends in these words and it does not preempt.
+    if (held == nullptr) return {Status::error("not found")};
+    if (!*held) return {wants_devices(pod) ? nothing_to_deallocate_ : no_comment_};
+    for (const PodDevices::Claim& claim : (*held)->claims) {
+      const bool is_shared =
+          std::ranges::any_of(claim.object->reserved_for, [&](const Consumer& each) { return each.uid != pod.uid; });
+      if (is_shared || !is_in_the_way(claim, diagnosis)) continue;
+      return {.status = Status::unschedulable(claim.is_extended ? "deletion of ResourceClaim completed"
+                                                                : "deallocation of ResourceClaim completed"),
+              .follow_up = [this, claim] { writer_.deallocate(claim.object, claim.is_extended); }};
+    }
+    return {still_not_schedulable_};
+  }
+
+  Status pre_score(CycleState& state, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/) override {
+    const auto* held = state.find<DevicesPtr>();
+    return held != nullptr && *held && is_scored(**held) ? Status::success() : Status::skip();
+  }
+
+  std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    const auto* held = state.find<DevicesPtr>();
+    return held != nullptr && *held && is_scored(**held) ? (*held)->feasibility->on(node).preference : 0;
+  }
+
+  Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
+                   std::span<std::int64_t> scores) override {
+    scale_to_highest(scores, false);
+    return Status::success();
+  }
+
+  void plan_score(const Pod& pod, Planner& planner) override {
+    if (!scores_alternatives_) return planner.depends_on({});
+    if (PodDevices devices; plan(pod, planner, devices) && is_scored(devices)) group_by_fit(devices, planner);
+  }
+
+  Status reserve(CycleState& state, const Pod& pod, const NodeInfo& node) override {
+    const auto* held = state.find<DevicesPtr>();
+    if (held == nullptr || !*held) return Status::success();
+    std::optional<std::vector<PodDevices::Claim>> claims = (*held)->allocate_on(node);
+    if (!claims) return cannot_allocate_.front();
+    for (const PodDevices::Claim& claim : *claims) {
+      if (claim.made) writer_.allocate(claim.object, claim.made);
+      writer_.reserve(pod, claim.object, claim.allocation);
+    }
+    state.put(Reserved{std::move(*claims)});
+    return Status::success();
+  }
+
+  void unreserve(CycleState& state, const Pod& pod, const std::string& /*node_name*/) override {
+    auto* reserved = state.find<Reserved>();
+    if (reserved == nullptr) return;
+    for (const PodDevices::Claim& claim : std::exchange(reserved->claims, {}))
+      writer_.unreserve(pod, claim.object, reserved->is_being_stored);
+    if (reserved->is_being_stored) extended_status_.cancel(pod.uid);
+  }
+
+  void pre_bind(CycleState& state, const PodPtr& pod, const std::string& /*node_name*/, Done done) override {
+    auto* reserved = state.find<Reserved>();
+    if (reserved == nullptr || reserved->claims.empty()) return done(Status::success());
+    reserved->is_being_stored = true;
+    if (const PodDevices::Claim& last = reserved->claims.back(); last.is_extended && !writer_.is_simulated()) {
+      done = [this, uid = pod->uid, last, done = std::move(done)](Status status) {
+        if (!status.ok()) return done(std::move(status));
+        extended_status_.write(handle_, uid, last.object->name, last.allocation, done);
+      };
+    }
+    // The first error ends the wait, or else the last success.
+    const Done one_done = [left = std::make_shared<std::size_t>(reserved->claims.size()),
+                           done = std::move(done)](Status status) {
+      if (*left == 0) return;
+      *left = status.ok() ? *left - 1 : 0;
+      if (*left == 0) done(std::move(status));
+    };
+    for (const PodDevices::Claim& claim : reserved->claims) writer_.store(pod, *claim.object, one_done);
+  }
+
+  std::vector<Obstacle> obstacles(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    const auto* held = state.find<DevicesPtr>();
+    return held != nullptr && *held ? device_obstacles(**held, node) : std::vector<Obstacle>();
+  }
+
+  void add_remarks(const CycleState& state, const Pod& /*pod*/, const Explanation& explanation,
+                   Remarks& remarks) override {
+    const auto* held = state.find<DevicesPtr>();
+    if (held == nullptr || !*held || explanation.decision.result != Decision::Result::kScheduled) return;
+    if (const NodeInfo* node = cluster_.find_node(explanation.decision.node))
+      add_device_remarks(**held, *node, remarks);
+  }
+
+ private:
+  using DevicesPtr = std::shared_ptr<const PodDevices>;  // Null if the pod has no claims, or PreFilter refused it.
+  struct Reserved {
+    std::vector<PodDevices::Claim> claims;
+    bool is_being_stored = false;
+  };
+
+  [[nodiscard]] bool wants_devices(const Pod& pod) const {
+    return pod.shape->has_resource_claims || classes_.serves(*pod.shape);
+  }
+
+  Status resolve(const Pod& pod, PodDevices& devices) {
+    std::vector<Ptr<ResourceClaim>> claims;
+    if (Status status = find_claims(cluster_, pod, claims); !status.ok()) {
+      if (!classes_.empty()) return status;
+      return Status::unresolvable(status.message() + ", and Berth sees no DeviceClass of " + std::string(kApiVersion));
+    }
+    if (claims.size() > kMaxClaimsPerPod)
+      return Status::unresolvable("Berth supports at most " + std::to_string(kMaxClaimsPerPod) + " claims for one pod");
+    const Ptr<ResourceClaim> extended = classes_.extended_claim(pod);
+    if (extended && extended->terminating)
+      return Status::unresolvable("resourceclaim \"" + extended->name + "\" is being deleted");
+    if (extended) claims.push_back(extended);
+    for (Ptr<ResourceClaim>& claim : claims) {
+      if (Status status = check_claim(*claim); !status.ok()) return status;
+      Ptr<Allocation> allocation = claim->allocation ? claim->allocation : writer_.reserved_allocation(*claim);
+      if (!allocation) {
+        devices.specs.push_back(claim->spec);
+        devices.keys.push_back(claim->key());
+        devices.need_key += CacheKey::of(claim->spec->key);
+      }
+      const bool is_extended = claim == extended;
+      devices.claims.push_back({std::move(claim), std::move(allocation), is_extended});
+    }
+    if (devices.specs.empty()) return Status::success();
+    devices.need_key += CacheKey::of(classes_.revision());
+    return find_feasibility(devices);
+  }
+
+  [[nodiscard]] Status check_claim(const ResourceClaim& claim) const {
+    const auto refusal = [&](const std::string& cause) {
+      return Status::unresolvable("resource claim " + claim.key() + cause);
+    };
+    if (!claim.unreadable.empty()) return refusal(" cannot be read: " + claim.unreadable);
+    if (claim.allocation)
+      return claim.allocation->has_binding_conditions
+                 ? refusal(" has devices that " + std::string(describe(LeftOut::kBindingConditions)))
+                 : Status::success();
+    if (!claim.spec->unsupported.empty())
+      return refusal(" uses " + claim.spec->unsupported + ", which Berth does not support");
+    return writer_.is_writing(claim) ? refusal(" is in the process of being allocated") : Status::success();
+  }
+
+  Status find_feasibility(PodDevices& devices) {
+    std::shared_ptr<Feasibility>& recent = recent_needs_[devices.need_key];
+    if (!recent) {
+      for (const Ptr<ClaimSpec>& spec : devices.specs) {
+        if (Status status = check_classes(*spec); !status.ok()) return status;
+      }
+      // A column may still hold the answers for a need that is no longer recent.
+      recent = needs_.get(devices.need_key, [&] {
+        const auto find_class = [&](const std::string& name) { return cluster_.get<DeviceClass>("", name); };
+        return std::make_shared<Feasibility>(Need(devices.specs, find_class, inventory_.catalog()), inventory_,
+                                             options_);
+      });
+    }
+    devices.feasibility = recent;
+    return Status::success();
+  }
+
+  [[nodiscard]] Status check_classes(const ClaimSpec& spec) const {
+    for (const Request& request : spec.requests) {
+      for (const Option& option : request.options) {
+        const Ptr<DeviceClass> found = cluster_.get<DeviceClass>("", option.class_name);
+        if (found && found->unreadable.empty()) continue;
+        return Status::unresolvable("request " + option.name + ": device class " + option.class_name +
+                                    (found ? " cannot be read: " + found->unreadable : " does not exist"));
+      }
+    }
+    return Status::success();
+  }
+
+  // Says what the plan depends on. False if there is nothing to plan.
+  bool plan(const Pod& pod, Planner& planner, PodDevices& devices) {
+    if (wants_devices(pod)) {
+      planner.plan_each_pod();
+      return resolve(pod, devices).ok();
+    }
+    pod.shape->extended_requests.empty() ? planner.depends_on({}) : planner.depends_on({&classes_.revision()});
+    return false;
+  }
+
+  // Nodes are grouped and not rejected, because an error on one of them fails the attempt.
+  void group_by_fit(const PodDevices& devices, Planner& planner) const {
+    planner.group_by('n' + devices.need_key, [&] {
+      const std::shared_ptr<Feasibility> feasibility = devices.feasibility;
+      return Column{[feasibility](const NodeInfo& node) { return feasibility->on(node).code(); },
+                    &cluster_.change_journal(), [feasibility] { return feasibility->revision(); }};
+    });
+  }
+
+  [[nodiscard]] bool is_scored(const PodDevices& devices) const {
+    return scores_alternatives_ && devices.feasibility &&
+           std::ranges::any_of(devices.feasibility->need().steps,
+                               [](const Need::Step& each) { return each.request->is_prioritized; });
+  }
+
+  // Only an earlier attempt leaves one.
+  static const ResourceClaim* stored_extended_claim(const PodDevices& devices) {
+    const bool has_one =
+        !devices.claims.empty() && devices.claims.back().is_extended && devices.claims.back().object->is_stored;
+    return has_one ? devices.claims.back().object.get() : nullptr;
+  }
+
+  // Such a claim must ask for exactly the resources that the node does not list itself.
+  [[nodiscard]] bool suits_extended_claim(const PodDevices& devices, const Pod& pod, const Node& node) const {
+    const ResourceClaim* claim = stored_extended_claim(devices);
+    return claim == nullptr ||
+           std::ranges::all_of(classes_.extended_spec(*pod.shape)->requests, [&](const Request& each) {
+             return each.is_void_on(node) ==
+                    (std::ranges::count(claim->spec->requests, each.name, &Request::name) == 0);
+           });
+  }
+
+  [[nodiscard]] bool is_in_the_way(const PodDevices::Claim& claim, const Diagnosis& diagnosis) const {
+    const Ptr<Allocation>& stored = claim.object->allocation;
+    if (!claim.object->is_stored || (!claim.is_extended && (!stored || !stored->nodes))) return false;
+    const auto is = [](const Status& status, const Status& wanted) {
+      return std::ranges::equal(status.reasons(), wanted.reasons());
+    };
+    return std::ranges::any_of(cluster_.slots(), [&](const NodeInfo& node) {
+      if (!node.node) return false;
+      const Status& status = diagnosis.verdict_on(node.id).status;
+      return (claim.is_extended && is(status, extended_claim_unsuited_)) ||
+             (stored && is(status, not_available_) && !stored->is_available_on(*node.node));
+    });
+  }
+
+  Handle& handle_;
+  Cluster& cluster_;
+  Inventory& inventory_;
+  ClassIndex& classes_;
+  ClaimWriter& writer_;
+  ExtendedStatusWriter& extended_status_;
+  Feasibility::Options options_;
+  bool scores_alternatives_;
+  WeakTable<Feasibility> needs_;
+  RecentCache<std::string, std::shared_ptr<Feasibility>> recent_needs_{128};
+  std::array<Status, static_cast<std::size_t>(LeftOut::kUnreadable) + 1> cannot_allocate_;  // By LeftOut.
+  Status not_available_ = Status::unresolvable("resourceclaim not available on the node");
+  Status timed_out_ = Status::unresolvable("timed out trying to allocate devices");
+  Status extended_claim_unsuited_ = Status::unresolvable("cannot schedule extended resource claim");
+  Status no_comment_ = Status(Status::Code::kUnschedulable, {});
+  Status nothing_to_deallocate_ = Status::unschedulable("no new claims to deallocate");
+  Status still_not_schedulable_ = Status::unschedulable("still not schedulable");
+};
+
+// Drives the two writers.
+class DeviceWrites final : public Controller {
+ public:
+  explicit DeviceWrites(Handle& handle)
+      : handle_(handle),
+        claims_(handle.cluster().index<ClaimWriter>()),
+        pods_(handle.cluster().index<ExtendedStatusWriter>()) {}
+
+  void on_change(const Change& change) override {
+    if (const Pod* pod = object_as<Pod>(&change.object)) pods_.pod_changed(handle_, pod->uid);
+  }
+  void reconcile() override { claims_.reconcile(); }
+
+ private:
+  Handle& handle_;
+  ClaimWriter& claims_;
+  ExtendedStatusWriter& pods_;
+};
+
+template <class T>
+void add_device_kind(Registry& registry, KindSpec spec, void (*decode)(const Field&, T&)) {
+  spec.api_version = kApiVersion;
+  spec.optional = true;
+  spec.may_be_forbidden = true;
+  registry.add_kind<T>({std::string(kPluginName)}, std::move(spec), decode);
+}
+
+}  // namespace
+}  // namespace berth::devices
+
+namespace berth {
+
+void add_dynamic_resources(Registry& registry) {
+  using namespace devices;
+  const std::string name(kPluginName);
+  registry.add(default_entry<DynamicResources>(name, 2));
+  registry.add_controller<DeviceWrites>(name);
+  registry.add_stand_in(name, make_claim_controller);
+  add_device_kind(registry, {.name = "DeviceClass", .resource = "deviceclasses", .event_name = "DeviceClassChange"},
+                  decode_class);
+  add_device_kind(registry,
+                  {.name = "ResourceSlice", .resource = "resourceslices", .event_name = "ResourceSliceChange"},
+                  decode_slice);
+  add_device_kind(registry, {.name = "DeviceTaintRule", .resource = "devicetaintrules"}, decode_taint_rule);
+  add_device_kind(
+      registry,
+      {.name = "ResourceClaim", .resource = "resourceclaims", .namespaced = true, .event_name = "ResourceClaimChange"},
+      decode_claim);
+  add_device_kind(registry, {.name = "ResourceClaimTemplate", .resource = "resourceclaimtemplates", .namespaced = true},
+                  decode_template);
+  registry.read_pod_field(name, std::string(kClaimsField));
+  registry.read_pod_field(name, std::string(kClaimStatusesField), FieldScope::kPod);
+  registry.read_pod_field(name, std::string(kExtendedStatusField), FieldScope::kPod);
+  registry.add_rights(name, {"resource.k8s.io", "resourceclaims", {"get", "create", "update", "patch", "delete"}});
+  registry.add_rights(name, {"resource.k8s.io", "resourceclaims/status", {"get", "update", "patch"}});
+  registry.add_rights(name, {"resource.k8s.io", "resourceclaims/binding", {"update", "patch"}});
+  registry.add_rights(name, {"", "pods/finalizers", {"update"}});
+}
+
+}  // namespace berth

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plugins/devices/catalog.h"
+#include "plugins/devices/model.h"
+
+namespace berth::devices {
+
+// The requests of a pod's unallocated claims in the order of the search, with their classes and compiled selectors.
+// It holds no claim's name, so pods that ask for the same share one. It keeps all that it points to alive.
+struct Need {
+  struct Choice {
+    const Option* option = nullptr;
+    Ptr<DeviceClass> device_class;
+    std::vector<std::shared_ptr<Selector>> selectors;  // The class's, and then the option's own.
+    std::vector<std::size_t> constraints;              // Places in Need::constraints.
+  };
+  struct Step {
+    const Request* request = nullptr;
+    std::size_t claim = 0;
+    // Its options are choices[first_choice] up to, but not including, choices[end_choice].
+    std::size_t first_choice = 0;
+    std::size_t end_choice = 0;
+  };
+  using FindClass = std::function<Ptr<DeviceClass>(const std::string& name)>;
+
+  // `find_class` must find every class that the claims name.
+  Need(std::vector<Ptr<ClaimSpec>> specs, const FindClass& find_class, Catalog& catalog);
+
+  // False only if the selectors are already known to reject the description for every option.
+  [[nodiscard]] bool may_select(const Description& description) const;
+
+  std::vector<Ptr<ClaimSpec>> claims;
+  std::vector<Step> steps;
+  std::vector<Choice> choices;
+  std::vector<const Constraint*> constraints;
+};
+
+}  // namespace berth::devices

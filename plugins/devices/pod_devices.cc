@@ -1,0 +1,28 @@
+#include "plugins/devices/pod_devices.h"
+
+#include <algorithm>
+
+namespace berth::devices {
+
+std::optional<std::vector<PodDevices::Claim>> PodDevices::allocate_on(const NodeInfo& node) const {
+  std::vector<Claim> allocated = claims;
+  if (!feasibility) return allocated;
+  const Supply& supply = feasibility->supply_on(node);
+  const SearchResult& result = feasibility->search(supply, {});
+  if (result.outcome != SearchResult::Outcome::kFound) return std::nullopt;
+  const std::vector<Ptr<NewAllocation>> made = make_allocations(feasibility->need(), specs, supply, result.picks);
+  auto next = made.begin();
+  for (Claim& claim : allocated) {
+    if (!claim.allocation) claim.allocation = claim.made = *next++;
+  }
+  std::erase_if(allocated,
+                [](const Claim& each) { return !each.object->is_stored && each.allocation->devices.empty(); });
+  return allocated;
+}
+
+bool PodDevices::is_available_on(const Node& node) const {
+  return std::ranges::all_of(
+      claims, [&](const Claim& each) { return !each.allocation || each.allocation->is_available_on(node); });
+}
+
+}  // namespace berth::devices

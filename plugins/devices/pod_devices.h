@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "plugins/devices/allocation.h"
+#include "plugins/devices/feasibility.h"
+
+namespace berth::devices {
+
+// A pod's claims as one scheduling attempt found them.
+struct PodDevices {
+  struct Claim {
+    Ptr<ResourceClaim> object;
+    Ptr<Allocation> allocation;  // Stored, or reserved for another pod. Null if this attempt has to allocate it.
+    bool is_extended = false;    // It stands for the pod's extended resources.
+    Ptr<NewAllocation> made;     // From allocate_on(): `allocation`, if it is new.
+  };
+
+  std::vector<Claim> claims;  // In the pod's order.
+  // The rest is about the claims that have to be allocated.
+  std::vector<Ptr<ClaimSpec>> specs;
+  std::vector<std::string> keys;             // NAMESPACE/NAME.
+  std::string need_key;                      // Equal for pods that share `feasibility`.
+  std::shared_ptr<Feasibility> feasibility;  // Null if there are no such claims.
+
+  // The claims, each with the allocation that it would have on the node. A claim for extended resources that the node
+  // does not call for is left out. Nothing if they cannot be allocated there.
+  [[nodiscard]] std::optional<std::vector<Claim>> allocate_on(const NodeInfo& node) const;
+  [[nodiscard]] bool is_available_on(const Node& node) const;
+};
+
+}  // namespace berth::devices

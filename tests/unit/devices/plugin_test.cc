@@ -1,0 +1,288 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <map>
+#include <random>
+
+#include "tests/support/rig.h"
+#include "tests/support/seeds.h"
+#include "tests/unit/devices/builders.h"
+
+namespace berth::devices {
+namespace {
+
+using std::chrono::seconds;
+using testing::HasSubstr;
+
+// A scheduler, and the stored claims that its patches change.
+class DeviceRig {
+ public:
+  explicit DeviceRig(const Rig::Options& options = {}) : rig(options) { rig.put(make_class()); }
+
+  void add_node(const std::string& name, const json& list, const json& patch = json::object()) {
+    rig.put(make_node(name, 64000, {{"name", name}}));
+    rig.put(make_slice(name, list, patch));
+  }
+  void store(json claim) {
+    claim["metadata"]["resourceVersion"] = std::to_string(++version_);
+    rig.put(decoded(claim, decode_claim));
+    const std::string name = claim["metadata"]["name"];
+    claims[name] = std::move(claim);
+  }
+  // A pod and a claim of one name.
+  void submit(const std::string& name, const std::vector<json>& requests, const std::vector<json>& constraints = {}) {
+    store(claim_json(name, requests, constraints));
+    rig.put(pod_with_claims(name, {name}));
+  }
+  void release(const std::string& name) {
+    json claim = claims.at(name);
+    claim.erase("status");
+    claim["metadata"].erase("finalizers");
+    store(std::move(claim));
+  }
+  absl::Status land(const ApiWrite& write) {
+    json claim = claims.at(write.target.name);
+    if (write.resource_version != claim["metadata"]["resourceVersion"].get<std::string>())
+      return absl::AbortedError("conflict");
+    claim.merge_patch(json::parse(write.body));
+    store(std::move(claim));
+    return absl::OkStatus();
+  }
+  // Answers writes until no more come. `answer` may stand in for the server.
+  void settle(const std::function<std::optional<absl::Status>(const ApiWrite&)>& answer = nullptr) {
+    for (int quiet_rounds = 0; quiet_rounds < 2; ++quiet_rounds) {
+      rig.settle();
+      for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
+        const auto* write = std::get_if<ApiWrite>(&each.write);
+        if (write == nullptr) continue;
+        const std::optional<absl::Status> given = answer ? answer(*write) : std::nullopt;
+        each.done(given ? *given : land(*write));
+        quiet_rounds = -1;
+      }
+    }
+  }
+  // As "pool/device pool/device".
+  std::string devices_of(const std::string& name) {
+    std::string text;
+    const Ptr<Allocation> allocation = rig.cluster().get<ResourceClaim>("default", name)->allocation;
+    for (const AllocatedDevice& each : allocation ? allocation->devices : std::vector<AllocatedDevice>())
+      text += (text.empty() ? "" : " ") + each.pool + "/" + each.device;
+    return text;
+  }
+  std::string message_of(const std::string& name) {
+    const auto found = std::ranges::find(rig.decisions.rbegin(), rig.decisions.rend(), name,
+                                         [](const Decision& each) { return each.pod->name; });
+    return found != rig.decisions.rend() ? found->message : "never tried";
+  }
+  std::string node_of(const std::string& name) { return rig.node_of(make_pod(name)->uid); }
+
+  Rig rig;
+  std::map<std::string, json> claims;
+
+ private:
+  int version_ = 0;
+};
+
+TEST(Devices, AWaitingPodGetsTheDevicesThatAnotherClaimGivesUp) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(3));
+  cluster.submit("first", {ask_for("r", 2)});
+  cluster.submit("second", {ask_for("r", 2)});
+  cluster.settle();
+  EXPECT_EQ(cluster.devices_of("first"), "n/d0 n/d1");
+  EXPECT_THAT(cluster.message_of("second"), HasSubstr("1 cannot allocate all claims. still not schedulable, "));
+  cluster.release("first");
+  cluster.settle();
+  EXPECT_EQ(cluster.devices_of("second"), "n/d0 n/d1");
+  EXPECT_EQ(cluster.node_of("second"), "n");
+}
+
+TEST(Devices, APodWaitsSilentlyForItsClaim) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(1));
+  cluster.rig.put(pod_with_claims("pod", {"late"}));
+  cluster.settle();
+  EXPECT_EQ(cluster.message_of("pod"), "never tried");
+  cluster.store(claim_json("late", {ask_for("r", 1)}));
+  cluster.settle();
+  EXPECT_EQ(cluster.node_of("pod"), "n");
+}
+
+TEST(Devices, PodsThatShareAClaimFollowItsDevices) {
+  DeviceRig cluster;
+  for (const char* name : {"a", "b", "c"}) cluster.add_node(name, numbered_devices(1));
+  cluster.store(claim_json("shared", {ask_for("r", 1)}));
+  for (const char* name : {"one", "two"}) cluster.rig.put(pod_with_claims(name, {"shared"}));
+  cluster.rig.run();
+  cluster.rig.put(pod_with_claims("three", {"shared"}));
+  cluster.rig.run();
+  EXPECT_THAT(cluster.message_of("three"),
+              HasSubstr("resource claim default/shared is in the process of being allocated"));
+  cluster.settle();
+  for (const char* name : {"one", "two", "three"})
+    EXPECT_EQ(cluster.node_of(name) + "/d0", cluster.devices_of("shared"));
+  EXPECT_EQ(cluster.claims["shared"]["status"]["reservedFor"].size(), 3U);
+}
+
+TEST(Devices, AStatusWriteOfUnknownOutcomeKeepsItsDevicesUntilTheClaimIsFenced) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(1));
+  cluster.submit("first", {ask_for("r", 1)});
+  std::vector<ApiWrite> lost;
+  const auto lose_from_status_on = [&](const ApiWrite& write) -> std::optional<absl::Status> {
+    if (write.target.name != "first" || (lost.empty() && write.target.subresource != "status")) return std::nullopt;
+    lost.push_back(write);
+    return absl::DeadlineExceededError("no answer");
+  };
+  cluster.settle(lose_from_status_on);
+  cluster.rig.erase(pod_with_claims("first", {"first"}));
+  cluster.submit("second", {ask_for("r", 1)});
+  cluster.rig.pass(seconds(5));
+  cluster.settle(lose_from_status_on);
+  EXPECT_EQ(cluster.node_of("second"), "");
+  cluster.rig.pass(seconds(5));
+  cluster.settle();
+  EXPECT_EQ(cluster.devices_of("second"), "n/d0");
+  EXPECT_TRUE(absl::IsAborted(cluster.land(lost.front())));
+}
+
+TEST(Devices, AClaimWhoseWritesAreRefusedHoldsUpNoOtherPod) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(1));
+  cluster.submit("refused", {ask_for("r", 1)});
+  cluster.submit("other", {ask_for("r", 1)});
+  cluster.settle([](const ApiWrite& write) {
+    return write.target.name == "refused" ? std::optional(absl::PermissionDeniedError("denied by a webhook"))
+                                          : std::nullopt;
+  });
+  EXPECT_THAT(cluster.message_of("refused"), HasSubstr("writing claim default/refused: denied by a webhook"));
+  EXPECT_EQ(cluster.devices_of("other"), "n/d0");
+}
+
+TEST(Devices, AnAllocationThatKeepsItsOnlyPodFromEveryNodeIsGivenUp) {
+  DeviceRig cluster;
+  cluster.add_node("old", numbered_devices(1));
+  cluster.submit("c", {ask_for("r", 1)});
+  cluster.settle();
+  json claim = cluster.claims["c"];
+  claim["status"].erase("reservedFor");
+  cluster.store(claim);
+  cluster.add_node("new", numbered_devices(1));
+  PodShape shape = make_shape();
+  shape.node_selector = {{"name", "new"}};
+  const PodPtr pod = pod_with_claims("mover", {"c"}, shape);
+  EXPECT_THAT(cluster.rig.scheduler.explain(pod, cluster.rig.now).decision.message,
+              HasSubstr("deallocation of ResourceClaim completed"));
+  cluster.settle();
+  EXPECT_EQ(cluster.devices_of("c"), "old/d0");  // An explanation changes nothing.
+  cluster.rig.put(pod);
+  cluster.settle();
+  EXPECT_EQ(cluster.devices_of("c"), "new/d0");
+}
+
+TEST(Devices, MalformedObjectsHoldUpOnlyThePodsThatNeedThem) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(2));
+  cluster.rig.put(make_class("nic"));
+  cluster.rig.put(
+      make_slice("n", json::parse(R"([{"name": "x", "attributes": {"a": {"int": "one"}}}])"), {{"driver", "nic"}}));
+  json nic = ask_for("r", 1);
+  nic["exactly"]["deviceClassName"] = "nic";
+  cluster.submit("nic", {nic});
+  cluster.submit("broken", {{{"name", "r"}}});
+  cluster.submit("all", {ask_for("r", 0)});
+  cluster.settle();
+  EXPECT_THAT(cluster.message_of("nic"), HasSubstr("in a ResourceSlice that Berth cannot read"));
+  EXPECT_THAT(cluster.message_of("broken"),
+              HasSubstr("default/broken cannot be read: spec.devices.requests[0]: must have"));
+  EXPECT_EQ(cluster.devices_of("all"), "n/d0 n/d1");
+}
+
+TEST(Devices, FieldsOfLaterReleasesNeverLeadToAWrongAllocation) {
+  const std::map<std::string, std::string> fields = {{"consumesCounters", R"([{"counterSet": "s"}])"},
+                                                     {"allowMultipleAllocations", "true"},
+                                                     {"bindingConditions", R"(["ready"])"},
+                                                     {"yetToBeInvented", "1"}};
+  for (const auto& [name, value] : fields) {
+    DeviceRig cluster;
+    json list = numbered_devices(2);
+    list[0][name] = json::parse(value);
+    cluster.add_node("n", list);
+    cluster.submit("all", {ask_for("r", 0)});
+    cluster.submit("one", {ask_for("r", 1)});
+    json share = ask_for("r", 1);
+    share["exactly"]["capacity"] = {{"requests", {{"memory", "1Gi"}}}};
+    cluster.submit("share", {share});
+    cluster.settle();
+    EXPECT_THAT(cluster.message_of("all"), HasSubstr(name == "yetToBeInvented" ? "Berth does not know" : name));
+    EXPECT_EQ(cluster.devices_of("one"), "n/d1");
+    EXPECT_THAT(cluster.message_of("share"), HasSubstr("exactly.capacity, which Berth does not support"));
+  }
+}
+
+TEST(Devices, TaintsNeedTolerations) {
+  DeviceRig cluster;
+  json list = numbered_devices(3);
+  list[0]["taints"] = json::parse(R"([{"key": "sick", "effect": "NoExecute"}])");
+  cluster.add_node("n", list);
+  cluster.rig.put(decoded(json::parse(R"({"metadata": {"name": "rule"}, "spec": {
+      "deviceSelector": {"pool": "n", "device": "d1"}, "taint": {"key": "drain", "effect": "NoSchedule"}}})"),
+                          decode_taint_rule));
+  cluster.submit("plain", {ask_for("r", 1)});
+  json tolerant = ask_for("r", 2);
+  tolerant["exactly"]["tolerations"] = json::parse(R"([{"operator": "Exists"}])");
+  cluster.submit("tolerant", {tolerant});
+  cluster.settle();
+  EXPECT_EQ(cluster.devices_of("plain"), "n/d2");
+  EXPECT_EQ(cluster.devices_of("tolerant"), "n/d0 n/d1");
+  EXPECT_EQ(cluster.claims["tolerant"]["status"]["allocation"]["devices"]["results"][0]["tolerations"],
+            tolerant["exactly"]["tolerations"]);
+}
+
+TEST(Devices, AHardSearchIsPutOffAndOtherPodsGoOn) {
+  DeviceRig cluster;
+  for (int i = 0; i < 40; ++i) cluster.add_node("n" + std::to_string(i), numbered_devices(48, 2));
+  cluster.submit("hard", {ask_for("r", 25)}, {{{"distinctAttribute", "gpu/numa"}}});
+  cluster.submit("easy", {ask_for("r", 1)});
+  cluster.settle();
+  EXPECT_THAT(cluster.message_of("hard"), HasSubstr("40 timed out trying to allocate devices"));
+  EXPECT_NE(cluster.node_of("easy"), "");
+}
+
+// Pools of one node and of all nodes, with claims that come and go and slices that change.
+std::map<std::string, std::string> history_with(std::size_t shards, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+  DeviceRig cluster({.shards = shards});
+  const int nodes = seed % 2 == 0 ? 6 : 140;  // Past 128, a shared device's change is not told to each node.
+  for (int i = 0; i < nodes; ++i)
+    cluster.add_node("n" + std::to_string(i), numbered_devices(i < 6 ? 2 + below(5) : 0, 2));
+  cluster.rig.put(make_slice("fabric", numbered_devices(3), {{"nodeName", nullptr}, {"allNodes", true}}));
+  std::map<std::string, std::string> history;
+  for (int turn = 0; turn < 24; ++turn) {
+    const std::string name = "c" + std::to_string(turn);
+    cluster.submit(name, {ask_for("r", 1 + below(3), {below(2) == 0 ? "true" : "device.attributes['gpu'].index > 0"})});
+    if (below(3) == 0) cluster.settle();
+    const std::string earlier = "c" + std::to_string(below(turn + 1));
+    if (below(2) == 0 && !cluster.devices_of(earlier).empty()) cluster.release(earlier);
+    if (below(6) == 0) cluster.rig.put(make_slice("n" + std::to_string(below(6)), numbered_devices(1 + below(6), 2)));
+  }
+  cluster.settle();
+  for (const auto& [name, claim] : cluster.claims)
+    history[name] = cluster.node_of(name) + ": " + cluster.devices_of(name) + cluster.message_of(name);
+  std::set<DeviceId> given;
+  cluster.rig.cluster().for_each<ResourceClaim>([&](const Ptr<ResourceClaim>& claim) {
+    for (const DeviceId& id : claim->held_devices()) EXPECT_TRUE(given.insert(id).second) << id << ", seed " << seed;
+  });
+  EXPECT_GT(given.size(), 5U);
+  return history;
+}
+
+TEST(Devices, ColumnsAndShortlistsDecideAsJudgingEachNodeDoes) {
+  for (std::uint64_t seed = 0; seed < seeds_to_run(6); ++seed)
+    EXPECT_EQ(history_with(2, seed), history_with(0, seed)) << "seed " << seed;
+}
+
+}  // namespace
+}  // namespace berth::devices
