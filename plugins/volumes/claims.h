@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "framework/model/storage.h"
 #include "framework/plugin/planner.h"
 #include "framework/plugin/registry.h"
 
@@ -22,41 +23,46 @@ inline bool is_bound(const PersistentVolumeClaim& claim) {
 inline Status not_found(std::string_view kind, const std::string& name) {
   return Status::unresolvable(std::string(kind) + " \"" + name + "\" not found");
 }
+// Refuses an object that could not be decoded. A null object passes.
+inline Status check_readable(std::string_view kind, const Meta* object) {
+  if (object == nullptr || object->unreadable.empty()) return Status::success();
+  return Status::unresolvable("Berth cannot read " + std::string(kind) + " \"" + object->name +
+                              "\": " + object->unreadable);
+}
 
-// A filter that concerns only pods with claims or disks. Their nodes are judged singly.
+// A filter that concerns only pods with claims or disks. Each such pod is planned by what its volumes need, so pods
+// with different claims of one class, size and topology share their columns.
 class VolumeFilter : public PreFilterPlugin, public FilterPlugin {
  public:
   explicit VolumeFilter(const PluginContext& context) : cluster_(context.handle.cluster()) {}
 
-  void plan_filter(const Pod& pod, Planner& planner) override {
-    if (!pod.shape->volumes.empty()) planner.give_up();
+  void plan_filter(const Pod& pod, Planner& planner) final {
+    if (pod.shape->volumes.empty()) return planner.depends_on({});
+    planner.plan_each_pod();
+    plan_volumes(pod, planner);
   }
 
  protected:
+  // Also called for pods that PreFilter will refuse.
+  virtual void plan_volumes(const Pod& pod, Planner& planner) = 0;
+
   [[nodiscard]] Ptr<PersistentVolumeClaim> claim_of(const Pod& pod, const PodVolume& volume) const {
     return cluster_.get<PersistentVolumeClaim>(pod.ns(), claim_name(pod, volume));
   }
 
+  // Whether the event is about one of the pod's claims, or about the volume that one of them names.
+  [[nodiscard]] bool is_about_own_volume(const Pod& pod, const ClusterEvent& event) const {
+    const auto* claim = event.new_value<PersistentVolumeClaim>();
+    const auto* volume = event.new_value<PersistentVolume>();
+    return std::ranges::any_of(pod.shape->volumes, [&](const PodVolume& each) {
+      if (!is_claim(each)) return false;
+      if (claim != nullptr) return claim->ns == pod.ns() && claim->name == claim_name(pod, each);
+      const Ptr<PersistentVolumeClaim> own = volume != nullptr ? claim_of(pod, each) : nullptr;
+      return own && own->volume_name == volume->name;
+    });
+  }
+
   Cluster& cluster_;
 };
-
-// The CSI driver that has taken over an in-tree kind of disk, or nothing.
-inline std::string_view successor_driver(DiskSource::Type type) {
-  using enum DiskSource::Type;
-  switch (type) {
-    case kGcePd:
-      return "pd.csi.storage.gke.io";
-    case kAwsEbs:
-      return "ebs.csi.aws.com";
-    case kAzureDisk:
-      return "disk.csi.azure.com";
-    case kCinder:
-      return "cinder.csi.openstack.org";
-    case kPortworx:
-      return "pxd.portworx.com";
-    default:
-      return {};
-  }
-}
 
 }  // namespace berth

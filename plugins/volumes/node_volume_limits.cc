@@ -1,125 +1,156 @@
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
-#include <array>
+#include <cstdint>
+#include <memory>
 #include <set>
-#include <span>
 #include <string>
-#include <string_view>
 #include <utility>
-#include <variant>
 #include <vector>
 
+#include "framework/model/cache_key.h"
 #include "plugins/entries.h"
 #include "plugins/volumes/claims.h"
+#include "plugins/volumes/node_volumes.h"
 
 namespace berth {
 namespace {
 
-// Driver and handle.
-using CsiVolume = std::pair<std::string, std::string>;
-
-class Attachments final : public ClusterIndex {
- public:
-  explicit Attachments(const Cluster& /*cluster*/) {}
-
-  void object_changed(const Object* before, const Object* after) override {
-    if (const auto* old = find_ptr<VolumeAttachment>(before)) {
-      auto& attached = by_node_[(*old)->node_name];
-      std::erase(attached, *old);
-      if (attached.empty()) by_node_.erase((*old)->node_name);
-    }
-    if (const auto* added = find_ptr<VolumeAttachment>(after)) by_node_[(*added)->node_name].push_back(*added);
-  }
-
-  [[nodiscard]] std::span<const Ptr<VolumeAttachment>> on(const std::string& node) const {
-    const auto found = by_node_.find(node);
-    return found != by_node_.end() ? std::span(found->second) : std::span<const Ptr<VolumeAttachment>>();
-  }
-
- private:
-  absl::flat_hash_map<std::string, std::vector<Ptr<VolumeAttachment>>> by_node_;
+// A pod's volumes of one CSI driver.
+struct DriverNeed {
+  std::string driver;
+  std::vector<CsiVolume> volumes;
+  std::vector<CsiVolume> mounted;  // Those of them that a placed pod mounts already.
+  Status if_missing;               // Success, unless the driver wants no pods on nodes that lack it.
 };
 
-std::string driver_for(const std::string& provisioner) {
-  using enum DiskSource::Type;
-  constexpr std::array<std::pair<std::string_view, DiskSource::Type>, 5> kInTree = {
-      {{"kubernetes.io/gce-pd", kGcePd},
-       {"kubernetes.io/aws-ebs", kAwsEbs},
-       {"kubernetes.io/azure-disk", kAzureDisk},
-       {"kubernetes.io/cinder", kCinder},
-       {"kubernetes.io/portworx-volume", kPortworx}}};
-  for (const auto& [name, type] : kInTree) {
-    if (name == provisioner) return std::string(successor_driver(type));
-  }
-  return provisioner;
+using DriverNeeds = std::vector<DriverNeed>;
+
+// Why a node cannot take the volumes. kDriverMissing + i stands for the driver of the i-th need.
+enum LimitProblem : std::int32_t { kWithinLimits, kOverLimit, kLimitsUnreadable, kDriverMissing };
+
+const CsiNode::Driver* driver_on(const NodeVolumes::OnNode& node, const std::string& name) {
+  if (!node.csi_node) return nullptr;
+  const auto found = std::ranges::find(node.csi_node->drivers, name, &CsiNode::Driver::name);
+  return found != node.csi_node->drivers.end() ? &*found : nullptr;
 }
 
-CsiVolume as_csi(const DiskSource& disk) {
-  return {disk.type == DiskSource::Type::kCsi ? disk.driver : std::string(successor_driver(disk.type)), disk.id};
+// `exceeds(need, limit)` says whether the need would take the node past that limit.
+template <class Exceeds>
+std::int32_t limit_problem(const DriverNeeds& needs, const NodeVolumes::OnNode& node, Exceeds&& exceeds) {
+  if (node.csi_node && !node.csi_node->unreadable.empty()) return kLimitsUnreadable;
+  std::int32_t problem = kWithinLimits;
+  for (std::size_t i = 0; i < needs.size(); ++i) {
+    const CsiNode::Driver* driver = driver_on(node, needs[i].driver);
+    if (driver == nullptr && !needs[i].if_missing.ok()) return kDriverMissing + static_cast<std::int32_t>(i);
+    if (driver != nullptr && driver->volume_limit && exceeds(needs[i], *driver->volume_limit)) problem = kOverLimit;
+  }
+  return problem;
+}
+
+// For a node as it is in the cluster.
+std::int32_t limit_problem(const DriverNeeds& needs, const NodeVolumes::OnNode& node) {
+  return limit_problem(needs, node, [&](const DriverNeed& need, std::int64_t limit) {
+    const auto is_mounted_here = [&](const CsiVolume& volume) {
+      const auto use = node.volumes.find(volume);
+      return use != node.volumes.end() && use->second.pods > 0;
+    };
+    const std::int64_t more = std::ssize(need.volumes) - std::ranges::count_if(need.mounted, is_mounted_here);
+    return more > 0 && node.count_for(need.driver) + more > limit;
+  });
 }
 
 class NodeVolumeLimits final : public VolumeFilter {
  public:
   explicit NodeVolumeLimits(const PluginContext& context)
-      : VolumeFilter(context), attachments_(cluster_.index<Attachments>()) {
+      : VolumeFilter(context),
+        index_(cluster_.index<NodeVolumes>()),
+        // An API server drops the field unless it has the feature, so the field alone is reason enough to honour it.
+        heeds_missing_drivers_(context.handle.release().has_feature("VolumeLimitScaling", 0)) {
     context.args.allow_only({});
   }
 
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
     return kPodRemoved | kNodeAdded | kStorageChanged;
   }
-  [[nodiscard]] bool may_help(const Pod& /*pod*/, const ClusterEvent& event) const override {
-    return !event.is(kPodRemoved) || !event.old_value<Pod>()->shape->volumes.empty();
+  [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
+    if (event.is(kPodRemoved)) return !event.old_value<Pod>()->shape->volumes.empty();
+    if (event.new_value<PersistentVolumeClaim>() != nullptr || event.new_value<PersistentVolume>() != nullptr)
+      return is_about_own_volume(pod, event);
+    return event.new_value<VolumeAttachment>() == nullptr && event.new_value<CsiStorageCapacity>() == nullptr;
   }
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
     if (pod.shape->volumes.empty()) return Status::skip();
-    collect(pod, state.put(Wanted{}).volumes);
+    DriverNeeds needs = needs_of(pod);
+    if (needs.empty()) return Status::skip();
+    state.put(std::make_shared<const DriverNeeds>(std::move(needs)));
     return Status::success();
   }
 
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    const std::set<CsiVolume>& wanted = state.get<Wanted>().volumes;
-    const Ptr<CsiNode> limits = wanted.empty() ? nullptr : cluster_.get<CsiNode>("", node.name());
-    if (!limits) return Status::success();
-    std::set<CsiVolume> used;
-    for (const Pod* other : node.pods) collect(*other, used);
-    std::vector<CsiVolume> added;
-    std::ranges::set_difference(wanted, used, std::back_inserter(added));
-    for (const Ptr<VolumeAttachment>& attachment : attachments_.on(node.name())) {
-      const auto volume = cluster_.get<PersistentVolume>("", attachment->volume_name);
-      if (volume && volume->disk.type == DiskSource::Type::kCsi) used.emplace(attachment->attacher, volume->disk.id);
-    }
-    for (const auto& [driver, limit] : limits->drivers) {
-      const auto more = std::ranges::count(added, driver, &CsiVolume::first);
-      if (limit && more > 0 && std::ranges::count(used, driver, &CsiVolume::first) + more > *limit) return full_;
-    }
-    return Status::success();
+    const DriverNeeds& needs = *state.get<std::shared_ptr<const DriverNeeds>>();
+    const NodeVolumes::OnNode& attached = index_.on(node.id);
+    const std::int32_t problem = limit_problem(
+        needs, attached, [&](const DriverNeed& need, std::int64_t limit) { return exceeds(need, limit, node); });
+    if (problem >= kDriverMissing) return needs[problem - kDriverMissing].if_missing;
+    return problem == kOverLimit ? full_ : problem == kLimitsUnreadable ? unreadable_ : Status::success();
   }
 
  private:
-  struct Wanted {
+  // Volumes that no pod mounts yet are new to every node, so the key has only their number.
+  void plan_volumes(const Pod& pod, Planner& planner) override {
+    DriverNeeds needs = needs_of(pod);
+    if (needs.empty()) return;
+    std::string key;
+    for (const DriverNeed& need : needs)
+      key += CacheKey::of(need.driver, need.volumes.size(), need.mounted, need.if_missing.ok());
+    planner.reject_by(std::move(key), [&] {
+      const auto value = [this, needs = std::move(needs)](const NodeInfo& node) {
+        return limit_problem(needs, index_.on(node.id));
+      };
+      return Column{value, &cluster_.change_journal()};
+    });
+  }
+
+  [[nodiscard]] DriverNeeds needs_of(const Pod& pod) const {
     std::set<CsiVolume> volumes;
-  };
-
-  void collect(const Pod& pod, std::set<CsiVolume>& volumes) const {
-    for (const PodVolume& volume : pod.shape->volumes) {
-      CsiVolume csi = is_claim(volume) ? behind(claim_of(pod, volume)) : as_csi(volume.disk);
-      if (!csi.first.empty()) volumes.insert(std::move(csi));
+    collect_csi_volumes(cluster_, pod, volumes);
+    DriverNeeds needs;
+    for (const CsiVolume& volume : volumes) {
+      if (needs.empty() || needs.back().driver != volume.first)
+        needs.push_back({.driver = volume.first, .if_missing = verdict_without(volume.first)});
+      needs.back().volumes.push_back(volume);
+      if (index_.is_mounted_anywhere(volume)) needs.back().mounted.push_back(volume);
     }
+    return needs;
   }
 
-  // A claim without a volume counts as one of its class's driver.
-  [[nodiscard]] CsiVolume behind(const Ptr<PersistentVolumeClaim>& claim) const {
-    if (!claim) return {};
-    if (const auto volume = cluster_.get<PersistentVolume>("", claim->volume_name)) return as_csi(volume->disk);
-    const auto storage_class = cluster_.get<StorageClass>("", claim->storage_class);
-    return storage_class ? CsiVolume(driver_for(storage_class->provisioner), "claim " + claim->key()) : CsiVolume();
+  [[nodiscard]] Status verdict_without(const std::string& driver_name) const {
+    const auto driver = heeds_missing_drivers_ ? cluster_.get<CsiDriver>("", driver_name) : nullptr;
+    if (!driver || !driver->must_be_installed) return Status::success();
+    return Status::unschedulable(driver_name + " CSI driver is not installed on the node");
   }
 
-  const Attachments& attachments_;
+  // `node` may be a copy with other pods than the index knows of, so this counts from the pods.
+  [[nodiscard]] bool exceeds(const DriverNeed& need, std::int64_t limit, const NodeInfo& node) const {
+    const NodeVolumes::OnNode& attached = index_.on(node.id);
+    std::int64_t at_most = attached.count_for(need.driver) + std::ssize(need.volumes);
+    if (&node != &cluster_.node(node.id)) {
+      for (const Pod* other : node.pods) at_most += std::ssize(other->shape->volumes);
+    }
+    if (at_most <= limit) return false;
+    std::set<CsiVolume> used;
+    for (const Pod* other : node.pods) collect_csi_volumes(cluster_, *other, used);
+    const auto more = std::ranges::count_if(need.volumes, [&](const CsiVolume& each) { return !used.contains(each); });
+    for (const auto& [volume, use] : attached.volumes) {
+      if (use.attachments > 0) used.insert(volume);
+    }
+    return more > 0 && std::ranges::count(used, need.driver, &CsiVolume::first) + more > limit;
+  }
+
+  const NodeVolumes& index_;
+  bool heeds_missing_drivers_;
   const Status full_ = Status::unschedulable("node(s) exceed max volume count");
+  const Status unreadable_ = Status::unresolvable("node(s) had a CSINode that Berth cannot read");
 };
 
 }  // namespace

@@ -12,7 +12,6 @@ void add_storage_kind(Registry& registry, std::string api_version, std::string n
                         .name = std::move(name),
                         .resource = std::move(resource),
                         .namespaced = namespaced,
-                        .keeps_unreadable = false,
                         .events = kStorageChanged,
                         .event_name = "StorageChange",
                         // Before v1.32, kube-scheduler's role cannot list these, and limits count only pods' volumes.

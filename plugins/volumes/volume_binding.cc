@@ -1,22 +1,68 @@
-#include <absl/status/status.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "plugins/entries.h"
+#include "plugins/volumes/capacity_score.h"
+#include "plugins/volumes/claim_binder.h"
 #include "plugins/volumes/claims.h"
 #include "plugins/volumes/volume_matcher.h"
 
 namespace berth {
 namespace {
+
+using MatcherPtr = std::shared_ptr<const VolumeMatcher>;
+
+// Indexed by VolumeMatcher::Problem bits.
+std::array<Status, 16> make_binding_refusals() {
+  constexpr std::array kReasons = {"node(s) didn't match PersistentVolume's node affinity",
+                                   "node(s) didn't find available persistent volumes to bind",
+                                   "node(s) did not have enough free storage",
+                                   "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"};
+  std::array<Status, 16> refusals;
+  for (unsigned problems = 1; problems < refusals.size(); ++problems) {
+    std::vector<std::string> reasons;
+    for (unsigned bit = 0; bit < kReasons.size(); ++bit) {
+      if ((problems >> bit & 1U) != 0) reasons.emplace_back(kReasons[bit]);
+    }
+    refusals[problems] = Status(Status::Code::kUnresolvable, std::move(reasons));
+  }
+  return refusals;
+}
+
+Status check_claim(const Pod& pod, const PodVolume& volume, const PersistentVolumeClaim* claim) {
+  const bool ephemeral = volume.type == PodVolume::Type::kEphemeral;
+  const auto quoted = [&] { return "persistentvolumeclaim \"" + claim_name(pod, volume) + "\""; };
+  if (claim == nullptr)
+    return Status::unresolvable(ephemeral ? "waiting for ephemeral volume controller to create the " + quoted()
+                                          : quoted() + " not found");
+  if (claim->phase == "Lost")
+    return Status::unresolvable(quoted() + " bound to non-existent persistentvolume \"" + claim->volume_name + "\"");
+  if (claim->terminating) return Status::unresolvable(quoted() + " is being deleted");
+  if (!claim->unreadable.empty()) return check_readable("persistentvolumeclaim", claim);
+  if (ephemeral && claim->controller_uid != pod.uid)
+    return Status::unresolvable("PVC " + claim->key() + " was not created for pod " + pod.key() +
+                                " (pod is not owner)");
+  return Status::success();
+}
+
+// Passes a claim that is bound, or that waits for a pod to say where its volume should be.
+Status check_binding_mode(const Cluster& cluster, const PersistentVolumeClaim& claim) {
+  if (is_bound(claim))
+    return check_readable("persistentvolume", cluster.get<PersistentVolume>("", claim.volume_name).get());
+  const auto storage_class = cluster.get<StorageClass>("", claim.storage_class);
+  if (Status status = check_readable("storageclass", storage_class.get()); !status.ok()) return status;
+  if (!claim.volume_name.empty() || !storage_class || !storage_class->waits_for_first_consumer)
+    return Status::unresolvable("pod has unbound immediate PersistentVolumeClaims");
+  return check_readable("csidriver", cluster.get<CsiDriver>("", storage_class->provisioner).get());
+}
 
 class VolumeBinding final : public VolumeFilter,
                             public ReservePlugin,
@@ -27,35 +73,89 @@ class VolumeBinding final : public VolumeFilter,
   explicit VolumeBinding(const PluginContext& context)
       : VolumeFilter(context),
         handle_(context.handle),
-        promises_(cluster_.index<VolumePromises>()),
+        node_volumes_(cluster_.index<NodeVolumes>()),
+        supply_(cluster_.index<VolumeSupply>()),
+        binder_(cluster_.index<ClaimBinder>()),
         timeout_(std::chrono::seconds(
             context.args["bindTimeoutSeconds"].integer(600, 0, std::numeric_limits<std::int32_t>::max()))) {
-    if (context.args["shape"].present())
-      context.args["shape"].reject("needs StorageCapacityScoring, which Berth does not have");
     context.args.allow_only({"bindTimeoutSeconds", "shape"});
-    constexpr std::array kReasons = {"node(s) didn't match PersistentVolume's node affinity",
-                                     "node(s) didn't find available persistent volumes to bind",
-                                     "node(s) did not have enough free storage",
-                                     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"};
-    for (unsigned problems = 1; problems < refusals_.size(); ++problems) {
-      std::vector<std::string> reasons;
-      for (unsigned bit = 0; bit < kReasons.size(); ++bit) {
-        if ((problems >> bit & 1U) != 0) reasons.emplace_back(kReasons[bit]);
-      }
-      refusals_[problems] = Status(Status::Code::kUnresolvable, std::move(reasons));
-    }
+    // kube-scheduler accepts a shape only with the feature, so a configuration that has one is taken to mean it.
+    if (handle_.release().has_feature("StorageCapacityScoring", context.args["shape"].present() ? 0 : 37))
+      capacity_score_.emplace(context.args["shape"]);
   }
 
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
     return kNodeAdded | kNodeLabelsChanged | kStorageChanged | kPodRemoved;
   }
-  // A released reservation gives its promises back.
-  [[nodiscard]] bool may_help(const Pod& /*pod*/, const ClusterEvent& event) const override {
-    return !event.is(kPodRemoved) || (event.old_value<Pod>()->node_name.empty() && has_claims(*event.old_value<Pod>()));
+  [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
+    // A released reservation gives its promises back.
+    if (event.is(kPodRemoved)) return event.old_value<Pod>()->node_name.empty() && has_claims(*event.old_value<Pod>());
+    if (const auto* volume = event.new_value<PersistentVolume>())
+      return !volume->claim || names_claim_of(*volume->claim, pod) || is_about_own_volume(pod, event);
+    if (event.new_value<PersistentVolumeClaim>() != nullptr) return is_about_own_volume(pod, event);
+    return event.new_value<VolumeAttachment>() == nullptr && event.old_value<VolumeAttachment>() == nullptr;
   }
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
     if (!has_claims(pod)) return Status::skip();
+    MatcherPtr matcher;
+    Status status = make_matcher(pod, matcher);
+    if (status.ok()) state.put(std::move(matcher));
+    return status;
+  }
+
+  Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    return refusals_[state.get<MatcherPtr>()->on(node).problems];
+  }
+
+  std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    const auto* matcher = capacity_score_ ? state.find<MatcherPtr>() : nullptr;
+    return matcher != nullptr ? score_on(**matcher, node) : 0;
+  }
+
+  void plan_score(const Pod& pod, Planner& planner) override {
+    if (!capacity_score_ || !has_claims(pod)) return planner.depends_on({});
+    planner.plan_each_pod();
+    MatcherPtr matcher;
+    if (!make_matcher(pod, matcher).ok() || matcher->unbound_count() == 0) return;
+    if (matcher->unbound_count() > VolumeSupply::kMaxClaimsPerColumn) return planner.give_up();
+    planner.score_by(matcher->key(), [&] {
+      return Column{[this, matcher](const NodeInfo& node) { return score_on(*matcher, node); },
+                    &cluster_.change_journal(), [matcher] { return matcher->revision(); }};
+    });
+  }
+
+  Status reserve(CycleState& state, const Pod& pod, const NodeInfo& node) override {
+    const auto* matcher = state.find<MatcherPtr>();
+    if (matcher == nullptr) return Status::success();
+    const VolumeMatcher::Outcome outcome = (*matcher)->on(node);
+    if (outcome.problems != 0 || outcome.choices.empty()) return refusals_[outcome.problems];
+    std::vector<VolumePromise> promises;
+    promises.reserve(outcome.choices.size());
+    for (const VolumeMatcher::Choice& choice : outcome.choices)
+      promises.push_back({*choice.claim, choice.volume != nullptr ? *choice.volume : nullptr, node.name()});
+    supply_.promise(pod.uid, std::move(promises));
+    return Status::success();
+  }
+
+  void unreserve(CycleState& /*state*/, const Pod& pod, const std::string& /*node_name*/) override { release(pod.uid); }
+  void post_bind(CycleState& /*state*/, const Pod& pod, const std::string& /*node_name*/) override { release(pod.uid); }
+
+  void pre_bind(CycleState& /*state*/, const PodPtr& pod, const std::string& /*node_name*/, Done done) override {
+    const std::vector<VolumePromise>* promises = supply_.promises_of(pod->uid);
+    if (promises == nullptr) return done(Status::success());
+    binder_.bind(handle_, pod->uid, *promises, timeout_, std::move(done));
+  }
+
+ private:
+  static bool names_claim_of(const ClaimRef& claim, const Pod& pod) {
+    return claim.ns == pod.ns() && std::ranges::any_of(pod.shape->volumes, [&](const PodVolume& volume) {
+             return is_claim(volume) && claim_name(pod, volume) == claim.name;
+           });
+  }
+
+  // Sets `matcher`, or returns why no node can take the pod.
+  Status make_matcher(const Pod& pod, MatcherPtr& matcher) const {
     std::vector<Ptr<PersistentVolumeClaim>> claims;
     for (const PodVolume& volume : pod.shape->volumes) {
       if (!is_claim(volume)) continue;
@@ -64,125 +164,65 @@ class VolumeBinding final : public VolumeFilter,
       if (std::ranges::count(claims, claim) == 0) claims.push_back(claim);
     }
     for (const Ptr<PersistentVolumeClaim>& claim : claims) {
-      const auto storage_class = cluster_.get<StorageClass>("", claim->storage_class);
-      if (is_bound(*claim) || (claim->volume_name.empty() && storage_class && storage_class->waits_for_first_consumer))
-        continue;
-      return Status::unresolvable("pod has unbound immediate PersistentVolumeClaims");
+      if (Status status = check_binding_mode(cluster_, *claim); !status.ok()) return status;
     }
-    state.put(std::make_shared<const VolumeMatcher>(cluster_, promises_, claims));
+    matcher = std::make_shared<const VolumeMatcher>(cluster_, supply_, node_volumes_, claims);
     return Status::success();
   }
 
-  Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    return refusals_[state.get<MatcherPtr>()->on(node).problems];
-  }
-
-  // A configuration may list this plugin under `score`, where it gives nothing by default.
-  std::int64_t score(const CycleState& /*state*/, const Pod& /*pod*/, const NodeInfo& /*node*/) override { return 0; }
-  void plan_score(const Pod& /*pod*/, Planner& /*planner*/) override {}
-
-  Status reserve(CycleState& state, const Pod& pod, const NodeInfo& node) override {
-    const auto* matcher = state.find<MatcherPtr>();
-    if (matcher == nullptr) return Status::success();
-    VolumeMatcher::Outcome outcome = (*matcher)->on(node);
-    if (outcome.problems == 0 && !outcome.promises.empty()) promises_.by_pod[pod.uid] = std::move(outcome.promises);
-    return refusals_[outcome.problems];
-  }
-
-  void unreserve(CycleState& /*state*/, const Pod& pod, const std::string& /*node_name*/) override { release(pod.uid); }
-  void post_bind(CycleState& /*state*/, const Pod& pod, const std::string& /*node_name*/) override { release(pod.uid); }
-
-  void pre_bind(CycleState& /*state*/, const PodPtr& pod, const std::string& /*node_name*/, Done done) override {
-    const auto made = promises_.by_pod.find(pod->uid);
-    if (made == promises_.by_pod.end()) return done(Status::success());
-    const auto wait = std::make_shared<Wait>(Wait{made->second, std::move(done)});
-    promises_.watchers[pod->uid] = [this, wait] { check(*wait); };
-    const auto fail = [weak = std::weak_ptr(wait)](std::string_view why) {
-      if (const auto held = weak.lock()) held->finish(Status::error("binding volumes: " + std::string(why)));
+  void plan_volumes(const Pod& pod, Planner& planner) override {
+    if (!has_claims(pod)) return;
+    MatcherPtr matcher;
+    if (!make_matcher(pod, matcher).ok() || matcher->unbound_count() > VolumeSupply::kMaxClaimsPerColumn)
+      return planner.give_up();
+    const auto problems = [matcher](const NodeInfo& node) {
+      return static_cast<std::int32_t>(matcher->on(node).problems);
     };
-    const auto written = [fail](const absl::Status& outcome) {
-      if (!outcome.ok()) fail(std::string(outcome.message()));
-    };
-    for (const auto& [claim, volume, node] : wait->promises) {
-      if (volume && !volume->claim) handle_.outbox().send(BindVolume{volume, claim}, written);
-      if (!volume && !claim->annotations.contains(kSelectedNodeAnnotation))
-        handle_.outbox().send(SelectClaimNode{claim, node}, written);
+    if (matcher->unbound_count() != 0 || std::ranges::any_of(matcher->bound(), &BoundVolume::is_migrated)) {
+      planner.reject_by(matcher->key(), [&] {
+        return Column{problems, &cluster_.change_journal(), [matcher] { return matcher->revision(); }};
+      });
+    } else if (!plan_local_volume(matcher, planner)) {
+      planner.reject_by(matcher->key(), [&] { return Column{problems}; });
     }
-    handle_.at(handle_.now() + timeout_, [fail] { fail("timed out waiting for the claims to be bound"); });
-    check(*wait);
   }
 
- private:
-  using MatcherPtr = std::shared_ptr<const VolumeMatcher>;
-
-  struct Wait {
-    std::vector<VolumePromises::Promise> promises;
-    Done done;
-
-    void finish(Status status) {
-      if (done) std::exchange(done, nullptr)(std::move(status));
-    }
-  };
-
-  static Status check_claim(const Pod& pod, const PodVolume& volume, const PersistentVolumeClaim* claim) {
-    const bool ephemeral = volume.type == PodVolume::Type::kEphemeral;
-    const std::string name = claim_name(pod, volume);
-    const std::string quoted = "persistentvolumeclaim \"" + name + "\"";
-    if (claim == nullptr)
-      return ephemeral ? Status::unresolvable("waiting for ephemeral volume controller to create the " + quoted)
-                       : not_found("persistentvolumeclaim", name);
-    if (claim->phase == "Lost")
-      return Status::unresolvable(quoted + " bound to non-existent persistentvolume \"" + claim->volume_name + "\"");
-    if (claim->terminating) return Status::unresolvable(quoted + " is being deleted");
-    if (ephemeral && claim->controller_uid != pod.uid)
-      return Status::unresolvable("PVC " + claim->key() + " was not created for pod " + pod.key() +
-                                  " (pod is not owner)");
-    return Status::success();
+  // A bound local volume gives nearly every pod a column of its own. This one marks the few nodes that pass, and not
+  // all the others, so that filling it takes no pass over the cluster.
+  bool plan_local_volume(const MatcherPtr& matcher, Planner& planner) {
+    if (std::ranges::any_of(matcher->bound(), &BoundVolume::is_missing)) return false;
+    const Reach& reach = matcher->bound().front().reach();
+    if (!supply_.few_nodes_in(reach)) return false;
+    planner.group_by(matcher->key(), [&] {
+      const auto support = [this, matcher, &reach] {
+        if (std::optional<std::vector<NodeId>> few = supply_.few_nodes_in(reach)) return std::move(*few);
+        std::vector<NodeId> all;
+        cluster_.for_each_node([&](const NodeInfo& node) { all.push_back(node.id); });
+        return all;
+      };
+      return Column{.value = [matcher](const NodeInfo& node) { return matcher->on(node).problems == 0 ? 1 : 0; },
+                    .support = support};
+    });
+    return true;
   }
 
-  void release(const std::string& uid) {
-    if (promises_.by_pod.erase(uid) != 0) promises_.watchers.erase(uid);
+  [[nodiscard]] std::int32_t score_on(const VolumeMatcher& matcher, const NodeInfo& node) const {
+    const VolumeMatcher::Outcome outcome = matcher.on(node);
+    return capacity_score_->of({outcome.choices.data(), outcome.choices.size()});
   }
 
-  // Wait until the promise is kept, or an error once it cannot be.
-  [[nodiscard]] Status progress_of(const VolumePromises::Promise& promise) const {
-    const auto claim = cluster_.get<PersistentVolumeClaim>(promise.claim->ns, promise.claim->name);
-    const NodeInfo* node = cluster_.find_node(promise.node);
-    if (!claim || node == nullptr) return Status::error("the node or claim " + promise.claim->key() + " is gone");
-    if (is_bound(*claim)) {
-      const auto volume = cluster_.get<PersistentVolume>("", claim->volume_name);
-      if (!volume) return Status::wait();
-      return is_reachable(*volume, *node->node)
-                 ? Status::success()
-                 : Status::error("volume " + volume->name + " is out of the node's reach");
-    }
-    if (promise.volume) {
-      const auto volume = cluster_.get<PersistentVolume>("", promise.volume->name);
-      const bool taken =
-          !volume || (volume->claim && (volume->claim->ns != claim->ns || volume->claim->name != claim->name));
-      return taken ? Status::error("volume " + promise.volume->name + " is no longer available") : Status::wait();
-    }
-    const std::string* selected = claim->annotations.find(kSelectedNodeAnnotation);
-    if (claim->resource_version == promise.claim->resource_version ||
-        (selected != nullptr && *selected == promise.node))
-      return Status::wait();
-    return Status::error("provisioning failed for PVC \"" + claim->name + "\"");
-  }
-
-  void check(Wait& wait) const {
-    bool kept = true;
-    for (const VolumePromises::Promise& promise : wait.promises) {
-      const Status status = progress_of(promise);
-      if (status.failed()) return wait.finish(Status::error("binding volumes: " + status.message()));
-      kept &= status.ok();
-    }
-    if (kept) wait.finish(Status::success());
+  void release(const std::string& pod_uid) {
+    binder_.forget(pod_uid);
+    supply_.release(pod_uid);
   }
 
   Handle& handle_;
-  VolumePromises& promises_;
+  const NodeVolumes& node_volumes_;
+  VolumeSupply& supply_;
+  ClaimBinder& binder_;
   Duration timeout_;
-  std::array<Status, 16> refusals_;  // By VolumeMatcher::Problem bits.
+  std::optional<CapacityScore> capacity_score_;
+  const std::array<Status, 16> refusals_ = make_binding_refusals();
 };
 
 }  // namespace

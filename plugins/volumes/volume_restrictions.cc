@@ -1,12 +1,12 @@
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "framework/model/cache_key.h"
 #include "plugins/entries.h"
 #include "plugins/volumes/claims.h"
+#include "plugins/volumes/node_volumes.h"
 
 namespace berth {
 namespace {
@@ -20,56 +20,44 @@ bool disks_clash(const DiskSource& a, const DiskSource& b) {
   return a.type == kGcePd || a.type == kIscsi;
 }
 
-// How many placed pods use each claim.
-class ClaimUsers final : public ClusterIndex {
- public:
-  explicit ClaimUsers(const Cluster& /*cluster*/) {}
-
-  void pod_added(const Pod& pod, const NodeInfo& /*node*/) override { tally(pod, 1); }
-  void pod_removed(const Pod& pod, const NodeInfo& /*node*/) override { tally(pod, -1); }
-  [[nodiscard]] int of(const std::string& key) const { return users_.contains(key) ? users_.at(key) : 0; }
-
- private:
-  void tally(const Pod& pod, int users) {
-    for (const PodVolume& volume : pod.shape->volumes) {
-      if (volume.type != PodVolume::Type::kClaim) continue;
-      const std::string key = pod.ns() + '/' + volume.name;
-      const int left = users_[key] += users;
-      if (left == 0) users_.erase(key);
+bool has_clashing_disk(const std::vector<PodVolume>& volumes, const NodeInfo& node) {
+  for (const PodVolume& volume : volumes) {
+    if (is_claim(volume)) continue;
+    const auto clashes = [&](const PodVolume& used) { return disks_clash(volume.disk, used.disk); };
+    for (const Pod* other : node.pods) {
+      if (std::ranges::any_of(other->shape->volumes, clashes)) return true;
     }
   }
+  return false;
+}
 
-  absl::flat_hash_map<std::string, int> users_;
-};
+// Whether some other use of the same disk could clash with this one.
+bool may_clash(const PodVolume& volume) {
+  if (is_claim(volume)) return false;
+  DiskSource writable = volume.disk;
+  writable.read_only = false;
+  return disks_clash(volume.disk, writable);
+}
 
 class VolumeRestrictions final : public VolumeFilter {
  public:
   explicit VolumeRestrictions(const PluginContext& context)
-      : VolumeFilter(context), users_(cluster_.index<ClaimUsers>()) {
+      : VolumeFilter(context), index_(cluster_.index<NodeVolumes>()) {
     context.args.allow_only({});
   }
 
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
     return kPodRemoved | kNodeAdded | kStorageChanged;
   }
-  [[nodiscard]] bool may_help(const Pod& /*pod*/, const ClusterEvent& event) const override {
-    return !event.is(kPodRemoved) || !event.old_value<Pod>()->shape->volumes.empty();
+  [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
+    if (event.is(kPodRemoved)) return !event.old_value<Pod>()->shape->volumes.empty();
+    return !event.is(kStorageChanged) || is_about_own_volume(pod, event);
   }
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
     Exclusive exclusive;
-    bool has_disks = false;
-    for (const PodVolume& volume : pod.shape->volumes) {
-      has_disks |= disks_clash(volume.disk, writable(volume.disk));
-      if (volume.type != PodVolume::Type::kClaim) continue;
-      const auto claim = claim_of(pod, volume);
-      if (!claim) return not_found("persistentvolumeclaim", volume.name);
-      if ((claim->access_modes & kReadWriteOncePod) == 0 || std::ranges::count(exclusive.claims, volume.name) != 0)
-        continue;
-      exclusive.claims.push_back(volume.name);
-      exclusive.users += users_.of(claim->key());
-    }
-    if (!has_disks && exclusive.users == 0) return Status::skip();
+    if (Status status = find_exclusive_claims(pod, exclusive); !status.ok()) return status;
+    if (exclusive.users == 0 && std::ranges::none_of(pod.shape->volumes, may_clash)) return Status::skip();
     state.put(std::move(exclusive));
     return Status::success();
   }
@@ -82,13 +70,7 @@ class VolumeRestrictions final : public VolumeFilter {
   }
 
   Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) override {
-    for (const PodVolume& volume : pod.shape->volumes) {
-      if (is_claim(volume)) continue;
-      const auto clashes = [&](const PodVolume& used) { return disks_clash(volume.disk, used.disk); };
-      for (const Pod* other : node.pods) {
-        if (std::ranges::any_of(other->shape->volumes, clashes)) return disk_taken_;
-      }
-    }
+    if (has_clashing_disk(pod.shape->volumes, node)) return disk_taken_;
     return state.get<Exclusive>().users > 0 ? claim_taken_ : Status::success();
   }
 
@@ -99,21 +81,47 @@ class VolumeRestrictions final : public VolumeFilter {
     int users = 0;
   };
 
-  static DiskSource writable(DiskSource disk) {
-    disk.read_only = false;
-    return disk;
+  Status find_exclusive_claims(const Pod& pod, Exclusive& exclusive) const {
+    for (const PodVolume& volume : pod.shape->volumes) {
+      if (volume.type != PodVolume::Type::kClaim) continue;
+      const auto claim = claim_of(pod, volume);
+      if (!claim) return not_found("persistentvolumeclaim", volume.name);
+      if (!claim->unreadable.empty()) return check_readable("persistentvolumeclaim", claim.get());
+      if ((claim->access_modes & kReadWriteOncePod) == 0 || std::ranges::count(exclusive.claims, volume.name) != 0)
+        continue;
+      exclusive.claims.push_back(volume.name);
+      exclusive.users += index_.users_of(*claim);
+    }
+    return Status::success();
+  }
+
+  void plan_volumes(const Pod& pod, Planner& planner) override {
+    Exclusive exclusive;
+    if (!find_exclusive_claims(pod, exclusive).ok()) return planner.give_up();
+    std::vector<PodVolume> disks;
+    for (const PodVolume& volume : pod.shape->volumes) {
+      if (may_clash(volume)) disks.push_back({volume.type, "", volume.disk});
+    }
+    const bool claim_is_taken = exclusive.users > 0;
+    if (disks.empty() && !claim_is_taken) return;
+    planner.reject_by(CacheKey::of(disks, claim_is_taken), [&] {
+      const auto value = [disks, claim_is_taken](const NodeInfo& node) {
+        return has_clashing_disk(disks, node) ? 1 : claim_is_taken ? 2 : 0;
+      };
+      return Column{value, &cluster_.change_journal()};
+    });
   }
 
   static void adjust(CycleState& state, const Pod& pod, const Pod& other, int users) {
     auto& exclusive = state.get<Exclusive>();
     for (const PodVolume& volume : other.shape->volumes) {
-      if (volume.type == PodVolume::Type::kClaim && other.ns() == pod.ns() &&
-          std::ranges::count(exclusive.claims, volume.name) != 0)
+      if (is_claim(volume) && other.ns() == pod.ns() &&
+          std::ranges::count(exclusive.claims, claim_name(other, volume)) != 0)
         exclusive.users += users;
     }
   }
 
-  const ClaimUsers& users_;
+  const NodeVolumes& index_;
   const Status disk_taken_ = Status::unschedulable("node(s) had no available disk");
   const Status claim_taken_ = Status::unschedulable(
       "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another "

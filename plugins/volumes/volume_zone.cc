@@ -7,16 +7,31 @@
 #include <utility>
 #include <vector>
 
+#include "framework/model/cache_key.h"
 #include "plugins/entries.h"
 #include "plugins/volumes/claims.h"
+#include "plugins/volumes/reach.h"
 
 namespace berth {
 namespace {
 
 // The beta labels, then their successors in the same order.
-constexpr std::array<std::string_view, 4> kTopologyLabels = {"failure-domain.beta.kubernetes.io/zone",
-                                                             "failure-domain.beta.kubernetes.io/region", kZoneLabel,
-                                                             "topology.kubernetes.io/region"};
+constexpr std::array<std::string_view, 4> kTopologyLabels = {kBetaZoneLabel, kBetaRegionLabel, kZoneLabel,
+                                                             kRegionLabel};
+
+// For each topology label of the pod's volumes, its place in kTopologyLabels and the values that it allows.
+using Places = std::vector<std::pair<std::size_t, std::vector<std::string>>>;
+
+// A node without any topology label is taken to be in every zone.
+bool is_in_places(const Places& places, const NodeInfo& node) {
+  if (std::ranges::none_of(kTopologyLabels, [&](std::string_view key) { return node.labels().contains(key); }))
+    return true;
+  return std::ranges::all_of(places, [&](const Places::value_type& place) {
+    const std::string* value = node.labels().find(kTopologyLabels[place.first]);
+    if (value == nullptr) value = node.labels().find(kTopologyLabels[place.first | 2U]);
+    return value != nullptr && std::ranges::count(place.second, *value) != 0;
+  });
+}
 
 class VolumeZone final : public VolumeFilter {
  public:
@@ -25,37 +40,41 @@ class VolumeZone final : public VolumeFilter {
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
     return kNodeAdded | kNodeLabelsChanged | kStorageChanged;
   }
+  [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
+    return !event.is(kStorageChanged) || event.new_value<StorageClass>() != nullptr || is_about_own_volume(pod, event);
+  }
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
     Places places;
-    for (const PodVolume& volume : pod.shape->volumes) {
-      if (volume.type != PodVolume::Type::kClaim) continue;
-      const auto claim = claim_of(pod, volume);
-      if (!claim) return not_found("persistentvolumeclaim", volume.name);
-      if (Status status = add_places(*claim, places); !status.ok()) return status;
-    }
+    if (Status status = find_places(pod, places); !status.ok()) return status;
     if (places.empty()) return Status::skip();
     state.put(std::move(places));
     return Status::success();
   }
 
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    if (std::ranges::none_of(kTopologyLabels, [&](std::string_view key) { return node.labels().contains(key); }))
-      return Status::success();
-    for (const Place& place : state.get<Places>()) {
-      const std::string* value = node.labels().find(kTopologyLabels[place.label]);
-      if (value == nullptr) value = node.labels().find(kTopologyLabels[place.label | 2U]);
-      if (value == nullptr || std::ranges::count(place.values, *value) == 0) return elsewhere_;
-    }
-    return Status::success();
+    return is_in_places(state.get<Places>(), node) ? Status::success() : elsewhere_;
   }
 
  private:
-  struct Place {
-    std::size_t label = 0;
-    std::vector<std::string> values;
-  };
-  using Places = std::vector<Place>;
+  void plan_volumes(const Pod& pod, Planner& planner) override {
+    Places places;
+    if (!find_places(pod, places).ok()) return planner.give_up();
+    if (places.empty()) return;
+    planner.reject_by(CacheKey::of(places), [&] {
+      return Column{[places](const NodeInfo& node) { return is_in_places(places, node) ? 0 : 1; }};
+    });
+  }
+
+  Status find_places(const Pod& pod, Places& places) const {
+    for (const PodVolume& volume : pod.shape->volumes) {
+      if (volume.type != PodVolume::Type::kClaim) continue;
+      const auto claim = claim_of(pod, volume);
+      if (!claim) return not_found("persistentvolumeclaim", volume.name);
+      if (Status status = add_places(*claim, places); !status.ok()) return status;
+    }
+    return Status::success();
+  }
 
   Status add_places(const PersistentVolumeClaim& claim, Places& places) const {
     if (claim.volume_name.empty()) {
@@ -72,7 +91,7 @@ class VolumeZone final : public VolumeFilter {
       const std::string* list = volume->labels.find(kTopologyLabels[label]);
       if (list == nullptr) continue;
       std::vector<std::string> values = absl::StrSplit(*list, "__");
-      if (std::ranges::count(values, "") == 0) places.push_back({label, std::move(values)});
+      if (std::ranges::count(values, "") == 0) places.emplace_back(label, std::move(values));
     }
     return Status::success();
   }
