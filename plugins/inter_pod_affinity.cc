@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/model/cache_key.h"
 #include "framework/plugin/shape_memo.h"
 #include "framework/plugin/trial_changes.h"
 #include "plugins/entries.h"
@@ -16,23 +17,51 @@
 namespace berth {
 namespace {
 
-using Role = TopologyIndex::Role;
+using HeldPtr = std::shared_ptr<const HeldTerms>;
 using SelectedPtr = std::shared_ptr<const TopologyIndex::Selected>;
 
 struct WeightedCounts {
   std::shared_ptr<const DomainCounts> counts;
   std::int64_t weight = 0;
+  std::uint64_t lone_version = 0;  // For another pod's lone terms, their HeldTerms::version. Otherwise 0.
 };
+
+// Groups nodes by the counts. Lone terms share one column, which holds their weighted sum. It never changes, since any
+// change to a lone term gives the column another key.
+void plan_counts(const std::vector<WeightedCounts>& all, Planner& planner) {
+  std::vector<WeightedCounts> lone;
+  std::string key;
+  for (const WeightedCounts& each : all) {
+    if (each.lone_version == 0) {
+      each.counts->plan(planner, each.counts);
+    } else {
+      lone.push_back(each);
+      key += CacheKey::of(each.lone_version, each.weight);
+    }
+  }
+  if (lone.empty()) return;
+  planner.group_by("l" + key, [&] {
+    return Column{[lone](const NodeInfo& node) {
+      std::int64_t sum = 0;
+      for (const WeightedCounts& each : lone) sum += each.weight * each.counts->in(each.counts->domains().of(node.id));
+      return static_cast<std::int32_t>(sum);
+    }};
+  });
+}
+
+WeightedCounts weighted(const HeldPtr& held, std::int64_t weight) {
+  return {{held, held->counts.get()}, weight, held->is_lone() ? held->version : 0};
+}
 
 struct Terms {
   std::vector<SelectedPtr> affinity;  // For each term's key, the pods that match all terms.
   std::vector<SelectedPtr> anti_affinity;
-  std::vector<std::shared_ptr<const TopologyIndex::Held>> repelling;  // Other pods' required anti-affinity.
+  std::vector<WeightedCounts> repelling;  // Other pods' required anti-affinity.
   std::vector<WeightedCounts> scored;
   bool attracts_itself = false;
 };
 
-// A what-if's changes.
+// The pod's terms, and how a what-if has changed their counts.
 struct FilterState {
   std::shared_ptr<const Terms> terms;
   absl::flat_hash_map<std::pair<const DomainCounts*, DomainId>, std::int32_t> deltas;
@@ -74,7 +103,7 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
   explicit InterPodAffinity(const PluginContext& context)
       : cluster_(context.handle.cluster()),
         index_(context.handle.cluster().index<TopologyIndex>()),
-        memo_(cluster_),
+        memo_(cluster_, &index_.revision()),
         hard_weight_(context.args["hardPodAffinityWeight"].integer(1, 0, 100)),
         ignores_others_preferences_(context.args["ignorePreferredTermsOfExistingPods"].boolean(false)) {
     context.args.allow_only({"hardPodAffinityWeight", "ignorePreferredTermsOfExistingPods"});
@@ -104,7 +133,7 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
     if (!terms && !in_trial) return Status::skip();
     if (!terms) terms = std::make_shared<const Terms>();
     const bool repelled =
-        in_trial || std::ranges::any_of(terms->repelling, [](const auto& held) { return held->counts->total() > 0; });
+        in_trial || std::ranges::any_of(terms->repelling, [](const auto& each) { return each.counts->total() > 0; });
     if (!repelled && terms->affinity.empty() && terms->anti_affinity.empty()) return Status::skip();
     state.put(FilterState{std::move(terms)});
     return Status::success();
@@ -120,21 +149,22 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     const auto& prepared = state.get<FilterState>();
     const auto has_pods = [&](const auto& term) { return prepared.has_pods(*term->counts, node.id); };
+    const auto repels = [&](const WeightedCounts& each) { return prepared.has_pods(*each.counts, node.id); };
     const auto is_here = [&](const Labels::Entry& label) { return std::ranges::count(node.labels(), label) != 0; };
     if (!prepared.is_attracted_to(node.id)) return unattracted_;
     if (std::ranges::any_of(prepared.terms->anti_affinity, has_pods)) return averse_;
-    if (std::ranges::any_of(prepared.terms->repelling, has_pods) ||
-        std::ranges::any_of(prepared.repelled_from, is_here))
+    if (std::ranges::any_of(prepared.terms->repelling, repels) || std::ranges::any_of(prepared.repelled_from, is_here))
       return repelled_;
     return Status::success();
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
+    planner.depends_on({&index_.revision()});
     const std::shared_ptr<const Terms> terms = terms_of(pod);
     if (!terms) return;
     for (const SelectedPtr& term : terms->affinity) term->counts->plan(planner, term);
     for (const SelectedPtr& term : terms->anti_affinity) term->counts->plan(planner, term);
-    for (const auto& held : terms->repelling) held->counts->plan(planner, held);
+    plan_counts(terms->repelling, planner);
   }
 
   Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> /*candidates*/) override {
@@ -152,7 +182,8 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
   std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     std::int64_t sum = 0;
     const auto& [terms, tried] = state.get<ScoreState>();
-    for (const auto& [counts, weight] : terms->scored) sum += weight * counts->in(counts->domains().of(node.id));
+    for (const WeightedCounts& each : terms->scored)
+      sum += each.weight * each.counts->in(each.counts->domains().of(node.id));
     if (tried.empty()) return sum;
     for (const Labels::Entry& label : node.labels()) {
       if (const auto found = tried.find(label); found != tried.end()) sum += found->second;
@@ -172,9 +203,8 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
   }
 
   void plan_score(const Pod& pod, Planner& planner) override {
-    const std::shared_ptr<const Terms> terms = terms_of(pod);
-    if (!terms) return;
-    for (const WeightedCounts& each : terms->scored) each.counts->plan(planner, each.counts);
+    planner.depends_on({&index_.revision()});
+    if (const std::shared_ptr<const Terms> terms = terms_of(pod)) plan_counts(terms->scored, planner);
   }
 
  private:
@@ -189,15 +219,16 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
     for (const SelectedPtr& term : terms.anti_affinity) {
       if (index_.matches(term->filter, *other.shape)) state.add(*term->counts, node.id, pods);
     }
-    for (const PodAffinityTerm& term : other.shape->anti_affinity.required) {
-      const std::string* value = node.labels().find(term.topology_key);
-      if (value == nullptr || !term_selects(cluster_, term, *pod.shape)) continue;
-      const auto held = std::ranges::find(terms.repelling, term, &TopologyIndex::Held::term);
-      if (held != terms.repelling.end()) {
-        state.add(*(*held)->counts, node.id, pods);
+    if (other.shape->anti_affinity.required.empty()) return;
+    for (const std::shared_ptr<HeldTerms>& held : index_.terms_of(other.shape)) {
+      const std::string* value = node.labels().find(held->key());
+      if (value == nullptr || !index_.effect_on(*held, *pod.shape).repels) continue;
+      const auto is_counted = [&](const WeightedCounts& each) { return each.counts == held->counts; };
+      if (std::ranges::any_of(terms.repelling, is_counted)) {
+        state.add(*held->counts, node.id, pods);
       } else if (pods > 0) {
-        state.repelled_from.emplace_back(term.topology_key, *value);
-      } else if (const auto added = std::ranges::find(state.repelled_from, Labels::Entry(term.topology_key, *value));
+        state.repelled_from.emplace_back(held->key(), *value);
+      } else if (const auto added = std::ranges::find(state.repelled_from, Labels::Entry(held->key(), *value));
                  added != state.repelled_from.end()) {
         state.repelled_from.erase(added);
       }
@@ -248,14 +279,10 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
 
     const bool heeds_others =
         !ignores_others_preferences_ || !shape.affinity.preferred.empty() || !shape.anti_affinity.preferred.empty();
-    for (const auto& held : held_terms) {
-      if (held->role == Role::kRequiredAntiAffinity) {
-        made->repelling.push_back(held);
-      } else if (heeds_others) {
-        weigh(held, held->role == Role::kRequiredAffinity    ? hard_weight_
-                    : held->role == Role::kPreferredAffinity ? held->term.weight
-                                                             : -held->term.weight);
-      }
+    for (const auto& [held, effect] : held_terms) {
+      if (effect.repels) made->repelling.push_back(weighted(held, 1));
+      const std::int64_t weight = effect.required_affinities * hard_weight_ + effect.preference;
+      if (heeds_others && weight != 0) made->scored.push_back(weighted(held, weight));
     }
     return made;
   }

@@ -14,6 +14,7 @@
 #include "framework/plugin/shape_memo.h"
 #include "framework/plugin/trial_changes.h"
 #include "plugins/entries.h"
+#include "plugins/topology/default_selectors.h"
 #include "plugins/topology/topology_index.h"
 
 namespace berth {
@@ -65,22 +66,6 @@ SpreadConstraint read_default(const Settings& item) {
           .honor_taints = item["nodeTaintsPolicy"].choice({"Honor", "Ignore"}, 1) == 0};
 }
 
-// What the pod's Services and its controller all select.
-LabelSelector default_selector(const Cluster& cluster, const PodShape& shape) {
-  LabelSelector selector;
-  const auto add = [&](const auto& owner) {
-    if (owner) std::ranges::copy(owner->selector.requirements, std::back_inserter(selector.requirements));
-  };
-  cluster.for_each_in<Service>(shape.ns, [&](const Ptr<Service>& service) {
-    if (service->selector.matches(shape.labels)) add(service);
-  });
-  const auto& [api_version, kind, name, uid] = shape.controller;
-  if (api_version == "apps/v1" && kind == "ReplicaSet") add(cluster.get<ReplicaSet>(shape.ns, name));
-  if (api_version == "apps/v1" && kind == "StatefulSet") add(cluster.get<StatefulSet>(shape.ns, name));
-  if (api_version == "v1" && kind == "ReplicationController") add(cluster.get<ReplicationController>(shape.ns, name));
-  return selector;
-}
-
 std::size_t domains_among(const Constraints& all, const Constraint& constraint, std::span<const Candidate> candidates) {
   const Domains& domains = constraint.counts().domains();
   absl::InlinedVector<DomainId, 16> shared;  // Nodes without the key count as one domain.
@@ -103,7 +88,8 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
   explicit PodTopologySpread(const PluginContext& context)
       : cluster_(context.handle.cluster()),
         index_(context.handle.cluster().index<TopologyIndex>()),
-        memo_(cluster_),
+        selectors_(context.handle.cluster().index<DefaultSelectors>()),
+        memo_(cluster_, &selectors_.revision()),
         system_defaults_(context.args["defaultingType"].choice({"System", "List"}, 0) == 0) {
     context.args.allow_only({"defaultingType", "defaultConstraints"});
     for (const Settings& item : context.args["defaultConstraints"].items()) {
@@ -160,6 +146,7 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
+    planner.depends_on({&selectors_.revision()});
     if (const auto constraints = constraints_of(pod)) plan(constraints->hard, planner);
   }
 
@@ -204,6 +191,7 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
   }
 
   void plan_score(const Pod& pod, Planner& planner) override {
+    planner.depends_on({&selectors_.revision()});
     if (const auto constraints = constraints_of(pod)) plan(constraints->soft, planner);
   }
 
@@ -243,7 +231,7 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
   }
 
   [[nodiscard]] std::vector<SpreadConstraint> defaults_for(const PodShape& shape) const {
-    const LabelSelector selector = default_selector(cluster_, shape);
+    const LabelSelector selector = selectors_.of(shape);
     if (selector.requirements.empty()) return {};
     std::vector<SpreadConstraint> specs = defaults_;
     for (SpreadConstraint& spec : specs) spec.selector = selector;
@@ -277,6 +265,7 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
 
   const Cluster& cluster_;
   TopologyIndex& index_;
+  const DefaultSelectors& selectors_;
   ShapeMemo<const Constraints> memo_;
   bool system_defaults_;
   std::vector<SpreadConstraint> defaults_;

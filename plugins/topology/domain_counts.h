@@ -24,6 +24,7 @@ class DomainCounts {
 
   void add(NodeId node, std::int32_t pods);
 
+  [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const Domains& domains() const { return *domains_; }
   [[nodiscard]] bool covers(NodeId node) const {
     return scope_ ? scope_->contains(node) : domains_->of(node) != kNoDomain;
@@ -37,7 +38,7 @@ class DomainCounts {
     const auto found = deltas.empty() ? deltas.end() : deltas.find(domain);
     return in(domain) + (found != deltas.end() ? found->second : 0);
   }
-  // These two need a scope.
+  // How many domains have eligible nodes, and the lowest count among those domains. Both need a scope.
   [[nodiscard]] std::size_t domain_count() const { return scope_->domain_count(); }
   [[nodiscard]] std::int32_t minimum(const Deltas& deltas) const;
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -25,11 +24,14 @@ class SelectorBuckets {
   void insert(const LabelSelector& selector, const std::shared_ptr<T>& item) {
     if (++inserted_ > sweep_at_) sweep();
     const Requirement* requirement = narrowing_requirement(selector);
-    if (requirement == nullptr) return others_.push_back(item);
-    for (const std::string& value : std::set(requirement->values.begin(), requirement->values.end()))
-      by_label_[{requirement->key, value}].push_back(item);
+    const auto add_to = [&](Bucket& bucket) {
+      if (bucket.empty() || bucket.back().lock() != item) bucket.push_back(item);
+    };
+    if (requirement == nullptr) return add_to(others_);
+    for (const std::string& value : requirement->values) add_to(by_label_[{requirement->key, value}]);
   }
 
+  // An item that was inserted with several selectors may be visited more than once.
   template <class Visit>
   void for_each_candidate(const Labels& labels, Visit&& visit) const {
     const auto visit_all = [&](const Bucket& bucket) {
@@ -42,6 +44,17 @@ class SelectorBuckets {
     for (const Labels::Entry& label : labels) {
       if (const auto found = by_label_.find(label); found != by_label_.end()) visit_all(found->second);
     }
+  }
+
+  template <class Test>
+  [[nodiscard]] bool any_of(Test&& test) const {
+    const auto has_one = [&](const Bucket& bucket) {
+      return std::ranges::any_of(bucket, [&](const std::weak_ptr<T>& item) {
+        const std::shared_ptr<T> held = item.lock();
+        return held && test(held);
+      });
+    };
+    return has_one(others_) || std::ranges::any_of(by_label_, [&](const auto& entry) { return has_one(entry.second); });
   }
 
  private:

@@ -12,14 +12,6 @@ constexpr std::size_t kMaxIndexedPodLabels = 16;
 
 }  // namespace
 
-bool term_selects(const Cluster& cluster, const PodAffinityTerm& term, const PodShape& shape) {
-  if (!term.selector.matches(shape.labels)) return false;
-  if (std::ranges::find(term.namespaces, shape.ns) != term.namespaces.end()) return true;
-  if (term.namespace_selector.absent) return false;
-  const Ptr<Namespace> home = cluster.get<Namespace>("", shape.ns);
-  return term.namespace_selector.matches(home ? home->labels : Labels());
-}
-
 std::shared_ptr<const Domains> TopologyIndex::domains(const std::string& key) {
   return domains_.get(key, [&] {
     auto made = std::make_shared<Domains>(key);
@@ -102,34 +94,42 @@ const TopologyIndex::NodesByValue& TopologyIndex::nodes_by_pod_label(const std::
   return by_value;
 }
 
-std::vector<std::shared_ptr<const TopologyIndex::Held>> TopologyIndex::terms_selecting(const PodShape& shape) const {
-  std::vector<std::shared_ptr<const Held>> terms;
-  held_by_label_.for_each_candidate(shape.labels, [&](const std::shared_ptr<Held>& held) {
-    if (term_selects(cluster_, held->term, shape)) terms.push_back(held);
+std::vector<TopologyIndex::Selecting> TopologyIndex::terms_selecting(const PodShape& shape) const {
+  std::vector<Selecting> terms;
+  held_by_label_.for_each_candidate(shape.labels, [&](const std::shared_ptr<HeldTerms>& held) {
+    if (!held->has_usual_key() && held->counts->total() == 0) return;
+    if (const HeldTerms::Effect effect = effect_on(*held, shape); effect != HeldTerms::Effect())
+      terms.push_back({held, effect});
   });
+  const auto id = [](const Selecting& each) { return each.held->counts->id(); };
+  std::ranges::sort(terms, {}, id);
+  terms.erase(std::ranges::unique(terms, {}, id).begin(), terms.end());
   return terms;
 }
 
-const std::vector<std::shared_ptr<TopologyIndex::Held>>& TopologyIndex::terms_of(const ShapePtr& shape) {
+const std::vector<std::shared_ptr<HeldTerms>>& TopologyIndex::terms_of(const ShapePtr& shape) {
   TermsOfShape& known = terms_by_shape_[shape.get()];
   if (known.shape) return known.terms;
   known.shape = shape;
-  const auto hold = [&](Role role, const std::vector<PodAffinityTerm>& terms) {
-    for (const PodAffinityTerm& term : terms) {
-      known.terms.push_back(held_.get(CacheKey::of(role, term), [&] {
-        auto made = std::make_shared<Held>(
-            Held{role, term, std::make_shared<DomainCounts>(++last_id_, domains(term.topology_key), nullptr)});
-        held_by_label_.insert(term.selector, made);
-        cluster_.advance_epoch();
-        return made;
-      }));
-    }
-  };
-  hold(Role::kRequiredAffinity, shape->affinity.required);
-  hold(Role::kRequiredAntiAffinity, shape->anti_affinity.required);
-  hold(Role::kPreferredAffinity, shape->affinity.preferred);
-  hold(Role::kPreferredAntiAffinity, shape->anti_affinity.preferred);
+  for (HeldTerms::Terms& terms : HeldTerms::divide(*shape)) {
+    std::string key = CacheKey::of(terms);
+    known.terms.push_back(held_.get(std::move(key), [&] { return std::make_shared<HeldTerms>(std::move(terms)); }));
+  }
   return known.terms;
+}
+
+void TopologyIndex::revise() {
+  ++revision_;
+  cluster_.advance_epoch();
+}
+
+void TopologyIndex::object_changed(const Object* before, const Object* after) {
+  const auto* old_value = object_as<Namespace>(before);
+  const auto* new_value = object_as<Namespace>(after);
+  if (old_value != nullptr && new_value != nullptr ? old_value->labels == new_value->labels : old_value == new_value)
+    return;
+  ++namespaces_revision_;
+  revise();
 }
 
 void TopologyIndex::node_changed(const NodeInfo& info, const Node* /*before*/) {
@@ -150,11 +150,23 @@ void TopologyIndex::tally(const Pod& pod, NodeId node, std::int32_t pods) {
     if (nodes.empty()) by_value.erase(*value);
   }
   if (pod.shape->affinity.empty() && pod.shape->anti_affinity.empty()) return;
-  for (const std::shared_ptr<Held>& held : terms_of(pod.shape)) {
-    held->counts->add(node, pods);
-    if (pods > 0 && held->holders++ == 0) in_use_.insert(held);
-    if (pods < 0 && --held->holders == 0) in_use_.erase(held);
+  for (const std::shared_ptr<HeldTerms>& held : terms_of(pod.shape)) tally_terms(held, node, pods);
+}
+
+void TopologyIndex::tally_terms(const std::shared_ptr<HeldTerms>& held, NodeId node, std::int32_t pods) {
+  if (!held->counts) {
+    if (!cluster_.node(node).labels().contains(held->key())) return;
+    held->counts = std::make_shared<DomainCounts>(++last_id_, domains(held->key()), nullptr);
+    for (const auto& [role, term] : held->terms()) held_by_label_.insert(term.selector, held);
+    revise();
   }
+  if (!held->counts->covers(node)) return;
+  const bool was_lone = held->is_lone();
+  held->counts->add(node, pods);
+  held->version = ++last_id_;
+  if (was_lone || held->is_lone()) revise();
+  if (held->counts->total() == pods) in_use_.insert(held);
+  if (held->counts->total() == 0) in_use_.erase(held);
 }
 
 }  // namespace berth
