@@ -73,8 +73,23 @@ PodShape Generator::shape() {
   return made;
 }
 
+PodShape Generator::shape_with_many_terms() {
+  PodShape made = make_shape(100, app());
+  for (int count = pick({6, 20}); count > 0; --count) {
+    PodAffinityTerm added = term(1 + below(100));
+    if (chance(30)) {
+      added.namespaces.clear();
+      added.namespace_selector = LabelSelector::equal_to({{"team", "shop"}});
+    }
+    PodAffinity& side = chance(50) ? made.affinity : made.anti_affinity;
+    (chance(10) && added.topology_key != kZoneLabel ? side.required : side.preferred).push_back(std::move(added));
+  }
+  return made;
+}
+
 Ptr<ResourcePolicy> Generator::policy() {
   std::vector<PolicyUnit> units = {make_unit("od", below(3), below(12)), make_unit("spot", below(3))};
+  if (chance(30)) units[below(2)].fallback_after = std::chrono::milliseconds(pick({300, 2000, 10'000}));
   if (chance(40)) units.back().max_resources = {{"cpu", below(9000)}};
   if (chance(30))
     units.push_back({"zone-a", LabelSelector::equal_to({{std::string(kZoneLabel), "a"}}), below(3), below(20)});

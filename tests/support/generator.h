@@ -27,6 +27,7 @@ class Generator {
 
   NodePtr node(const std::string& name);
   PodShape shape();
+  PodShape shape_with_many_terms();
   Ptr<ResourcePolicy> policy();
 
  private:

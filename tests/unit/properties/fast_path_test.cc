@@ -15,6 +15,7 @@
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
 #include "tests/support/seeds.h"
+#include "tests/support/storage_objects.h"
 
 namespace berth {
 namespace {
@@ -23,6 +24,7 @@ constexpr std::array kProfiles = {
     "{}",
     "{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated, resources: [{name: cpu, "
     "weight: 3}, {name: example.com/gpu, weight: 7}]}}},"
+    " {name: VolumeBinding, args: {shape: [{utilization: 0, score: 1}, {utilization: 100, score: 10}]}},"
     " {name: ResourcePolicy, args: {order: Weighted}}]}",
     "{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: RequestedToCapacityRatio, "
     "requestedToCapacityRatio: {shape: [{utilization: 10, score: 0}, {utilization: 60, score: 9}, {utilization: 100, "
@@ -52,15 +54,25 @@ class Twins {
         profile_(kProfiles[seed % kProfiles.size()]),
         fast_({profile_, 1 + seed % 4, instruction_set}),
         plain_({profile_, 0}),
-        node_names_(random_.pick(node_counts)) {
+        node_names_(random_.pick(node_counts)),
+        storage_(random_, node_names_) {
     for (int i = 0; i < node_names_; ++i) put(random_.node("n" + std::to_string(i)));
     for (int i = 0; i < 12; ++i) shapes_.push_back(random_.shape());
     put(std::make_shared<const Service>(Service{{"default", "api"}, LabelSelector::equal_to({{"app", "api"}})}));
   }
 
+  // From now on, many pods have volumes.
+  void add_storage() {
+    has_storage_ = true;
+    for (const Object& object : storage_.supply()) put(object);
+  }
+
   void step() {
     if (random_.chance(25)) add_pods();
     if (random_.chance(30)) churn();
+    if (random_.chance(5)) churn_rules();
+    if (has_storage_ && random_.chance(30)) put(storage_.change(), random_.chance(10));
+    if (has_storage_) settle_promises();
     decide(1 + random_.below(4));
   }
 
@@ -79,6 +91,8 @@ class Twins {
     for (std::size_t i = 0; i < fast_.decisions.size(); ++i)
       ASSERT_EQ(describe(fast_.decisions[i]), describe(plain_.decisions[i]));
     decided += fast_.decisions.size();
+    for (const Decision& each : fast_.decisions)
+      placed_with_volumes += !each.node.empty() && !each.pod->shape->volumes.empty();
     land_writes();
   }
 
@@ -86,13 +100,23 @@ class Twins {
   void compare_with_a_fresh_start() {
     Rig fresh({profile_, 0});
     for (const auto& [key, object] : objects_) fresh.put(object);
-    for (const auto& [uid, placed] : fast_.cluster().placed()) fresh.put(placed.pod);
+    for (const auto& [uid, placed] : fast_.cluster().placed()) {
+      if (!placed.pod->node_name.empty()) {
+        fresh.put(placed.pod);
+      } else if (const NodePtr node = fast_.cluster().node(placed.node).node) {
+        fresh.cluster().place(placed.pod, node->name);
+      }
+      if (const auto* promises = promises_of(*placed.pod))
+        fresh.cluster().index<VolumeSupply>().promise(placed.pod->uid, *promises);
+    }
     for (const auto& [uid, nominee] : fast_.cluster().nominees()) {
       if (const NodePtr node = fast_.cluster().node(nominee.node).node)
         fresh.cluster().nominate(nominee.pod, node->name);
     }
-    for (const PodShape& shape : shapes_) {
-      const PodPtr probe = make_pod("probe", shape);
+    std::vector<PodPtr> probes = recent_with_volumes_;
+    for (const PodShape& shape : shapes_) probes.push_back(make_pod("probe", shape));
+    for (const PodPtr& each : probes) {
+      const PodPtr probe = edited(each, [](Pod& pod) { pod.uid = "probe"; });
       ASSERT_EQ(describe(fast_.scheduler.explain(probe, fast_.now)),
                 describe(fresh.scheduler.explain(probe, fast_.now)));
     }
@@ -101,6 +125,7 @@ class Twins {
   }
 
   std::size_t decided = 0;
+  std::size_t placed_with_volumes = 0;
 
  private:
   void put(const Object& object, bool deleted = false) {
@@ -110,16 +135,65 @@ class Twins {
       if (deleted) pods_.erase((*pod)->uid);
       return;
     }
+    const auto* other = std::get_if<AnyObject>(&object);
     const std::string key =
-        std::holds_alternative<NodePtr>(object) ? std::get<NodePtr>(object)->name : type_of(object).name();
+        other != nullptr ? other->type().name() + other->meta().key() : std::get<NodePtr>(object)->name;
     objects_[key] = object;
     if (deleted) objects_.erase(key);
   }
 
   void add_pods() {
     const PodShape shape = random_.chance(75) ? shapes_[random_.below(shapes_.size())] : random_.shape();
-    for (int count = random_.pick({1, 1, 3, 20}); count > 0; --count)
-      put(make_pod("p" + std::to_string(++pods_made_), shape));
+    const bool with_volumes = has_storage_ && random_.chance(60);
+    for (int count = random_.pick({1, 1, 3, 20}); count > 0; --count) {
+      const std::string name = "p" + std::to_string(++pods_made_);
+      PodShape own = shape;
+      if (with_volumes) {
+        for (const Object& object : storage_.add_volumes(name, name, own)) put(object);
+      }
+      const PodPtr pod = edited(make_pod(name, own), [&](Pod& made) { made.created = fast_.now; });
+      put(pod);
+      if (!with_volumes) continue;
+      if (recent_with_volumes_.size() == 12) recent_with_volumes_.erase(recent_with_volumes_.begin());
+      recent_with_volumes_.push_back(pod);
+    }
+  }
+
+  // Budgets, the labels of namespaces, default spreading, and running pods with many affinity terms.
+  void churn_rules() {
+    const std::string app = random_.pick({"web", "api", "db"});
+    const LabelSelector selector = LabelSelector::equal_to({{"app", app}});
+    switch (random_.below(5)) {
+      case 0:
+        return put(std::make_shared<const Service>(Service{{"default", random_.pick({"api", "other"})}, selector}),
+                   random_.chance(30));
+      case 1:
+        return put(std::make_shared<const Namespace>(
+            Namespace{{.name = "default", .labels = {{"team", random_.pick({"shop", "lab"})}}}}));
+      case 2:
+        return put(make_pod("p" + std::to_string(++pods_made_), random_.shape_with_many_terms(),
+                            "n" + std::to_string(random_.below(node_names_))));
+      default:
+        return put(std::make_shared<const DisruptionBudget>(
+                       DisruptionBudget{{"default", app}, selector, random_.pick({0, 0, 1, 5})}),
+                   random_.chance(15));
+    }
+  }
+
+  const std::vector<VolumePromise>* promises_of(const Pod& pod) {
+    return fast_.cluster().index<VolumeSupply>().promises_of(pod.uid);
+  }
+
+  // Plays the volume controller, which is often slow, so that later pods meet open promises.
+  void settle_promises() {
+    std::vector<VolumePromise> kept;
+    for (const auto& [uid, pod] : pods_) {
+      const auto* promises = pod->shape->volumes.empty() ? nullptr : promises_of(*pod);
+      if (promises != nullptr && random_.chance(30)) kept.insert(kept.end(), promises->begin(), promises->end());
+    }
+    for (const VolumePromise& promise : kept) {
+      for (const Object& object : keep_promise(promise)) put(object);
+    }
   }
 
   void churn() {
@@ -159,6 +233,9 @@ class Twins {
   Rig fast_;
   Rig plain_;
   int node_names_;
+  StorageGenerator storage_;
+  bool has_storage_ = false;
+  std::vector<PodPtr> recent_with_volumes_;
   int pods_made_ = 0;
   std::vector<PodShape> shapes_;
   std::map<std::string, PodPtr> pods_;
@@ -170,15 +247,19 @@ class FastPath : public testing::TestWithParam<InstructionSet> {};
 TEST_P(FastPath, DecidesAsANodeAtATimeEvaluationDoesUnderChurn) {
   if (GetParam() > native_instruction_set()) GTEST_SKIP() << "this processor lacks the instruction set";
   std::size_t decided = 0;
+  std::size_t placed_with_volumes = 0;
   for (std::uint64_t seed = 0; seed < seeds_to_run(36) && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     Twins twins(seed, GetParam());
+    if (seed % 2 == 1) twins.add_storage();
     for (int step = 1; step <= 400 && !HasFailure(); ++step) {
       twins.step();
       if (step % 100 == 0) twins.compare_with_a_fresh_start();
     }
     decided += twins.decided;
+    placed_with_volumes += twins.placed_with_volumes;
   }
+  EXPECT_GT(placed_with_volumes, 500);
   EXPECT_GT(decided, 10'000);
 }
 
