@@ -1,7 +1,7 @@
-"""Two more families of cases: pods' life cycles, and claims that wait for their first consumer."""
+"""More families of cases: pods' life cycles, claims and storage, and running pods with many affinity terms."""
 
 import cases
-from cases import APPS, DRIVER, PRIORITIES, Case, Generator, manifest
+from cases import APPS, DRIVER, PREFERRED, PRIORITIES, RACK, REQUIRED, Case, Generator, manifest
 from workloads import HOST, ZONE
 
 OVERHEAD = {"cpu": "250m", "memory": "120Mi"}
@@ -158,7 +158,130 @@ class Claims(Generator):
         return pod
 
 
-MORE = {"lifecycle": Lifecycle, "claims": Claims}
+class Capacity(Claims):
+    """Claims under StorageCapacityScoring, with a class whose room differs from node to node."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(1000 + seed)
+        self.has_shape = seed // 2 % 2 == 1
+
+    def case(self) -> Case:
+        case = super().case()
+        case.feature_gates = "StorageCapacityScoring=true"
+        if self.has_shape:
+            shape = [{"utilization": u, "score": self.rng.randint(0, 10)} for u in (10, self.rng.randint(20, 80), 90)]
+            case.config["profiles"][0]["pluginConfig"].append({"name": "VolumeBinding", "args": {"shape": shape}})
+        return case
+
+    def storage(self):
+        yield from super().storage()
+        yield manifest("storage.k8s.io/v1", "StorageClass", "lvm", provisioner="metered.example.com",
+                       volumeBindingMode="WaitForFirstConsumer")
+        for name in self.node_names:
+            yield manifest("storage.k8s.io/v1", "CSIStorageCapacity", name, "shop", storageClassName="lvm",
+                           nodeTopology={"matchLabels": {HOST: name}}, capacity=f"{self.rng.randint(1, 30)}Gi")
+
+    def waiting_claim(self, index: int) -> dict:
+        claim = super().waiting_claim(index)
+        if self.chance(0.4):
+            claim["spec"]["storageClassName"] = "lvm"
+        return claim
+
+
+class Migrated(Generator):
+    """In-tree volumes, on nodes with any mix of zone labels, of which some have migrated to the CSI drivers."""
+
+    BETA_ZONE, BETA_REGION = (f"failure-domain.beta.kubernetes.io/{name}" for name in ("zone", "region"))
+    REGION = "topology.kubernetes.io/region"
+    # The volume's source, the in-tree plugin, the driver and the driver's zone label.
+    DISKS = [("awsElasticBlockStore", "aws-ebs", "ebs.csi.aws.com", "topology.ebs.csi.aws.com/zone"),
+             ("gcePersistentDisk", "gce-pd", "pd.csi.storage.gke.io", "topology.gke.io/zone"),
+             ("cinder", "cinder", "cinder.csi.openstack.org", "topology.cinder.csi.openstack.org/zone"),
+             ("azureDisk", "azure-disk", "disk.csi.azure.com", "topology.disk.csi.azure.com/zone")]
+    ZONES = ["east-1-a", "east-1-b", "east-1-c"]
+
+    def __init__(self, seed: int) -> None:
+        super().__init__("volumes", 2_000_000 + seed)
+
+    def node(self, name: str) -> dict:
+        node = super().node(name)
+        labels, zone = node["metadata"]["labels"], self.pick(self.ZONES)
+        labels.pop(ZONE, None)
+        labels |= {key: zone for key in (ZONE, self.BETA_ZONE) if self.chance(0.5)}
+        labels |= {disk[3]: zone for disk in self.DISKS if self.chance(0.8)}
+        labels |= {key: "east-1" for key in (self.REGION, self.BETA_REGION) if self.chance(0.6)}
+        return node
+
+    def storage(self):
+        for name in self.node_names:
+            drivers = [{"name": disk[2], "nodeID": name, "allocatable": {"count": self.rng.randint(1, 4)}}
+                       for disk in self.DISKS]
+            csi_node = manifest("storage.k8s.io/v1", "CSINode", name, spec={"drivers": drivers})
+            migrated = ",".join(f"kubernetes.io/{disk[1]}" for disk in self.DISKS if self.chance(0.6))
+            csi_node["metadata"]["annotations"] = {"storage.alpha.kubernetes.io/migrated-plugins": migrated}
+            if self.chance(0.9):
+                yield csi_node
+        for index in range(24):
+            name, size, modes = f"data-{index}", {"storage": "1Gi"}, ["ReadWriteOnce"]
+            self.claims.append(("shop", name))
+            volume = manifest("v1", "PersistentVolume", name, status={"phase": "Bound"}, spec={
+                "capacity": size, "accessModes": modes, "claimRef": {"namespace": "shop", "name": name},
+                **self.source(index)})
+            self.add_topology(volume)
+            claim = manifest("v1", "PersistentVolumeClaim", name, "shop", status={"phase": "Bound"}, spec={
+                "accessModes": modes, "resources": {"requests": size}, "storageClassName": "", "volumeName": name})
+            claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+            yield from (volume, claim)
+
+    def source(self, index: int) -> dict:
+        kind = self.pick(self.DISKS)[0]
+        uri = f"/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/disks/d{index}"
+        return {kind: {"gcePersistentDisk": {"pdName": f"d{index}"},
+                       "azureDisk": {"diskName": f"d{index}", "diskURI": uri, "kind": "Managed"}}.get(
+                           kind, {"volumeID": f"vol-{index}"})}
+
+    def add_topology(self, volume: dict) -> None:
+        zone_key, region_key = self.pick([(ZONE, self.REGION), (self.BETA_ZONE, self.BETA_REGION)])
+        zones = self.some(self.ZONES)
+        expressions = [{"key": key, "operator": "In", "values": values}
+                       for key, values in ((zone_key, zones), (region_key, ["east-1"])) if self.chance(0.6)]
+        if expressions:
+            volume["spec"]["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": expressions}]}}
+        if self.chance(0.4):
+            volume["metadata"]["labels"] = {self.pick([zone_key, ZONE, self.BETA_ZONE]): "__".join(zones)}
+
+    def probe(self, index: int) -> dict:
+        pod = super().probe(index)
+        pod["metadata"]["namespace"] = "shop"
+        pod["spec"]["volumes"] = [{"name": c, "persistentVolumeClaim": {"claimName": c}}
+                                  for _, c in self.some(self.claims, 1, self.pick([1, 1, 2]))]
+        return pod
+
+
+class ManyTerms(Generator):
+    """Some running pods have dozens of affinity terms, with keys that their nodes may lack."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__("affinity", 3_000_000 + seed)
+
+    def running_pod(self, index: int) -> dict:
+        pod = super().running_pod(index)
+        if index >= 4:
+            return pod
+
+        def term(keys):
+            return {"topologyKey": self.pick(keys), "labelSelector": self.selector()} | self.pick(
+                [{}, {"namespaceSelector": {}}, {"namespaceSelector": {"matchLabels": {"team": "sales"}}}])
+
+        pod["spec"]["affinity"] = {
+            kind: {REQUIRED: [term([HOST, RACK, "absent"]) for _ in range(2)],
+                   PREFERRED: [{"weight": self.rng.randint(1, 100),
+                                "podAffinityTerm": term([HOST, ZONE, RACK, "generation", "absent"])} for _ in range(20)]}
+            for kind in ("podAffinity", "podAntiAffinity")}
+        return pod
+
+
+MORE = {"lifecycle": Lifecycle, "claims": Claims, "capacity": Capacity, "migrated": Migrated, "terms": ManyTerms}
 FAMILIES = [*cases.FAMILIES, *MORE]
 
 
