@@ -39,6 +39,7 @@ class VolumeFilter : public PreFilterPlugin, public FilterPlugin {
   void plan_filter(const Pod& pod, Planner& planner) final {
     if (pod.shape->volumes.empty()) return planner.depends_on({});
     planner.plan_each_pod();
+    planner.tells_reasons();
     plan_volumes(pod, planner);
   }
 

@@ -9,6 +9,8 @@
 
 namespace berth {
 
+struct ResourcePolicy;
+
 // Seeded random objects, from a vocabulary small enough that they keep meeting.
 class Generator {
  public:
