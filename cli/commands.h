@@ -34,6 +34,9 @@ struct SimulateFlags {
 
 struct ExplainFlags {
   std::vector<std::string> pods;
+  std::string ns;
+  std::string node;
+  std::string context;
   ReleaseFlags release;
   std::vector<std::string> files;
   std::string kubeconfig;

@@ -110,9 +110,13 @@ void declare(CLI::App& app, SimulateFlags& flags) {
 }
 
 void declare(CLI::App& app, ExplainFlags& flags) {
-  app.add_option("pods", flags.pods, "NAMESPACE/POD; by default every pending pod");
+  app.add_option("pods", flags.pods,
+                 "[NAMESPACE/]POD, or a workload such as deployment/NAME; by default every pending pod");
+  app.add_option("-n,--namespace", flags.ns, "Where to look for them");
+  app.add_option("--node", flags.node, "Also say how this node judges each pod");
   CLI::Option* files = add_files(app, flags.files);
   app.add_option("--kubeconfig", flags.kubeconfig, "Read a live cluster; by default $KUBECONFIG")->excludes(files);
+  app.add_option("--context", flags.context, "The kubeconfig's context; by default its current one")->excludes(files);
   add_config(app, flags.config);
   add_release(app, flags.release);
   app.add_option("--seed", flags.seed, "Settles ties between equal nodes");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "framework/plugin/shape_memo.h"
 #include "framework/plugin/trial_changes.h"
 #include "plugins/entries.h"
+#include "plugins/topology/topology_advice.h"
 #include "plugins/topology/topology_index.h"
 
 namespace berth {
@@ -98,7 +100,11 @@ struct ScoreState {
   absl::flat_hash_map<Labels::Entry, std::int64_t> tried;  // What a trial's changes add to each domain's score.
 };
 
-class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, public PreScorePlugin, public ScorePlugin {
+class InterPodAffinity final : public PreFilterPlugin,
+                               public FilterPlugin,
+                               public PreScorePlugin,
+                               public ScorePlugin,
+                               public ExplainPlugin {
  public:
   explicit InterPodAffinity(const PluginContext& context)
       : cluster_(context.handle.cluster()),
@@ -207,8 +213,21 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
     if (const std::shared_ptr<const Terms> terms = terms_of(pod)) plan_counts(terms->scored, planner);
   }
 
+  std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
+    return advice_for(pod).obstacles(*node.node);
+  }
+  void add_remarks(const CycleState& /*state*/, const Pod& pod, const Explanation& explanation,
+                   Remarks& remarks) override {
+    if (explanation.feasible.empty() && !pod.shape->affinity.required.empty()) advice_for(pod).add_remarks(remarks);
+  }
+
  private:
   static constexpr EventMask kPodEvents = kPodPlaced | kPodRemoved | kPodLabelsChanged;
+
+  const AffinityAdvice& advice_for(const Pod& pod) {
+    if (!advice_ || !advice_->is_about(cluster_, pod)) advice_.emplace(cluster_, pod);
+    return *advice_;
+  }
 
   void adjust(FilterState& state, const Pod& pod, const Pod& other, const NodeInfo& node, std::int32_t pods) const {
     const Terms& terms = *state.terms;
@@ -290,6 +309,7 @@ class InterPodAffinity final : public PreFilterPlugin, public FilterPlugin, publ
   const Cluster& cluster_;
   TopologyIndex& index_;
   ShapeMemo<const Terms> memo_;
+  std::optional<AffinityAdvice> advice_;
   std::int64_t hard_weight_;
   bool ignores_others_preferences_;
   const Status unattracted_ = Status::unresolvable("node(s) didn't match pod affinity rules");

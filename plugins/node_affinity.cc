@@ -9,6 +9,7 @@
 #include "framework/model/cache_key.h"
 #include "framework/model/matching.h"
 #include "framework/plugin/planner.h"
+#include "plugins/advice.h"
 #include "plugins/entries.h"
 #include "plugins/normalize.h"
 
@@ -44,9 +45,11 @@ std::int64_t preference_for(const std::vector<PreferredNodeTerm>& terms, const N
 class NodeAffinityPlugin final : public PreFilterPlugin,
                                  public FilterPlugin,
                                  public PreScorePlugin,
-                                 public ScorePlugin {
+                                 public ScorePlugin,
+                                 public ExplainPlugin {
  public:
-  explicit NodeAffinityPlugin(const PluginContext& context) : added_(context.args["addedAffinity"].node_affinity()) {
+  explicit NodeAffinityPlugin(const PluginContext& context)
+      : cluster_(context.handle.cluster()), added_(context.args["addedAffinity"].node_affinity()) {
     context.args.allow_only({"addedAffinity"});
   }
 
@@ -104,7 +107,40 @@ class NodeAffinityPlugin final : public PreFilterPlugin,
     });
   }
 
+  std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
+    std::vector<Obstacle> found;
+    for_each_selector(*pod.shape, [&](const NodeSelector& selector, const std::string& who) {
+      for (const Requirement& unmet : unmet_requirements(selector, *node.node))
+        found.push_back(
+            {mismatch_text(unmet, *node.node, who), "relax " + who + "'s need for " + selector_text(unmet)});
+    });
+    return found;
+  }
+
+  void add_remarks(const CycleState& /*state*/, const Pod& pod, const Explanation& explanation,
+                   Remarks& remarks) override {
+    if (!explanation.feasible.empty()) return;
+    const auto check = [&](const Requirement& requirement) {
+      const std::optional<std::string> advice = unmet_everywhere(cluster_, requirement);
+      if (advice && std::ranges::count(remarks.advice, *advice) == 0) remarks.advice.push_back(*advice);
+    };
+    for_each_selector(*pod.shape, [&](const NodeSelector& selector, const std::string& /*who*/) {
+      for (const NodeSelectorTerm& term : selector.terms) {
+        std::ranges::for_each(term.expressions, check);
+        std::ranges::for_each(term.fields, check);
+      }
+    });
+  }
+
  private:
+  // Visits each selector that a node must match, and says whose it is.
+  template <class Visit>
+  void for_each_selector(const PodShape& shape, Visit&& visit) const {
+    if (added_.required) visit(*added_.required, "the profile");
+    if (!shape.node_selector.empty())
+      visit(NodeSelector{{NodeSelectorTerm{LabelSelector::equal_to(shape.node_selector).requirements}}}, "the pod");
+    if (shape.node_affinity.required) visit(*shape.node_affinity.required, "the pod");
+  }
   [[nodiscard]] bool has_requirements(const PodShape& shape) const {
     return added_.required || shape.node_affinity.required || !shape.node_selector.empty();
   }
@@ -116,6 +152,7 @@ class NodeAffinityPlugin final : public PreFilterPlugin,
     return selects_node(shape.node_selector, shape.node_affinity.required, node) ? Status::success() : mismatch_;
   }
 
+  const Cluster& cluster_;
   NodeAffinity added_;
   const Status enforced_ = Status::unresolvable("node(s) didn't match scheduler-enforced node affinity");
   const Status mismatch_ = Status::unresolvable("node(s) didn't match Pod's node affinity/selector");

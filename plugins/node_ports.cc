@@ -1,14 +1,17 @@
 #include <algorithm>
+#include <string>
+#include <vector>
 
 #include "framework/model/cache_key.h"
 #include "framework/model/matching.h"
+#include "framework/plugin/explain.h"
 #include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 
 namespace berth {
 namespace {
 
-class NodePorts final : public PreFilterPlugin, public FilterPlugin {
+class NodePorts final : public PreFilterPlugin, public FilterPlugin, public ExplainPlugin {
  public:
   [[nodiscard]] Reads reads() const override { return Reads::kNodeAndPods; }
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override { return kNodeAdded | kPodRemoved; }
@@ -29,6 +32,19 @@ class NodePorts final : public PreFilterPlugin, public FilterPlugin {
     if (pod.shape->host_ports.empty()) return;
     planner.node_by_node(CacheKey::of(pod.shape->host_ports));
     planner.check_on_node(NodeCheck::kHostPorts);
+  }
+
+  std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
+    std::vector<Obstacle> found;
+    for (const HostPort& wanted : pod.shape->host_ports) {
+      const std::vector<HostPort> one_port = {wanted};
+      const auto user = std::ranges::find_if(
+          node.pods, [&](const Pod* other) { return ports_clash(one_port, other->shape->host_ports); });
+      if (user == node.pods.end()) continue;
+      const std::string port = "host port " + std::to_string(wanted.port) + "/" + wanted.protocol;
+      found.push_back({port + " is taken by " + (*user)->key(), "do without " + port});
+    }
+    return found;
   }
 
  private:

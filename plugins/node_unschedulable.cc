@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "framework/model/matching.h"
+#include "framework/plugin/explain.h"
 #include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 
@@ -13,7 +14,7 @@ constexpr std::string_view kCordonKernel = "NodeUnschedulable";
 
 std::int32_t is_cordoned(const NodeRules& /*rules*/, const Node& node) { return node.unschedulable ? 1 : 0; }
 
-class NodeUnschedulable final : public FilterPlugin {
+class NodeUnschedulable final : public FilterPlugin, public ExplainPlugin {
  public:
   [[nodiscard]] Reads reads() const override { return Reads::kNode; }
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override { return kNodeAdded | kNodeTaintsChanged; }
@@ -28,6 +29,10 @@ class NodeUnschedulable final : public FilterPlugin {
   void plan_filter(const Pod& pod, Planner& planner) override {
     if (!tolerates(pod.shape->tolerations, cordon_))
       planner.run_in_shards("", kCordonKernel, [] { return NodeRules(); });
+  }
+
+  std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& /*pod*/, const NodeInfo& /*node*/) override {
+    return {{"is cordoned", "uncordon the node"}};
   }
 
  private:

@@ -15,6 +15,7 @@
 #include "framework/plugin/trial_changes.h"
 #include "plugins/entries.h"
 #include "plugins/topology/default_selectors.h"
+#include "plugins/topology/topology_advice.h"
 #include "plugins/topology/topology_index.h"
 
 namespace berth {
@@ -83,7 +84,11 @@ std::size_t domains_among(const Constraints& all, const Constraint& constraint, 
   return alone + (std::unique(shared.begin(), shared.end()) - shared.begin());
 }
 
-class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, public PreScorePlugin, public ScorePlugin {
+class PodTopologySpread final : public PreFilterPlugin,
+                                public FilterPlugin,
+                                public PreScorePlugin,
+                                public ScorePlugin,
+                                public ExplainPlugin {
  public:
   explicit PodTopologySpread(const PluginContext& context)
       : cluster_(context.handle.cluster()),
@@ -195,9 +200,32 @@ class PodTopologySpread final : public PreFilterPlugin, public FilterPlugin, pub
     if (const auto constraints = constraints_of(pod)) plan(constraints->soft, planner);
   }
 
+  std::vector<Obstacle> obstacles(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    std::vector<Obstacle> found;
+    for (const SpreadAdvice& each : advice_from(state)) {
+      if (auto obstacle = each.obstacle(node)) found.push_back(std::move(*obstacle));
+    }
+    return found;
+  }
+  void add_remarks(const CycleState& state, const Pod& /*pod*/, const Explanation& explanation,
+                   Remarks& remarks) override {
+    if (!explanation.feasible.empty()) return;
+    for (const SpreadAdvice& each : advice_from(state)) remarks.advice.push_back(each.summary(cluster_));
+  }
+
  private:
   static constexpr std::int64_t kIgnored = -1;
   static constexpr EventMask kPodEvents = kPodPlaced | kPodRemoved | kPodLabelsChanged | kPodTerminating;
+
+  static std::vector<SpreadAdvice> advice_from(const CycleState& state) {
+    std::vector<SpreadAdvice> advice;
+    const auto* prepared = state.find<SpreadFilterState>();
+    for (std::size_t i = 0; prepared != nullptr && i < prepared->deltas.size(); ++i) {
+      const Constraint& each = prepared->constraints->hard[i];
+      advice.push_back({each.spec, each.counts(), prepared->deltas[i], each.self});
+    }
+    return advice;
+  }
 
   static void plan(const std::vector<Constraint>& constraints, Planner& planner) {
     for (const Constraint& each : constraints) {

@@ -7,6 +7,7 @@
 
 #include "framework/model/cache_key.h"
 #include "framework/model/matching.h"
+#include "framework/plugin/explain.h"
 #include "framework/plugin/planner.h"
 #include "plugins/entries.h"
 #include "plugins/normalize.h"
@@ -28,7 +29,7 @@ void plan_taints(const Pod& pod, std::string_view kernel, Planner& planner) {
                         [&] { return NodeRules{pod.shape->tolerations}; });
 }
 
-class TaintToleration final : public FilterPlugin, public ScorePlugin {
+class TaintToleration final : public FilterPlugin, public ScorePlugin, public ExplainPlugin {
  public:
   [[nodiscard]] Reads reads() const override { return Reads::kNode; }
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override { return kNodeAdded | kNodeTaintsChanged; }
@@ -52,6 +53,22 @@ class TaintToleration final : public FilterPlugin, public ScorePlugin {
 
   void plan_filter(const Pod& pod, Planner& planner) override { plan_taints(pod, kHardTaintKernel, planner); }
   void plan_score(const Pod& pod, Planner& planner) override { plan_taints(pod, kSoftTaintKernel, planner); }
+
+  std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
+    std::vector<Obstacle> found;
+    for (const Taint& taint : node.node->taints) {
+      if (taint.effect == TaintEffect::kPreferNoSchedule || tolerates(pod.shape->tolerations, taint)) continue;
+      const std::string text = taint.key + (taint.value.empty() ? "" : "=" + taint.value) +
+                               (taint.effect == TaintEffect::kNoExecute ? ":NoExecute" : ":NoSchedule");
+      // A cordon, which NodeUnschedulable reports, comes with this taint.
+      if (node.node->unschedulable && taint.key == "node.kubernetes.io/unschedulable") {
+        found.push_back({"is cordoned", "uncordon the node"});
+      } else {
+        found.push_back({"has the taint " + text, "tolerate " + text});
+      }
+    }
+    return found;
+  }
 
  private:
   const Status tainted_ = Status::unresolvable("node(s) had untolerated taint(s)");

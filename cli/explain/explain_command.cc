@@ -1,37 +1,97 @@
 #include <absl/container/flat_hash_map.h>
+#include <fmt/core.h>
 
 #include <chrono>
 #include <iostream>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "cli/commands.h"
 #include "cli/explain/findings.h"
+#include "cli/explain/subjects.h"
 #include "cli/inputs.h"
+#include "cli/logging.h"
+#include "cli/table.h"
+#include "framework/json/json_text.h"
 #include "framework/support/input_error.h"
 #include "kube/client/snapshot.h"
 
 namespace berth {
 namespace {
 
-std::vector<PodPtr> chosen_pods(const std::vector<Object>& objects, const std::vector<std::string>& names) {
-  std::vector<PodPtr> pods;
-  absl::flat_hash_map<std::string, PodPtr> by_key;
-  for (const Object& object : objects) {
-    const auto* pod = std::get_if<PodPtr>(&object);
-    if (pod == nullptr) continue;
-    if (!names.empty()) by_key[(*pod)->key()] = *pod;
-    if (names.empty() && (*pod)->node_name.empty() && !(*pod)->finished && !(*pod)->terminating) pods.push_back(*pod);
+// Examines pods one after another, and a run of replicas only once.
+class Examiner {
+ public:
+  Examiner(Scheduler& scheduler, std::string asked_node, Time now)
+      : scheduler_(scheduler), asked_node_(std::move(asked_node)), now_(now) {}
+
+  // Good until the next call.
+  const Findings& findings_for(const PodPtr& pod) {
+    if (!last_ || !last_->holds_for_replicas || !is_replica(*pod, *last_->explanation.decision.pod))
+      last_ = examine(scheduler_, pod, asked_node_, now_);
+    return *last_;
   }
-  for (const std::string& name : names) {
-    const std::string key = name.find('/') == std::string::npos ? "default/" + name : name;
-    if (!by_key.contains(key)) throw InputError("there is no pod " + key);
-    pods.push_back(by_key[key]);
+
+ private:
+  static bool is_replica(const Pod& pod, const Pod& other) {
+    return pod.shape == other.shape && pod.node_name.empty() && pod.nominated_node.empty() &&
+           pod.annotations == other.annotations && pod.fields == other.fields &&
+           pod.scheduling_gates == other.scheduling_gates;
   }
-  return pods;
+
+  Scheduler& scheduler_;
+  std::string asked_node_;
+  Time now_;
+  std::optional<Findings> last_;
+};
+
+// Pods of one controller about which there is the same to say are printed once.
+void print_as_text(Examiner& examiner, const std::vector<PodPtr>& pods) {
+  struct Paragraph {
+    std::string first_pod;
+    std::string text;
+    std::size_t others = 0;
+  };
+  std::vector<Paragraph> paragraphs;
+  absl::flat_hash_map<std::pair<std::string, std::string>, std::size_t> positions;
+  for (const PodPtr& pod : pods) {
+    const ControllerRef& owner = pod->shape->controller;
+    const std::string family =
+        owner.kind.empty() ? pod->key() : fmt::format("{}/{}/{}", pod->ns(), owner.kind, owner.name);
+    std::string text = findings_to_text(examiner.findings_for(pod));
+    const auto [position, is_new] = positions.try_emplace({family, text}, paragraphs.size());
+    if (is_new) paragraphs.push_back({pod->key(), std::move(text)});
+    paragraphs[position->second].others += is_new ? 0 : 1;
+  }
+  if (pods.empty()) std::cout << "No pod is pending.\n\n";
+  for (const auto& [first_pod, text, others] : paragraphs) {
+    std::cout << printable(first_pod) << (others != 0 ? " (like " + counted(others, "other replica") + ")" : "") << text
+              << '\n';
+  }
+}
+
+void print_as_json(Examiner& examiner, const std::vector<PodPtr>& pods) {
+  for (const PodPtr& pod : pods)
+    std::cout << (&pod != pods.data() ? ",\n" : "") << findings_to_json(examiner.findings_for(pod), *pod);
+}
+
+// Also settles `config.release` and `subjects.context_ns`.
+std::vector<Object> read_objects(const ExplainFlags& flags, const Registry& registry, SchedulerConfig& config,
+                                 Subjects& subjects, Time now) {
+  if (!flags.files.empty()) {
+    config.release = release_for_files(flags.release);
+    return load_files(flags.files, schema_for(registry, config), now);
+  }
+  const Connection connection =
+      load_connection(flags.kubeconfig.empty() ? config.client.kubeconfig : flags.kubeconfig, "", flags.context);
+  const absl::StatusOr<KubernetesRelease> release = release_of_server(flags.release, connection);
+  if (!release.ok()) throw std::runtime_error("reading the version: " + std::string(release.status().message()));
+  config.release = *release;
+  subjects.context_ns = connection.ns;
+  return read_snapshot(connection, schema_for(registry, config));
 }
 
 }  // namespace
@@ -41,27 +101,27 @@ int execute(const ExplainFlags& flags, const Registry& registry) {
   options.seed = flags.seed;
   options.take_all_pods = true;
   const Time now = std::chrono::system_clock::now();
-  const std::string& kubeconfig = flags.kubeconfig.empty() ? options.config.client.kubeconfig : flags.kubeconfig;
-  std::vector<Object> objects;
-  if (flags.files.empty()) {
-    const Connection connection = load_connection(kubeconfig);
-    const absl::StatusOr<KubernetesRelease> release = release_of_server(flags.release, connection);
-    if (!release.ok()) throw std::runtime_error("reading the version: " + std::string(release.status().message()));
-    options.config.release = *release;
-    objects = read_snapshot(connection, schema_for(registry, options.config));
-  } else {
-    options.config.release = release_for_files(flags.release);
-    objects = load_files(flags.files, schema_for(registry, options.config), now);
-  }
-  const std::vector<PodPtr> pods = chosen_pods(objects, flags.pods);
+  Subjects subjects{flags.pods, flags.ns};
+  const std::vector<Object> objects = read_objects(flags, registry, options.config, subjects, now);
+  const std::vector<PodPtr> pods = find_subjects(objects, subjects);
+  const std::string version = fmt::format("1.{}", options.config.release.minor);
   Onlooker onlooker(registry, std::move(options), objects, now);
-  std::cout << (flags.json ? R"({"pods":[)" : pods.empty() ? "No pod is pending.\n" : "");
-  for (const PodPtr& pod : pods) {
-    const Findings findings = examine(onlooker.scheduler(), pod, now);
-    if (&pod != pods.data()) std::cout << (flags.json ? ",\n" : "\n");
-    flags.json ? void(std::cout << findings_to_json(findings)) : print_findings(findings, std::cout);
+  if (!flags.node.empty() && onlooker.cluster().find_node(flags.node) == nullptr)
+    throw InputError("there is no node " + flags.node);
+
+  Examiner examiner(onlooker.scheduler(), flags.node, now);
+  if (flags.json) {
+    std::cout << R"({"pods":[)";
+    print_as_json(examiner, pods);
+    std::cout << fmt::format("],\n\"configuration\":{},\"kubernetesVersion\":\"{}\"}}\n",
+                             flags.config.empty() ? "null" : json_string(flags.config), version);
+  } else {
+    print_as_text(examiner, pods);
+    std::cout << fmt::format("Judged as on Kubernetes {}, with {}.\n", version,
+                             flags.config.empty()
+                                 ? "the default configuration; give --config if your scheduler has its own"
+                                 : "the configuration " + printable(flags.config));
   }
-  std::cout << (flags.json ? "]}\n" : "");
   return 0;
 }
 

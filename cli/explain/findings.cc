@@ -6,92 +6,114 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <numeric>
-#include <string_view>
+#include <set>
+#include <tuple>
 #include <utility>
 
-#include "framework/policy/policy_index.h"
-#include "framework/policy/unit_standing.h"
+#include "cli/explain/obstacle_finder.h"
+#include "cli/table.h"
 
 namespace berth {
 namespace {
 
-constexpr std::size_t kNearest = 5;
-constexpr std::string_view kInsufficient = "Insufficient ";
+constexpr std::size_t kNearestShown = 5;
+constexpr std::size_t kRemediesShown = 3;
 
-// Nodes that lack only a little room come first, then those that failed for other reasons.
-std::vector<Findings::Miss> nearest_misses(const Cluster& cluster, const Pod& pod, const Explanation& explanation) {
-  std::vector<std::pair<double, Findings::Miss>> misses;
-  for (const Explanation::Rejected& rejected : explanation.rejected) {
-    const NodeInfo& node = *cluster.find_node(rejected.node);
-    auto& [distance, miss] = misses.emplace_back(0, Findings::Miss{rejected.node});
-    for (const std::string& reason : rejected.reasons) {
-      const std::string name = reason.starts_with(kInsufficient) ? reason.substr(kInsufficient.size()) : "";
-      const std::int64_t wanted = pod.requests().get(name);
-      const std::int64_t capacity = node.node->allocatable.get(name);
-      const std::int64_t left = capacity - std::clamp<std::int64_t>(node.requested.get(name), 0, capacity);
-      const bool lacks_room = wanted > left;
-      distance += lacks_room ? static_cast<double>(wanted - left) / static_cast<double>(wanted) : 10;
-      miss.shortfalls.push_back(lacks_room ? fmt::format("{} short of {} ({} wanted, {} free)",
-                                                         format_amount(name, wanted - left), name,
-                                                         format_amount(name, wanted), format_amount(name, left))
-                                           : reason);
-    }
-  }
-  std::ranges::stable_sort(misses, {}, [](const auto& each) { return each.first; });
-  std::vector<Findings::Miss> nearest;
-  for (std::size_t i = 0; i < std::min(misses.size(), kNearest); ++i) nearest.push_back(std::move(misses[i].second));
-  return nearest;
+// The profile that Scheduler::explain uses: the pod's own, or else the first.
+const Profile& judging_profile(const Scheduler& scheduler, const Pod& pod, Remarks& remarks) {
+  const auto profiles = scheduler.profiles();
+  const std::string& wanted = pod.shape->scheduler_name;
+  const auto own = std::ranges::find(profiles, wanted, &Profile::name);
+  if (own != profiles.end()) return **own;
+  const auto name = [](std::string* out, const auto& profile) { *out += profile->name(); };
+  remarks.advice.push_back(fmt::format(
+      "no profile has the pod's schedulerName \"{}\" (profiles: {}), so only another scheduler would take it; it is "
+      "judged here with {}",
+      wanted, absl::StrJoin(profiles, ", ", name), profiles.front()->name()));
+  return *profiles.front();
 }
 
-void add_units(const Cluster& cluster, const PolicyBook& book, const Pod& pod, Time now, Findings& findings) {
-  UnitStanding standing(cluster, book, pod, now);
-  if (const Cluster::Placement* placed = cluster.find_placed(pod.uid);
-      placed != nullptr && cluster.node(placed->node).node)
-    standing.adjust(*placed->pod, placed->node, -1);
-  const auto unit_of = [&](const std::string& node) { return book.unit_of(cluster.find_node(node)->id); };
-  std::vector<std::map<std::string, std::size_t>> reasons(book.outside() + 1);
-  std::vector<std::size_t> refused(book.outside() + 1);
-  for (const Explanation::Rejected& rejected : findings.explanation.rejected) {
-    ++refused[unit_of(rejected.node)];
-    for (const std::string& reason : rejected.reasons) ++reasons[unit_of(rejected.node)][reason];
+Findings::Miss miss_on(const Cluster& cluster, const ObstacleFinder& finder, const Explanation::Rejected& rejected) {
+  Findings::Miss miss{rejected.node, finder.obstacles_on(cluster.find_node(rejected.node)->id)};
+  if (miss.obstacles.empty())
+    miss.obstacles.push_back({rejected.plugin + ": " + absl::StrJoin(rejected.reasons, ", ")});
+  return miss;
+}
+
+// The smallest sets of changes after which some nodes would pass every filter.
+void add_remedies(const std::vector<Findings::Miss>& misses, Remarks& remarks) {
+  using Changes = std::set<std::string>;
+  std::map<Changes, std::size_t> gains;
+  for (const Findings::Miss& miss : misses) {
+    Changes changes;
+    for (const Obstacle& obstacle : miss.obstacles) changes.insert(obstacle.remedy);
+    if (!changes.contains("")) ++gains[changes];
   }
-  std::vector<UnitId> order(book.outside());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater<>(), [&](UnitId id) { return book.band_of(id); });
-  for (const UnitId id : order) {
-    const PolicyUnit& spec = book.spec().units[id];
-    Findings::Unit& unit = findings.units.emplace_back(
-        Findings::Unit{spec.name, standing.use_of(id).pods, spec.max_count, standing.describe_use(id)});
-    if (!standing.has_room(id)) {
-      unit.passed_over = "at its cap";
-    } else if (!standing.allows(id)) {
-      unit.passed_over =
-          fmt::format("the pod waits for {}{}", book.name_of(standing.awaited()),
-                      standing.waits_until() != kNever ? " until " + format_time(standing.waits_until()) : "");
-    } else if (book.nodes_in(id) == 0) {
-      unit.passed_over = "it has no nodes";
-    } else if (refused[id] == book.nodes_in(id)) {
-      unit.passed_over = "no node fits: " + absl::StrJoin(reasons[id], ", ", [](std::string* out, const auto& each) {
-                           *out += fmt::format("{} {}", each.second, each.first);
-                         });
-    }
+  std::vector<std::pair<Changes, std::size_t>> best(gains.begin(), gains.end());
+  std::ranges::stable_sort(best, [](const auto& a, const auto& b) {
+    return std::pair(a.first.size(), b.second) < std::pair(b.first.size(), a.second);
+  });
+  std::vector<Changes> shown;
+  for (const auto& [changes, nodes] : best) {
+    const auto is_part = [&all = changes](const Changes& earlier) { return std::ranges::includes(all, earlier); };
+    if (std::ranges::any_of(shown, is_part)) continue;
+    remarks.advice.push_back(fmt::format("{} to gain {}", absl::StrJoin(changes, " and "), counted(nodes, "node")));
+    shown.push_back(changes);
+    if (shown.size() == kRemediesShown) return;
   }
-  findings.policy = book.policy()->key();
-  if (const std::string& node = findings.explanation.decision.node; !node.empty())
-    findings.chosen_unit = book.name_of(unit_of(node));
+}
+
+std::vector<Findings::Miss> nearest_of(std::vector<Findings::Miss> misses) {
+  const auto remoteness = [](const Findings::Miss& miss) {
+    double distance = 0;
+    for (const Obstacle& obstacle : miss.obstacles) distance += obstacle.distance;
+    return std::tuple<std::size_t, double, const std::string&>(miss.obstacles.size(), distance, miss.node);
+  };
+  const auto end = misses.begin() + static_cast<std::ptrdiff_t>(std::min(misses.size(), kNearestShown));
+  std::ranges::partial_sort(misses, end, {}, remoteness);
+  misses.erase(end, misses.end());
+  return misses;
+}
+
+bool is_judged_by_shape(Handle& handle, const Profile& profile, const CycleState& state, const Pod& pod) {
+  return profile.filters_read(state) != Reads::kAnything && handle.extenders().empty() && pod.shape->volumes.empty() &&
+         handle.cluster().find_nominee(pod.uid) == nullptr;
 }
 
 }  // namespace
 
-Findings examine(Scheduler& scheduler, const PodPtr& pod, Time now) {
+Findings examine(Scheduler& scheduler, const PodPtr& pod, const std::string& asked_node, Time now) {
   auto unbound = std::make_shared<Pod>(*pod);
   unbound->node_name.clear();
   Findings findings{scheduler.explain(unbound, now), pod->node_name};
-  Cluster& cluster = scheduler.handle().cluster();
-  if (findings.explanation.feasible.empty()) findings.nearest = nearest_misses(cluster, *pod, findings.explanation);
-  if (const auto books = cluster.index<PolicyIndex>().books_selecting(*pod->shape); books.size() == 1)
-    add_units(cluster, *books.front(), *unbound, now, findings);
+  const Explanation& explanation = findings.explanation;
+  const Cluster& cluster = scheduler.handle().cluster();
+  const Profile& profile = judging_profile(scheduler, *pod, findings.remarks);
+  findings.profile = profile.name();
+  if (!pod->shape->unreadable.empty()) return findings;
+
+  const ObstacleFinder finder(cluster, profile, *unbound, now);
+  for (const auto& plugin : profile.points().explain) {
+    plugin->add_remarks(finder.state(), *unbound, explanation, findings.remarks);
+    if (const NodeInfo* chosen = cluster.find_node(explanation.decision.node))
+      plugin->describe_choice(finder.state(), *unbound, finder.node(chosen->id), findings.facts);
+  }
+  if (explanation.feasible.empty()) {
+    std::vector<Findings::Miss> misses;
+    misses.reserve(explanation.rejected.size());
+    for (const Explanation::Rejected& rejected : explanation.rejected)
+      misses.push_back(miss_on(cluster, finder, rejected));
+    add_remedies(misses, findings.remarks);
+    findings.nearest = nearest_of(std::move(misses));
+  }
+  if (!asked_node.empty()) {
+    const auto rejected = std::ranges::find(explanation.rejected, asked_node, &Explanation::Rejected::node);
+    findings.asked = rejected != explanation.rejected.end()
+                         ? miss_on(cluster, finder, *rejected)
+                         : Findings::Miss{asked_node, finder.obstacles_on(cluster.find_node(asked_node)->id)};
+  }
+  findings.holds_for_replicas =
+      pod->node_name.empty() && is_judged_by_shape(scheduler.handle(), profile, finder.state(), *pod);
   return findings;
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
-#include <ostream>
 #include <string>
 #include <vector>
 
+#include "framework/plugin/explain.h"
 #include "framework/scheduler/scheduler.h"
 
 namespace berth {
@@ -14,28 +13,25 @@ namespace berth {
 struct Findings {
   struct Miss {
     std::string node;
-    std::vector<std::string> shortfalls;
-  };
-  struct Unit {
-    std::string name;
-    std::int64_t pods = 0;
-    std::optional<std::int32_t> max_count;
-    std::string use;
-    std::string passed_over;  // Why the pod cannot go there; empty if it can.
+    std::vector<Obstacle> obstacles;
   };
 
   Explanation explanation;
   std::string bound_to;
-  std::vector<Miss> nearest;  // If no node fits.
-  std::string policy;
-  std::vector<Unit> units;  // In the order in which they are tried.
-  std::string chosen_unit;
+  std::string profile;        // The one that judged the pod.
+  Labels facts;               // About the chosen or nominated node: see ExplainPlugin::describe_choice.
+  std::vector<Miss> nearest;  // If no node fits: those with the fewest obstacles.
+  std::optional<Miss> asked;  // The node of --node; without obstacles if it passes every filter.
+  Remarks remarks;
+  // Whether all this holds for any other pending pod that has the same shape, annotations and gates.
+  bool holds_for_replicas = false;
 };
 
-// A bound pod is judged as if it were pending.
-Findings examine(Scheduler& scheduler, const PodPtr& pod, Time now);
+// A bound pod is judged as if it were pending. `asked_node` is empty or names a node of the cluster.
+Findings examine(Scheduler& scheduler, const PodPtr& pod, const std::string& asked_node, Time now);
 
-void print_findings(const Findings& findings, std::ostream& out);
-std::string findings_to_json(const Findings& findings);
+// What follows the pod's name in text output.
+std::string findings_to_text(const Findings& findings);
+std::string findings_to_json(const Findings& findings, const Pod& pod);
 
 }  // namespace berth

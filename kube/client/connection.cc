@@ -121,17 +121,23 @@ bool is_missing_or_blank(const std::string& path) {
   });
 }
 
-Connection from_kubeconfig(const std::vector<std::string>& paths) {
-  Files files;
-  for (const std::string& path : paths) files.push_back({read_settings_file(path), fs::path(path).parent_path()});
+Settings context_name(const Files& files, const std::string& given) {
+  if (!given.empty()) return {std::make_shared<const SettingValue>(SettingValue{given}), "--context"};
   const auto chosen =
       std::ranges::find_if(files, [](const Entry& file) { return !file.body["current-context"].text().empty(); });
   if (chosen == files.end()) files.front().body["current-context"].reject("must be given");
-  const Settings context = find_entry(files, "context", chosen->body["current-context"]).body;
+  return chosen->body["current-context"];
+}
+
+Connection from_kubeconfig(const std::vector<std::string>& paths, const std::string& chosen_context) {
+  Files files;
+  for (const std::string& path : paths) files.push_back({read_settings_file(path), fs::path(path).parent_path()});
+  const Settings context = find_entry(files, "context", context_name(files, chosen_context)).body;
   const Entry cluster = find_entry(files, "cluster", context["cluster"]);
   Connection connection{cluster.body["server"].text(), cluster.body["certificate-authority-data"].base64(),
                         cluster.body["tls-server-name"].text(), cluster.body["proxy-url"].text(),
                         cluster.body["insecure-skip-tls-verify"].boolean(false)};
+  connection.ns = context["namespace"].text();
   if (connection.server.empty()) cluster.body["server"].reject("must be given");
   if (const std::string file = cluster.path("certificate-authority"); connection.ca_pem.empty() && !file.empty())
     trust_file(file, connection);
@@ -160,7 +166,7 @@ std::string own_namespace() {
   return name;
 }
 
-Connection load_connection(const std::string& kubeconfig, const std::string& master) {
+Connection load_connection(const std::string& kubeconfig, const std::string& master, const std::string& context) {
   std::vector<std::string> paths;
   if (!kubeconfig.empty()) {
     paths = {kubeconfig};
@@ -168,7 +174,8 @@ Connection load_connection(const std::string& kubeconfig, const std::string& mas
     paths = absl::StrSplit(environment("KUBECONFIG"), ':', absl::SkipEmpty());
     std::erase_if(paths, is_missing_or_blank);
   }
-  Connection connection = !paths.empty()   ? from_kubeconfig(paths)
+  if (paths.empty() && !context.empty()) throw InputError("--context needs --kubeconfig or $KUBECONFIG");
+  Connection connection = !paths.empty()   ? from_kubeconfig(paths, context)
                           : master.empty() ? from_service_account()
                                            : Connection();
   if (!master.empty()) connection.server = master;

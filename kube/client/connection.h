@@ -44,12 +44,14 @@ struct Connection {
   std::shared_ptr<RotatingFile> ca_file;          // If set, it is used in place of `ca_pem`.
   // May be null. Called on the client's threads after each exchange; `code` is 0 if there was no answer.
   std::function<void(std::string_view method, int code, std::chrono::microseconds took)> on_exchange;
+  std::string ns;  // The context's namespace; may be empty.
 };
 
-// Reads the current context of `kubeconfig`. If that is empty, uses those files of $KUBECONFIG that exist and are not
-// empty, else the pod's service account. `master` overrides the server's address, and is enough alone. Throws
-// InputError.
-[[nodiscard]] Connection load_connection(const std::string& kubeconfig, const std::string& master = {});
+// Reads `context`, or the current one, from `kubeconfig`. If that is empty, uses those files of $KUBECONFIG that exist
+// and are not empty, else the pod's service account. `master` overrides the server's address, and is enough alone.
+// Throws InputError.
+[[nodiscard]] Connection load_connection(const std::string& kubeconfig, const std::string& master = {},
+                                         const std::string& context = {});
 
 // The namespace of the pod that this process runs in; empty outside a pod.
 [[nodiscard]] std::string own_namespace();

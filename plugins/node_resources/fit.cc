@@ -1,4 +1,5 @@
 #include <absl/strings/str_split.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +12,7 @@
 
 #include "framework/cluster/provided_resources.h"
 #include "framework/model/cache_key.h"
+#include "framework/plugin/explain.h"
 #include "framework/plugin/extender.h"
 #include "framework/support/recent_cache.h"
 #include "plugins/entries.h"
@@ -38,7 +40,17 @@ class Allocation : public ScorePlugin {
   ScoringStrategy strategy_;
 };
 
-class Fit final : public FilterPlugin, public Allocation {
+Obstacle lack_of(std::string_view name, std::int64_t wanted, std::int64_t left, std::int64_t capacity) {
+  if (name == kPods) return {fmt::format("is at its limit of {} pods", capacity), "take a pod off the node"};
+  return {fmt::format("{} short of {} ({} wanted, {} free)", format_amount(name, wanted - left), name,
+                      format_amount(name, wanted), format_amount(name, left)),
+          capacity == 0        ? fmt::format("do without {}", name)
+          : wanted <= capacity ? fmt::format("free {} on the node", name)
+                               : fmt::format("request less {}", name),
+          static_cast<double>(wanted - left) / static_cast<double>(wanted)};
+}
+
+class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
  public:
   explicit Fit(const PluginContext& context)
       : Allocation(ScoringStrategy(context.args["scoringStrategy"])),
@@ -106,6 +118,16 @@ class Fit final : public FilterPlugin, public Allocation {
     });
     if (!has_provided) planner.tells_reasons();
     planner.check_on_node(NodeCheck::kRequests);
+  }
+
+  std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
+    std::vector<Obstacle> found;
+    for_each_checked(pod, [&](std::string_view name, std::int64_t wanted) {
+      const std::int64_t capacity = node.node->allocatable.get(name);
+      const std::int64_t left = capacity - std::min(node.requested.get(name), capacity);
+      if (wanted > left) found.push_back(lack_of(name, wanted, left, capacity));
+    });
+    return found;
   }
 
  private:
