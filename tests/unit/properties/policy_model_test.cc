@@ -9,6 +9,7 @@
 #include "framework/ledger/grantor.h"
 #include "framework/policy/deletion_cost.h"
 #include "framework/policy/scale_down.h"
+#include "storage/format_1.h"
 #include "tests/support/generator.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
@@ -60,8 +61,8 @@ Counts counts_in(const PolicyBook& book) {
 
 Counts counts_in(const LedgerState& ledger) {
   Counts counts;
-  for (const auto& [key, count] : ledger.counts)
-    counts[{count.group, count.unit}] = {count.pods, count.requests.cpu_millis};
+  for (const UnitCount& count : unit_counts(ledger))
+    counts[{count.group, count.unit}] = {count.requests.pods, count.requests.cpu_millis};
   return counts;
 }
 
@@ -100,8 +101,8 @@ TEST(PolicyCounts, TheIndexAndTheLedgerEqualAPlainRecount) {
       disk.apply(*batch);
       done(absl::OkStatus());
     };
-    Grantor grantor(rig.scheduler, {}, {.store = store, .publish = [](auto&) {}, .on_taken_over = [](auto&) {}});
-    grantor.take_over(LedgerPosition(), 1, true);
+    Grantor grantor(rig.scheduler, {}, {.store = store, .publish = [](auto&) {}}, {.on_taken_over = [](auto&) {}});
+    grantor.take_over(Commitment(), 1, true);
     rig.put(model.policy);
     for (int step = 0; step < 300; ++step) {
       change_something(random, model, rig);
@@ -111,7 +112,7 @@ TEST(PolicyCounts, TheIndexAndTheLedgerEqualAPlainRecount) {
       rig.run();
       rig.pass(std::chrono::seconds(1));
       ASSERT_EQ(counts_in(disk), model.recount()) << "seed " << seed << " step " << step;
-      ASSERT_LE(disk.members.size(), model.pods.size());
+      ASSERT_LE(disk.holders.size(), model.pods.size());
     }
   }
 }
