@@ -4,6 +4,8 @@
 #include <memory>
 #include <variant>
 
+#include "framework/json/field.h"
+
 namespace berth {
 namespace {
 
@@ -24,6 +26,8 @@ void MemoryCluster::start(BackendListener& listener) {
   listener_ = &listener;
   for (const Object& object : objects_) {
     if (const auto* each = object_as<StorageClass>(&object)) provisioners_[each->name] = each->provisioner;
+    if (const auto each = object_ptr<PersistentVolume>(object)) volumes_[each->name] = each;
+    if (const auto each = object_ptr<PersistentVolumeClaim>(object)) claims_[each->key()] = each;
   }
   // Nodes and objects first, so that a file's order changes nothing but the order of its pods.
   std::ranges::stable_partition(objects_, [](const Object& object) { return !std::holds_alternative<PodPtr>(object); });
@@ -48,15 +52,28 @@ void MemoryCluster::apply(Write& write, std::vector<Change>& changes) const {
     changes.push_back({PodPtr(std::move(pod))});
   } else if (auto* eviction = std::get_if<EvictPod>(&write)) {
     changes.push_back({std::move(eviction->victim), true});
-  } else if (const auto* pairing = std::get_if<BindVolume>(&write)) {
-    bind_claim(*pairing->volume, *pairing->claim, changes);
-  } else if (const auto* selection = std::get_if<SelectClaimNode>(&write)) {
+  } else if (const auto* patch = std::get_if<ApiWrite>(&write)) {
+    apply_patch(*patch, changes);
+  }
+}
+
+void MemoryCluster::apply_patch(const ApiWrite& patch, std::vector<Change>& changes) const {
+  simdjson::dom::parser parser;
+  if (patch.target.resource == "persistentvolumes") {
+    const Field body(parse_json(parser, patch.body));
+    const std::string key =
+        body["spec"]["claimRef"]["namespace"].text() + '/' + body["spec"]["claimRef"]["name"].text();
+    bind_claim(*volumes_.at(patch.target.name), *claims_.at(key), changes);
+  } else if (patch.target.resource == "persistentvolumeclaims") {
+    const PersistentVolumeClaim& claim = *claims_.at(patch.target.ns + '/' + patch.target.name);
+    const std::string node =
+        Field(parse_json(parser, patch.body))["metadata"]["annotations"][kSelectedNodeAnnotation].text();
     // A provisioned volume is taken to be reachable from its node's zone.
-    PersistentVolume volume{{.name = "provisioned-for-" + selection->claim->key()}};
-    volume.disk = {DiskSource::Type::kCsi, volume.name, provisioners_.at(selection->claim->storage_class)};
-    if (const std::string* zone = nodes_.at(selection->node)->labels.find(kZoneLabel))
+    PersistentVolume volume{{.name = "provisioned-for-" + claim.key()}};
+    volume.disk = {DiskSource::Type::kCsi, volume.name, provisioners_.at(claim.storage_class)};
+    if (const std::string* zone = nodes_.at(node)->labels.find(kZoneLabel))
       volume.node_affinity = NodeSelector{{{{{std::string(kZoneLabel), Operator::kIn, {*zone}}}}}};
-    bind_claim(std::move(volume), *selection->claim, changes);
+    bind_claim(std::move(volume), claim, changes);
   }
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "framework/io/backend.h"
+#include "framework/model/storage.h"
 
 namespace berth {
 
@@ -26,10 +27,13 @@ class MemoryCluster final : public ClusterBackend {
 
  private:
   void apply(Write& write, std::vector<Change>& changes) const;
+  void apply_patch(const ApiWrite& patch, std::vector<Change>& changes) const;
 
   std::vector<Object> objects_;
   BackendListener* listener_ = nullptr;
   absl::flat_hash_map<std::string, NodePtr> nodes_;  // Only if some class may provision.
+  absl::flat_hash_map<std::string, Ptr<PersistentVolume>> volumes_;
+  absl::flat_hash_map<std::string, Ptr<PersistentVolumeClaim>> claims_;
   std::map<std::string, std::string> provisioners_;  // By class.
 };
 

@@ -51,18 +51,6 @@ struct AnnotatePod {
   std::vector<std::string> remove;
 };
 
-// Writes the volume's claimRef, with its resourceVersion as precondition.
-struct BindVolume {
-  Ptr<PersistentVolume> volume;
-  Ptr<PersistentVolumeClaim> claim;
-};
-
-// Writes the claim's selected-node annotation, with its resourceVersion as precondition.
-struct SelectClaimNode {
-  Ptr<PersistentVolumeClaim> claim;
-  std::string node;
-};
-
 // A FailedScheduling event. Best effort: repeats form a series and overflow is dropped.
 struct RecordFailure {
   PodPtr pod;
@@ -123,8 +111,8 @@ struct RecordEvent {
   std::string note;
 };
 
-using Write = std::variant<BindPod, FencePod, EvictPod, ReportPending, AnnotatePod, BindVolume, SelectClaimNode,
-                           RecordFailure, ApiWrite, RequestEviction, RecordEvent>;
+using Write = std::variant<BindPod, FencePod, EvictPod, ReportPending, AnnotatePod, RecordFailure, ApiWrite,
+                           RequestEviction, RecordEvent>;
 
 // Outcomes: ok; kAborted (409); kNotFound; kCancelled (superseded, never sent); kResourceExhausted (a full queue,
 // never sent); kPermissionDenied or kInvalidArgument (refused). Any other code means that the write may yet land.

@@ -9,8 +9,8 @@
 
 #include "framework/model/labels.h"
 #include "framework/model/node.h"
+#include "framework/model/pod_volume.h"
 #include "framework/model/resources.h"
-#include "framework/model/storage.h"
 #include "framework/model/time.h"
 
 namespace berth {

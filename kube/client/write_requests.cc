@@ -115,26 +115,6 @@ ApiRequest request_for(const AnnotatePod& write, Time /*now*/) {
   return status_patch(*write.pod, {{"metadata", metadata}}, RequestQueue::kStatus);
 }
 
-ApiRequest request_for(const BindVolume& write, Time /*now*/) {
-  const PersistentVolumeClaim& claim = *write.claim;
-  const json reference = {{"apiVersion", "v1"},
-                          {"kind", "PersistentVolumeClaim"},
-                          {"namespace", claim.ns},
-                          {"name", claim.name},
-                          {"uid", claim.uid}};
-  const json metadata = {{"resourceVersion", write.volume->resource_version},
-                         {"annotations", {{"pv.kubernetes.io/bound-by-controller", "yes"}}}};
-  return {"PATCH", object_path("v1", "", "persistentvolumes", write.volume->name),
-          text_of({{"metadata", metadata}, {"spec", {{"claimRef", reference}}}}), kMergePatch, RequestQueue::kBinding};
-}
-
-ApiRequest request_for(const SelectClaimNode& write, Time /*now*/) {
-  const json metadata = {{"resourceVersion", write.claim->resource_version},
-                         {"annotations", {{std::string(kSelectedNodeAnnotation), write.node}}}};
-  return {"PATCH", object_path("v1", write.claim->ns, "persistentvolumeclaims", write.claim->name),
-          text_of({{"metadata", metadata}}), kMergePatch, RequestQueue::kBinding};
-}
-
 ApiRequest request_for(const ApiWrite& write, Time /*now*/) {
   using enum ApiWrite::Verb;
   const WriteTarget& target = write.target;

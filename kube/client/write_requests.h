@@ -12,8 +12,6 @@ ApiRequest request_for(const FencePod& write, Time now);
 ApiRequest request_for(const EvictPod& write, Time now);
 ApiRequest request_for(const ReportPending& write, Time now);
 ApiRequest request_for(const AnnotatePod& write, Time now);
-ApiRequest request_for(const BindVolume& write, Time now);
-ApiRequest request_for(const SelectClaimNode& write, Time now);
 ApiRequest request_for(const ApiWrite& write, Time now);
 ApiRequest request_for(const RequestEviction& write, Time now);
 ApiRequest deletion_of(const Pod& pod);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/model/shape_table.h"
+#include "framework/model/storage.h"
 #include "kube/files/workload.h"
 
 namespace berth {

@@ -9,6 +9,7 @@
 
 #include "framework/json/field.h"
 #include "framework/model/pod.h"
+#include "framework/model/storage.h"
 
 namespace berth {
 

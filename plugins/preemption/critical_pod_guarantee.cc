@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/model/storage.h"
 #include "framework/profile/diagnosis.h"
 #include "framework/profile/trial.h"
 #include "framework/scan/rank.h"

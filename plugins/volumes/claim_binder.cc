@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "plugins/volumes/claims.h"
+#include "plugins/volumes/storage_writes.h"
 #include "plugins/volumes/volume_matcher.h"
 
 namespace berth {
@@ -44,9 +45,9 @@ void ClaimBinder::bind(Handle& handle, const std::string& pod_uid, std::vector<V
     if (!outcome.ok()) fail(std::string(outcome.message()));
   };
   for (const auto& [claim, volume, node] : wait->promises) {
-    if (volume && !volume->claim) handle.outbox().send(BindVolume{volume, claim}, written);
+    if (volume && !volume->claim) handle.write(BindVolume{volume, claim}, written);
     if (!volume && !claim->annotations.contains(kSelectedNodeAnnotation))
-      handle.outbox().send(SelectClaimNode{claim, node}, written);
+      handle.write(SelectClaimNode{claim, node}, written);
   }
   handle.at(handle.now() + timeout, [fail] { fail("timed out waiting for the claims to be bound"); });
   check(*wait);
