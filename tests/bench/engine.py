@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import tempfile
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -166,11 +165,20 @@ def loading(figures: dict, file: str) -> str:
 
 
 @contextmanager
-def shard_processes():
-    """Gives the flag that names them."""
+def started_shards():
+    """Gives the flag that names them, and the processes."""
     addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
     with ExitStack() as stack:
-        for address in addresses:
-            stack.callback(subprocess.Popen([BERTH, "shard", "--listen", address], stderr=subprocess.DEVNULL).kill)
-        time.sleep(0.5)
-        yield "--shard-peers=" + ",".join(addresses)
+        processes = [subprocess.Popen([BERTH, "shard", "--listen", each], stderr=subprocess.PIPE) for each in addresses]
+        for process in processes:
+            stack.callback(process.communicate)
+            stack.callback(process.kill)
+            process.stderr.readline()
+        yield "--shard-peers=" + ",".join(addresses), processes
+
+
+@contextmanager
+def shard_processes():
+    """Gives only the flag."""
+    with started_shards() as (flag, _):
+        yield flag

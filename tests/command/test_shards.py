@@ -3,6 +3,7 @@
 import random
 import socket
 
+import hard_workloads
 import workloads
 from harness import FileTest, berth, certificate, main, node, pod
 
@@ -18,6 +19,18 @@ class ShardTest(FileTest):
                 self.assertEqual(bool(one["preempted"]), name == "preemption")
                 self.assertTrue(one == self.result("simulate", file, "--seed=7", "--shards=4"))
                 self.assertTrue(one == self.result("simulate", file, "--seed=7", f"--shard-peers={peers}"))
+                self.assertEqual((self.log.count("is in use"), self.log.count("is lost")), (2, 0))
+
+    def test_the_layout_changes_no_placement_victim_or_message_on_the_hard_workloads(self):
+        peers = ",".join(self.start_shard()[1] for _ in range(2))
+        for name in hard_workloads.WORKLOADS:
+            with self.subTest(name):
+                file = self.write(list(hard_workloads.cluster(name, 60, 100, seed=1)))
+                one = self.result("simulate", file)
+                self.assertGreaterEqual(len(one["placements"]) + len(one["unschedulable"]), 100)
+                self.assertEqual(bool(one["preempted"]), name in ("preemption", "full"))
+                self.assertTrue(one == self.result("simulate", file, "--shards=4"))
+                self.assertTrue(one == self.result("simulate", file, f"--shard-peers={peers}"))
                 self.assertEqual((self.log.count("is in use"), self.log.count("is lost")), (2, 0))
 
     def test_threads_that_share_the_scans_of_large_shards_change_no_placement(self):

@@ -1,0 +1,132 @@
+"""The figures of the workloads in tests/lab/hard_workloads.py. Each part yields rows as those of engine.py do.
+
+A pod's cost is what the pending pods add to the CPU time of a run on the same cluster without them. A "scan" is the cost
+of one pod of `unique` in the same run.
+"""
+
+import json
+import re
+import ssl
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+
+import engine
+import hard_workloads
+import race
+import workloads
+from controlplane import ControlPlane, free_port, wait_for
+from harness import BERTH
+
+NODES, PODS, SEEDS = 5000, 2000, (0, 1, 2)
+MOST_SCANS = {"bound-volumes": 2, "storage-capacity": 3, "local-volumes": 3, "unschedulable": 2, "preemption": 5,
+              "production": 3, "full": 8}
+SEEDED = {"unschedulable", "preemption", "production", "full"}
+
+
+@contextmanager
+def files(name: str, nodes: int, counts: tuple[int, ...], seed: int = 0):
+    """One file for each number of pending pods."""
+    def write(count: int) -> Path:
+        with open(Path(folder) / f"{count}.json", "w") as file:
+            subprocess.run([sys.executable, hard_workloads.__file__, name, *map(str, (nodes, count, seed))], stdout=file,
+                           check=True)
+        return Path(file.name)
+
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+        yield list(pool.map(write, counts))
+
+
+def cpu_seconds(file: Path | str, *flags: str) -> float:
+    run = subprocess.run([BERTH, "simulate", "-f", file, "-o", "json", *flags], capture_output=True, check=True)
+    return json.loads(run.stdout)["stats"]["scheduleCpuSeconds"]
+
+
+def added_seconds(empty: Path, *busy: Path, turns: int = 3) -> list[float]:
+    """What each busy cluster costs more than the empty one. They take turns, since a machine's speed drifts."""
+    base, *others = map(median, zip(*([cpu_seconds(file) for file in (empty, *busy)] for _ in range(turns))))
+    return [each - base for each in others]
+
+
+def pod_us(name: str, nodes: int, pods: int, seed: int = 0, turns: int = 3) -> float:
+    with files(name, nodes, (0, pods), seed) as both:
+        return added_seconds(*both, turns=turns)[0] / pods * 1e6
+
+
+def in_scans():
+    with engine.cluster_file("unique", NODES, 10_000) as file:
+        scan_us = median(cpu_seconds(file) for _ in range(3)) / 10_000 * 1e6
+    yield "A scan: one pod of `unique`", f"{scan_us:.0f} µs", "", None
+    for name, most in MOST_SCANS.items():
+        is_large = name in ("production", "full")
+        costs = [pod_us(name, NODES, PODS, seed, 1 if is_large else 3) for seed in (SEEDS if name in SEEDED else (0,))]
+        scans = ", ".join(f"{cost / scan_us:.1f}" for cost in costs)
+        yield f"`{name}`", f"{median(costs):.0f} µs a pod; scans by seed: {scans}", f"{most}", max(costs) <= most * scan_us
+    yield from growth()
+    yield share_of_own_process()
+
+
+def growth():
+    with files("full", 500, (0, PODS // 10)) as small, files("full", NODES, (0, PODS // 10, PODS)) as large:
+        (few_nodes,), (few_pods, many_pods) = added_seconds(*small), added_seconds(*large)
+    for what, ratio in (("nodes, 500 to 5,000", few_pods / few_nodes), ("backlog, 200 to 2,000", many_pods / few_pods)):
+        yield f"`full`, ten times the {what}", f"{ratio:.1f}× the CPU", "at most 12×", ratio <= 12
+
+
+def share_of_own_process():
+    def own_and_shards(file: Path) -> tuple[float, float]:
+        with engine.started_shards() as (flag, processes):
+            return cpu_seconds(file, flag), sum(race.cpu_seconds(each.pid) for each in processes)
+
+    with files("full", NODES, (0, PODS)) as both:
+        own, shards = (busy - empty for empty, busy in zip(*map(own_and_shards, both)))
+    return ("`full` with two shard processes", f"{own / (own + shards):.0%} of the CPU in the scheduler's process",
+            "at most 40%", own <= 0.4 * (own + shards))
+
+
+def kube_metric(port: int, pattern: str) -> float:
+    """The sum of the series that match."""
+    context = ssl._create_unverified_context()
+    text = urllib.request.urlopen(f"https://127.0.0.1:{port}/metrics", context=context).read().decode()
+    return sum(map(float, re.findall(rf"^{pattern} (\S+)$", text, re.MULTILINE)))
+
+
+def kube_pod_us(name: str, nodes: int, pods: int) -> float:
+    """kube-scheduler's CPU from the creation of the pods until it has tried them all and has none left to try again."""
+    def has_tried(count: int) -> bool:
+        return (kube_metric(port, "scheduler_framework_extension_point_duration_seconds_count.*\"PreFilter\".*") >= count
+                and not kube_metric(port, 'scheduler_pending_pods{queue="(?:active|backoff)"}'))
+
+    def is_pending(each: dict) -> bool:
+        return each["kind"] == "Pod" and "nodeName" not in each["spec"]
+
+    # kube-scheduler knows no ResourcePolicy. Without kubelets, victims leave only if they have no grace period.
+    objects = [each for each in hard_workloads.cluster(name, nodes, pods) if each["kind"] != "ResourcePolicy"]
+    for each in objects:
+        if each["kind"] == "Pod":
+            each["spec"] = each["spec"] | {"terminationGracePeriodSeconds": 0}
+    with ExitStack() as stack:
+        plane, port = stack.enter_context(ControlPlane()), free_port()
+        hard_workloads.store(plane, [each for each in objects if not is_pending(each)])
+        process = race.start_scheduler(plane, "kube-all", flags=[
+            f"--secure-port={port}", "--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics"])
+        plane.create(workloads.pod("warm-up", "warm-up", 0, 0))
+        wait_for(lambda: not plane.pods("fieldSelector=spec.nodeName%3D"), "first Binding", 300, 0.5)
+        before = race.cpu_seconds(process.pid)
+        plane.create_all(filter(is_pending, objects))
+        time.sleep(1)
+        wait_for(lambda: has_tried(pods + 1), "attempts", 900, 2)
+        return (race.cpu_seconds(process.pid) - before) / pods * 1e6
+
+
+def against_kube_scheduler(nodes: int = 500, pods: int = 200):
+    """On fewer nodes, since an API server takes minutes to store the running pods of 5,000."""
+    for name in MOST_SCANS:
+        theirs, ours = kube_pod_us(name, nodes, pods), pod_us(name, nodes, pods, turns=5)
+        yield f"`{name}`, {nodes} nodes", f"{ours:.0f} µs a pod against {theirs:,.0f}: {theirs / ours:,.0f}×", "", None
