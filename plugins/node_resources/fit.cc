@@ -116,7 +116,8 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
         return Column{lack, &cluster_.change_journal()};
       });
     });
-    if (!has_provided) planner.tells_reasons();
+    if (has_provided) return;
+    planner.tells_reasons();
     planner.check_on_node(NodeCheck::kRequests);
   }
 

@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "framework/model/cache_key.h"
+#include "framework/plugin/attachments.h"
 #include "plugins/entries.h"
 #include "plugins/volumes/claims.h"
 #include "plugins/volumes/node_volumes.h"
@@ -58,6 +60,22 @@ std::int32_t limit_problem(const DriverNeeds& needs, const NodeVolumes::OnNode& 
   });
 }
 
+void tell_node_actors_of_attachments(Cluster& cluster) {
+  AttachmentSource& source = cluster.index<AttachmentSource>();
+  source.attachments_of = [&cluster](const Pod& pod) {
+    std::set<CsiVolume> volumes;
+    collect_csi_volumes(cluster, pod, volumes);
+    std::vector<Attachment> attachments;
+    attachments.reserve(volumes.size());
+    for (const auto& [driver, handle] : volumes) attachments.push_back({driver, handle});
+    return attachments;
+  };
+  source.limit_of = [&index = cluster.index<NodeVolumes>()](const NodeInfo& node, const std::string& name) {
+    const CsiNode::Driver* driver = driver_on(index.on(node.id), name);
+    return driver != nullptr ? std::optional<std::int64_t>(driver->volume_limit) : std::nullopt;
+  };
+}
+
 class NodeVolumeLimits final : public VolumeFilter {
  public:
   explicit NodeVolumeLimits(const PluginContext& context)
@@ -66,6 +84,7 @@ class NodeVolumeLimits final : public VolumeFilter {
         // An API server drops the field unless it has the feature, so the field alone is reason enough to honour it.
         heeds_missing_drivers_(context.handle.release().has_feature("VolumeLimitScaling", 0)) {
     context.args.allow_only({});
+    tell_node_actors_of_attachments(cluster_);
   }
 
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
@@ -100,6 +119,7 @@ class NodeVolumeLimits final : public VolumeFilter {
   void plan_volumes(const Pod& pod, Planner& planner) override {
     DriverNeeds needs = needs_of(pod);
     if (needs.empty()) return;
+    planner.check_on_node(NodeCheck::kAttachLimits);
     std::string key;
     for (const DriverNeed& need : needs)
       key += CacheKey::of(need.driver, need.volumes.size(), need.mounted, need.if_missing.ok());
