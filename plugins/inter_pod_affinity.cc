@@ -68,7 +68,7 @@ struct FilterState {
   std::shared_ptr<const Terms> terms;
   absl::flat_hash_map<std::pair<const DomainCounts*, DomainId>, std::int32_t> deltas;
   std::int64_t attracting_delta = 0;
-  std::vector<Labels::Entry> repelled_from;  // By terms of nominees that no placed pod has.
+  std::vector<Labels::Entry> repelled_from;  // Domains closed by terms that only a trial's pods or nominees have.
 
   [[nodiscard]] bool has_pods(const DomainCounts& counts, NodeId node) const {
     const DomainId domain = counts.domains().of(node);

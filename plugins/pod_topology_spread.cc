@@ -24,7 +24,7 @@ namespace {
 struct Constraint {
   SpreadConstraint spec;
   std::shared_ptr<const TopologyIndex::Selected> selected;
-  std::shared_ptr<const Domains> domains;  // Of the key. A soft hostname constraint counts by node instead.
+  std::shared_ptr<const Domains> domains;  // Those of the key, also where `selected` counts by node.
   std::int32_t self = 0;                   // 1 if the pod matches the selector.
 
   [[nodiscard]] const DomainCounts& counts() const { return *selected->counts; }
@@ -43,13 +43,13 @@ struct Constraints {
 
 struct SpreadFilterState {
   std::shared_ptr<const Constraints> constraints;
-  absl::InlinedVector<DomainCounts::Deltas, 2> deltas;  // Goes with the hard constraints.
+  absl::InlinedVector<DomainCounts::Deltas, 2> deltas;  // One for each hard constraint.
 };
 
 struct SpreadScoreState {
   std::shared_ptr<const Constraints> constraints;
-  absl::InlinedVector<double, 2> weights;   // Goes with the soft constraints.
-  std::vector<DomainCounts::Deltas> tried;  // The same, in a trial; otherwise empty.
+  absl::InlinedVector<double, 2> weights;   // One for each soft constraint.
+  std::vector<DomainCounts::Deltas> tried;  // In a trial, one for each soft constraint. Otherwise empty.
 };
 
 SpreadConstraint read_default(const Settings& item) {

@@ -12,10 +12,11 @@
 
 namespace berth {
 
-// How many pods of some kind each domain has.
+// How many pods of some kind each topology domain has. The TopologyIndex decides which pods count, and keeps this
+// current.
 class DomainCounts {
  public:
-  // A what-if's changes to the counts.
+  // The pods that a trial has added to each domain, or taken from it.
   using Deltas = absl::flat_hash_map<DomainId, std::int32_t>;
 
   // `id` is never reused. Without a scope, every node that has the key counts.
@@ -42,7 +43,8 @@ class DomainCounts {
   [[nodiscard]] std::size_t domain_count() const { return scope_->domain_count(); }
   [[nodiscard]] std::int32_t minimum(const Deltas& deltas) const;
 
-  // Groups nodes so that a group has one count. The column keeps `owner`, which keeps these counts up to date.
+  // Groups nodes so that all nodes of a group see the same count. The column holds on to `owner`, the object whose
+  // existence makes the TopologyIndex keep these counts current.
   void plan(Planner& planner, const std::shared_ptr<const void>& owner) const;
 
  private:

@@ -17,16 +17,19 @@ namespace berth {
 using DomainId = std::int32_t;
 inline constexpr DomainId kNoDomain = -1;
 
-// Numbers the values of one node label. With an empty key, each node is a domain of its own.
+// Gives a small number to each topology domain of one key, that is, to each value that nodes have for that label. With
+// an empty key, each node is a domain of its own.
 class Domains {
  public:
   explicit Domains(std::string key) : key_(std::move(key)) {}
 
+  // For a node that has come, gone or changed.
   void update(const NodeInfo& node);
 
   [[nodiscard]] const std::string& key() const { return key_; }
+  // kNoDomain if the node lacks the label.
   [[nodiscard]] DomainId of(NodeId node) const { return node < by_node_.size() ? by_node_[node] : kNoDomain; }
-  // kNoNode if the domain has several.
+  // The domain's only node, or kNoNode if it has several.
   [[nodiscard]] NodeId sole_node(DomainId domain) const {
     return domains_[domain].nodes == 1 ? domains_[domain].xor_of_nodes : kNoNode;
   }
@@ -37,7 +40,7 @@ class Domains {
   struct Domain {
     const std::string* value = nullptr;
     std::uint32_t nodes = 0;
-    NodeId xor_of_nodes = 0;
+    NodeId xor_of_nodes = 0;  // Equals the node's ID when only one is left.
   };
 
   void leave(NodeId node);
@@ -61,13 +64,13 @@ struct NodeEligibility {
   [[nodiscard]] bool admits(const Node& node) const;
 };
 
-// The eligible nodes, and the domains that they are in.
+// The nodes that one NodeEligibility admits, and the domains that they are in.
 class Scope {
  public:
   Scope(std::shared_ptr<const Domains> domains, NodeEligibility rule)
       : domains_(std::move(domains)), rule_(std::move(rule)) {}
 
-  // After the domains' own update.
+  // Call this after Domains::update for the same node.
   void update(const NodeInfo& node);
 
   [[nodiscard]] bool contains(NodeId node) const { return node < by_node_.size() && by_node_[node] != kNoDomain; }

@@ -11,13 +11,14 @@
 
 namespace berth {
 
-// A requirement that only a few label values meet, or null.
+// The selector's first In requirement, which only pods with one of a few labels meet. Null if it has none.
 inline const Requirement* narrowing_requirement(const LabelSelector& selector) {
   const auto found = std::ranges::find(selector.requirements, Operator::kIn, &Requirement::op);
   return found != selector.requirements.end() ? &*found : nullptr;
 }
 
-// Finds the items whose selectors may match a set of labels without trying them all. It keeps none alive.
+// Finds the items whose selectors may match a set of labels without trying them all. It holds weak pointers, so an
+// item drops out when its owner lets it go.
 template <class T>
 class SelectorBuckets {
  public:

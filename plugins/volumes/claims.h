@@ -51,14 +51,16 @@ class VolumeFilter : public PreFilterPlugin, public FilterPlugin {
     return cluster_.get<PersistentVolumeClaim>(pod.ns(), claim_name(pod, volume));
   }
 
-  // Whether the event is about one of the pod's claims, or about the volume that one of them names.
+  // Whether the event is about one of the pod's claims, or about a volume that is tied to one of them.
   [[nodiscard]] bool is_about_own_volume(const Pod& pod, const ClusterEvent& event) const {
     const auto* claim = event.new_value<PersistentVolumeClaim>();
     const auto* volume = event.new_value<PersistentVolume>();
     return std::ranges::any_of(pod.shape->volumes, [&](const PodVolume& each) {
       if (!is_claim(each)) return false;
       if (claim != nullptr) return claim->ns == pod.ns() && claim->name == claim_name(pod, each);
-      const Ptr<PersistentVolumeClaim> own = volume != nullptr ? claim_of(pod, each) : nullptr;
+      if (volume == nullptr) return false;
+      if (volume->claim) return volume->claim->ns == pod.ns() && volume->claim->name == claim_name(pod, each);
+      const Ptr<PersistentVolumeClaim> own = claim_of(pod, each);
       return own && own->volume_name == volume->name;
     });
   }

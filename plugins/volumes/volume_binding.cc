@@ -91,7 +91,7 @@ class VolumeBinding final : public VolumeFilter,
     // A released reservation gives its promises back.
     if (event.is(kPodRemoved)) return event.old_value<Pod>()->node_name.empty() && has_claims(*event.old_value<Pod>());
     if (const auto* volume = event.new_value<PersistentVolume>())
-      return !volume->claim || names_claim_of(*volume->claim, pod) || is_about_own_volume(pod, event);
+      return !volume->claim || is_about_own_volume(pod, event);
     if (event.new_value<PersistentVolumeClaim>() != nullptr) return is_about_own_volume(pod, event);
     return event.new_value<VolumeAttachment>() == nullptr && event.old_value<VolumeAttachment>() == nullptr;
   }
@@ -148,12 +148,6 @@ class VolumeBinding final : public VolumeFilter,
   }
 
  private:
-  static bool names_claim_of(const ClaimRef& claim, const Pod& pod) {
-    return claim.ns == pod.ns() && std::ranges::any_of(pod.shape->volumes, [&](const PodVolume& volume) {
-             return is_claim(volume) && claim_name(pod, volume) == claim.name;
-           });
-  }
-
   // Sets `matcher`, or returns why no node can take the pod.
   Status make_matcher(const Pod& pod, MatcherPtr& matcher) const {
     std::vector<Ptr<PersistentVolumeClaim>> claims;

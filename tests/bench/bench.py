@@ -1,7 +1,8 @@
 """Measures Berth beside kube-scheduler and prints the table of docs/performance.md.
 
 Usage: bench.py [PART...]
-The parts are engine, hard, hard-kube, scale, live, elected, takeover, failover and churn; all but churn by default.
+The parts are engine, hard, hard-kube, scale, live, elected, takeover, failover, volumes, volumes-live and churn;
+all but churn by default.
 """
 
 import sys
@@ -10,11 +11,12 @@ import engine
 import hard
 import live
 import programs
+import volumes
 
 PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-kube": hard.against_kube_scheduler,
          "scale": engine.at_scale, "live": live.against_kube_scheduler,
          "elected": live.under_leader_election, "takeover": live.takeover, "failover": live.failover,
-         "churn": live.churn}
+         "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):
