@@ -4,7 +4,6 @@
 #include <deque>
 #include <mutex>
 #include <string>
-#include <utility>
 
 #include "framework/scheduler/observer.h"
 
@@ -16,12 +15,22 @@ class DecisionLog final : public SchedulerObserver {
   static constexpr std::size_t kCapacity = 2048;
 
   void on_decision(const Decision& decision, Duration took) override;
+  // For a shadow: another scheduler bound `decision.pod` to `decision.node`. `verdict` is a literal.
+  void add_difference(const char* verdict, const Decision& decision) { add(verdict, decision); }
   // Newest first; only those about `pod` (NAMESPACE/NAME) if that is not empty.
   [[nodiscard]] std::string to_json(const std::string& pod) const;
 
  private:
+  struct Entry {
+    Time time;
+    const char* result;
+    Decision decision;
+  };
+
+  void add(const char* result, const Decision& decision);
+
   mutable std::mutex mutex_;
-  std::deque<std::pair<Time, Decision>> recent_;
+  std::deque<Entry> recent_;
 };
 
 inline const char* name_of(Decision::Result result) {

@@ -252,7 +252,8 @@ void Metrics::on_shadow_verdict(const char* verdict, std::optional<std::int64_t>
         .Observe(static_cast<double>(*gap));
 }
 
-std::string Metrics::scrape(const ReplicaStatus& replica, const ShardHealth& shards, const std::string& lease_name) {
+std::string Metrics::scrape(const ReplicaStatus& replica, const ShardHealth& shards, const std::string& lease_name,
+                            bool is_passive) {
   Readings now;
   const QueueSizes sizes = scheduler_.queue_sizes();
   for (const auto& [queue, pods] : {std::pair("active", sizes.active),
@@ -272,6 +273,7 @@ std::string Metrics::scrape(const ReplicaStatus& replica, const ShardHealth& sha
     now.gauge("berth_shards", "Shards in use, and shard processes that do not answer.", count, {{"state", state}});
   }
   now.gauge("leader_election_master_status", "1 while this replica leads.", replica.leads, {{"name", lease_name}});
+  now.gauge("berth_passive", "1 for a shadow, and while another scheduler holds the Lease.", is_passive);
   now.gauge("berth_nodes", "Nodes in the scheduler's view.", scheduler_.handle().cluster().node_count());
   now.gauge("berth_build_info", "Always 1.", 1, {{"version", std::string(berth_version())}, {"compiler", __VERSION__}});
   now.gauge("process_start_time_seconds", "When the process started, in seconds since 1970.",

@@ -43,7 +43,7 @@ class Metrics final : public SchedulerObserver {
 
   // In Prometheus' text format.
   [[nodiscard]] std::string scrape(const ReplicaStatus& replica, const ShardHealth& shards,
-                                   const std::string& lease_name);
+                                   const std::string& lease_name, bool is_passive);
 
  private:
   struct Families;

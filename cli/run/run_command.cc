@@ -44,6 +44,13 @@ std::string host_name() {
   return name.data();
 }
 
+std::string new_identity() { return fmt::format("{}_{:016x}", host_name(), random_id()); }
+
+// Berth's identities end in 16 digits, and kube-scheduler's in a UUID.
+bool is_another_scheduler(const std::string& lease_holder) {
+  return !lease_holder.empty() && lease_holder.substr(lease_holder.rfind('_') + 1).size() != 16;
+}
+
 // Exits without running destructors, since a replica that has lost its Lease must not send the Bindings still queued.
 [[noreturn]] void exit_now(const absl::Status& why) {
   spdlog::error("stopping: {}", std::string(why.message()));
@@ -77,7 +84,8 @@ class LiveScheduler final : private SchedulerObserver {
       metrics_.emplace(scheduler);
       scheduler.add_observer(&decisions_);
       scheduler.add_observer(this);
-      if (flags_.shadow) shadow_.emplace(scheduler, std::bind_front(&Metrics::on_shadow_verdict, &*metrics_));
+      if (flags_.shadow)
+        shadow_.emplace(scheduler, decisions_, std::bind_front(&Metrics::on_shadow_verdict, &*metrics_));
     });
     if (flags.serving.secure_port != 0) endpoints_.emplace(flags.serving, api_.connection(), routes());
   }
@@ -89,7 +97,7 @@ class LiveScheduler final : private SchedulerObserver {
       if (stop.wait(2)) return;
     }
     if (!flags_.shadow) {
-      const std::string identity = fmt::format("{}_{:016x}", host_name(), random_id());
+      const std::string identity = new_identity();
       replica_.emplace(
           runtime_, engine_, cluster_, api_,
           ReplicaOptions{flags_.data_dir, *cluster_id, config_.leader_election, identity, flags_.peer_listen,
@@ -124,8 +132,9 @@ class LiveScheduler final : private SchedulerObserver {
     const auto scrape = [this](const std::string&) {
       const auto text = std::make_shared<std::string>();
       const auto read = [this, text](Scheduler&, Time) {
-        *text = metrics_->scrape(has_replica_ ? replica_->status() : ReplicaStatus(), engine_.shard_health(),
-                                 config_.leader_election.name);
+        const ReplicaStatus status = has_replica_ ? replica_->status() : ReplicaStatus();
+        *text = metrics_->scrape(status, engine_.shard_health(), config_.leader_election.name,
+                                 flags_.shadow || is_another_scheduler(status.lease_holder));
       };
       return engine_.call(read, kScrapeTimeout) ? Body(*text + request_metrics_.scrape())
                                                 : absl::UnavailableError("the scheduler does not answer");

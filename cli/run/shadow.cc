@@ -5,52 +5,127 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
-#include <variant>
 
 #include "cli/table.h"
 
 namespace berth {
+namespace {
 
-Shadow::Shadow(Scheduler& scheduler, Report report) : scheduler_(scheduler), report_(std::move(report)) {
+constexpr Duration kExpiryInterval = std::chrono::seconds(1);
+
+// The profile that Scheduler::explain uses: the pod's own, or else the first.
+const Profile& shadowing_profile(const Scheduler& scheduler, const Pod& pod) {
+  const auto profiles = scheduler.profiles();
+  const auto own = std::ranges::find(profiles, pod.shape->scheduler_name, &Profile::name);
+  return own != profiles.end() ? **own : *profiles.front();
+}
+
+}  // namespace
+
+Shadow::Shadow(Scheduler& scheduler, DecisionLog& log, Report report)
+    : scheduler_(scheduler),
+      log_(log),
+      report_(std::move(report)),
+      races_(scheduler.handle().cluster(), std::bind_front(&Shadow::conclude, this)) {
   scheduler.set_authority(this);
   scheduler.add_observer(this);
 }
 
 void Shadow::before_change(const Change& change) {
-  const auto* bound = std::get_if<PodPtr>(&change.object);
-  if (!synced_ || bound == nullptr || change.deleted || (*bound)->node_name.empty()) return;
-  const std::string& node = (*bound)->node_name;
-  const PodPtr pod = scheduler_.find_pending((*bound)->uid);
-  if (!pod) return;
-  const Explanation explanation = scheduler_.explain(pod, scheduler_.handle().now());
+  if (!synced_) return;
+  has_changed_ = true;
+  if (const PodPtr* pod = find_ptr<Pod>(&change.object)) pod_changes(*pod, change.deleted);
+  if (const Node* node = object_as<Node>(&change.object)) races_.node_changes(node->name, scheduler_.handle().now());
+}
+
+void Shadow::pod_changes(const PodPtr& pod, bool deleted) {
+  Handle& handle = scheduler_.handle();
+  if (deleted || pod->finished) return races_.pod_leaves(*pod, handle.now());
+  if (pod->node_name.empty() || handle.cluster().find_placed(pod->uid) != nullptr) return;
+  const PodPtr pending = scheduler_.find_pending(pod->uid);
+  if (!pending) return races_.pod_arrives(pod, nullptr, pod->node_name, handle.now());
+  const Profile& profile = shadowing_profile(scheduler_, *pending);
+  const bool feasible = judge(pending, profile, pod->node_name);
+  races_.pod_arrives(pending, feasible ? &profile : nullptr, pod->node_name, handle.now());
+}
+
+bool Shadow::judge(const PodPtr& pod, const Profile& profile, const std::string& node) {
+  const Time now = scheduler_.handle().now();
+  const Explanation explanation = scheduler_.explain(pod, now);
   if (const auto scored = std::ranges::find(explanation.feasible, node, &Explanation::Feasible::node);
       scored != explanation.feasible.end()) {
     const std::int64_t gap = explanation.feasible.front().total - scored->total;
-    ++(gap == 0 ? tally_.best : tally_.below_best);
-    tally_.points_below += gap;
-    tally_.widest_gap = std::max(tally_.widest_gap, gap);
+    ++(gap == 0 ? counts_.best : counts_.below_best);
+    counts_.points_below += gap;
+    counts_.widest_gap = std::max(counts_.widest_gap, gap);
     spdlog::debug("{} went to {}, {} points below {}", pod->key(), node, gap, explanation.feasible.front().node);
-    return report_(gap == 0 ? "best" : "below_best", gap);
+    report_(gap == 0 ? "best" : "below_best", gap);
+    return true;
   }
-  const bool outranked = std::ranges::count(explanation.outranked, node) != 0;
+  if (std::ranges::count(explanation.outranked, node) != 0) {
+    ++counts_.lower_tier;
+    note_difference("lower_tier", pod, node, "a higher tier has room");
+    return true;
+  }
   const auto rejected = std::ranges::find(explanation.rejected, node, &Explanation::Rejected::node);
-  ++(outranked ? tally_.lower_tier : tally_.infeasible);
-  spdlog::info("{} went to {}, which Berth would not allow: {}", pod->key(), node,
-               outranked                                ? "a higher tier has room"
-               : rejected != explanation.rejected.end() ? absl::StrJoin(rejected->reasons, ", ")
-                                                        : "the node is not known yet");
-  report_(outranked ? "lower_tier" : "infeasible", std::nullopt);
+  const bool knows_node = scheduler_.handle().cluster().find_node(node) != nullptr;
+  const std::string reason = rejected != explanation.rejected.end() ? absl::StrJoin(rejected->reasons, ", ")
+                             : knows_node                           ? explanation.decision.message
+                                                                    : "the node is not known";
+  // Only the plugins' filters can be asked again about another moment.
+  if (knows_node && (rejected == explanation.rejected.end() || rejected->plugin == "Extender")) {
+    conclude({pod, &profile, node, reason}, false);
+  } else {
+    races_.add_suspect({pod, &profile, node, reason, now});
+    expire_later();
+  }
+  return false;
+}
+
+void Shadow::on_pause() {
+  if (std::exchange(has_changed_, false) && races_.open_cases() != 0) races_.reconsider(scheduler_.handle().now());
+}
+
+void Shadow::expire_later() {
+  if (races_.open_cases() == 0 || std::exchange(awaits_expiry_, true)) return;
+  Handle& handle = scheduler_.handle();
+  handle.at(handle.now() + kExpiryInterval, [this, &handle] {
+    on_pause();
+    Time oldest_undecided = kNever;
+    for (const PodPtr& pod : scheduler_.pending_pods()) {
+      if (!pod->pending && pod->scheduling_gates.empty()) oldest_undecided = std::min(oldest_undecided, pod->created);
+    }
+    races_.expire(handle.now(), oldest_undecided);
+    awaits_expiry_ = false;
+    expire_later();
+  });
+}
+
+void Shadow::conclude(const RaceJudge::Suspect& suspect, bool is_race) {
+  ++(is_race ? counts_.races : counts_.infeasible);
+  if (!is_race) return note_difference("infeasible", suspect.pod, suspect.node, suspect.reason);
+  spdlog::debug("{} went to {} in a race with other changes: {}", suspect.pod->key(), suspect.node, suspect.reason);
+  report_("race", std::nullopt);
+}
+
+void Shadow::note_difference(const char* verdict, const PodPtr& pod, const std::string& node,
+                             const std::string& reason) {
+  log_.add_difference(verdict, {.pod = pod, .node = node, .message = reason});
+  report_(verdict, std::nullopt);
+  spdlog::info("{} went to {}, which Berth would not allow: {}", pod->key(), node, reason);
 }
 
 std::string Shadow::summary() const {
-  const auto& [best, below, lower_tier, infeasible, points, widest] = tally_;
+  const auto& [best, below, lower_tier, infeasible, races, points, widest] = counts_;
+  const std::size_t open = races_.open_cases();
   return fmt::format(
       "Judged {}: {} on a best node, {} on a feasible node below the best (by {:.1f} points on average, {} at most), "
-      "{} in a lower tier, {} on an infeasible node.",
-      counted(best + below + lower_tier + infeasible, "binding"), best, below,
-      static_cast<double>(points) / static_cast<double>(std::max<std::uint64_t>(below, 1)), widest, lower_tier,
-      infeasible);
+      "{} in a race but feasible, {} in a lower tier, {} on an infeasible node.{}",
+      counted(best + below + races + lower_tier + infeasible, "binding"), best, below,
+      static_cast<double>(points) / static_cast<double>(std::max<std::uint64_t>(below, 1)), widest, races, lower_tier,
+      infeasible, open != 0 ? fmt::format(" {} more looked infeasible, and may yet have proved races.", open) : "");
 }
 
 }  // namespace berth

@@ -7,41 +7,57 @@
 #include <optional>
 #include <string>
 
+#include "cli/run/decision_log.h"
+#include "cli/run/race_judge.h"
 #include "framework/scheduler/scheduler.h"
 
 namespace berth {
 
-// Judges the pods that other schedulers bind, and keeps this one from binding any. On the scheduler's thread.
+// Judges the pods that other schedulers bind, and keeps this scheduler from binding any. On the scheduler's thread.
 class Shadow final : public SchedulerObserver, private Authority {
  public:
-  struct Tally {
+  // With the verdict, and the gap in points if the node was scored.
+  using Report = std::function<void(const char* verdict, std::optional<std::int64_t> gap)>;
+
+  // Joins the scheduler. Differences go to `log`, which must outlive the shadow.
+  Shadow(Scheduler& scheduler, DecisionLog& log, Report report);
+
+  void on_synced() override { synced_ = true; }
+  void before_change(const Change& change) override;
+  void on_pause() override;
+  [[nodiscard]] std::string summary() const;
+
+ private:
+  struct Counts {
     std::uint64_t best = 0;  // The node had the highest score.
     std::uint64_t below_best = 0;
     std::uint64_t lower_tier = 0;
     std::uint64_t infeasible = 0;
+    std::uint64_t races = 0;
     std::int64_t points_below = 0;
     std::int64_t widest_gap = 0;
   };
-  // With the verdict, and the gap in points if the node was scored.
-  using Report = std::function<void(const char* verdict, std::optional<std::int64_t> gap)>;
 
-  // Joins the scheduler.
-  Shadow(Scheduler& scheduler, Report report);
-
-  void on_synced() override { synced_ = true; }
-  void before_change(const Change& change) override;
-  [[nodiscard]] std::string summary() const;
-
- private:
   [[nodiscard]] bool may_schedule() const override { return false; }
   void grant(std::vector<Assignment> /*pods*/, GrantDone done) override {
     done(absl::FailedPreconditionError("this is a shadow"));
   }
 
+  void pod_changes(const PodPtr& pod, bool deleted);
+  // Whether the node was feasible.
+  bool judge(const PodPtr& pod, const Profile& profile, const std::string& node);
+  void conclude(const RaceJudge::Suspect& suspect, bool is_race);
+  void note_difference(const char* verdict, const PodPtr& pod, const std::string& node, const std::string& reason);
+  void expire_later();
+
   Scheduler& scheduler_;
+  DecisionLog& log_;
   Report report_;
+  RaceJudge races_;
   bool synced_ = false;
-  Tally tally_;
+  bool has_changed_ = false;  // Since the suspects were last reconsidered.
+  bool awaits_expiry_ = false;
+  Counts counts_;
 };
 
 }  // namespace berth

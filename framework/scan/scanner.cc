@@ -31,6 +31,7 @@ const std::vector<Finalist>* Scanner::finalists(const SearchPtr& search, const U
     live = find(search);
     BERTH_CHECK(live->shortlist->find_finalists(finalists_));
   }
+  if (lists_runners_up_) live->shortlist->find_runners_up(runners_up_);
   live->idle_changes = 0;
   if (live->for_one_pod) live_.erase(live);
   return &finalists_;
@@ -62,7 +63,8 @@ bool Scanner::fetch(const SearchPtr& search, const Upcoming& upcoming) {
       live->idle_changes = 0;
     } else if (std::ranges::count(wanted, each) == 0) {
       // Each pod before it takes at most one node off its list.
-      each->rows_per_group = std::max<std::size_t>(each->rows_per_group, place + 2);
+      each->rows_per_group =
+          std::max<std::size_t>(each->rows_per_group, place + 2 + (lists_runners_up_ ? Shortlist::kRunnersUp : 0));
       wanted.push_back(each);
     }
   }

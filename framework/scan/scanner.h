@@ -28,6 +28,9 @@ class Scanner final : public ClusterIndex {
   void connect(ShardLink& link) { mirror_.emplace(cluster_, link); }
 
   const std::vector<Finalist>* finalists(const SearchPtr& search, const Upcoming& upcoming);
+  // Has each later call of finalists() fill runners_up().
+  void list_runners_up() { lists_runners_up_ = true; }
+  [[nodiscard]] const std::vector<RunnerUp>& runners_up() const { return runners_up_; }
   NodeClasses census(const SearchPtr& search, std::int32_t priority, std::uint32_t offers_per_class);
   [[nodiscard]] const std::set<NodeId>& set_aside() const { return set_aside_; }
   [[nodiscard]] ShardMirror& mirror() { return *mirror_; }
@@ -66,6 +69,8 @@ class Scanner final : public ClusterIndex {
   std::vector<Live> live_;
   std::set<NodeId> set_aside_;
   std::vector<Finalist> finalists_;
+  bool lists_runners_up_ = false;
+  std::vector<RunnerUp> runners_up_;
   // By search and priority. They hold while no node and no budget changes.
   absl::flat_hash_map<std::pair<const Search*, std::int32_t>, KeptCensus> censuses_;
   std::uint64_t censuses_version_ = 0;

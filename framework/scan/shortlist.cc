@@ -162,4 +162,31 @@ bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
   return true;
 }
 
+void Shortlist::find_runners_up(std::vector<RunnerUp>& runners_up) const {
+  const Worse worse{cluster_};
+  runners_up.clear();
+  for (const Group& group : groups_) {
+    absl::InlinedVector<Entry, kRunnersUp + 2> best;  // Best first.
+    // False if no entry that is worse than this one can be among the best.
+    const auto offer = [&](const Entry& entry) {
+      if (worse(entry, group.bound) || (best.size() > kRunnersUp && worse(entry, best.back()))) return false;
+      if (is_void(entry)) return true;
+      best.insert(std::ranges::find_if(best, [&](const Entry& each) { return worse(each, entry); }), entry);
+      if (best.size() > kRunnersUp + 1) best.pop_back();
+      return true;
+    };
+    for (auto entry = group.scanned.rbegin(); entry != group.scanned.rend(); ++entry) {
+      if (!offer(*entry)) break;
+    }
+    for (absl::InlinedVector<std::size_t, 16> heap_places = {0}; !heap_places.empty();) {
+      const std::size_t place = heap_places.back();
+      heap_places.pop_back();
+      if (place < group.changed.size() && offer(group.changed[place]))
+        heap_places.insert(heap_places.end(), {2 * place + 1, 2 * place + 2});
+    }
+    for (std::size_t i = 1; i < best.size(); ++i)
+      runners_up.push_back({best[0].node, best[i].node, score_of(best[0].rank) - score_of(best[i].rank)});
+  }
+}
+
 }  // namespace berth

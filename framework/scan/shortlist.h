@@ -15,10 +15,19 @@ struct Finalist {
   std::int64_t score = 0;
 };
 
+// A node of the same group as the finalist `leader`, which scores `gap` points more.
+struct RunnerUp {
+  NodeId leader = kNoNode;
+  NodeId node = kNoNode;
+  std::int64_t gap = 0;
+};
+
 // The shards' answer to one search, kept true as pods come and go: for each group, its best nodes and a
 // bound on the rest. A run of pods is served from it with no scan and no message. Node objects must not change.
 class Shortlist {
  public:
+  static constexpr std::size_t kRunnersUp = 3;
+
   Shortlist(const Cluster& cluster, SearchPtr search);
 
   [[nodiscard]] const SearchPtr& search() const { return search_; }
@@ -30,6 +39,8 @@ class Shortlist {
 
   // Each group's best node. False if one of them may be a node that the shards left out.
   bool find_finalists(std::vector<Finalist>& finalists);
+  // After find_finalists: each group's next nodes, up to kRunnersUp, as far as the list has them.
+  void find_runners_up(std::vector<RunnerUp>& runners_up) const;
   // False once a column has been revised.
   [[nodiscard]] bool is_current() const { return revision_ == search_->revision(); }
 

@@ -139,10 +139,10 @@ void Applier::reserve(Queue::Entry& entry, CycleState state, const NodeInfo& nod
     parts_.scanner->mirror().expect_reservation(parts_.bindings.next_ticket(),
                                                 parts_.cycle.reservation_checks(*entry.profile, entry.pod, state));
   }
+  const Decision decision = parts_.cycle.decision_for(*entry.profile, entry.pod, state, node);
   cluster_.place(entry.pod, node.id);
   if (nomination.node != node.id) parts_.owner.room_freed(nomination);
-  parts_.observers.tell(&SchedulerObserver::on_decision, Decision{entry.pod, Decision::Result::kScheduled, node.name()},
-                        parts_.observers.reading() - began);
+  parts_.observers.tell(&SchedulerObserver::on_decision, decision, parts_.observers.reading() - began);
   // A member of a group must not get to its grant before the group has been formed.
   parts_.bindings.begin(entry, std::move(state), node, parts_.scanner != nullptr || in_group);
   if (entry.ticket != 0) parts_.owner.room_taken(entry.pod, node.id);

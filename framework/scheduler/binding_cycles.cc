@@ -55,6 +55,7 @@ void BindingCycles::begin(Queue::Entry& entry, CycleState state, const NodeInfo&
   Verdict verdict = reserve(binding, node);
   if (verdict.status.ok()) verdict = permit(binding, node);
   if (!verdict.status.ok()) return fail(binding, verdict);
+  if (binding.awaited_permits != 0) nominate_if_slow(binding);
   leave_waiting(binding);
 }
 
@@ -219,8 +220,15 @@ void BindingCycles::leave_waiting(Binding& binding) {
 void BindingCycles::run_pre_bind(Binding& binding) {
   const Profile& profile = *binding.entry->profile;
   if (binding.next_plugin < profile.points().pre_bind.size()) {
-    return profile.points().pre_bind[binding.next_plugin++]->pre_bind(binding.state, binding.entry->pod, binding.node,
-                                                                      done_for(binding));
+    const std::size_t results = results_.size();
+    profile.points().pre_bind[binding.next_plugin++]->pre_bind(binding.state, binding.entry->pod, binding.node,
+                                                               done_for(binding));
+    if (results_.size() == results) nominate_if_slow(binding);
+    return;
+  }
+  if (binding.nomination == Nomination::kUnseen) {
+    binding.nomination = Nomination::kUnseenAndAwaited;
+    return;
   }
   observers_.point_done(profile, Point::kPreBind, Status::Code::kSuccess, binding.stage_began);
   become_ready(binding);
@@ -328,6 +336,7 @@ void BindingCycles::retry_after_bind(Binding& binding) {
 void BindingCycles::pod_updated(Queue::Entry& entry) {
   Binding& binding = *find(entry.ticket);
   if (binding.judged->resource_version == entry.pod->resource_version) return;
+  if (entry.pod->nominated_node == binding.node) end_nomination(entry.ticket);
   if (binding.stage == Stage::kInDoubt) return retry_after_bind(binding);
   if (binding.stage < Stage::kGrant && !has_same_shape(*binding.judged, *entry.pod)) retry(binding);
 }

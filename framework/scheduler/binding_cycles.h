@@ -68,6 +68,8 @@ class BindingCycles {
 
  private:
   enum class Stage : std::uint8_t { kWaiting, kPreBind, kReady, kGrant, kBind, kAccepted, kInDoubt };
+  // The write of nominatedNodeName for a slow pod. It changes the pod's version, so the grant waits while it is unseen.
+  enum class Nomination : std::uint8_t { kNone, kPlanned, kUnseen, kUnseenAndAwaited, kOver };
   // Pods that are granted together. It ends when they ask for the grant, or when one of them fails.
   struct Group {
     std::vector<std::uint64_t> tickets;
@@ -87,6 +89,7 @@ class BindingCycles {
     std::size_t next_plugin = 0;
     Duration stage_began{};
     Status failure;  // While in doubt.
+    Nomination nomination = Nomination::kNone;
   };
   struct Result {
     std::uint64_t ticket = 0;
@@ -102,6 +105,9 @@ class BindingCycles {
   void handle(Binding& binding, const Result& result);
   void leave_waiting(Binding& binding);
   void run_pre_bind(Binding& binding);
+  void nominate_if_slow(Binding& binding);
+  void send_nomination(std::uint64_t ticket);
+  void end_nomination(std::uint64_t ticket);
   void become_ready(Binding& binding);
   [[nodiscard]] bool is_still_valid(const Binding& binding) const;
   void ask_for_grant(std::span<Binding* const> bindings);
@@ -125,6 +131,7 @@ class BindingCycles {
   Tallies& tallies_;
   const Observers& observers_;
   bool use_extenders_;
+  bool nominates_ = handle_.release().has_feature("NominatedNodeNameForExpectation", 35);
   Authority* authority_ = nullptr;
   std::uint64_t last_ticket_ = 0;
   std::size_t unanswered_ = 0;

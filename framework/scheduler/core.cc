@@ -67,6 +67,7 @@ Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, Schedu
     if (enabled.contains(plugin)) controllers_.push_back(make(*this));
   }
   observers_.add(&records_);
+  if (options_.describe_choices) cycle_.describe_choices();
 }
 
 std::vector<std::unique_ptr<Profile>> Scheduler::Core::make_profiles(const Registry& registry) {

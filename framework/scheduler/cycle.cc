@@ -126,6 +126,7 @@ CycleResult Cycle::conclude(Attempt& attempt, bool with_post_filter) {
   if (ExtenderCalls::is_suspended(attempt.state)) return {.suspended = true};
   timed(Point::kScore, attempt.error.code(), began);
   if (best == nullptr) return {.failed = true, .message = attempt.error.message()};
+  if (describes_choices_ && attempt.explanation == nullptr) rank_candidates(attempt, *best);
   return {.node = best};
 }
 
@@ -201,7 +202,8 @@ bool Cycle::search_shards(Attempt& attempt) {
     if (consider(profile.filter(state, pod, node), {&node}, 0)) attempt.scorers = kAllPlugins;
   }
   if (attempt.scorers == kAllPlugins) std::ranges::fill(totals_, 0);
-  return !candidates_.empty() || diagnose_by_class(attempt, plan);
+  attempt.used_shards = !candidates_.empty();
+  return attempt.used_shards || diagnose_by_class(attempt, plan);
 }
 
 bool Cycle::diagnose_by_class(Attempt& attempt, const Plan& plan) {

@@ -39,6 +39,11 @@ class Cycle {
   bool allows(const Profile& profile, const PodPtr& pod, CycleState& state, const NodeInfo& node);
   ReservationChecks reservation_checks(const Profile& profile, const PodPtr& pod, const CycleState& state);
 
+  // Has decision_for() give the plugins' facts and, for the pod that was judged last, the runners-up.
+  void describe_choices();
+  // Before the pod is placed on `node`.
+  Decision decision_for(const Profile& profile, const PodPtr& pod, const CycleState& state, const NodeInfo& node);
+
  private:
   struct Attempt {
     const Profile& profile;
@@ -49,6 +54,7 @@ class Cycle {
     PluginMask scorers = kAllPlugins;      // Those whose scores are not in totals_ yet.
     Status error;
     bool asks_about_nomination = false;
+    bool used_shards = false;  // The candidates are the best nodes of groups.
   };
   struct KeptDiagnosis {
     ShapePtr shape;
@@ -65,6 +71,7 @@ class Cycle {
   void ask_extenders(Attempt& attempt);
   void keep_highest_tier(Attempt& attempt);
   const NodeInfo* pick_best(Attempt& attempt);
+  void rank_candidates(const Attempt& attempt, const NodeInfo& best);
   void add_extender_scores(const Attempt& attempt, const Profile::ScoreSink& sink);
   CycleResult refusal(Attempt& attempt, bool with_post_filter);
   [[nodiscard]] bool concerns_extenders(const Pod& pod) const;
@@ -79,6 +86,9 @@ class Cycle {
   RecentCache<const PodShape*, KeptDiagnosis> diagnoses_{8};
   std::vector<Candidate> candidates_;
   std::vector<std::int64_t> totals_;  // Goes with candidates_.
+  bool describes_choices_ = false;
+  PodPtr ranked_pod_;
+  std::vector<std::pair<std::string, std::int64_t>> ranking_;  // For `ranked_pod_`; see Decision::ranking.
 };
 
 }  // namespace berth

@@ -123,7 +123,7 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
 
   std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
     std::vector<Obstacle> found;
-    for_each_checked(pod, [&](std::string_view name, std::int64_t wanted) {
+    for_each_checked(pod, node, [&](std::string_view name, std::int64_t wanted) {
       const std::int64_t capacity = node.node->allocatable.get(name);
       const std::int64_t left = capacity - std::min(node.requested.get(name), capacity);
       if (wanted > left) found.push_back(lack_of(name, wanted, left, capacity));

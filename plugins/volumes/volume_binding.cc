@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "plugins/advice.h"
 #include "plugins/entries.h"
 #include "plugins/volumes/capacity_score.h"
 #include "plugins/volumes/claim_binder.h"
@@ -68,7 +69,8 @@ class VolumeBinding final : public VolumeFilter,
                             public ReservePlugin,
                             public PreBindPlugin,
                             public PostBindPlugin,
-                            public ScorePlugin {
+                            public ScorePlugin,
+                            public ExplainPlugin {
  public:
   explicit VolumeBinding(const PluginContext& context)
       : VolumeFilter(context),
@@ -147,7 +149,38 @@ class VolumeBinding final : public VolumeFilter,
     binder_.bind(handle_, pod->uid, *promises, timeout_, std::move(done));
   }
 
+  std::vector<Obstacle> obstacles(const CycleState& state, const Pod& pod, const NodeInfo& node) override {
+    std::vector<Obstacle> found;
+    std::vector<std::string> unbound;
+    for (const PodVolume& each : pod.shape->volumes) {
+      const auto claim = is_claim(each) ? claim_of(pod, each) : nullptr;
+      if (claim && claim->volume_name.empty())
+        unbound.push_back(claim->key() + " (class " + claim->storage_class + ")");
+      if (claim && !claim->volume_name.empty()) add_bound_obstacles(*claim, node, found);
+    }
+    const unsigned problems = state.get<MatcherPtr>()->on(node).problems;
+    if ((problems & VolumeMatcher::kNoVolume) != 0)
+      found.push_back({"no volume can be had here for " + first_few(unbound)});
+    if ((problems & VolumeMatcher::kNoSpace) != 0)
+      found.push_back({"too little free storage for " + first_few(unbound), "ask for less storage"});
+    return found;
+  }
+
  private:
+  void add_bound_obstacles(const PersistentVolumeClaim& claim, const NodeInfo& node,
+                           std::vector<Obstacle>& found) const {
+    const std::string name = "volume " + claim.volume_name + " of claim " + claim.key();
+    const auto volume = cluster_.get<PersistentVolume>("", claim.volume_name);
+    if (!volume) return found.push_back({name + " does not exist"});
+    if (BoundVolume(volume.get()).is_usable_on(node, node_volumes_)) return;
+    const std::size_t known = found.size();
+    if (volume->node_affinity) {
+      for (const Requirement& unmet : unmet_requirements(*volume->node_affinity, *node.node))
+        found.push_back({mismatch_text(unmet, *node.node, name)});
+    }
+    if (found.size() == known) found.push_back({name + " cannot be reached from here"});
+  }
+
   // Sets `matcher`, or returns why no node can take the pod.
   Status make_matcher(const Pod& pod, MatcherPtr& matcher) const {
     std::vector<Ptr<PersistentVolumeClaim>> claims;

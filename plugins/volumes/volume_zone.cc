@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "framework/model/cache_key.h"
+#include "plugins/advice.h"
 #include "plugins/entries.h"
 #include "plugins/volumes/claims.h"
 #include "plugins/volumes/reach.h"
@@ -33,7 +34,7 @@ bool is_in_places(const Places& places, const NodeInfo& node) {
   });
 }
 
-class VolumeZone final : public VolumeFilter {
+class VolumeZone final : public VolumeFilter, public ExplainPlugin {
  public:
   explicit VolumeZone(const PluginContext& context) : VolumeFilter(context) { context.args.allow_only({}); }
 
@@ -54,6 +55,22 @@ class VolumeZone final : public VolumeFilter {
 
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     return is_in_places(state.get<Places>(), node) ? Status::success() : elsewhere_;
+  }
+
+  std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
+    std::vector<Obstacle> found;
+    for (const PodVolume& volume : pod.shape->volumes) {
+      const auto claim = volume.type == PodVolume::Type::kClaim ? claim_of(pod, volume) : nullptr;
+      Places places;
+      if (!claim || !add_places(*claim, places).ok()) continue;
+      for (const Places::value_type& place : places) {
+        if (is_in_places({place}, node)) continue;
+        const Requirement needed{std::string(kTopologyLabels[place.first]), Operator::kIn, place.second};
+        found.push_back(
+            {mismatch_text(needed, *node.node, "volume " + claim->volume_name + " of claim " + claim->key())});
+      }
+    }
+    return found;
   }
 
  private:
