@@ -21,7 +21,7 @@ int run_app(int argc, char** argv, const Registry& registry) {
   Invocation invocation;
   int status = 0;
   try {
-    invocation = parse_flags(argc, argv);
+    invocation = parse_flags(argc, argv, registry);
     status = std::visit([&](const auto& flags) { return execute(flags, registry); }, invocation);
     // A reader such as `head` has left because it has enough.
     if (!std::cout.flush() && errno != EPIPE) throw std::runtime_error("cannot write to standard output");

@@ -50,6 +50,12 @@ struct ServeShardFlags {
   PeerTls tls;
 };
 
+struct RbacFlags {
+  std::string config;
+  std::string name = "berth";
+  Labels plugin_flags;
+};
+
 struct LedgerFlags {
   bool verify = false;
   std::string data_dir = "berth-data";
@@ -84,6 +90,7 @@ struct RunFlags {
   std::optional<std::string> lease_name;
   std::optional<std::string> lease_namespace;
   std::optional<Duration> sweep_after;
+  Labels plugin_flags;
   std::string write_config_to;
   std::string data_dir = "berth-data";
   std::optional<std::uint64_t> seed;
@@ -103,6 +110,7 @@ int execute(const SimulateFlags& flags, const Registry& registry);
 int execute(const ExplainFlags& flags, const Registry& registry);
 int execute(const ServeShardFlags& flags, const Registry& registry);
 int execute(const LedgerFlags& flags, const Registry& registry);
+int execute(const RbacFlags& flags, const Registry& registry);
 int execute(const RunFlags& flags, const Registry& registry);
 
 }  // namespace berth

@@ -202,20 +202,34 @@ void declare(CLI::App& app, RunFlags& flags) {
   app.option_defaults()->group("Options");
 }
 
+void declare(CLI::App& app, RbacFlags& flags) {
+  app.add_option("--config", flags.config, "A KubeSchedulerConfiguration, for its plugins and its Lease");
+  app.add_option("--name", flags.name, "The name of the roles")->capture_default_str();
+}
+
+void declare_plugin_flags(CLI::App& app, const Registry& registry, Labels& values) {
+  for (const Registry::Flag& flag : registry.flags()) {
+    CLI::Option* option = app.add_option_function<std::string>(
+        flag.name, [&values, &flag](const std::string& value) { values.set(flag.name, value); }, flag.help);
+    if (flag.check) option->check(flag.check);
+  }
+}
+
 }  // namespace
 
-Invocation parse_flags(int argc, char** argv) {
+Invocation parse_flags(int argc, char** argv, const Registry& registry) {
   CLI::App app("Berth: a Kubernetes scheduler for large clusters.", "berth");
   app.set_version_flag("--version", "berth " BERTH_VERSION)->group("Options");
   app.footer(kExamples)->require_subcommand(1);
   Invocation invocation;
   int verbosity = 0;
   std::string log_format = "text";
-  std::tuple<RunFlags, SimulateFlags, ExplainFlags, ServeShardFlags, LedgerFlags> all;
+  std::tuple<RunFlags, SimulateFlags, ExplainFlags, ServeShardFlags, LedgerFlags, RbacFlags> all;
   const auto add = [&](const char* name, const char* help, auto& flags) {
     CLI::App* command = app.add_subcommand(name, help)->footer("");
     if constexpr (std::is_same_v<decltype(flags), RunFlags&>) command->option_defaults()->take_last();
     declare(*command, flags);
+    if constexpr (requires { flags.plugin_flags; }) declare_plugin_flags(*command, registry, flags.plugin_flags);
     command->add_option("-v,--v", verbosity, "Log verbosity: 2 or more logs each decision");
     command->add_option("--logging-format", log_format)->check(CLI::IsMember({"text", "json"}));
     return command->final_callback([&] { invocation = flags; });
@@ -224,6 +238,7 @@ Invocation parse_flags(int argc, char** argv) {
   add("simulate", "Schedule the pending pods of manifests or a dump", std::get<SimulateFlags>(all));
   add("explain", "Say why a pod is pending, or where it would go", std::get<ExplainFlags>(all));
   add("shard", "Serve a share of the nodes", std::get<ServeShardFlags>(all));
+  add("rbac", "Print the roles that the enabled plugins need", std::get<RbacFlags>(all));
   add("ledger", "Show the ledger, or compare it with the cluster", std::get<LedgerFlags>(all));
 
   std::vector<std::string> arguments(std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 1));

@@ -6,10 +6,11 @@
 
 namespace berth {
 
-using Invocation = std::variant<NothingToDo, SimulateFlags, ExplainFlags, ServeShardFlags, LedgerFlags, RunFlags>;
+using Invocation =
+    std::variant<NothingToDo, SimulateFlags, ExplainFlags, ServeShardFlags, LedgerFlags, RbacFlags, RunFlags>;
 
 // Also sets up logging. Flags without a command are those of `run`, as on a kube-scheduler command line.
-Invocation parse_flags(int argc, char** argv);
+Invocation parse_flags(int argc, char** argv, const Registry& registry);
 
 [[nodiscard]] const char* berth_version();
 

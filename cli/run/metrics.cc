@@ -21,7 +21,6 @@
 #include "cli/flags.h"
 #include "cli/run/decision_log.h"
 #include "framework/plugin/metrics.h"
-#include "framework/policy/policy_index.h"
 
 namespace berth {
 namespace {
@@ -48,26 +47,6 @@ class Readings {
 
   prometheus::Registry registry;
 };
-
-void read_policies(const PolicyIndex& index, Readings& out) {
-  index.for_each_book([&](const PolicyBook& book) {
-    for (UnitId id = 0; id < book.outside(); ++id) {
-      const PolicyUnit& unit = book.spec().units[id];
-      const prometheus::Labels labels = {{"policy", book.policy()->key()}, {"unit", unit.name}};
-      std::int64_t pods = 0;
-      std::int64_t largest = 0;
-      for (const auto& [name, group] : book.groups()) {
-        pods += group.units[id].pods;
-        largest = std::max(largest, group.units[id].pods);
-      }
-      out.gauge("berth_policy_unit_pods", "Bound, reserved and nominated pods in a unit.", pods, labels);
-      out.gauge("berth_policy_unit_largest_group_pods",
-                "The same for the unit's largest group, to which the cap applies.", largest, labels);
-      out.gauge("berth_policy_unit_nodes", "Nodes in a unit.", book.nodes_in(id), labels);
-      if (unit.max_count) out.gauge("berth_policy_unit_max_pods", "A unit's maxCount.", *unit.max_count, labels);
-    }
-  });
-}
 
 void read_plugins(const MetricSet& metrics, Readings& out) {
   for (const auto& [name, family] : metrics.families()) {
@@ -285,7 +264,6 @@ std::string Metrics::scrape(const ReplicaStatus& replica, const ShardHealth& sha
             static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
   read_replica(replica, now);
   read_plugins(scheduler_.handle().metrics().scrape(), now);
-  read_policies(scheduler_.handle().cluster().index<PolicyIndex>(), now);
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(now.registry.Collect());
 }

@@ -33,6 +33,7 @@ SchedulerOptions options_for_run(const RunFlags& flags) {
   options.seed = flags.seed.value_or(flags.parallel ? random_id() : 0);
   options.take_all_pods = flags.shadow;
   options.describe_choices = flags.serving.secure_port != 0;  // Only /decisions shows them.
+  options.plugin_flags = flags.plugin_flags;
   options.sweep_after = flags.sweep_after.value_or(options.sweep_after);
   options.stopwatch = [] { return std::chrono::steady_clock::now().time_since_epoch(); };
   // Reservations age while their Bindings wait for the rate limit, and a pod of higher priority waits behind them.

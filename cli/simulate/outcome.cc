@@ -3,7 +3,7 @@
 #include <map>
 #include <variant>
 
-#include "framework/policy/policy_status.h"
+#include "plugins/resource_policy/policy_status.h"
 
 namespace berth {
 
@@ -34,18 +34,18 @@ Outcome OutcomeRecorder::finish(Time now) {
   Cluster& cluster = scheduler_.handle().cluster();
   const auto& policies = cluster.index<PolicyIndex>();
   for (Outcome::Placed& placed : outcome_.placements) {
-    if (const auto books = policies.books_selecting(*placed.pod->shape); books.size() == 1)
+    if (const auto books = policies.governing(*placed.pod->shape); books.size() == 1)
       placed.unit = books.front()->name_of(books.front()->unit_of(cluster.find_node(placed.node)->id));
   }
-  std::map<const PolicyBook*, std::vector<PodPtr>> pending;
+  std::map<const PolicyUsage*, std::vector<PodPtr>> pending;
   for (const PodPtr& pod : scheduler_.pending_pods()) {
     const auto message = messages_.find(pod->uid);
     outcome_.unschedulable.push_back(
         {pod, message != messages_.end() ? std::move(message->second) : scheduler_.explain(pod, now).decision.message});
-    for (const PolicyBook* book : policies.books_selecting(*pod->shape)) pending[book].push_back(pod);
+    for (const PolicyUsage* book : policies.governing(*pod->shape)) pending[book].push_back(pod);
   }
-  policies.for_each_book([&](const PolicyBook& book) {
-    outcome_.policies.emplace_back(book.policy()->key(), status_of(policies, book, pending[&book], now));
+  policies.for_each([&](const PolicyUsage& book) {
+    outcome_.policies.emplace_back(book.policy()->key(), status_of(policies, book, {}, pending[&book], now));
   });
   return std::move(outcome_);
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "framework/scheduler/scheduler.h"
+#include "plugins/resource_policy/policy.h"
 
 namespace berth {
 

@@ -63,10 +63,6 @@ class Handle {
   virtual Records& records() = 0;
   // The profile that schedules the pod, for a Trial. Null if it is another scheduler's pod.
   [[nodiscard]] virtual const Profile* profile_for(const Pod& pod) const = 0;
-  // Keeps room on a node for an unbound pod, against pods of equal or lower priority, and has the pod try that node
-  // first. The pod may be made up, to keep room for one that does not exist yet. An empty name ends the nomination; so
-  // do the node's deletion and a preemptor of higher priority. Nothing is written, so a successor knows nothing of it.
-  virtual void nominate(const PodPtr& pod, const std::string& node_name) = 0;
   // The value of a flag that was added with Registry::add_flag. Empty if it was not given.
   [[nodiscard]] virtual std::string flag(std::string_view name) const = 0;
   // Checks a proposal against the view and, if all of it holds, carries it out. Otherwise the result says why not, and

@@ -35,7 +35,6 @@ class Scheduler::Core final : public Handle, public Applier::Owner {
     return entry != nullptr ? entry->pod : nullptr;
   }
   [[nodiscard]] const Profile* profile_for(const Pod& pod) const override;
-  void nominate(const PodPtr& pod, const std::string& node_name) override { applier_.set_nomination(pod, node_name); }
   [[nodiscard]] std::string flag(std::string_view name) const override {
     const std::string* value = options_.plugin_flags.find(name);
     return value != nullptr ? *value : "";

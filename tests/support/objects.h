@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "framework/model/objects.h"
-#include "framework/model/policy.h"
+#include "plugins/resource_policy/policy.h"
 
 namespace berth {
 

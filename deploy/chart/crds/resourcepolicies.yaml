@@ -15,6 +15,7 @@ spec:
     - {name: Strategy, type: string, jsonPath: .spec.strategy}
     - {name: Split, type: string, jsonPath: .status.split}
     - {name: Pending, type: integer, jsonPath: .status.pendingPods}
+    - {name: Updated, type: date, jsonPath: .status.lastUpdateTime}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     schema:
       openAPIV3Schema:
@@ -69,6 +70,34 @@ spec:
                     description: Pods older than the policy do not count, unless Berth placed them under it.
                     type: boolean
                     default: false
+                  waitForTerminating:
+                    description: A new pod waits for a higher unit's place that a terminating pod holds.
+                    type: boolean
+              precedence:
+                description: Of the policies that select a pod, the highest governs it. A tie holds the pod.
+                type: integer
+                format: int32
+                minimum: -2147483648
+                maximum: 2147483647
+              preemption:
+                description: Whether a pod preempts only once no unit has room, or before it goes to a lower unit.
+                type: string
+                enum: [AfterAllUnits, BeforeNextUnit]
+              rebalance:
+                description: Moves pods from overflow or a lower unit to where the policy wants them.
+                type: object
+                properties:
+                  maxUnavailable:
+                    description: The most moves under way, and the most pods that a workload may lack. 1 by default.
+                    type: integer
+                    format: int32
+                    minimum: 1
+                    maximum: 2147483647
+                  minAge:
+                    description: A younger pod is not moved. 10m by default.
+                    type: string
+                    maxLength: 32
+                    pattern: &duration ^(0|([0-9]{1,5}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
               forceMaxNum:
                 description: While a unit with maxCount is under its caps, pods wait for it.
                 type: boolean
@@ -83,6 +112,11 @@ spec:
                 items:
                   type: object
                   required: [name, nodeSelector]
+                  x-kubernetes-validations:
+                  - rule: >-
+                      !has(self.overflow) || !has(self.overflow.maxCount) || !has(self.maxCount) ||
+                      self.overflow.maxCount >= self.maxCount
+                    message: overflow.maxCount is the unit's total with overflow, so it cannot be below maxCount
                   properties:
                     name: {type: string, minLength: 1, maxLength: 63}
                     nodeSelector: *selector
@@ -99,6 +133,30 @@ spec:
                       format: int32
                       minimum: 0
                       maximum: 2147483647
+                    maxPercent:
+                      description: The most pods of a workload in this unit, as a share of its replicas, rounded up.
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      maximum: 100
+                    overflow:
+                      description: Lets a pod that fits no unit pass this unit's caps.
+                      type: object
+                      properties:
+                        after:
+                          description: How long the pod must have fitted no unit. 0 by default.
+                          type: string
+                          maxLength: 32
+                          pattern: *duration
+                        maxCount:
+                          description: The most pods of a group in this unit, overflow included. No limit by default.
+                          type: integer
+                          format: int32
+                          minimum: 0
+                          maximum: 2147483647
+                    requestCapacity:
+                      description: Keeps a placeholder for each pod that waits for this unit, for an autoscaler to see.
+                      type: boolean
                     maxResources:
                       description: The most that a group's pods in this unit may request together.
                       type: object
@@ -113,11 +171,15 @@ spec:
                       description: While this unit is under its caps, a pod waits for it until the pod is this old.
                       type: string
                       maxLength: 32
-                      pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                      pattern: *duration
           status:
             type: object
             properties:
               observedGeneration: {type: integer, format: int64}
+              lastUpdateTime:
+                description: A running Berth renews this at least every five minutes.
+                type: string
+                format: date-time
               pendingPods: {type: integer}
               split: {type: string}
               units:
@@ -128,6 +190,9 @@ spec:
                     name: {type: string}
                     pods: {type: integer}
                     maxCount: {type: integer}
+                    maxPercent: {type: integer}
+                    overflowPods: {type: integer}
+                    waitingPods: {type: integer}
                     nodes: {type: integer}
                     groups:
                       type: array

@@ -7,8 +7,9 @@
 #include <utility>
 
 #include "framework/ledger/grantor.h"
-#include "framework/policy/deletion_cost.h"
-#include "framework/policy/scale_down.h"
+#include "plugins/resource_policy/deletion_cost.h"
+#include "plugins/resource_policy/policy_index.h"
+#include "plugins/resource_policy/scale_down.h"
 #include "storage/format_1.h"
 #include "tests/support/generator.h"
 #include "tests/support/objects.h"
@@ -48,12 +49,12 @@ struct Model {
   }
 };
 
-Counts counts_in(const PolicyBook& book) {
+Counts counts_in(const PolicyUsage& usage) {
   Counts counts;
-  for (const auto& [name, group] : book.groups()) {
-    for (UnitId unit = 0; unit <= book.outside(); ++unit) {
+  for (const auto& [name, group] : usage.groups()) {
+    for (UnitId unit = 0; unit <= usage.outside(); ++unit) {
       if (const UnitUse& use = group.units[unit]; use.pods != 0)
-        counts[{name, std::string(book.name_of(unit))}] = {use.pods, use.requests.cpu_millis};
+        counts[{name, std::string(usage.name_of(unit))}] = {use.pods, use.requests.cpu_millis};
     }
   }
   return counts;
@@ -125,12 +126,12 @@ TEST(DeletionCosts, ASecondPassChangesNothing) {
     rig.put(model.policy);
     for (int step = 0; step < 200; ++step) {
       change_something(random, model, rig);
-      const PolicyBook& book = *rig.cluster().index<PolicyIndex>().find("default", "web");
-      for (const auto& [member, cost] : plan_deletion_costs(rig.cluster(), book)) {
+      const PolicyUsage& usage = *rig.cluster().index<PolicyIndex>().find("default", "web");
+      for (const auto& [member, cost, is_over_cap] : rank_for_scale_down(rig.cluster(), usage)) {
         rig.put(
             edited(model.pods.at(member->pod->name), [cost = cost](Pod& pod) { write_cost(cost, pod.annotations); }));
       }
-      for (const auto& [member, cost] : plan_deletion_costs(rig.cluster(), book))
+      for (const auto& [member, cost, is_over_cap] : rank_for_scale_down(rig.cluster(), usage))
         ASSERT_EQ(own_cost(*member->pod), cost) << "seed " << seed << " step " << step;
     }
   }

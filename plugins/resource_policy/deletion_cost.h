@@ -16,15 +16,19 @@ inline constexpr std::string_view kDeletionCostAnnotation = "controller.kubernet
 // A copy of the cost, by which Berth knows one that it wrote.
 inline constexpr std::string_view kCostMarkAnnotation = "berth.scheduling/deletion-cost";
 
-// A cost is a band, less the pod's place among its band's pods in its zone. Tiers are bands 1 and up, lowest first.
-inline constexpr std::int32_t kOverCapBand = -2;
-inline constexpr std::int32_t kOutsideBand = -1;
-inline constexpr std::int32_t kBandWidth = 1'000'000;
+// A pod's cost is its level times kLevelWidth, less its place within that level, so the lowest level leaves first and
+// within a level the last place does. A pod's level is its unit's tier, 1 and up, or else one of these.
+inline constexpr std::int32_t kOverCapLevel = -2;
+inline constexpr std::int32_t kOutsideTier = -1;
+// For a policy with percentages, whose units must shrink together: all their pods share this level.
+inline constexpr std::int32_t kSharedLevel = 100;
+inline constexpr std::int32_t kLevelWidth = 1'000'000;
 
-inline std::int32_t deletion_cost(std::int32_t band, std::size_t place) {
-  return band * kBandWidth - static_cast<std::int32_t>(std::min<std::size_t>(place, kBandWidth - 1));
+inline std::int32_t deletion_cost(std::int32_t level, std::size_t place) {
+  return level * kLevelWidth - static_cast<std::int32_t>(std::min<std::size_t>(place, kLevelWidth - 1));
 }
 
+// Whether someone other than Berth has set the pod's cost.
 inline bool has_foreign_cost(const Pod& pod) {
   const std::string* cost = pod.annotations.find(kDeletionCostAnnotation);
   const std::string* mark = pod.annotations.find(kCostMarkAnnotation);

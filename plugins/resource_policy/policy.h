@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,32 +10,57 @@
 
 #include "framework/model/meta.h"
 
+// docs/resource-policy.md gives each field's meaning.
 namespace berth {
 
+inline constexpr const char* kPolicyPlugin = "ResourcePolicy";
 inline constexpr std::string_view kPolicyApiVersion = "scheduling.sigs.x-k8s.io/v1alpha1";
 inline constexpr std::size_t kMaxPolicyUnits = 64;
 // On a pod: the UID of the policy under which Berth placed it.
 inline constexpr std::string_view kPlacedUnderAnnotation = "berth.scheduling/policy-uid";
 
 struct PolicyUnit {
+  struct Overflow {
+    Duration after{};
+    std::optional<std::int32_t> max_count;  // Of all the group's pods in the unit, not only those past the cap.
+
+    bool operator==(const Overflow&) const = default;
+  };
+
   std::string name;
   LabelSelector node_selector;
   std::int32_t priority = 0;
   std::optional<std::int32_t> max_count;
   std::vector<std::pair<std::string, std::int64_t>> max_resources;  // Sorted; in the units of Resources. 0 is a cap.
   std::optional<Duration> fallback_after;
+  std::optional<std::int32_t> max_percent;
+  std::optional<Overflow> overflow;
+  bool requests_capacity = false;
 
+  // How many of a workload's replicas maxPercent allows, which must be set.
+  [[nodiscard]] std::int64_t share_of(std::int64_t replicas) const { return (replicas * *max_percent + 99) / 100; }
   bool operator==(const PolicyUnit&) const = default;
 };
 
 struct PolicySpec {
+  struct Rebalance {
+    std::int32_t max_unavailable = 1;
+    Duration min_age = std::chrono::minutes(10);
+
+    bool operator==(const Rebalance&) const = default;
+  };
+
   LabelSelector pod_selector;
   bool required = true;  // False for strategy `prefer`.
   std::vector<std::string> match_label_keys;
   bool ignore_terminating_pods = false;
   bool ignore_previous_pods = false;
   bool force_max_num = false;
-  std::vector<PolicyUnit> units;
+  std::vector<PolicyUnit> units;  // Empty only in a policy that cannot be read.
+  bool waits_for_terminating = false;
+  bool preempts_before_next_unit = false;
+  std::int32_t precedence = 0;
+  std::optional<Rebalance> rebalance;
 
   bool operator==(const PolicySpec&) const = default;
 };
@@ -46,6 +72,9 @@ struct PolicyStatus {
     std::optional<std::int32_t> max_count;
     std::int64_t nodes = 0;
     std::vector<std::pair<std::string, std::int64_t>> groups;  // With matchLabelKeys only.
+    std::optional<std::int32_t> max_percent;
+    std::int64_t overflow_pods = 0;
+    std::int64_t waiting_pods = 0;
     bool operator==(const Unit&) const = default;
   };
   struct Condition {
@@ -64,10 +93,10 @@ struct PolicyStatus {
   bool operator==(const PolicyStatus&) const = default;
 };
 
-// docs/resource-policy.md gives each field's meaning.
 struct ResourcePolicy : Meta {
   PolicySpec spec;
   PolicyStatus status;
+  std::vector<std::string> unknown_fields;  // Paths in the spec that this release does not know.
 };
 
 }  // namespace berth

@@ -1,0 +1,52 @@
+#include "plugins/resource_policy/cost_writer.h"
+
+#include <utility>
+
+#include "plugins/resource_policy/deletion_cost.h"
+
+namespace berth {
+namespace {
+
+constexpr std::size_t kMaxCostWrites = 1024;
+
+}  // namespace
+
+bool CostWriter::correct(std::span<const PodRank> ranks) {
+  bool is_done = true;
+  for (const PodRank& rank : ranks) {
+    const Pod& pod = *rank.member->pod;
+    if (pod.node_name.empty() || has_foreign_cost(pod) || own_cost(pod) == rank.cost ||
+        index_.sole_policy(*pod.shape) == nullptr)
+      continue;
+    AnnotatePod write{handle_.cluster().find_placed(pod.uid)->pod};
+    write_cost(rank.cost, write.set);
+    is_done &= annotate(std::move(write));
+  }
+  return is_done;
+}
+
+void CostWriter::clean_strays() {
+  std::erase_if(strays_, [&](const std::string& uid) {
+    const Cluster::Placement* placed = handle_.cluster().find_placed(uid);
+    if (placed == nullptr || !placed->pod->annotations.contains(kCostMarkAnnotation) ||
+        !index_.governing(*placed->pod->shape).empty())
+      return true;
+    AnnotatePod write{placed->pod, {}, {std::string(kCostMarkAnnotation)}};
+    if (!has_foreign_cost(*placed->pod)) write.remove.emplace_back(kDeletionCostAnnotation);
+    return annotate(std::move(write));
+  });
+}
+
+bool CostWriter::annotate(AnnotatePod write) {
+  const std::string uid = write.pod->uid;
+  if (being_annotated_.size() >= kMaxCostWrites || !being_annotated_.insert(uid).second) return false;
+  handle_.outbox().send(std::move(write), [this, uid](const absl::Status& outcome) {
+    being_annotated_.erase(uid);
+    if (!is_worth_repeating(outcome)) return;
+    strays_.insert(uid);
+    on_failure_();
+  });
+  return true;
+}
+
+}  // namespace berth

@@ -1,0 +1,78 @@
+#include "plugins/resource_policy/policy_holds.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string_view>
+
+namespace berth {
+namespace {
+
+// By resource. Every resource that the pod requests has an entry.
+std::map<std::string, std::int64_t> limits_in(const PolicyUsage& usage, UnitId id, const Pod& pod, bool may_overflow) {
+  std::map<std::string, std::int64_t> limits;
+  pod.requests().for_each([&](std::string_view name, std::int64_t /*amount*/) { limits.emplace(name, kNoLimit); });
+  std::int64_t& max_pods = limits.try_emplace(std::string(kPods), kNoLimit).first->second;
+  if (id == usage.outside()) {
+    if (usage.spec().required) max_pods = 0;
+    return limits;
+  }
+  const PolicyUnit& unit = usage.spec().units[id];
+  for (const auto& [name, cap] : unit.max_resources) limits[name] = may_overflow ? kNoLimit : cap;
+  if (const auto count = may_overflow ? unit.overflow->max_count : unit.max_count)
+    max_pods = std::min<std::int64_t>(max_pods, *count);
+  return limits;
+}
+
+}  // namespace
+
+const Holds& PolicyHolds::holds_in(const PolicyUsage& usage, UnitId id, const Pod& pod) {
+  if (last_shape_ != pod.shape) {
+    last_shape_ = pod.shape;
+    last_holds_.clear();
+  }
+  const PolicyUnit* unit = id != usage.outside() ? &usage.spec().units[id] : nullptr;
+  const PolicyUsage::Members::const_iterator member =
+      unit != nullptr && unit->overflow ? usage.members().find(pod.uid) : usage.members().end();
+  const bool may_overflow = member != usage.members().end() && member->second.overflows;
+  Holds& holds = last_holds_[{usage.serial(), id, may_overflow}];
+  const bool has_share = unit != nullptr && unit->max_percent;
+  if (holds.empty()) {
+    const std::string policy = usage.policy()->key();
+    for (const auto& [name, limit] : limits_in(usage, id, pod, may_overflow)) {
+      holds.push_back({fmt::format("{} {} {} {}", policy, usage.group_of(*pod.shape), name, usage.name_of(id)),
+                       name == kPods ? 1 : pod.requests().get(name), limit});
+    }
+    if (has_share) holds.push_back({fmt::format("{} {}/{}", policy, workload_of(*pod.shape), unit->name), 1});
+  }
+  if (has_share && !may_overflow) {
+    const PodCount* workload = usage.find_workload(*pod.shape);
+    const std::int64_t desired = desired_replicas(index_.cluster(), *pod.shape).value_or(0);
+    holds.back().limit = unit->share_of(std::max(desired, workload != nullptr ? workload->active : 1));
+  }
+  return holds;
+}
+
+std::span<const Hold> PolicyHolds::holds_of(const Pod& pod, const NodeInfo& node) {
+  const PolicyIndex::Usages usages = index_.governing(*pod.shape);
+  joined_.clear();
+  for (const PolicyUsage* usage : usages) {
+    if (!usage->counts(pod)) continue;
+    const Holds& holds = holds_in(*usage, usage->unit_of(node.id), pod);
+    if (usages.size() == 1) return holds;
+    joined_.insert(joined_.end(), holds.begin(), holds.end());
+  }
+  return joined_;
+}
+
+std::string PolicyHolds::contends_for(const Pod& pod) const {
+  const PolicyIndex::Usages usages = index_.governing(*pod.shape);
+  return usages.empty() ? "" : usages.front()->policy()->key();
+}
+
+void PolicyHolds::policies_changed() {
+  last_holds_.clear();
+  recount();
+}
+
+}  // namespace berth

@@ -1,0 +1,237 @@
+#include "plugins/resource_policy/policy_plugin.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "framework/model/cache_key.h"
+#include "framework/plugin/planner.h"
+#include "framework/profile/trial.h"
+#include "plugins/normalize.h"
+#include "plugins/resource_policy/deletion_cost.h"
+#include "plugins/resource_policy/placeholder.h"
+#include "plugins/resource_policy/policy_remarks.h"
+
+namespace berth {
+namespace {
+
+constexpr std::int64_t kScorePerPriority = 20;
+// Puts every overflow below every unit's own room, and below the nodes outside the units.
+constexpr std::int64_t kOverflowTiers = -1000;
+
+// Whether one more pod of the policy can help a waiting one: by filling a unit that it waits for, or raising a share.
+bool gains_from_more_pods(const PolicyUsage& usage) {
+  return usage.spec().force_max_num || usage.has_percentages() || usage.spec().preempts_before_next_unit ||
+         std::ranges::any_of(usage.spec().units,
+                             [](const PolicyUnit& unit) { return unit.fallback_after.has_value(); });
+}
+
+template <class Workload>
+bool has_grown(const Pod& pod, const Workload* before, const Workload* after) {
+  return after != nullptr && after->ns == pod.ns() && after->name == pod.shape->controller.name &&
+         (before == nullptr || after->replicas > before->replicas);
+}
+
+}  // namespace
+
+ResourcePolicyPlugin::ResourcePolicyPlugin(const PluginContext& context)
+    : cluster_(context.handle.cluster()),
+      profile_(context.profile),
+      index_(context.handle.cluster().index<PolicyIndex>()),
+      strict_(context.args["order"].choice({"Strict", "Weighted"}, 0) == 0),
+      has_placeholders_(!context.handle.flag(kCapacityNamespaceFlag).empty()) {
+  context.args.allow_only({"order"});
+  wake_on<ResourcePolicy>([](const Pod& pod, const ResourcePolicy* before, const ResourcePolicy* after) {
+    return (before != nullptr ? before : after)->ns == pod.ns() &&
+           (before == nullptr || after == nullptr || before->spec != after->spec ||
+            before->unreadable != after->unreadable);
+  });
+  wake_on<ReplicaSet>(has_grown<ReplicaSet>);
+  wake_on<StatefulSet>(has_grown<StatefulSet>);
+  wake_on<ReplicationController>(has_grown<ReplicationController>);
+}
+
+EventMask ResourcePolicyPlugin::wake_events(const Pod& /*pod*/) const {
+  return kAnyPodEvent | kNodeAdded | kNodeRemoved | kNodeLabelsChanged;
+}
+
+bool ResourcePolicyPlugin::may_help(const Pod& pod, const ClusterEvent& event) const {
+  if (!event.is(kAnyPodEvent)) return true;
+  return std::ranges::any_of(index_.governing(*pod.shape), [&](const PolicyUsage* usage) {
+    const auto selects = [&](const Pod* other) { return other != nullptr && usage->selects(*other->shape); };
+    return selects(event.old_value<Pod>()) || (selects(event.new_value<Pod>()) && gains_from_more_pods(*usage));
+  });
+}
+
+Status ResourcePolicyPlugin::check_policies(const PolicyIndex::Usages& usages) const {
+  for (const PolicyUsage* usage : usages) {
+    const ResourcePolicy& policy = *usage->policy();
+    if (!policy.unreadable.empty())
+      return Status::unresolvable("ResourcePolicy " + policy.name + " cannot be read: " + policy.unreadable);
+  }
+  if (usages.size() == 1) return Status::success();
+  return Status::unresolvable("the pod is selected by more than one ResourcePolicy: " +
+                              absl::StrJoin(usages, ", ", [](std::string* out, const PolicyUsage* usage) {
+                                out->append(usage->policy()->name);
+                              }));
+}
+
+PreFilterResult ResourcePolicyPlugin::pre_filter(CycleState& state, const Pod& pod) {
+  const PolicyIndex::Usages usages = index_.governing(*pod.shape);
+  if (usages.empty()) return Status::skip();
+  if (Status status = check_policies(usages); !status.ok()) return status;
+  const PolicyUsage& usage = *usages.front();
+  if (usage.times_waits() && cluster_.find_placed(pod.uid) == nullptr) index_.begin_wait(pod, state.now);
+  UnitChoices& choices = state.put(Attempt{{index_, usage, pod, state.now}}).choices;
+  // The outcome then depends on the pod's age, so it must not be kept for the other pods of its shape.
+  state.is_pod_specific |= choices.depends_on_time();
+  if (has_placeholders_ && std::ranges::any_of(usage.spec().units, &PolicyUnit::requests_capacity))
+    state.pending_reason = "WaitingForCapacity";
+  if (usage.spec().preempts_before_next_unit && !is_in_own_trial_) {
+    state.is_pod_specific = true;
+    if (const auto unit = unit_to_preempt_in(choices, pod, state.now)) choices.await_preemption_in(*unit);
+  }
+  return Status::success();
+}
+
+std::optional<UnitId> ResourcePolicyPlugin::unit_to_preempt_in(const UnitChoices& choices, const Pod& pod, Time now) {
+  const auto preempts = [&](const auto& plugin) { return profile_.name_of(plugin.bit) == "DefaultPreemption"; };
+  if (pod.shape->never_preempts || std::ranges::none_of(profile_.points().post_filter, preempts)) return std::nullopt;
+  const PolicyUsage& usage = choices.usage();
+  const std::int32_t lowest = usage.tier_of(usage.spec().required ? usage.order().back() : usage.outside());
+  const auto is_victim = [&](const Pod* other) { return other->priority() < pod.priority() && other->uid != pod.uid; };
+  std::optional<Trial> untouched;
+  for (const UnitId unit : usage.order()) {
+    if (usage.tier_of(unit) <= std::max(lowest, usage.tier_of(choices.awaited()))) break;
+    for (const NodeInfo& node : cluster_.slots()) {
+      if (!node.node || usage.unit_of(node.id) != unit || std::ranges::none_of(node.pods, is_victim)) continue;
+      if (!untouched) {
+        is_in_own_trial_ = true;
+        untouched.emplace(cluster_).ask_about(profile_, pod, now);
+        is_in_own_trial_ = false;
+      }
+      Trial trial = *untouched;
+      for (const Pod* other : node.pods) {
+        if (is_victim(other)) trial.remove(*other, node.id);
+      }
+      if (trial.fits(node.id).status.ok() && !trial.state().get<Attempt>().choices.overflows(unit)) return unit;
+    }
+  }
+  return std::nullopt;
+}
+
+void ResourcePolicyPlugin::Attempt::adjust(const Pod& other, NodeId node, int sign) {
+  choices.adjust(other, node, sign);
+  status_by_unit.clear();
+}
+
+// Nominees are counted already, wherever they are.
+void ResourcePolicyPlugin::add_pod(CycleState& state, const Pod& /*pod*/, const Pod& other, const NodeInfo& node) {
+  if (cluster_.find_nominee(other.uid) == nullptr) state.get<Attempt>().adjust(other, node.id, 1);
+}
+
+void ResourcePolicyPlugin::remove_pod(CycleState& state, const Pod& /*pod*/, const Pod& other, const NodeInfo& node) {
+  state.get<Attempt>().adjust(other, node.id, -1);
+}
+
+Status ResourcePolicyPlugin::filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) {
+  const auto& [choices, status_by_unit] = state.get<Attempt>();
+  const UnitId unit = choices.usage().unit_of(node.id);
+  status_by_unit.resize(choices.usage().outside() + 1);
+  if (!status_by_unit[unit]) status_by_unit[unit] = judge(choices, unit);
+  return *status_by_unit[unit];
+}
+
+Status ResourcePolicyPlugin::judge(const UnitChoices& choices, UnitId unit) {
+  if (choices.allows(unit)) return Status::success();
+  Status& refusal = refusals_[choices.refusal_key(unit)];
+  if (!refusal.ok()) return refusal;
+  // Evicting pods of the same group can bring a unit under its cap.
+  const bool is_capped = unit != choices.usage().outside() && !choices.has_room(unit) && !choices.overflows(unit);
+  return refusal = Status(is_capped ? Status::Code::kUnschedulable : Status::Code::kUnresolvable,
+                          {"node(s) " + choices.objection_to(unit)}, choices.opens_at(unit));
+}
+
+void ResourcePolicyPlugin::plan_filter(const Pod& pod, Planner& planner) {
+  planner.depends_on({&index_.revision()});
+  const PolicyUsage* usage = index_.sole_policy(*pod.shape);
+  if (usage == nullptr) return;
+  // The column may outlive `usage`, so it keeps the units in a copy of its own.
+  planner.group_by(CacheKey::of(usage->serial()), [&] {
+    return Column{[units = PolicyUsage(usage->policy(), {}, 0)](const NodeInfo& node) {
+      return std::int32_t{units.select_unit(node.labels())};
+    }};
+  });
+}
+
+// The caps are checked again through the pod's holds.
+bool ResourcePolicyPlugin::still_allows(const Pod& pod, const NodeInfo& /*node*/) const {
+  return index_.governing(*pod.shape).size() <= 1;
+}
+
+std::int64_t ResourcePolicyPlugin::tier(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) const {
+  const UnitChoices& choices = state.get<Attempt>().choices;
+  const UnitId unit = choices.usage().unit_of(node.id);
+  return (choices.overflows(unit) ? kOverflowTiers : 0) + (strict_ ? choices.usage().tier_of(unit) : 0);
+}
+
+Status ResourcePolicyPlugin::pre_score(CycleState& state, const Pod& /*pod*/,
+                                       std::span<const Candidate> /*candidates*/) {
+  return strict_ || state.find<Attempt>() == nullptr ? Status::skip() : Status::success();
+}
+
+std::int64_t ResourcePolicyPlugin::score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) {
+  const PolicyUsage& usage = state.get<Attempt>().choices.usage();
+  const UnitId unit = usage.unit_of(node.id);
+  return unit == usage.outside() ? 0 : usage.spec().units[unit].priority * kScorePerPriority;
+}
+
+Status ResourcePolicyPlugin::normalize(const CycleState& /*state*/, const Pod& /*pod*/,
+                                       std::span<const Candidate> /*candidates*/, std::span<std::int64_t> scores) {
+  scale_to_highest(scores, false);
+  return Status::success();
+}
+
+void ResourcePolicyPlugin::plan_score(const Pod& pod, Planner& planner) {
+  strict_ ? planner.depends_on({}) : plan_filter(pod, planner);
+}
+
+// The counts follow the reservation in the Cluster, so there is nothing to take or give back here.
+Status ResourcePolicyPlugin::reserve(CycleState& state, const Pod& pod, const NodeInfo& node) {
+  auto* attempt = state.find<Attempt>();
+  if (attempt == nullptr) return Status::success();
+  attempt->status_by_unit.clear();
+  PolicyUsage& usage = *index_.sole_policy(*pod.shape);
+  bool overflows = false;
+  if (const UnitId unit = usage.unit_of(node.id); unit != usage.outside() && usage.spec().units[unit].overflow) {
+    UnitChoices choices(index_, usage, pod, state.now);
+    choices.adjust(pod, node.id, -1);
+    overflows = choices.overflows(unit);
+  }
+  const std::int32_t cost = usage.note_reserved(pod, overflows);
+  state.binding_annotations.reserve(3);
+  state.binding_annotations.set(kPlacedUnderAnnotation, usage.policy()->uid);
+  if (!has_foreign_cost(pod)) write_cost(cost, state.binding_annotations);
+  return Status::success();
+}
+
+void ResourcePolicyPlugin::unreserve(CycleState& state, const Pod& /*pod*/, const std::string& /*node_name*/) {
+  for (const std::string_view key : {kPlacedUnderAnnotation, kDeletionCostAnnotation, kCostMarkAnnotation})
+    state.binding_annotations.erase(key);
+}
+
+void ResourcePolicyPlugin::add_remarks(const CycleState& state, const Pod& /*pod*/, const Explanation& explanation,
+                                       Remarks& remarks) {
+  if (const auto* attempt = state.find<Attempt>()) add_unit_remarks(cluster_, attempt->choices, explanation, remarks);
+}
+
+void ResourcePolicyPlugin::describe_choice(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node,
+                                           Labels& facts) {
+  const auto* attempt = state.find<Attempt>();
+  if (attempt == nullptr) return;
+  const PolicyUsage& usage = attempt->choices.usage();
+  if (const UnitId unit = usage.unit_of(node.id); unit != usage.outside()) facts.set("unit", usage.name_of(unit));
+}
+
+}  // namespace berth

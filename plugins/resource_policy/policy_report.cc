@@ -1,0 +1,104 @@
+#include "plugins/resource_policy/policy_report.h"
+
+#include <absl/strings/str_join.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "plugins/resource_policy/policy_status.h"
+#include "plugins/resource_policy/waiters.h"
+
+namespace berth {
+namespace {
+
+using OrderedJson = nlohmann::ordered_json;
+
+std::string section_text(const OrderedJson& value) {
+  return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+}
+
+OrderedJson unit_as_json(const PolicyStatus::Unit& unit) {
+  OrderedJson out = {{"name", unit.name},
+                     {"pods", unit.pods},
+                     {"maxCount", unit.max_count ? OrderedJson(*unit.max_count) : OrderedJson()},
+                     {"nodes", unit.nodes}};
+  if (unit.max_percent) out["maxPercent"] = *unit.max_percent;
+  if (unit.overflow_pods != 0) out["overflowPods"] = unit.overflow_pods;
+  if (unit.waiting_pods != 0) out["waitingPods"] = unit.waiting_pods;
+  if (!unit.groups.empty()) out["groups"] = unit.groups.size();
+  return out;
+}
+
+}  // namespace
+
+PolicyReport::PolicyReport(SimulatedCluster& cluster)
+    : cluster_(cluster), index_(cluster.handle().cluster().index<PolicyIndex>()) {
+  cluster.handle().cluster().index<MoveLog>().on_evicted = [this](const MoveRecord& move) { moves_.push_back(move); };
+}
+
+// A moved pod comes back only when its scenario is undone.
+void PolicyReport::on_change(const Change& change) {
+  const Pod* pod = moves_.empty() || change.deleted ? nullptr : object_as<Pod>(&change.object);
+  if (pod != nullptr && !pod->terminating)
+    std::erase_if(moves_, [&](const MoveRecord& move) { return move.pod_uid == pod->uid; });
+}
+
+void PolicyReport::describe_placement(const Pod& pod, Labels& members) {
+  const PolicyUsage* usage = index_.sole_policy(*pod.shape);
+  if (usage == nullptr) return;
+  const auto member = usage->members().find(pod.uid);
+  if (member != usage->members().end() && member->second.unit != usage->outside())
+    members.set("unit", usage->name_of(member->second.unit));
+}
+
+std::vector<ResultSection> PolicyReport::result_sections() {
+  if (moves_.empty()) return {policies_section()};
+  return {policies_section(), moves_section()};
+}
+
+ResultSection PolicyReport::policies_section() const {
+  if (index_.empty()) return {"policies", "[]"};
+  ResultSection section{"policies", "", {{"POLICY", "SPLIT", "PENDING", "CONDITIONS"}}};
+  OrderedJson policies = OrderedJson::array();
+  PodsByPolicy pending = unplaced_by_policy(index_, cluster_.handle().pending_pods());
+  index_.for_each([&](const PolicyUsage& usage) {
+    const PolicyStatus status = status_of(index_, usage, rank_for_scale_down(index_.cluster(), usage), pending[&usage],
+                                          cluster_.handle().now());
+    const std::string name = usage.policy()->key();
+    OrderedJson& policy = policies.emplace_back(OrderedJson{{"policy", name}, {"pendingPods", status.pending_pods}});
+    for (const PolicyStatus::Unit& unit : status.units) {
+      policy["units"].push_back(unit_as_json(unit));
+      const auto spec = std::ranges::find(usage.spec().units, unit.name, &PolicyUnit::name);
+      if (spec->requests_capacity && unit.waiting_pods != 0)
+        cluster_.report_unmodelled("ResourcePolicy/" + name, "no autoscaler adds nodes to unit " + unit.name);
+    }
+    std::vector<std::string> raised;
+    for (const PolicyStatus::Condition& condition : status.conditions) {
+      if (!condition.holds) continue;
+      raised.push_back(condition.type);
+      policy["conditions"].push_back({{"type", condition.type}, {"message", condition.message}});
+    }
+    section.table.push_back({name, status.split, std::to_string(status.pending_pods), absl::StrJoin(raised, ", ")});
+  });
+  section.json = section_text(policies);
+  return section;
+}
+
+ResultSection PolicyReport::moves_section() const {
+  ResultSection section{"moves", "", {{"MOVED", "FROM UNIT", "TO UNIT", "TO NODE"}}};
+  OrderedJson moves = OrderedJson::array();
+  for (const MoveRecord& move : moves_) {
+    const std::string pod = move.ns + '/' + move.pod;
+    section.table.push_back({pod, move.from_unit, move.to_unit, move.to_node});
+    moves.push_back({{"pod", pod},
+                     {"policy", move.ns + '/' + move.policy},
+                     {"fromUnit", move.from_unit},
+                     {"fromNode", move.from_node},
+                     {"toUnit", move.to_unit},
+                     {"toNode", move.to_node}});
+  }
+  section.json = section_text(moves);
+  return section;
+}
+
+}  // namespace berth

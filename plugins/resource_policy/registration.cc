@@ -1,0 +1,50 @@
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+
+#include "plugins/entries.h"
+#include "plugins/resource_policy/placeholder.h"
+#include "plugins/resource_policy/policy_controller.h"
+#include "plugins/resource_policy/policy_decoder.h"
+#include "plugins/resource_policy/policy_holds.h"
+#include "plugins/resource_policy/policy_plugin.h"
+#include "plugins/resource_policy/policy_report.h"
+
+namespace berth {
+namespace {
+
+std::string check_namespace_name(const std::string& name) {
+  const auto is_allowed = [](unsigned char letter) {
+    return absl::ascii_islower(letter) || absl::ascii_isdigit(letter) || letter == '-';
+  };
+  const bool is_valid = name.size() <= 63 && std::ranges::all_of(name, is_allowed);
+  return is_valid ? "" : "must be the name of a namespace";
+}
+
+}  // namespace
+
+void add_resource_policy(Registry& registry) {
+  Registry::Entry entry = default_entry<ResourcePolicyPlugin>(kPolicyPlugin);
+  entry.aliases = {"resourcepolicy"};
+  registry.add(std::move(entry));
+  registry.add_kind<ResourcePolicy>({kPolicyPlugin},
+                                    {.api_version = std::string(kPolicyApiVersion),
+                                     .name = "ResourcePolicy",
+                                     .resource = "resourcepolicies",
+                                     .namespaced = true,
+                                     .optional = true,
+                                     .event_name = "ResourcePolicyChange"},
+                                    decode_policy);
+  registry.add_holds(kPolicyPlugin, [](Handle& handle) { return std::make_unique<PolicyHolds>(handle); });
+  registry.add_controller<PolicyController>(kPolicyPlugin);
+  registry.add_stand_in(kPolicyPlugin,
+                        [](SimulatedCluster& cluster) { return std::make_unique<PolicyReport>(cluster); });
+  registry.add_flag({std::string(kCapacityNamespaceFlag),
+                     "Keep placeholder pods in this namespace, for the units of a ResourcePolicy that request capacity",
+                     check_namespace_name});
+  registry.add_rights(kPolicyPlugin, {"scheduling.sigs.x-k8s.io", "resourcepolicies/status", {"patch"}});
+  registry.add_rights(kPolicyPlugin, {"", "pods/eviction", {"create"}});
+  registry.add_rights(kPolicyPlugin, {"batch", "jobs", {"create", "patch"}, {}, std::string(kCapacityNamespaceFlag)});
+}
+
+}  // namespace berth

@@ -1,0 +1,156 @@
+#include "plugins/resource_policy/scale_down.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+
+#include "plugins/resource_policy/deletion_cost.h"
+
+namespace berth {
+namespace {
+
+struct RankedPod {
+  const PolicyUsage::Member* member = nullptr;
+  std::string_view zone;
+  std::optional<std::int32_t> cost;
+  std::int32_t level = 0;
+  std::size_t place_in_zone = 0;
+
+  [[nodiscard]] const Pod& pod() const { return *member->pod; }
+  [[nodiscard]] const std::string& group() const { return member->group->first; }
+};
+
+using RankedPods = std::vector<RankedPod*>;
+
+// Those that are to stay longest come first.
+std::vector<RankedPod> living_members(const Cluster& cluster, const PolicyUsage& usage) {
+  std::vector<RankedPod> pods;
+  for (const auto& [uid, member] : usage.members()) {
+    if (member.pod->terminating) continue;
+    const std::string* zone = cluster.node(cluster.find_placed(uid)->node).labels().find(kZoneLabel);
+    const auto cost = member.pod->node_name.empty() ? member.promised_cost : own_cost(*member.pod);
+    pods.push_back({&member, zone != nullptr ? std::string_view(*zone) : "", cost, usage.tier_of(member.unit)});
+  }
+  std::ranges::sort(pods, [](const RankedPod& a, const RankedPod& b) {
+    return std::tie(b.cost, a.pod().created, a.pod().uid) < std::tie(a.cost, b.pod().created, b.pod().uid);
+  });
+  return pods;
+}
+
+// The pods that count in some unit, with zones taking turns, so that any leading part of them is level.
+RankedPods in_turns_of_zones(const PolicyUsage& usage, std::vector<RankedPod>& pods) {
+  std::map<std::tuple<std::string_view, UnitId, std::string_view>, std::size_t> zone_sizes;
+  RankedPods counted;
+  for (RankedPod& each : pods) {
+    if (!each.member->counted || each.member->unit == usage.outside()) continue;
+    each.place_in_zone = zone_sizes[{each.group(), each.member->unit, each.zone}]++;
+    counted.push_back(&each);
+  }
+  std::ranges::stable_sort(counted, {}, &RankedPod::place_in_zone);
+  return counted;
+}
+
+void mark_over_cap(const Cluster& cluster, const PolicyUsage& usage, const RankedPods& pods) {
+  std::map<std::pair<std::string_view, UnitId>, UnitUse> uses;
+  std::map<std::pair<const PodCount*, UnitId>, std::int64_t> shares;
+  for (RankedPod* each : pods) {
+    const PolicyUnit& unit = usage.spec().units[each->member->unit];
+    if (unit.max_percent) {
+      const PodCount* workload = usage.find_workload(*each->pod().shape);
+      const std::int64_t replicas =
+          std::max(desired_replicas(cluster, *each->pod().shape).value_or(0), workload->active);
+      if (++shares[{workload, each->member->unit}] > unit.share_of(replicas)) each->level = kOverCapLevel;
+    }
+    if (each->level == kOverCapLevel) continue;
+    UnitUse& use = uses[{each->group(), each->member->unit}];
+    use.add(each->pod(), 1);
+    if (!use.is_within(unit)) each->level = kOverCapLevel;
+  }
+}
+
+// Gives each pod one of `places`, which ascend. A pod that already has one of them keeps it.
+void assign_places(const RankedPods& pods, const std::vector<std::size_t>& places) {
+  const std::int32_t level = pods.front()->level;
+  std::vector<bool> taken(places.size());
+  RankedPods moving;
+  for (RankedPod* each : pods) {
+    const auto place = static_cast<std::size_t>(std::int64_t{deletion_cost(level, 0)} - each->cost.value_or(0));
+    const auto found = std::ranges::lower_bound(places, place);
+    if (each->cost && found != places.end() && *found == place && !taken[found - places.begin()]) {
+      taken[found - places.begin()] = true;
+    } else {
+      moving.push_back(each);
+    }
+  }
+  std::size_t next = 0;
+  for (RankedPod* each : moving) {
+    while (taken[next]) ++next;
+    each->cost = deletion_cost(level, places[next++]);
+  }
+}
+
+// Numbers one workload's pods in the order in which it would have grown from nothing: each goes to the highest unit
+// that is under its share at that size. Taking pods from the end then leaves the right split at every size.
+void interleave_units(const PolicyUsage& usage, const std::vector<RankedPods>& by_unit) {
+  std::vector<std::vector<std::size_t>> places(by_unit.size());
+  for (std::size_t place = 0; true; ++place) {
+    std::optional<UnitId> chosen;
+    for (const UnitId id : usage.order()) {
+      if (places[id].size() == by_unit[id].size()) continue;
+      chosen = id;
+      const PolicyUnit& unit = usage.spec().units[id];
+      if (!unit.max_percent || std::ssize(places[id]) < unit.share_of(static_cast<std::int64_t>(place) + 1)) break;
+    }
+    if (!chosen) break;
+    places[*chosen].push_back(place);
+  }
+  for (const UnitId id : usage.order()) {
+    if (!by_unit[id].empty()) assign_places(by_unit[id], places[id]);
+  }
+}
+
+void rank_by_shares(const PolicyUsage& usage, const RankedPods& pods) {
+  std::map<const PodCount*, std::vector<RankedPods>> workloads;
+  for (RankedPod* each : pods) {
+    if (each->level == kOverCapLevel) continue;
+    each->level = kSharedLevel;
+    std::vector<RankedPods>& by_unit = workloads[usage.find_workload(*each->pod().shape)];
+    by_unit.resize(usage.outside());
+    by_unit[each->member->unit].push_back(each);
+  }
+  for (const auto& [workload, by_unit] : workloads) interleave_units(usage, by_unit);
+}
+
+// The pods of one group, controller, level and zone hold its first places, so zones shrink in turn.
+void rank_by_zones(std::vector<RankedPod>& pods) {
+  std::map<std::tuple<std::string_view, std::string_view, std::int32_t, std::string_view>, RankedPods> cohorts;
+  for (RankedPod& each : pods) {
+    if (each.level != kSharedLevel)
+      cohorts[{each.group(), each.pod().shape->controller.uid, each.level, each.zone}].push_back(&each);
+  }
+  for (const auto& [key, cohort] : cohorts) {
+    std::vector<std::size_t> places(cohort.size());
+    std::iota(places.begin(), places.end(), 0);
+    assign_places(cohort, places);
+  }
+}
+
+}  // namespace
+
+std::vector<PodRank> rank_for_scale_down(const Cluster& cluster, const PolicyUsage& usage) {
+  std::vector<RankedPod> pods = living_members(cluster, usage);
+  const RankedPods counted = in_turns_of_zones(usage, pods);
+  mark_over_cap(cluster, usage, counted);
+  if (usage.has_percentages()) rank_by_shares(usage, counted);
+  rank_by_zones(pods);
+  std::vector<PodRank> ranks;
+  ranks.reserve(pods.size());
+  for (const RankedPod& each : pods) ranks.push_back({each.member, *each.cost, each.level == kOverCapLevel});
+  return ranks;
+}
+
+}  // namespace berth

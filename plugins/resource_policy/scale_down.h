@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "plugins/resource_policy/policy_usage.h"
+
+namespace berth {
+
+struct PodRank {
+  const PolicyUsage::Member* member = nullptr;
+  std::int32_t cost = 0;     // The deletion cost that it should have.
+  bool is_over_cap = false;  // Through overflow, or because a cap was lowered.
+};
+
+// Ranks the members that are not terminating. Costs that can stay do, so a second pass changes nothing.
+std::vector<PodRank> rank_for_scale_down(const Cluster& cluster, const PolicyUsage& usage);
+
+}  // namespace berth
