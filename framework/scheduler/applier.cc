@@ -75,6 +75,7 @@ Status Applier::check_nominations(const Proposal& proposal) {
   ViewDraft draft(parts_.handle, parts_.queue, parts_.cycle, {});
   for (const Proposal::Eviction& eviction : proposal.evictions) draft.remove(*eviction.victim);
   for (const Proposal::Nomination& nomination : proposal.nominations) draft.drop_nomination(*nomination.pod);
+  for (const Proposal::Placement& placement : proposal.placements) draft.drop_nomination(*placement.pod);
   const auto assume = [&](const PodPtr& pod, const std::string& node_name, bool must_fit) {
     const NodeInfo* node = cluster_.find_node(node_name);
     if (node == nullptr) return Status::unschedulable("there is no node " + node_name);
@@ -97,10 +98,9 @@ Status Applier::place_all(const std::vector<Proposal::Placement>& placements, Ti
   // The pods may have swapped their nominated nodes, so all of that room is freed before the first is checked.
   std::vector<const Queue::Entry*> entries;
   entries.reserve(placements.size());
-  for (const auto& [pod, node_name] : placements) {
-    entries.push_back(parts_.queue.find(pod->uid));
-    const Cluster::Placement* nomination = cluster_.find_nominee(pod->uid);
-    if (nomination != nullptr && nomination->node != cluster_.find_node(node_name)->id) set_nomination(pod, "");
+  for (const Proposal::Placement& placement : placements) {
+    entries.push_back(parts_.queue.find(placement.pod->uid));
+    set_nomination(placement.pod, "");
   }
   Status status;
   std::size_t reserved = 0;

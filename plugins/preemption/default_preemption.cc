@@ -73,7 +73,8 @@ class DefaultPreemption final : public PostFilterPlugin {
     }
     BestChoice best;
     for (const Victims& choice : choices) {
-      if (!choice.pods.empty()) best.consider(profile_.tier(state, pod, *choice.node), choice);
+      if (!choice.pods.empty())
+        best.consider(profile_.tier(state, pod, *choice.node), search_.with_dependants(pod, choice));
     }
     return best.empty() ? PostFilterResult{Status::unschedulable("preemption: no candidate node for preemption")}
                         : best.result(cluster_);

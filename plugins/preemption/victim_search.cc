@@ -8,6 +8,7 @@
 #include <limits>
 #include <tuple>
 
+#include "framework/plugin/group.h"
 #include "framework/profile/trial.h"
 
 namespace berth {
@@ -131,8 +132,23 @@ class VictimSearch::Run {
     } else if (lists_choices_) {
       found_.choices.push_back(outcome.victims);
     } else {
-      found_.best.consider(tier, outcome.victims);
+      consider(tier, outcome.victims);
     }
+  }
+
+  // Every node of a large gang leads to the same victims, which are worth listing only once.
+  void consider(const Tier& tier, const Victims& victims) {
+    if (!found_.best.is_beaten_by(tier, harm_of(victims), *victims.node)) return;
+    const auto is_no_better = [&](const Pod* pod) {
+      const auto known = dependants_.find(pod);
+      return known != dependants_.end() && known->second.first >= tier && known->second.second <= victims.pods.size();
+    };
+    if (std::ranges::all_of(victims.pods, is_no_better)) return;
+    const Victims all = search_.with_dependants(pod_, victims);
+    if (all.pods.size() > victims.pods.size()) {
+      for (const Pod* pod : all.pods) dependants_[pod] = {tier, victims.pods.size()};
+    }
+    found_.best.consider(tier, all);
   }
 
   // No victims on the node do less harm than its least important pod alone.
@@ -175,9 +191,20 @@ class VictimSearch::Run {
   bool lists_choices_;
   KeptOutcomes* kept_ = nullptr;
   absl::flat_hash_set<NodeId> offers_tried_;
+  // The victims of choices that had dependants, with that choice's tier and number of victims on its own node.
+  absl::flat_hash_map<const Pod*, std::pair<Tier, std::size_t>> dependants_;
   std::size_t counted_ = 0;  // The nodes that have a reason in found_.
   Found found_;
 };
+
+Victims VictimSearch::with_dependants(const Pod& preemptor, Victims victims) const {
+  const std::size_t on_node = victims.pods.size();
+  for (const Enabled<VictimPlugin>& each : profile_.points().victim) each->add_dependants(preemptor, victims.pods);
+  if (victims.pods.size() == on_node) return victims;
+  const auto breaking = static_cast<std::int64_t>(order_for_reprieve(budgets_, victims.pods));
+  victims.budget_violations = std::max(victims.budget_violations, breaking);
+  return victims;
+}
 
 VictimSearch::Found VictimSearch::find_best(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) {
   Run by_class(*this, state, pod, diagnosis, false);

@@ -27,6 +27,8 @@ class VictimSearch {
   Found find_best(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis);
   // Fills `choices`, with one for each node on which preemption works.
   Found find_all(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis);
+  // Adds the pods that cannot run without these victims, such as the rest of their gang. find_best does so itself.
+  [[nodiscard]] Victims with_dependants(const Pod& preemptor, Victims victims) const;
 
  private:
   class Run;

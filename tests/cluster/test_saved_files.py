@@ -33,7 +33,7 @@ class SavedFilesTest(ClusterTest):
     def test_leftovers_that_kube_scheduler_accepts_get_a_warning(self):
         leftovers = {
             "disables SelectorSpread": plugins("score", "disabled", "SelectorSpread"),
-            "arguments for Coscheduling": arguments("Coscheduling", permitWaitingTimeSeconds=10),
+            "arguments for TargetLoadPacking": arguments("TargetLoadPacking", targetUtilization=70),
             "NodeName takes no arguments": arguments("NodeName", old=True),
             '"endpointsleases" is ignored': {"leaderElection": {"leaderElect": False, "resourceLock": "endpointsleases"}}}
         for warning, settings in leftovers.items():

@@ -29,6 +29,14 @@ rules:
 - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
 - {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies], verbs: [list, watch]}
 - {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies/status], verbs: [patch]}
+- apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+  resources: [podgroups]
+  verbs: [list, watch]
+- apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+  resources: [podgroups/status]
+  verbs: [patch]
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

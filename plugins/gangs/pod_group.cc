@@ -1,0 +1,186 @@
+#include "plugins/gangs/pod_group.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "framework/json/field.h"
+
+namespace berth::gangs {
+namespace {
+
+constexpr std::string_view kCoschedulingLabel = "scheduling.x-k8s.io/pod-group";
+constexpr std::string_view kKubernetesField = "spec.schedulingGroup.podGroupName";
+constexpr std::string_view kVolcanoField = "metadata.annotations.scheduling.k8s.io/group-name";
+constexpr std::string_view kOtherVolcanoField = "metadata.annotations.scheduling.volcano.sh/group-name";
+constexpr std::string_view kTaskField = "metadata.annotations.volcano.sh/task-spec";
+constexpr std::string_view kTaskLabel = "volcano.sh/task-spec";
+constexpr std::string_view kRequiredTopology = "berth.scheduling/required-topology";
+constexpr std::string_view kPreferredTopology = "berth.scheduling/preferred-topology";
+constexpr std::size_t kMaxTopologyLevels = 8;
+
+// The field holds JSON text. A valid name needs no escapes, and any other text names no group that exists.
+std::string_view name_in(const Labels& fields, std::string_view path) {
+  const std::string* json = fields.find(path);
+  if (json == nullptr) return {};
+  return json->starts_with('"') ? std::string_view(*json).substr(1, json->size() - 2) : std::string_view(*json);
+}
+
+std::vector<std::string> labels_in(const Field& annotation) {
+  std::vector<std::string> labels = absl::StrSplit(annotation.text(), ',', absl::SkipWhitespace());
+  for (std::string& label : labels) {
+    absl::StripAsciiWhitespace(&label);
+    const auto is_allowed = [](char each) {
+      return absl::ascii_isalnum(each) || std::string_view("-_./").find(each) != std::string_view::npos;
+    };
+    if (!std::ranges::all_of(label, is_allowed))
+      annotation.reject("expected node labels, narrowest first and separated by commas");
+  }
+  if (labels.size() > kMaxTopologyLevels) annotation.reject("at most 8 labels are allowed");
+  return labels;
+}
+
+// `own_required` is the label that the API's own fields require, if any.
+void read_topology(const Field& object, PodGroup::Spec& spec, const std::string& own_required = "") {
+  const Field metadata = object["metadata"];
+  const Field annotations = metadata["annotations"];
+  std::vector<std::string> required = labels_in(annotations[kRequiredTopology]);
+  if (!own_required.empty()) {
+    // Nothing wider than that label is allowed, so wider ones from the annotation are dropped.
+    required.erase(std::ranges::find(required, own_required), required.end());
+    required.push_back(own_required);
+  }
+  spec.topology = labels_in(annotations[kPreferredTopology]);
+  spec.topology.erase(std::ranges::find_first_of(spec.topology, required), spec.topology.end());
+  spec.first_required = spec.topology.size();
+  spec.topology.insert(spec.topology.end(), required.begin(), required.end());
+}
+
+// Volcano's controllers also write the keys of a ResourceQuota here, which repeat the plain ones or are no room.
+void read_minimums(const Field& fields, PodGroup::Spec& spec) {
+  spec.min_member = fields["minMember"].int32(0, 0);
+  fields["minResources"].for_each_member([&](std::string_view name, const Field& amount) {
+    if (name.starts_with("limits.") || name.starts_with("count/")) return;
+    if (name.starts_with("requests.")) name.remove_prefix(name.find('.') + 1);
+    spec.min_resources.set(name, std::max(spec.min_resources.get(name), to_amount(name, amount.quantity())));
+  });
+}
+
+void note_priority_class(const Field& fields, PodGroup::Spec& spec) {
+  if (!fields["priorityClassName"].view().empty())
+    spec.unhonoured.emplace_back("spec.priorityClassName is not honoured: each pod's own priority counts");
+}
+
+void read_coscheduling(const Field& object, CoschedulingGroup& group) {
+  group.api = Api::kCoscheduling;
+  const Field fields = object["spec"];
+  fields.expect_only("minMember minResources scheduleTimeoutSeconds");
+  read_minimums(fields, group.spec);
+  if (const std::int32_t seconds = fields["scheduleTimeoutSeconds"].int32(0, 0); seconds > 0)
+    group.spec.timeout = std::chrono::seconds(seconds);
+  read_topology(object, group.spec);
+  group.has_run = object["status"]["phase"].view() == "Running";
+}
+
+void read_volcano(const Field& object, VolcanoGroup& group) {
+  group.api = Api::kVolcano;
+  PodGroup::Spec& spec = group.spec;
+  const Field fields = object["spec"];
+  fields.expect_only("minMember minTaskMember minResources queue priorityClassName networkTopology subGroupPolicy");
+  read_minimums(fields, spec);
+  std::size_t in_tasks = 0;
+  fields["minTaskMember"].for_each_member([&](std::string_view task, const Field& count) {
+    in_tasks += spec.min_task_member[std::string(task)] = count.int32(0, 0);
+  });
+  spec.min_member = std::max(spec.min_member, in_tasks);
+  read_topology(object, spec);
+  if (const std::string_view queue = fields["queue"].view(); !queue.empty() && queue != "default")
+    spec.unhonoured.emplace_back("spec.queue is not honoured: Berth has no queues or queue quotas");
+  note_priority_class(fields, spec);
+  if (fields["networkTopology"].present()) {
+    spec.unhonoured.push_back("spec.networkTopology is not honoured: it names HyperNodes, not node labels; use " +
+                              std::string(kRequiredTopology));
+  }
+  bool has_sub_groups = false;
+  fields["subGroupPolicy"].for_each([&](const Field& /*policy*/) { has_sub_groups = true; });
+  if (has_sub_groups) spec.unhonoured.emplace_back("spec.subGroupPolicy is not honoured: the group is one gang");
+  group.has_run = object["status"]["phase"].view() == "Running";
+}
+
+void read_kubernetes(const Field& object, KubernetesGroup& group) {
+  group.api = Api::kKubernetes;
+  PodGroup::Spec& spec = group.spec;
+  const Field fields = object["spec"];
+  spec.min_member = fields["schedulingPolicy"]["gang"]["minCount"].int32(0, 0);
+  spec.disruption =
+      fields["disruptionMode"]["all"].present() ? PodGroup::Disruption::kRest : PodGroup::Disruption::kNothing;
+  std::string required;
+  fields["schedulingConstraints"]["topology"].for_each([&](const Field& constraint) {
+    if (!required.empty()) constraint.reject("only one topology constraint is supported");
+    required = constraint["key"].required_text();
+  });
+  read_topology(object, spec, required);
+  note_priority_class(fields, spec);
+  bool has_claims = false;
+  fields["resourceClaims"].for_each([&](const Field& /*claim*/) { has_claims = true; });
+  if (has_claims) spec.unhonoured.emplace_back("spec.resourceClaims is not honoured: claims are reserved for each pod");
+  object["status"]["conditions"].for_each([&](const Field& condition) {
+    group.has_run |= condition["type"].view() == "PodGroupInitiallyScheduled" && condition["status"].view() == "True";
+  });
+}
+
+template <class T>
+void add_group_kind(Registry& registry, Api api, DecodeKind<T> read) {
+  KindSpec kind{api_version_of(api), "PodGroup", "podgroups"};
+  kind.namespaced = kind.optional = kind.may_be_forbidden = true;
+  kind.event_name = "PodGroupChange";
+  registry.add_kind<T>({kPluginName}, kind, std::move(read), [](const T& before, const T& after) {
+    return before.uid == after.uid && before.spec == after.spec && before.has_run == after.has_run;
+  });
+  registry.add_rights(kPluginName,
+                      {kind.api_version.substr(0, kind.api_version.find('/')), "podgroups/status", {"patch"}});
+}
+
+}  // namespace
+
+const char* api_version_of(Api api) {
+  if (api == Api::kCoscheduling) return "scheduling.x-k8s.io/v1alpha1";
+  return api == Api::kVolcano ? "scheduling.volcano.sh/v1beta1" : "scheduling.k8s.io/v1beta1";
+}
+
+Ptr<PodGroup> as_pod_group(const Object* object) {
+  if (const auto* group = find_ptr<CoschedulingGroup>(object)) return *group;
+  if (const auto* group = find_ptr<VolcanoGroup>(object)) return *group;
+  if (const auto* group = find_ptr<KubernetesGroup>(object)) return *group;
+  return nullptr;
+}
+
+std::optional<GroupName> group_named_by(const Pod& pod) {
+  const Labels& fields = pod.shape->fields;
+  if (const std::string_view name = name_in(fields, kKubernetesField); !name.empty())
+    return GroupName{Api::kKubernetes, name};
+  if (const std::string* name = pod.labels().find(kCoschedulingLabel); name != nullptr && !name->empty())
+    return GroupName{Api::kCoscheduling, *name};
+  for (const std::string_view path : {kVolcanoField, kOtherVolcanoField}) {
+    if (const std::string_view name = name_in(fields, path); !name.empty()) return GroupName{Api::kVolcano, name};
+  }
+  return std::nullopt;
+}
+
+std::string_view task_of(const Pod& pod) {
+  const std::string_view task = name_in(pod.shape->fields, kTaskField);
+  const std::string* label = task.empty() ? pod.labels().find(kTaskLabel) : nullptr;
+  return label != nullptr ? *label : task;
+}
+
+void add_pod_group_kinds(Registry& registry) {
+  add_group_kind<CoschedulingGroup>(registry, Api::kCoscheduling, read_coscheduling);
+  add_group_kind<VolcanoGroup>(registry, Api::kVolcano, read_volcano);
+  add_group_kind<KubernetesGroup>(registry, Api::kKubernetes, read_kubernetes);
+  for (const std::string_view path : {kKubernetesField, kVolcanoField, kOtherVolcanoField, kTaskField})
+    registry.read_pod_field(kPluginName, std::string(path));
+}
+
+}  // namespace berth::gangs

@@ -1,0 +1,163 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+
+#include "framework/plugin/proposal.h"
+#include "framework/plugin/records.h"
+#include "tests/unit/gangs/gang_rig.h"
+
+// From a gang's proposal to its last Binding, and its status on the way.
+namespace berth::gangs {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr const char* kRecordOfJob = "Gangs/coscheduling/default/job";
+
+class GangBinding : public testing::Test, public GangRig {
+ protected:
+  // Lands every Binding but those of `refused`.
+  void answer_bindings(const std::string& refused) {
+    rig.run();
+    for (Rig::Sent& each : std::exchange(rig.sent, {})) {
+      const auto* binding = std::get_if<BindPod>(&each.write);
+      if (binding == nullptr) {
+        rig.sent.push_back(std::move(each));
+      } else if (binding->pod->name == refused) {
+        each.done(absl::PermissionDeniedError("a webhook said no"));
+      } else {
+        rig.put(bound_by(*binding));
+        each.done(absl::OkStatus());
+      }
+    }
+    rig.run();
+  }
+  bool is_recorded() { return rig.scheduler.handle().records().find(kRecordOfJob) != nullptr; }
+};
+
+TEST_F(GangBinding, AGangIsRecordedUntilItIsWhole) {
+  add_nodes("a", 3);
+  add_gang("job", 3, [](PodGroup::Spec& spec) { spec.timeout = seconds(30); });
+  answer_bindings("job-2");
+  EXPECT_TRUE(is_recorded());
+  pass(seconds(2));
+  EXPECT_FALSE(is_recorded());
+  pass(seconds(100));
+  EXPECT_TRUE(rig.writes<RequestEviction>().empty());
+}
+
+TEST_F(GangBinding, AGangWhoseMemberIsRefusedForGoodIsReleasedAfterItsTimeOut) {
+  add_nodes("a", 3);
+  add_gang("job", 3, [](PodGroup::Spec& spec) { spec.timeout = seconds(30); });
+  for (int second = 0; second < 35; ++second) {
+    answer_bindings("job-2");
+    EXPECT_TRUE(second >= 30 || rig.writes<RequestEviction>().empty());
+    rig.now += seconds(1);
+  }
+  EXPECT_EQ(rig.writes<RequestEviction>().size(), 2U);
+  EXPECT_EQ(rig.writes<RecordEvent>().back().reason, "GangReleased");
+}
+
+TEST_F(GangBinding, AHalfBoundGangGoesBeforePodsOfHigherPriority) {
+  add_nodes("a", 3);
+  PodShape rival = make_shape(kWholeNode, "rival", 100);
+  rival.never_preempts = true;
+  add_pod("rival", rival);
+  add_members(member_shape("job"), 2, 1);
+  add_pod("job-0", member_shape("job"), "a-0");
+  rig.put(make_group("job", 3));
+  rig.settle();
+  EXPECT_EQ(placed("job"), 3);
+}
+
+class RefusingPreBind final : public PreBindPlugin {
+ public:
+  explicit RefusingPreBind(const PluginContext& /*context*/) {}
+  void pre_bind(CycleState& /*state*/, const PodPtr& pod, const std::string& /*node*/, Done done) override {
+    done(pod->name == "job-2" ? Status::error("no volume") : Status::success());
+  }
+};
+
+TEST(GangPreBind, OneMembersFailureBindsNone) {
+  for (const std::size_t shards : {0, 1}) {
+    GangRig gangs({.profile = "{plugins: {preBind: {enabled: [{name: Refusing}]}}}",
+                   .shards = shards,
+                   .extend = [](Registry& registry) { registry.add<RefusingPreBind>("Refusing"); }});
+    gangs.add_nodes("a", 3);
+    gangs.add_gang("job", 3);
+    gangs.rig.settle();
+    gangs.pass(seconds(20));
+    EXPECT_EQ(gangs.placed("job"), 0);
+    EXPECT_THAT(gangs.message_of("job-0"), testing::HasSubstr("job-2"));
+    EXPECT_EQ(gangs.rig.scheduler.handle().records().find(kRecordOfJob), nullptr);
+  }
+}
+
+TEST_F(GangBinding, CoschedulingsPhaseFollowsTheGang) {
+  add_gang("job", 2);
+  rig.settle();
+  EXPECT_THAT(last_status(), testing::HasSubstr(R"("phase":"Pending")"));
+  add_nodes("a", 2);
+  rig.settle();
+  EXPECT_THAT(last_status(), testing::HasSubstr(R"("phase":"Scheduling")"));
+  for (const char* name : {"job-0", "job-1"})
+    rig.put(edited(rig.cluster().find_placed(name)->pod, [&](Pod& pod) { pod.started = rig.now; }));
+  rig.settle();
+  EXPECT_EQ(last_status(), R"({"status":{"phase":"Running","running":2}})");
+}
+
+TEST_F(GangBinding, AnotherSchedulersGroupIsLeftAlone) {
+  rig.put(make_group<VolcanoGroup>("empty", 2));
+  rig.put(make_group("theirs", 1));
+  PodShape shape = member_shape("theirs");
+  shape.scheduler_name = "another";
+  add_members(shape, 1);
+  rig.settle();
+  EXPECT_TRUE(rig.sent.empty());
+}
+
+TEST(GangStatus, AProfileNamedVolcanoAdmitsGroupsThatHaveNoPodsYet) {
+  GangRig gangs({.profile = "{schedulerName: volcano}"});
+  gangs.rig.put(make_group<VolcanoGroup>("job", 2, [](PodGroup::Spec& spec) { spec.unhonoured = {"no queues"}; }));
+  gangs.rig.settle();
+  EXPECT_EQ(gangs.last_status(), R"({"status":{"phase":"Inqueue"}})");
+  EXPECT_EQ(gangs.rig.writes<RecordEvent>().at(0).note, "no queues");
+}
+
+TEST(Proposal, IsCarriedOutWholeOrNotAtAll) {
+  Rig rig;
+  Handle& handle = rig.scheduler.handle();
+  const PodPtr one = make_pod("one", make_shape(3000));
+  const PodPtr two = make_pod("two", make_shape(3000));
+  for (const Object& object : std::vector<Object>{make_node("a"), make_node("b"), one, two}) rig.put(object);
+  EXPECT_FALSE(handle.apply({.placements = {{one, "a"}, {two, "a"}}, .records = {{"Test/key", "value"}}}).ok());
+  EXPECT_FALSE(handle.apply({.placements = {{one, "a"}, {one, "b"}}}).ok());
+  EXPECT_FALSE(handle.apply({.placements = {{one, "a"}, {two, "gone"}}}).ok());
+  EXPECT_TRUE(rig.cluster().placed().empty());
+  EXPECT_EQ(handle.records().find("Test/key"), nullptr);
+  EXPECT_TRUE(handle.apply({.placements = {{one, "b"}, {two, "a"}}, .records = {{"Test/key", "value"}}}).ok());
+  rig.settle();
+  EXPECT_EQ(rig.cluster().find_placed("one")->pod->node_name + rig.cluster().find_placed("two")->pod->node_name, "ba");
+  EXPECT_NE(handle.records().find("Test/key"), nullptr);
+}
+
+TEST(Proposal, KeepsRoomForAPodThatDoesNotExistYet) {
+  Rig rig;
+  Handle& handle = rig.scheduler.handle();
+  const PodPtr old = make_pod("old", make_shape(3000), "a");
+  const PodPtr future = make_pod("future", make_shape(3000));
+  rig.put(make_node("a"));
+  rig.put(old);
+  EXPECT_FALSE(handle.apply({.nominations = {{future, "a"}}}).ok());
+  EXPECT_TRUE(handle.apply({.nominations = {{future, "a"}}, .evictions = {{old, future, "a"}}}).ok());
+  rig.put(make_pod("other", make_shape(3000)));
+  rig.settle();
+  EXPECT_TRUE(rig.cluster().placed().empty());
+  EXPECT_TRUE(handle.apply({.nominations = {{future, ""}}}).ok());
+  rig.settle();
+  EXPECT_EQ(rig.node_of("other"), "a");
+}
+
+}  // namespace
+}  // namespace berth::gangs
