@@ -97,9 +97,10 @@ class Cluster {
     return static_cast<T&>(add_index(typeid(T), std::make_unique<T>(*this)));
   }
 
-  // What a plugin derives from a pod's shape and from objects other than nodes and pods holds for one epoch.
+  // Rises whenever an object other than a node or a pod changes. What a plugin has derived from such objects is good
+  // while this stays the same.
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
-  // For an index whose own state feeds such derivations.
+  // For an index whose own state has changed in a way that makes such derived data stale.
   void advance_epoch() { ++epoch_; }
   // The highest NodeInfo::load_version so far. A node that changes gets the next.
   [[nodiscard]] std::uint64_t load_version() const { return load_version_; }

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "framework/plugin/decision.h"
 #include "framework/plugin/plugin.h"
-#include "framework/scheduler/decision.h"
 
 namespace berth {
 

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-#include "framework/scan/rank.h"
+#include "framework/cluster/rank.h"
 
 namespace berth {
 namespace {

@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "framework/cluster/rank.h"
 #include "framework/profile/trial.h"
-#include "framework/scan/rank.h"
 
 namespace berth {
 namespace {

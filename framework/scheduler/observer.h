@@ -4,8 +4,8 @@
 
 #include "framework/config/config.h"
 #include "framework/model/objects.h"
+#include "framework/plugin/decision.h"
 #include "framework/plugin/plugin.h"
-#include "framework/scheduler/decision.h"
 
 namespace berth {
 

@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
+#include "framework/cluster/rank.h"
 #include "framework/model/storage.h"
 #include "framework/profile/diagnosis.h"
 #include "framework/profile/trial.h"
-#include "framework/scan/rank.h"
 #include "plugins/entries.h"
 #include "plugins/preemption/victims.h"
 #include "plugins/topology/topology_index.h"

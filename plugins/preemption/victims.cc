@@ -7,7 +7,7 @@
 #include <limits>
 #include <tuple>
 
-#include "framework/scan/rank.h"
+#include "framework/cluster/rank.h"
 
 namespace berth {
 
