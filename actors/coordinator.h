@@ -19,7 +19,7 @@ class Coordinator final : private Outbox {
   using Task = std::function<void(Scheduler& scheduler, Time now)>;
   struct Turn {
     std::vector<WriteRequest> writes;
-    std::optional<Duration> next_in;  // Absent: not before the next message.
+    std::optional<Duration> next_in;  // When the next turn is due. If absent, it waits for a message.
     bool settled = false;             // A simulation can go no further.
   };
 

@@ -21,7 +21,8 @@ using Changes = Box<std::vector<Change>>;
 using Results = Box<std::vector<WriteResult>>;
 using Writes = Box<std::vector<WriteRequest>>;
 
-// No message has a reply. Each is followed by a turn, which goes to the back of the mailbox so that news is batched.
+// No message has a reply. Each is followed by a turn, which goes to the back of the mailbox so that changes are
+// batched.
 using CoordinatorActor =
     caf::typed_actor<caf::reacts_to<Changes>, caf::reacts_to<synced_atom>, caf::reacts_to<Results>,
                      caf::reacts_to<Box<Engine::Task>>, caf::reacts_to<turn_atom>, caf::reacts_to<alarm_atom>>;
@@ -118,7 +119,7 @@ class Engine::Parts final : public BackendListener {
     if (turn.settled && !std::exchange(has_settled_, true)) settling.set_value();
     if (!turn.next_in) return;
     if (*turn.next_in == Duration()) return ask_for_turn(self);
-    // An alarm cannot be taken back, so none is set far ahead.
+    // A delayed message cannot be cancelled, so none is set more than a second ahead.
     const Duration delay = std::min<Duration>(*turn.next_in, std::chrono::seconds(1));
     if (Clock::now() + delay + std::chrono::milliseconds(1) >= alarm_at_) return;
     alarm_at_ = Clock::now() + delay;

@@ -13,7 +13,7 @@ namespace berth {
 
 struct EngineOptions {
   SchedulerOptions scheduler;
-  std::size_t shards = 1;                // In this process; they also stand in when every peer is lost.
+  std::size_t shards = 1;                // Shard threads in this process. They take over when every peer is lost.
   std::vector<std::string> shard_peers;  // HOST:PORT
   Time start = std::chrono::system_clock::now();
 };

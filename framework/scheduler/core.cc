@@ -207,7 +207,8 @@ void Scheduler::Core::retry(Queue::Entry& entry, const std::string& cause) {
 
 bool Scheduler::Core::schedule(Queue::Entry& entry) {
   const Duration began = observers_.reading();
-  room_freed(cluster_.unplace(entry.pod->uid));  // A proposal from before this replica took over.
+  // As a standby under --parallel, this replica may have held room for the pod.
+  room_freed(cluster_.unplace(entry.pod->uid));
   if (const auto* plugin = group_plugin_for(*entry.profile, *entry.pod)) return schedule_group(entry, *plugin);
   CycleState state(now_);
   ExtenderCalls* calls =
@@ -245,7 +246,7 @@ bool Scheduler::Core::schedule(Queue::Entry& entry) {
     queue_.park(entry, result.rejection, now_);
   }
   if (result.post_filter && result.post_filter->follow_up) result.post_filter->follow_up();
-  // The pod is parked by now, so it hears of every victim's going.
+  // Victims are evicted only after the pod has been parked, so that each victim's removal wakes it.
   if (!decision.node.empty()) preempt(entry.pod, *result.post_filter);
   return !evicts_at_once;
 }

@@ -70,7 +70,7 @@ bool Scheduler::Core::schedule_group(Queue::Entry& entry, const Enabled<GroupPlu
     return true;
   }
 
-  // Victims are evicted only after their preemptors have been parked, so that those hear of every victim's going.
+  // Victims are evicted only after their preemptors have been parked, so that each removal wakes those.
   const bool evicts = !proposal.evictions.empty();
   if (const Status status = evicts ? applier_.check(proposal) : applier_.apply(proposal); !status.ok()) {
     for (const Proposal::Placement& placement : proposal.placements) result.refused.push_back(placement.pod);

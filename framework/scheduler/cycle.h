@@ -85,7 +85,7 @@ class Cycle {
   PlanCache plans_;
   RecentCache<const PodShape*, KeptDiagnosis> diagnoses_{8};
   std::vector<Candidate> candidates_;
-  std::vector<std::int64_t> totals_;  // Goes with candidates_.
+  std::vector<std::int64_t> totals_;  // One for each of candidates_.
   bool describes_choices_ = false;
   PodPtr ranked_pod_;
   std::vector<std::pair<std::string, std::int64_t>> ranking_;  // For `ranked_pod_`; see Decision::ranking.

@@ -9,17 +9,18 @@
 
 namespace berth {
 
-// Follows the scheduler, on its thread. Timers and writes are to be had from its Handle.
+// Is told what the scheduler does, on its thread, and must not block. The scheduler does not own its observers. An
+// observer that needs timers or writes uses the scheduler's Handle.
 class SchedulerObserver {
  public:
   virtual ~SchedulerObserver() = default;
 
-  // Around the scheduler's own handling of each change, whichever scheduler the pod belongs to.
+  // Called before and after the scheduler handles each change, also for other schedulers' pods.
   virtual void before_change(const Change& /*change*/) {}
   virtual void after_change(const Change& /*change*/) {}
-  // Once, when every first list has been applied.
+  // Called once, when every first list has been applied.
   virtual void on_synced() {}
-  // After each bout of work, before the scheduler's thread waits or takes its next message: the time to flush.
+  // Called at the end of each Scheduler::run. An observer that gathers work should send it now.
   virtual void on_pause() {}
 
   // `took` is zero without a stopwatch, here and below.
@@ -27,7 +28,7 @@ class SchedulerObserver {
   // The node actor has refused a reservation that on_decision announced. The pod is tried again.
   virtual void on_refused_by_node(const Pod& /*pod*/) {}
   virtual void on_bound(const QueuedPod& /*pod*/, const std::string& /*node*/) {}
-  // Only with a stopwatch.
+  // An extension point has run. Called only if the scheduler has a stopwatch.
   virtual void on_point(std::string_view /*profile*/, Point /*point*/, Status::Code /*code*/, Duration /*took*/) {}
   // A pod entered "active", "backoff", "unschedulable" or "gated". Both texts are literals.
   virtual void on_queued(std::string_view /*queue*/, std::string_view /*event*/) {}

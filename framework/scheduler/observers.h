@@ -8,7 +8,7 @@
 
 namespace berth {
 
-// Passes news to all of a scheduler's observers, and times things for them.
+// Calls all of a scheduler's observers, and reads the stopwatch for their timings.
 class Observers {
  public:
   explicit Observers(std::function<Duration()> stopwatch) : stopwatch_(std::move(stopwatch)) {}

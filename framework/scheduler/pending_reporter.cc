@@ -34,7 +34,7 @@ void PendingReporter::report(const PodPtr& pod, std::optional<PendingCondition> 
   if (new_condition || new_nomination) send(pod, report);
 }
 
-// A write supersedes those that wait, so it carries all that they did.
+// A write replaces earlier ones that have not been sent yet, so it must carry their changes too.
 void PendingReporter::send(const PodPtr& pod, Report& report) {
   report.number = ++sent_;
   ReportPending write{pod, report.condition};

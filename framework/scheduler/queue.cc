@@ -121,7 +121,6 @@ Queue::Entry* Queue::take(Entry* entry) {
 Queue::Entry* Queue::next() const {
   Entry* first = active_.empty() ? nullptr : *active_.begin();
   for (const auto& [key, line] : lines_) {
-    if (line.unanswered && key == kEveryPod) return nullptr;
     if (line.unanswered) continue;
     if (line.suspended != nullptr) return line.suspended;
     if (line.waiting.empty()) continue;

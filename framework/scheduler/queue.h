@@ -33,8 +33,6 @@ class Queue {
   };
   // Names what an attempt waits for, such as a set of extenders. One attempt at a time waits for each.
   using WaitKey = std::uint64_t;
-  // While an attempt waits for this, no other pod is tried.
-  static constexpr WaitKey kEveryPod = 0;
 
   struct Entry;
   struct ByOrder {
@@ -51,13 +49,13 @@ class Queue {
     }
 
     const Profile* profile = nullptr;
-    std::uint64_t ticket = 0;  // Of its binding cycle, if it has one.
+    std::uint64_t ticket = 0;  // Names its binding cycle. 0 if it has none.
     bool on_loan = false;      // Another replica is deciding it.
     bool leader_only = false;  // It is not to be lent again.
     bool came_back = false;    // In a simulation: a binding cycle has failed before.
     int rejections = 0;
-    int errors = 0;                                 // In a row.
-    int prompt_retries = 0;                         // Since it last waited or backed off.
+    int errors = 0;                                 // Errors since its last rejection.
+    int prompt_retries = 0;                         // Retries since it was last parked or backed off.
     std::shared_ptr<ExtenderCalls> extender_calls;  // Kept until the pod is parked or backs off.
     std::unique_ptr<CallsByQuestion> group_calls;   // While its attempt for a whole group is suspended.
 
@@ -73,14 +71,14 @@ class Queue {
   };
 
   struct Rejection {
-    PluginMask plugins = 0;  // 0: any event may help.
+    PluginMask plugins = 0;  // The plugins whose events may help. 0 means any event.
     Time retry_at = kNever;
     bool skips_backoff = false;
   };
   struct Timing {
     Duration initial_backoff{};
     Duration max_backoff{};
-    Duration sweep_after{};  // Zero: never.
+    Duration sweep_after{};  // Parked pods are tried again after this long. Zero means never.
   };
   using OnQueued = std::function<void(std::string_view queue, std::string_view event)>;
 
@@ -90,12 +88,12 @@ class Queue {
   void expect(std::size_t pods) { entries_.reserve(pods); }
   void prefetch(std::string_view uid) const { prefetch_entry(entries_, uid); }
   Entry& add(PodPtr pod, const Profile& profile);
-  // A change that bears on scheduling has a waiting pod tried again.
+  // Stores a new version of the pod. A parked pod is tried again if the change bears on scheduling.
   void update(Entry& entry, PodPtr pod);
   void erase(Entry& entry);
 
-  // The next pod, which is then out of the queue until one of the following calls. With nothing active, a rejected
-  // pod is taken before its back-off is over.
+  // Returns the next pod, or null. The pod is then out of the queue until it is parked, backed off, activated or
+  // suspended. If nothing is active, a pod that has been woken is taken before its back-off is over.
   Entry* pop();
   Entry* pop_lendable();
   // Takes a pod out of turn, and returns it.
@@ -105,7 +103,7 @@ class Queue {
   }
   void park(Entry& entry, const Rejection& rejection, Time now);
   void back_off(Entry& entry, Time now);
-  // Also from any other place. The pod keeps its turn.
+  // Makes the pod ready to be tried, wherever it is, unless PreEnqueue refuses it. It keeps its place in the order.
   void activate(Entry& entry, std::string_view event);
 
   // Sets the pod aside until resume(key). If another attempt already waits for `key`, the pod goes in line behind it.
@@ -116,7 +114,7 @@ class Queue {
 
   void wake(const ClusterEvent& event, Time now);
   [[nodiscard]] bool is_awaited(EventMask events) const { return (awaited_ & events) != 0; }
-  // Moves the pods whose time has come.
+  // Activates the pods whose back-off or wait has ended.
   void advance(Time now);
   [[nodiscard]] Time next_due() const;
   [[nodiscard]] bool has_work() const { return next() != nullptr; }
@@ -172,7 +170,7 @@ class Queue {
   Timetable parked_;  // Gated pods too.
   std::size_t gated_ = 0;
   absl::flat_hash_map<WaitersKey, Waiters> waiters_;
-  EventMask awaited_ = 0;  // May hold more than is still awaited.
+  EventMask awaited_ = 0;  // At least the events that some parked pod awaits.
 };
 
 }  // namespace berth
