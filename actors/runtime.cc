@@ -20,7 +20,7 @@ namespace berth {
 
 namespace {
 
-// CAF loads them for each connection, and ends the process if it cannot.
+// CAF loads the certificates for each connection, and ends the process if it cannot, so they are checked first.
 void check_certificates(const PeerTls& tls) {
   const std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context(SSL_CTX_new(TLS_method()), SSL_CTX_free);
   if (SSL_CTX_use_certificate_chain_file(context.get(), tls.cert_file.c_str()) != 1)
@@ -71,7 +71,7 @@ void Runtime::keep_workers_apart() {
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET(cpu, &allowed)) CPU_SET(cpu, &shares[dealt++ % shares.size()]);
   }
-  // A refusal costs only speed.
+  // If the kernel refuses, the workers are only slower, so the result is ignored.
   for (std::size_t i = 0; i < shares.size(); ++i)
     pthread_setaffinity_np(pool.worker_by_id(i)->get_thread().native_handle(), sizeof(cpu_set_t), &shares[i]);
 }

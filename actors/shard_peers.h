@@ -24,7 +24,7 @@ class ShardPeers {
   struct Peer {
     PeerAddress address;
     std::shared_ptr<PeerClient> client;
-    std::uint64_t session = 0;  // The same for as long as the address is known, so a new table replaces the old.
+    std::uint64_t session = 0;  // Stays the same while the address is known, so starting anew frees the old shard.
 
     bool operator==(const Peer&) const = default;
   };

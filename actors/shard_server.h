@@ -12,7 +12,8 @@
 
 namespace berth {
 
-// What `berth shard` runs: a shard for each coordinator's session.
+// What `berth shard` runs. It keeps a separate shard for each scheduler that connects, and refuses a scheduler that was
+// built with other plugins. A request that makes no sense is refused and ends nothing but its session.
 class ShardServer {
  public:
   // Throws as PeerServer does.

@@ -20,7 +20,7 @@ inline std::uint64_t rank_without_score(std::int64_t pods, std::uint64_t tie_bre
 
 inline std::int64_t score_of(std::uint64_t rank) { return static_cast<std::int64_t>(rank >> kRankScoreShift); }
 
-// Between nodes of equal score.
+// Of two nodes with equal scores, the one with fewer pods wins, and then the one with the higher tie-break.
 inline bool wins_tie(const NodeInfo& a, const NodeInfo& b) {
   return a.pods.size() != b.pods.size() ? a.pods.size() < b.pods.size() : a.tie_break > b.tie_break;
 }

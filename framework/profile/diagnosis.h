@@ -33,7 +33,7 @@ class ReasonCounts {
 class Diagnosis {
  public:
   struct Entry {
-    NodeId node = kNoNode;  // kNoNode: an unused place.
+    NodeId node = kNoNode;  // An entry with kNoNode is to be skipped.
     Verdict verdict;
   };
   // How judge_classes gets the classes, and what the pod's plan says about them.
@@ -46,18 +46,18 @@ class Diagnosis {
 
   // A verdict for each node that PreFilter left in. If there are classes, the first call judges every node.
   [[nodiscard]] const std::vector<Entry>& entries() const;
-  // On every node that entries() lacks.
+  // The verdict on every node that entries() lacks.
   [[nodiscard]] const Verdict& rest() const { return rest_; }
   [[nodiscard]] const Verdict& verdict_on(NodeId node) const;
 
   // Together these two cover the same nodes as entries(), at no further cost. There may be no classes.
   [[nodiscard]] const std::vector<Entry>& single_entries() const { return entries_; }
   [[nodiscard]] std::span<const NodeClass> classes() const;
-  // Goes with classes().
+  // The verdict on the nodes of classes()[place].
   [[nodiscard]] const Verdict& class_verdict(std::size_t place) const { return by_class_->verdicts[place]; }
   // Replaces classes() by ones with more offers. False if the shards cannot answer now.
   [[nodiscard]] bool ask_for_more_offers() const;
-  // True if the nodes of a class that has no room even without its pods of lower priority all get one refusal then.
+  // True if, in a class whose outlook is kStillNoRoom, one node's refusal after the evictions holds for all.
   [[nodiscard]] bool do_emptied_nodes_agree() const { return by_class_->do_emptied_nodes_agree; }
 
   // True if each verdict depends only on the pod's shape and that NodeInfo. The diagnosis is then brought up to date
@@ -98,7 +98,7 @@ class Diagnosis {
     bool do_emptied_nodes_agree = false;
     std::uint32_t offers_per_class = 0;
     NodeClasses classes;
-    std::vector<Verdict> verdicts;    // Goes with the classes.
+    std::vector<Verdict> verdicts;    // One for each class.
     std::map<NodeId, Verdict> asked;  // For verdict_on.
     std::vector<Entry> all_entries;   // For entries.
 

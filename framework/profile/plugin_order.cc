@@ -67,7 +67,7 @@ std::vector<Choice> PluginOrder::at(Point point) const {
   const auto inherited = [&](const Choice& choice) {
     return find(multi_point_, choice.entry) != nullptr && find(lists.disabled, choice.entry) == nullptr;
   };
-  // Overrides of multiPoint go first, then multiPoint's own, then additions.
+  // First come the multiPoint plugins that this point names again, then the other multiPoint plugins, then the rest.
   std::vector<Choice> order;
   std::ranges::copy_if(lists.enabled, std::back_inserter(order), inherited);
   std::ranges::copy_if(multi_point_, std::back_inserter(order),

@@ -20,7 +20,7 @@ class PluginOrder {
   // Throws InputError for an enabled name that is unknown or repeated.
   PluginOrder(const Registry& registry, const ProfileConfig& config);
 
-  // The plugins of multiPoint, then those named at single points. With repeats.
+  // The plugins of multiPoint, then those named at single points. A plugin may appear several times.
   [[nodiscard]] std::vector<Choice> all() const;
   [[nodiscard]] const std::vector<Choice>& named_at(Point point) const;
   // Includes multiPoint plugins that do not serve the point.
@@ -39,7 +39,7 @@ class PluginOrder {
   std::vector<Lists> points_;
 };
 
-// Throws InputError if there is none.
+// Throws InputError if the registry has no plugin of that name.
 const Registry::Entry& entry_for(const Registry& registry, const PluginRef& plugin);
 
 }  // namespace berth

@@ -31,7 +31,8 @@ class Profile::Builder {
 
   void fill_points() {
     Points& points = profile_.points_;
-    // Upstream's plugins split their work between points in ways that ours need not, so naming the companion is enough.
+    // A configuration may name a plugin at a point that only kube-scheduler's version of it uses. That is accepted if
+    // Berth's version serves the related point that is given in angle brackets.
     fill<PostFilterPlugin>(Point::kPreEnqueue, points.pre_enqueue);
     fill(Point::kQueueSort, points.queue_sort);
     fill<FilterPlugin>(Point::kPreFilter, points.pre_filter);

@@ -126,7 +126,7 @@ class PlanCache::Builder final : public Planner {
   void node_by_node(std::optional<std::string> key) override {
     const Reads reads = filter_ != nullptr ? filter_->reads() : scorer_->reads();
     if (reads > Reads::kNodeAndPods) return give_up();
-    // The column holds the pod, so the shape's address stays its own.
+    // The column keeps the pod alive, so no other shape can get this address while the key is in use.
     std::string name = key ? "k" + *key : CacheKey::of('s', reinterpret_cast<std::uintptr_t>(pod_->shape.get()));
     const Journal* journal = reads == Reads::kNode ? nullptr : &cache_.cluster_.change_journal();
     if (filter_ != nullptr) {
@@ -211,7 +211,7 @@ class PlanCache::Builder final : public Planner {
     search_.reject_by.push_back(std::move(rejection));
   }
 
-  // The state that the plugin's Filter expects, and whether the Filter is to run at all.
+  // Fills in the state that the plugin's Filter expects. False if its PreFilter says that the Filter is not to run.
   bool prepare(Plugin* plugin, CycleState& state) const {
     auto* pre_filter = dynamic_cast<PreFilterPlugin*>(plugin);
     return pre_filter == nullptr || pre_filter->pre_filter(state, *pod_).status.ok();

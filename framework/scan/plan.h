@@ -48,7 +48,8 @@ struct MirroredColumn {
 
 using ColumnPtr = std::shared_ptr<MirroredColumn>;
 
-// A Query with what the coordinator needs to answer it for one node. Shapes that ask the same share one.
+// A Query, with the columns and kernels from which the coordinator can answer it for a single node. Pods whose plans
+// ask the same question share one Search.
 struct Search {
   std::shared_ptr<const Query> query;
   std::vector<ColumnPtr> reject_by;
@@ -78,7 +79,7 @@ using SearchPtr = std::shared_ptr<Search>;
 struct Plan {
   SearchPtr search;  // Null if nodes must be judged singly.
   PluginMask unplanned_filters = 0;
-  PluginMask grouped_filters = 0;  // These and the next run on each group's best node.
+  PluginMask grouped_filters = 0;  // These filters and scores run on each group's best node.
   PluginMask grouped_scores = 0;
   PluginMask untold_filters = 0;        // They reject by room or columns, and have not promised to tell their reasons.
   PluginMask room_filters = 0;          // They check room and nothing else.

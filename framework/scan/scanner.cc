@@ -62,7 +62,7 @@ bool Scanner::fetch(const SearchPtr& search, const Upcoming& upcoming) {
     if (const auto live = find(each); live != live_.end()) {
       live->idle_changes = 0;
     } else if (std::ranges::count(wanted, each) == 0) {
-      // Each pod before it takes at most one node off its list.
+      // Each pod that goes before this one can use up at most one node of its list.
       each->rows_per_group =
           std::max<std::size_t>(each->rows_per_group, place + 2 + (lists_runners_up_ ? Shortlist::kRunnersUp : 0));
       wanted.push_back(each);

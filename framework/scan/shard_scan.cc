@@ -19,9 +19,10 @@ namespace berth {
 namespace {
 
 constexpr std::size_t kMaxDirectGroups = 4096;
-// Up to this many leaders are kept in order, so that the floor rises with each. More are trimmed now and then.
+// Up to this many of a group's best rows are kept sorted, so that each new one raises the rank that the next must beat.
+// A longer list is only trimmed now and then.
 constexpr std::size_t kMaxSortedRows = 64;
-// A task's step takes some tens of microseconds, as waking a thread does.
+// These make one step of shared work take some tens of microseconds, which is about what waking a thread costs.
 constexpr std::size_t kPassesPerTask = 8;
 constexpr std::size_t kRowsPerStep = 4 * kMaxRunRows;
 constexpr std::size_t kFewestStepsToShare = 4;
@@ -29,15 +30,15 @@ constexpr std::size_t kCounters = 4;
 constexpr std::array<double, kMaxRunRows> kNoAmounts{};
 
 // The best rows of one group seen so far.
-struct Leaders {
-  std::uint64_t floor = 1;  // No lower rank can be among them.
+struct BestRows {
+  std::uint64_t floor = 1;  // A row of lower rank cannot be among the best.
   std::array<std::uint32_t, kCounters> counts{};
   std::vector<RankedRow> rows;
 };
 
 }  // namespace
 
-// One query on its way through the table, a run of rows at a time.
+// Answers one query, from runs of consecutive rows that it is given in turn.
 class ShardTable::Pass {
  public:
   Pass(const ShardTable& table, const ShardRequest::Scan& scan)
@@ -89,7 +90,7 @@ class ShardTable::Pass {
 
   std::vector<GroupAnswer> finish() {
     std::vector<GroupAnswer> answers;
-    for (Leaders& group : groups_) {
+    for (BestRows& group : groups_) {
       if (group.rows.empty()) continue;
       if (group.rows.size() > keep_) trim(group);
       if (keep_ > kMaxSortedRows) std::ranges::sort(group.rows, better());
@@ -106,7 +107,7 @@ class ShardTable::Pass {
   };
   struct Cells {
     const std::int32_t* cells = nullptr;
-    std::uint32_t factor = 1;  // A score's weight; a grouping's number of codes.
+    std::uint32_t factor = 1;  // The weight of a score column, or the number of codes of a grouping.
   };
   struct Better {
     const std::uint64_t* tie_breaks;
@@ -177,7 +178,7 @@ class ShardTable::Pass {
   [[gnu::always_inline]] void collect_ungrouped(std::size_t first, std::size_t rows, const std::uint64_t* ranks,
                                                 std::uint32_t feasible) {
     constexpr std::size_t kStride = 32;  // Divides every run's length.
-    Leaders& group = groups_.front();
+    BestRows& group = groups_.front();
     group.counts[0] += feasible;
     for (std::size_t start = 0; start < rows; start += kStride) {
       // Ranks are below 2^63, so the top bit of a difference is a comparison.
@@ -202,12 +203,12 @@ class ShardTable::Pass {
       look_up_groups(first, rows, ranks, group_of);
     }
     // Neighbouring rows are often of one group; separate counters keep them from waiting for each other.
-    Leaders* groups = groups_.data();
+    BestRows* groups = groups_.data();
     for (std::size_t start = 0; start < rows; start += kCounters) {
 #pragma GCC unroll 4
       for (std::size_t counter = 0; counter < kCounters; ++counter) {
         const std::size_t i = start + counter;
-        Leaders& group = groups[group_of[i]];
+        BestRows& group = groups[group_of[i]];
         group.counts[counter] += ranks[i] != 0 ? 1 : 0;
         if (ranks[i] >= group.floor) [[unlikely]] {
           admit(group, ranks[i], first + i);
@@ -226,7 +227,7 @@ class ShardTable::Pass {
     groups_.resize(group_by_codes_.size());
   }
 
-  [[gnu::noinline]] void admit(Leaders& group, std::uint64_t rank, std::size_t row) {
+  [[gnu::noinline]] void admit(BestRows& group, std::uint64_t rank, std::size_t row) {
     const RankedRow added{rank, static_cast<RowId>(row)};
     std::vector<RankedRow>& rows = group.rows;
     if (rows.empty()) rows.reserve(std::min(keep_, kMaxSortedRows) + 1);
@@ -242,7 +243,7 @@ class ShardTable::Pass {
     if (rows.size() == keep_) group.floor = rows.back().rank;
   }
 
-  void trim(Leaders& group) const {
+  void trim(BestRows& group) const {
     std::ranges::nth_element(group.rows, group.rows.begin() + static_cast<std::ptrdiff_t>(keep_ - 1), better());
     group.rows.resize(keep_);
     group.floor = group.rows.back().rank;
@@ -255,9 +256,9 @@ class ShardTable::Pass {
   std::vector<Cells> rejections_;
   std::vector<Cells> scores_;
   std::vector<Cells> groupings_;
-  bool direct_ = true;  // Groups are numbered by their codes, as digits.
+  bool direct_ = true;  // A group's number has its codes as digits. With too many groups, a map numbers them.
   absl::flat_hash_map<std::vector<std::int32_t>, std::uint32_t> group_by_codes_;
-  std::vector<Leaders> groups_;
+  std::vector<BestRows> groups_;
 };
 
 absl::StatusOr<std::vector<std::vector<GroupAnswer>>> ShardTable::scan(const std::vector<ShardRequest::Scan>& scans,

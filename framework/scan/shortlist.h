@@ -31,24 +31,24 @@ class Shortlist {
   Shortlist(const Cluster& cluster, SearchPtr search);
 
   [[nodiscard]] const SearchPtr& search() const { return search_; }
-  // `best` holds NodeIds in place of rows.
+  // Adds one shard's answer for one group. Its rows must have been replaced by NodeIds.
   void add_answer(const GroupAnswer& answer);
   // Call these before and after each change to a node's pods, unless the node is set aside.
   void withdraw(const NodeInfo& node);
   void enter(const NodeInfo& node);
 
-  // Each group's best node. False if one of them may be a node that the shards left out.
+  // Lists each group's best node. False if a node that the shards left out may be better, so that a new scan is needed.
   bool find_finalists(std::vector<Finalist>& finalists);
   // After find_finalists: each group's next nodes, up to kRunnersUp, as far as the list has them.
   void find_runners_up(std::vector<RunnerUp>& runners_up) const;
-  // False once a column has been revised.
+  // False once one of the search's columns has to be computed again.
   [[nodiscard]] bool is_current() const { return revision_ == search_->revision(); }
 
  private:
   struct Entry {
     std::uint64_t rank = 0;
     NodeId node = kNoNode;
-    std::uint64_t as_of = 0;  // The entry is void once the node's load_version is higher.
+    std::uint64_t as_of = 0;  // The entry is out of date once the node's load_version is higher.
   };
   struct Group {
     std::uint32_t count = 0;

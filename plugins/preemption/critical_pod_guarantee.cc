@@ -56,7 +56,8 @@ struct KeepOut {
   [[nodiscard]] bool empty() const { return !everywhere && domains.empty(); }
 };
 
-// PostFilter finds victims anywhere. Filter keeps their replacements from stepping back in before the last has gone.
+// Makes room for a critical pod that evictions from one node cannot help. Its PostFilter finds victims on any nodes,
+// and its Filter keeps their replacements from taking the same places before the last victim has gone.
 class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, public PostFilterPlugin {
  public:
   explicit CriticalPodGuarantee(const PluginContext& context)

@@ -24,7 +24,7 @@ std::size_t order_for_reprieve(BudgetIndex& budgets, std::vector<const Pod*>& po
 
 Harm harm_of(const Victims& victims);
 
-// The best of the choices that it is shown: highest tier, then least harm, then the usual tie-break.
+// Keeps the best of the choices that it is given: the highest tier, then the least harm, then the usual tie-break.
 class BestChoice {
  public:
   [[nodiscard]] bool is_beaten_by(const Tier& tier, const Harm& harm, const NodeInfo& node) const;
