@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "actors/shard_set.h"
+#include "framework/scheduler/lending.h"
 #include "plugins/builtin.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
@@ -18,15 +19,15 @@ class NodeRace : public testing::Test, private SchedulerObserver {
  protected:
   void race(const PodShape& shape) {
     leader.scheduler.add_observer(this);
-    leader.scheduler.set_lending(true);
+    leader.scheduler.lending().set_enabled(true);
     for (Rig* rig : {&leader, &one, &other}) {
       for (const NodePtr& node : {make_node("large", 5000), make_node("small", 3100)}) rig->put(node);
       for (const char* name : {"first", "second"}) rig->put(make_pod(name, shape));
     }
-    ASSERT_EQ(leader.scheduler.lend(2, leader.now).size(), 2);
-    ASSERT_EQ(one.scheduler.propose("first", one.now), "large");
-    ASSERT_EQ(other.scheduler.propose("second", other.now), "large");
-    for (const char* name : {"first", "second"}) EXPECT_TRUE(leader.scheduler.adopt(name, "large", leader.now));
+    ASSERT_EQ(leader.scheduler.lending().lend(2).size(), 2);
+    ASSERT_EQ(one.scheduler.lending().propose("first"), "large");
+    ASSERT_EQ(other.scheduler.lending().propose("second"), "large");
+    for (const char* name : {"first", "second"}) EXPECT_TRUE(leader.scheduler.lending().adopt(name, "large"));
     leader.run();
     EXPECT_EQ(refused, std::vector<std::string>{"second"});
     std::vector<std::pair<std::string, std::string>> bindings;
