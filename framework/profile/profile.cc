@@ -128,7 +128,9 @@ Verdict Profile::run_filters(const CycleState& state, const Pod& pod, const Node
     if ((each.bit & plugins) == 0) continue;
     Status status = each->filter(state, pod, node);
     if (status.ok()) continue;
-    return {status.rejected() ? std::move(status) : blame(status, "Filter", each.bit), each.bit};
+    if (status.rejected()) return {std::move(status), each.bit};
+    // kube-scheduler words this error differently from those of the other extension points.
+    return {Status::error("running \"" + name_of(each.bit) + "\" filter plugin: " + status.message()), each.bit};
   }
   return {};
 }

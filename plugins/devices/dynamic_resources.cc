@@ -185,6 +185,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     if (held == nullptr || !*held) return Status::success();
     std::optional<std::vector<PodDevices::Claim>> claims = (*held)->allocate_on(node);
     if (!claims) return cannot_allocate_.front();
+    if ((*held)->feasibility) (*held)->feasibility->reward();
     for (const PodDevices::Claim& claim : *claims) {
       if (claim.made) writer_.allocate(claim.object, claim.made);
       writer_.reserve(pod, claim.object, claim.allocation);

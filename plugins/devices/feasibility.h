@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -56,6 +58,8 @@ class Feasibility {
   std::uint64_t revision();
   // Call at the start of each attempt.
   void renew(Time now);
+  // A pod that is placed pays for the next search of its node, however fast pods come.
+  void reward() { allowance_ = std::min(allowance_ + kAllowance / 40, kAllowance); }
   [[nodiscard]] Time next_renewal() const { return next_renewal_; }
 
   // Searches afresh, outside the allowance. The results are good until the next call for any need.

@@ -41,6 +41,7 @@ class DefaultPreemption final : public PostFilterPlugin {
         asks_extenders ? search_.find_all(state, pod, diagnosis) : search_.find_best(state, pod, diagnosis);
     if (!found.choices.empty()) return choose_with_extenders(state, pod, std::move(found.choices));
     if (!found.best.empty()) return found.best.result(cluster_);
+    if (found.error.failed()) return {Status::error("preemption: " + found.error.message())};
     return {Status::unschedulable("preemption: " + found.reasons.message(cluster_.node_count())), ""};
   }
 

@@ -78,6 +78,7 @@ class VictimSearch::Run {
 
   void count(const Status& reason, std::size_t nodes) {
     if (found_.best.empty()) found_.reasons.add(reason, nodes);
+    if (reason.failed() && found_.error.ok()) found_.error = reason;
     counted_ += nodes;
   }
 

@@ -18,6 +18,7 @@ class VictimSearch {
     BestChoice best;
     std::vector<Victims> choices;
     ReasonCounts reasons;  // Why preemption fails on each node. Complete only if nothing was found.
+    Status error;          // The first, if a filter failed on a node without its victims.
   };
 
   VictimSearch(Cluster& cluster, const Profile& profile)
