@@ -243,7 +243,10 @@ bool Scheduler::Core::schedule(Queue::Entry& entry) {
   } else if (missed_events && decision.node.empty()) {
     queue_.back_off(entry, now_);
   } else {
-    queue_.park(entry, result.rejection, now_);
+    // A preemptor's nomination slows other pods down, so it goes first once its victims have left.
+    Queue::Rejection rejection = result.rejection;
+    rejection.keeps_turn = !decision.victims.empty();
+    queue_.park(entry, rejection, now_);
   }
   if (result.post_filter && result.post_filter->follow_up) result.post_filter->follow_up();
   // Victims are evicted only after the pod has been parked, so that each victim's removal wakes it.

@@ -197,7 +197,7 @@ Duration Queue::backoff_after(int failures) const {
 }
 
 void Queue::park(Entry& entry, const Rejection& rejection, Time now) {
-  entry.arrival = ++arrivals_;
+  if (!rejection.keeps_turn) entry.arrival = ++arrivals_;
   entry.errors = entry.prompt_retries = 0;
   entry.extender_calls = nullptr;
   entry.rejecters = rejection.plugins;

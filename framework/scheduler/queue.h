@@ -74,6 +74,7 @@ class Queue {
     PluginMask plugins = 0;  // The plugins whose events may help. 0 means any event.
     Time retry_at = kNever;
     bool skips_backoff = false;
+    bool keeps_turn = false;  // Otherwise the pod goes behind the others of its priority.
   };
   struct Timing {
     Duration initial_backoff{};
