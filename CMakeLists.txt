@@ -7,7 +7,7 @@ include(Toolchain)
 include(BerthLibrary)
 include(CTest)
 
-foreach(folder framework plugins proto storage kube actors cli)
+foreach(folder framework plugins proto storage kube simulation actors cli)
   add_subdirectory(${folder})
 endforeach()
 if(BUILD_TESTING)

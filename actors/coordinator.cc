@@ -10,33 +10,27 @@ namespace {
 // Between turns, writes leave and messages are read. A turn ends at whichever limit comes first.
 constexpr std::size_t kCyclesPerTurn = 256;
 constexpr Duration kLongestTurn = std::chrono::milliseconds(20);
-// A simulation's turns have no time limit, so that no result depends on timing.
-constexpr std::size_t kCyclesPerSimulatedTurn = 1024;
 
 }  // namespace
 
 Coordinator::Coordinator(const Registry& registry, SchedulerOptions options, SchedulerPorts ports, Time start)
-    : simulation_(options.simulation),
-      now_(start),
+    : now_(start),
       wall_minus_steady_(start.time_since_epoch() - std::chrono::steady_clock::now().time_since_epoch()),
       scheduler_(registry, std::move(options), {this, ports.shards, std::move(ports.post)}) {}
 
 // Live time follows the monotonic clock, so a step of the wall clock expires nothing.
 Time Coordinator::tell_time() {
-  if (!simulation_) now_ = Time(std::chrono::steady_clock::now().time_since_epoch() + wall_minus_steady_);
+  now_ = Time(std::chrono::steady_clock::now().time_since_epoch() + wall_minus_steady_);
   scheduler_.set_time(now_);
   return now_;
 }
 
 void Coordinator::apply(const std::vector<Change>& changes) { scheduler_.apply_all(changes, tell_time()); }
 
-void Coordinator::mark_synced() {
-  synced_ = true;
-  scheduler_.mark_synced(tell_time());
-}
+void Coordinator::mark_synced() { scheduler_.mark_synced(tell_time()); }
 
 void Coordinator::send(Write write, WriteDone done) {
-  const std::uint64_t ticket = done || simulation_ ? ++last_ticket_ : 0;
+  const std::uint64_t ticket = done ? ++last_ticket_ : 0;
   unsent_.push_back({ticket, std::move(write)});
   if (ticket != 0) unanswered_.emplace(ticket, std::move(done));
 }
@@ -50,21 +44,12 @@ void Coordinator::finish(const std::vector<WriteResult>& results) {
 }
 
 Coordinator::Turn Coordinator::take_turn() {
-  // A simulation's cycles wait for the answers to their writes, so that no result depends on timing.
-  if (simulation_ && (!synced_ || !unanswered_.empty())) return {std::exchange(unsent_, {})};
   const auto is_over = [end = std::chrono::steady_clock::now() + kLongestTurn] {
     return std::chrono::steady_clock::now() >= end;
   };
-  Time due = simulation_ ? scheduler_.run(tell_time(), kCyclesPerSimulatedTurn)
-                         : scheduler_.run(tell_time(), kCyclesPerTurn, is_over);
-  Turn turn{std::exchange(unsent_, {})};
-  if (simulation_ && !turn.writes.empty()) return turn;
-  turn.settled = simulation_ && due == kNever;
-  if (!simulation_) due = std::min(due, tell_time() + std::chrono::seconds(1));  // As controllers are promised.
-  if (due == kNever) return turn;
-  if (simulation_) now_ = std::max(now_, due);
-  turn.next_in = std::max(due - tell_time(), Duration());
-  return turn;
+  const Time due = scheduler_.run(tell_time(), kCyclesPerTurn, is_over);
+  // Controllers are promised a turn every second.
+  return {std::exchange(unsent_, {}), std::clamp<Duration>(due - tell_time(), {}, std::chrono::seconds(1))};
 }
 
 }  // namespace berth

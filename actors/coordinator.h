@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "framework/io/backend.h"
@@ -19,11 +18,10 @@ class Coordinator final : private Outbox {
   using Task = std::function<void(Scheduler& scheduler, Time now)>;
   struct Turn {
     std::vector<WriteRequest> writes;
-    std::optional<Duration> next_in;  // When the next turn is due. If absent, it waits for a message.
-    bool settled = false;             // A simulation can go no further.
+    Duration next_in{};  // When the next turn is due: in a second at the latest.
   };
 
-  // `ports.outbox` is filled in. A simulation has its own time, which starts at `start`.
+  // `ports.outbox` is filled in. `start` is the wall clock's time now.
   Coordinator(const Registry& registry, SchedulerOptions options, SchedulerPorts ports, Time start);
 
   void apply(const std::vector<Change>& changes);
@@ -37,10 +35,8 @@ class Coordinator final : private Outbox {
   void send(Write write, WriteDone done) override;
   Time tell_time();
 
-  bool simulation_;
   Time now_;
   Duration wall_minus_steady_;
-  bool synced_ = false;
   std::uint64_t last_ticket_ = 0;
   std::vector<WriteRequest> unsent_;
   absl::flat_hash_map<std::uint64_t, WriteDone> unanswered_;

@@ -40,9 +40,7 @@ class Engine::Parts final : public BackendListener {
   Parts(Runtime& runtime, const Registry& registry, EngineOptions options, ClusterBackend& backend)
       : system(runtime.system()),
         backend(backend),
-        shards(
-            runtime, registry, options.shards, options.shard_peers,
-            options.scheduler.simulation ? std::function<void()>() : [post = poster()] { post([] {}); }),
+        shards(runtime, registry, options.shards, options.shard_peers, [post = poster()] { post([] {}); }),
         coordinator_(registry, std::move(options.scheduler), {nullptr, &shards, poster()}, options.start) {
     binder_ = system.spawn<caf::detached>(binder, &backend);
     *actor = system.spawn<caf::detached>(
@@ -77,8 +75,6 @@ class Engine::Parts final : public BackendListener {
   std::shared_ptr<CoordinatorActor> actor = std::make_shared<CoordinatorActor>();
   ShardSet shards;
   std::atomic<bool> stopped = false;
-  std::promise<void> settling;
-  std::future<void> settled = settling.get_future();
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -116,11 +112,9 @@ class Engine::Parts final : public BackendListener {
     turn_is_due_ = false;
     Coordinator::Turn turn = coordinator_.take_turn();
     if (!turn.writes.empty()) self->send(binder_, box(std::move(turn.writes)));
-    if (turn.settled && !std::exchange(has_settled_, true)) settling.set_value();
-    if (!turn.next_in) return;
-    if (*turn.next_in == Duration()) return ask_for_turn(self);
-    // A delayed message cannot be cancelled, so none is set more than a second ahead.
-    const Duration delay = std::min<Duration>(*turn.next_in, std::chrono::seconds(1));
+    if (turn.next_in == Duration()) return ask_for_turn(self);
+    // A delayed message cannot be cancelled, so an earlier one is sent beside it.
+    const Duration delay = turn.next_in;
     if (Clock::now() + delay + std::chrono::milliseconds(1) >= alarm_at_) return;
     alarm_at_ = Clock::now() + delay;
     self->delayed_send(self, delay, alarm_atom::value);
@@ -130,7 +124,6 @@ class Engine::Parts final : public BackendListener {
   BinderActor binder_;
   std::counting_semaphore<kChangeCredits> credits_{kChangeCredits};
   bool turn_is_due_ = false;
-  bool has_settled_ = false;
   Clock::time_point alarm_at_ = Clock::time_point::max();
 };
 
@@ -142,9 +135,6 @@ void Engine::start() { parts_->backend.start(*parts_); }
 void Engine::stop() { parts_->stop(); }
 void Engine::post(Task task) { caf::anon_send(*parts_->actor, box(std::move(task))); }
 std::function<void(std::function<void()>)> Engine::poster() const { return parts_->poster(); }
-bool Engine::wait_until_settled(Duration timeout) {
-  return parts_->settled.wait_for(timeout) == std::future_status::ready;
-}
 ShardHealth Engine::shard_health() const { return parts_->shards.health(); }
 
 bool Engine::call(Task task, Duration timeout) {

@@ -41,8 +41,6 @@ class Engine {
   // A function that posts, and does nothing once the engine has gone.
   [[nodiscard]] std::function<void(std::function<void()>)> poster() const;
 
-  // For a simulation, in which time jumps to what is due next. False if it is still going after `timeout`.
-  bool wait_until_settled(Duration timeout);
   [[nodiscard]] ShardHealth shard_health() const;
 
  private:

@@ -12,7 +12,7 @@ set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS BERTH_VERSIO
                                                 COMPILE_OPTIONS -O0)
 berth_library(cli)
 target_include_directories(berth_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(berth_cli PUBLIC berth_actors berth_plugins
+target_link_libraries(berth_cli PUBLIC berth_actors berth_plugins berth_simulation
                       PRIVATE prometheus-cpp::core spdlog::spdlog ${httplib_LIBRARIES} ssl crypto)
 
 add_executable(berth main.cc)

@@ -33,7 +33,7 @@ int run_app(int argc, char** argv, const Registry& registry) {
     status = 1;
   }
   // A simulation is never taken apart, and its threads must not see OpenSSL's or the logger's statics destroyed.
-  if (std::holds_alternative<SimulateFlags>(invocation)) {
+  if (std::holds_alternative<SimulateFlags>(invocation) || std::holds_alternative<CapacityFlags>(invocation)) {
     std::fflush(nullptr);
     std::quick_exit(status);
   }

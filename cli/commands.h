@@ -22,14 +22,43 @@ struct ShardFlags {
   PeerTls tls;
 };
 
-struct SimulateFlags {
+// What `simulate` and `capacity` have in common: the cluster, and the edits that are made to it.
+struct WorldFlags {
   std::vector<std::string> files;
+  std::string kubeconfig;
+  std::string context;
   std::string config;
+  ReleaseFlags release;
   std::uint64_t seed = 0;
   ShardFlags sharding;
+  std::vector<std::string> apply;
+  std::vector<std::string> fail_nodes;
+  std::vector<std::string> drain;
+  std::string output = "table";
+};
+
+struct SimulateFlags {
+  WorldFlags world;
+  std::string fail_each;
+  std::vector<std::string> fail_on;
+  std::string pool_label;
   std::string html;
-  bool json = false;
+};
+
+struct CapacityFlags {
+  WorldFlags world;
+  std::string fit;
+  std::string ns;
+  std::string add_like;
+  bool removable = false;
+};
+
+struct DumpFlags {
+  std::string kubeconfig;
+  std::string context;
+  std::string config;
   ReleaseFlags release;
+  std::vector<std::string> kept_annotations;
 };
 
 struct ExplainFlags {
@@ -107,6 +136,8 @@ struct RunFlags {
 // Each returns the exit status, or throws: InputError for status 2.
 inline int execute(const NothingToDo& flags, const Registry& /*registry*/) { return flags.status; }
 int execute(const SimulateFlags& flags, const Registry& registry);
+int execute(const CapacityFlags& flags, const Registry& registry);
+int execute(const DumpFlags& flags, const Registry& registry);
 int execute(const ExplainFlags& flags, const Registry& registry);
 int execute(const ServeShardFlags& flags, const Registry& registry);
 int execute(const LedgerFlags& flags, const Registry& registry);

@@ -17,7 +17,9 @@ namespace berth {
 namespace {
 
 constexpr const char* kExamples = R"(Examples:
-  berth simulate -f dump.yaml --html report.html     Where would the pending pods go?
+  berth dump --kubeconfig FILE > dump.json           Save a cluster, without secrets
+  berth simulate -f dump.json --apply new.yaml       Would this change fit?
+  berth capacity -f dump.json --fit deployment/web   How many more replicas fit?
   berth explain shop/web-0 --kubeconfig FILE         Why is it pending, or why there?
   berth run --shadow --kubeconfig FILE               Judge another scheduler's choices, writing nothing
   berth run --config scheduler.yaml                  Schedule a cluster
@@ -98,15 +100,64 @@ void add_duration(CLI::App& app, const std::string& name, std::optional<Duration
   app.add_option_function<std::string>(name, set, help);
 }
 
-void declare(CLI::App& app, SimulateFlags& flags) {
-  add_files(app, flags.files)->required()->allow_extra_args();
+// An empty value, as from a shell variable that is not set, must not pass for a question that was answered.
+std::string refuse_empty(const std::string& value) { return value.empty() ? "must not be empty" : ""; }
+
+void add_cluster(CLI::App& app, std::string& kubeconfig, std::string& context) {
+  app.add_option("--kubeconfig", kubeconfig, "Read a live cluster; by default $KUBECONFIG");
+  app.add_option("--context", context, "The kubeconfig's context; by default its current one");
+}
+
+void declare(CLI::App& app, WorldFlags& flags) {
+  add_files(app, flags.files)->allow_extra_args();
+  add_cluster(app, flags.kubeconfig, flags.context);
+  app.add_option("--apply", flags.apply, "Change objects as kubectl apply would, and roll them out; repeats")
+      ->type_name("FILE");
+  app.add_option("--fail-nodes", flags.fail_nodes, "Make these nodes unreachable; repeats")->type_name("SELECTOR");
+  app.add_option("--drain", flags.drain, "Cordon these nodes, and evict within budgets; repeats")
+      ->type_name("SELECTOR");
   add_config(app, flags.config);
   add_release(app, flags.release);
   app.add_option("--seed", flags.seed, "Settles ties between equal nodes");
-  app.add_option("--html", flags.html, "Also write a report to this file");
-  add_output(app, flags.json);
+  app.add_option("-o,--output", flags.output, "table (a summary), wide (every row) or json")
+      ->check(CLI::IsMember({"table", "wide", "json"}));
   add_sharding(app, flags.sharding);
-  app.footer("Example:\n  kubectl get nodes,pods -A -o json | berth simulate -f - -f new-deployment.yaml");
+}
+
+void declare(CLI::App& app, SimulateFlags& flags) {
+  declare(app, flags.world);
+  app.add_option("--fail-each", flags.fail_each, "Fail the nodes of each value of this label, one value at a time")
+      ->type_name("LABEL")
+      ->check(refuse_empty);
+  app.add_option("--fail-on", flags.fail_on, "Exit with status 3 if any of these is in the result")
+      ->delimiter(',')
+      ->check(CLI::IsMember({"pending", "new-pending", "preemption", "blocked", "lost", "unmodelled"}));
+  app.add_option("--pool-label", flags.pool_label, "The node label to sum up by; by default a well-known one");
+  app.add_option("--html", flags.html, "Also write a report to this file");
+  app.footer(
+      "Examples:\n  berth simulate -f dump.json --apply new.yaml --fail-on new-pending\n"
+      "  berth simulate --kubeconfig FILE --fail-each topology.kubernetes.io/zone");
+}
+
+void declare(CLI::App& app, CapacityFlags& flags) {
+  app.add_option("--fit", flags.fit, "How many more replicas of this workload fit without preemption")
+      ->type_name("KIND/NAME");
+  app.add_option("-n,--namespace", flags.ns, "That workload's namespace");
+  app.add_option("--add-like", flags.add_like, "How many nodes like this one the pending pods need")->type_name("NODE");
+  app.add_flag("--removable", flags.removable, "List nodes that can all be drained and deleted");
+  declare(app, flags.world);
+  app.footer("Example:\n  berth capacity -f dump.json --fit deployment/web -n shop");
+}
+
+void declare(CLI::App& app, DumpFlags& flags) {
+  add_cluster(app, flags.kubeconfig, flags.context);
+  add_config(app, flags.config);
+  add_release(app, flags.release);
+  app.add_option("--keep-annotation", flags.kept_annotations,
+                 "Keep annotations that start with this, beside those of Kubernetes and Berth; repeats")
+      ->type_name("PREFIX");
+  app.add_option("-o,--output", "json, the only format")->check(CLI::IsMember({"json"}));
+  app.footer("Example:\n  berth dump --kubeconfig ~/.kube/config > dump.json");
 }
 
 void declare(CLI::App& app, ExplainFlags& flags) {
@@ -224,7 +275,8 @@ Invocation parse_flags(int argc, char** argv, const Registry& registry) {
   Invocation invocation;
   int verbosity = 0;
   std::string log_format = "text";
-  std::tuple<RunFlags, SimulateFlags, ExplainFlags, ServeShardFlags, LedgerFlags, RbacFlags> all;
+  std::tuple<RunFlags, SimulateFlags, CapacityFlags, DumpFlags, ExplainFlags, ServeShardFlags, LedgerFlags, RbacFlags>
+      all;
   const auto add = [&](const char* name, const char* help, auto& flags) {
     CLI::App* command = app.add_subcommand(name, help)->footer("");
     if constexpr (std::is_same_v<decltype(flags), RunFlags&>) command->option_defaults()->take_last();
@@ -235,7 +287,9 @@ Invocation parse_flags(int argc, char** argv, const Registry& registry) {
     return command->final_callback([&] { invocation = flags; });
   };
   const CLI::App* run = add("run", "Schedule a live cluster", std::get<RunFlags>(all));
-  add("simulate", "Schedule the pending pods of manifests or a dump", std::get<SimulateFlags>(all));
+  add("simulate", "Say what would happen to a cluster after a change or a failure", std::get<SimulateFlags>(all));
+  add("capacity", "Say how many more replicas fit, or which nodes to add or remove", std::get<CapacityFlags>(all));
+  add("dump", "Save a cluster's objects for simulate and capacity, without secrets", std::get<DumpFlags>(all));
   add("explain", "Say why a pod is pending, or where it would go", std::get<ExplainFlags>(all));
   add("shard", "Serve a share of the nodes", std::get<ServeShardFlags>(all));
   add("rbac", "Print the roles that the enabled plugins need", std::get<RbacFlags>(all));

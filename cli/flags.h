@@ -6,8 +6,8 @@
 
 namespace berth {
 
-using Invocation =
-    std::variant<NothingToDo, SimulateFlags, ExplainFlags, ServeShardFlags, LedgerFlags, RbacFlags, RunFlags>;
+using Invocation = std::variant<NothingToDo, SimulateFlags, CapacityFlags, DumpFlags, ExplainFlags, ServeShardFlags,
+                                LedgerFlags, RbacFlags, RunFlags>;
 
 // Also sets up logging. Flags without a command are those of `run`, as on a kube-scheduler command line.
 Invocation parse_flags(int argc, char** argv, const Registry& registry);

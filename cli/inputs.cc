@@ -1,15 +1,14 @@
 #include "cli/inputs.h"
 
-#include <absl/strings/str_join.h>
-#include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include <stdexcept>
 #include <utility>
 
 #include "cli/progress.h"
 #include "kube/client/http_extender.h"
-#include "kube/files/manifest_loader.h"
 #include "kube/files/scheduler_config.h"
+#include "simulation/world.h"
 
 namespace berth {
 
@@ -20,20 +19,36 @@ SchedulerOptions options_from_config(const std::string& path) {
   return options;
 }
 
-std::vector<Object> load_files(const std::vector<std::string>& paths, const Schema& schema, Time now) {
-  LoadedCluster loaded = [&] {
+Connection connect_to(const std::string& kubeconfig, const std::string& context, const ReleaseFlags& release,
+                      SchedulerConfig& config) {
+  Connection connection = load_connection(kubeconfig.empty() ? config.client.kubeconfig : kubeconfig, "", context);
+  const absl::StatusOr<KubernetesRelease> found = release_of_server(release, connection);
+  if (!found.ok()) throw std::runtime_error("reading the version: " + std::string(found.status().message()));
+  config.release = *found;
+  return connection;
+}
+
+std::vector<Object> load_files(const std::vector<std::string>& paths, const Registry& registry,
+                               const SchedulerConfig& config, Time now) {
+  simulation::Input input = [&] {
     Progress progress;
-    ManifestLoader loader(schema, {now, [&](std::size_t objects) { progress.show("Loading", objects, "objects"); }});
+    simulation::Loader loader(schema_for(registry, config), now,
+                              [&](std::size_t objects) { progress.show("Loading", objects, "objects"); });
     for (const std::string& path : paths) loader.add_path(path);
     return loader.finish();
   }();
-  for (const std::string& warning : loaded.warnings) spdlog::warn("{}", warning);
-  const auto describe = [](std::string* out, const auto& kind) {
-    *out += fmt::format("{} {}", kind.second, kind.first);
-  };
-  if (!loaded.skipped.empty())
-    spdlog::info("skipped kinds that Berth does not read: {}", absl::StrJoin(loaded.skipped, ", ", describe));
-  return std::move(loaded.objects);
+  log_remarks(input);
+  const simulation::World world(registry, {.scheduler = {config}, .start = now, .only_creates = true},
+                                std::move(input));
+  for (const auto& [id, refusal] : world.history().refusals)
+    spdlog::warn("{}: {} of its pods would not be created: {}", refusal.workload, refusal.pods, refusal.reason);
+  for (const auto& [object, reason] : world.history().unmodelled.all()) spdlog::warn("{}: {}", object, reason);
+  return world.objects();
+}
+
+void log_remarks(const simulation::Input& input) {
+  for (const std::string& warning : input.warnings) spdlog::warn("{}", warning);
+  for (const std::string& notice : input.notices) spdlog::info("{}", notice);
 }
 
 Onlooker::Onlooker(const Registry& registry, SchedulerOptions options, const std::vector<Object>& objects, Time now)

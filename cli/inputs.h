@@ -3,16 +3,28 @@
 #include <string>
 #include <vector>
 
+#include "cli/release.h"
 #include "framework/plugin/registry.h"
 #include "framework/profile/enabled_plugins.h"
 #include "framework/scheduler/scheduler.h"
+#include "kube/client/connection.h"
 
 namespace berth {
 
+namespace simulation {
+struct Input;
+}
+
 // The configuration file's settings and extenders; the defaults if `path` is empty.
 SchedulerOptions options_from_config(const std::string& path);
-// Logs what was skipped or looks wrong.
-std::vector<Object> load_files(const std::vector<std::string>& paths, const Schema& schema, Time now);
+// Connects to the cluster of `kubeconfig`, or else of the configuration, and sets `config.release` from it.
+Connection connect_to(const std::string& kubeconfig, const std::string& context, const ReleaseFlags& release,
+                      SchedulerConfig& config);
+// The objects of the files as they are, with the pods that their workloads lack. Nothing is removed or scheduled.
+std::vector<Object> load_files(const std::vector<std::string>& paths, const Registry& registry,
+                               const SchedulerConfig& config, Time now);
+// Logs what was replaced, was skipped or looks wrong.
+void log_remarks(const simulation::Input& input);
 
 // A scheduler that only looks at a cluster.
 class Onlooker final : private Outbox {

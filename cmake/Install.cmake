@@ -8,7 +8,8 @@ install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/berth COMPONENT 
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/berth COMPONENT program)
 
 # What a scheduler with plugins of its own builds against.
-install(TARGETS berth_framework berth_plugins berth_proto berth_storage berth_kube berth_actors berth_cli
+install(TARGETS berth_framework berth_plugins berth_proto berth_storage berth_kube berth_simulation berth_actors
+                berth_cli
         EXPORT Berth COMPONENT development)
 install(DIRECTORY framework DESTINATION include/berth COMPONENT development FILES_MATCHING PATTERN *.h)
 install(FILES cli/app.h DESTINATION include/berth/cli COMPONENT development)

@@ -19,6 +19,7 @@ Registry builtin_registry() {
   add_volume_restrictions(registry);
   add_node_volume_limits(registry);
   add_volume_binding(registry);
+  add_volume_binder(registry);
   add_volume_zone(registry);
   add_pod_topology_spread(registry);
   add_inter_pod_affinity(registry);

@@ -22,6 +22,7 @@ void add_storage_kinds(Registry& registry);
 void add_volume_restrictions(Registry& registry);
 void add_node_volume_limits(Registry& registry);
 void add_volume_binding(Registry& registry);
+void add_volume_binder(Registry& registry);
 void add_volume_zone(Registry& registry);
 void add_pod_topology_spread(Registry& registry);
 void add_inter_pod_affinity(Registry& registry);

@@ -3,7 +3,7 @@ find_package(spdlog REQUIRED)
 
 if(BERTH_SANITIZE MATCHES fuzzer)
   add_executable(fuzz fuzz/targets.cc)
-  target_link_libraries(fuzz PRIVATE berth_kube berth_plugins berth_proto simdjson::simdjson spdlog::spdlog)
+  target_link_libraries(fuzz PRIVATE berth_simulation berth_plugins berth_proto simdjson::simdjson spdlog::spdlog)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 endif()
 

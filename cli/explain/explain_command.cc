@@ -4,7 +4,6 @@
 #include <chrono>
 #include <iostream>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -83,13 +82,9 @@ std::vector<Object> read_objects(const ExplainFlags& flags, const Registry& regi
                                  Subjects& subjects, Time now) {
   if (!flags.files.empty()) {
     config.release = release_for_files(flags.release);
-    return load_files(flags.files, schema_for(registry, config), now);
+    return load_files(flags.files, registry, config, now);
   }
-  const Connection connection =
-      load_connection(flags.kubeconfig.empty() ? config.client.kubeconfig : flags.kubeconfig, "", flags.context);
-  const absl::StatusOr<KubernetesRelease> release = release_of_server(flags.release, connection);
-  if (!release.ok()) throw std::runtime_error("reading the version: " + std::string(release.status().message()));
-  config.release = *release;
+  const Connection connection = connect_to(flags.kubeconfig, flags.context, flags.release, config);
   subjects.context_ns = connection.ns;
   return read_snapshot(connection, schema_for(registry, config));
 }

@@ -1,103 +1,105 @@
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <ctime>
 #include <fstream>
 #include <iostream>
-#include <optional>
 #include <stdexcept>
-#include <string>
-#include <utility>
-#include <variant>
-#include <vector>
 
-#include "actors/engine.h"
-#include "cli/commands.h"
-#include "cli/inputs.h"
-#include "cli/progress.h"
-#include "cli/simulate/outcome.h"
+#include "cli/simulate/result.h"
+#include "cli/simulate/simulation.h"
 #include "framework/support/input_error.h"
-#include "kube/memory_cluster.h"
 
 namespace berth {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr int kConditionMet = 3;
+
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
-struct Census {
-  std::size_t nodes = 0;
-  std::size_t placed_pods = 0;
-  std::size_t pending_pods = 0;
-};
-
-Census census_of(const std::vector<Object>& objects) {
-  Census census;
-  for (const Object& object : objects) {
-    if (const auto* pod = std::get_if<PodPtr>(&object))
-      ++((*pod)->node_name.empty() ? census.pending_pods : census.placed_pods);
-    if (std::holds_alternative<NodePtr>(object)) ++census.nodes;
+// Whether a condition of --fail-on holds in the result or in any of its scenarios. A pod that admission refuses, and a
+// rollout that is stuck, are as bad as a pending pod.
+bool holds(const std::string& condition, const SimulationResult& result, std::int64_t not_created_before) {
+  using Scenario = simulation::Questions::Scenario;
+  const auto in_any = [&](std::int64_t Scenario::*count, std::int64_t above = 0) {
+    return std::ranges::any_of(result.scenarios, [&](const Scenario& each) { return each.*count > above; });
+  };
+  std::int64_t not_created = 0;
+  for (const simulation::History::Refusal& each : result.not_created) not_created += each.pods;
+  if (condition == "pending") {
+    return !result.pending.empty() || not_created != 0 || !result.stuck.empty() || in_any(&Scenario::pending) ||
+           in_any(&Scenario::not_created);
   }
-  return census;
+  if (condition == "new-pending") {
+    return std::ranges::any_of(result.pending, &simulation::Outcome::Pending::is_new) ||
+           not_created > not_created_before || in_any(&Scenario::new_pending) ||
+           in_any(&Scenario::not_created, not_created);
+  }
+  if (condition == "preemption") return !result.preempted.empty() || in_any(&Scenario::preempted);
+  if (condition == "lost") return !result.lost.empty() || in_any(&Scenario::lost);
+  if (condition == "blocked") return !result.blocked.empty();
+  return !result.unmodelled.empty();
 }
-
-struct Simulation {
-  Simulation(const Registry& registry, const SimulateFlags& flags, EngineOptions options, std::vector<Object> objects)
-      : runtime(options.shards, flags.sharding.peers.empty() ? std::nullopt : std::optional(flags.sharding.tls)),
-        cluster(std::move(objects)),
-        engine(runtime, registry, std::move(options), cluster) {}
-
-  Runtime runtime;
-  MemoryCluster cluster;
-  std::optional<OutcomeRecorder> recorder;
-  Engine engine;
-};
 
 }  // namespace
 
 int execute(const SimulateFlags& flags, const Registry& registry) {
-  EngineOptions options{options_from_config(flags.config), flags.sharding.shards, flags.sharding.peers};
-  options.scheduler.config.release = release_for_files(flags.release);
-  options.scheduler.seed = flags.seed;
-  options.scheduler.take_all_pods = options.scheduler.simulation = true;
-  std::ofstream page;
-  if (!flags.html.empty()) page.open(flags.html, std::ios::app);
-  if (!flags.html.empty() && !page) throw InputError(flags.html + ": " + std::strerror(errno));
-
+  if (!flags.html.empty() && !std::ofstream(flags.html, std::ios::app))
+    throw InputError(flags.html + ": " + std::strerror(errno));
   const Clock::time_point began = Clock::now();
-  std::vector<Object> objects = load_files(flags.files, schema_for(registry, options.scheduler.config), options.start);
-  const Clock::time_point loaded = Clock::now();
-  const double cpu_when_loaded = cpu_seconds();
-  const Census census = census_of(objects);
-  // Never destroyed: taking a million actors and pods apart would take longer than scheduling them.
-  static Simulation* simulation = nullptr;
-  simulation = new Simulation(registry, flags, std::move(options), std::move(objects));
-  Engine& engine = simulation->engine;
-  engine.call([census](Scheduler& scheduler, Time /*now*/) {
-    scheduler.expect(census.nodes, census.placed_pods, census.pending_pods);
-    log_warnings(scheduler);
-    simulation->recorder.emplace(scheduler);
-  });
-  engine.start();
-  for (Progress progress; !engine.wait_until_settled(std::chrono::milliseconds(200));)
-    progress.show("Scheduling", simulation->recorder->placed(), "pods placed");
-  const Clock::time_point settled = Clock::now();
-  const double cpu_when_settled = cpu_seconds();
+  Simulation& loaded = Simulation::load(flags.world, registry);
+  simulation::World& world = loaded.world();
+  // With edits, "before" is the settled cluster that they are made to. Without, it is the input.
+  const bool has_edits = loaded.has_edits();
+  simulation::PendingSet baseline = pending_in_input(world);
+  std::vector<simulation::NodeLoad> before;
+  if (!flags.html.empty() && !has_edits) before = node_loads(world);
+  std::int64_t not_created_before = 0;
 
-  Outcome outcome;
-  std::string html;
-  engine.call([&](Scheduler& scheduler, Time now) {
-    outcome = simulation->recorder->finish(now);
-    if (!flags.html.empty()) html = outcome_page(outcome, scheduler.handle().cluster());
-  });
-  engine.stop();
-  outcome.load_seconds = seconds_of(loaded - began);
-  outcome.schedule_seconds = seconds_of(settled - loaded);
-  outcome.schedule_cpu_seconds = cpu_when_settled - cpu_when_loaded;
-  if (!flags.html.empty() && !(std::ofstream(flags.html) << html).flush())
+  const Clock::time_point started = Clock::now();
+  const double cpu_at_start = cpu_seconds();
+  world.settle();
+  if (has_edits) {
+    baseline = pending_now(world);
+    for (const auto& [id, refusal] : world.history().refusals) not_created_before += refusal.pods;
+    if (!flags.html.empty()) before = node_loads(world);
+    loaded.edit();
+  }
+  const Duration took = Clock::now() - started;
+  const double cpu_taken = cpu_seconds() - cpu_at_start;
+  SimulationResult result{outcome_of(world, baseline, flags.pool_label),
+                          flags.fail_each,
+                          {},
+                          seconds_of(started - began),
+                          seconds_of(took),
+                          cpu_taken};
+  if (!flags.fail_each.empty()) {
+    const Clock::time_point asked = Clock::now();
+    const double cpu_when_asked = cpu_seconds();
+    simulation::Questions questions(world, loaded.progress_of("Failing each", "scenarios"));
+    result.scenarios = questions.fail_each(flags.fail_each);
+    merge_remarks(result.unmodelled, questions.unmodelled);
+    merge_remarks(result.notices, questions.notices);
+    result.schedule_seconds += seconds_of(Clock::now() - asked);
+    result.schedule_cpu_seconds += cpu_seconds() - cpu_when_asked;
+  }
+  loaded.end_progress();
+
+  if (!flags.html.empty() && !(std::ofstream(flags.html) << result_page(result, before, node_loads(world))).flush())
     throw std::runtime_error(flags.html + ": " + std::strerror(errno));
-  flags.json ? print_outcome_json(outcome, std::cout) : print_outcome(outcome, std::cout);
-  return 0;
+  flags.world.output == "json" ? print_result_json(result, std::cout)
+                               : print_result(result, flags.world.output == "wide", std::cout);
+  int status = 0;
+  for (const std::string& condition : flags.fail_on) {
+    if (!holds(condition, result, not_created_before)) continue;
+    spdlog::error("--fail-on {}: the condition is met", condition);
+    status = kConditionMet;
+  }
+  return status;
 }
 
 }  // namespace berth

@@ -160,7 +160,7 @@ void Applier::nominate(const Proposal::Nomination& nomination) {
   const Queue::Entry* entry = parts_.queue.find(nomination.pod->uid);
   const PodPtr& pod = entry != nullptr ? entry->pod : nomination.pod;
   set_nomination(pod, nomination.node);
-  if (!parts_.simulation) parts_.reporter.report(pod, std::nullopt, nomination.waits_for_room ? "" : nomination.node);
+  parts_.reporter.report(pod, std::nullopt, nomination.waits_for_room ? "" : nomination.node);
 }
 
 void Applier::displace_nominees(const Pod& pod, const std::string& node_name) {
@@ -191,7 +191,7 @@ void Applier::evict(const Proposal::Eviction& eviction, bool after_commit) {
   if (reserved != nullptr && parts_.bindings.cancel_wait(*reserved, "preempted by " + preemptor->key())) return;
   // An earlier victim may have taken this one's reservation with it, as a member of its group.
   if (cluster_.find_placed(victim->uid) == nullptr) return;
-  const bool is_leaving = victim->terminating && victim->preempted && !parts_.simulation;
+  const bool is_leaving = victim->terminating && victim->preempted;
   if (is_leaving || !evicting_.insert(victim->uid).second) return;
   const auto send = [this, eviction] {
     parts_.handle.outbox().send(EvictPod{eviction.victim, eviction.preemptor, eviction.node},

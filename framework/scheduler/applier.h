@@ -31,7 +31,6 @@ class Applier {
     PendingReporter& reporter;
     Scanner* scanner;
     const Observers& observers;
-    bool simulation = false;
   };
   enum class Tiers : std::uint8_t { kIgnored, kMustBeHighest };
 

@@ -30,9 +30,8 @@ Verdict blame(const Profile& profile, std::string_view point, PluginMask plugin,
 
 }  // namespace
 
-BindingCycles::BindingCycles(Handle& handle, Owner& owner, Tallies& tallies, const Observers& observers,
-                             bool use_extenders)
-    : handle_(handle), owner_(owner), tallies_(tallies), observers_(observers), use_extenders_(use_extenders) {}
+BindingCycles::BindingCycles(Handle& handle, Owner& owner, Tallies& tallies, const Observers& observers)
+    : handle_(handle), owner_(owner), tallies_(tallies), observers_(observers) {}
 
 BindingCycles::Binding* BindingCycles::find(std::uint64_t ticket) const {
   const auto found = bindings_.find(ticket);
@@ -290,8 +289,7 @@ void BindingCycles::run_bind(Binding& binding) {
     binding.stage_began = observers_.reading();
     binding.state.binding_is_urgent = binding.entry->errors != 0;
     for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
-      if (!use_extenders_ || extender->config().bind_verb.empty() || !extender->is_interested(*binding.judged))
-        continue;
+      if (extender->config().bind_verb.empty() || !extender->is_interested(*binding.judged)) continue;
       return extender->bind(*binding.judged, binding.node,
                             [&handle = handle_, done = done_for(binding)](const absl::Status& outcome) {
                               handle.post([done, outcome] { done(from_outcome(outcome)); });

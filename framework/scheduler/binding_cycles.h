@@ -39,7 +39,7 @@ class BindingCycles {
     virtual void room_freed(const Cluster::Placement& placement) = 0;
   };
 
-  BindingCycles(Handle& handle, Owner& owner, Tallies& tallies, const Observers& observers, bool use_extenders);
+  BindingCycles(Handle& handle, Owner& owner, Tallies& tallies, const Observers& observers);
   void set_authority(Authority* authority) { authority_ = authority; }
 
   [[nodiscard]] std::uint64_t next_ticket() const { return last_ticket_ + 1; }
@@ -130,7 +130,6 @@ class BindingCycles {
   Owner& owner_;
   Tallies& tallies_;
   const Observers& observers_;
-  bool use_extenders_;
   bool nominates_ = handle_.release().has_feature("NominatedNodeNameForExpectation", 35);
   Authority* authority_ = nullptr;
   std::uint64_t last_ticket_ = 0;

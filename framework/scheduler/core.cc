@@ -26,7 +26,6 @@ Scanner* connect_scanner(Cluster& cluster, ShardLink* link) {
 }
 
 Queue::Timing timing_of(const SchedulerOptions& options) {
-  if (options.simulation) return {};
   return {options.config.initial_backoff, options.config.max_backoff, options.sweep_after};
 }
 
@@ -58,9 +57,9 @@ Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, Schedu
                observers_.tell(&SchedulerObserver::on_queued, queue, event);
              }),
       cycle_(*this, queue_, scanner_, registry.kernels(), observers_),
-      bindings_(*this, *this, tallies_, observers_, !options_.simulation),
+      bindings_(*this, *this, tallies_, observers_),
       reporter_(*this, queue_),
-      applier_({*this, *this, queue_, cycle_, bindings_, reporter_, scanner_, observers_, options_.simulation}),
+      applier_({*this, *this, queue_, cycle_, bindings_, reporter_, scanner_, observers_}),
       lending_(*this, queue_, cycle_, applier_, lending_hooks()) {
   const PluginNames enabled = enabled_plugins(registry, options_.config);
   for (const auto& [plugin, make] : registry.controllers()) {
@@ -184,7 +183,7 @@ Queue::WaitKey Scheduler::Core::extenders_of(const Pod& pod) const {
 }
 
 bool Scheduler::Core::suspends_for_extenders(const Pod& pod) const {
-  return extenders_of(pod) != 0 && !options_.wait_for_extenders && !options_.simulation && ports_.post;
+  return extenders_of(pod) != 0 && !options_.wait_for_extenders && ports_.post;
 }
 
 ExtenderCalls* Scheduler::Core::attach_extender_calls(std::shared_ptr<ExtenderCalls>& calls, const PodPtr& pod,
@@ -235,12 +234,7 @@ bool Scheduler::Core::schedule(Queue::Entry& entry) {
   decision.reason = state.pending_reason;
   const std::optional<std::string> nomination = result.post_filter ? result.post_filter->nominated_node : "";
   report_failure(decision, nomination, observers_.reading() - began);
-  const bool evicts_at_once = options_.simulation && !decision.victims.empty();
-  if (evicts_at_once) {
-    queue_.activate(entry, "");
-  } else if (result.failed && !options_.simulation) {
-    queue_.back_off(entry, now_);
-  } else if (missed_events && decision.node.empty()) {
+  if (result.failed || (missed_events && decision.node.empty())) {
     queue_.back_off(entry, now_);
   } else {
     // A preemptor's nomination slows other pods down, so it goes first once its victims have left.
@@ -251,7 +245,7 @@ bool Scheduler::Core::schedule(Queue::Entry& entry) {
   if (result.post_filter && result.post_filter->follow_up) result.post_filter->follow_up();
   // Victims are evicted only after the pod has been parked, so that each victim's removal wakes it.
   if (!decision.node.empty()) preempt(entry.pod, *result.post_filter);
-  return !evicts_at_once;
+  return decision.victims.empty();
 }
 
 void Scheduler::Core::report_failure(const Decision& decision, std::optional<std::string> nominated_node, Duration took,
@@ -259,7 +253,7 @@ void Scheduler::Core::report_failure(const Decision& decision, std::optional<std
   const PodPtr& pod = decision.pod;
   if (nominated_node) applier_.set_nomination(pod, *nominated_node);
   observers_.tell(&SchedulerObserver::on_decision, decision, took);
-  if (options_.simulation || !may_schedule()) return;
+  if (!may_schedule()) return;
   const char* reason = decision.result == Decision::Result::kError ? "SchedulerError" : decision.reason;
   reporter_.report(pod, PendingCondition{reason, decision.message, pod->generation}, std::move(nominated_node));
   if (with_event) outbox().send(RecordFailure{pod, decision.message}, nullptr);
@@ -270,19 +264,13 @@ void Scheduler::Core::requeue(Queue::Entry& entry, const Verdict& verdict) {
   report_failure(
       {entry.pod, failed ? Decision::Result::kError : Decision::Result::kUnschedulable, "", verdict.status.message()},
       "", {});
-  if (options_.simulation) {
-    // Its own rollback is an event, so pods that are refused in turn would wake each other for ever.
-    if (!std::exchange(entry.came_back, true)) queue_.park(entry, {verdict.plugins}, now_);
-  } else {
-    // Events went by during the binding cycle, and any of them may have helped.
-    queue_.back_off(entry, now_);
-  }
+  // Events went by during the binding cycle, and any of them may have helped.
+  queue_.back_off(entry, now_);
 }
 
 void Scheduler::Core::preempt(const PodPtr& pod, const PostFilterResult& plan) {
   Proposal proposal{.nominations = {{pod, *plan.nominated_node}}};
   for (const PodPtr& victim : plan.victims) proposal.evictions.push_back({victim, pod, *plan.nominated_node});
-  if (options_.simulation) confirm_reservations();  // A victim's Binding must go before its eviction.
   applier_.make_room(proposal);
 }
 

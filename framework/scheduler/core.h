@@ -80,7 +80,7 @@ class Scheduler::Core final : public Handle, public Applier::Owner {
   void wake(const ClusterEvent& event);
 
   Time run(std::size_t max_cycles, const std::function<bool()>& should_pause);
-  // False if the cycles must pause, so that a simulation's victims can leave.
+  // False if the cycles must pause, so that evictions are sent at once.
   bool schedule(Queue::Entry& entry);
   // A bit for each extender that a scheduling cycle may ask about the pod.
   [[nodiscard]] Queue::WaitKey extenders_of(const Pod& pod) const;

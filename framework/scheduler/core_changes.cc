@@ -3,9 +3,28 @@
 #include "framework/support/prefetch.h"
 
 namespace berth {
+namespace {
+
+// Sizes the tables for a first batch, which saves growing them if it is large.
+void make_room_for(std::span<const Change> changes, Cluster& cluster, Queue& queue) {
+  std::size_t nodes = 0;
+  std::size_t pods = 0;
+  std::size_t pending = 0;
+  for (const Change& change : changes) {
+    const Pod* pod = object_as<Pod>(&change.object);
+    nodes += std::holds_alternative<NodePtr>(change.object) ? 1 : 0;
+    pods += pod != nullptr ? 1 : 0;
+    pending += pod != nullptr && pod->node_name.empty() ? 1 : 0;
+  }
+  cluster.expect(nodes, pods);
+  queue.expect(pending);
+}
+
+}  // namespace
 
 // In a large cluster each look-up misses the cache, so those of later changes are started early.
 void Scheduler::Core::apply_all(std::span<const Change> changes) {
+  if (!synced_ && cluster_.slots().empty()) make_room_for(changes, cluster_, queue_);
   constexpr std::size_t kAhead = 4;
   const auto pod_at = [&](std::size_t place) {
     const PodPtr* pod = place < changes.size() ? std::get_if<PodPtr>(&changes[place].object) : nullptr;
@@ -51,7 +70,7 @@ void Scheduler::Core::node_changed(const NodePtr& node, bool deleted) {
   if (const NodeInfo* info = deleted ? cluster_.find_node(node->name) : nullptr) {
     while (!info->nominees.empty()) {
       const PodPtr nominee = cluster_.drop_nomination(info->nominees.back()->uid).pod;
-      if (may_schedule() && !options_.simulation) reporter_.report(nominee, std::nullopt, "");
+      if (may_schedule()) reporter_.report(nominee, std::nullopt, "");
       activate(nominee->uid);
     }
   }

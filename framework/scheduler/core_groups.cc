@@ -92,7 +92,6 @@ bool Scheduler::Core::schedule_group(Queue::Entry& entry, const Enabled<GroupPlu
   if (entry.ticket == 0 && !Queue::is_waiting(entry))
     retry(entry, "plugin " + entry.profile->name_of(plugin.bit) + " neither placed nor refused the pod");
   if (proposal.evictions.empty()) return true;
-  if (options_.simulation) confirm_reservations();  // A victim's Binding must go before its eviction.
   (void)applier_.apply(proposal);
   return false;
 }
@@ -108,7 +107,7 @@ void Scheduler::Core::refuse_group(const Queue::Entry& subject, const GroupResul
     const bool is_subject = entry == &subject;
     report_failure(decisions.at(pod->uid), std::nullopt, is_subject ? took : Duration(),
                    is_subject || entry->attempts == 1);
-    if (result.refusal.failed() && !options_.simulation) {
+    if (result.refusal.failed()) {
       queue_.back_off(*entry, now_);
     } else {
       queue_.park(*entry, entry->profile == subject.profile ? rejection : Queue::Rejection{0, rejection.retry_at},

@@ -52,7 +52,6 @@ class Queue {
     std::uint64_t ticket = 0;  // Names its binding cycle. 0 if it has none.
     bool on_loan = false;      // Another replica is deciding it.
     bool leader_only = false;  // It is not to be lent again.
-    bool came_back = false;    // In a simulation: a binding cycle has failed before.
     int rejections = 0;
     int errors = 0;                                 // Errors since its last rejection.
     int prompt_retries = 0;                         // Retries since it was last parked or backed off.

@@ -24,11 +24,6 @@ Handle& Scheduler::handle() { return *core_; }
 const std::vector<std::string>& Scheduler::warnings() const { return core_->warnings_; }
 std::span<const std::unique_ptr<Profile>> Scheduler::profiles() const { return core_->profiles_; }
 
-void Scheduler::expect(std::size_t nodes, std::size_t placed_pods, std::size_t pending_pods) {
-  core_->cluster_.expect(nodes, placed_pods + pending_pods);
-  core_->queue_.expect(pending_pods);
-}
-
 void Scheduler::apply(const Change& change, Time now) {
   core_->now_ = now;
   core_->apply(change);

@@ -86,7 +86,6 @@ class InputTest(FileTest):
             "items:\n- kind: Node\n  kind: Pod\n": ':3: key "kind" is given twice (is a dash missing?)',
             CLEAN + "==== START logs for x ====\n": ":15: the file ends in the middle of a container's logs",
             CLEAN + "==== START logs for x ====\n\n==== END logs for x ====\n---\nhi\n": ":19: expected a Kubernetes",
-            CLEAN + "---\n" + POD: ":16: Pod p1: is also defined at",
             "kind: Deployment\napiVersion: extensions/v1beta1\n": ":1: Deployment: Kubernetes has no Deployment in",
             "name: {{ .Values.name }}\n": ":1: a key must be text",
             "hello\n": ":1: expected a Kubernetes object",

@@ -174,7 +174,7 @@ class PageTest(FileTest):
     def test_fifty_thousand_nodes(self):
         dom = self.rendered(list(workloads.cluster("basic", 50_000, 1000)))
         self.assertIn(">50,000<", dom)
-        self.assertEqual(dom.count("<canvas"), 2)
+        self.assertEqual(dom.count("<canvas"), 4)
         self.assertLess(dom.count("<"), 1000)
 
 

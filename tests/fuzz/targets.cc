@@ -20,11 +20,11 @@
 #include "framework/scan/shard_table.h"
 #include "framework/support/input_error.h"
 #include "kube/client/object_cache.h"
-#include "kube/files/manifest_loader.h"
 #include "kube/files/scheduler_config.h"
 #include "kube/files/settings_file.h"
 #include "plugins/builtin.h"
 #include "proto/peer_messages.h"
+#include "simulation/world.h"
 
 namespace berth {
 namespace {
@@ -53,11 +53,9 @@ void judge(const std::vector<Change>& changes) {
 }
 
 void manifest(std::string_view text) {
-  ManifestLoader loader(schema(), {.max_expanded_pods = 200});
+  simulation::Loader loader(schema(), {});
   loader.add_text(text, "input");
-  std::vector<Change> changes;
-  for (Object& object : loader.finish().objects) changes.push_back({std::move(object)});
-  judge(changes);
+  simulation::World(registry(), {.scheduler = {.take_all_pods = true}, .max_pods = 200}, loader.finish()).settle();
 }
 
 void config(std::string_view text) {

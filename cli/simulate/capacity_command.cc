@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+
+#include <iostream>
+#include <optional>
+
+#include "cli/logging.h"
+#include "cli/simulate/json_lists.h"
+#include "cli/simulate/result.h"
+#include "cli/simulate/simulation.h"
+#include "cli/table.h"
+#include "framework/support/input_error.h"
+#include "simulation/selection.h"
+
+namespace berth {
+namespace {
+
+using simulation::Questions;
+
+// Each question is asked of the same settled cluster.
+struct Answers {
+  std::optional<Questions::Fit> fit;
+  std::optional<Questions::Growth> growth;
+  std::optional<Questions::Shrinkage> shrinkage;
+  std::size_t pending = 0;
+  std::vector<simulation::History::Remark> unmodelled;
+  std::vector<simulation::History::Remark> notices;
+};
+
+void print_answers_json(const Answers& answers, std::ostream& out) {
+  out << '{';
+  if (const auto& fit = answers.fit) {
+    out << fmt::format(R"("workload":{},"fits":{},"limit":{},)", json_string(fit->workload), fit->fits,
+                       json_string(fit->limit))
+        << '\n';
+  }
+  if (const auto& growth = answers.growth) {
+    out << fmt::format(R"("like":{},"nodesToAdd":{},)", json_string(growth->model), growth->nodes_to_add) << '\n';
+    print_json_list(out, "stillPending", growth->still_pending, pending_json);
+  }
+  if (const auto& shrinkage = answers.shrinkage) {
+    print_json_list(out, "removable", shrinkage->removable, json_string);
+    print_json_list(out, "kept", shrinkage->kept, [](const simulation::History::Remark& each) {
+      return fmt::format(R"({{"node":{},"reason":{}}})", json_string(each.first), json_string(each.second));
+    });
+  }
+  print_json_list(out, "unmodelled", answers.unmodelled, remark_json);
+  print_json_list(out, "notices", answers.notices, remark_json);
+  out << R"("pending":)" << answers.pending << "}\n";
+}
+
+void print_answers(const Answers& answers, bool is_wide, std::ostream& out) {
+  print_remarks("NOT MODELLED", answers.unmodelled, is_wide, out);
+  print_remarks("NOTICE", answers.notices, is_wide, out);
+  if (const auto& fit = answers.fit) {
+    out << printable(
+               fmt::format("{} has room for {} without preemption.", fit->workload, counted(fit->fits, "more replica")))
+        << "\nWhat stops the next: " << printable(fit->limit) << '\n';
+  }
+  if (const auto& growth = answers.growth) {
+    print_pending(growth->still_pending, is_wide, out);
+    out << fmt::format("Add {} like {} for the {}.", counted(growth->nodes_to_add, "node"), printable(growth->model),
+                       counted(answers.pending, "pending pod"));
+    if (!growth->still_pending.empty())
+      out << fmt::format(" That leaves {} pending, which more such nodes do not help.", growth->still_pending.size());
+    out << '\n';
+  }
+  if (const auto& shrinkage = answers.shrinkage) {
+    print_remarks("KEPT", shrinkage->kept, is_wide, out);
+    for (const std::string& node : shrinkage->removable) out << printable(node) << '\n';
+    out << fmt::format("{} of {} can go together.\n", shrinkage->removable.size(),
+                       counted(shrinkage->removable.size() + shrinkage->kept.size(), "node"));
+  }
+}
+
+}  // namespace
+
+int execute(const CapacityFlags& flags, const Registry& registry) {
+  if (flags.fit.empty() && flags.add_like.empty() && !flags.removable)
+    throw InputError("capacity needs a question: --fit KIND/NAME, --add-like NODE or --removable");
+  Simulation& loaded = Simulation::load(flags.world, registry);
+  simulation::World& world = loaded.world();
+  world.settle();
+  loaded.edit();
+  Answers answers{.pending = world.index().pending_pods().size(),
+                  .unmodelled = world.history().unmodelled.all(),
+                  .notices = world.history().notices.all()};
+  const auto ask = [&](const char* doing, const char* things, const auto& question) {
+    Questions questions(world, loaded.progress_of(doing, things));
+    question(questions);
+    merge_remarks(answers.unmodelled, questions.unmodelled);
+    merge_remarks(answers.notices, questions.notices);
+  };
+  if (!flags.fit.empty()) {
+    const simulation::ObjectId workload = select_workload(world, "--fit", flags.fit, flags.ns);
+    ask("Fitting", "replicas", [&](Questions& questions) { answers.fit = questions.fit(workload); });
+  }
+  if (!flags.add_like.empty()) {
+    const simulation::ObjectId model = select_node(world, "--add-like", flags.add_like);
+    ask("Adding nodes", "trials", [&](Questions& questions) { answers.growth = questions.add_like(model); });
+  }
+  if (flags.removable)
+    ask("Draining", "nodes", [&](Questions& questions) { answers.shrinkage = questions.removable(); });
+  loaded.end_progress();
+  flags.world.output == "json" ? print_answers_json(answers, std::cout)
+                               : print_answers(answers, flags.world.output == "wide", std::cout);
+  return 0;
+}
+
+}  // namespace berth

@@ -1,0 +1,2 @@
+berth_library(simulation)
+target_link_libraries(berth_simulation PUBLIC berth_kube)

@@ -1,0 +1,292 @@
+#include "simulation/api/api_server.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "framework/support/input_error.h"
+
+namespace berth::simulation {
+namespace {
+
+// A pod may be replaced this many times on average before a simulation gives its controller up.
+constexpr std::int64_t kMaxReplacements = 100;
+// Tells the volume binder's stand-in that no real binder has had the chance to bind the claim.
+constexpr std::string_view kFromTemplateAnnotation = "berth.scheduling/simulated";
+
+std::string describe_removal(const Pod& pod, RemovalCause cause) {
+  constexpr std::array kTexts = {"was deleted from {}",          "was preempted from {}",
+                                 "was evicted from {}",          "was on {}, which failed",
+                                 "was evicted by a taint of {}", "was on {}, which does not exist"};
+  return fmt::format(fmt::runtime(kTexts[static_cast<std::size_t>(cause)]), "node " + pod.node_name);
+}
+
+// The same pod as it was before it was scheduled.
+Pod unscheduled_copy(const Pod& pod) {
+  Pod copy{.shape = pod.shape, .name = pod.name, .annotations = pod.annotations};
+  for (const auto& [path, value] : pod.fields) {
+    if (!path.starts_with("status.")) copy.fields.set(path, value);
+  }
+  return copy;
+}
+
+}  // namespace
+
+ApiServer::ApiServer(Store store, std::unique_ptr<RecordDecoder> decoder, Time now)
+    : store(std::move(store)), decoder(std::move(decoder)), now(now) {
+  for (StoreListener* listener : std::initializer_list<StoreListener*>{&index, &admission, &quotas, &budgets})
+    this->store.add_listener(listener);
+}
+
+ObjectId ApiServer::owner_of(const Record& record) {
+  if (const Pod* pod = record.pod()) {
+    const ControllerRef& controller = pod->shape->controller;
+    return controller.kind.empty() ? kNoObject : store.id_for(kind_of(controller), pod->ns(), controller.name);
+  }
+  const auto* set = record.node() == nullptr ? record.as<Workload>() : nullptr;
+  if (set == nullptr || set->type != Workload::Type::kReplicaSet || kind_of(set->controller) != "Deployment")
+    return kNoObject;
+  return store.id_for("Deployment", set->ns, set->controller.name);
+}
+
+void ApiServer::start(const std::function<std::string(ObjectId)>& place_of) {
+  const ObjectId count = store.size();
+  std::vector<ObjectId> claims;
+  for (ObjectId id = 0; id < count; ++id) {
+    const Record& record = store[id];
+    if (record.is_draft) continue;
+    store.announce(id, owner_of(record));
+    if (record.object.index() > 1 && record.as<ClaimFacts>() != nullptr) claims.push_back(id);
+  }
+  for (const ObjectId id : claims) {
+    if (store[id].as<ClaimFacts>()->takes_default_class) store.set(id, with_default_storage_class(store[id]));
+  }
+  // Bound pods exist already, so they use their quota before any other pod asks for some.
+  for (const bool is_bound : {true, false}) {
+    for (ObjectId id = 0; id < count; ++id) try {
+        if (store[id].is_draft && store[id].pod()->node_name.empty() != is_bound) admit_draft(id, store[id]);
+      } catch (const InputError& error) {
+        throw InputError(fmt::format("{}: Pod {}: {}", place_of(id), store[id].pod()->key(), error.what()));
+      }
+  }
+}
+
+// The draft's pod has not been shared with anyone, so it is changed in place.
+void ApiServer::admit_draft(ObjectId id, Record draft) {
+  const auto pod = std::const_pointer_cast<Pod>(std::get<PodPtr>(draft.object));
+  Admission::Admitted admitted = admission.admit(pod->shape, std::static_pointer_cast<const PodFacts>(draft.details));
+  pod->shape = std::move(admitted.shape);
+  const bool is_new = pod->node_name.empty() && !admitted.facts->is_stored;
+  draft = {PodPtr(pod), std::move(admitted.facts), owner_of(draft)};
+  if (facts_of(draft).is_stored) return store.set(id, std::move(draft));
+  std::string refusal = is_new ? std::move(admitted.refusal) : "";
+  if (refusal.empty()) refusal = store_pod(id, *pod, std::move(draft), is_new);
+  if (refusal.empty()) return;
+  if (store[id].is_draft) store.erase(id);
+  history.refusals[id] = {"Pod/" + pod->key(), 1, std::move(refusal)};
+}
+
+void ApiServer::apply(const Edit& edit) {
+  const ObjectId id = store.id_for(edit.kind, edit.ns, edit.name);
+  const Record& before = store[id];
+  Record record = edit.record;
+  record.owner = owner_of(record);
+  if (record.pod() != nullptr && before.exists()) {
+    // The spec of a pod cannot be changed.
+    return edit_pod(id, [&](Pod& pod) {
+      PodShape shape = *pod.shape;
+      shape.labels = record.pod()->labels();
+      pod.shape = decoder->shapes().intern(std::move(shape));
+      pod.annotations = record.pod()->annotations;
+      pod.scheduling_gates = record.pod()->scheduling_gates;
+      history.notices.add("Pod/" + pod.key(), "it exists, so only its labels, annotations and gates are applied");
+    });
+  }
+  if (record.pod() != nullptr) try {
+      auto pod = std::make_shared<Pod>(*record.pod());
+      pod->uid = fmt::format("{}#{}", made_up_uid("Pod", pod->key()), store.version());
+      pod->created = now;
+      record.object = PodPtr(std::move(pod));
+      return admit_draft(id, std::move(record));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: Pod {}/{}: {}", edit.place, edit.ns, edit.name, error.what()));
+    }
+  if (const auto* present = before.as<Workload>()) {
+    auto workload = std::make_shared<Workload>(*record.as<Workload>());
+    const Fingerprint& applied = record.as<Workload>()->pod_template->fingerprint;
+    inherit(*workload, *present);
+    if (workload->pod_template == present->pod_template && applied.whole != present->pod_template->fingerprint.whole) {
+      history.notices.add(workload->title(),
+                          "its template is taken to be unchanged, but a dump has no commands or environment values to "
+                          "compare; use --kubeconfig if those have changed");
+    }
+    record.details = std::move(workload);
+  }
+  if (const auto* claim = record.as<ClaimFacts>()) {
+    // What the binder has done to a claim is not in the input's copy, and a claim's spec cannot be changed.
+    if (before.exists()) return;
+    if (claim->takes_default_class) record = with_default_storage_class(std::move(record));
+    if (std::string refusal = quotas.refusal_of(record); !refusal.empty())
+      return history.notices.add(record.details->title(), "it is not created: " + refusal);
+  }
+  store.set(id, std::move(record));
+}
+
+std::string ApiServer::create_pod(Pod pod, Ptr<PodFacts> facts, ObjectId owner) {
+  const ObjectId unused = store.size();
+  const ObjectId id = store.id_for("Pod", pod.ns(), pod.name);
+  pod.uid = made_up_uid("Pod", pod.key());
+  if (id != unused) pod.uid += fmt::format("#{}", store.version());
+  pod.created = now;
+  pod.ready = !pod.node_name.empty();
+  const auto created = std::make_shared<Pod>(std::move(pod));
+  return store_pod(id, *created, {PodPtr(created), std::move(facts), owner}, true);
+}
+
+// `pod` is the record's.
+std::string ApiServer::store_pod(ObjectId id, Pod& pod, Record record, bool checks_quota) {
+  if (std::string refusal = checks_quota ? quotas.refusal_of(record) : ""; !refusal.empty()) return refusal;
+  if (admit_for_plugins) admit_for_plugins(pod);
+  for (const ClaimTemplate& pattern : facts_of(record).ephemeral_claims) {
+    const std::string refusal = create_claim(pattern, pod.ns(), pod.name + '-' + pattern.name, &pod);
+    if (!refusal.empty()) history.notices.add(workload_title(store, pod), "a claim is not created: " + refusal);
+  }
+  store.set(id, std::move(record));
+  return "";
+}
+
+std::string ApiServer::create_claim(const ClaimTemplate& pattern, const std::string& ns, const std::string& name,
+                                    const Pod* owner) {
+  const KindSpec* kind = decoder->find_kind("v1", "PersistentVolumeClaim");
+  const ObjectId id = store.find("PersistentVolumeClaim", ns, name);
+  if (kind == nullptr || store[id].exists()) return "";
+  nlohmann::json claim = nlohmann::json::parse(pattern.json);
+  nlohmann::json identity = {{"name", name}, {"namespace", ns}, {"uid", nullptr}, {"creationTimestamp", nullptr}};
+  identity["annotations"][std::string(kFromTemplateAnnotation)] = "true";
+  if (owner != nullptr)
+    identity["ownerReferences"] = {{{"kind", "Pod"}, {"name", owner->name}, {"uid", owner->uid}, {"controller", true}}};
+  claim.merge_patch({{"metadata", identity}, {"status", nullptr}});
+  Record record = decode_json(*kind, claim.dump());
+  if (record.as<ClaimFacts>()->takes_default_class) record = with_default_storage_class(std::move(record));
+  if (id != kNoObject) unshared_meta(record.object).uid += fmt::format("#{}", store.version());
+  std::string refusal = quotas.refusal_of(record);
+  if (refusal.empty()) store.set(store.id_for(kind->name, ns, name), std::move(record));
+  return refusal;
+}
+
+Record ApiServer::with_default_storage_class(Record claim) {
+  const std::string storage_class = admission.default_storage_class();
+  if (storage_class.empty()) return claim;
+  nlohmann::json object = nlohmann::json::parse(claim.details->json);
+  object["spec"]["storageClassName"] = storage_class;
+  return decode_json(*decoder->find_kind("v1", "PersistentVolumeClaim"), object.dump());
+}
+
+Record ApiServer::decode_json(const KindSpec& kind, const std::string& json) {
+  return decoder->decode(kind, Field(parse_json(parser_, json)));
+}
+
+void ApiServer::edit_pod(ObjectId id, const std::function<void(Pod&)>& edit) {
+  Record record = store[id];
+  auto pod = std::make_shared<Pod>(*record.pod());
+  edit(*pod);
+  pod->resource_version = next_resource_version();
+  record.object = PodPtr(std::move(pod));
+  store.set(id, std::move(record));
+}
+
+void ApiServer::edit_node(ObjectId id, const std::function<void(Node&)>& edit) {
+  Record record = store[id];
+  auto node = std::make_shared<Node>(*record.node());
+  edit(*node);
+  if (*node == *record.node()) return;
+  record.object = NodePtr(std::move(node));
+  store.set(id, std::move(record));
+}
+
+void ApiServer::delete_pod(ObjectId id) {
+  const Record removed = store[id];
+  store.erase(id);
+  for (const ClaimTemplate& pattern : facts_of(removed).ephemeral_claims) {
+    const Pod& pod = *removed.pod();
+    const ObjectId claim = store.find("PersistentVolumeClaim", pod.ns(), pod.name + '-' + pattern.name);
+    if (store[claim].exists()) store.erase(claim);
+  }
+}
+
+void ApiServer::remove_pod(ObjectId id, RemovalCause cause, bool lingers, const PodPtr& preemptor) {
+  const Record removed = store[id];
+  const PodPtr pod = std::get<PodPtr>(removed.object);
+  if (lingers) {
+    edit_pod(id, [](Pod& each) {
+      each.terminating = true;
+      each.ready = false;
+    });
+  } else {
+    delete_pod(id);
+  }
+  if (pod->terminating && cause != RemovalCause::kPreemption) return;
+  history.removals.push_back({pod, cause, preemptor});
+  if (!pod->terminating && store[removed.owner].as<Workload>() == nullptr) replace_without_controller(removed, cause);
+}
+
+// To leave the pod out would understate the room that is needed, so a controller that is not known is taken to
+// create the same pod again.
+void ApiServer::replace_without_controller(const Record& removed, RemovalCause cause) {
+  const Pod& pod = *removed.pod();
+  const ControllerRef& controller = pod.shape->controller;
+  if (controller.kind.empty())
+    return history.losses.push_back(
+        {std::get<PodPtr>(removed.object), "has no controller, and " + describe_removal(pod, cause)});
+  if (is_tied_to_node(pod) && cause != RemovalCause::kPreemption) return;
+  const std::string title = workload_title(store, pod);
+  const bool is_known_kind = std::ranges::any_of(std::array{"apps/v1", "batch/v1", "v1"}, [&](const char* version) {
+    return workload_type(version, kind_of(controller)).has_value();
+  });
+  history.unmodelled.add("Pod/" + pod.key(),
+                         fmt::format("its controller, {}, is {}; a copy of the pod is taken to replace it", title,
+                                     is_known_kind ? "not in the input" : "of a kind that Berth does not model"));
+  Pod copy = unscheduled_copy(pod);
+  if (controller.kind != "StatefulSet" || store.get("Pod", pod.ns(), pod.name).exists()) {
+    while (store.find("Pod", copy.ns(), copy.name) != kNoObject) copy.name += "-new";
+  }
+  if (is_tied_to_node(pod)) {
+    PodShape shape = *pod.shape;
+    shape.node_affinity.required = only_node(pod.node_name);
+    copy.shape = decoder->shapes().intern(std::move(shape));
+  }
+  auto facts = std::make_shared<PodFacts>(facts_of(removed));
+  facts->is_stored = false;
+  std::string refusal = may_create(removed.owner) ? create_pod(std::move(copy), std::move(facts), removed.owner)
+                                                  : "its pods are removed as fast as they are created";
+  if (!refusal.empty())
+    history.refusals[removed.owner] = {title, history.refusals[removed.owner].pods + 1, std::move(refusal)};
+}
+
+bool ApiServer::may_create(ObjectId owner) {
+  Created& created = created_[owner];
+  created.most_at_once = std::max<std::int64_t>(created.most_at_once, std::ssize(index.owned_by(owner).pods));
+  return ++created.pods <= kMaxReplacements * (created.most_at_once + 1);
+}
+
+// Above any version that a real server has given, so that the two never meet.
+std::string ApiServer::next_resource_version() { return std::to_string(100'000'000'000'000 + store.version()); }
+
+ObjectId ApiServer::find_pod(const Pod& pod) const {
+  const ObjectId id = store.find("Pod", pod.ns(), pod.name);
+  const Pod* stored = store[id].pod();
+  return stored != nullptr && (stored == &pod || stored->uid == pod.uid) ? id : kNoObject;
+}
+
+ObjectId ApiServer::find(const Object& object) const {
+  if (const Pod* pod = object_as<Pod>(&object)) return find_pod(*pod);
+  if (const Node* node = object_as<Node>(&object)) return store.find("Node", "", node->name);
+  const KindInfo* kind = decoder->schema().find(type_of(object));
+  const Meta& meta = std::get<AnyObject>(object).meta();
+  return kind != nullptr ? store.find(qualified_kind(kind->api_version, kind->name), meta.ns, meta.name) : kNoObject;
+}
+
+}  // namespace berth::simulation

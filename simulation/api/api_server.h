@@ -1,0 +1,96 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "framework/io/writes.h"
+#include "simulation/api/admission.h"
+#include "simulation/api/budgets.h"
+#include "simulation/api/quotas.h"
+#include "simulation/input/loader.h"
+
+namespace berth::simulation {
+
+// A simulated cluster's objects, behind the checks of an API server. Every write lands at once. Not thread-safe.
+class ApiServer {
+ public:
+  ApiServer(Store store, std::unique_ptr<RecordDecoder> decoder, Time now);
+  ApiServer(const ApiServer&) = delete;
+  ApiServer& operator=(const ApiServer&) = delete;
+
+  // Tells the store's listeners of the input, and admits what has never been stored. Add the listeners first. Throws
+  // InputError, here and wherever a pod is admitted, if a PriorityClass is missing.
+  void start(const std::function<std::string(ObjectId)>& place_of);
+  // Stores an object as a user's `kubectl apply` would.
+  void apply(const Edit& edit);
+
+  // Stores a pod whose shape and facts Admission has given, with the claims of its ephemeral volumes. It gets a UID.
+  // Returns why a quota refuses it, or nothing.
+  std::string create_pod(Pod pod, Ptr<PodFacts> facts, ObjectId owner);
+  // Does nothing if the claim exists. `owner` may be null. Returns why a quota refuses it, or nothing.
+  std::string create_claim(const ClaimTemplate& pattern, const std::string& ns, const std::string& name,
+                           const Pod* owner);
+  // Stores a changed copy of a pod or node.
+  void edit_pod(ObjectId id, const std::function<void(Pod&)>& edit);
+  void edit_node(ObjectId id, const std::function<void(Node&)>& edit);
+  // Deletes a pod at once. If `lingers`, it stays as a terminating pod instead, as on a node that does not answer.
+  // If the input has no controller to replace it, the pod is reported as lost, or is assumed to be replaced.
+  void remove_pod(ObjectId id, RemovalCause cause, bool lingers = false, const PodPtr& preemptor = nullptr);
+  // Deletes a pod without a trace in the history.
+  void delete_pod(ObjectId id);
+  // Counts a pod that is about to be created for a controller. False once the count since the last reset is so far
+  // above the pods that it has that something must be removing them as fast.
+  bool may_create(ObjectId owner);
+  void reset_creation_counts() { created_.clear(); }
+
+  // A write of the scheduler or a plugin, with the outcome that a real server would give.
+  absl::Status write(Write& write);
+  absl::Status write(const ApiWrite& write);
+  // Stores a decoded object in place of the one with its name.
+  void put(Object object);
+
+  // kNoObject if the pod is gone, or its name now belongs to another.
+  [[nodiscard]] ObjectId find_pod(const Pod& pod) const;
+  // The place of an object of the scheduler's, or kNoObject.
+  [[nodiscard]] ObjectId find(const Object& object) const;
+
+  Store store;
+  std::unique_ptr<RecordDecoder> decoder;
+  History history;
+  StoreIndex index{store};
+  Admission admission{decoder->shapes(), history};
+  Quotas quotas{store};
+  Budgets budgets{store};
+  Time now;
+  std::function<void(Pod&)> admit_for_plugins;  // May be null.
+
+ private:
+  ObjectId owner_of(const Record& record);
+  void admit_draft(ObjectId id, Record draft);
+  std::string store_pod(ObjectId id, Pod& pod, Record record, bool checks_quota);
+  Record with_default_storage_class(Record claim);
+  void replace_without_controller(const Record& removed, RemovalCause cause);
+
+  absl::Status bind(BindPod& binding);
+  absl::Status evict(const Pod& pod);
+  absl::Status write_object(const KindSpec& kind, const ApiWrite& write);
+  absl::Status write_pod_or_node(ObjectId id, const ApiWrite& write);
+  absl::Status refuse_as_unmodelled(const std::string& object, const std::string& what);
+  Record decode_json(const KindSpec& kind, const std::string& json);
+  std::string next_resource_version();
+
+  simdjson::dom::parser parser_;
+  struct Created {
+    std::int64_t pods = 0;
+    std::int64_t most_at_once = 0;
+  };
+  absl::flat_hash_map<ObjectId, Created> created_;
+};
+
+// The node affinity of a DaemonSet's pod.
+inline NodeSelector only_node(const std::string& name) { return {{{{}, {{"metadata.name", Operator::kIn, {name}}}}}}; }
+
+}  // namespace berth::simulation

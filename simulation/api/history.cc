@@ -1,0 +1,30 @@
+#include "simulation/api/history.h"
+
+namespace berth::simulation {
+
+void History::Remarks::add(std::string object, std::string text) {
+  const auto [remark, is_new] = known_.emplace(std::move(object), std::move(text));
+  if (is_new) ordered_.push_back(*remark);
+}
+
+void History::Remarks::truncate(std::size_t size) {
+  for (; ordered_.size() > size; ordered_.pop_back()) known_.erase(ordered_.back());
+}
+
+History::Checkpoint History::checkpoint() const {
+  return {placements.size(),       removals.size(),      losses.size(), blocked.size(),
+          unmodelled.all().size(), notices.all().size(), refusals,      rollouts};
+}
+
+void History::roll_back(Checkpoint checkpoint) {
+  placements.resize(checkpoint.placements);
+  removals.resize(checkpoint.removals);
+  losses.resize(checkpoint.losses);
+  blocked.resize(checkpoint.blocked);
+  unmodelled.truncate(checkpoint.unmodelled);
+  notices.truncate(checkpoint.notices);
+  refusals = std::move(checkpoint.refusals);
+  rollouts = std::move(checkpoint.rollouts);
+}
+
+}  // namespace berth::simulation

@@ -1,0 +1,133 @@
+#include "simulation/controllers/pod_creator.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "framework/support/input_error.h"
+
+namespace berth::simulation {
+namespace {
+
+bool covers(const Resources& has, const Resources& needs) {
+  bool is_covered = true;
+  needs.for_each([&](std::string_view name, std::int64_t amount) { is_covered &= has.get(name) >= amount; });
+  return is_covered;
+}
+
+// Admission adds to a pod, and takes nothing away.
+bool could_have_become(const PodShape& pattern, const PodShape& pod) {
+  const bool has_sidecars = pod.container_count > pattern.container_count;
+  const auto is_selected = [&](const Labels::Entry& entry) {
+    const std::string* value = pod.node_selector.find(entry.first);
+    return value != nullptr && *value == entry.second;
+  };
+  return (has_sidecars ? covers(pod.demand.requests, pattern.demand.requests)
+                       : pod.demand.requests == pattern.demand.requests) &&
+         std::ranges::all_of(pattern.node_selector, is_selected) &&
+         (pod.controller.kind == "DaemonSet" || !pattern.node_affinity.required ||
+          pod.node_affinity.required == pattern.node_affinity.required) &&
+         pod.affinity.required.size() >= pattern.affinity.required.size() &&
+         pod.anti_affinity.required.size() >= pattern.anti_affinity.required.size() &&
+         pod.spread.size() >= pattern.spread.size();
+}
+
+}  // namespace
+
+PodCreator::PodCreator(ApiServer& api, ObjectId workload, const PodTemplate& pod_template, bool may_preempt)
+    : api_(api),
+      id_(workload),
+      workload_(std::static_pointer_cast<const Workload>(api.store[workload].details)),
+      template_(pod_template),
+      may_preempt_(may_preempt) {
+  api.history.refusals.erase(workload);
+}
+
+void PodCreator::admit() try {
+  admitted_ = api_.admission.admit(template_.pod.shape, template_.facts);
+  if (const std::string& name = template_.pod.node_name; !name.empty() && !api_.store.get("Node", "", name).exists())
+    admitted_.refusal = fmt::format("the template names node {}, which does not exist", name);
+  if (may_preempt_ && workload_->injected == Resources()) return;
+  PodShape shape = *admitted_.shape;
+  shape.never_preempts |= !may_preempt_;
+  const PaddedRequests padding{workload_->injected.cpu_millis, workload_->injected.memory_bytes};
+  shape.demand.requests += workload_->injected;
+  shape.demand.padded_when_incoming += padding;
+  shape.demand.padded_when_placed += padding;
+  admitted_.shape = api_.decoder->shapes().intern(std::move(shape));
+  if (workload_->injected == Resources()) return;
+  api_.history.unmodelled.add(api_.store[top_workload(api_.store, id_)].details->title(),
+                              "its pods have containers that the template lacks, so a webhook must add them; new pods "
+                              "are given the same extra requests");
+} catch (const InputError& error) {
+  throw InputError(fmt::format("{}: {} {}: {}", workload_->place, workload_->kind, workload_->name, error.what()));
+}
+
+bool PodCreator::create(std::string name, const std::function<void(PodShape&)>& tailor) {
+  if (!admitted_.shape) admit();
+  std::string refusal = admitted_.refusal;
+  if (refusal.empty() && !api_.may_create(id_)) refusal = "its pods are removed as fast as they are created";
+  if (refusal.empty()) {
+    Pod pod = template_.pod;
+    pod.name = std::move(name);
+    pod.shape = admitted_.shape;
+    if (tailor) {
+      PodShape shape = *admitted_.shape;
+      tailor(shape);
+      pod.shape = api_.decoder->shapes().intern(std::move(shape));
+    }
+    refusal = api_.create_pod(std::move(pod), admitted_.facts, id_);
+  }
+  if (!refusal.empty()) refuse(1, refusal);
+  return refusal.empty();
+}
+
+void PodCreator::refuse(std::int64_t pods, const std::string& reason) {
+  History::Refusal& refusal = api_.history.refusals[id_];
+  refusal.workload = api_.store[top_workload(api_.store, id_)].details->title();
+  refusal.pods += pods;
+  if (!reason.empty()) refusal.reason = reason;
+}
+
+bool resembles_template(ApiServer& api, const Workload& workload, const Pod& pod) {
+  const PodTemplate& pattern = *workload.pod_template;
+  // A pod without its controller's hash was written by hand, and may differ in ways that mean nothing.
+  if (!pod.labels().contains(kTemplateHashLabel) && !pod.labels().contains(kRevisionHashLabel))
+    return covers(pod.requests(), pattern.pod.requests());
+  if (could_have_become(*pattern.pod.shape, *pod.shape)) return true;
+  try {
+    return could_have_become(*api.admission.admit(pattern.pod.shape, pattern.facts).shape, *pod.shape);
+  } catch (const InputError&) {
+    // The class that is missing is named when a pod is created.
+    return false;
+  }
+}
+
+bool is_up_to_date(ApiServer& api, const Workload& workload, const Pod& pod) {
+  if (const std::string* hash = pod.labels().find(kRevisionHashLabel)) {
+    if (hash->starts_with(kSimulatedRevision)) return *hash == *workload.shape().labels.find(kRevisionHashLabel);
+    // A StatefulSet's label is the revision's whole name, and a DaemonSet's is its end.
+    const std::string name = workload.type == Workload::Type::kDaemonSet ? workload.name + '-' + *hash : *hash;
+    if (const auto* revision = api.store.get("ControllerRevision", workload.ns, name).as<ControllerRevision>())
+      return revision->fingerprint.matches(workload.pod_template->fingerprint);
+  }
+  return !workload.former_template && resembles_template(api, workload, pod);
+}
+
+void replace_label(PodShape& shape, std::string_view key, const std::string& value) {
+  const std::vector<std::string> old = {*shape.labels.find(key)};
+  const auto replace_in = [&](LabelSelector& selector) {
+    for (Requirement& requirement : selector.requirements) {
+      if (requirement.key == key && requirement.values == old) requirement.values = {value};
+    }
+  };
+  shape.labels.set(key, value);
+  for (SpreadConstraint& constraint : shape.spread) replace_in(constraint.selector);
+  for (auto* terms : {&shape.affinity.required, &shape.affinity.preferred, &shape.anti_affinity.required,
+                      &shape.anti_affinity.preferred}) {
+    for (PodAffinityTerm& term : *terms) replace_in(term.selector);
+  }
+}
+
+}  // namespace berth::simulation

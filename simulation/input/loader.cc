@@ -1,0 +1,265 @@
+#include "simulation/input/loader.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <absl/hash/hash.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "framework/support/input_error.h"
+#include "simulation/input/redaction.h"
+#include "simulation/input/strategic_merge.h"
+
+namespace berth::simulation {
+namespace {
+
+using Place = ManifestReader::Place;
+
+constexpr std::size_t kMaxReplacementNotices = 20;
+
+// An API group without a dot, or under k8s.io, is Kubernetes' own: there a known kind in another version is a mistake.
+bool is_mistyped(const RecordDecoder& decoder, std::string_view api_version, std::string_view name) {
+  if (!std::ranges::all_of(name, absl::ascii_isalnum) || api_version == "apps/v1") return true;
+  const std::string_view group = api_version.substr(0, api_version.find('/'));
+  if (group.find('.') != std::string_view::npos && !group.ends_with("k8s.io")) return false;
+  return std::ranges::any_of(decoder.kinds(), [&](const KindSpec& known) {
+    return absl::EqualsIgnoreCase(known.name, {name.data(), name.size()});
+  });
+}
+
+std::string_view namespace_of(const KindSpec& kind, const Field& metadata) {
+  if (!kind.namespaced) return "";
+  const std::string_view ns = metadata["namespace"].view();
+  return ns.empty() ? "default" : ns;
+}
+
+// Overlapping dumps repeat objects, which needs no notice.
+bool is_same_version(const Record& a, const Record& b) {
+  if (const Pod* pod = a.pod()) {
+    const auto compared = [](const Pod& each) {
+      return std::tie(each.shape, each.uid, each.node_name, each.annotations, each.terminating, each.finished);
+    };
+    return compared(*pod) == compared(*b.pod()) && a.details == b.details;
+  }
+  if (const Node* node = a.node()) return *node == *b.node() && a.details == b.details;
+  if (const auto* workload = a.as<Workload>()) {
+    const Workload& other = *b.as<Workload>();
+    return workload->replicas == other.replicas && workload->strategy == other.strategy &&
+           workload->pod_template->fingerprint.whole == other.pod_template->fingerprint.whole;
+  }
+  return a.details->json == b.details->json;
+}
+
+// What `kubectl apply` would leave of `current`, which is null for a new object.
+nlohmann::json apply_to(nlohmann::json current, nlohmann::json applied, const nlohmann::json& last_applied,
+                        bool has_merge_keys) {
+  for (const char* set_by_server : {"uid", "resourceVersion", "creationTimestamp"})
+    applied["metadata"].erase(set_by_server);
+  const nlohmann::json::json_pointer annotations("/metadata/annotations");
+  if (current.contains(annotations) && current[annotations].is_object())
+    current[annotations].erase(std::string(kRedactedAnnotation));
+  merge_applied(current, applied, last_applied, has_merge_keys);
+  return current;
+}
+
+// An object that no API server has stored is its own last applied configuration.
+nlohmann::json last_applied_of(const Field& object) {
+  const Field metadata = object["metadata"];
+  const std::string text = metadata["uid"].view().empty() ? simdjson::minify(object.raw())
+                                                          : metadata["annotations"][kLastAppliedAnnotation].text();
+  nlohmann::json last_applied = nlohmann::json::parse(text, nullptr, false);
+  if (!last_applied.is_object()) return nullptr;
+  last_applied.erase("status");
+  if (last_applied["metadata"].is_object()) last_applied["metadata"].erase("uid");
+  return last_applied;
+}
+
+}  // namespace
+
+class Loader::Parts final : public ManifestReader::Visitor {
+ public:
+  Parts(Schema schema, Time now, std::function<void(std::size_t)> on_progress) : on_progress_(std::move(on_progress)) {
+    input_.decoder = std::make_unique<RecordDecoder>(std::move(schema), now);
+  }
+
+  void on_list(std::size_t size) override { input_.store.reserve(size); }
+
+  void on_object(const Field& object, std::string_view api_version, std::string_view kind_name, Place place) override {
+    if (++objects_read_ % 4096 == 0 && on_progress_) on_progress_(objects_read_);
+    const KindSpec* kind = input_.decoder->find_kind(api_version, kind_name);
+    if (kind == nullptr) {
+      if (is_mistyped(*input_.decoder, api_version, kind_name))
+        object.reject(fmt::format("Kubernetes has no {} in apiVersion {}", kind_name, api_version));
+      if (kind_name != "Event") ++skipped_[std::string(kind_name)];
+      return;
+    }
+    const Field metadata = object["metadata"];
+    const std::string_view ns = namespace_of(*kind, metadata);
+    if (kind->namespaced && !namespaces_.contains(ns)) namespaces_.emplace(ns);
+    is_applying ? note_applied(*kind, object, ns, place) : add(*kind, object, ns, place);
+  }
+
+  Input finish() {
+    for (const Applied& each : applied_) input_.applied.push_back(merge(each));
+    add_missing_namespaces();
+    if (replaced_ > kMaxReplacementNotices)
+      input_.notices.push_back(
+          fmt::format("{} more objects replace earlier copies", replaced_ - kMaxReplacementNotices));
+    const auto describe = [](std::string* out, const auto& kind) {
+      *out += fmt::format("{} {}", kind.second, kind.first);
+    };
+    if (!skipped_.empty())
+      input_.notices.push_back("skipped kinds that Berth does not read: " + absl::StrJoin(skipped_, ", ", describe));
+    input_.warnings = reader->warnings();
+    input_.place_of = [reader = reader, places = std::move(places_)](ObjectId id) {
+      return id < places.size() ? reader->describe(places[id]) : "";
+    };
+    return std::move(input_);
+  }
+
+  std::shared_ptr<ManifestReader> reader = std::make_shared<ManifestReader>();
+  bool is_applying = false;
+
+ private:
+  using Name = std::tuple<const KindSpec*, std::string, std::string>;
+  struct Applied {
+    Name name;
+    nlohmann::json object;
+    Place place;
+  };
+  struct Current {
+    nlohmann::json object;
+    nlohmann::json last_applied;
+  };
+
+  // Each copy of a dumped pod has its UID, and a pod from a manifest has none.
+  void give_identity(const Field& object, Pod& pod, const Record& replaced) {
+    if (pod.name.empty()) pod.name = object["metadata"]["generateName"].text() + std::to_string(input_.store.size());
+    if (replaced.pod() != nullptr && replaced.pod()->uid == pod.uid) return;
+    if (pod.uid.empty() || !pod_uids_.insert(absl::HashOf(pod.uid)).second) pod.uid = made_up_uid("Pod", pod.key());
+  }
+
+  void add(const KindSpec& kind, const Field& object, std::string_view ns, Place place) {
+    Record record = input_.decoder->decode(kind, object, [&](const std::string& text) { reader->warn(text); });
+    Store& store = input_.store;
+    const std::string kind_name = qualified_kind(kind.api_version, kind.name);
+    std::string_view name = object["metadata"]["name"].view(record.details->name);
+    if (const Pod* pod = record.pod()) {
+      give_identity(object, const_cast<Pod&>(*pod), pod->uid.empty() ? store[kNoObject] : store.get("Pod", ns, name));
+      name = pod->name;
+    }
+    if (record.node() != nullptr && record.node()->allocatable.pods == 0)
+      reader->warn("a Node without status.allocatable.pods can take no pod");
+    const ObjectId id = store.id_for(kind_name, ns, name);
+    places_.resize(store.size());
+    const Record& earlier = store[id];
+    if (earlier.exists() && !is_same_version(earlier, record) && ++replaced_ <= kMaxReplacementNotices) {
+      input_.notices.push_back(fmt::format("{}: {} {} replaces the copy at {}", reader->describe(place), kind.name,
+                                           name, reader->describe(places_[id])));
+    }
+    if (auto* workload = const_cast<Workload*>(record.as<Workload>())) {
+      workload->place = reader->describe(place);
+      if (earlier.exists()) inherit(*workload, *earlier.as<Workload>());
+    }
+    if (!current_.empty()) keep_if_applied({&kind, std::string(ns), std::string(name)}, object);
+    places_[id] = place;
+    store.set(id, std::move(record));
+  }
+
+  void keep_if_applied(const Name& name, const Field& object) {
+    if (const auto found = current_.find(name); found != current_.end())
+      found->second = {nlohmann::json::parse(simdjson::minify(object.raw())), last_applied_of(object)};
+  }
+
+  void note_applied(const KindSpec& kind, const Field& object, std::string_view ns, Place place) {
+    Name name{&kind, ns, object["metadata"]["name"].required_text()};
+    current_.try_emplace(name);
+    applied_.push_back({std::move(name), nlohmann::json::parse(simdjson::minify(object.raw())), place});
+  }
+
+  Edit merge(const Applied& applied) {
+    const auto& [kind, ns, name] = applied.name;
+    Edit edit{qualified_kind(kind->api_version, kind->name), ns, name, {}, reader->describe(applied.place)};
+    const std::string subject = fmt::format("{}: {} {}: ", edit.place, kind->name, name);
+    Current& current = current_.at(applied.name);
+    const bool lacks_last_applied = !current.object.is_null() && current.last_applied.is_null();
+    current.object = apply_to(std::move(current.object), applied.object, current.last_applied, edit.kind == kind->name);
+    current.last_applied = applied.object;
+    const Field::Warn warn = [&](const std::string& text) { input_.notices.push_back(subject + text); };
+    try {
+      simdjson::dom::parser parser;
+      edit.record = input_.decoder->decode(*kind, Field(parse_json(parser, current.object.dump()), &warn));
+    } catch (const InputError& error) {
+      throw InputError(subject + error.what());
+    }
+    auto* workload = const_cast<Workload*>(edit.record.as<Workload>());
+    if (workload == nullptr) return edit;
+    workload->place = edit.place;
+    if (lacks_last_applied) warn("it has no last applied configuration, so fields that the file leaves out stay");
+    return edit;
+  }
+
+  void add_missing_namespaces() {
+    for (const std::string& name : namespaces_) {
+      const ObjectId id = input_.store.id_for("Namespace", "", name);
+      if (input_.store[id].exists()) continue;
+      simdjson::dom::parser parser;
+      const Field object(parse_json(parser, nlohmann::json({{"metadata", {{"name", name}}}}).dump()));
+      input_.store.set(id, input_.decoder->decode(*input_.decoder->find_kind("v1", "Namespace"), object));
+    }
+  }
+
+  std::function<void(std::size_t)> on_progress_;
+  Input input_;
+  std::size_t objects_read_ = 0;
+  std::size_t replaced_ = 0;
+  std::deque<Place> places_;  // By ObjectId.
+  std::map<std::string, std::size_t> skipped_;
+  std::set<std::string, std::less<>> namespaces_;
+  absl::flat_hash_set<std::size_t> pod_uids_;  // Their hashes.
+  std::vector<Applied> applied_;
+  std::map<Name, Current> current_;  // The objects that are to be applied, as the cluster has them.
+};
+
+Loader::Loader(Schema schema, Time now, std::function<void(std::size_t)> on_progress)
+    : parts_(std::make_unique<Parts>(std::move(schema), now, std::move(on_progress))) {}
+
+Loader::~Loader() = default;
+
+void Loader::apply_path(const std::string& path) {
+  parts_->is_applying = true;
+  parts_->reader->read_path(path, *parts_);
+}
+
+void Loader::apply_text(std::string_view text, const std::string& name) {
+  parts_->is_applying = true;
+  parts_->reader->read_text(text, name, *parts_);
+}
+
+void Loader::add_path(const std::string& path) {
+  parts_->is_applying = false;
+  parts_->reader->read_path(path, *parts_);
+}
+
+void Loader::add_text(std::string_view text, const std::string& name) {
+  parts_->is_applying = false;
+  parts_->reader->read_text(text, name, *parts_);
+}
+
+void Loader::add_stored(simdjson::dom::element object, const KindSpec& kind, const std::string& source) {
+  parts_->is_applying = false;
+  parts_->reader->read_stored(object, kind.api_version, kind.name, source, *parts_);
+}
+
+Input Loader::finish() { return parts_->finish(); }
+
+}  // namespace berth::simulation

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kube/files/manifest_reader.h"
+#include "simulation/input/record_decoder.h"
+
+namespace berth::simulation {
+
+// A new version of an object, or a new object.
+struct Edit {
+  std::string kind;
+  std::string ns;
+  std::string name;
+  Record record;
+  std::string place;  // "FILE:LINE", for messages.
+};
+
+// A cluster as it was read. No controller or admission step has seen it yet.
+struct Input {
+  std::unique_ptr<RecordDecoder> decoder;
+  Store store;
+  std::function<std::string(ObjectId)> place_of;  // "FILE:LINE"
+  std::vector<Edit> applied;                      // The objects to apply, each merged with its present version.
+  std::vector<std::string> warnings;              // Of what looks like a mistake.
+  std::vector<std::string> notices;               // Of what was replaced or skipped.
+  std::vector<std::pair<std::string, std::string>>
+      unmodelled;  // What could not be read, and why. For the caller to fill.
+};
+
+// Reads manifests and dumps. Every method throws an InputError that names the file, place and cause.
+class Loader {
+ public:
+  // `now` is the creation time of objects that state none. `on_progress` may be null.
+  Loader(Schema schema, Time now, std::function<void(std::size_t objects)> on_progress = nullptr);
+  ~Loader();
+
+  // Objects for Input::applied. Add them first, so that the loader keeps the text of what they change.
+  void apply_path(const std::string& path);
+  void apply_text(std::string_view text, const std::string& name);
+
+  // The cluster's objects. Of two copies of one object the later wins.
+  void add_path(const std::string& path);
+  void add_text(std::string_view text, const std::string& name);
+  void add_stored(simdjson::dom::element object, const KindSpec& kind, const std::string& source);
+
+  // Call it once, last.
+  [[nodiscard]] Input finish();
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace berth::simulation

@@ -1,0 +1,236 @@
+#include "simulation/questions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <tuple>
+
+#include "framework/support/input_error.h"
+
+namespace berth::simulation {
+namespace {
+
+std::int64_t pods_not_created(const std::map<ObjectId, History::Refusal>& refusals) {
+  std::int64_t pods = 0;
+  for (const auto& [id, refusal] : refusals) pods += refusal.pods;
+  return pods;
+}
+
+std::int64_t removals_since(const World& world, const World::Fork& fork, RemovalCause cause) {
+  return std::ranges::count(std::span(world.history().removals).subspan(fork.start().removals), cause,
+                            &History::Removal::cause);
+}
+
+std::int64_t ready_pods_of(const World& world, ObjectId workload) {
+  const StoreIndex::Owned& owned = world.index().owned_by(workload);
+  std::int64_t ready = owned.ready;
+  for (const ObjectId set : owned.replica_sets) ready += world.index().owned_by(set).ready;
+  return ready;
+}
+
+// The share of the node's fullest resource that is requested.
+double fullness(const NodeLoad& load) {
+  double most = 0;
+  load.node->allocatable.for_each([&](std::string_view name, std::int64_t room) {
+    most = std::max(most, static_cast<double>(load.requested.get(name)) / static_cast<double>(room));
+  });
+  return most;
+}
+
+}  // namespace
+
+void Questions::keep_remarks(const World::Fork& fork) {
+  const History& history = world_.history();
+  for (const auto& [object, text] : std::span(history.unmodelled.all()).subspan(fork.start().unmodelled))
+    unmodelled.add(object, text);
+  for (const auto& [object, text] : std::span(history.notices.all()).subspan(fork.start().notices))
+    notices.add(object, text);
+}
+
+void Questions::report_progress(std::size_t done) const {
+  if (on_progress_) on_progress_(done);
+}
+
+PodPtr Questions::first_new_pending(const PendingSet& baseline) const {
+  for (const ObjectId id : world_.index().pending_pods()) {
+    const PodPtr& pod = std::get<PodPtr>(world_.store()[id].object);
+    if (!baseline.contains(pod->uid)) return pod;
+  }
+  return nullptr;
+}
+
+std::vector<Questions::Scenario> Questions::fail_each(const std::string& label) {
+  std::map<std::string, std::vector<ObjectId>> groups;
+  for (const ObjectId node : world_.index().nodes()) {
+    if (const std::string* value = world_.store()[node].node()->labels.find(label)) groups[*value].push_back(node);
+  }
+  if (groups.empty()) throw InputError("--fail-each " + label + ": no node has this label");
+  const PendingSet baseline = pending_now(world_);
+  std::vector<Scenario> scenarios;
+  for (const auto& [value, nodes] : groups) {
+    scenarios.push_back(try_failure(value, nodes, baseline));
+    report_progress(scenarios.size());
+  }
+  std::ranges::stable_sort(scenarios, std::greater(), [](const Scenario& each) {
+    return std::tie(each.pending, each.not_created, each.lost, each.preempted, each.displaced);
+  });
+  return scenarios;
+}
+
+Questions::Scenario Questions::try_failure(const std::string& name, const std::vector<ObjectId>& nodes,
+                                           const PendingSet& baseline) {
+  const World::Fork fork(world_);
+  for (const ObjectId node : nodes) world_.fail_node(node);
+  world_.settle();
+  keep_remarks(fork);
+  const ObjectIds& pending = world_.index().pending_pods();
+  const auto is_new = [&](ObjectId pod) { return !baseline.contains(world_.store()[pod].pod()->uid); };
+  const PodPtr first = first_new_pending(baseline);
+  return {.name = name,
+          .nodes = std::ssize(nodes),
+          .displaced = removals_since(world_, fork, RemovalCause::kNodeFailure),
+          .pending = std::ssize(pending),
+          .new_pending = std::ranges::count_if(pending, is_new),
+          .not_created = pods_not_created(world_.history().refusals),
+          .lost = static_cast<std::int64_t>(world_.history().losses.size() - fork.start().losses),
+          .preempted = removals_since(world_, fork, RemovalCause::kPreemption),
+          .cause = first ? reasons_in(world_.driver().message_for(first)).front().first : ""};
+}
+
+Questions::Fit Questions::fit(ObjectId workload) {
+  const Workload start = *world_.store()[workload].as<Workload>();
+  if (const ObjectId top = top_workload(world_.store(), workload); top != workload)
+    throw InputError(fmt::format("--fit: {} is scaled by {}", start.title(), world_.store()[top].details->title()));
+  if (!start.pod_template->pod.node_name.empty())
+    throw InputError(fmt::format("--fit: the pods of {} name their node, so no scheduler limits them", start.title()));
+  const World::Fork fork(world_);
+  world_.allow_preemption(false);
+  const std::int64_t ready_before = ready_pods_of(world_, workload);
+  Fit fit{start.title()};
+  // The steps grow with the count, so that there are few of them and few pods fail in the last.
+  for (std::int64_t added = 0; fit.fits == added && added < kMaxExpandedPods; report_progress(fit.fits)) {
+    added += 16 + added / 16;
+    world_.scale(workload, start.replicas + added);
+    world_.settle();
+    fit.fits = std::clamp<std::int64_t>(ready_pods_of(world_, workload) - ready_before, 0, added);
+  }
+  fit.limit = limit_of(workload);
+  world_.allow_preemption(true);
+  keep_remarks(fork);
+  return fit;
+}
+
+std::string Questions::limit_of(ObjectId workload) {
+  const Store& store = world_.store();
+  const ObjectIds& pending = world_.index().pending_pods();
+  // A quota also refuses pods that are only behind those that found no node.
+  for (auto pod = pending.rbegin(); pod != pending.rend(); ++pod) {
+    if (top_workload(store, store[*pod].owner) != workload) continue;
+    const std::string message = world_.driver().message_for(std::get<PodPtr>(store[*pod].object));
+    return message.substr(0, message.find(" preemption: "));
+  }
+  for (const auto& [id, refusal] : world_.history().refusals) {
+    if (top_workload(store, id) == workload) return refusal.reason;
+  }
+  return store[workload].as<Workload>()->replicas >= kMaxExpandedPods
+             ? fmt::format("a simulation creates at most {} pods", kMaxExpandedPods)
+             : "its controller creates no more pods";
+}
+
+// The nodes take other pods only once their DaemonSets' pods are on them.
+void Questions::add_nodes(ObjectId model, std::int64_t count) {
+  const std::string prefix = world_.store()[model].node()->name + "-new-";
+  std::vector<ObjectId> nodes;
+  for (std::int64_t number = 1; std::ssize(nodes) < count; ++number) {
+    const std::string name = prefix + std::to_string(number);
+    if (world_.store().find("Node", "", name) == kNoObject) nodes.push_back(world_.add_node_like(model, name));
+  }
+  world_.settle();
+  for (const ObjectId node : nodes) world_.set_unschedulable(node, false);
+  world_.settle();
+}
+
+std::int64_t Questions::pods_awaiting_nodes() const {
+  std::int64_t pods = std::ranges::count_if(world_.index().pending_pods(),
+                                            [&](ObjectId pod) { return !is_tied_to_node(*world_.store()[pod].pod()); });
+  // A stuck rollout has created only some of the pods that it needs room for.
+  for (const auto& [id, rollout] : world_.history().rollouts) {
+    if (world_.store()[id].as<Workload>()->type != Workload::Type::kDaemonSet) pods += rollout.wanted - rollout.updated;
+  }
+  return pods;
+}
+
+Questions::Growth Questions::add_like(ObjectId model) {
+  std::size_t trials = 0;
+  const auto left_with = [&](std::int64_t nodes) {
+    const World::Fork fork(world_);
+    add_nodes(model, nodes);
+    report_progress(++trials);
+    return pods_awaiting_nodes();
+  };
+  // A node for each pod is as many as can help. Most often far fewer leave nothing pending, so those are tried first.
+  const std::int64_t most = pods_awaiting_nodes();
+  std::int64_t too_few = -1;
+  std::int64_t enough = 0;
+  std::int64_t least_left = most;
+  for (std::int64_t nodes = 0; least_left != 0 && nodes < most;) {
+    const std::int64_t before = std::exchange(nodes, std::min(std::max<std::int64_t>(2 * nodes, 1), most));
+    if (const std::int64_t left = left_with(nodes); left < least_left)
+      std::tie(too_few, enough, least_left) = std::tuple(before, nodes, left);
+  }
+  while (enough - too_few > 1) {
+    const std::int64_t middle = too_few + (enough - too_few) / 2;
+    (left_with(middle) <= least_left ? enough : too_few) = middle;
+  }
+  const PendingSet baseline = pending_now(world_);
+  const World::Fork fork(world_);
+  add_nodes(model, enough);
+  keep_remarks(fork);
+  return {world_.store()[model].node()->name, enough, pending_pods_of(world_, baseline)};
+}
+
+Questions::Shrinkage Questions::removable() {
+  std::vector<NodeLoad> loads = node_loads(world_);
+  std::ranges::stable_sort(loads, {}, fullness);
+  const PendingSet baseline = pending_now(world_);
+  const World::Fork all(world_);
+  Shrinkage shrinkage;
+  for (const NodeLoad& load : loads) {
+    std::string obstacle = try_removal(load.id, baseline);
+    obstacle.empty() ? shrinkage.removable.push_back(load.node->name)
+                     : shrinkage.kept.push_back({load.node->name, std::move(obstacle)});
+    report_progress(shrinkage.removable.size() + shrinkage.kept.size());
+  }
+  keep_remarks(all);
+  return shrinkage;
+}
+
+// Returns what keeps the node. If nothing does, the world stays without it.
+std::string Questions::try_removal(ObjectId node, const PendingSet& baseline) {
+  if (world_.store()[node].node()->labels.contains("node-role.kubernetes.io/control-plane"))
+    return "it is part of the control plane";
+  const History& history = world_.history();
+  World::Fork fork(world_);
+  world_.drain({node});
+  if (history.blocked.size() == fork.start().blocked) {
+    world_.delete_node(node);
+    world_.settle();
+  }
+  if (const PodPtr pod = first_new_pending(baseline)) {
+    return fmt::format("a pod of {} would be pending: {}", workload_title(world_.store(), *pod),
+                       reasons_in(world_.driver().message_for(pod)).front().first);
+  }
+  if (history.blocked.size() != fork.start().blocked)
+    return fmt::format("budget {} keeps pod {}", history.blocked.back().budget, history.blocked.back().pod->key());
+  if (history.losses.size() != fork.start().losses)
+    return fmt::format("pod {} has no controller", history.losses.back().pod->key());
+  if (removals_since(world_, fork, RemovalCause::kPreemption) != 0) return "its pods would preempt others";
+  if (pods_not_created(history.refusals) > pods_not_created(fork.start().refusals))
+    return "admission would refuse to replace its pods";
+  fork.keep();
+  return "";
+}
+
+}  // namespace berth::simulation

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "simulation/outcome.h"
+
+namespace berth::simulation {
+
+// Answers planning questions by trying things in forks. The world must be settled, and is left as it was.
+class Questions {
+ public:
+  // The failure of all nodes with one value of a label.
+  struct Scenario {
+    std::string name;
+    std::int64_t nodes = 0;
+    std::int64_t displaced = 0;
+    std::int64_t pending = 0;
+    std::int64_t new_pending = 0;  // Those that were not pending before the failure.
+    std::int64_t not_created = 0;
+    std::int64_t lost = 0;
+    std::int64_t preempted = 0;
+    std::string cause;  // Why the first newly pending pod is pending.
+  };
+  struct Fit {
+    std::string workload;
+    std::int64_t fits = 0;
+    std::string limit;  // What stops the next replica.
+  };
+  struct Growth {
+    std::string model;
+    std::int64_t nodes_to_add = 0;
+    std::vector<Outcome::Pending> still_pending;  // No number of such nodes helps these.
+  };
+  struct Shrinkage {
+    std::vector<std::string> removable;
+    std::vector<History::Remark> kept;  // Each other node, with the reason.
+  };
+  // May be null.
+  using OnProgress = std::function<void(std::size_t done)>;
+
+  Questions(World& world, OnProgress on_progress) : world_(world), on_progress_(std::move(on_progress)) {}
+
+  // The worst first. Throws InputError if no node has the label.
+  std::vector<Scenario> fail_each(const std::string& label);
+  // How many more replicas fit without preemption. Throws InputError for a workload that cannot be scaled.
+  Fit fit(ObjectId workload);
+  // The fewest nodes like `model` that place all the pending pods that such nodes can.
+  Growth add_like(ObjectId model);
+  // Nodes that can all be drained and deleted, with no pod left pending, preempted or lost. The emptiest are tried
+  // first, so the set is one to which no node can be added, and not always the largest.
+  Shrinkage removable();
+
+  // What was assumed or noticed in the forks.
+  History::Remarks unmodelled;
+  History::Remarks notices;
+
+ private:
+  Scenario try_failure(const std::string& name, const std::vector<ObjectId>& nodes, const PendingSet& baseline);
+  std::string limit_of(ObjectId workload);
+  void add_nodes(ObjectId model, std::int64_t count);
+  [[nodiscard]] std::int64_t pods_awaiting_nodes() const;
+  std::string try_removal(ObjectId node, const PendingSet& baseline);
+  [[nodiscard]] PodPtr first_new_pending(const PendingSet& baseline) const;
+  void keep_remarks(const World::Fork& fork);
+  void report_progress(std::size_t done) const;
+
+  World& world_;
+  OnProgress on_progress_;
+};
+
+}  // namespace berth::simulation

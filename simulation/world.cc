@@ -1,0 +1,206 @@
+#include "simulation/world.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <utility>
+
+namespace berth::simulation {
+namespace {
+
+// A plugin's timer may come back for ever, so time jumps only so often while no pod is placed or removed. Each jump is
+// at least twice as long as the one before, and twenty of them cover a day.
+constexpr int kJumpsWhilePodsWait = 20;
+constexpr int kJumpsOtherwise = 3;
+constexpr Duration kShortestJump = std::chrono::milliseconds(100);
+// Turns in a row without a pod placed or removed. Only plugins that keep undoing each other's writes need more.
+constexpr int kMaxTurnsWithoutProgress = 100'000;
+
+// The name of the node that a CSINode or ResourceSlice describes, or nothing.
+std::string node_described_by(const Record& record) {
+  if (!record.exists() || record.details->json.empty()) return "";
+  if (record.details->kind == "CSINode") return record.details->name;
+  if (record.details->kind != "ResourceSlice") return "";
+  simdjson::dom::parser parser;
+  return Field(parse_json(parser, record.details->json))["spec"]["nodeName"].text();
+}
+
+}  // namespace
+
+World::Fork::Fork(World& world)
+    : world_(world), store_(world.api_.store.checkpoint()), history_(world.api_.history.checkpoint()) {}
+
+World::Fork::~Fork() {
+  if (is_kept_) {
+    world_.api_.store.keep_changes();
+    return;
+  }
+  world_.api_.store.roll_back(store_);
+  world_.api_.history.roll_back(std::move(history_));
+  world_.lifecycle_.forget_work();
+  world_.controllers_.forget_work();
+  world_.driver_.deliver();
+}
+
+World::World(const Registry& registry, Options options, Input input)
+    : options_(std::move(options)),
+      api_(std::move(input.store), std::move(input.decoder), options_.start),
+      first_made_(api_.store.size()),
+      lifecycle_(api_),
+      controllers_(api_, {options_.only_creates, options_.max_pods}),
+      driver_(registry, options_.scheduler, options_.shards, api_) {
+  for (StoreListener* listener : std::initializer_list<StoreListener*>{&lifecycle_, &controllers_, &driver_})
+    api_.store.add_listener(listener);
+  for (std::string& notice : input.notices) api_.history.notices.add("", std::move(notice));
+  for (auto& [object, reason] : input.unmodelled) api_.history.unmodelled.add(std::move(object), std::move(reason));
+  api_.start(input.place_of);
+  controllers_.take_stock();
+  if (!options_.only_creates) lifecycle_.reconcile();
+  controllers_.reconcile();
+}
+
+// The order is that of the files, in which a workload's pods stand in the workload's place.
+std::vector<ObjectId> World::pods_in_order() const {
+  const Store& store = api_.store;
+  std::vector<ObjectId> pods;
+  for (ObjectId id = 0; id < store.size(); ++id) {
+    if (store[id].pod() != nullptr) pods.push_back(id);
+  }
+  const auto place_of = [&](ObjectId pod) {
+    return pod < first_made_ ? pod : std::min(pod, top_workload(store, store[pod].owner));
+  };
+  const auto made = std::ranges::lower_bound(pods, first_made_);
+  if (!std::ranges::is_sorted(made, pods.end(), {}, place_of)) std::ranges::stable_sort(made, pods.end(), {}, place_of);
+  std::ranges::inplace_merge(pods, made, {}, place_of);
+  return pods;
+}
+
+std::vector<Object> World::objects() const {
+  std::vector<Object> objects;
+  for (ObjectId id = 0; id < api_.store.size(); ++id) {
+    const Record& record = api_.store[id];
+    if (record.is_for_scheduler() && record.pod() == nullptr) objects.push_back(record.object);
+  }
+  for (const ObjectId pod : pods_in_order()) objects.push_back(api_.store[pod].object);
+  return objects;
+}
+
+void World::run_controllers() {
+  for (int round = 0; round < kMaxTurnsWithoutProgress; ++round) {
+    const std::uint64_t version = api_.store.version();
+    lifecycle_.reconcile();
+    controllers_.reconcile();
+    api_.budgets.update_statuses();
+    driver_.run_stand_ins();
+    if (api_.store.version() == version) return;
+  }
+}
+
+// False if there is nothing more to wait for.
+bool World::pass_time(Time next_due, int& idle_jumps) {
+  if (next_due == kNever || idle_jumps >= (api_.index.pending_pods().empty() ? kJumpsOtherwise : kJumpsWhilePodsWait))
+    return false;
+  api_.now = std::max(next_due, api_.now + kShortestJump * (1 << idle_jumps++));
+  return true;
+}
+
+void World::settle() {
+  if (!std::exchange(has_started_, true)) driver_.start(pods_in_order());
+  api_.reset_creation_counts();
+  driver_.retry_withheld_pods();
+  const auto progress = [&] { return api_.history.placements.size() + api_.history.removals.size(); };
+  std::size_t progress_at_retry = progress();
+  for (int idle_jumps = 0, idle_turns = 0; idle_turns < kMaxTurnsWithoutProgress; ++idle_turns) {
+    const std::size_t progress_before = progress();
+    run_controllers();
+    const SchedulerDriver::Turn turn = driver_.take_turn();
+    if (progress() != progress_before) idle_jumps = idle_turns = 0;
+    if (options_.on_progress) options_.on_progress(api_.history.placements.size());
+    if (turn.has_written || turn.next_due <= api_.now || pass_time(turn.next_due, idle_jumps)) continue;
+    if (std::exchange(progress_at_retry, progress()) == progress() || !driver_.retry_withheld_pods()) return;
+  }
+  api_.history.unmodelled.add("", "the cluster does not settle: a plugin keeps writing");
+}
+
+void World::apply(const std::vector<Edit>& edits) {
+  // Pods come last, as they would in an input, so that they meet the classes and limits of the same files.
+  for (const bool is_pod : {false, true}) {
+    for (const Edit& edit : edits) {
+      if ((edit.record.pod() != nullptr) == is_pod) api_.apply(edit);
+    }
+  }
+  controllers_.take_stock();
+}
+
+void World::fail_node(ObjectId node) {
+  api_.store.set(node, {api_.store[node].object, node_facts(NodeFacts::Readiness::kUnreachable)});
+}
+
+void World::set_unschedulable(ObjectId node, bool is_unschedulable) {
+  api_.edit_node(node, [&](Node& edited) { edited.unschedulable = is_unschedulable; });
+}
+
+ObjectId World::add_node_like(ObjectId model, const std::string& name) {
+  Store& store = api_.store;
+  const Node& original = *store[model].node();
+  auto node = std::make_shared<Node>(original);
+  node->name = name;
+  node->uid = made_up_uid("Node", name);
+  node->unschedulable = true;
+  node->images.clear();
+  const std::string* hostname = original.labels.find(kHostnameLabel);
+  for (const auto& [key, value] : original.labels) {
+    if (value == original.name || (hostname != nullptr && value == *hostname)) node->labels.set(key, name);
+  }
+  // These taints tell of the model's condition, and not of its kind.
+  std::erase_if(node->taints, [](const Taint& taint) {
+    return taint.key.starts_with("node.kubernetes.io/") || taint.key == "ToBeDeletedByClusterAutoscaler" ||
+           taint.key == "DeletionCandidateOfClusterAutoscaler" || taint.key == "karpenter.sh/disrupted";
+  });
+  const auto [describing, is_new] = described_by_.try_emplace(model);
+  for (ObjectId id = 0; is_new && id < first_made_; ++id) {
+    if (node_described_by(store[id]) == original.name) describing->second.push_back(id);
+  }
+  for (const ObjectId id : describing->second) {
+    const KindInfo& kind = *api_.decoder->schema().find(type_of(store[id].object));
+    nlohmann::json copy = nlohmann::json::parse(store[id].details->json);
+    copy["metadata"] = nlohmann::json::object();
+    const bool is_slice = kind.name == "ResourceSlice";
+    if (is_slice) copy["spec"].merge_patch({{"nodeName", name}, {"pool", {{"name", name}}}});
+    api_.write({.verb = ApiWrite::Verb::kCreate,
+                .target = {kind.api_version, kind.resource, "", is_slice ? name + '-' + store[id].details->name : name},
+                .body = copy.dump()})
+        .IgnoreError();
+  }
+  const ObjectId id = store.id_for("Node", "", name);
+  store.set(id, {NodePtr(std::move(node)), node_facts(NodeFacts::Readiness::kReady)});
+  return id;
+}
+
+void World::drain(const std::vector<ObjectId>& nodes) {
+  std::vector<PodPtr> left;
+  for (const ObjectId node : nodes) {
+    set_unschedulable(node, true);
+    for (const ObjectId id : pods_on(api_.store[node].node()->name)) {
+      const PodPtr& pod = std::get<PodPtr>(api_.store[id].object);
+      if (is_active(pod.get()) && !is_tied_to_node(*pod)) left.push_back(pod);
+    }
+  }
+  // A replacement that becomes ready gives its budget room for the next eviction.
+  for (bool has_evicted = true; has_evicted;) {
+    has_evicted = 0 != std::erase_if(left, [&](const PodPtr& pod) {
+                    Write eviction = RequestEviction{pod};
+                    return !absl::IsUnavailable(api_.write(eviction));
+                  });
+    settle();
+  }
+  for (const PodPtr& pod : left) {
+    const Pod* present = api_.store[api_.find_pod(*pod)].pod();
+    if (const BudgetSpec* budget = present != nullptr ? api_.budgets.blocker_of(*present) : nullptr)
+      api_.history.blocked.push_back({pod, budget->ns + '/' + budget->name});
+  }
+}
+
+}  // namespace berth::simulation
