@@ -9,8 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "framework/json/disk_source.h"
 #include "framework/json/selectors.h"
-#include "framework/json/storage_decoder.h"
 #include "framework/support/input_error.h"
 #include "kube/manifest/demand.h"
 

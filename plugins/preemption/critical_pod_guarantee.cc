@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "framework/cluster/rank.h"
-#include "framework/model/storage.h"
 #include "framework/profile/diagnosis.h"
 #include "framework/profile/trial.h"
 #include "plugins/entries.h"
 #include "plugins/preemption/victims.h"
 #include "plugins/topology/topology_index.h"
+#include "plugins/volumes/storage.h"
 
 namespace berth {
 namespace {

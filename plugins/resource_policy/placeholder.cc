@@ -8,7 +8,7 @@
 
 #include "framework/model/cache_key.h"
 #include "framework/model/matching.h"
-#include "framework/model/storage.h"
+#include "plugins/volumes/storage.h"
 
 namespace berth {
 namespace {

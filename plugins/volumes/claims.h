@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "framework/model/storage.h"
 #include "framework/plugin/planner.h"
 #include "framework/plugin/registry.h"
+#include "plugins/volumes/storage.h"
 
 namespace berth {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "framework/model/storage.h"
 #include "plugins/volumes/reach.h"
+#include "plugins/volumes/storage.h"
 
 // Kinds of disk that were built into Kubernetes ("in-tree"), and are now served by CSI drivers.
 namespace berth {

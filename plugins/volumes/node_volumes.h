@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "framework/cluster/cluster.h"
-#include "framework/model/storage.h"
+#include "plugins/volumes/storage.h"
 
 namespace berth {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/model/storage.h"
+#include "plugins/volumes/storage.h"
 
 namespace berth {
 

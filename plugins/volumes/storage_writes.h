@@ -3,7 +3,7 @@
 #include <string>
 
 #include "framework/io/writes.h"
-#include "framework/model/storage.h"
+#include "plugins/volumes/storage.h"
 
 // The two writes with which a scheduler has a claim bound. Each converts to the patch that makes it, which carries the
 // object's resourceVersion as its precondition.

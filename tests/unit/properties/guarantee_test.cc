@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/model/storage.h"
+#include "plugins/volumes/storage.h"
 #include "tests/support/generator.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"

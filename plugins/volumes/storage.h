@@ -9,6 +9,7 @@
 #include "framework/model/meta.h"
 #include "framework/model/pod_volume.h"
 
+// The storage kinds, with the fields that scheduling reads. storage_kinds.cc registers and decodes them.
 namespace berth {
 
 inline constexpr std::string_view kSelectedNodeAnnotation = "volume.kubernetes.io/selected-node";
