@@ -17,7 +17,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 berth_units(support ${support})
 add_library(test_support STATIC ${support})
 target_compile_options(test_support PUBLIC -O0)
-target_link_libraries(test_support PUBLIC berth_actors berth_plugins rocksdb simdjson::simdjson spdlog::spdlog
+target_link_libraries(test_support PUBLIC berth_actors berth_plugins berth_simulation rocksdb simdjson::simdjson spdlog::spdlog
                                           GTest::gmock GTest::gtest_main)
 
 # Each folder of unit/ is one GoogleTest program.

@@ -17,9 +17,9 @@ Registry registry_for(const Rig::Options& options) {
 SchedulerOptions options_for(const Rig::Options& options) {
   const std::string file = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [" +
                            options.profile + "]";
-  return {.config = decode_scheduler_config(parse_settings(file, "config.yaml")),
-          .extenders = options.extenders,
-          .sweep_after = {}};
+  SchedulerConfig config = decode_scheduler_config(parse_settings(file, "config.yaml"));
+  config.release = options.release;
+  return {.config = std::move(config), .extenders = options.extenders, .sweep_after = {}};
 }
 
 }  // namespace

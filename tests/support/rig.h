@@ -64,6 +64,7 @@ class Rig final : private Outbox, private SchedulerObserver {
     std::function<void(Registry&)> extend;
     std::vector<std::shared_ptr<Extender>> extenders;
     ShardLink* link = nullptr;  // Used in place of inline shards.
+    KubernetesRelease release;
   };
   struct Sent {
     Write write;
