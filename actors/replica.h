@@ -39,7 +39,8 @@ struct ReplicaStatus {
   std::string lease_holder;  // As last seen. Empty if the Lease is vacant or has not been read.
 };
 
-// Puts the ledger, leader election, replication and the policy controller around an engine.
+// Puts the ledger, leader election and replication around an engine. It owns the threads for the disk and the Lease;
+// everything else runs on the coordinator.
 class Replica {
  public:
   // Opens the ledger and joins the engine, which must not have started; it contends for the Lease once the view is

@@ -21,7 +21,8 @@ struct LedgerPull {
 
 using LedgerBatches = std::vector<BatchPtr>;
 
-// Serves the leader's ledger to standbys: recent batches, or a snapshot to one that is further behind.
+// Serves the leader's ledger to standbys: recent batches, or a snapshot to one that is further behind. The leader never
+// waits for a standby. For the scheduler's thread.
 class LedgerFeed {
  public:
   using Reply = std::function<void(LedgerBatches)>;

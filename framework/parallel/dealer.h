@@ -13,18 +13,21 @@
 
 namespace berth {
 
-// A replica's answers to its last deal, and its request for the next.
+// The nodes that a replica proposes for the pods that it was last given. It also asks for more pods.
 struct Proposals {
   std::string replica;
   std::vector<std::pair<std::string, std::string>> node_by_pod;  // By UID; no node if it found none.
 };
 
+// The UIDs of the pods that a replica is to decide next.
 struct Deal {
   std::vector<std::string> pods;
   std::vector<std::string> declined;  // Proposals whose room the replica should free.
 };
 
-// The leader's side of --parallel: deals pending pods out, rechecks what comes back, and keeps a share for itself.
+// The leader's side of --parallel. It divides pending pods among the replicas and itself, and has the scheduler check
+// each node that a replica proposes. The pods of a replica that goes silent return to the leader. For the scheduler's
+// thread.
 class Dealer final : public SchedulerObserver {
  public:
   using Reply = std::function<void(Deal)>;
@@ -43,22 +46,24 @@ class Dealer final : public SchedulerObserver {
   void on_pause() override;
 
  private:
-  struct Hand {
-    std::deque<std::string> queued;
-    std::set<std::string> out;
+  // Another replica that decides pods.
+  struct Worker {
+    std::deque<std::string> queued;  // Pods that are meant for this replica, and have not been sent yet.
+    std::set<std::string> out;       // Pods that it is deciding.
     std::vector<std::string> declined;
     Reply waiting;
     Time heard{};
   };
 
-  [[nodiscard]] std::size_t seat_of(const Pod& pod);
+  [[nodiscard]] std::size_t partition_of(const Pod& pod);
   void drop_silent();
   void deal();
 
   Scheduler& scheduler_;
   Handle& handle_;
-  std::map<std::string, Hand> hands_;
+  std::map<std::string, Worker> workers_;
   std::map<std::string, std::string> adopted_;  // The replica of each pod whose node actor has yet to be asked.
+  std::map<std::string, std::size_t> limit_numbers_;
   std::size_t dealt_ = 0;
   bool check_is_due_ = false;
   Figures figures_;

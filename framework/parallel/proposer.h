@@ -8,7 +8,8 @@
 
 namespace berth {
 
-// A standby's side of --parallel: decides the pods that it is dealt on its own view.
+// A standby's side of --parallel. It picks nodes for the pods that the leader sends, and keeps their room reserved in
+// its own view until they are seen bound or the leader declines them. For the scheduler's thread.
 class Proposer {
  public:
   Proposer(Scheduler& scheduler, std::string replica) : scheduler_(scheduler), replica_(std::move(replica)) {}
