@@ -1,9 +1,10 @@
 # A thin layer over the CMake presets. Each target installs what it lacks.
 PRESET ?= default
 JOBS ?= $(shell nproc)
+BUILD = $(if $(filter default,$(PRESET)),build,build-$(PRESET))
 CTEST = KUBE_BIN="$$(scripts/kubernetes)" ctest --preset $(PRESET) -j 2
 
-.PHONY: all configure demo test lint bench package
+.PHONY: all configure demo test test-failover test-upgrade lint bench package
 all: configure
 	cmake --build --preset $(PRESET) -j $(JOBS) --target berth
 
@@ -23,6 +24,26 @@ test: configure
 	cmake --build --preset $(PRESET) -j $(JOBS)
 	$(CTEST)
 	@KUBE_BIN="$$(scripts/kubernetes)" python3 tests/lab/programs.py || test $$? = 77
+
+# The failover simulation with many more seeds than `make test` runs.
+SEEDS ?= 100000
+test-failover: configure
+	cmake --build --preset $(PRESET) -j $(JOBS) --target simulation-test
+	seq 0 1000 $$(($(SEEDS) - 1)) | xargs -P $(JOBS) -I {} env BERTH_SEED={} BERTH_SEEDS=1000 \
+	  $(BUILD)/tests/simulation-test --gtest_brief=1 --gtest_filter='Failover.NoNode*'
+
+# A rolling upgrade from the last release with ledger format 1, which is built from this repository's history.
+PREVIOUS = 9bba2a4
+build-$(PREVIOUS)/build/berth:
+	mkdir -p build-$(PREVIOUS)
+	git archive $(PREVIOUS) | tar -x -C build-$(PREVIOUS)
+	$(MAKE) -C build-$(PREVIOUS) PRESET=default all
+
+PREVIOUS_BERTH ?= build-$(PREVIOUS)/build/berth
+test-upgrade: all $(PREVIOUS_BERTH)
+	@scripts/install-packages test
+	KUBE_BIN="$$(scripts/kubernetes)" PYTHONPATH=tests/lab BERTH=$(abspath $(BUILD)/berth) \
+	  PREVIOUS_BERTH=$(abspath $(PREVIOUS_BERTH)) python3 tests/upgrade/test_upgrade.py
 
 lint: configure
 	@scripts/install-packages lint

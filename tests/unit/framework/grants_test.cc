@@ -268,5 +268,169 @@ TEST(Records, ATaskAfterACommitNeverRunsOnADeposedLeader) {
   }
 }
 
+TEST(Bindings, ARefusalFreesTheRoomAndAnUnknownOutcomeDoesNot) {
+  for (const absl::Status& outcome :
+       {absl::PermissionDeniedError("no"), absl::InvalidArgumentError("no"), absl::DeadlineExceededError(""),
+        absl::InternalError(""), absl::UnknownError("")}) {
+    const bool is_refusal = outcome.message() == "no";
+    QuotaRig leader;
+    leader.lead();
+    leader.add("first", "web", 3000);
+    leader.add("second", "web", 3000);
+    leader.pass();
+    ASSERT_EQ(leader.answer<BindPod>(outcome).size(), 1);
+    leader.pass();
+    EXPECT_EQ(leader.bindings(), is_refusal ? std::vector<std::string>{"second"} : std::vector<std::string>())
+        << outcome;
+    EXPECT_EQ(leader.ledger().grants.contains("first"), !is_refusal) << outcome;
+    EXPECT_EQ(leader.rig.writes<FencePod>().empty(), is_refusal) << outcome;
+  }
+}
+
+TEST(Bindings, APodThatKeepsChangingGoesAheadOfTheOthersWithoutBackOff) {
+  QuotaRig leader;
+  leader.lead();
+  leader.add("busy");
+  for (int conflicts = 0; conflicts < 4; ++conflicts) {
+    leader.pass(std::chrono::milliseconds(200));
+    leader.change(leader.rig.scheduler.find_pending("busy"));
+    const std::vector<BindPod> sent = leader.answer<BindPod>(absl::AbortedError("the pod has changed"));
+    ASSERT_EQ(sent.size(), 1);
+    EXPECT_EQ(sent[0].urgent, conflicts > 0);
+  }
+}
+
+TEST(Bindings, ATrickleSharesWritesOfTheLeaseAndALonePodDoesNotWait) {
+  QuotaRig leader;
+  leader.lead();
+  for (int i = 0; i < 100; ++i) {
+    leader.add("pod-" + std::to_string(i), "web", 1);
+    leader.pass(std::chrono::milliseconds(25));
+    if (i == 0) {
+      EXPECT_EQ(leader.bindings().size(), 1);
+    }
+  }
+  leader.pass();
+  EXPECT_EQ(leader.bindings().size(), 100);
+  EXPECT_LT(leader.lease_writes, 35);
+}
+
+TEST(Bindings, GoOnPastAHungDiskWhichCatchesUpLater) {
+  QuotaRig leader;
+  leader.lead();
+  leader.disk_hangs = true;
+  for (const char* name : {"a", "b", "c"}) {
+    leader.add(name);
+    leader.pass(std::chrono::seconds(3));
+  }
+  EXPECT_THAT(leader.bindings(), ElementsAre("a", "b", "c"));
+  EXPECT_THAT(leader.warnings, ElementsAre(HasSubstr("disk does not answer")));
+  EXPECT_EQ(leader.disk_writes.size(), 1);
+  leader.disk_hangs = false;
+  leader.pass();
+  EXPECT_EQ(leader.disk.snapshot(), leader.ledger().snapshot());
+}
+
+TEST(Evictions, StopAtTheRenewDeadline) {
+  QuotaRig leader;
+  leader.lead();
+  leader.rig.put(make_pod("victim", make_shape(4000), "only"));
+  leader.grantor->set_renew_deadline(leader.rig.now);
+  leader.rig.put(make_pod("urgent", make_shape(4000, "web", 9)));
+  leader.pass();
+  EXPECT_THAT(leader.rig.writes<EvictPod>(), IsEmpty());
+  leader.grantor->set_renew_deadline(leader.rig.now + std::chrono::seconds(10));
+  leader.pass();
+  EXPECT_EQ(leader.rig.writes<EvictPod>().size(), 1);
+}
+
+// A leader has granted the pod "odd", and its successor cannot fence that pod.
+class Succession : public testing::Test {
+ protected:
+  Succession() {
+    leader.quota->set_limit(2);
+    leader.lead();
+    odd = leader.add("odd", "web", 3000);
+    leader.pass();
+    successor.quota->set_limit(2);
+  }
+
+  void take_over(LedgerState disk, bool ignores_unfenceable = false) {
+    successor.join(std::move(disk), ignores_unfenceable);
+    successor.rig.put(odd);
+    successor.take_over(leader.lease);
+    for (const bool by_condition : {false, true}) {
+      for (const FencePod& fence : successor.answer<FencePod>(absl::PermissionDeniedError("frozen")))
+        EXPECT_EQ(fence.by_condition, by_condition);
+      successor.pass();
+    }
+    successor.add("large", "batch", 3000);
+    successor.add("small", "web");
+    successor.add("over-quota", "web");
+    successor.pass();
+  }
+
+  void expect_only_dependent_pods_to_wait() {
+    EXPECT_THAT(successor.bindings(), ElementsAre("small"));
+    EXPECT_THAT(successor.warnings, ElementsAre(HasSubstr("cannot fence pod default/odd")));
+    EXPECT_TRUE(successor.disk.grants.contains("odd"));
+    EXPECT_FALSE(successor.lease->no_open_grants);
+    successor.rig.erase(odd);
+    successor.pass(std::chrono::seconds(11));
+    EXPECT_THAT(successor.bindings(), testing::UnorderedElementsAre("small", "large", "over-quota"));
+  }
+
+  QuotaRig leader;
+  QuotaRig successor;
+  PodPtr odd;
+};
+
+TEST_F(Succession, WithTheLedgerAGrantKeepsItsRoomAndHolds) {
+  take_over(leader.disk);
+  expect_only_dependent_pods_to_wait();
+}
+
+TEST_F(Succession, WithoutTheLedgerAPodThatCannotBeFencedCountsOnEveryNode) {
+  take_over({});
+  expect_only_dependent_pods_to_wait();
+}
+
+TEST_F(Succession, TheOverrideReservesNothing) {
+  take_over({}, true);
+  EXPECT_THAT(successor.bindings(), testing::Contains("odd"));
+  EXPECT_EQ(successor.grantor->figures().unsettled_fences, 0);
+}
+
+TEST_F(Succession, AGrantUnderAnotherProfilesNameIsFencedAndOtherSchedulersPodsAreNot) {
+  const auto under = [](const std::string& name, const std::string& scheduler) {
+    PodShape shape = make_shape();
+    shape.scheduler_name = scheduler;
+    return make_pod(name, shape);
+  };
+  leader.lease->scheduler_names = {"packing"};
+  for (const bool has_ledger : {true, false}) {
+    QuotaRig next;
+    next.join(has_ledger ? leader.disk : LedgerState());
+    next.rig.put(under("odd", "packing"));
+    next.rig.put(under("foreign", "other"));
+    next.rig.put(edited(make_pod("gated"), [](Pod& pod) { pod.scheduling_gates = {"wait"}; }));
+    next.take_over(leader.lease);
+    ASSERT_EQ(next.rig.writes<FencePod>().size(), 1);
+    EXPECT_EQ(next.rig.writes<FencePod>()[0].pod->name, "odd");
+  }
+}
+
+TEST_F(Succession, NothingIsFencedOnceTheLeaseSaysThatNoGrantIsOpen) {
+  EXPECT_FALSE(leader.lease->no_open_grants);
+  leader.rig.settle();
+  leader.pass();
+  successor.join();
+  successor.add("pending");
+  EXPECT_EQ(successor.take_over(leader.lease), Grantor::Knowledge::kNoOpenGrants);
+  EXPECT_THAT(successor.rig.writes<FencePod>(), IsEmpty());
+  EXPECT_THAT(successor.bindings(), ElementsAre("pending"));
+  EXPECT_FALSE(successor.lease->no_open_grants);
+}
+
 }  // namespace
 }  // namespace berth

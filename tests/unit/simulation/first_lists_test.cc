@@ -24,8 +24,7 @@ class FirstLists : public testing::Test {
   }
 
   std::shared_ptr<Process> start(const std::string& name) {
-    auto process = std::make_shared<Process>(world_, registry_, name, disks_.emplace_back(), Omission::kNone,
-                                             [](const std::string&) { return nullptr; });
+    auto process = std::make_shared<Process>(world_, registry_, name, disks_.emplace_back(), Process::Options());
     process->start();
     return process;
   }
@@ -51,7 +50,7 @@ class FirstLists : public testing::Test {
 
   Registry registry_ = builtin_registry();
   World world_{1};
-  std::list<LedgerState> disks_;
+  std::list<Disk> disks_;
 };
 
 TEST_F(FirstLists, ServeTheFirstLeaderAndOneThatStartsAfterARelease) {

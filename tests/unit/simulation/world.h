@@ -3,6 +3,7 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -19,58 +20,101 @@
 
 namespace berth {
 
-// The simulated clock, network and API server.
+// What is wrong with a pod for as long as a fault lasts.
+enum class Poison : std::uint8_t {
+  kFullAnnotations,  // It can take no further annotation.
+  kRefusedWrites,    // A policy refuses every write to it.
+  kFailingWrites,    // Every write to it gets a server error.
+};
+
+// The simulated clock, network and API server. It checks the room and the caps as each Binding lands.
 class World {
  public:
+  struct Event {
+    std::uint64_t version = 0;
+    PodPtr pod;
+    bool deleted = false;
+  };
+  struct Backup {
+    std::map<std::string, PodPtr> pods;
+    std::uint64_t version = 1;
+    std::optional<Lease> lease;
+  };
+
   explicit World(std::uint64_t seed) : random(seed) {}
 
-  void after(Duration delay, std::function<void()> event) { events_.emplace(now + delay, std::move(event)); }
+  void after(Duration delay, std::function<void()> event) {
+    events_.emplace(now + std::max(delay, Duration()), std::move(event));
+  }
   // Stops early at a violation.
   void run_for(Duration duration);
   // Usually milliseconds; while faults are on, sometimes longer than a Lease lasts.
   Duration latency();
+  bool fault(int percent) { return faults && random.chance(percent); }
 
-  // A request that may be late, lost or repeated, and whose answer may be lost. `reply` runs exactly once.
+  // A request that may be late, lost or repeated, and whose answer may be lost. `reply` runs exactly once. `serve` is
+  // told whether the request was sent twice.
   template <class Result>
-  void request(std::function<Result()> serve, std::function<void(Result)> reply) {
-    const auto answer = [unanswered = std::make_shared<bool>(true), reply = std::move(reply)](const Result& result) {
-      if (std::exchange(*unanswered, false)) reply(result);
+  void request(std::function<Result(bool)> serve, std::function<void(Result)> reply) {
+    const auto answer = [waiting = std::make_shared<std::function<void(Result)>>(std::move(reply))](Result result) {
+      if (*waiting) std::exchange(*waiting, nullptr)(std::move(result));
     };
     after(std::chrono::seconds(2), [answer] { answer(absl::DeadlineExceededError("no answer")); });
-    for (int copies = fault(3) ? 0 : fault(3) ? 2 : 1; copies > 0; --copies) {
-      after(latency(), [this, serve, answer] {
-        const Result result = serve();
-        if (!fault(3)) after(latency(), [answer, result] { answer(result); });
-      });
+    const int copies = is_down() || fault(3) ? 0 : fault(3) ? 2 : 1;
+    for (int copy = 0; copy < copies; ++copy) {
+      after(latency(), unless_restored([this, serve, answer, copies] {
+              const Result result = serve(copies > 1);
+              if (!fault(3)) after(latency(), unless_restored([answer, result] { answer(result); }));
+            }));
     }
   }
-  bool fault(int percent) { return faults && random.chance(percent); }
 
   // The API server.
   void store(const PodPtr& pod, bool deleted = false);
-  absl::Status apply(const Write& write);
+  absl::Status apply(const Write& write, bool was_resent);
   absl::StatusOr<Lease> put_lease(Lease next);
+  // Runs `task` once, at the next change to the pods.
+  void on_next_change(std::function<void()> task) { watchers_.push_back(std::move(task)); }
+  // Watches and continue tokens from before now get a 410.
+  void compact() { oldest_version = version; }
+  [[nodiscard]] Backup back_up() const { return {pods, version, lease}; }
+  // Stops the API server for a while, as a restore of etcd must, and so ends all requests and watches.
+  void restore(const Backup& backup);
+  [[nodiscard]] bool is_down() const { return now < down_until; }
 
-  // Whether the pod could go to the node without overfilling it or passing its unit's cap.
+  // Whether the pod could go to the node, as far as the node's room and the unit's cap go.
   [[nodiscard]] bool has_room(const Pod& pod, const Node& node) const;
+  [[nodiscard]] bool is_under_cap(const Pod& pod, const Node& node) const;
 
   Generator random;
   Time now{std::chrono::hours(1)};
-  bool faults = true;
+  bool faults = true;  // Those of the network, which pass.
+  bool extender_hangs = false;
+  std::map<std::string, Poison> poisoned;  // By UID.
+
   std::map<std::string, NodePtr> nodes;
   Ptr<ResourcePolicy> policy;
   std::map<std::string, PodPtr> pods;
-  std::vector<Change> history;  // Of pods.
+  std::vector<Event> history;
+  std::uint64_t version = 1;  // Of pods.
+  std::uint64_t oldest_version = 0;
   std::optional<Lease> lease;
+  Time down_until{};
+
   std::string violation;
-  std::size_t bindings = 0;
-  std::size_t refused_bindings = 0;
+  // How often each notable thing has happened, so that tests can tell that it does.
+  std::map<std::string, std::size_t> seen;
+  int restores = 0;
 
  private:
-  absl::Status change_pod(const Pod& seen, const std::function<void(Pod&)>& edit);
+  std::function<void()> unless_restored(std::function<void()> event);
+  [[nodiscard]] absl::Status admit(const Pod& pod, bool annotates, bool was_resent) const;
+  absl::Status change_pod(const Pod& known, const std::function<void(Pod&)>& edit);
+  absl::Status bind(const BindPod& binding);
 
   std::multimap<Time, std::function<void()>> events_;
-  std::uint64_t version_ = 0;
+  std::vector<std::function<void()>> watchers_;
+  std::uint64_t lease_version_ = 0;
 };
 
 }  // namespace berth
