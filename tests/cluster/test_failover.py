@@ -3,7 +3,6 @@
 import random
 import shutil
 import signal
-import threading
 import time
 from collections import Counter
 
@@ -23,8 +22,8 @@ class FailoverTest(ClusterTest):
 
     def frozen_leader(self, warm: bool):
         """The leader grants the node to four pods and freezes; its successor gives the room to four others."""
-        proxy, release, held = Proxy(self.plane), threading.Event(), []
-        proxy.rule = lambda method, path: path.endswith("/binding") and (held.append(path) or not release.wait())
+        proxy = Proxy(self.plane)
+        held, release = proxy.hold_bindings()
         self.addCleanup(release.set)
         self.create(node("only-1", "4"))
         leader = self.replica("leader", kubeconfig=proxy.kubeconfig)

@@ -29,6 +29,12 @@ class Proxy(ThreadingHTTPServer):
     def handle_error(self, request, client_address) -> None:
         """Clients that are killed are part of the tests."""
 
+    def hold_bindings(self) -> tuple[list[str], threading.Event]:
+        """Keeps Bindings from the server until the event is set. The list has the paths of those that have come."""
+        held, release = [], threading.Event()
+        self.rule = lambda method, path: path.endswith("/binding") and (held.append(path) or not release.wait())
+        return held, release
+
     def cut_watches(self) -> None:
         while self.watches:
             try:
