@@ -27,6 +27,9 @@ struct AttachmentSource final : ClusterIndex {
   std::function<std::vector<Attachment>(const Pod&)> attachments_of;
   // Nothing if the driver has no limit on the node.
   std::function<std::optional<std::int64_t>(const NodeInfo&, const std::string& driver)> limit_of;
+  // Set by the scheduler if it has node actors. The plugin calls it when a placed pod's attachments have changed, as
+  // they do when its claim is bound.
+  std::function<void(const Pod&, const NodeInfo&)> resend;
 };
 
 }  // namespace berth

@@ -22,7 +22,9 @@ ShardMirror::ShardMirror(Cluster& cluster, ShardLink& link)
       link_(link),
       budgets_(cluster.index<BudgetIndex>()),
       attachments_(cluster.index<AttachmentSource>()),
-      columns_(cluster, homes_) {}
+      columns_(cluster, homes_) {
+  cluster.index<AttachmentSource>().resend = [this](const Pod& pod, const NodeInfo& node) { queue_update(pod, node); };
+}
 
 bool ShardMirror::is_batch_full() const { return queued_edits_ >= kBatchEdits; }
 

@@ -152,6 +152,16 @@ void NodeVolumes::recount_claim(const ClaimName& name) {
       count(cluster_.node(users.first).name(), before, {.pods = -users.second});
       count(cluster_.node(users.first).name(), used.counted_as, {.pods = users.second});
     });
+    tell_node_actor(name, cluster_.node(users.first));
+  }
+}
+
+void NodeVolumes::tell_node_actor(const ClaimName& claim, const NodeInfo& node) const {
+  if (!attachment_source_.resend) return;
+  for (const Pod* pod : node.pods) {
+    const auto is_it = [&](const PodVolume& each) { return is_claim(each) && claim_name(*pod, each) == claim.second; };
+    if (std::ranges::any_of(pod->shape->volumes, is_it) && pod->ns() == claim.first)
+      attachment_source_.resend(*pod, node);
   }
 }
 

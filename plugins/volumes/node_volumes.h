@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "framework/cluster/cluster.h"
+#include "framework/plugin/attachments.h"
 #include "plugins/volumes/storage.h"
 
 namespace berth {
@@ -37,7 +38,7 @@ class NodeVolumes final : public ClusterIndex {
     [[nodiscard]] std::int32_t count_for(const std::string& driver) const;
   };
 
-  explicit NodeVolumes(Cluster& cluster) : cluster_(cluster) {}
+  explicit NodeVolumes(Cluster& cluster) : cluster_(cluster), attachment_source_(cluster.index<AttachmentSource>()) {}
 
   void node_changed(const NodeInfo& info, const Node* before) override;
   void pod_added(const Pod& pod, const NodeInfo& node) override { count_pod(pod, node, 1); }
@@ -69,6 +70,7 @@ class NodeVolumes final : public ClusterIndex {
   void count(const std::string& node_name, const CsiVolume& volume, Use change);
   void set_volume_name(const ClaimName& name, UsedClaim& used, const std::string& volume_name);
   void recount_claim(const ClaimName& name);
+  void tell_node_actor(const ClaimName& claim, const NodeInfo& node) const;
   void recount_volume(const std::string& name);
   void recount_attachment(CountedAttachment& counted, bool exists);
   void replace_attachment(const VolumeAttachment* before, const Ptr<VolumeAttachment>* after);
@@ -79,6 +81,7 @@ class NodeVolumes final : public ClusterIndex {
   void set_entry(NodeId node, const OnNode* entry);
 
   Cluster& cluster_;
+  const AttachmentSource& attachment_source_;
   const OnNode nothing_{};
   absl::node_hash_map<std::string, OnNode> by_name_;  // Also for nodes that are not known yet.
   std::vector<const OnNode*> by_id_;

@@ -115,6 +115,21 @@ TEST(Volumes, StorageAndBudgetEventsLeaveOtherPlansAlone) {
   EXPECT_EQ(plans, 2);
 }
 
+TEST(Volumes, ANodeActorKnowsThatAClaimAndTheVolumeItGotAreOneAttachment) {
+  Rig rig;
+  rig.put(make_node("n0"));
+  rig.put(make_csi_node("n0", 1));
+  rig.put(make_class("disk"));
+  add_stateful_pod(rig, 0);
+  rig.run();
+  for (const Object& each : keep_promise(rig.cluster().index<VolumeSupply>().promises_of("db-0")->front()))
+    rig.put(each);
+  rig.put(make_pod("backup", with_claims(make_shape(), {"data-0"})));
+  rig.settle();
+  EXPECT_EQ(rig.node_of("backup"), "n0");
+  EXPECT_EQ(rig.shards.refusals, 0);
+}
+
 TEST(Volumes, ADriverCanKeepPodsOffNodesThatLackIt) {
   Rig rig;
   rig.put(make_node("n0"));
