@@ -1,9 +1,11 @@
 """How Berth follows a cluster: long lists, odd objects, kinds it cannot read, takeovers, and a restored etcd."""
 
+import base64
+import http.client
 import json
 import shutil
 import signal
-import urllib.request
+import threading
 from urllib.parse import parse_qs, urlsplit
 
 from controlplane import TOKEN, free_port, wait_for
@@ -34,6 +36,12 @@ class WatchTest(ClusterTest):
     def create_two_pages_of_pods(self) -> None:
         self.create(node("a"), node("b"), *(pod(f"old-{i}", 1, nodeName="ab"[i % 2]) for i in range(501)))
 
+    def compact_etcd(self, revision: int) -> None:
+        url = next(each for each in self.plane.etcd.args if each.startswith("--listen-client-urls=")).partition("=")[2]
+        connection = http.client.HTTPConnection(urlsplit(url).netloc)
+        connection.request("POST", "/v3/kv/compaction", json.dumps({"revision": revision, "physical": True}))
+        self.assertEqual(connection.getresponse().status, 200)
+
     def test_a_byte_that_is_not_utf8_fails_neither_list_nor_watch(self):
         def create_odd_pod(name: bytes) -> None:
             csi = protobuf((1, b"example.com"), (4, protobuf((1, b"caf\xe9"), (2, b"x"))))
@@ -55,27 +63,32 @@ class WatchTest(ClusterTest):
 
     def test_a_list_that_outlasts_the_history_and_its_continue_token_ends_in_a_watch(self):
         self.create_two_pages_of_pods()
-        compacted = []
+        expired = threading.Event()
 
-        def compact_before_the_second_page(method, path):
-            query = parse_qs(urlsplit(path).query)
-            if path.startswith(POD_LIST) and "continue" in query and not compacted:
-                self.plane.remove(pod("old-0"))
-                compacted.append(int(self.plane.create(pod("new"))["metadata"]["resourceVersion"]))
-                etcd = next(each for each in self.plane.etcd.args if each.startswith("--listen-client-urls="))
-                body = json.dumps({"revision": compacted[0], "physical": True}).encode()
-                urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                    etcd.partition("=")[2] + "/v3/kv/compaction", body).close()
+        def expire_the_first_token(method, path):
+            token = parse_qs(urlsplit(path).query).get("continue")
+            if not path.startswith(POD_LIST) or not token or expired.is_set():
+                return None
+            expired.set()
+            self.plane.remove(pod("old-0"))
+            self.compact_etcd(int(self.plane.create(pod("new"))["metadata"]["resourceVersion"]))
+            # The server's cache keeps recent versions for a while, so the token is aged to get the real refusal.
+            aged = json.loads(base64.urlsafe_b64decode(token[0] + "==")) | {"rv": 2}
+            text = base64.urlsafe_b64encode(json.dumps(aged).encode()).decode().rstrip("=")
+            connection = self.plane.connect()
+            connection.request("GET", f"{POD_LIST}&continue={text}", headers={"Authorization": f"Bearer {TOKEN}"})
+            reply = connection.getresponse()
+            return reply.status, {}, reply.read()
 
-        proxy, asked = self.recording_proxy(compact_before_the_second_page)
+        proxy, asked = self.recording_proxy(expire_the_first_token)
         scheduler = self.start(kubeconfig=proxy.kubeconfig)
-        self.node_of("new", 120)
-        pod_requests = [path for path in asked if path.startswith("/api/v1/pods?")]
-        self.assertEqual(sum("continue=&" in path for path in pod_requests), 1)
-        self.assertTrue(any("watch=1" in path for path in pod_requests[:3]), pod_requests)
-        # A server that answers from its cache may still have the old version.
-        if 410 in [status for _, path, status in proxy.log if path.startswith(POD_LIST)]:
-            self.assertIn("outlasted its continue token", scheduler.log())
+        scheduler.says("is complete", 120)
+        self.node_of("new")
+        self.assertEqual([status for _, path, status in proxy.log if path.startswith(POD_LIST)], [200, 410, 200])
+        self.assertIn("outlasted its continue token", scheduler.log())
+        # The watch began beside the list, so it needs no history from before the list's end.
+        kinds = ["watch" if "watch=1" in path else "page" for path in asked if path.startswith("/api/v1/pods?")]
+        self.assertIn("watch", kinds[:3])
 
     def test_a_successor_writes_a_nonce_in_place_of_a_list_and_lists_if_that_is_refused(self):
         self.create_two_pages_of_pods()
@@ -105,7 +118,7 @@ class WatchTest(ClusterTest):
         self.assertTrue(any(NONCE in each["metadata"].get("annotations", {}) for each in self.plane.pods()))
 
     def test_an_idle_cluster_gives_no_warning_and_a_silent_watch_is_replaced(self):
-        """Both take about as long as a watch lasts, so they run side by side."""
+        # Both take about as long as a watch lasts, so they run side by side.
         forbidden = (403, {}, b'{"message":"forbidden"}')
         proxy, asked = self.recording_proxy(lambda method, path: "/volumeattachments" in path and forbidden)
         relay = TcpRelay(self.plane)
