@@ -58,11 +58,32 @@ groups:
     annotations:
       summary: A shard process does not answer. Its nodes are served elsewhere.
   - alert: BerthUnitAboveCap
-    expr: berth_policy_unit_largest_group_pods > berth_policy_unit_max_pods
+    expr: |
+      berth_policy_unit_largest_group_pods > berth_policy_unit_max_pods
+      unless berth_policy_unit_largest_group_pods <= berth_policy_unit_overflow_max_pods
     for: 15m
     labels: {severity: warning}
     annotations:
       summary: Unit {{ $labels.unit }} of {{ $labels.policy }} holds more pods than its cap.
+  - alert: BerthPolicyPodsWaiting
+    # Without a unit, every unit is at its cap.
+    expr: max by (job, policy, unit) (berth_policy_waiting_pods) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Pods of {{ $labels.policy }} wait for {{ or $labels.unit "a place under a cap" }}.
+  - alert: BerthPolicyOverflowInUse
+    expr: max by (job, policy, unit) (berth_policy_unit_overflow_pods) > 0
+    for: 6h
+    labels: {severity: info}
+    annotations:
+      summary: Unit {{ $labels.unit }} of {{ $labels.policy }} has held pods past its cap for hours.
+  - alert: BerthPolicyUnreadable
+    expr: max by (job, policy) (berth_policy_unreadable) == 1
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: ResourcePolicy {{ $labels.policy }} cannot be read, so its new pods are held.
   - alert: BerthSchedulingErrors
     expr: rate(scheduler_schedule_attempts_total{result="error"}[5m]) > 0.1
     for: 10m

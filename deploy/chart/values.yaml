@@ -23,6 +23,12 @@ lease:
   name: ""
   namespace: ""
 
+# A namespace for the placeholder pods that ask an autoscaler for nodes, for a ResourcePolicy's units that have
+# requestCapacity. Berth may create Jobs there, so keep nothing else in it. Without one, no capacity is requested.
+capacityRequests:
+  namespace: ""
+  createNamespace: true
+
 # Merged into the KubeSchedulerConfiguration. A profile without a name is called schedulerName.
 config:
   clientConnection: {qps: 1000, burst: 1000}

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "framework/cluster/rank.h"
 #include "framework/model/cache_key.h"
+#include "framework/plugin/rank.h"
 
 namespace berth {
 namespace {

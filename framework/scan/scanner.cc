@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-#include "framework/cluster/rank.h"
+#include "framework/plugin/rank.h"
 
 namespace berth {
 namespace {

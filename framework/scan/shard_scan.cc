@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "framework/cluster/rank.h"
 #include "framework/plugin/plugin.h"
+#include "framework/plugin/rank.h"
 #include "framework/scan/shard_table.h"
 
 namespace berth {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/cluster/rank.h"
+#include "framework/plugin/rank.h"
 #include "framework/support/prefetch.h"
 
 namespace berth {

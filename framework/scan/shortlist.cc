@@ -7,7 +7,7 @@
 #include <ranges>
 #include <span>
 
-#include "framework/cluster/rank.h"
+#include "framework/plugin/rank.h"
 #include "framework/support/prefetch.h"
 
 namespace berth {

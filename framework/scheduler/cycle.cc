@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "framework/cluster/rank.h"
+#include "framework/plugin/rank.h"
 #include "framework/profile/trial.h"
 
 namespace berth {

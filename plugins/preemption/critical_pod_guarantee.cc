@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "framework/cluster/rank.h"
+#include "framework/plugin/rank.h"
 #include "framework/profile/diagnosis.h"
 #include "framework/profile/trial.h"
 #include "plugins/entries.h"

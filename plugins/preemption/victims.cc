@@ -7,7 +7,7 @@
 #include <limits>
 #include <tuple>
 
-#include "framework/cluster/rank.h"
+#include "framework/plugin/rank.h"
 
 namespace berth {
 

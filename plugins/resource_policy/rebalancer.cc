@@ -59,8 +59,26 @@ void Rebalancer::resume(MoveRecord record) {
     for (const PodPtr& pod : handle_.pending_pods()) pod_changed(pod);
     return;
   }
-  // The cluster may have changed in any way since, so the move is made again from the start once it cannot land.
-  give_up(move, "the leader changed", true);
+  // The former leader's eviction may land at any moment, so the move goes on if the pod can still go to a better unit.
+  const Pod& pod = *cluster.find_placed(uid)->pod;
+  const PolicyUsage* usage = index_.sole_policy(*pod.shape);
+  const NodeInfo* target = nullptr;
+  if (usage != nullptr && usage->spec().rebalance && usage->members().contains(uid) && is_movable(cluster, pod)) {
+    target =
+        find_target(handle_, *usage, pod,
+                    better_units(index_, *usage, usage->members().at(uid), move.record.was_over_cap, handle_.now()));
+  }
+  if (target == nullptr) return give_up(move, "a new leader found no better node", true);
+  move.record.to_node = target->name();
+  move.record.to_unit = usage->name_of(usage->unit_of(target->id));
+  move.is_evicting = false;
+  move.may_be_evicted_already = true;
+  // Proposals are taken once this replica schedules, which it does by the time of its first commit.
+  handle_.records().after_commit([this, uid] {
+    const Cluster::Placement* placed = handle_.cluster().find_placed(uid);
+    if (placed != nullptr && moves_.contains(uid)) keep_room(moves_.at(uid), *placed->pod);
+    evict(uid);
+  });
 }
 
 void Rebalancer::pod_changed(const PodPtr& pod) {
@@ -193,14 +211,15 @@ void Rebalancer::evict(const std::string& pod_uid) {
   if (found == moves_.end() || found->second.is_evicting || !handle_.leads()) return;
   Move& move = found->second;
   const Cluster& cluster = handle_.cluster();
-  if (!is_running(cluster, pod_uid)) return give_up(move, "the pod has gone by itself", false);
+  // If the pod has gone meanwhile, its replacement can still use the room.
+  if (!is_running(cluster, pod_uid)) return void(move.is_evicting = true);
   if (!move.room || cluster.find_nominee(move.room->uid) == nullptr) return give_up(move, "its room was lost", false);
   move.is_evicting = true;
   handle_.evict(cluster.find_placed(pod_uid)->pod, [this, pod_uid](const absl::Status& outcome) {
     const auto evicted = moves_.find(pod_uid);
     if (evicted == moves_.end()) return;
     const MoveRecord& record = evicted->second.record;
-    if (!outcome.ok()) {
+    if (!outcome.ok() && !absl::IsNotFound(outcome)) {
       const bool is_refused =
           !is_worth_repeating(outcome) || absl::IsAborted(outcome) || absl::IsResourceExhausted(outcome);
       return give_up(evicted->second, "the eviction failed: " + std::string(outcome.message()), !is_refused);
@@ -214,7 +233,7 @@ void Rebalancer::evict(const std::string& pod_uid) {
 void Rebalancer::give_up(Move& move, std::string why, bool may_yet_land) {
   release_room(move);
   move.failure = std::move(why);
-  move.ends = handle_.now() + (may_yet_land ? kEvictionMayLandFor : Duration());
+  move.ends = handle_.now() + (may_yet_land || move.may_be_evicted_already ? kEvictionMayLandFor : Duration());
 }
 
 bool Rebalancer::has_moved_well(const PolicyUsage& usage, const Move& move) const {

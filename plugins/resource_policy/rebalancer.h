@@ -34,6 +34,7 @@ class Rebalancer {
     MoveRecord record;
     PodPtr room;  // The made-up nominee, until the replacement comes.
     bool is_evicting = false;
+    bool may_be_evicted_already = false;  // By a former leader.
     std::string replacement_uid;
     // Why the move is given up. It still counts until `ends`, since an eviction that timed out may yet land.
     std::string failure;

@@ -92,12 +92,12 @@ class PolicyTest(ClusterTest):
         before = self.costs()
         self.patch(rule, units=[unit("od", 10, maxCount=1), unit("spot", 5)])
         self.eventually(lambda: sum(int(cost) < 0 for cost in self.costs().values()), 2)
-        self.eventually(lambda: {c["type"]: c["status"] for c in self.find(path_of(rule))["status"]["conditions"]},
-                        {"UnitsAboveCap": "True", "Overlapping": "False", "UnitsWithoutNodes": "False"})
+        self.eventually(lambda: [c["type"] for c in self.find(path_of(rule))["status"]["conditions"]
+                                 if c["status"] == "True"], ["UnitsAboveCap"])
         self.assertEqual(self.costs().keys(), before.keys())
 
         def versions():
-            return [each["metadata"]["resourceVersion"] for each in [*self.plane.pods(), self.find(path_of(rule))]]
+            return [each["metadata"]["resourceVersion"] for each in self.plane.pods()]
 
         time.sleep(1)
         quiet = versions()

@@ -6,7 +6,7 @@ import subprocess
 import unittest
 
 from controlplane import program
-from harness import ROOT, ZONE, FileTest, main, node
+from harness import ROOT, ZONE, FileTest, berth, main, node
 
 CHART = ROOT / "deploy/chart"
 PACKING = {"pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]}
@@ -40,6 +40,21 @@ class ChartTest(FileTest):
         run = self.helm("install", "--dry-run=client", peerTLS={"existingSecret": "peers"}, **values)
         self.assertEqual(run.returncode, 0, run.stderr)
         return run.stdout.split("\nNOTES:\n")[1]
+
+    def test_the_roles_are_those_that_berth_rbac_prints(self):
+        def rights(objects) -> set[tuple]:
+            return {(each["metadata"].get("namespace"), group, resource, verb, *rule.get("resourceNames", []))
+                    for each in objects if each["kind"].endswith("Role") for rule in each["rules"]
+                    for group in rule.get("apiGroups", []) for resource in rule["resources"] for verb in rule["verbs"]}
+
+        chart = self.render(capacityRequests={"namespace": "capacity"})
+        settings = self.write(chart["ConfigMap/berth"]["data"]["config.yaml"], "config.yaml")
+        printed = berth("rbac", "--config", settings, "--capacity-namespace=capacity")
+        self.assertEqual(rights(chart.values()), rights(self.parse(printed.stdout)), printed.stderr)
+        self.assertIn("--capacity-namespace=capacity", json.dumps(chart["StatefulSet/berth"]))
+        of_shadow = rights(self.render(shadow=True).values())
+        writes = {right[2] for right in of_shadow if right[3] not in ("get", "list", "watch")}
+        self.assertEqual(writes, {"tokenreviews", "subjectaccessreviews"})
 
     def test_a_profile_without_a_name_keeps_the_charts_name_and_guarantee(self):
         self.assertEqual(self.profiles(PACKING, {"schedulerName": "other"}),

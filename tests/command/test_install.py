@@ -6,9 +6,8 @@ import shutil
 import subprocess
 import unittest
 
-from harness import ROOT, FileTest, main, node, pod
-
-BUILD = os.environ.get("BERTH_BUILD", ROOT / "build")
+from harness import ROOT, FileTest, config, main, node, pod, policy, unit
+from outside import BUILD, build_outside
 
 
 @unittest.skipIf(os.environ.get("BERTH_SANITIZE"), "a sanitised build is not for installing")
@@ -28,10 +27,7 @@ class InstallTest(FileTest):
         )
 
     def test_the_example_plugin_builds_against_the_installed_package(self):
-        self.call("cmake", "--install", BUILD, "--prefix", self.dir / "prefix")
-        shutil.copytree(ROOT / "examples/plugin", self.dir / "source")
-        self.call("cmake", "-S", "source", "-B", "out", f"-DCMAKE_PREFIX_PATH={self.dir}/prefix")
-        self.call("cmake", "--build", "out")
+        program = build_outside(ROOT / "examples/plugin", self.dir) / "rack-scheduler"
 
         def member(name: str, gang: str) -> dict:
             made = pod(name)
@@ -42,11 +38,20 @@ class InstallTest(FileTest):
         file = self.write([node("warm"), node("cool", "1", **cool), node("down", **cool, **down),
                            member("pair-1", "pair"), member("alone", "alone"), member("pair-2", "pair")])
         result = json.loads(
-            self.call("out/rack-scheduler", "simulate", "-f", file, "--config", "source/config.yaml", "-o", "json")
+            self.call(program, "simulate", "-f", file, "--config", "source/config.yaml", "-o", "json")
         )
         self.assertEqual({each["pod"]: each["node"] for each in result["placements"]},
                          {"default/pair-1": "cool", "default/pair-2": "cool"})
         self.assertIn("waiting too long for plugin Racks", result["unschedulable"][0]["message"])
+
+    def test_a_plugin_in_the_first_releases_idioms_still_works(self):
+        shutil.copytree(ROOT / "examples/plugin", self.dir / "old")
+        shutil.copy(ROOT / "tests/command/first_release_plugin.cc", self.dir / "old/main.cc")
+        program = build_outside(self.dir / "old", self.dir) / "rack-scheduler"
+        storage = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "disks"}}
+        file = self.write([node("only", pool="od"), storage, policy(unit("od", 1), name="rule"), pod("web")])
+        settings = self.write(config(profiles=[{"plugins": {"multiPoint": {"enabled": [{"name": "Witness"}]}}}]), "c.json")
+        self.assertIn("1 seen disks rule", self.call(program, "simulate", "-f", file, "--config", settings, "-o", "json"))
 
 
 if __name__ == "__main__":

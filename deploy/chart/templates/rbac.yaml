@@ -9,12 +9,11 @@ kind: ClusterRole
 metadata:
   name: {{ .Release.Name | quote }}
 rules:
+# These are the rules that `berth rbac` prints. A shadow gets none that could change the cluster.
 - {apiGroups: [""], resources: [nodes, namespaces, services, replicationcontrollers], verbs: [list, watch]}
 - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
-- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
-- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-- {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - apiGroups: [storage.k8s.io]
@@ -23,23 +22,29 @@ rules:
 - apiGroups: [resource.k8s.io]
   resources: [deviceclasses, resourceslices, devicetaintrules, resourceclaims, resourceclaimtemplates]
   verbs: [list, watch]
+- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies], verbs: [list, watch]}
+- apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+  resources: [podgroups]
+  verbs: [list, watch]
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- if not .Values.shadow }}
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
+- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [patch]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, update, patch, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [get, update, patch]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
 - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
-- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies], verbs: [list, watch]}
 - {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies/status], verbs: [patch]}
-- apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
-  resources: [podgroups]
-  verbs: [list, watch]
 - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
   resources: [podgroups/status]
   verbs: [patch]
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
-- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
-- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -55,6 +60,7 @@ metadata:
   name: {{ .Release.Name }}-reader
 rules:
 - {nonResourceURLs: [/metrics, /configz, /decisions], verbs: [get]}
+{{- if not .Values.shadow }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -75,6 +81,7 @@ metadata:
   namespace: {{ include "berth.leaseNamespace" . | quote }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-lease}
 {{ include "berth.subjects" . }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

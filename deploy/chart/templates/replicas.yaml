@@ -55,6 +55,9 @@ spec:
         - --shards={{ .Values.shardThreads }}
         - --peer-listen=[$(POD_IP)]:10260
         {{- include "berth.peerArgs" . | nindent 8 }}
+        {{- with (.Values.capacityRequests).namespace }}
+        - {{ printf "--capacity-namespace=%s" . | quote }}
+        {{- end }}
         {{- if .Values.parallel }}
         - --parallel
         {{- end }}
