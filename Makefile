@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 BUILD = $(if $(filter default,$(PRESET)),build,build-$(PRESET))
 CTEST = KUBE_BIN="$$(scripts/kubernetes)" ctest --preset $(PRESET) -j 2
 
-.PHONY: all configure demo test test-failover test-upgrade lint bench package
+.PHONY: all configure demo test test-failover test-oldest test-upgrade lint bench package
 all: configure
 	cmake --build --preset $(PRESET) -j $(JOBS) --target berth
 
@@ -44,6 +44,12 @@ test-upgrade: all $(PREVIOUS_BERTH)
 	@scripts/install-packages test
 	KUBE_BIN="$$(scripts/kubernetes)" PYTHONPATH=tests/lab BERTH=$(abspath $(BUILD)/berth) \
 	  PREVIOUS_BERTH=$(abspath $(PREVIOUS_BERTH)) python3 tests/upgrade/test_upgrade.py
+
+# The cluster tests that bear on the server's version, against the oldest one that Berth supports.
+test-oldest: all
+	@scripts/install-packages test
+	programs="$$(scripts/kubernetes 1.30.3)" && \
+	  KUBE_BIN="$$programs" ctest --preset $(PRESET) -R '^cluster-(drop_in|operator|preemption)$$'
 
 lint: configure
 	@scripts/install-packages lint

@@ -1,25 +1,13 @@
 """An operator's way: shadow, explain, install with Helm, watch, and take kube-scheduler's place."""
 
 import base64
-import http.client
 import json
 import shutil
-import ssl
 import subprocess
 
 from controlplane import TOKEN, free_port, program, wait_for
-from harness import BERTH, QUICK_LEASE, ROOT, ClusterTest, berth, certificate, main, node, pod, policy, unit
+from harness import BERTH, QUICK_LEASE, ROOT, ClusterTest, berth, certificate, fetch, main, node, pod, policy, unit
 from proxy import Proxy
-
-
-def fetch(port: int, path: str, token: str | None = None, cert: tuple | None = None) -> tuple[int, str]:
-    context = ssl._create_unverified_context()
-    if cert:
-        context.load_cert_chain(*cert)
-    connection = http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=30)
-    connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
-    reply = connection.getresponse()
-    return reply.status, reply.read().decode()
 
 
 class OperatorTest(ClusterTest):

@@ -1,7 +1,9 @@
 """What the command-line and cluster tests share."""
 
+import http.client
 import json
 import os
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -64,6 +66,16 @@ def certificate(folder: Path, name: str, subject: str = "/CN=peer", signer: str 
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
                     "-subj", subject, "-addext", "subjectAltName=DNS:localhost", "-keyout", f"{name}.key",
                     "-out", f"{name}.crt", *signing], cwd=folder, check=True, capture_output=True)
+
+
+def fetch(port: int, path: str, token: str | None = None, cert: tuple | None = None) -> tuple[int, str]:
+    context = ssl._create_unverified_context()
+    if cert:
+        context.load_cert_chain(*cert)
+    connection = http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=30)
+    connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
+    reply = connection.getresponse()
+    return reply.status, reply.read().decode()
 
 
 class FileTest(unittest.TestCase):

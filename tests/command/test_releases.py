@@ -1,0 +1,102 @@
+"""Releases after v1.34, on files. No such kube-scheduler runs here, so the values follow its published formulas."""
+
+import random
+
+from harness import FileTest, berth, main, node, pod
+from workloads import one_per_host
+
+NEWER = ("--kubernetes-version", "1.36")
+
+
+def sized(name: str, cpu: int, gib: int, **spec) -> dict:
+    made = pod(name, **spec)
+    made["spec"]["containers"][0]["resources"]["requests"] = {"cpu": str(cpu), "memory": f"{gib}Gi"}
+    return made
+
+
+class ReleasesTest(FileTest):
+    def scores(self, plugin: str, objects: list[dict], *flags) -> dict[str, int]:
+        feasible = self.result("explain", objects, *flags)["pods"][0]["feasible"]
+        return {each["node"]: each["scores"][plugin] for each in feasible}
+
+    def test_balance_is_scored_by_its_change(self):
+        # Each node has 64 CPUs and 256 GiB. The pod adds a quarter of the memory.
+        objects = [node("empty"), node("lopsided"), sized("hog", 48, 0, nodeName="lopsided"), sized("p", 0, 64)]
+        plugin = "NodeResourcesBalancedAllocation"
+        self.assertEqual(self.scores(plugin, objects), {"empty": 87, "lopsided": 75})
+        self.assertEqual(self.scores(plugin, objects, *NEWER), {"empty": 68, "lopsided": 81})
+
+    def test_the_vectorised_score_picks_the_node_that_explain_does(self):
+        rng = random.Random(1)
+        nodes = [node(f"n{i}") for i in range(40)]
+        load = [sized(f"l{i}", rng.randrange(50), rng.randrange(200), nodeName=f"n{i}") for i in range(40)]
+        only_balance = {"disabled": [{"name": "*"}], "enabled": [{"name": "NodeResourcesBalancedAllocation"}]}
+        settings = {"profiles": [{"plugins": {"score": only_balance}}]}
+        for cpu, gib in [(12, 1), (1, 50), (7, 20)]:
+            objects = [*nodes, *load, sized("p", cpu, gib)]
+            explained = self.result("explain", objects, *NEWER, **settings)["pods"][0]["node"]
+            self.assertEqual(self.placed(objects, *NEWER, **settings), {"p": explained})
+
+    def test_image_volumes_count_for_locality(self):
+        holder = node("holder")
+        holder["status"]["images"] = [{"names": ["model:1"], "sizeBytes": 2000 << 20}]
+        objects = [holder, node("other"), pod("p", volumes=[{"name": "model", "image": {"reference": "model:1"}}])]
+        self.assertEqual(self.scores("ImageLocality", objects), {"holder": 0, "other": 0})
+        self.assertEqual(self.scores("ImageLocality", objects, *NEWER), {"holder": 49, "other": 0})
+
+    def test_a_pod_goes_only_where_its_features_are_declared(self):
+        able = node("able", "1")
+        able["status"]["declaredFeatures"] = ["RestartAllContainersOnContainerExits"]
+        restarting = pod("p", 500)
+        restarting["spec"]["containers"][0]["restartPolicyRules"] = [{"action": "RestartAllContainers"}]
+        objects = [able, node("roomy"), restarting]
+        self.assertEqual(self.placed(objects, *NEWER), {"p": "able"})
+        self.assertEqual(self.log, "")
+        self.assertEqual(self.placed(objects, "--feature-gates", "NodeDeclaredFeatures=true"), {"p": "able"})
+        self.assertEqual(self.placed(objects, *NEWER, "--feature-gates=NodeDeclaredFeatures=false"), {"p": "roomy"})
+        refused = self.result("simulate", [able, pod("p", hostNetwork=True, hostUsers=False)], *NEWER)["unschedulable"]
+        self.assertIn("1 node(s) didn't match Pod's required features", refused[0]["message"])
+
+    def test_a_pod_holds_its_room_until_its_pod_level_resize_is_done(self):
+        def objects(wanted: str, held: str, **status) -> list[dict]:
+            resized = pod("resized", nodeName="n", resources={"requests": {"cpu": wanted}})
+            resized["status"] = {"resources": {"requests": {"cpu": held}}, "allocatedResources": {"cpu": held}, **status}
+            return [node("n", "5"), resized, pod("p", 2000)]
+
+        infeasible = {"conditions": [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]}
+        self.assertEqual(self.placed(objects("1", "4"), *NEWER), {})
+        self.assertEqual(self.placed(objects("4", "1"), *NEWER), {})
+        self.assertEqual(self.placed(objects("40", "1", **infeasible), *NEWER), {"p": "n"})
+
+    def test_tolerations_compare_numbers(self):
+        nodes = [{**node(value), "spec": {"taints": [{"key": "sla", "value": value, "effect": "NoSchedule"}]}}
+                 for value in ("800", "900", "950", "0999", "high")]
+        for operator, expected in [("Gt", {"950"}), ("Lt", {"800"})]:
+            comparing = pod("p", tolerations=[{"key": "sla", "operator": operator, "value": "900"}])
+            self.assertEqual(set(self.scores("TaintToleration", [*nodes, comparing])), expected)
+            self.assertEqual(set(self.placed([*nodes, comparing]).values()), expected)
+
+    def test_one_odd_pod_does_not_make_a_dump_unreadable(self):
+        odd = {"tolerations": [{"key": "a", "operator": "Matches"}]}
+        bound, waiting = pod("odd", app="x", nodeName="a", affinity=one_per_host("web"), **odd), pod("waiting", **odd)
+        waiting["metadata"]["uid"] = "from-a-cluster"
+        result = self.result("explain", [node("a"), node("b"), bound, pod("p"), waiting])["pods"]
+        self.assertRegex(self.log, r"Pod default/odd: spec.tolerations\[0\].operator: .* the rest of the pod counts")
+        self.assertEqual([each["node"] for each in result[0]["feasible"]], ["b"])
+        self.assertIn("cannot read this pod", result[1]["message"])
+
+    def test_a_release_that_is_not_followed_is_warned_of(self):
+        self.placed([node("a")], "--kubernetes-version", "v1.99.1-vendor.2", "--feature-gates=Unheard=true")
+        self.assertIn("Kubernetes 1.99 is newer than this Berth knows", self.log)
+        self.assertIn("no effect in Berth for Unheard", self.log)
+        self.assertEqual(berth("simulate", "-f", self.write([node("a")]), "--kubernetes-version", "2").returncode, 2)
+        newer = node("a")
+        newer["status"]["nodeInfo"] = {"kubeletVersion": "v1.36.2"}
+        self.placed([newer])
+        self.assertIn("give --kubernetes-version 1.36", self.log)
+        self.placed([newer], *NEWER)
+        self.assertEqual(self.log, "")
+
+
+if __name__ == "__main__":
+    main(needs_cluster=False)
