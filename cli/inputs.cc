@@ -2,10 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
 #include "cli/progress.h"
+#include "framework/profile/profile.h"
 #include "kube/client/http_extender.h"
 #include "kube/files/scheduler_config.h"
 #include "simulation/world.h"
@@ -37,7 +39,7 @@ std::vector<Object> load_files(const std::vector<std::string>& paths, const Regi
     for (const std::string& path : paths) loader.add_path(path);
     return loader.finish();
   }();
-  log_remarks(input);
+  log_remarks(input, config.release);
   const simulation::World world(registry, {.scheduler = {config}, .start = now, .only_creates = true},
                                 std::move(input));
   for (const auto& [id, refusal] : world.history().refusals)
@@ -46,15 +48,23 @@ std::vector<Object> load_files(const std::vector<std::string>& paths, const Regi
   return world.objects();
 }
 
-void log_remarks(const simulation::Input& input) {
+void log_remarks(const simulation::Input& input, const KubernetesRelease& release) {
+  warn_of_newer_kubelets(input.kubelet_versions, release);
   for (const std::string& warning : input.warnings) spdlog::warn("{}", warning);
   for (const std::string& notice : input.notices) spdlog::info("{}", notice);
 }
 
-Onlooker::Onlooker(const Registry& registry, SchedulerOptions options, const std::vector<Object>& objects, Time now)
+ReadOnlyScheduler::ReadOnlyScheduler(const Registry& registry, SchedulerOptions options,
+                                     const std::vector<Object>& objects, Time now)
     : scheduler_(registry, std::move(options), {this}) {
   log_warnings(scheduler_);
   for (const Object& object : objects) scheduler_.apply({object}, now);
+}
+
+const Profile& judging_profile(const Scheduler& scheduler, const Pod& pod) {
+  const auto profiles = scheduler.profiles();
+  const auto own = std::ranges::find(profiles, pod.shape->scheduler_name, &Profile::name);
+  return own != profiles.end() ? **own : *profiles.front();
 }
 
 void log_warnings(const Scheduler& scheduler) {

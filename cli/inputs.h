@@ -24,12 +24,12 @@ Connection connect_to(const std::string& kubeconfig, const std::string& context,
 std::vector<Object> load_files(const std::vector<std::string>& paths, const Registry& registry,
                                const SchedulerConfig& config, Time now);
 // Logs what was replaced, was skipped or looks wrong.
-void log_remarks(const simulation::Input& input);
+void log_remarks(const simulation::Input& input, const KubernetesRelease& release);
 
 // A scheduler that only looks at a cluster.
-class Onlooker final : private Outbox {
+class ReadOnlyScheduler final : private Outbox {
  public:
-  Onlooker(const Registry& registry, SchedulerOptions options, const std::vector<Object>& objects, Time now);
+  ReadOnlyScheduler(const Registry& registry, SchedulerOptions options, const std::vector<Object>& objects, Time now);
 
   Scheduler& scheduler() { return scheduler_; }
   Cluster& cluster() { return scheduler_.handle().cluster(); }
@@ -40,6 +40,8 @@ class Onlooker final : private Outbox {
   Scheduler scheduler_;
 };
 
+// The profile with which Scheduler::explain judges the pod: its own, or else the first.
+const Profile& judging_profile(const Scheduler& scheduler, const Pod& pod);
 void log_warnings(const Scheduler& scheduler);
 
 }  // namespace berth

@@ -110,13 +110,14 @@ std::set<std::string> differences(const LedgerFlags& flags, const Connection& co
   if (*cluster != ledger.header.cluster)
     throw std::runtime_error("the ledger belongs to cluster " + ledger.header.cluster + ", and this is cluster " +
                              *cluster);
-  Onlooker onlooker(registry, {.take_all_pods = true}, read_snapshot(connection, schema_for(registry, {})), {});
-  keep_holds_of(onlooker.scheduler().tallies().plugins(), ledger.state);
+  ReadOnlyScheduler read_only(registry, {.take_all_pods = true}, read_snapshot(connection, schema_for(registry, {})),
+                              {});
+  keep_holds_of(read_only.scheduler().tallies().plugins(), ledger.state);
   std::set<std::string> found;
-  for (const LedgerDifference& each : ledger.state.differences_from(count_holders(onlooker.scheduler())))
+  for (const LedgerDifference& each : ledger.state.differences_from(count_holders(read_only.scheduler())))
     found.insert(describe(each));
   for (const auto& [uid, grant] : ledger.state.grants) {
-    const PodPtr pod = onlooker.scheduler().find_pending(uid);
+    const PodPtr pod = read_only.scheduler().find_pending(uid);
     if (!pod || pod->resource_version != grant.resource_version)
       found.insert("the grant for pod " + grant.pod + " is open, but the cluster shows its outcome");
   }

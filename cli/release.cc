@@ -96,4 +96,13 @@ absl::StatusOr<KubernetesRelease> release_of_server(const ReleaseFlags& flags, c
   return release_from(flags, minor.value_or(KubernetesRelease::kReference));
 }
 
+void warn_of_newer_kubelets(const std::set<std::string>& kubelet_versions, const KubernetesRelease& release) {
+  int newest = 0;
+  for (const std::string& version : kubelet_versions)
+    newest = std::max(newest, parse_minor_version(version).value_or(0));
+  if (newest <= std::max(release.minor, KubernetesRelease::kReference)) return;
+  spdlog::warn("some nodes run Kubernetes 1.{0}, but Berth decides as 1.{1} does; give --kubernetes-version 1.{0}",
+               newest, release.minor);
+}
+
 }  // namespace berth

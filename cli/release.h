@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,5 +26,8 @@ std::optional<int> parse_minor_version(std::string_view version);
 KubernetesRelease release_for_files(const ReleaseFlags& flags);
 // Asks the server for its version, unless the flags give one. Blocks for up to ten seconds.
 absl::StatusOr<KubernetesRelease> release_of_server(const ReleaseFlags& flags, const Connection& connection);
+
+// A dump does not say which release its API server had, but no kubelet is newer than that.
+void warn_of_newer_kubelets(const std::set<std::string>& kubelet_versions, const KubernetesRelease& release);
 
 }  // namespace berth

@@ -100,11 +100,11 @@ int execute(const ExplainFlags& flags, const Registry& registry) {
   const std::vector<Object> objects = read_objects(flags, registry, options.config, subjects, now);
   const std::vector<PodPtr> pods = find_subjects(objects, subjects);
   const std::string version = fmt::format("1.{}", options.config.release.minor);
-  Onlooker onlooker(registry, std::move(options), objects, now);
-  if (!flags.node.empty() && onlooker.cluster().find_node(flags.node) == nullptr)
+  ReadOnlyScheduler read_only(registry, std::move(options), objects, now);
+  if (!flags.node.empty() && read_only.cluster().find_node(flags.node) == nullptr)
     throw InputError("there is no node " + flags.node);
 
-  Examiner examiner(onlooker.scheduler(), flags.node, now);
+  Examiner examiner(read_only.scheduler(), flags.node, now);
   if (flags.json) {
     std::cout << R"({"pods":[)";
     print_as_json(examiner, pods);

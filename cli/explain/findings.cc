@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "cli/explain/obstacle_finder.h"
+#include "cli/inputs.h"
 #include "cli/table.h"
 
 namespace berth {
@@ -19,18 +20,12 @@ namespace {
 constexpr std::size_t kNearestShown = 5;
 constexpr std::size_t kRemediesShown = 3;
 
-// The profile that Scheduler::explain uses: the pod's own, or else the first.
-const Profile& judging_profile(const Scheduler& scheduler, const Pod& pod, Remarks& remarks) {
-  const auto profiles = scheduler.profiles();
-  const std::string& wanted = pod.shape->scheduler_name;
-  const auto own = std::ranges::find(profiles, wanted, &Profile::name);
-  if (own != profiles.end()) return **own;
+std::string no_such_profile(const Scheduler& scheduler, const Pod& pod, const Profile& used) {
   const auto name = [](std::string* out, const auto& profile) { *out += profile->name(); };
-  remarks.advice.push_back(fmt::format(
+  return fmt::format(
       "no profile has the pod's schedulerName \"{}\" (profiles: {}), so only another scheduler would take it; it is "
       "judged here with {}",
-      wanted, absl::StrJoin(profiles, ", ", name), profiles.front()->name()));
-  return *profiles.front();
+      pod.shape->scheduler_name, absl::StrJoin(scheduler.profiles(), ", ", name), used.name());
 }
 
 Findings::Miss miss_on(const Cluster& cluster, const ObstacleFinder& finder, const Explanation::Rejected& rejected) {
@@ -88,8 +83,10 @@ Findings examine(Scheduler& scheduler, const PodPtr& pod, const std::string& ask
   Findings findings{scheduler.explain(unbound, now), pod->node_name};
   const Explanation& explanation = findings.explanation;
   const Cluster& cluster = scheduler.handle().cluster();
-  const Profile& profile = judging_profile(scheduler, *pod, findings.remarks);
+  const Profile& profile = judging_profile(scheduler, *pod);
   findings.profile = profile.name();
+  if (profile.name() != pod->shape->scheduler_name)
+    findings.remarks.advice.push_back(no_such_profile(scheduler, *pod, profile));
   if (!pod->shape->unreadable.empty()) return findings;
 
   const ObstacleFinder finder(cluster, profile, *unbound, now);

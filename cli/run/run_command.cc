@@ -174,7 +174,7 @@ int execute(const RunFlags& flags, const Registry& registry) {
   if (!flags.write_config_to.empty()) {
     options.config.release = release_for_files(flags.release);
     log_role(flags, options.config);
-    const Onlooker checked(registry, options, {}, {});
+    const ReadOnlyScheduler checked(registry, options, {}, {});
     if (!(std::ofstream(flags.write_config_to) << config_to_json(options.config, false) << '\n').flush())
       throw InputError(flags.write_config_to + ": " + std::strerror(errno));
     return 0;

@@ -8,19 +8,13 @@
 #include <chrono>
 #include <utility>
 
+#include "cli/inputs.h"
 #include "cli/table.h"
 
 namespace berth {
 namespace {
 
 constexpr Duration kExpiryInterval = std::chrono::seconds(1);
-
-// The profile that Scheduler::explain uses: the pod's own, or else the first.
-const Profile& shadowing_profile(const Scheduler& scheduler, const Pod& pod) {
-  const auto profiles = scheduler.profiles();
-  const auto own = std::ranges::find(profiles, pod.shape->scheduler_name, &Profile::name);
-  return own != profiles.end() ? **own : *profiles.front();
-}
 
 }  // namespace
 
@@ -46,7 +40,7 @@ void Shadow::pod_changes(const PodPtr& pod, bool deleted) {
   if (pod->node_name.empty() || handle.cluster().find_placed(pod->uid) != nullptr) return;
   const PodPtr pending = scheduler_.find_pending(pod->uid);
   if (!pending) return races_.pod_arrives(pod, nullptr, pod->node_name, handle.now());
-  const Profile& profile = shadowing_profile(scheduler_, *pending);
+  const Profile& profile = judging_profile(scheduler_, *pending);
   const bool feasible = judge(pending, profile, pod->node_name);
   races_.pod_arrives(pending, feasible ? &profile : nullptr, pod->node_name, handle.now());
 }

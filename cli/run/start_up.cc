@@ -51,7 +51,7 @@ std::optional<KubernetesRelease> await_release(const RunFlags& flags, const Regi
                                                const StopSignal& stop) {
   absl::StatusOr<KubernetesRelease> release = release_of_server(flags.release, connection);
   if (release.ok()) return *release;
-  const Onlooker checked(registry, options, {}, {});
+  const ReadOnlyScheduler checked(registry, options, {}, {});
   std::optional<Endpoints> endpoints;
   if (flags.serving.secure_port != 0) endpoints.emplace(flags.serving, connection, routes_while_waiting());
   while (!release.ok()) {

@@ -75,7 +75,7 @@ simulation::Input Simulation::read_input(const Registry& registry, SchedulerConf
   for (const std::string& path : flags_.files) loader.add_path(path);
   simulation::Input input = loader.finish();
   progress_ = std::make_unique<Progress>();
-  log_remarks(input);
+  log_remarks(input, config.release);
   for (std::string& kind : forbidden)
     input.unmodelled.emplace_back(std::move(kind), "this account may not list the kind, so none is taken to exist");
   return input;

@@ -157,6 +157,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
       give_identity(object, const_cast<Pod&>(*pod), pod->uid.empty() ? store[kNoObject] : store.get("Pod", ns, name));
       name = pod->name;
     }
+    if (record.node() != nullptr) input_.kubelet_versions.insert(object["status"]["nodeInfo"]["kubeletVersion"].text());
     if (record.node() != nullptr && record.node()->allocatable.pods == 0)
       reader->warn("a Node without status.allocatable.pods can take no pod");
     const ObjectId id = store.id_for(kind_name, ns, name);

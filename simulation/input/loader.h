@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,7 @@ struct Input {
   std::vector<std::string> notices;               // Of what was replaced or skipped.
   std::vector<std::pair<std::string, std::string>>
       unmodelled;  // What could not be read, and why. For the caller to fill.
+  std::set<std::string> kubelet_versions;
 };
 
 // Reads manifests and dumps. Every method throws an InputError that names the file, place and cause.
