@@ -1,6 +1,7 @@
 #include "plugins/topology/topology_index.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "framework/model/cache_key.h"
@@ -71,24 +72,28 @@ void TopologyIndex::fill(Selected& selected) {
   if (selector.absent) return;
   const Requirement* requirement = narrowing_requirement(selector);
   if (requirement == nullptr) return cluster_.for_each_node(visit);
-  const NodesByValue& by_value = nodes_by_pod_label(requirement->key);
-  absl::flat_hash_set<NodeId> visited;
-  for (const std::string& value : requirement->values) {
+  const PodsByValue& by_value = pods_by_label(requirement->key);
+  const PodShape* last_shape = nullptr;
+  bool is_selected = false;
+  for (const std::string& value : std::set(requirement->values.begin(), requirement->values.end())) {
     const auto found = by_value.find(value);
     if (found == by_value.end()) continue;
-    for (const auto& [node, pods] : found->second) {
-      if (visited.insert(node).second) visit(cluster_.node(node));
+    for (const auto& [like, pods] : found->second) {
+      const auto& [shape, node, terminating] = like;
+      if (std::exchange(last_shape, shape) != shape) is_selected = matches(selected.filter, *shape);
+      if (is_selected && !(terminating && selected.filter.skips_terminating)) selected.counts->add(node, pods);
     }
   }
 }
 
-const TopologyIndex::NodesByValue& TopologyIndex::nodes_by_pod_label(const std::string& key) {
+const TopologyIndex::PodsByValue& TopologyIndex::pods_by_label(const std::string& key) {
   if (const auto known = pod_labels_.find(key); known != pod_labels_.end()) return known->second;
   if (pod_labels_.size() == kMaxIndexedPodLabels) pod_labels_.clear();
-  NodesByValue& by_value = pod_labels_[key];
+  PodsByValue& by_value = pod_labels_[key];
   cluster_.for_each_node([&](const NodeInfo& node) {
     for (const Pod* pod : node.pods) {
-      if (const std::string* value = pod->labels().find(key)) ++by_value[*value][node.id];
+      if (const std::string* value = pod->labels().find(key))
+        ++by_value[*value][{pod->shape.get(), node.id, pod->terminating}];
     }
   });
   return by_value;
@@ -137,18 +142,29 @@ void TopologyIndex::node_changed(const NodeInfo& info, const Node* /*before*/) {
   scopes_.for_each([&](Scope& each) { each.update(info); });
 }
 
+void TopologyIndex::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) {
+  if (before.shape == after.shape) return;
+  tally_labels(after, node.id, 1);
+  tally_labels(before, node.id, -1);
+}
+
+void TopologyIndex::tally_labels(const Pod& pod, NodeId node, std::int32_t pods) {
+  for (auto& [key, by_value] : pod_labels_) {
+    const std::string* value = pod.labels().find(key);
+    if (value == nullptr) continue;
+    auto& with_value = by_value[*value];
+    const auto entry = with_value.try_emplace({pod.shape.get(), node, pod.terminating}, 0).first;
+    entry->second += pods;
+    if (entry->second == 0) with_value.erase(entry);
+    if (with_value.empty()) by_value.erase(*value);
+  }
+}
+
 void TopologyIndex::tally(const Pod& pod, NodeId node, std::int32_t pods) {
   selected_by_label_.for_each_candidate(pod.labels(), [&](const std::shared_ptr<Selected>& selected) {
     if (counts(selected->filter, pod)) selected->counts->add(node, pods);
   });
-  for (auto& [key, by_value] : pod_labels_) {
-    const std::string* value = pod.labels().find(key);
-    if (value == nullptr) continue;
-    auto& nodes = by_value[*value];
-    const std::int32_t left = nodes[node] += pods;
-    if (left == 0) nodes.erase(node);
-    if (nodes.empty()) by_value.erase(*value);
-  }
+  tally_labels(pod, node, pods);
   if (pod.shape->affinity.empty() && pod.shape->anti_affinity.empty()) return;
   for (const std::shared_ptr<HeldTerms>& held : terms_of(pod.shape)) tally_terms(held, node, pods);
 }

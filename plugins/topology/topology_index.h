@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "framework/cluster/cluster.h"
@@ -60,9 +61,12 @@ class TopologyIndex final : public ClusterIndex {
   void object_changed(const Object* before, const Object* after) override;
   void pod_added(const Pod& pod, const NodeInfo& node) override { tally(pod, node.id, 1); }
   void pod_removed(const Pod& pod, const NodeInfo& node) override { tally(pod, node.id, -1); }
+  void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) override;
 
  private:
-  using NodesByValue = absl::flat_hash_map<std::string, absl::flat_hash_map<NodeId, std::int32_t>>;
+  // Pods that no count can tell apart: their shape, their node, and whether they are terminating.
+  using LikePods = std::tuple<const PodShape*, NodeId, bool>;
+  using PodsByValue = absl::flat_hash_map<std::string, absl::flat_hash_map<LikePods, std::int32_t>>;
   struct TermsOfShape {
     ShapePtr shape;
     std::vector<std::shared_ptr<HeldTerms>> terms;
@@ -71,7 +75,8 @@ class TopologyIndex final : public ClusterIndex {
   void resolve_namespaces(PodAffinityTerm& term) const;
   [[nodiscard]] bool counts(const PodFilter& filter, const Pod& pod) const;
   void fill(Selected& selected);
-  const NodesByValue& nodes_by_pod_label(const std::string& key);
+  const PodsByValue& pods_by_label(const std::string& key);
+  void tally_labels(const Pod& pod, NodeId node, std::int32_t pods);
   void tally(const Pod& pod, NodeId node, std::int32_t pods);
   void tally_terms(const std::shared_ptr<HeldTerms>& held, NodeId node, std::int32_t pods);
   void revise();
@@ -88,7 +93,7 @@ class TopologyIndex final : public ClusterIndex {
   SelectorBuckets<HeldTerms> held_by_label_;
   absl::flat_hash_set<std::shared_ptr<HeldTerms>> in_use_;
   RecentCache<const PodShape*, TermsOfShape> terms_by_shape_{1024};
-  std::map<std::string, NodesByValue> pod_labels_;  // Only keys that selectors have used lately.
+  std::map<std::string, PodsByValue> pod_labels_;  // Only keys that selectors have used lately.
 };
 
 }  // namespace berth
