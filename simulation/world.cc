@@ -112,13 +112,16 @@ void World::settle() {
   driver_.retry_withheld_pods();
   const auto progress = [&] { return api_.history.placements.size() + api_.history.removals.size(); };
   std::size_t progress_at_retry = progress();
+  run_controllers();
   for (int idle_jumps = 0, idle_turns = 0; idle_turns < kMaxTurnsWithoutProgress; ++idle_turns) {
     const std::size_t progress_before = progress();
-    run_controllers();
+    const std::uint64_t version = api_.store.version();
     const SchedulerDriver::Turn turn = driver_.take_turn();
+    run_controllers();
     if (progress() != progress_before) idle_jumps = idle_turns = 0;
     if (options_.on_progress) options_.on_progress(api_.history.placements.size());
-    if (turn.has_written || turn.next_due <= api_.now || pass_time(turn.next_due, idle_jumps)) continue;
+    const bool is_busy = turn.has_written || api_.store.version() != version || turn.next_due <= api_.now;
+    if (is_busy || pass_time(turn.next_due, idle_jumps)) continue;
     if (std::exchange(progress_at_retry, progress()) == progress() || !driver_.retry_withheld_pods()) return;
   }
   api_.history.unmodelled.add("", "the cluster does not settle: a plugin keeps writing");

@@ -66,18 +66,21 @@ void ApiServer::start(const std::function<std::string(ObjectId)>& place_of) {
   }
   // Bound pods exist already, so they use their quota before any other pod asks for some.
   for (const bool is_bound : {true, false}) {
-    for (ObjectId id = 0; id < count; ++id) try {
-        if (store[id].is_draft && store[id].pod()->node_name.empty() != is_bound) admit_draft(id, store[id]);
-      } catch (const InputError& error) {
-        throw InputError(fmt::format("{}: Pod {}: {}", place_of(id), store[id].pod()->key(), error.what()));
-      }
+    for (ObjectId id = 0; id < count; ++id) {
+      if (store[id].is_draft && store[id].pod()->node_name.empty() != is_bound) admit_draft(id, store[id], place_of);
+    }
   }
 }
 
 // The draft's pod has not been shared with anyone, so it is changed in place.
-void ApiServer::admit_draft(ObjectId id, Record draft) {
+void ApiServer::admit_draft(ObjectId id, Record draft, const std::function<std::string(ObjectId)>& place_of) {
   const auto pod = std::const_pointer_cast<Pod>(std::get<PodPtr>(draft.object));
-  Admission::Admitted admitted = admission.admit(pod->shape, std::static_pointer_cast<const PodFacts>(draft.details));
+  Admission::Admitted admitted;
+  try {
+    admitted = admission.admit(pod->shape, std::static_pointer_cast<const PodFacts>(draft.details));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: Pod {}: {}", place_of(id), pod->key(), error.what()));
+  }
   pod->shape = std::move(admitted.shape);
   const bool is_new = pod->node_name.empty() && !admitted.facts->is_stored;
   draft = {PodPtr(pod), std::move(admitted.facts), owner_of(draft)};
@@ -89,31 +92,31 @@ void ApiServer::admit_draft(ObjectId id, Record draft) {
   history.refusals[id] = {"Pod/" + pod->key(), 1, std::move(refusal)};
 }
 
+void ApiServer::apply_pod(ObjectId id, const Edit& edit) {
+  const Pod& applied = *edit.record.pod();
+  if (!store[id].exists()) {
+    auto pod = std::make_shared<Pod>(applied);
+    pod->uid = fmt::format("{}#{}", made_up_uid("Pod", pod->key()), store.version());
+    pod->created = now;
+    return admit_draft(id, {PodPtr(std::move(pod)), edit.record.details}, [&](ObjectId /*id*/) { return edit.place; });
+  }
+  // The spec of a pod cannot be changed.
+  history.notices.add("Pod/" + applied.key(), "it exists, so only its labels, annotations and gates are applied");
+  edit_pod(id, [&](Pod& pod) {
+    PodShape shape = *pod.shape;
+    shape.labels = applied.labels();
+    pod.shape = decoder->shapes().intern(std::move(shape));
+    pod.annotations = applied.annotations;
+    pod.scheduling_gates = applied.scheduling_gates;
+  });
+}
+
 void ApiServer::apply(const Edit& edit) {
   const ObjectId id = store.id_for(edit.kind, edit.ns, edit.name);
+  if (edit.record.pod() != nullptr) return apply_pod(id, edit);
   const Record& before = store[id];
   Record record = edit.record;
   record.owner = owner_of(record);
-  if (record.pod() != nullptr && before.exists()) {
-    // The spec of a pod cannot be changed.
-    return edit_pod(id, [&](Pod& pod) {
-      PodShape shape = *pod.shape;
-      shape.labels = record.pod()->labels();
-      pod.shape = decoder->shapes().intern(std::move(shape));
-      pod.annotations = record.pod()->annotations;
-      pod.scheduling_gates = record.pod()->scheduling_gates;
-      history.notices.add("Pod/" + pod.key(), "it exists, so only its labels, annotations and gates are applied");
-    });
-  }
-  if (record.pod() != nullptr) try {
-      auto pod = std::make_shared<Pod>(*record.pod());
-      pod->uid = fmt::format("{}#{}", made_up_uid("Pod", pod->key()), store.version());
-      pod->created = now;
-      record.object = PodPtr(std::move(pod));
-      return admit_draft(id, std::move(record));
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: Pod {}/{}: {}", edit.place, edit.ns, edit.name, error.what()));
-    }
   if (const auto* present = before.as<Workload>()) {
     auto workload = std::make_shared<Workload>(*record.as<Workload>());
     const Fingerprint& applied = record.as<Workload>()->pod_template->fingerprint;
@@ -136,6 +139,10 @@ void ApiServer::apply(const Edit& edit) {
 }
 
 std::string ApiServer::create_pod(Pod pod, Ptr<PodFacts> facts, ObjectId owner) {
+  Created& so_far = created_[owner];
+  so_far.most_at_once = std::max<std::int64_t>(so_far.most_at_once, std::ssize(index.owned_by(owner).pods));
+  if (so_far.pods > kMaxReplacements * (so_far.most_at_once + 1))
+    return "its pods are removed as fast as they are created";
   const ObjectId unused = store.size();
   const ObjectId id = store.id_for("Pod", pod.ns(), pod.name);
   pod.uid = made_up_uid("Pod", pod.key());
@@ -143,7 +150,9 @@ std::string ApiServer::create_pod(Pod pod, Ptr<PodFacts> facts, ObjectId owner) 
   pod.created = now;
   pod.ready = !pod.node_name.empty();
   const auto created = std::make_shared<Pod>(std::move(pod));
-  return store_pod(id, *created, {PodPtr(created), std::move(facts), owner}, true);
+  std::string refusal = store_pod(id, *created, {PodPtr(created), std::move(facts), owner}, true);
+  created_[owner].pods += refusal.empty() ? 1 : 0;
+  return refusal;
 }
 
 // `pod` is the record's.
@@ -260,16 +269,9 @@ void ApiServer::replace_without_controller(const Record& removed, RemovalCause c
   }
   auto facts = std::make_shared<PodFacts>(facts_of(removed));
   facts->is_stored = false;
-  std::string refusal = may_create(removed.owner) ? create_pod(std::move(copy), std::move(facts), removed.owner)
-                                                  : "its pods are removed as fast as they are created";
+  std::string refusal = create_pod(std::move(copy), std::move(facts), removed.owner);
   if (!refusal.empty())
     history.refusals[removed.owner] = {title, history.refusals[removed.owner].pods + 1, std::move(refusal)};
-}
-
-bool ApiServer::may_create(ObjectId owner) {
-  Created& created = created_[owner];
-  created.most_at_once = std::max<std::int64_t>(created.most_at_once, std::ssize(index.owned_by(owner).pods));
-  return ++created.pods <= kMaxReplacements * (created.most_at_once + 1);
 }
 
 // Above any version that a real server has given, so that the two never meet.

@@ -28,7 +28,7 @@ class ApiServer {
   void apply(const Edit& edit);
 
   // Stores a pod whose shape and facts Admission has given, with the claims of its ephemeral volumes. It gets a UID.
-  // Returns why a quota refuses it, or nothing.
+  // Returns why it is refused, or nothing.
   std::string create_pod(Pod pod, Ptr<PodFacts> facts, ObjectId owner);
   // Does nothing if the claim exists. `owner` may be null. Returns why a quota refuses it, or nothing.
   std::string create_claim(const ClaimTemplate& pattern, const std::string& ns, const std::string& name,
@@ -41,9 +41,8 @@ class ApiServer {
   void remove_pod(ObjectId id, RemovalCause cause, bool lingers = false, const PodPtr& preemptor = nullptr);
   // Deletes a pod without a trace in the history.
   void delete_pod(ObjectId id);
-  // Counts a pod that is about to be created for a controller. False once the count since the last reset is so far
-  // above the pods that it has that something must be removing them as fast.
-  bool may_create(ObjectId owner);
+  // create_pod() refuses a controller that has created far more pods than it ever had at once, since something must be
+  // removing them as fast. This starts the count anew.
   void reset_creation_counts() { created_.clear(); }
 
   // A write of the scheduler or a plugin, with the outcome that a real server would give.
@@ -69,7 +68,8 @@ class ApiServer {
 
  private:
   ObjectId owner_of(const Record& record);
-  void admit_draft(ObjectId id, Record draft);
+  void admit_draft(ObjectId id, Record draft, const std::function<std::string(ObjectId)>& place_of);
+  void apply_pod(ObjectId id, const Edit& edit);
   std::string store_pod(ObjectId id, Pod& pod, Record record, bool checks_quota);
   Record with_default_storage_class(Record claim);
   void replace_without_controller(const Record& removed, RemovalCause cause);

@@ -67,7 +67,6 @@ void PodCreator::admit() try {
 bool PodCreator::create(std::string name, const std::function<void(PodShape&)>& tailor) {
   if (!admitted_.shape) admit();
   std::string refusal = admitted_.refusal;
-  if (refusal.empty() && !api_.may_create(id_)) refusal = "its pods are removed as fast as they are created";
   if (refusal.empty()) {
     Pod pod = template_.pod;
     pod.name = std::move(name);
