@@ -142,6 +142,7 @@ void Process::resign() {
 void Process::list() {
   for (const auto& [name, node] : world_.nodes) scheduler_.apply({node}, world_.now);
   scheduler_.apply({world_.policy}, world_.now);
+  for (const Object& object : world_.other_objects) scheduler_.apply({object}, world_.now);
   watch_.catch_up([this] {
     scheduler_.mark_synced(world_.now);
     tell_lease_thread([this] {

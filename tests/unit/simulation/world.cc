@@ -58,7 +58,8 @@ bool World::is_under_cap(const Pod& pod, const Node& node) const {
     const Pod& other = *entry.second;
     return !other.node_name.empty() && is_capped(other) && *nodes.at(other.node_name)->labels.find("pool") == pool;
   });
-  return in_unit < std::ranges::find(policy->spec.units, pool, &PolicyUnit::name)->max_count;
+  const PolicyUnit& unit = *std::ranges::find(policy->spec.units, pool, &PolicyUnit::name);
+  return in_unit < (unit.overflow ? unit.overflow->max_count : unit.max_count);
 }
 
 absl::Status World::admit(const Pod& pod, bool annotates, bool was_resent) const {
@@ -97,10 +98,18 @@ absl::Status World::apply(const Write& write, bool was_resent) {
       outcome = change_pod(*fence->pod, [](Pod&) {});
     if (outcome.ok()) ++seen[fence->by_condition ? "fences by condition" : "fences by annotation"];
   } else if (const auto* report = std::get_if<ReportPending>(&write)) {
-    const auto nominate = [&](Pod& pod) { pod.nominated_node = report->nominated_node.value_or(pod.nominated_node); };
+    const auto nominate = [&](Pod& pod) {
+      pod.nominated_node = report->nominated_node.value_or(pod.nominated_node);
+      // Only overflow depends on a condition that an earlier leader wrote.
+      if (report->condition && !pod.pending && policy->spec.units.front().overflow)
+        pod.pending = std::make_shared<const PendingCondition>(PendingCondition{"Unschedulable", "", 0, now});
+    };
     if ((outcome = admit(*report->pod, false, was_resent)).ok()) outcome = change_pod(*report->pod, nominate);
   } else if (const auto* eviction = std::get_if<EvictPod>(&write)) {
     if (const auto victim = pods.find(eviction->victim->uid); victim != pods.end()) store(victim->second, true);
+  } else if (const auto* request = std::get_if<RequestEviction>(&write)) {
+    if (!pods.contains(request->pod->uid)) return absl::NotFoundError("");
+    store(pods.at(request->pod->uid), true);
   }
   return outcome;
 }

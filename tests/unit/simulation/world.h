@@ -94,6 +94,7 @@ class World {
 
   std::map<std::string, NodePtr> nodes;
   Ptr<ResourcePolicy> policy;
+  std::vector<Object> other_objects;  // They never change.
   std::map<std::string, PodPtr> pods;
   std::vector<Event> history;
   std::uint64_t version = 1;  // Of pods.
