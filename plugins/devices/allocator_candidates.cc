@@ -190,6 +190,9 @@ void Allocator::find_twins() {
         twins_[each.offer] = number({round, twins_[each.offer], trait_of(each)});
     };
     refine([](const Candidate& each) -> std::size_t { return each.is_fault ? 2 : each.is_usable ? 1 : 0; });
+    // Whether a request for all devices ends in a broken constraint, which is an error, depends on their order.
+    if (need_->choices[choice].option->takes_all && !need_->choices[choice].constraints.empty())
+      refine([](const Candidate& each) -> std::size_t { return each.offer; });
     for (const std::size_t constraint : need_->choices[choice].constraints)
       refine([&](const Candidate& each) -> std::size_t { return attributes_[constraint][each.offer]; });
   }

@@ -354,7 +354,7 @@ void ClaimWriter::answered(Job& job, const std::string& version, bool may_use_pr
     job.written_version = version;
     job.resume_at = handle_->now() + kLongestWatchDelay;
   } else if (absl::IsInvalidArgument(outcome) && may_use_protobuf &&
-             outcome.message().find("immutable") != std::string::npos) {
+             outcome.message().find("is invalid") != std::string::npos) {
     job.encoding = Encoding::kProtobuf;
   } else {
     fail_users(job, std::string(outcome.message()));

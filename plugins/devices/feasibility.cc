@@ -23,7 +23,7 @@ std::uint64_t Feasibility::revision() {
 void Feasibility::renew(Time now) {
   if (now < next_renewal_) return;
   next_renewal_ = now + kRenewal;
-  allowance_ = kAllowance;
+  allowance_ = options_.steps_per_node;
   if (!std::exchange(has_postponed_, false)) return;
   ++revision_;
   for (Known& each : known_) {

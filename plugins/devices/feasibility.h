@@ -40,10 +40,9 @@ struct NodeFit {
 class Feasibility {
  public:
   struct Options {
-    std::int64_t steps_per_node = 0;
+    std::int64_t steps_per_node = 0;  // Also the allowance for each kRenewal.
     bool skips_incomplete_pools = false;
   };
-  static constexpr std::int64_t kAllowance = 4'000'000;  // Steps for each kRenewal.
   static constexpr Duration kRenewal = std::chrono::seconds(1);
 
   Feasibility(Need need, Inventory& inventory, Options options)
@@ -59,7 +58,7 @@ class Feasibility {
   // Call at the start of each attempt.
   void renew(Time now);
   // A pod that is placed pays for the next search of its node, however fast pods come.
-  void reward() { allowance_ = std::min(allowance_ + kAllowance / 40, kAllowance); }
+  void reward() { allowance_ = std::min(allowance_ + options_.steps_per_node / 10, options_.steps_per_node); }
   [[nodiscard]] Time next_renewal() const { return next_renewal_; }
 
   // Searches afresh, outside the allowance. The results are good until the next call for any need.
@@ -83,7 +82,7 @@ class Feasibility {
   std::vector<Known> known_;  // By NodeId.
   std::uint64_t revision_ = 0;
   std::uint64_t wide_changes_seen_;
-  std::int64_t allowance_ = kAllowance;
+  std::int64_t allowance_ = options_.steps_per_node;
   Time next_renewal_{};
   bool has_postponed_ = false;
   std::string last_error_;

@@ -9,9 +9,11 @@ namespace {
 
 // kube-scheduler names the arguments' types in its message, except for operators and these few functions.
 Value mismatch(std::string_view name, const Call& call) {
-  constexpr std::array<std::string_view, 3> kTerse = {"size", "matches", "in"};
+  constexpr std::array<std::string_view, 5> kTerse = {"contains", "startsWith", "endsWith", "matches", "in"};
   if (name.starts_with('.')) name.remove_prefix(1);
   if (name == "size") return Value::error("no such overload: size");
+  const bool lacks_operators = call.size() == 2 && (call[0].is(Type::kSemver) || call[0].is(Type::kQuantity));
+  if (name[0] < 'a' && lacks_operators) return Value::error("no such overload: _" + std::string(name) + "_");
   if (name[0] < 'a' || std::ranges::count(kTerse, name) != 0) return no_overload();
   std::string types;
   for (const Value& each : call.arguments) types.append(types.empty() ? "" : ", ").append(name_of(each.type()));

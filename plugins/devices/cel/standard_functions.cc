@@ -54,6 +54,10 @@ Value join_lists(const Call& c) {
 // True if the order of the arguments, -1, 0 or 1, lies in the range.
 template <int Lowest, int Highest>
 Value is_ordered(const Call& c) {
+  if (c[0].is(Type::kSemver) || c[0].is(Type::kQuantity)) {
+    const std::string sign = std::string(Lowest < 0 ? "<" : ">") + (Lowest != Highest ? "=" : "");
+    return Value::error("no such overload: _" + sign + "_");
+  }
   const Value order = compare(c[0], c[1], c.cost);
   return order.is_error() ? order : Value::of_bool(order.as_int() >= Lowest && order.as_int() <= Highest);
 }

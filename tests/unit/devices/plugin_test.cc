@@ -240,14 +240,16 @@ TEST(Devices, TaintsNeedTolerations) {
             tolerant["exactly"]["tolerations"]);
 }
 
-TEST(Devices, AHardSearchIsPutOffAndOtherPodsGoOn) {
-  DeviceRig cluster;
-  for (int i = 0; i < 40; ++i) cluster.add_node("n" + std::to_string(i), numbered_devices(48, 2));
-  cluster.submit("hard", {ask_for("r", 25)}, {{{"distinctAttribute", "gpu/numa"}}});
+TEST(Devices, AHardSearchIsSpreadOverTimeAndOtherPodsGoOn) {
+  DeviceRig cluster({.profile = "{pluginConfig: [{name: DynamicResources, args: {filterTimeout: 200ms}}]}"});
+  for (int i = 0; i < 20; ++i) cluster.add_node("n" + std::to_string(i), numbered_devices(28, 2));
+  cluster.submit("hard", {ask_for("r", 15)}, {{{"distinctAttribute", "gpu/numa"}}});
   cluster.submit("easy", {ask_for("r", 1)});
   cluster.settle();
-  EXPECT_THAT(cluster.message_of("hard"), HasSubstr("40 timed out trying to allocate devices"));
+  EXPECT_THAT(cluster.message_of("hard"), HasSubstr("timed out trying to allocate devices"));
   EXPECT_NE(cluster.node_of("easy"), "");
+  for (int i = 0; i < 20; ++i) cluster.rig.pass(seconds(10));
+  EXPECT_THAT(cluster.message_of("hard"), HasSubstr("20 cannot allocate all claims"));
 }
 
 // Pools of one node and of all nodes, with claims that come and go and slices that change.
