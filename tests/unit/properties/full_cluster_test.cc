@@ -35,8 +35,8 @@ class FullTwins {
     const PodPtr pod = make_pod("p" + std::to_string(++pods_made_), shape);
     put(pod);
     for (int round = 0; round < 2; ++round) decide();
-    if (!pods_[pod->uid]->node_name.empty() || random_.chance(10)) return;
-    put(pod, true);
+    const bool is_pending = pods_.contains(pod->uid) && pods_.at(pod->uid)->node_name.empty();
+    if (is_pending && random_.chance(90)) put(pod, true);
   }
 
   std::size_t preemptions = 0;
@@ -75,6 +75,7 @@ class FullTwins {
   }
 
   void churn() {
+    if (pods_.empty()) add_running_pod(0);
     const int node = random_.below(nodes_);
     switch (random_.below(12)) {
       case 0:
