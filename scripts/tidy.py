@@ -16,6 +16,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 RULES = ROOT / ".clang-tidy"
+SCOPE_SOURCE = ROOT / "scripts/tidy_scope.cc"
+SCOPE = ROOT / "build/tidy_scope.so"
+LLVM_HEADERS = "-isystem/usr/lib/llvm-16/include"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "berth/tidy"
 
 
@@ -42,7 +45,7 @@ def units_of(sources: set[Path]) -> list[Unit]:
     units = [unit for unit in built if unit.path.suffix == ".cc" and sources & set(unit.sources())]
     # The examples and the fuzz targets are not part of this build.
     others = sources.difference(*(unit.sources() for unit in units))
-    flags = [f"-I{ROOT}", f"-I{ROOT}/build", f"-I{ROOT}/build/forwarding", "-std=c++20"]
+    flags = [f"-I{ROOT}", f"-I{ROOT}/build", f"-I{ROOT}/build/forwarding", LLVM_HEADERS, "-std=c++20"]
     as_installed = [*flags, "-includeplugins/compatibility.h"]
     return units + [Unit(path, as_installed if "plugin" in path.name else flags) for path in sorted(others)]
 
@@ -54,8 +57,8 @@ def check(unit: Unit) -> str:
     stamp = PASSED / hashlib.sha256(text + RULES.read_bytes()).hexdigest()
     if text and stamp.exists():
         return ""
-    run = subprocess.run(["clang-tidy-16", "--quiet", f"--config-file={RULES}", str(unit.path), "--", *unit.flags],
-                         capture_output=True, text=True)
+    options = ["--quiet", f"--load={SCOPE}", f"--config-file={RULES}"]
+    run = subprocess.run(["clang-tidy-16", *options, str(unit.path), "--", *unit.flags], capture_output=True, text=True)
     if run.returncode != 0:
         return run.stdout or run.stderr
     stamp.touch()
@@ -64,6 +67,9 @@ def check(unit: Unit) -> str:
 
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
+    if not SCOPE.exists() or SCOPE.stat().st_mtime < SCOPE_SOURCE.stat().st_mtime:
+        subprocess.run(["clang++-16", "-std=c++17", "-shared", "-fPIC", LLVM_HEADERS, SCOPE_SOURCE, "-o", SCOPE],
+                       check=True)
     listed = subprocess.run(["git", "ls-files", "*.cc"], cwd=ROOT, capture_output=True, text=True, check=True)
     units = units_of({ROOT / name for name in sys.argv[1:] or listed.stdout.split()})
     failed = False
