@@ -15,6 +15,7 @@ constexpr Duration kLookForKindEvery = std::chrono::seconds(2);
 constexpr Duration kAskForRightsEvery = std::chrono::minutes(5);
 constexpr Duration kFirstBackoff = std::chrono::milliseconds(200);
 constexpr Duration kLongestBackoff = std::chrono::seconds(5);
+constexpr Duration kRepeatReportAfter = std::chrono::seconds(30);
 // A restore of etcd stops every API server, and none starts again as quickly as this.
 constexpr Duration kShortestRestore = std::chrono::seconds(2);
 
@@ -172,7 +173,7 @@ void Reflector::on_version_failure(const absl::Status& status, Time now) {
   }
   set_targets(std::exchange(version_.id, 0), std::nullopt, now);
   version_.back_off(now);
-  note_failure("listing", status);
+  note_failure("listing", status, now);
 }
 
 void Reflector::on_absent(Time now, Duration look_again_in) {
@@ -191,7 +192,7 @@ void Reflector::on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time no
     page_.back_off(now);
     if (options_.optional && absl::IsNotFound(page.status())) return start_over(true);
     if (absl::IsOutOfRange(page.status())) abandon_list();
-    return note_failure("listing", page.status());
+    return note_failure("listing", page.status(), now);
   }
   if (list_->token.empty()) {
     if (page->version < page_.known) return note_history_went_back(page_.known, page->version);
@@ -237,7 +238,7 @@ void Reflector::on_watch_end(ReadId id, const absl::Status& status, Time now) {
            fmt::format("watching {}: {}; listing them again", options_.resource, std::string(status.message())));
     start_over(true);
   } else if (!status.ok() && !(options_.optional && absl::IsNotFound(status))) {
-    note_failure("watching", status);
+    note_failure("watching", status, now);
   }
 }
 
@@ -262,8 +263,11 @@ void Reflector::note_history_went_back(ResourceVersion known, ResourceVersion cu
   start_over(true, true);
 }
 
-void Reflector::note_failure(const char* doing, const absl::Status& status) {
+void Reflector::note_failure(const char* doing, const absl::Status& status, Time now) {
   saw_outage_ |= !may_watch_ && is_outage(status);
+  if (status.code() == reported_code_ && now < reported_at_ + kRepeatReportAfter) return;
+  reported_code_ = status.code();
+  reported_at_ = now;
   report(true, fmt::format("{} {}: {}", doing, options_.resource, std::string(status.message())));
 }
 

@@ -123,7 +123,7 @@ class Reflector {
   // Makes a new list necessary, and with `new_watch` a watch from the current version as well.
   void start_over(bool new_watch, bool went_back = false);
   void note_history_went_back(ResourceVersion known, ResourceVersion current);
-  void note_failure(const char* doing, const absl::Status& status);
+  void note_failure(const char* doing, const absl::Status& status, Time now);
   void deliver();
   void report(bool is_trouble, const std::string& message) const;
 
@@ -146,6 +146,9 @@ class Reflector {
   // When the last watch ended, and whether the server has failed to answer since.
   Time unwatched_since_{};
   bool saw_outage_ = false;
+  // The last failure that was reported. One that keeps recurring is reported only now and then.
+  absl::StatusCode reported_code_ = absl::StatusCode::kOk;
+  Time reported_at_{};
 };
 
 }  // namespace berth

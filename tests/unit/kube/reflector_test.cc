@@ -291,6 +291,12 @@ TEST_F(Reflecting, AWatchThatEndsOrIsCutResumesWithoutAList) {
   EXPECT_EQ(server.lists, 1);
 }
 
+TEST_F(Reflecting, AFailureThatLastsIsReportedTwiceAMinute) {
+  for (const Time end = server.now + std::chrono::seconds(60); server.now < end; server.pass(server.due - server.now))
+    server.fail(Read::kVersion, absl::UnavailableError("down"));
+  EXPECT_THAT(server.troubles, testing::ElementsAre("listing pods: down", "listing pods: down"));
+}
+
 TEST(ReflectorOfAnOptionalKind, IsQuietWhileTheKindIsAbsentAndFollowsItWhenItComesAndGoes) {
   FollowedPods server({.optional = true});
   server.catch_up();
