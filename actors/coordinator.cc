@@ -30,15 +30,15 @@ void Coordinator::apply(const std::vector<Change>& changes) { scheduler_.apply_a
 void Coordinator::mark_synced() { scheduler_.mark_synced(tell_time()); }
 
 void Coordinator::send(Write write, WriteDone done) {
-  const std::uint64_t ticket = done ? ++last_ticket_ : 0;
-  unsent_.push_back({ticket, std::move(write)});
-  if (ticket != 0) unanswered_.emplace(ticket, std::move(done));
+  const std::uint64_t request_id = done ? ++last_request_id_ : 0;
+  unsent_.push_back({request_id, std::move(write)});
+  if (request_id != 0) unanswered_.emplace(request_id, std::move(done));
 }
 
 void Coordinator::finish(const std::vector<WriteResult>& results) {
   tell_time();
-  for (const auto& [ticket, status] : results) {
-    const auto entry = unanswered_.extract(ticket);
+  for (const auto& [request_id, status] : results) {
+    const auto entry = unanswered_.extract(request_id);
     if (entry && entry.mapped()) entry.mapped()(status);
   }
 }

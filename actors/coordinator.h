@@ -37,7 +37,7 @@ class Coordinator final : private Outbox {
 
   Time now_;
   Duration wall_minus_steady_;
-  std::uint64_t last_ticket_ = 0;
+  std::uint64_t last_request_id_ = 0;
   std::vector<WriteRequest> unsent_;
   absl::flat_hash_map<std::uint64_t, WriteDone> unanswered_;
   Scheduler scheduler_;

@@ -8,12 +8,12 @@
 namespace berth {
 
 struct WriteRequest {
-  std::uint64_t ticket = 0;  // 0: no result is wanted.
+  std::uint64_t request_id = 0;  // 0: no result is wanted.
   Write write;
 };
 
 struct WriteResult {
-  std::uint64_t ticket = 0;
+  std::uint64_t request_id = 0;
   absl::Status status;
 };
 
@@ -35,7 +35,7 @@ class ClusterBackend {
   virtual ~ClusterBackend() = default;
   // `listener` must live until stop() returns.
   virtual void start(BackendListener& listener) = 0;
-  // Never blocks. Each request with a ticket gets exactly one result, within a time-out.
+  // Never blocks. Each request with an ID gets exactly one result, within a time-out.
   virtual void submit(std::vector<WriteRequest> requests) = 0;
   // Calls `done`, on a backend thread, once on_changes has been given a view of every kind that is at least as
   // new as a consistent read begun after this call. Retries until it succeeds.

@@ -1,6 +1,5 @@
 #include "kube/client/kind_watcher.h"
 
-#include <absl/strings/numbers.h>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
@@ -12,11 +11,8 @@
 #include <utility>
 
 #include "framework/json/json_text.h"
-#include "framework/json/selectors.h"
 #include "framework/support/input_error.h"
 #include "kube/client/server_json.h"
-#include "kube/files/limits.h"
-#include "kube/manifest/pod_decoder.h"
 
 namespace berth {
 namespace {
@@ -33,30 +29,13 @@ constexpr std::string_view kNonceAnnotation = "berth.scheduling/takeover";
 // Only differences between these times matter, and the system's clock may jump.
 Time steady_time() { return Time(std::chrono::steady_clock::now().time_since_epoch()); }
 
-ResourceVersion version_in(const Field& metadata) {
-  const std::string_view text = metadata["resourceVersion"].view();
-  ResourceVersion version = 0;
-  if (!absl::SimpleAtoi({text.data(), text.size()}, &version)) metadata["resourceVersion"].reject("is not a number");
-  return version;
-}
-
-// Keeps what is needed to count its room if it is bound, and to say why it waits if it is not.
-PodPtr unreadable_pod(const Field& object, const std::string& cause) {
-  auto pod = std::make_shared<Pod>();
-  PodShape shape;
-  if (!salvage_pod(object, cause, shape, *pod))
-    spdlog::warn("the requests of pod {}/{} cannot be counted", shape.ns, pod->name);
-  pod->shape = std::make_shared<const PodShape>(std::move(shape));
-  return pod;
-}
-
 }  // namespace
 
 KindWatcher::KindWatcher(const Connection& connection, const Schema& schema, const KindInfo& kind, Options options)
     : kind_(kind),
       options_(std::move(options)),
       reader_(connection),
-      decoder_(schema),
+      decoder_(schema, kind),
       reflector_(*this, reflector_options()) {}
 
 ReflectorOptions KindWatcher::reflector_options() {
@@ -204,7 +183,7 @@ void KindWatcher::take_page(ReadId id, const ApiResponse& response) {
       if (response.status.ok()) {
         page = ListPage{version_in(list["metadata"]), {}, std::move(token)};
         list["items"].for_each(
-            [&](const Field& item) { page->items.push_back(sighting_of(Field(item.raw()), false)); });
+            [&](const Field& item) { page->items.push_back(decoder_.sighting_of(Field(item.raw()))); });
       } else if (!token.empty()) {
         // The list's version has been compacted, and the server offers the rest at its current one. The watch brings
         // whatever has changed in between.
@@ -220,76 +199,21 @@ void KindWatcher::take_page(ReadId id, const ApiResponse& response) {
 }
 
 void KindWatcher::watch(ReadId id, ResourceVersion after) {
-  struct Stream {
-    std::string unfinished_line;
-    absl::Status ending;
+  decoder_.begin_watch();
+  const auto ending = std::make_shared<absl::Status>();
+  const auto sink = [this, id, ending](std::string_view bytes) {
+    has_read_events_ = true;
+    *ending = decoder_.add_watch_bytes(
+        bytes, [&](const Sighting& sighting) { reflector_.on_event(id, sighting); },
+        [&](ResourceVersion version) { reflector_.on_bookmark(id, version); });
+    return ending->ok();
   };
-  const auto stream = std::make_shared<Stream>();
-  const auto sink = [this, id, stream](std::string_view bytes) {
-    stream->ending = take_watch_bytes(id, stream->unfinished_line, bytes);
-    return stream->ending.ok();
-  };
-  const auto done = [this, id, stream](const ApiResponse& response) {
-    reflector_.on_watch_end(id, stream->ending.ok() ? response.status : stream->ending, steady_time());
+  const auto done = [this, id, ending](const ApiResponse& response) {
+    reflector_.on_watch_end(id, ending->ok() ? response.status : *ending, steady_time());
   };
   const std::string query =
       fmt::format("watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}", kWatchLength.count(), after);
   reader_.start(id, {.path = collection_path(query), .timeout = kLongestWatchSilence}, done, sink);
-}
-
-absl::Status KindWatcher::take_watch_bytes(ReadId id, std::string& unfinished_line, std::string_view bytes) {
-  has_read_events_ = true;
-  for (std::size_t end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
-    unfinished_line.append(bytes.substr(0, end));
-    bytes.remove_prefix(end + 1);
-    if (absl::Status status = unfinished_line.empty() ? absl::OkStatus() : take_event(id, unfinished_line);
-        !status.ok())
-      return status;
-    unfinished_line.clear();
-  }
-  return unfinished_line.append(bytes).size() <= kMaxObjectBytes
-             ? absl::OkStatus()
-             : absl::OutOfRangeError("an event is larger than the limit");
-}
-
-// An event that cannot be read ends the watch with kOutOfRange, since only a list gets past it.
-absl::Status KindWatcher::take_event(ReadId id, std::string_view line) try {
-  const Field event(parse_server_json(parser_, line));
-  const std::string_view type = event["type"].view();
-  const Field object(event["object"].present() ? event["object"].raw() : event.raw());
-  if (type == "ERROR")
-    return {object["code"].int64() == 410 ? absl::StatusCode::kOutOfRange : absl::StatusCode::kUnavailable,
-            object["message"].text()};
-  if (type == "BOOKMARK") {
-    reflector_.on_bookmark(id, version_in(object["metadata"]));
-  } else {
-    reflector_.on_event(id, sighting_of(object, type == "DELETED"));
-  }
-  return absl::OkStatus();
-} catch (const InputError& error) {
-  return absl::OutOfRangeError(std::string("an event cannot be read: ") + error.what());
-}
-
-Sighting KindWatcher::sighting_of(const Field& object, bool deleted) {
-  const Field metadata = object["metadata"];
-  return {metadata["namespace"].text() + '/' + metadata["name"].text(), metadata["uid"].view(), version_in(metadata),
-          deleted, [this, raw = object.raw()] { return decode(Field(raw)); }};
-}
-
-// One object that cannot be read must not fail the list or watch that it came in.
-std::optional<Object> KindWatcher::decode(const Field& object) try {
-  try {
-    return decoder_.decode(kind_, object);
-  } catch (const InputError& error) {
-    const Meta meta = decode_meta(object["metadata"], kind_.namespaced);
-    spdlog::warn("cannot read {} {}/{}: {}", kind_.name, meta.ns, meta.name, error.what());
-    if (kind_.is<Pod>()) return unreadable_pod(object, error.what());
-    if (!kind_.keeps_unreadable || !kind_.decode) return std::nullopt;
-    return kind_.decode(object, meta, true);
-  }
-} catch (const InputError& error) {
-  spdlog::warn("leaving out one of the {}: {}", kind_.resource, error.what());
-  return std::nullopt;
 }
 
 }  // namespace berth

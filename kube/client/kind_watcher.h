@@ -5,18 +5,19 @@
 
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "framework/plugin/schema.h"
+#include "kube/client/kind_decoder.h"
 #include "kube/client/reader.h"
 #include "kube/client/reflector.h"
-#include "kube/manifest/object_decoder.h"
 
 namespace berth {
 
-// Connects one kind's Reflector to an API server: it makes the requests, decodes the answers, and reads the clock.
+// Connects one kind's Reflector to an API server: it makes the requests, passes on the answers, and reads the clock.
 class KindWatcher final : private ReflectorSource {
  public:
   struct Options {
@@ -55,17 +56,13 @@ class KindWatcher final : private ReflectorSource {
 
   void take_version(ReadId id, const ApiResponse& response);
   void take_page(ReadId id, const ApiResponse& response);
-  absl::Status take_watch_bytes(ReadId id, std::string& unfinished_line, std::string_view bytes);
-  absl::Status take_event(ReadId id, std::string_view line);
-  [[nodiscard]] Sighting sighting_of(const Field& object, bool deleted);
-  [[nodiscard]] std::optional<Object> decode(const Field& object);
   [[nodiscard]] std::string collection_path(std::string_view query) const;
   [[nodiscard]] ReflectorOptions reflector_options();
 
   const KindInfo& kind_;
   Options options_;
   ApiReader reader_;
-  ObjectDecoder decoder_;
+  KindDecoder decoder_;
   simdjson::dom::parser parser_;
   Reflector reflector_;
   bool is_absent_ = false;

@@ -44,7 +44,7 @@ void LiveCluster::stop() {
   api_.stop();
 }
 
-void LiveCluster::finish(std::uint64_t ticket, const std::string& path, absl::Status status) {
+void LiveCluster::finish(std::uint64_t request_id, const std::string& path, absl::Status status) {
   if (!status.ok()) {
     const bool is_routine = absl::IsAborted(status) || absl::IsNotFound(status) || absl::IsCancelled(status);
     const bool warns = !is_routine && wall_clock() > warned_at_.load() + std::chrono::seconds(1);
@@ -52,25 +52,25 @@ void LiveCluster::finish(std::uint64_t ticket, const std::string& path, absl::St
     spdlog::log(warns ? spdlog::level::warn : spdlog::level::debug, "writing {}: {}", path,
                 std::string(status.message()));
   }
-  if (ticket != 0) listener_->on_results({{ticket, std::move(status)}});
+  if (request_id != 0) listener_->on_results({{request_id, std::move(status)}});
 }
 
-void LiveCluster::send(std::uint64_t ticket, const ApiRequest& request, std::function<void()> on_success) {
-  api_.send(request, [this, ticket, path = request.path, on_success = std::move(on_success)](ApiResponse response) {
+void LiveCluster::send(std::uint64_t request_id, const ApiRequest& request, std::function<void()> on_success) {
+  api_.send(request, [this, request_id, path = request.path, on_success = std::move(on_success)](ApiResponse response) {
     if (response.status.ok() && on_success) on_success();
-    finish(ticket, path, std::move(response.status));
+    finish(request_id, path, std::move(response.status));
   });
 }
 
-void LiveCluster::evict(std::uint64_t ticket, const EvictPod& eviction) {
+void LiveCluster::evict(std::uint64_t request_id, const EvictPod& eviction) {
   const ApiRequest mark = request_for(eviction, wall_clock());
-  api_.send(mark, [this, ticket, eviction, path = mark.path](ApiResponse response) {
-    if (!response.status.ok()) return finish(ticket, path, std::move(response.status));
-    send(ticket, deletion_of(*eviction.victim), [this, eviction] { events_.preempted(eviction, wall_clock()); });
+  api_.send(mark, [this, request_id, eviction, path = mark.path](ApiResponse response) {
+    if (!response.status.ok()) return finish(request_id, path, std::move(response.status));
+    send(request_id, deletion_of(*eviction.victim), [this, eviction] { events_.preempted(eviction, wall_clock()); });
   });
 }
 
-void LiveCluster::update_as_protobuf(std::uint64_t ticket, const ApiWrite& write) {
+void LiveCluster::update_as_protobuf(std::uint64_t request_id, const ApiWrite& write) {
   static constexpr std::string_view kProtobuf = "application/vnd.kubernetes.protobuf";
   ApiRequest update = request_for(write, {});
   update.content_type = kProtobuf;
@@ -78,11 +78,12 @@ void LiveCluster::update_as_protobuf(std::uint64_t ticket, const ApiWrite& write
   read.method = "GET";
   read.body.clear();
   read.accept = kProtobuf;
-  api_.send(std::move(read), [this, ticket, update, edit = write.edit_protobuf](ApiResponse response) mutable {
-    if (!response.status.ok()) return finish(ticket, update.path, std::move(response.status));
+  api_.send(std::move(read), [this, request_id, update, edit = write.edit_protobuf](ApiResponse response) mutable {
+    if (!response.status.ok()) return finish(request_id, update.path, std::move(response.status));
     update.body = edit(response.body);
-    if (!update.body.empty()) return send(ticket, update);
-    finish(ticket, update.path, absl::InvalidArgumentError("the server's answer is not the expected protobuf message"));
+    if (!update.body.empty()) return send(request_id, update);
+    finish(request_id, update.path,
+           absl::InvalidArgumentError("the server's answer is not the expected protobuf message"));
   });
 }
 
@@ -91,20 +92,20 @@ void LiveCluster::submit(std::vector<WriteRequest> requests) {
     const auto dispatch = [&]<class T>(const T& write) {
       if constexpr (std::is_same_v<T, RecordFailure>) {
         events_.failed(*write.pod, write.note, wall_clock());
-        finish(request.ticket, "", absl::OkStatus());
+        finish(request.request_id, "", absl::OkStatus());
       } else if constexpr (std::is_same_v<T, RecordEvent>) {
         events_.record(write, wall_clock());
-        finish(request.ticket, "", absl::OkStatus());
+        finish(request.request_id, "", absl::OkStatus());
       } else if constexpr (std::is_same_v<T, EvictPod>) {
-        evict(request.ticket, write);
+        evict(request.request_id, write);
       } else if constexpr (std::is_same_v<T, ApiWrite>) {
-        if (write.edit_protobuf) return update_as_protobuf(request.ticket, write);
-        send(request.ticket, request_for(write, {}));
+        if (write.edit_protobuf) return update_as_protobuf(request.request_id, write);
+        send(request.request_id, request_for(write, {}));
       } else if constexpr (std::is_same_v<T, BindPod>) {
-        send(request.ticket, request_for(write, {}),
+        send(request.request_id, request_for(write, {}),
              [this, pod = write.pod, node = write.node] { events_.scheduled(*pod, node, wall_clock()); });
       } else {
-        send(request.ticket, request_for(write, wall_clock()));
+        send(request.request_id, request_for(write, wall_clock()));
       }
     };
     std::visit(dispatch, request.write);

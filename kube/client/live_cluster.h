@@ -29,10 +29,10 @@ class LiveCluster final : public ClusterBackend {
   void stop() final;
 
  private:
-  void finish(std::uint64_t ticket, const std::string& path, absl::Status status);
-  void send(std::uint64_t ticket, const ApiRequest& request, std::function<void()> on_success = nullptr);
-  void evict(std::uint64_t ticket, const EvictPod& eviction);
-  void update_as_protobuf(std::uint64_t ticket, const ApiWrite& write);
+  void finish(std::uint64_t request_id, const std::string& path, absl::Status status);
+  void send(std::uint64_t request_id, const ApiRequest& request, std::function<void()> on_success = nullptr);
+  void evict(std::uint64_t request_id, const EvictPod& eviction);
+  void update_as_protobuf(std::uint64_t request_id, const ApiWrite& write);
 
   ApiClient& api_;
   Schema schema_;

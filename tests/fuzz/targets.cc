@@ -19,7 +19,7 @@
 #include "framework/profile/enabled_plugins.h"
 #include "framework/scan/shard_table.h"
 #include "framework/support/input_error.h"
-#include "kube/client/object_cache.h"
+#include "kube/client/kind_decoder.h"
 #include "kube/files/scheduler_config.h"
 #include "kube/files/settings_file.h"
 #include "plugins/builtin.h"
@@ -64,9 +64,14 @@ void config(std::string_view text) {
 
 void watch(std::string_view bytes) {
   if (bytes.empty()) return;
-  ObjectCache cache(schema(), schema().kinds[static_cast<unsigned char>(bytes[0]) % schema().kinds.size()]);
+  KindDecoder decoder(schema(), schema().kinds[static_cast<unsigned char>(bytes[0]) % schema().kinds.size()]);
   const std::size_t half = 1 + bytes.size() / 2;
-  if (cache.add_watch_bytes(bytes.substr(1, half - 1)).ok()) cache.add_watch_bytes(bytes.substr(half)).IgnoreError();
+  ObjectCache cache(nullptr);
+  const auto add = [&](std::string_view piece) {
+    return decoder.add_watch_bytes(
+        piece, [&](const Sighting& each) { cache.add_event(each); }, [](ResourceVersion) {});
+  };
+  if (add(bytes.substr(1, half - 1)).ok()) add(bytes.substr(half)).IgnoreError();
   judge(cache.take_changes());
 }
 

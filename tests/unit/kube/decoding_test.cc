@@ -12,7 +12,8 @@
 #include <vector>
 
 #include "kube/client/api_client.h"
-#include "kube/client/object_cache.h"
+#include "kube/client/kind_decoder.h"
+#include "kube/client/server_json.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
 
@@ -65,57 +66,69 @@ std::string changes_in(ObjectCache& cache) {
   });
 }
 
-void list(ObjectCache& cache, const std::vector<std::string>& items) {
-  cache.begin_list();
-  ASSERT_EQ(
-      cache.add_page(R"({"metadata":{"resourceVersion":"9"},"items":[)" + absl::StrJoin(items, ",") + "]}").value(),
-      "");
-  cache.end_list();
-}
+class PodDecoding : public testing::Test {
+ protected:
+  void list(ResourceVersion version, const std::vector<std::string>& items) {
+    cache.begin_list();
+    simdjson::dom::parser parser;
+    for (const std::string& item : items)
+      cache.add_listed(decoder.sighting_of(Field(parse_server_json(parser, item))), version);
+    cache.end_list(version);
+  }
+  absl::Status watch(std::string_view bytes) {
+    return decoder.add_watch_bytes(
+        bytes, [&](const Sighting& each) { cache.add_event(each); },
+        [&](ResourceVersion version) { bookmark = version; });
+  }
 
-ObjectCache pod_cache() {
-  static const Schema schema = Schema::core();
-  return {schema, *schema.find<Pod>()};
-}
+  const Schema schema = Schema::core();
+  KindDecoder decoder{schema, *schema.find<Pod>()};
+  ObjectCache cache{nullptr};
+  ResourceVersion bookmark = 0;
+};
 
-TEST(ObjectCache, ANewListGivesOnlyWhatChanged) {
-  ObjectCache cache = pod_cache();
-  list(cache, {pod_json("same", "1", 1), pod_json("reused", "2", 1), pod_json("gone", "3", 1)});
+TEST_F(PodDecoding, ANewListGivesOnlyWhatChanged) {
+  list(9, {pod_json("same", "1", 1), pod_json("reused", "2", 1), pod_json("gone", "3", 1)});
   EXPECT_EQ(changes_in(cache), "+1 +2 +3");
-  list(cache, {pod_json("same", "1", 1), pod_json("reused", "4", 5)});
+  list(9, {pod_json("same", "1", 1), pod_json("reused", "4", 5)});
   EXPECT_EQ(changes_in(cache), "-2 +4 -3");
 }
 
-TEST(ObjectCache, AWatchMayArriveInPiecesOfAnySize) {
+TEST_F(PodDecoding, AWatchMayArriveInPiecesOfAnySize) {
   const std::string stream = R"({"type":"ADDED","object":)" + pod_json("p", "1", 1) + "}\n" +
                              R"({"type":"DELETED","object":)" + pod_json("p", "1", 2) + "}\n" +
                              R"({"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"77"}}})" + "\n";
   for (std::size_t size = 1; size < stream.size(); size += 7) {
-    ObjectCache cache = pod_cache();
+    bookmark = 0;
     for (std::size_t at = 0; at < stream.size(); at += size)
-      ASSERT_TRUE(cache.add_watch_bytes(std::string_view(stream).substr(at, size)).ok());
+      ASSERT_TRUE(watch(std::string_view(stream).substr(at, size)).ok());
     EXPECT_EQ(changes_in(cache), "+1 -1");
-    EXPECT_EQ(cache.resource_version(), "77");
+    EXPECT_EQ(bookmark, 77);
   }
 }
 
-TEST(ObjectCache, AnExpiredOrGarbledWatchAsksForANewList) {
+TEST_F(PodDecoding, AnExpiredOrGarbledWatchAsksForANewList) {
   for (const std::string& line : {std::string(R"({"type":"ERROR","object":{"code":410}})") + "\n",
                                   std::string("<html>\n"), std::string(17 << 20, 'x')}) {
-    EXPECT_TRUE(absl::IsOutOfRange(pod_cache().add_watch_bytes(line)));
+    decoder.begin_watch();
+    EXPECT_TRUE(absl::IsOutOfRange(watch(line)));
   }
 }
 
-TEST(ObjectCache, APodThatCannotBeReadStillTakesItsRoomOrSaysWhyItWaits) {
-  ObjectCache cache = pod_cache();
+TEST_F(PodDecoding, APodThatCannotBeReadStillTakesItsRoomOrSaysWhyItWaits) {
   const std::string unknown = R"("tolerations":[{"operator":"Near"}],)";
-  list(cache, {pod_json("bound", "1", 1, unknown + R"("nodeName":"only",)"), pod_json("pending", "2", 1, unknown)});
+  list(9, {pod_json("bound", "1", 1, unknown + R"("nodeName":"only",)"), pod_json("pending", "2", 1, unknown)});
   Rig rig;
   rig.put(make_node("only"));
   for (const Change& change : cache.take_changes()) rig.put(change.object);
   rig.run();
   EXPECT_EQ(rig.cluster().find_node("only")->requested.cpu_millis, 1000);
   EXPECT_THAT(rig.decisions.at(0).message, testing::HasSubstr("cannot read this pod: spec.tolerations[0].operator"));
+}
+
+TEST_F(PodDecoding, BytesThatAreNotUtf8AndHugeIntegersAreRead) {
+  list(9, {pod_json("a", "1", 1, "\"caf\xe9\":{},"), pod_json("b", "2", 2, R"("n":100000000000000000000,)")});
+  EXPECT_EQ(changes_in(cache), "+1 +2");
 }
 
 TEST(ObjectPath, NamesStayInTheirSegments) {
