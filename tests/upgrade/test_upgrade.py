@@ -39,7 +39,7 @@ class UpgradeTest(ClusterTest):
             self.assertEqual({key: read[key] for key in stored}, stored)
         successor = self.replica(after, successors_data)
         if successors_data != "leader":
-            successor.says("another version")
+            successor.says("contending")
             leader.signal(signal.SIGSTOP)
         self.create(*(pod(f"late-{i}", priorityClassName="system-cluster-critical") for i in range(4)))
         wait_for(lambda: all(self.get(f"late-{i}")["spec"].get("nodeName") for i in range(4)), "late pods", 90)
