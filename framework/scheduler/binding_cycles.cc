@@ -14,8 +14,6 @@ namespace berth {
 namespace {
 
 constexpr Duration kLongestPermitWait = std::chrono::minutes(15);
-// How many failed Bindings in a row are tried again without back-off, if they are conflicts. The first always is.
-constexpr int kPromptRetries = 4;
 
 Status from_outcome(const absl::Status& outcome) {
   return outcome.ok() ? Status::success() : Status::error(std::string(outcome.message()));
@@ -287,7 +285,7 @@ Authority::GrantDone BindingCycles::when_granted(std::span<Binding* const> bindi
 void BindingCycles::run_bind(Binding& binding) {
   if (std::exchange(binding.stage, Stage::kBind) != Stage::kBind) {
     binding.stage_began = observers_.reading();
-    binding.state.binding_is_urgent = binding.entry->errors != 0;
+    binding.state.binding_is_urgent = binding.entry->errors != 0 || binding.entry->prompt_retries != 0;
     for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
       if (extender->config().bind_verb.empty() || !extender->is_interested(*binding.judged)) continue;
       return extender->bind(*binding.judged, binding.node,
@@ -324,9 +322,11 @@ void BindingCycles::succeed(Binding& binding) {
   observers_.tell(&SchedulerObserver::on_bound, *binding.entry, binding.node);
 }
 
+// A conflict is no error, so it does not lengthen the pod's back-off. The owner bounds such retries. Of other failures,
+// the first is retried at once and goes unreported, since binders do not all tell conflicts apart.
 void BindingCycles::retry_after_bind(Binding& binding) {
-  const bool is_conflict = binding.failure.bind_failure() == Status::BindFailure::kConflict;
-  if (binding.entry->errors >= (is_conflict ? kPromptRetries : 1)) return fail(binding, {binding.failure});
+  if (binding.failure.bind_failure() == Status::BindFailure::kConflict) return retry(binding);
+  if (binding.entry->errors != 0) return fail(binding, {binding.failure});
   ++binding.entry->errors;
   retry(binding);
 }

@@ -230,14 +230,14 @@ TEST(Records, ShareABatchWithGrantsAndReachASuccessor) {
   QuotaRig leader;
   leader.lead();
   Records& records = leader.handle().records();
-  ASSERT_TRUE(records.put("Gangs/one", "half bound"));
-  ASSERT_TRUE(records.put("Gangs/two", "done"));
-  EXPECT_FALSE(records.put("Gangs/large", std::string(Records::kMaxRecordBytes, 'x')));
+  ASSERT_TRUE(records.put("Quota/one", "half bound"));
+  ASSERT_TRUE(records.put("Quota/two", "done"));
+  EXPECT_FALSE(records.put("Quota/large", std::string(Records::kMaxRecordBytes, 'x')));
   leader.add("pod");
   leader.pass();
   EXPECT_EQ(leader.batches.back().grants.size(), 1);
   EXPECT_EQ(leader.batches.back().records.size(), 2);
-  records.erase("Gangs/two");
+  records.erase("Quota/two");
   leader.pass();
 
   for (const bool has_ledger : {true, false}) {
@@ -246,7 +246,7 @@ TEST(Records, ShareABatchWithGrantsAndReachASuccessor) {
     std::optional<bool> complete;
     successor.handle().records().on_take_over([&](bool is_complete) {
       complete = is_complete;
-      successor.handle().records().for_each("Gangs/", [&](const auto& key, const auto& value) { found[key] = value; });
+      successor.handle().records().for_each("Quota/", [&](const auto& key, const auto& value) { found[key] = value; });
     });
     successor.join(has_ledger ? leader.disk : LedgerState());
     successor.take_over(leader.lease);

@@ -122,7 +122,10 @@ void Process::at(Time when, std::function<void()> task) {
 }
 
 void Process::take_turn() {
+  const std::uint64_t accepted = dealer_.figures().accepted;
   const Time due = scheduler_.run(world_.now, 4);
+  if (dealer_.figures().accepted != accepted)
+    world_.seen["accepted proposals"] += dealer_.figures().accepted - accepted;
   if (due >= alarm_) return;
   alarm_ = due;
   world_.after(std::max<Duration>(due - world_.now, milliseconds(1)), on_coordinator([this] { alarm_ = kNever; }));
@@ -249,16 +252,12 @@ void Process::keep_pulling() {
 }
 
 void Process::keep_proposing(const Deal& deal) {
-  call_leader<Deal>(
-      [proposals = proposer_.answer(deal)](Process& leader, auto reply) {
-        const std::uint64_t before = leader.dealer_.figures().accepted;
-        leader.dealer_.receive(proposals, std::move(reply));
-        leader.world_.seen["accepted proposals"] += leader.dealer_.figures().accepted - before;
-      },
-      [this](const std::optional<Deal>& next) {
-        if (!next) proposer_.withdraw_all();
-        keep_proposing(next.value_or(Deal()));
-      });
+  call_leader<Deal>([proposals = proposer_.answer(deal)](
+                        Process& leader, auto reply) { leader.dealer_.receive(proposals, std::move(reply)); },
+                    [this](const std::optional<Deal>& next) {
+                      if (!next) proposer_.withdraw_all();
+                      keep_proposing(next.value_or(Deal()));
+                    });
 }
 
 void Process::send(Write write, WriteDone done) {
