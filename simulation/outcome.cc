@@ -169,6 +169,7 @@ Outcome outcome_of(World& world, const PendingSet& baseline, const std::string& 
   for (const auto& stand_in : stand_ins)
     std::ranges::move(stand_in->result_sections(), std::back_inserter(outcome.sections));
   outcome.unmodelled = history.unmodelled.all();
+  std::ranges::sort(outcome.unmodelled);
   outcome.notices = history.notices.all();
   note_ordered_sets(world, outcome.notices);
   return outcome;

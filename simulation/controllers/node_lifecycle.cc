@@ -47,7 +47,11 @@ void NodeLifecycle::reconcile() {
   for (const std::string& name : std::exchange(deleted_nodes_, {})) {
     for (const ObjectId pod : api_.index.pods_on(name)) due_pods_.push_back(pod);
   }
-  for (const ObjectId node : std::exchange(due_nodes_, {})) sync_node(node);
+  // By name, so that the order of the nodes in a file changes nothing.
+  std::vector<ObjectId> nodes = std::exchange(due_nodes_, {});
+  std::erase_if(nodes, [&](ObjectId node) { return api_.store[node].node() == nullptr; });
+  std::ranges::sort(nodes, {}, [&](ObjectId node) -> std::string_view { return api_.store[node].node()->name; });
+  for (const ObjectId node : nodes) sync_node(node);
   for (const ObjectId id : std::exchange(due_pods_, {})) {
     const Pod* pod = api_.store[id].pod();
     if (pod == nullptr) continue;
@@ -73,7 +77,6 @@ void NodeLifecycle::finish_terminating(ObjectId id) {
 }
 
 void NodeLifecycle::sync_node(ObjectId id) {
-  if (!api_.store[id].exists()) return;
   const std::string outage(outage_of(api_.store[id]));
   if (!outage.empty()) {
     api_.edit_node(id, [&](Node& node) {
