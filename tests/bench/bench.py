@@ -1,7 +1,7 @@
 """Measures Berth beside kube-scheduler and prints the table of docs/performance.md.
 
 Usage: bench.py [PART...]
-The parts are engine, hard, hard-kube, scale, live, elected, takeover, failover, volumes, volumes-live and churn;
+The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live and churn;
 all but churn by default.
 """
 
@@ -10,11 +10,12 @@ import sys
 import engine
 import hard
 import live
+import planning
 import programs
 import volumes
 
 PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-kube": hard.against_kube_scheduler,
-         "scale": engine.at_scale, "live": live.against_kube_scheduler,
+         "scale": engine.at_scale, "planning": planning.fail_each, "live": live.against_kube_scheduler,
          "elected": live.under_leader_election, "takeover": live.takeover, "failover": live.failover,
          "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn}
 
