@@ -1,5 +1,8 @@
 #include "tests/support/storage_objects.h"
 
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -174,7 +177,7 @@ std::vector<Object> StorageGenerator::add_volumes(const std::string& pod_name, c
       shape.volumes.push_back({PodVolume::Type::kClaim,
                                claims_[claims_.size() - 1 - random_.below(std::min<std::size_t>(claims_.size(), 8))]});
     } else {
-      const std::string& name = claims_.emplace_back(pod_name + "-" + volume_name);
+      const std::string& name = claims_.emplace_back(absl::StrCat(pod_name, "-", volume_name));
       const bool ephemeral = random_.chance(30);
       shape.volumes.push_back(ephemeral ? PodVolume{PodVolume::Type::kEphemeral, volume_name}
                                         : PodVolume{PodVolume::Type::kClaim, name});

@@ -79,7 +79,7 @@ TEST(RecordedCases, TheFastPathDecidesAsKubeSchedulerDid) {
                          .shards = 3,
                          .release = release_of_case(folder)};
     for (const auto& answer : recorded.items()) {
-      SCOPED_TRACE(folder.filename().string() + " " + answer.key());
+      SCOPED_TRACE(testing::Message() << folder.filename() << " " << answer.key());
       // Each pod was asked about alone.
       Rig rig(options);
       for (const Object& object : objects) {
