@@ -123,7 +123,8 @@ Admission::Admitted Admission::admit(const ShapePtr& shape, const Ptr<PodFacts>&
     auto new_facts = std::make_shared<PodFacts>(*facts);
     admitted.refusal = apply_limit_ranges(*new_facts, shape->ns);
     if (admitted.refusal.empty()) admitted.refusal = apply_runtime_class(*new_facts, new_shape);
-    new_shape.demand = new_facts->demand();
+    // The shape's own demand also covers a resize that is under way, so it stays unless admission has added something.
+    if (Demand demand = new_facts->demand(); demand != facts->demand()) new_shape.demand = std::move(demand);
     admitted.facts = std::move(new_facts);
   }
   admitted.shape = shapes_.intern(std::move(new_shape));
