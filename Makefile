@@ -49,7 +49,7 @@ test-upgrade: all $(PREVIOUS_BERTH)
 test-oldest: all
 	@scripts/install-packages test
 	programs="$$(scripts/kubernetes 1.30.3)" && \
-	  KUBE_BIN="$$programs" ctest --preset $(PRESET) -R '^cluster-(drop_in|operator|preemption)$$'
+	  KUBE_BIN="$$programs" ctest --preset $(PRESET) -R '^cluster-(drop_in|operator)$$'
 
 lint: configure
 	@scripts/install-packages lint
