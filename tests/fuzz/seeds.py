@@ -20,7 +20,9 @@ def seeds():
         yield "config", (case / "config.json").read_text()
         yield "manifest", json.dumps([next(each for each in objects if each["kind"] == "Node"), *rng.sample(objects, 4)])
         for each in rng.sample([each for each in objects if each["kind"] in WATCHED], 3):
-            events = (json.dumps({"type": change, "object": each}) + "\n" for change in ("ADDED", "MODIFIED", "DELETED"))
+            versions = (each | {"metadata": each["metadata"] | {"resourceVersion": version}} for version in "123")
+            events = (json.dumps({"type": change, "object": version}) + "\n"
+                      for change, version in zip(("ADDED", "MODIFIED", "DELETED"), versions))
             yield "watch", chr(WATCHED.index(each["kind"])) + "".join(events)
 
 
