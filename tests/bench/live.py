@@ -56,10 +56,10 @@ def against_kube_scheduler():
         )
 
 
-def under_leader_election(nodes: int = NODES, pods: int = 5000):
+def under_leader_election(nodes: int = NODES, pods: int = 5000, rounds: int = 3):
     """What committing each batch of grants to the Lease costs."""
     turns = [[race.race(each, "basic", nodes, pods)["pods_per_s"] for each in ("bind-only", RUN + " --leader-elect=true")]
-             for _ in range(3)]
+             for _ in range(rounds)]
     alone, elected = map(median, zip(*turns))
     shares = [ours / ceiling for ceiling, ours in turns]
     yield (
@@ -154,6 +154,7 @@ def takeover(nodes: int = NODES, pods: int = 50_000, rounds: int = 3):
         def crash() -> tuple[float, int]:
             name = next(names)
             replicas.append(start_replica(plane, name))
+            wait_for(lambda: "is complete" in (plane.dir / f"{name}.log").read_text(), "warm standby", 600)
             lists = pod_lists(plane)
             leader = replicas.pop(0)
             leader.kill()
