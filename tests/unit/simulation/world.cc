@@ -89,6 +89,10 @@ absl::Status World::bind(const BindPod& binding) {
 }
 
 absl::Status World::apply(const Write& write, bool was_resent) {
+  if (holds_bindings && std::holds_alternative<BindPod>(write)) {
+    held.push_back(write);
+    return absl::DeadlineExceededError("no answer");
+  }
   absl::Status outcome;
   if (const auto* binding = std::get_if<BindPod>(&write)) {
     if ((outcome = admit(*binding->pod, false, was_resent)).ok()) outcome = bind(*binding);

@@ -90,6 +90,8 @@ class World {
   Time now{std::chrono::hours(1)};
   bool faults = true;  // Those of the network, which pass.
   bool extender_hangs = false;
+  bool holds_bindings = false;  // They time out, and wait in `held` until a test applies them.
+  std::vector<Write> held;
   std::map<std::string, Poison> poisoned;  // By UID.
 
   std::map<std::string, NodePtr> nodes;
