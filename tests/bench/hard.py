@@ -91,9 +91,12 @@ def share_of_own_process():
 
 
 def kube_metric(port: int, pattern: str) -> float:
-    """The sum of the series that match."""
+    """The sum of the series that match; 0 while the scheduler is starting."""
     context = ssl._create_unverified_context()
-    text = urllib.request.urlopen(f"https://127.0.0.1:{port}/metrics", context=context).read().decode()
+    try:
+        text = urllib.request.urlopen(f"https://127.0.0.1:{port}/metrics", context=context, timeout=60).read().decode()
+    except OSError:
+        return 0
     return sum(map(float, re.findall(rf"^{pattern} (\S+)$", text, re.MULTILINE)))
 
 
@@ -116,8 +119,8 @@ def kube_pod_us(name: str, nodes: int, pods: int) -> float:
         hard_workloads.store(plane, [each for each in objects if not is_pending(each)])
         process = race.start_scheduler(plane, "kube-all", flags=[
             f"--secure-port={port}", "--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics"])
-        plane.create(workloads.pod("warm-up", "warm-up", 0, 0))
-        wait_for(lambda: not plane.pods("fieldSelector=spec.nodeName%3D"), "first Binding", 300, 0.5)
+        plane.create_all([workloads.pod("warm-up", "warm-up", 0, 0)])
+        wait_for(lambda: has_tried(1), "first attempt", 300, 1)
         before = race.cpu_seconds(process.pid)
         plane.create_all(filter(is_pending, objects))
         time.sleep(1)
