@@ -61,7 +61,7 @@ class GroupPlugin : public virtual Plugin {
   // Whether this plugin decides for the pod. Both this and goes_first are asked about every pod, so they must be quick.
   [[nodiscard]] virtual bool takes(const Pod& pod) const = 0;
   // Whether the pod is tried before all others, whatever their priority. It is asked whenever the pod becomes ready to
-  // be tried; Handle::activate has it asked again.
+  // be tried; Handle::activate has it asked again. If such a pod's Binding fails, it is nominated for that node.
   [[nodiscard]] virtual bool goes_first(const Pod& /*pod*/) const { return false; }
   // Runs when it is `pod`'s turn. The result must place or refuse that pod, and may place or refuse any other for which
   // Draft::can_place holds. Like PostFilter, this must change nothing outside `draft`.

@@ -370,10 +370,12 @@ void BindingCycles::roll_back(Binding& binding, bool free_room) {
 
 void BindingCycles::fail(Binding& binding, const Verdict& verdict) {
   Queue::Entry& entry = *binding.entry;
+  const std::string granted_node = binding.stage >= Stage::kGrant ? binding.node : "";
   fail_rest_of_group(binding, verdict.plugins);
   roll_back(binding, true);
   forget(binding);
   owner_.requeue(entry, verdict);
+  if (!granted_node.empty()) owner_.binding_failed(entry, granted_node);
 }
 
 void BindingCycles::retry(Binding& binding) {

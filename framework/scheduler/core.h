@@ -55,6 +55,7 @@ class Scheduler::Core final : public Handle, public Applier::Owner {
 
   void requeue(Queue::Entry& entry, const Verdict& verdict) override;
   void retry(Queue::Entry& entry) override;
+  void binding_failed(Queue::Entry& entry, const std::string& node_name) override;
   void room_freed(const Cluster::Placement& placement) override;
   void room_taken(const PodPtr& pod, NodeId node) override { announce({}, pod, node); }
   [[nodiscard]] const Profile& profile_to_judge(const Pod& pod) const override;

@@ -116,6 +116,13 @@ void Scheduler::Core::refuse_group(const Queue::Entry& subject, const GroupResul
   }
 }
 
+// The rest of the pod's group may be bound by now, so its room is kept while it backs off.
+void Scheduler::Core::binding_failed(Queue::Entry& entry, const std::string& node_name) {
+  const Enabled<GroupPlugin>* plugin = group_plugin_for(*entry.profile, *entry.pod);
+  if (plugin != nullptr && (*plugin)->goes_first(*entry.pod) && cluster_.find_node(node_name) != nullptr)
+    applier_.set_nomination(entry.pod, node_name);
+}
+
 std::optional<Decision> Scheduler::Core::explain_group(const Profile& profile, const PodPtr& pod) {
   const Enabled<GroupPlugin>* plugin = group_plugin_for(profile, *pod);
   ViewDraft draft(*this, queue_, cycle_, {[this](const Pod& other) { return may_be_binding(other); }});

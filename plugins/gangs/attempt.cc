@@ -220,15 +220,12 @@ GroupResult Attempt::cannot_be_tried(const PodPtr& subject) {
 GroupResult Attempt::bind() {
   GroupResult result;
   result.proposal.placements.reserve(layout_->placed());
+  for (const std::size_t i : layout_->order())
+    result.proposal.placements.push_back({demand_.members[i], cluster_.node(layout_->node_of(i)).name()});
   for (std::size_t i = 0; i < demand_.members.size(); ++i) {
-    const PodPtr& pod = demand_.members[i];
-    if (layout_->node_of(i) != kNoNode) {
-      result.proposal.placements.push_back({pod, cluster_.node(layout_->node_of(i)).name()});
-      continue;
-    }
-    result.refused.push_back(pod);
-    if (!nominated_.empty() && nominated_[i] != kNoNode) result.proposal.nominations.push_back({pod, ""});
+    if (layout_->node_of(i) == kNoNode) result.refused.push_back(demand_.members[i]);
   }
+  release_unplaced(result.proposal);
   if (!result.refused.empty()) {
     result.refusal = Status(Status::Code::kUnschedulable, {gang_.title + " has been placed without this pod"},
                             handle_.now() + kRetryExtrasAfter);
@@ -254,13 +251,18 @@ GroupResult Attempt::bind() {
   return result;
 }
 
-void Attempt::nominate_layout(Proposal& proposal, bool waits_for_room) const {
-  for (std::size_t i = 0; i < demand_.members.size(); ++i) {
-    const NodeId node = layout_ ? layout_->node_of(i) : kNoNode;
-    if (node == kNoNode && (nominated_.empty() || nominated_[i] == kNoNode)) continue;
-    proposal.nominations.push_back(
-        {demand_.members[i], node != kNoNode ? cluster_.node(node).name() : "", waits_for_room});
+void Attempt::release_unplaced(Proposal& proposal) const {
+  for (std::size_t i = 0; i < nominated_.size(); ++i) {
+    if (nominated_[i] != kNoNode && (!layout_ || layout_->node_of(i) == kNoNode))
+      proposal.nominations.push_back({demand_.members[i], ""});
   }
+}
+
+void Attempt::nominate_layout(Proposal& proposal, bool waits_for_room) const {
+  release_unplaced(proposal);
+  if (!layout_) return;
+  for (const std::size_t i : layout_->order())
+    proposal.nominations.push_back({demand_.members[i], cluster_.node(layout_->node_of(i)).name(), waits_for_room});
 }
 
 GroupResult Attempt::wait_for_room() {

@@ -43,6 +43,7 @@ class Attempt {
   GroupResult cannot_be_tried(const PodPtr& subject);
   GroupResult bind();
   GroupResult wait_for_room();
+  void release_unplaced(Proposal& proposal) const;
   void nominate_layout(Proposal& proposal, bool waits_for_room) const;
 
   Handle& handle_;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "framework/plugin/metrics.h"
+#include "framework/plugin/proposal.h"
 #include "framework/plugin/records.h"
 #include "plugins/gangs/group_status.h"
 
@@ -115,11 +116,20 @@ std::size_t GangController::being_bound(const Gang& gang, std::size_t enough) co
   return count;
 }
 
+void GangController::release_nominations(const Gang& gang) {
+  Proposal proposal;
+  for (const auto& [uid, pod] : gang.pending) {
+    if (handle_.cluster().find_nominee(uid) != nullptr) proposal.nominations.push_back({pod, ""});
+  }
+  (void)handle_.apply(proposal);  // Releasing fails only on a replica that no longer leads.
+}
+
 void GangController::follow_binding(Gang& gang) {
   if (!gang.group || gang.has_been_whole() || (gang.bound.empty() && being_bound(gang, 1) == 0)) {
     handle_.records().erase(gang.key);
     gang.is_recorded = gang.had_setback = false;
     gang.problem.clear();
+    if (gang.bound.empty() && !index_.lacks_room(gang)) release_nominations(gang);
   } else if (gang.had_setback && !std::exchange(gang.timer_is_set, true)) {
     handle_.at(gang.last_progress + gang.timeout(), [this, key = gang.key] { check_timeout(key); });
   }

@@ -20,6 +20,7 @@ class GangController final : public Controller {
   void retry_before_next_cycle();
   void hold_room_for(Gang& gang);
   void follow_binding(Gang& gang);
+  void release_nominations(const Gang& gang);
   void check_timeout(const std::string& key);
   void report(Gang& gang);
   void write_status(const Gang& gang, const std::string& patch, bool as_subresource);

@@ -131,6 +131,11 @@ void GangIndex::set_lacks_room(Gang& gang, bool lacks) {
   if (holder == &gang) holder = nullptr;
 }
 
+// This is how a member's failed Binding shows.
+void GangIndex::nominee_added(const Pod& pod, const NodeInfo& /*node*/) {
+  if (Gang* gang = find(pod); gang != nullptr && gang->is_recorded) out_of_date.insert(gang);
+}
+
 void GangIndex::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& /*node*/) {
   if (!lacking_room_.empty() && before.node_name.empty() && !after.node_name.empty())
     lowest_priority_bound_ = std::min(lowest_priority_bound_.value_or(after.priority()), after.priority());

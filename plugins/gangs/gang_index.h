@@ -91,6 +91,7 @@ class GangIndex final : public ClusterIndex {
   [[nodiscard]] Gang* take_starving_gang(Time now);
   void end_hold(Gang& gang, Time now);
 
+  void nominee_added(const Pod& pod, const NodeInfo& node) override;
   void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) override;
 
   Gang* holder = nullptr;  // The gang that room is held for.

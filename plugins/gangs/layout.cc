@@ -35,7 +35,7 @@ Layout::Layout(Context context, std::optional<std::vector<NodeId>> domain)
 }
 
 std::size_t Layout::still_needed() const {
-  return std::max(needed_in_tasks_, context_.demand.needed - std::min(placed_, context_.demand.needed));
+  return std::max(needed_in_tasks_, context_.demand.needed - std::min(placed(), context_.demand.needed));
 }
 
 bool Layout::is_needed(std::size_t member) const {
@@ -46,7 +46,7 @@ bool Layout::is_needed(std::size_t member) const {
 
 void Layout::note_placed(std::size_t member, NodeId node) {
   node_of_[member] = node;
-  ++placed_;
+  order_.push_back(member);
   if (needed_in_tasks_ == 0) return;
   if (const auto task = needed_by_task_.find(task_of(*members_[member]));
       task != needed_by_task_.end() && task->second > 0) {
@@ -60,7 +60,7 @@ void Layout::place_members(Goal goal, const std::function<bool(std::size_t)>& pl
   for (bool again = true, is_first = true; std::exchange(again, false); is_first = false) {
     const Pod* failed = nullptr;
     int failures = 0;
-    std::size_t untried = members_.size() - placed_;
+    std::size_t untried = members_.size() - placed();
     for (std::size_t i = 0; i < members_.size() && error_.ok(); ++i) {
       if (node_of_[i] != kNoNode) continue;
       const bool is_hopeless = untried-- < still_needed();
@@ -131,9 +131,8 @@ bool Layout::try_cycle(std::size_t member, bool may_preempt) {
 }
 
 void Layout::place_on(std::span<const NodeId> nodes) {
-  for (std::size_t i = 0; i < members_.size() && error_.ok(); ++i) {
-    if (nodes[i] != kNoNode) try_node(i, nodes[i]);
-  }
+  place_members(Goal::kAll,
+                [&](std::size_t member) { return nodes[member] == kNoNode || try_node(member, nodes[member]); });
 }
 
 void Layout::place_on_free_room() {
@@ -161,7 +160,7 @@ void Layout::place_by_waiting(std::span<const NodeId> nodes, const Gang& gang) {
   for (auto each = order.begin(); each != order.end() && !is_enough() && error_.ok(); ++each) {
     const NodeId id = std::get<2>(*each);
     const std::size_t steps = context_.draft.steps();
-    const std::size_t placed = placed_;
+    const std::size_t placed_before = placed();
     for (const Pod* pod : std::vector(context_.cluster.node(id).pods)) {
       if (may_end(pod)) context_.draft.remove(*pod);
     }
@@ -171,7 +170,7 @@ void Layout::place_by_waiting(std::span<const NodeId> nodes, const Gang& gang) {
         continue;
       if (!try_node(i, id)) too_large = &members_[i]->requests();
     }
-    if (placed_ == placed) context_.draft.undo_to(steps);
+    if (placed() == placed_before) context_.draft.undo_to(steps);
   }
 }
 

@@ -38,7 +38,9 @@ class Layout {
   // Assumes that pods end, one node at a time, beginning with the nodes that are likely to be free first.
   void place_by_waiting(std::span<const NodeId> nodes, const Gang& gang);
 
-  [[nodiscard]] std::size_t placed() const { return placed_; }
+  [[nodiscard]] std::size_t placed() const { return order_.size(); }
+  // The members that are placed, in the order in which they were. A later one may depend on an earlier one.
+  [[nodiscard]] const std::vector<std::size_t>& order() const { return order_; }
   [[nodiscard]] bool is_enough() const { return still_needed() == 0; }
   [[nodiscard]] std::size_t still_needed() const;
   [[nodiscard]] NodeId node_of(std::size_t member) const { return node_of_[member]; }
@@ -65,7 +67,7 @@ class Layout {
   std::optional<std::vector<NodeId>> domain_;
   std::size_t first_step_;
   std::vector<NodeId> node_of_;
-  std::size_t placed_ = 0;
+  std::vector<std::size_t> order_;
   std::map<std::string_view, std::size_t> needed_by_task_;
   std::size_t needed_in_tasks_ = 0;
   std::size_t next_in_domain_ = 0;
