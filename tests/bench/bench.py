@@ -1,13 +1,14 @@
 """Measures Berth beside kube-scheduler and prints the table of docs/performance.md.
 
 Usage: bench.py [PART...]
-The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live and churn;
-all but churn by default.
+The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live, gangs,
+stranded and churn; all but churn by default.
 """
 
 import sys
 
 import engine
+import gang_costs
 import hard
 import live
 import planning
@@ -17,7 +18,8 @@ import volumes
 PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-kube": hard.against_kube_scheduler,
          "scale": engine.at_scale, "planning": planning.fail_each, "live": live.against_kube_scheduler,
          "elected": live.under_leader_election, "takeover": live.takeover, "failover": live.failover,
-         "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn}
+         "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn,
+         "gangs": gang_costs.gang_costs, "stranded": gang_costs.stranded_gpus}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):

@@ -1,0 +1,84 @@
+"""What gangs cost in `simulate`, and how many GPUs a profile strands. Each part yields rows, as in engine.py."""
+
+import csv
+import json
+import os
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+
+import engine
+import gangs
+import workloads
+from harness import ROOT, berth
+
+
+@contextmanager
+def file_of(objects):
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        workloads.write_list(objects, file)
+        file.flush()
+        yield file.name
+
+
+def jobs(count: int, size: int, variant: str):
+    """Racks have 20 nodes, and blocks 500. Each job's pods have a label of their own, with or without a gang."""
+    for index in range(engine.NODES):
+        yield gangs.gpu_node(f"node-{index}", rack=f"rack-{index // 20}", block=f"block-{index // 500}")
+    for number in range(count):
+        name = f"job-{number}"
+        if variant == "plain":
+            yield from (gangs.gpu_pod(f"{name}-{i}", name, 2) for i in range(size))
+        else:
+            yield gangs.group(name, size, within="rack,block" if variant == "topology" else None)
+            yield from gangs.members(name, size, gpus=2)
+
+
+def gang_costs(turns: int = 7):
+    for count, size in ((3000, 3), (9, 1000)):
+        with ExitStack() as stack:
+            files = [stack.enter_context(file_of(jobs(count, size, each))) for each in ("plain", "gangs", "topology")]
+            results = [[engine.simulate(file, runs=1)["cpu_us"] for file in files] for _ in range(turns)]
+        plain, *costs = map(median, zip(*results))
+        for what, cost, most in zip(("", ", each within a rack or block"), costs, (3, 5)):
+            yield (f"{count:,} gangs of {size:,}{what}", f"{cost:.1f} µs a pod against {plain:.1f}: {cost / plain:.2f}",
+                   f"at most {most}", cost <= most * plain)
+
+
+def read_trace(folder: Path) -> tuple[list[dict], list[dict]]:
+    """A pod that shares a GPU in the trace takes a whole one here. GPU models are not told apart."""
+    nodes, pods = [], []
+    with open(folder / "openb_node_list_all_node.csv") as file:
+        for row in csv.DictReader(file):
+            nodes.append(gangs.gpu_node(row["sn"], int(row["gpu"])))
+            nodes[-1]["status"]["allocatable"].update(cpu=f"{row['cpu_milli']}m", memory=f"{row['memory_mib']}Mi")
+    with open(folder / "openb_pod_list_gpuspec33.csv") as file:
+        for row in csv.DictReader(file):
+            pods.append(gangs.gpu_pod(row["name"], "trace", int(row["num_gpu"])))
+            pods[-1]["spec"]["containers"][0]["resources"]["requests"] = {
+                "cpu": f"{row['cpu_milli']}m", "memory": f"{row['memory_mib']}Mi"}
+    return nodes, pods
+
+
+def stranded_gpus():
+    """BERTH_GPU_TRACE names a folder with the CSV files of Alibaba's cluster-trace-gpu-v2023."""
+    if "BERTH_GPU_TRACE" not in os.environ:
+        return
+    nodes, pods = read_trace(Path(os.environ["BERTH_GPU_TRACE"]))
+    offered = {each["metadata"]["name"]: int(each["status"]["allocatable"][gangs.GPU]) for each in nodes}
+    asked = {"default/" + each["metadata"]["name"]: each["spec"]["containers"][0]["resources"].get("limits", {}).get(
+        gangs.GPU, 0) for each in pods}
+    for count in (len(pods) // 2, len(pods)):
+        with file_of([*nodes, *pods[:count]]) as file:
+            for name, flags in (("default", []), ("pack-gpus.yaml", ["--config", ROOT / "examples/pack-gpus.yaml"])):
+                result = json.loads(berth("simulate", "-f", file, "-o", "json", *flags).stdout)
+                free = dict(offered)
+                for each in result["placements"]:
+                    free[each["node"]] -= asked[each["pod"]]
+                waiting = sum(asked[each["pod"]] for each in result["unschedulable"])
+                scattered = sum(gpus for node, gpus in free.items() if gpus < offered[node])
+                whole = sum(gpus == 8 for gpus in free.values())
+                yield (f"{count:,} pods of the trace, {name}",
+                       f"{sum(free.values())} of {sum(offered.values())} GPUs free, {scattered} of them on nodes in use; "
+                       f"{whole} nodes with 8 free; waiting pods ask for {waiting}", "", None)

@@ -1,0 +1,128 @@
+"""Gangs against a real API server. BERTH_SEEDS sets the number of points at which a leader is killed."""
+
+import os
+import random
+import shutil
+import threading
+from collections import Counter
+
+from controlplane import path_of, wait_for
+from gangs import COSCHEDULING, VOLCANO, definition, gpu_pod, group, members, rack
+from harness import ClusterTest, main
+from proxy import Proxy
+
+
+def groups_path(api: str) -> str:
+    return f"/apis/{api}/namespaces/default/podgroups"
+
+
+class GangTest(ClusterTest):
+    installs_crd = False
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        super().setUpClass()
+        cls.define(COSCHEDULING)
+        cls.plane.create({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "eager"},
+                          "value": 1000, "preemptionPolicy": "Never"})
+
+    @classmethod
+    def define(cls, api: str, **options) -> None:
+        cls.plane.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition(api, **options))
+        wait_for(lambda: cls.find(groups_path(api)), "the CRD")
+
+    def empty_cluster(self) -> None:
+        for api in (COSCHEDULING, VOLCANO):
+            self.find(groups_path(api), "DELETE")
+        super().empty_cluster()
+
+    def racks_of(self, gang: str) -> dict:
+        pods = self.plane.pods(f"labelSelector=app%3D{gang}")
+        return dict(Counter(each["spec"].get("nodeName", "pending").split("-")[0] for each in pods))
+
+    def phase_of(self, made: dict) -> str | None:
+        return self.find(path_of(made)).get("status", {}).get("phase")
+
+    def end(self, app: str) -> None:
+        self.find(f"/api/v1/namespaces/default/pods?labelSelector=app%3D{app}&gracePeriodSeconds=0", "DELETE")
+
+    def test_of_two_interleaved_gangs_the_older_takes_the_large_rack_and_the_other_follows(self):
+        older, younger = (group(name, 16, within="rack") for name in ("older", "younger"))
+        self.create(*rack("large", 18), *rack("small", 15), older, younger)
+        self.start()
+        for pair in zip(members("older", 16), members("younger", 16)):
+            for each in pair:
+                self.plane.create(each)
+        self.eventually(lambda: self.racks_of("older"), {"large": 16})
+        for i in range(16):
+            self.why_pending(f"younger-{i}", "15 of 16 fit; the best rack (small) lacks 8 GPUs")
+        self.assertEqual(self.racks_of("younger"), {"pending": 16})
+        self.eventually(lambda: [self.phase_of(older), self.phase_of(younger)], ["Scheduling", "Pending"])
+        self.end("older")
+        self.eventually(lambda: self.racks_of("younger"), {"large": 16})
+
+    def test_a_volcano_group_is_admitted_before_its_pods_exist_also_if_its_crd_comes_late(self):
+        self.create(*rack("a", 2), gpu_pod("plain", "plain", 0, schedulerName="volcano"))
+        self.start(profiles=[{"schedulerName": "volcano"}])
+        self.node_of("plain")
+        self.define(VOLCANO, status_subresource=False)
+        made = group("job", 2, VOLCANO)
+        self.create(made)
+        self.eventually(lambda: self.phase_of(made), "Inqueue", 120)
+        self.create(*members("job", 2, VOLCANO, schedulerName="volcano"))
+        self.eventually(lambda: self.phase_of(made), "Running")
+
+    def test_a_gang_whose_member_cannot_be_bound_is_released(self):
+        proxy = Proxy(self.plane)
+        refusal = (403, {}, b'{"kind":"Status","message":"a webhook said no"}')
+        proxy.rule = lambda method, path: refusal if "/job-2/binding" in path else None
+        self.create(*rack("a", 3), group("job", 3, scheduleTimeoutSeconds=3), *members("job", 3))
+        self.start(kubeconfig=proxy.kubeconfig)
+        self.eventually(lambda: self.racks_of("job"), {"pending": 1})
+
+        def events() -> dict:
+            items = self.find("/apis/events.k8s.io/v1/namespaces/default/events")["items"]
+            return {each["reason"]: each["note"] for each in items if each["regarding"]["kind"] == "PodGroup"}
+
+        self.assertIn("a webhook said no", wait_for(lambda: events().get("GangReleased"), "the event"))
+
+    def kill_while_binding(self, proxy: Proxy, landed: int) -> None:
+        lock, sent, reached = threading.Lock(), [], threading.Event()
+
+        def rule(method: str, path: str):
+            if not path.endswith("/binding"):
+                return None
+            with lock:
+                sent.append(path)
+                if len(sent) <= landed:
+                    return None
+            reached.set()
+            return 503, {}, b""
+
+        proxy.rule = rule
+        leader = self.start(kubeconfig=proxy.kubeconfig)
+        self.assertTrue(reached.wait(60))
+        leader.kill()
+        self.eventually(lambda: self.racks_of("job").get("a", 0), landed)
+
+    def test_a_successor_finishes_a_gang_before_anything_takes_its_room(self):
+        size, proxy = 6, Proxy(self.plane)
+        self.create(*rack("a", size), group("job", size))
+        for seed in range(int(os.environ.get("BERTH_SEEDS", "4"))):
+            landed, keeps_ledger = random.Random(seed).randrange(size), seed % 2 == 0
+            with self.subTest(seed=seed, landed=landed, keeps_ledger=keeps_ledger):
+                self.create(*members("job", size))
+                self.kill_while_binding(proxy, landed)
+                if not keeps_ledger:
+                    shutil.rmtree(self.dir / "data")
+                self.create(*(gpu_pod(f"rival-{i}", "rival", priorityClassName="eager") for i in range(2)))
+                successor = self.start()
+                wait_for(lambda: any("pending" not in self.racks_of(app) for app in ("job", "rival")), "a winner")
+                successor.kill()
+                self.assertIn(self.racks_of("job"), [{"a": size}] + [{"pending": size}] * (landed == 0))
+            self.end("job")
+            self.end("rival")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""Gangs in `simulate` and `explain`, from files as job operators write them."""
+
+from collections import Counter
+
+from gangs import COSCHEDULING, KUBERNETES, VOLCANO, gpu_node, gpu_pod, group, join, members, rack
+from harness import ROOT, FileTest, berth, controller, main, policy, unit
+
+
+def job(name: str, size: int, api: str) -> dict:
+    template = members(name, 1, api)[0]
+    del template["metadata"]["name"]
+    template["spec"]["restartPolicy"] = "Never"
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name, "namespace": "default"},
+            "spec": {"parallelism": size, "completions": size, "completionMode": "Indexed",
+                     "template": {key: template[key] for key in ("metadata", "spec")}}}
+
+
+class GangTest(FileTest):
+    def counts(self, objects: list, *flags, **settings) -> dict:
+        """Placed pods by the first word of their name."""
+        return dict(Counter(name.split("-")[0] for name in self.placed(objects, *flags, **settings)))
+
+    def test_of_two_jobs_that_fit_one_at_a_time_one_runs_whole(self):
+        for api in (COSCHEDULING, VOLCANO, KUBERNETES):
+            with self.subTest(api):
+                objects = [*rack("a", 20), *(each(name, 16, api) for name in ("one", "two") for each in (group, job))]
+                result = self.result("simulate", objects)
+                self.assertEqual([(each["name"], each["bound"], each["pending"]) for each in result["gangs"]],
+                                 [("default/one", 16, 0), ("default/two", 0, 16)])
+                self.assertIn("4 of 16 fit; the cluster lacks 96 GPUs", result["unschedulable"][0]["message"])
+
+    def test_explain_names_the_best_rack(self):
+        objects = [*rack("a", 12), *rack("b", 8), group("train", 16, within="rack"), *members("train", 16)]
+        run = berth("explain", "-f", self.write(objects), "train-3")
+        self.assertIn("12 of 16 fit; the best rack (a) lacks 32 GPUs", run.stdout, run.stderr)
+        self.assertEqual(self.result("explain", [*objects, *rack("c", 16)], "train-3")["pods"][0]["node"][:2], "c-")
+
+    def test_kubernetes_own_topology_field_is_required(self):
+        within = group("job", 3, KUBERNETES, schedulingConstraints={"topology": [{"key": "rack"}]})
+        placed = self.placed([*rack("a", 2), *rack("b", 3), within, *members("job", 3, KUBERNETES)])
+        self.assertEqual(set(placed.values()), {"b-0", "b-1", "b-2"})
+
+    def test_a_basic_policy_is_no_gang(self):
+        basic = group("job", 0, KUBERNETES, schedulingPolicy={"basic": {}})
+        self.assertEqual(self.counts([*rack("a", 2), basic, *members("job", 3, KUBERNETES)]), {"job": 2})
+
+    def test_the_disruption_mode_says_what_a_preemptor_takes(self):
+        urgent = gpu_pod("urgent", "urgent", priorityClassName="system-cluster-critical")
+        running = [join(gpu_pod(f"job-{i}", "job", nodeName=f"a-{i}"), "job", KUBERNETES) for i in range(3)]
+        for mode, left in (("single", 2), ("all", 0)):
+            objects = [*rack("a", 3), group("job", 2, KUBERNETES, disruptionMode={mode: {}}), *running, urgent]
+            self.assertEqual(self.result("simulate", objects)["gangs"][0]["bound"], left)
+
+    def test_a_gang_preempts_as_a_whole(self):
+        full = [*rack("a", 3), *(gpu_pod(f"old-{i}", "old", nodeName=f"a-{i}") for i in range(3))]
+        for size, expected in ((2, {"job": 2}), (4, {})):
+            gang = [group("job", size), *members("job", size, priorityClassName="system-cluster-critical")]
+            self.assertEqual(self.counts([*full, *gang]), expected)
+
+    def test_a_policys_cap_holds_for_the_gang_as_a_whole(self):
+        nodes = [gpu_node(f"n-{i}", pool="reserved") for i in range(4)]
+        for cap, expected in ((2, {}), (3, {"web": 3})):
+            for within in (None, "pool"):
+                objects = [*nodes, policy(unit("reserved", 1, maxCount=cap)), group("web", 3, within=within)]
+                self.assertEqual(self.counts([*objects, *members("web", 3)]), expected)
+
+    def test_min_resources_counts_with_the_keys_of_a_quota_too(self):
+        for gpus, expected in ((16, {"spark": 1}), (17, {})):
+            wanted = {"requests.nvidia.com/gpu": gpus, "limits.cpu": "9999", "count/pods": "3", "cpu": "2"}
+            driver = members("spark", 1, VOLCANO, gpus=0)
+            objects = [*rack("a", 2), group("spark", 1, VOLCANO, minResources=wanted), *driver]
+            self.assertEqual(self.counts(objects), expected)
+
+    def test_fields_that_are_not_honoured_are_reported(self):
+        odd = group("job", 1, VOLCANO, queue="research", networkTopology={"mode": "hard", "highestTierAllowed": 1})
+        result = self.result("simulate", [*rack("a", 1), odd, *members("job", 1, VOLCANO)])
+        self.assertEqual(len(result["placements"]), 1)
+        for field in ("spec.queue", "spec.networkTopology"):
+            self.assertIn(field, str(result["unmodelled"]))
+
+    def test_a_malformed_group_is_refused_with_its_place(self):
+        for bad, place in ((group("job", -1), "minMember"), (group("job", 1, within="rack block"), "required-topology")):
+            run = berth("simulate", "-f", self.write([*rack("a", 1), bad]))
+            self.assertEqual(run.returncode, 2)
+            self.assertIn(place, run.stderr)
+
+    def test_configurations_that_enable_coscheduling_work(self):
+        objects = [*rack("a", 2), group("job", 3), *members("job", 3)]
+        named = {"enabled": [{"name": "Coscheduling"}]}
+        arguments = [{"name": "Coscheduling", "args": {"permitWaitingTimeSeconds": 10}}]
+        for plugins in ({"multiPoint": named, "queueSort": named | {"disabled": [{"name": "*"}]}},
+                        {"multiPoint": named | {"disabled": [{"name": "PrioritySort"}]}},
+                        {point: named for point in ("queueSort", "preFilter", "postFilter", "permit", "reserve")}):
+            self.assertEqual(self.counts(objects, profiles=[{"plugins": plugins, "pluginConfig": arguments}]), {})
+        off = {"multiPoint": {"disabled": [{"name": "Gangs"}]}}
+        self.assertEqual(self.counts(objects, profiles=[{"plugins": off}]), {"job": 2})
+
+    def test_the_packing_example_leaves_whole_nodes_for_a_gang(self):
+        small = controller("Deployment", gpu_pod("small", "small", 1), replicas=8)
+        objects = [*rack("a", 3), small, group("train", 2), job("train", 2, COSCHEDULING)]
+        self.assertEqual(self.counts(objects), {"small": 8})
+        self.assertEqual(self.counts(objects, "--config", ROOT / "examples/pack-gpus.yaml"), {"small": 8, "train": 2})
+
+
+if __name__ == "__main__":
+    main(needs_cluster=False)
