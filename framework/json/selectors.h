@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "framework/json/field.h"
+#include "framework/model/meta.h"
 #include "framework/model/pod.h"
 
 namespace berth {
