@@ -26,7 +26,9 @@ void append_key(std::string_view key, std::string& out) {
 }  // namespace
 
 bool may_hold_secret(std::string_view parent, std::string_view key) {
-  if (parent == "annotations") return key == kLastAppliedAnnotation || !is_kubernetes_annotation(key);
+  // The change cause may be a whole kubectl command line.
+  if (parent == "annotations")
+    return key == kLastAppliedAnnotation || key == "kubernetes.io/change-cause" || !is_kubernetes_annotation(key);
   // The keys of these maps are the user's own.
   if (parent == "labels" || parent == "matchLabels" || parent == "nodeSelector" || parent == "selector" ||
       parent == "attributes" || parent == "capacity" || parent == "counters")
