@@ -5,6 +5,7 @@
 #include <set>
 
 #include "framework/json/json_text.h"
+#include "framework/support/input_error.h"
 #include "plugins/devices/claim_writer.h"
 #include "plugins/devices/pod_claims.h"
 

@@ -31,7 +31,7 @@ class PolicyController final : public Controller, private PolicyIndex::Listener 
 
   void member_changed(const PolicyUsage& usage, const Pod& /*pod*/) override { stale_.insert(usage.serial()); }
   void policies_changed() override { all_stale_ = true; }
-  void nodes_changed() override { all_stale_ = true; }
+  void nodes_changed() override { all_stale_ |= !index_.empty(); }
   void stray_cost(const Pod& pod) override { costs_.note_stray(pod.uid); }
 
   void pod_changed(const PodPtr& pod, bool deleted);
