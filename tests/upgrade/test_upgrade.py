@@ -7,16 +7,19 @@ from unittest import mock
 
 import harness
 from controlplane import free_port, wait_for
-from harness import QUICK_LEASE, ClusterTest, berth, main, node, pod, policy, unit
+from harness import ClusterTest, berth, main, node, pod, policy, unit
 from proxy import Proxy
 
 OLD, NEW = os.environ["PREVIOUS_BERTH"], harness.BERTH
+# Long enough for the old release, which renews the Lease on its scheduling thread, to keep it on a busy machine.
+ELECTION = ["--leader-elect=true", "--leader-elect-lease-duration=15s", "--leader-elect-renew-deadline=12s",
+            "--leader-elect-retry-period=1s"]
 
 
 class UpgradeTest(ClusterTest):
     def replica(self, program: str, data: str, **options):
         with mock.patch("harness.BERTH", program):
-            return self.start(*QUICK_LEASE, f"--peer-listen=127.0.0.1:{free_port()}", data=data, **options)
+            return self.start(*ELECTION, f"--peer-listen=127.0.0.1:{free_port()}", data=data, **options)
 
     def ledger(self, program: str, data: str) -> dict:
         with mock.patch("harness.BERTH", program):
