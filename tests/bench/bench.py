@@ -2,11 +2,12 @@
 
 Usage: bench.py [PART...]
 The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live, gangs,
-stranded and churn; all but churn by default.
+stranded, devices and churn; all but churn by default.
 """
 
 import sys
 
+import device_speed
 import engine
 import gang_costs
 import hard
@@ -19,7 +20,8 @@ PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-k
          "scale": engine.at_scale, "planning": planning.fail_each, "live": live.against_kube_scheduler,
          "elected": live.under_leader_election, "takeover": live.takeover, "failover": live.failover,
          "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn,
-         "gangs": gang_costs.gang_costs, "stranded": gang_costs.stranded_gpus}
+         "gangs": gang_costs.gang_costs, "stranded": gang_costs.stranded_gpus,
+         "devices": device_speed.against_kube_scheduler}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):

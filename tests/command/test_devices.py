@@ -1,0 +1,95 @@
+"""Devices in `simulate`, `capacity` and `explain`."""
+
+import json
+
+from cases import manifest
+from devices import API, GPU, MODELS, NUMA, VERSIONS, claim, device_class, exactly, gpu, pool, wanted
+from harness import FileTest, berth, controller, main, node, pod
+from workloads import HOST
+
+FROM_TEMPLATE = [{"name": "gpus", "resourceClaimTemplateName": "gpus"}]
+
+
+def gpu_nodes(*counts: int, **class_spec) -> list[dict]:
+    objects = [device_class(GPU, **class_spec)]
+    for number, count in enumerate(counts):
+        objects += [node(f"n{number}"), *pool(GPU, f"n{number}", [[gpu(i, MODELS[0], VERSIONS[0]) for i in range(count)]])]
+    return objects
+
+
+def template(count: int) -> dict:
+    return manifest(API, "ResourceClaimTemplate", "gpus", "default",
+                    spec={"spec": {"devices": exactly(gpu=wanted(GPU, count))}})
+
+
+def trainers(replicas: int, count: int) -> list[dict]:
+    trainer = pod("", app="train", resourceClaims=FROM_TEMPLATE)
+    return [template(count), controller("Deployment", trainer, replicas=replicas)]
+
+
+class DevicesTest(FileTest):
+    def test_templates_give_each_replica_its_own_devices(self):
+        result = self.result("simulate", gpu_nodes(4, 3) + trainers(4, 2))
+        given = [device for each in result["placements"] for device in each["devices"].split()]
+        self.assertEqual((len(given), len(set(given)), len(result["unschedulable"])), (6, 6, 1))
+        self.assertEqual(result["devices"], [{"driver": GPU, "allocated": 6, "devices": 7}])
+
+    def test_a_pod_that_is_removed_gives_its_devices_back(self):
+        waiting = pod("waiting", resourceClaims=FROM_TEMPLATE, schedulingGates=[{"name": "later"}])
+        change = [trainers(0, 2)[1], waiting | {"spec": waiting["spec"] | {"schedulingGates": []}}]
+        self.assertEqual(self.placed([*gpu_nodes(2), *trainers(1, 2)], "--apply", self.write(change, "change.json")),
+                         {"waiting": "n0"})
+
+    def test_capacity_counts_devices(self):
+        self.assertEqual(self.result("capacity", gpu_nodes(8, 5) + trainers(1, 2), "--fit", "Deployment/train")["fits"], 5)
+        self.assertEqual(self.result("capacity", gpu_nodes(4) + trainers(7, 2), "--add-like", "n0")["nodesToAdd"], 3)
+
+    def test_a_gang_gets_all_its_devices_or_none(self):
+        def placed(members: int) -> dict:
+            group = manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", "gang", "default", spec={"minMember": members})
+            pods = [pod(f"member-{i}", resourceClaims=FROM_TEMPLATE) for i in range(members)]
+            for each in pods:
+                each["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"] = "gang"
+            return self.placed([*gpu_nodes(4, 2), template(2), group, *pods, pod("other", resourceClaims=FROM_TEMPLATE)])
+
+        self.assertEqual(sorted(placed(3)), ["member-0", "member-1", "member-2"])
+        self.assertEqual(sorted(placed(4)), ["other"])
+
+    def test_a_class_serves_an_extended_resource(self):
+        pods = [pod(f"pod-{i}") for i in range(3)]
+        for each in pods:
+            each["spec"]["containers"][0]["resources"]["limits"] = {"example.com/gpu": "2"}
+        legacy = node("legacy")
+        legacy["status"]["allocatable"]["example.com/gpu"] = "2"
+        placed = self.placed([*gpu_nodes(3, extendedResourceName="example.com/gpu"), legacy, *pods])
+        self.assertEqual(sorted(placed.values()), ["legacy", "n0"])
+
+    def test_from_1_35_an_earlier_alternative_scores_higher(self):
+        choices = [{"name": "many", **wanted(GPU, 4)}, {"name": "few", **wanted(GPU, 1)}]
+        objects = [*gpu_nodes(1, 4), pod("load", 1000, nodeName="n1"),
+                   claim("c", "default", {"requests": [{"name": "gpu", "firstAvailable": choices}]}),
+                   pod("p", resourceClaims=[{"name": "c", "resourceClaimName": "c"}])]
+        places = [self.placed(objects, "--kubernetes-version", each)["p"] for each in ("1.34", "1.35")]
+        self.assertEqual(places, ["n0", "n1"])
+
+    def test_explain_says_what_fails_and_how_near_it_comes(self):
+        aligned = exactly(gpu=wanted(GPU, 5)) | {"constraints": [{"matchAttribute": NUMA}]}
+        for place, fact in (("n0", f"request gpu of claim default/c needs 5 devices of class {GPU}: 2 match"),
+                            ("n1", f"matchAttribute {NUMA} of claim default/c cannot be met: at most 4 of 5 devices")):
+            user = pod("p", resourceClaims=[{"name": "c", "resourceClaimName": "c"}], nodeSelector={HOST: place})
+            result = self.result("explain", [*gpu_nodes(2, 8), claim("c", "default", aligned), user])
+            self.assertIn(fact, json.dumps(result))
+
+    def test_devices_that_are_left_out_are_reported_and_a_malformed_slice_is_named(self):
+        objects = gpu_nodes(2)
+        device = objects[-1]["spec"]["devices"][0]
+        device["consumesCounters"] = [{"counterSet": "gpu"}]
+        self.assertIn("consumesCounters", json.dumps(self.result("simulate", objects)["unmodelled"]))
+        device["attributes"]["index"] = {"int": "zero"}
+        run = berth("simulate", "-f", self.write(objects))
+        self.assertEqual(run.returncode, 2)
+        self.assertIn("spec.devices[0].attributes.index.int: must be a whole number", run.stderr)
+
+
+if __name__ == "__main__":
+    main(needs_cluster=False)
