@@ -17,14 +17,14 @@ constexpr const char* kRecordOfJob = "Gangs/coscheduling/default/job";
 
 class GangBinding : public testing::Test, public GangRig {
  protected:
-  // Lands every Binding but those of `refused`.
+  // Lands every Binding but those of pods whose names start with `refused`.
   void answer_bindings(const std::string& refused) {
     rig.run();
     for (Rig::Sent& each : std::exchange(rig.sent, {})) {
       const auto* binding = std::get_if<BindPod>(&each.write);
       if (binding == nullptr) {
         rig.sent.push_back(std::move(each));
-      } else if (binding->pod->name == refused) {
+      } else if (binding->pod->name.starts_with(refused)) {
         each.done(absl::PermissionDeniedError("a webhook said no"));
       } else {
         rig.put(bound_by(*binding));
@@ -45,6 +45,20 @@ TEST_F(GangBinding, AGangIsRecordedUntilItIsWhole) {
   EXPECT_FALSE(is_recorded());
   pass(seconds(100));
   EXPECT_TRUE(rig.writes<RequestEviction>().empty());
+}
+
+TEST_F(GangBinding, AMemberKeepsItsRoomWhileItBacksOffOnlyIfAMateIsBound) {
+  for (const char* refused : {"job-1", "job"}) {
+    SCOPED_TRACE(refused);
+    add_nodes("a", 2);
+    add_gang("job", 2);
+    answer_bindings(refused);
+    add_pod("rival", make_shape(kWholeNode, "rival"));
+    rig.run();
+    EXPECT_EQ(placed("rival"), placed("job") == 0 ? 1 : 0);
+    for (const char* name : {"rival", "job-0", "job-1"}) rig.erase(make_pod(name));
+    rig.sent.clear();
+  }
 }
 
 TEST_F(GangBinding, AGangWhoseMemberIsRefusedForGoodIsReleasedAfterItsTimeOut) {
