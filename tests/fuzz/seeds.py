@@ -5,6 +5,8 @@ import random
 import sys
 from pathlib import Path
 
+import device_selectors
+
 ROOT = Path(__file__).resolve().parents[2]
 WATCHED = ["Pod", "Node", "Namespace", "Service", "ReplicaSet", "StatefulSet", "ReplicationController",
            "PodDisruptionBudget", "PersistentVolume", "PersistentVolumeClaim", "StorageClass", "CSINode"]
@@ -13,6 +15,7 @@ WATCHED = ["Pod", "Node", "Namespace", "Service", "ReplicaSet", "StatefulSet", "
 def seeds():
     rng = random.Random(1)
     yield from (("quantity", text) for text in ["1.5Gi", "250m", "2e9", "+.5E-3"])
+    yield from (("selector", device_selectors.expression(rng)) for _ in range(300))
     yield "manifest", "\n---\n".join(file.read_text() for file in sorted((ROOT / "examples/demo").iterdir()))
     yield "config", (ROOT / "examples/scheduler.yaml").read_text()
     for case in sorted((ROOT / "tests/conformance").iterdir()):
@@ -27,7 +30,7 @@ def seeds():
 
 
 if __name__ == "__main__":
-    for target in ("quantity", "manifest", "config", "watch", "peer"):
+    for target in ("quantity", "manifest", "config", "watch", "peer", "selector"):
         Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
     for number, (target, text) in enumerate(seeds()):
         Path(sys.argv[1], target, f"seed-{number}").write_text(text)

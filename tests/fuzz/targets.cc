@@ -25,6 +25,7 @@
 #include "plugins/builtin.h"
 #include "proto/peer_messages.h"
 #include "simulation/world.h"
+#include "tests/fuzz/selector_target.h"
 
 namespace berth {
 namespace {
@@ -119,8 +120,9 @@ void (*target)(std::string_view) = nullptr;
 
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
   using namespace berth;
-  const std::map<std::string, decltype(target)> targets = {
-      {"quantity", quantity}, {"manifest", manifest}, {"config", config}, {"watch", watch}, {"peer", peer}};
+  const std::map<std::string, decltype(target)> targets = {{"quantity", quantity}, {"manifest", manifest},
+                                                           {"config", config},     {"watch", watch},
+                                                           {"peer", peer},         {"selector", fuzz_selector}};
   const char* name = std::getenv("BERTH_FUZZ");
   target = targets.at(name != nullptr ? name : "manifest");
   if (target == peer) write_peer_seeds((*arguments)[*count - 1]);
