@@ -66,7 +66,7 @@ Process::Process(World& world, const Registry& registry, const std::string& iden
                     if (*lives) tell_coordinator(std::move(task));
                   }}),
       grantor_(scheduler_, disk.ledger, ledger_ports(),
-               {[this](const std::function<void()>& done) { watch_.catch_up(done); }, [](auto&) {}}),
+               {[this](const std::function<void()>& done) { catch_up(done); }, [](auto&) {}}),
       feed_(scheduler_.handle(), grantor_.ledger()),
       dealer_(scheduler_),
       proposer_(scheduler_, identity),
@@ -146,7 +146,8 @@ void Process::list() {
   for (const auto& [name, node] : world_.nodes) scheduler_.apply({node}, world_.now);
   scheduler_.apply({world_.policy}, world_.now);
   for (const Object& object : world_.other_objects) scheduler_.apply({object}, world_.now);
-  watch_.catch_up([this] {
+  if (world_.apply_api_write) keep_watching_others();
+  catch_up([this] {
     scheduler_.mark_synced(world_.now);
     tell_lease_thread([this] {
       if (options_.omission != Omission::kWatchdog) watchdog_.start();
@@ -155,6 +156,24 @@ void Process::list() {
     keep_pulling();
     if (options_.parallel) keep_proposing({});
   });
+}
+
+void Process::catch_up(const std::function<void()>& done) {
+  watch_.catch_up([this, done, end = world_.other_changes.size()] {
+    see_other_changes(end);
+    done();
+  });
+}
+
+void Process::see_other_changes(std::size_t end) {
+  while (other_changes_seen_ < end) scheduler_.apply(world_.other_changes[other_changes_seen_++], world_.now);
+}
+
+void Process::keep_watching_others() {
+  world_.after(world_.latency() + milliseconds(100), on_coordinator([this, end = world_.other_changes.size()] {
+                 see_other_changes(end);
+                 keep_watching_others();
+               }));
 }
 
 Elector::Hooks Process::elector_hooks() {

@@ -86,6 +86,9 @@ class Process final : private Outbox, private LeaseApi, private Timers {
   Elector::Hooks elector_hooks();
   void take_turn();
   void list();
+  void catch_up(const std::function<void()>& done);
+  void see_other_changes(std::size_t end);
+  void keep_watching_others();
   void take_over(const Lease& lease, bool idle_since_look);
   void write_next_batch();
   template <class Answer>
@@ -110,6 +113,7 @@ class Process final : private Outbox, private LeaseApi, private Timers {
   Time frozen_until_{};
   Time stalled_until_{};
   Time alarm_ = kNever;
+  std::size_t other_changes_seen_ = 0;
   std::deque<std::pair<BatchPtr, std::function<void(absl::Status)>>> unwritten_;
   std::string leader_address_;
   InlineShards shards_;

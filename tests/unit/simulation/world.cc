@@ -93,6 +93,8 @@ absl::Status World::apply(const Write& write, bool was_resent) {
     held.push_back(write);
     return absl::DeadlineExceededError("no answer");
   }
+  if (const auto* other = std::get_if<ApiWrite>(&write); other != nullptr && apply_api_write)
+    return apply_api_write(*other);
   absl::Status outcome;
   if (const auto* binding = std::get_if<BindPod>(&write)) {
     if ((outcome = admit(*binding->pod, false, was_resent)).ok()) outcome = bind(*binding);

@@ -99,6 +99,9 @@ class World {
   std::vector<Object> other_objects;  // They never change.
   std::map<std::string, PodPtr> pods;
   std::vector<Event> history;
+  // For a test that keeps further kinds: all their changes so far, and what becomes of a write to one.
+  std::vector<Change> other_changes;
+  std::function<absl::Status(const ApiWrite&)> apply_api_write;
   std::uint64_t version = 1;  // Of pods.
   std::uint64_t oldest_version = 0;
   std::optional<Lease> lease;
