@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "framework/json/selectors.h"
+#include "framework/support/input_error.h"
 #include "plugins/devices/decoders.h"
 #include "plugins/devices/pod_claims.h"
 #include "tests/support/objects.h"
