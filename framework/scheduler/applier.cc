@@ -191,6 +191,9 @@ void Applier::evict(const Proposal::Eviction& eviction, bool after_commit) {
   if (reserved != nullptr && parts_.bindings.cancel_wait(*reserved, "preempted by " + preemptor->key())) return;
   // An earlier victim may have taken this one's reservation with it, as a member of its group.
   if (cluster_.find_placed(victim->uid) == nullptr) return;
+  // A former leader's grant is being fenced. That frees the room or shows the pod bound, and either wakes the
+  // preemptor.
+  if (reserved == nullptr && victim->node_name.empty()) return;
   const bool is_leaving = victim->terminating && victim->preempted;
   if (is_leaving || !evicting_.insert(victim->uid).second) return;
   const auto send = [this, eviction] {

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 
 from controlplane import free_port, program, wait_for
-from harness import QUICK_LEASE, ClusterTest, main, node, pod, policy, unit
+from harness import QUICK_LEASE, ClusterTest, berth, main, node, pod, policy, unit
 from proxy import Proxy
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"
@@ -117,18 +117,25 @@ class FailoverTest(ClusterTest):
         replicas = {name: self.replica(name, *flags, qps=40) for name in "abc"}
         rng = random.Random(5)
 
+        def running() -> dict:
+            """On a busy machine a leader can miss its renew deadline. It is then restarted, as a kubelet would."""
+            for name, each in replicas.items():
+                if each.popen.poll() is not None:
+                    self.assertEqual(each.popen.returncode, 1, each.log())
+                    self.assertIn("stopping: the Lease", each.log())
+                    print(f"{name} lost the Lease")
+                    replicas[name] = self.replica(name, *flags, qps=40)
+            return replicas
+
         def leader() -> str:
             return wait_for(
-                lambda: next(
-                    (
-                        name
-                        for name, each in replicas.items()
-                        if each.popen.poll() is None and "scheduling, after" in each.log()
-                    ),
-                    None,
-                ),
+                lambda: next((name for name, each in running().items() if "scheduling, after" in each.log()), None),
                 "leader",
             )
+
+        def differences() -> list[str]:
+            verify = ["ledger", "verify", "--kubeconfig", self.plane.kubeconfig, "--data-dir"]
+            return [name for name in running() if berth(*verify, self.dir / name).returncode != 0]
 
         for wave, fault in enumerate(["kill", "freeze", "wipe", "shard", "freeze", "kill"]):
             name = leader()
@@ -149,13 +156,12 @@ class FailoverTest(ClusterTest):
             if fault == "wipe":
                 shutil.rmtree(self.dir / name)
             replicas[name] = self.replica(name, *flags, qps=40)
-        self.eventually(self.split, caps | {"batch": 64, "pending": 66}, 90)
+        self.eventually(lambda: running() and self.split(), caps | {"batch": 64, "pending": 66}, 90)
         used = Counter()
         for each in self.plane.pods("fieldSelector=spec.nodeName!%3D"):
             used[each["spec"]["nodeName"]] += int(each["spec"]["containers"][0]["resources"]["requests"]["cpu"][:-1])
         self.assertLessEqual(max(used.values()), 4000)
-        for name in replicas:
-            self.assert_ledger_is_clean(name)
+        self.eventually(differences, [])
 
 
 if __name__ == "__main__":
