@@ -23,7 +23,10 @@ std::string coscheduling_status(const Gang& gang, Time now) {
       gang.has_been_whole() && (gang.group->has_run || gang.started >= std::max<std::size_t>(gang.minimum(), 1));
   if (runs) return fmt::format(R"("phase":"Running","running":{})", gang.started);
   if (!gang.problem.empty()) return fmt::format(R"("phase":"Unknown","running":{})", gang.started);
-  if (gang.bound.empty() && !gang.is_recorded) return R"("phase":"Pending","running":0)";
+  if (gang.bound.empty() && !gang.is_recorded) {
+    // A gang that has not been tried yet may be placed in a moment, which saves this write.
+    return gang.message.empty() && gang.minimum() > 1 && !gang.group->has_run ? "" : R"("phase":"Pending","running":0)";
+  }
   const std::string start = gang.started == 0 ? fmt::format(R"(,"scheduleStartTime":"{}")", format_time(now)) : "";
   return fmt::format(R"("phase":"Scheduling","running":{}{})", gang.started, start);
 }
