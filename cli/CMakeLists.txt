@@ -8,8 +8,9 @@ file(READ simulate/page.html page)
 file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 
 set_source_files_properties(run/endpoints.cc PROPERTIES COMPILE_OPTIONS "${httplib_CFLAGS}")
+# CLI11 is slow to optimise. Not -O0, since the linker would take this file's copies of templates for the whole program.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_DEFINITIONS BERTH_VERSION="${PROJECT_VERSION}"
-                                                COMPILE_OPTIONS -O0)
+                                                COMPILE_OPTIONS -O1)
 berth_library(cli)
 target_include_directories(berth_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(berth_cli PUBLIC berth_actors berth_plugins berth_simulation
