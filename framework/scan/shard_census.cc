@@ -58,7 +58,7 @@ class ShardTable::Classifier {
   struct Better {
     const ShardTable& table;
     bool operator()(const PreemptionOffer& a, const PreemptionOffer& b) const {
-      if (const auto order = a.least <=> b.least; order != 0) return order < 0;
+      if (const auto order = a.least <=> b.least; std::is_neq(order)) return std::is_lt(order);
       return std::pair(table.base_ranks_[a.node], table.tie_breaks_[a.node]) >
              std::pair(table.base_ranks_[b.node], table.tie_breaks_[b.node]);
     }

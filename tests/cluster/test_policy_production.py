@@ -38,6 +38,9 @@ class ProductionPolicyTest(ClusterTest):
         conditions = self.find(path_of(rule)).get("status", {}).get("conditions", [])
         return {each["type"] for each in conditions if each["status"] == "True"}
 
+    def records(self, data: str = "data") -> dict:
+        return json.loads(berth("ledger", "show", "--data-dir", self.dir / data, "-o", "json").stdout)["records"]
+
     def ready_pods(self) -> int:
         return sum(map(is_ready, self.plane.pods()))
 
@@ -114,8 +117,7 @@ class ProductionPolicyTest(ClusterTest):
             restart()
         self.eventually(self.split, {"od": 3, "spot": 7}, 150)
         self.assertGreaterEqual(least[-1], 9)
-        shown = ("ledger", "show", "--data-dir", self.dir / "data", "-o", "json")
-        self.eventually(lambda: json.loads(berth(*shown).stdout)["records"], {})
+        self.eventually(self.records, {})
 
     def test_a_successor_finishes_the_move_of_a_leader_that_died_before_its_eviction(self):
         proxy, asked = Proxy(self.plane), threading.Event()
@@ -135,9 +137,9 @@ class ProductionPolicyTest(ClusterTest):
         self.eventually(self.split, {"od": 4})
         self.create(node("spot-2", pool="spot"))
         self.assertTrue(asked.wait(60))
-        time.sleep(0.5)
-        self.processes[0].kill()
-        self.eventually(self.split, {"od": 3, "spot": 1})
+        wait_for(lambda: self.records("two"), "the move in the standby's ledger")
+        self.processes[1].kill()
+        self.eventually(self.split, {"od": 3, "spot": 1}, 150)
 
     def test_a_percentage_holds_through_growth_scale_down_and_a_rollout(self):
         web = controller("Deployment", pod("web"), replicas=10)
