@@ -1,6 +1,7 @@
 #include "actors/shard_server.h"
 
 #include <absl/status/statusor.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <string>
@@ -21,11 +22,12 @@ constexpr std::size_t kMaxRowGap = 1U << 20U;
 std::string first_difference(const std::string& kind, const std::vector<std::string>& shards,
                              const std::vector<std::string>& schedulers) {
   for (const std::string& name : schedulers) {
-    if (std::ranges::count(shards, name) == 0) return "the shard process lacks the scheduler's " + kind + " " + name;
+    if (std::ranges::count(shards, name) == 0)
+      return fmt::format("the shard process lacks the scheduler's {} {}", kind, name);
   }
   for (const std::string& name : shards) {
     if (std::ranges::count(schedulers, name) == 0)
-      return "the scheduler lacks the shard process's " + kind + " " + name;
+      return fmt::format("the scheduler lacks the shard process's {} {}", kind, name);
   }
   return {};
 }

@@ -22,10 +22,11 @@ SchedulerOptions without_waits(SchedulerOptions options) {
 
 SchedulerDriver::SchedulerDriver(const Registry& registry, SchedulerOptions options, ShardLink* shards, ApiServer& api)
     : api_(api),
-      scheduler_(registry, without_waits(options), {this, shards, [posted = posted_](std::function<void()> task) {
-                                                      const std::lock_guard lock(posted->mutex);
-                                                      posted->tasks.push_back(std::move(task));
-                                                    }}) {
+      scheduler_(registry, without_waits(std::move(options)),
+                 {this, shards, [posted = posted_](std::function<void()> task) {
+                    const std::lock_guard lock(posted->mutex);
+                    posted->tasks.push_back(std::move(task));
+                  }}) {
   scheduler_.set_time(api.now);
   scheduler_.add_observer(this);
   const PluginNames enabled = enabled_plugins(registry, options.config);

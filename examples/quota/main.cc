@@ -44,7 +44,8 @@ struct TeamCounts final : ClusterIndex {
   void count(const Pod& pod, int change) {
     const std::string* team = team_of(pod);
     if (team == nullptr) return;
-    if ((pods[*team] += change) == 0) pods.erase(*team);
+    pods[*team] += change;
+    if (pods[*team] == 0) pods.erase(*team);
     changed.insert(*team);
   }
   [[nodiscard]] std::int64_t of(const std::string& team) const { return pods.contains(team) ? pods.at(team) : 0; }

@@ -59,7 +59,8 @@ Obstacle conflict_among_requests(const PodDevices& devices, const Supply& supply
       const std::string subject =
           fmt::format("constraint {} {} of claim {}", constraint.distinct ? "distinctAttribute" : "matchAttribute",
                       constraint.attribute, devices.keys[claim]);
-      return {subject + " cannot be met: " + nearness, "drop " + subject, shortfall(most_picked, wanted)};
+      return {fmt::format("{} cannot be met: {}", subject, nearness), "drop " + subject,
+              shortfall(most_picked, wanted)};
     }
   }
   return {"several of the claims' constraints cannot be met: " + nearness, "drop the claims' constraints",

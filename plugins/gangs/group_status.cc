@@ -39,7 +39,7 @@ std::string volcano_status(const Gang& gang, Time now) {
     return fmt::format(R"("phase":"Running","running":{},{})", gang.started,
                        condition("Scheduled", true, "Scheduled", "The gang has been bound.", now));
   }
-  const std::string phase = gang.problem.empty() ? R"("phase":"Inqueue")" : R"("phase":"Unknown")";
+  std::string phase = gang.problem.empty() ? R"("phase":"Inqueue")" : R"("phase":"Unknown")";
   if (trouble_of(gang).empty()) return phase;
   return phase + ',' +
          condition("Unschedulable", true, gang.problem.empty() ? "NotEnoughResources" : "BindingFailed",

@@ -89,12 +89,12 @@ void decode_body(const Field& object, VolumeAttachment& attachment) {
 }
 
 template <class T>
-void add_storage_kind(Registry& registry, std::string api_version, std::string name, std::string resource,
+void add_storage_kind(Registry& registry, const char* api_version, const char* name, const char* resource,
                       bool namespaced = false) {
   registry.add_kind<T>({"VolumeBinding", "VolumeRestrictions", "VolumeZone", "NodeVolumeLimits"},
-                       {.api_version = std::move(api_version),
-                        .name = std::move(name),
-                        .resource = std::move(resource),
+                       {.api_version = api_version,
+                        .name = name,
+                        .resource = resource,
                         .namespaced = namespaced,
                         .events = kStorageChanged,
                         .event_name = "StorageChange",

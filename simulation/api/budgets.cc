@@ -44,8 +44,11 @@ void Budgets::count(const Record& pod, std::int64_t sign) {
     Selected& selected = budgets_.at(budget);
     selected.pods += sign;
     selected.healthy += is_ready(pod.pod()) ? sign : 0;
-    if (pod.owner != kNoObject && (selected.pods_by_owner[pod.owner] += sign) == 0)
-      selected.pods_by_owner.erase(pod.owner);
+    if (pod.owner != kNoObject) {
+      auto& owned = selected.pods_by_owner[pod.owner];
+      owned += sign;
+      if (owned == 0) selected.pods_by_owner.erase(pod.owner);
+    }
     changed_.insert(budget);
   });
 }

@@ -136,7 +136,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
     nlohmann::json object;
     Place place;
   };
-  struct Current {
+  struct Current {  // NOLINT(bugprone-exception-escape): nlohmann::json allocates while it frees.
     nlohmann::json object;
     nlohmann::json last_applied;
   };

@@ -108,7 +108,8 @@ class Cost {
 
   // Throws Exceeded, which Program::evaluate turns into an error that no operator can absorb.
   void add(std::uint64_t units) {
-    if ((spent_ += units) > limit_) throw Exceeded{};
+    spent_ += units;
+    if (spent_ > limit_) throw Exceeded{};
   }
   // For a pass over this many bytes or items.
   void add_pass(std::uint64_t length) { add(length / 10); }
