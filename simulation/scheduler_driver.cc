@@ -12,7 +12,7 @@ constexpr std::size_t kCyclesPerTurn = 1024;
 constexpr int kMaxStrikes = 2;
 
 // A pod is tried again as soon as something may have helped it, and never for time's passing alone.
-SchedulerOptions without_waits(SchedulerOptions options) {
+SchedulerOptions& without_waits(SchedulerOptions& options) {
   options.config.initial_backoff = options.config.max_backoff = options.sweep_after = {};
   options.wait_for_extenders = true;
   return options;
@@ -22,11 +22,10 @@ SchedulerOptions without_waits(SchedulerOptions options) {
 
 SchedulerDriver::SchedulerDriver(const Registry& registry, SchedulerOptions options, ShardLink* shards, ApiServer& api)
     : api_(api),
-      scheduler_(registry, without_waits(std::move(options)),
-                 {this, shards, [posted = posted_](std::function<void()> task) {
-                    const std::lock_guard lock(posted->mutex);
-                    posted->tasks.push_back(std::move(task));
-                  }}) {
+      scheduler_(registry, without_waits(options), {this, shards, [posted = posted_](std::function<void()> task) {
+                                                      const std::lock_guard lock(posted->mutex);
+                                                      posted->tasks.push_back(std::move(task));
+                                                    }}) {
   scheduler_.set_time(api.now);
   scheduler_.add_observer(this);
   const PluginNames enabled = enabled_plugins(registry, options.config);
