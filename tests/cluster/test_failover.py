@@ -11,6 +11,8 @@ from harness import QUICK_LEASE, ClusterTest, berth, main, node, pod, policy, un
 from proxy import Proxy
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"
+# For a leader that must keep its Lease while another process starts on a busy machine.
+PATIENT_LEASE = ["--leader-elect-lease-duration=15s", "--leader-elect-renew-deadline=12s"]
 
 
 class FailoverTest(ClusterTest):
@@ -26,10 +28,10 @@ class FailoverTest(ClusterTest):
         held, release = proxy.hold_bindings()
         self.addCleanup(release.set)
         self.create(node("only-1", "4"))
-        leader = self.replica("leader", kubeconfig=proxy.kubeconfig)
+        leader = self.replica("leader", *PATIENT_LEASE, kubeconfig=proxy.kubeconfig)
         leader.says("scheduling, after")
         if warm:
-            successor = self.replica("successor")
+            successor = self.replica("successor", *PATIENT_LEASE)
             successor.says("following the leader")
         self.create(*(pod(f"early-{i}", 1000) for i in range(4)))
         wait_for(lambda: len(held) == 4, "held Bindings")
@@ -37,7 +39,7 @@ class FailoverTest(ClusterTest):
         leader.signal(signal.SIGSTOP)
         self.create(*(pod(f"late-{i}", 1000, priorityClassName="system-cluster-critical") for i in range(4)))
         if not warm:
-            successor = self.replica("successor")
+            successor = self.replica("successor", *PATIENT_LEASE)
         successor.says("with the whole ledger and 4 open grants" if warm else "fencing every pending pod")
         self.eventually(self.split, {"only": 4, "pending": 4})
         fenced = {p["metadata"]["name"][:4] for p in self.plane.pods() if "berth.scheduling/fence" in str(p["metadata"])}
