@@ -11,7 +11,7 @@ from cases import manifest
 from controlplane import ControlPlane, free_port, path_of, wait_for
 from devices import (API, FPGA, GPU, LINK, MODELS, NIC, NUMA, VERSIONS, G, claim, device_class, exactly, gpu, nic, pool,
                      wanted, within)
-from harness import QUICK_LEASE, ClusterTest, main, node, pod
+from harness import PATIENT_LEASE, ClusterTest, main, node, pod
 from proxy import Proxy
 from race import start_scheduler
 from record import create_or_get
@@ -64,7 +64,7 @@ class DevicesTest(ClusterTest):
         return found
 
     def replica(self, data: str, *flags, **options):
-        return self.start(*QUICK_LEASE, f"--peer-listen=127.0.0.1:{free_port()}", *flags, data=data, **options)
+        return self.start(*PATIENT_LEASE, f"--peer-listen=127.0.0.1:{free_port()}", *flags, data=data, **options)
 
     def holding_proxy(self, holds) -> tuple[Proxy, list, threading.Event]:
         """A proxy that keeps the requests for which `holds(method, path)` is true until the event is set."""

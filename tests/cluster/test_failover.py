@@ -7,12 +7,10 @@ import time
 from collections import Counter
 
 from controlplane import free_port, program, wait_for
-from harness import QUICK_LEASE, ClusterTest, berth, main, node, pod, policy, unit
+from harness import PATIENT_LEASE, QUICK_LEASE, ClusterTest, berth, main, node, pod, policy, unit
 from proxy import Proxy
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"
-# For a leader that must keep its Lease while another process starts on a busy machine.
-PATIENT_LEASE = ["--leader-elect-lease-duration=15s", "--leader-elect-renew-deadline=12s"]
 
 
 class FailoverTest(ClusterTest):

@@ -5,7 +5,7 @@ import threading
 import time
 
 from controlplane import ApiError, free_port, path_of, wait_for
-from harness import COST, POLICY_API, QUICK_LEASE, ClusterTest, berth, controller, main, node, pod, policy, unit
+from harness import COST, POLICY_API, PATIENT_LEASE, ClusterTest, berth, controller, main, node, pod, policy, unit
 from proxy import Proxy
 
 CAPACITY = "/api/v1/namespaces/capacity"
@@ -125,12 +125,12 @@ class ProductionPolicyTest(ClusterTest):
 
         def start():
             # The first leader under a Lease cannot know what went before it, and puts moves off.
-            first = self.start(*QUICK_LEASE, data="one")
+            first = self.start(*PATIENT_LEASE, data="one")
             first.says("scheduling, after")
             first.popen.terminate()
             first.popen.wait()
             for data, kubeconfig, phrase in (("one", proxy.kubeconfig, "scheduling, after"), ("two", None, "following")):
-                self.start(*QUICK_LEASE, f"--peer-listen=127.0.0.1:{free_port()}", data=data,
+                self.start(*PATIENT_LEASE, f"--peer-listen=127.0.0.1:{free_port()}", data=data,
                            kubeconfig=kubeconfig).says(phrase)
 
         self.lose_spot(start, 4)

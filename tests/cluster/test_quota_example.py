@@ -14,7 +14,7 @@ import urllib.request
 from pathlib import Path
 
 from controlplane import TOKEN, free_port, wait_for
-from harness import QUICK_LEASE, ROOT, ClusterTest, config, main, node, pod
+from harness import PATIENT_LEASE, ROOT, ClusterTest, config, main, node, pod
 from outside import build_outside
 from proxy import Proxy
 
@@ -95,9 +95,10 @@ class QuotaExampleTest(ClusterTest):
         self.addCleanup(release.set)
         self.set_quota(4)
         self.create(node("only-1"))
-        leader = self.replica("leader", *QUICK_LEASE, f"--peer-listen=127.0.0.1:{free_port()}", kubeconfig=proxy.kubeconfig)
+        leader = self.replica("leader", *PATIENT_LEASE, f"--peer-listen=127.0.0.1:{free_port()}",
+                              kubeconfig=proxy.kubeconfig)
         leader.says("scheduling, after")
-        self.replica("successor", *QUICK_LEASE, f"--peer-listen=127.0.0.1:{free_port()}").says("following the leader")
+        self.replica("successor", *PATIENT_LEASE, f"--peer-listen=127.0.0.1:{free_port()}").says("following the leader")
         self.create(*(member(f"early-{i}") for i in range(4)))
         wait_for(lambda: len(held) == 4, "held Bindings")
         leader.signal(signal.SIGSTOP)

@@ -24,6 +24,8 @@ POLICY_API = "scheduling.sigs.x-k8s.io/v1alpha1"
 COST = "controller.kubernetes.io/pod-deletion-cost"
 QUICK_LEASE = ["--leader-elect=true", "--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3500ms",
                "--leader-elect-retry-period=300ms"]
+# For a leader that must keep its Lease while another process starts on a busy machine.
+PATIENT_LEASE = [*QUICK_LEASE, "--leader-elect-lease-duration=15s", "--leader-elect-renew-deadline=12s"]
 
 
 def node(name: str, cpu: str = "64", zone: str = "a", **labels) -> dict:
