@@ -18,6 +18,9 @@ from record import create_or_get
 from workloads import HOST, ZONE
 
 GATES = "--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true"
+# Long enough that a busy machine does not depose a leader before the test does.
+LEASE = ["--leader-elect=true", "--leader-elect-lease-duration=15s", "--leader-elect-renew-deadline=14s",
+         "--leader-elect-retry-period=1s"]
 CLAIMS = f"/apis/{API}/namespaces/default/resourceclaims"
 ControlPlane.apiserver_flags = [GATES, "--runtime-config=resource.k8s.io/v1alpha3=true"]  # kube-scheduler needs both.
 
