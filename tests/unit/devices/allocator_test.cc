@@ -28,6 +28,7 @@ struct Problem {
 
   static std::vector<Ptr<ClaimSpec>> specs_of(const std::vector<json>& claims) {
     std::vector<Ptr<ClaimSpec>> specs;
+    specs.reserve(claims.size());
     for (const json& each : claims) specs.push_back(decoded(each, decode_claim)->spec);
     return specs;
   }
@@ -128,6 +129,7 @@ class PermutationSearch {
 
 std::vector<std::pair<std::size_t, std::size_t>> choices_and_offers(const std::vector<Pick>& picks) {
   std::vector<std::pair<std::size_t, std::size_t>> pairs;
+  pairs.reserve(picks.size());
   for (const Pick& each : picks) pairs.emplace_back(each.choice, each.offer);
   return pairs;
 }

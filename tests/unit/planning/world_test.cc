@@ -77,15 +77,16 @@ std::string cluster_yaml() {
 
 void edit_at_random(World& world, std::uint64_t seed) {
   std::mt19937_64 random(seed);
+  const auto below = [&](std::size_t limit) { return static_cast<std::int64_t>(random() % limit); };
   for (int step = 0; step < 3; ++step) {
-    const ObjectId node = *std::next(world.index().nodes().begin(), random() % world.index().nodes().size());
+    const ObjectId node = *std::next(world.index().nodes().begin(), below(world.index().nodes().size()));
     const std::uint64_t edit = random() % 6;
     if (edit == 0) world.fail_node(node);
     if (edit == 1) world.drain({node});
     if (edit == 2) world.delete_node(node);
     if (edit == 3) world.set_unschedulable(world.add_node_like(node, fmt::format("new-{}", step)), false);
-    if (edit == 4) world.scale(world.store().find("Deployment", "default", "web"), random() % 25);
-    if (edit == 5) world.scale(world.store().find("StatefulSet", "default", "db"), random() % 15);
+    if (edit == 4) world.scale(world.store().find("Deployment", "default", "web"), below(25));
+    if (edit == 5) world.scale(world.store().find("StatefulSet", "default", "db"), below(15));
     world.settle();
   }
 }

@@ -60,7 +60,7 @@ class DeviceFailoverRun {
     Disk disk;
     std::shared_ptr<Process> process;
   };
-  struct StoredClaim {
+  struct StoredClaim {  // NOLINT(bugprone-exception-escape): nlohmann::json allocates while it frees.
     json text;
     Ptr<ResourceClaim> object;
   };

@@ -97,11 +97,12 @@ absl::Status World::apply(const Write& write, bool was_resent) {
     return apply_api_write(*other);
   absl::Status outcome;
   if (const auto* binding = std::get_if<BindPod>(&write)) {
-    if ((outcome = admit(*binding->pod, false, was_resent)).ok()) outcome = bind(*binding);
+    outcome = admit(*binding->pod, false, was_resent);
+    if (outcome.ok()) outcome = bind(*binding);
     ++seen[outcome.ok() ? "Bindings" : absl::IsPermissionDenied(outcome) ? "refused Bindings" : "failed Bindings"];
   } else if (const auto* fence = std::get_if<FencePod>(&write)) {
-    if ((outcome = admit(*fence->pod, !fence->by_condition, was_resent)).ok())
-      outcome = change_pod(*fence->pod, [](Pod&) {});
+    outcome = admit(*fence->pod, !fence->by_condition, was_resent);
+    if (outcome.ok()) outcome = change_pod(*fence->pod, [](Pod&) {});
     if (outcome.ok()) ++seen[fence->by_condition ? "fences by condition" : "fences by annotation"];
   } else if (const auto* report = std::get_if<ReportPending>(&write)) {
     const auto nominate = [&](Pod& pod) {
@@ -110,7 +111,8 @@ absl::Status World::apply(const Write& write, bool was_resent) {
       if (report->condition && !pod.pending && policy->spec.units.front().overflow)
         pod.pending = std::make_shared<const PendingCondition>(PendingCondition{"Unschedulable", "", 0, now});
     };
-    if ((outcome = admit(*report->pod, false, was_resent)).ok()) outcome = change_pod(*report->pod, nominate);
+    outcome = admit(*report->pod, false, was_resent);
+    if (outcome.ok()) outcome = change_pod(*report->pod, nominate);
   } else if (const auto* eviction = std::get_if<EvictPod>(&write)) {
     if (const auto victim = pods.find(eviction->victim->uid); victim != pods.end()) store(victim->second, true);
   } else if (const auto* request = std::get_if<RequestEviction>(&write)) {
