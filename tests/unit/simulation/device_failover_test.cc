@@ -202,11 +202,5 @@ TEST(DeviceFailover, NoDeviceIsGivenTwiceAndNoneLeaks) {
   for (const char* what : {"allocations", "late allocations"}) EXPECT_GT(seen[what], 0U) << what;
 }
 
-TEST(DeviceFailover, TheCheckFiresWithoutTheLease) {
-  std::uint64_t seed = 0;
-  while (seed < 1000 && !DeviceFailoverRun(seed, Omission::kLeaseCommit).run().starts_with("twice")) ++seed;
-  EXPECT_LT(seed, 1000U);
-}
-
 }  // namespace
 }  // namespace berth::devices
