@@ -54,21 +54,28 @@ RankedPods in_turns_of_zones(const PolicyUsage& usage, std::vector<RankedPod>& p
   return counted;
 }
 
-void mark_over_cap(const Cluster& cluster, const PolicyUsage& usage, const RankedPods& pods) {
+// Pods that were within the caps are counted first and stay so, which makes a second pass give the same answer.
+void mark_over_cap(const Cluster& cluster, const PolicyUsage& usage, RankedPods pods) {
+  std::ranges::stable_partition(
+      pods, [](const RankedPod* each) { return each->cost.value_or(0) > deletion_cost(kOverCapLevel, 0); });
   std::map<std::pair<std::string_view, UnitId>, UnitUse> uses;
   std::map<std::pair<const PodCount*, UnitId>, std::int64_t> shares;
   for (RankedPod* each : pods) {
     const PolicyUnit& unit = usage.spec().units[each->member->unit];
-    if (unit.max_percent) {
-      const PodCount* workload = usage.find_workload(*each->pod().shape);
-      const std::int64_t replicas =
-          std::max(desired_replicas(cluster, *each->pod().shape).value_or(0), workload->active);
-      if (++shares[{workload, each->member->unit}] > unit.share_of(replicas)) each->level = kOverCapLevel;
-    }
-    if (each->level == kOverCapLevel) continue;
+    const PodShape& shape = *each->pod().shape;
+    const PodCount* workload = usage.find_workload(shape);
+    std::int64_t& share = shares[{workload, each->member->unit}];
+    const bool is_within_share =
+        !unit.max_percent ||
+        share < unit.share_of(std::max(desired_replicas(cluster, shape).value_or(0), workload->active));
     UnitUse& use = uses[{each->group(), each->member->unit}];
     use.add(each->pod(), 1);
-    if (!use.is_within(unit)) each->level = kOverCapLevel;
+    if (is_within_share && use.is_within(unit)) {
+      ++share;
+    } else {
+      use.add(each->pod(), -1);
+      each->level = kOverCapLevel;
+    }
   }
 }
 
