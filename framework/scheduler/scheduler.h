@@ -31,8 +31,6 @@ struct SchedulerOptions {
   std::uint64_t seed = 0;
   // With one profile, take every pending pod, whatever its schedulerName.
   bool take_all_pods = false;
-  // Victims leave at once and their preemptor goes next; no back-off; no status or events are written.
-  bool simulation = false;
   // Cycles wait for extenders' answers instead of going on with other pods, so that no result depends on timing.
   bool wait_for_extenders = false;
   // Parked pods are tried again after this long, as a safety net. Zero: never.
@@ -82,8 +80,6 @@ class Scheduler {
 
   // For callbacks and tasks, which read the time from the Handle.
   void set_time(Time now);
-  // Sizes the tables for this many in all, which saves growing them.
-  void expect(std::size_t nodes, std::size_t placed_pods, std::size_t pending_pods);
   void apply(const Change& change, Time now);
   void apply_all(std::span<const Change> changes, Time now);
   // No cycle runs before this.
