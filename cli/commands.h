@@ -105,7 +105,7 @@ struct ServingFlags {
   std::vector<std::string> open_paths = {"/healthz", "/readyz", "/livez"};
 };
 
-// Those that are optional override the configuration file.
+// The flags that are std::optional override the configuration file when they are given.
 struct RunFlags {
   std::string config;
   std::string kubeconfig;

@@ -14,7 +14,7 @@ class StopSignal {
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
   }
 
-  // False if none has come in `seconds`.
+  // Returns false if no signal has come within `seconds`.
   [[nodiscard]] bool wait(int seconds) const {
     const timespec limit{seconds, 0};
     return sigtimedwait(&signals_, nullptr, &limit) > 0;

@@ -25,19 +25,21 @@ class ClusterIndex {
   virtual void node_changed(const NodeInfo& /*info*/, const Node* /*before*/) {}
   virtual void pod_added(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
   virtual void pod_removed(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
-  // Any other new version of a placed pod, as when a reservation is seen bound. `before` is freed afterwards.
+  // Called for any other new version of a placed pod, as when a reservation is seen bound. `before` is freed
+  // afterwards.
   virtual void pod_replaced(const Pod& /*before*/, const Pod& /*after*/, const NodeInfo& /*node*/) {}
   virtual void nominee_added(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
   virtual void nominee_removed(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
-  // Kinds other than Pod and Node. Either side may be null.
+  // Called for kinds other than Pod and Node. `before` is null for a new object, and `after` for a deleted one.
   virtual void object_changed(const Object* /*before*/, const Object* /*after*/) {}
-  // Bracket every change to what is on a node, around all indexes' other hooks.
+  // These two run before and after every change to what is on a node, and so around the other hooks of all indexes.
   virtual void before_pods_change(const NodeInfo& /*node*/) {}
   virtual void after_pods_change(const NodeInfo& /*node*/) {}
 };
 
 // The scheduler's view: nodes, the pods bound to or reserved on them, nominations and all other objects.
-// Pending pods live in the queue. Pointers and references are good until the next change.
+// Pending pods live in the queue. The scheduler owns the view and is the only one to change it. Use it on the
+// scheduler's thread only; pointers and references into it are good until the next change.
 class Cluster {
  public:
   struct Placement {
@@ -88,7 +90,7 @@ class Cluster {
     }
   }
 
-  // The one index of type T, made from this cluster on first use and told of all that is already here.
+  // Returns the cluster's one index of type T. The first call makes it, and tells it of all that is already here.
   template <class T>
   T& index() {
     for (const auto& [type, index] : indexes_) {
@@ -102,10 +104,12 @@ class Cluster {
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
   // For an index whose own state has changed in a way that makes such derived data stale.
   void advance_epoch() { ++epoch_; }
-  // The highest NodeInfo::load_version so far. A node that changes gets the next.
+  // The highest NodeInfo::load_version so far. A node whose pods change takes the next number.
   [[nodiscard]] std::uint64_t load_version() const { return load_version_; }
-  [[nodiscard]] const Journal& node_journal() const { return node_journal_; }      // Node objects.
-  [[nodiscard]] const Journal& change_journal() const { return change_journal_; }  // Those, pods and nominees.
+  // Lists the nodes whose Node object has changed.
+  [[nodiscard]] const Journal& node_journal() const { return node_journal_; }
+  // Lists those, and the nodes whose pods or nominees have changed.
+  [[nodiscard]] const Journal& change_journal() const { return change_journal_; }
 
   // For an index that keeps data about nodes, such as their free volumes, which columns read. Runs `edit` as a change
   // to these nodes, so that shortlists and kept verdicts judge them again. Until `edit` runs, columns must give their
@@ -117,7 +121,7 @@ class Cluster {
     for (const NodeId id : nodes) end_change(slots_[id]);
   }
 
-  // Hints, which only save time.
+  // These prepare for work that is coming. They change nothing but its speed.
   void expect(std::size_t nodes, std::size_t pods);
   void prefetch_placement(std::string_view uid) const { prefetch_entry(placed_, uid); }
   void prefetch_slot(NodeId id) const;

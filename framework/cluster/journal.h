@@ -9,8 +9,8 @@
 
 namespace berth {
 
-// The latest nodes that something happened to, so that a cache redoes only those. Bounded: a reader that fell too
-// far behind starts over.
+// Lists the nodes that have changed lately, so that a cache needs to redo only those. Old entries are forgotten, and a
+// reader that has fallen too far behind must start over.
 class Journal {
  public:
   using Position = std::uint64_t;
@@ -25,7 +25,7 @@ class Journal {
     nodes_.push_back(node);
   }
   [[nodiscard]] Position end() const { return first_ + nodes_.size(); }
-  // With repeats. Nothing if `position` has been forgotten.
+  // The nodes that have changed since `position`, perhaps with repeats. Nothing if that is too long ago.
   [[nodiscard]] std::optional<std::span<const NodeId>> since(Position position) const {
     if (position < first_) return std::nullopt;
     return std::span(nodes_).subspan(position - first_);

@@ -9,11 +9,12 @@
 
 namespace berth {
 
-// Small and dense, so that it can index arrays. Reused once a node and its pods are gone.
+// Numbers a node. The numbers are dense, so that they can index arrays, and one is reused once its node and that
+// node's pods are gone.
 using NodeId = std::uint32_t;
 inline constexpr NodeId kNoNode = std::numeric_limits<NodeId>::max();
 
-// A node with what is on it. A what-if works on a copy.
+// A node with what is on it. The Cluster owns it, and a Trial works on a copy.
 struct NodeInfo {
   NodeId id = kNoNode;
   NodePtr node;

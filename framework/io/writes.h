@@ -12,7 +12,7 @@
 
 namespace berth {
 
-// Everything that Berth writes to a cluster, the Lease aside.
+// This file lists everything that Berth writes to a cluster, except the Lease.
 
 // Carries the pod's UID and resourceVersion as preconditions. A success is followed by a Scheduled event.
 struct BindPod {
@@ -114,8 +114,9 @@ struct RecordEvent {
 using Write = std::variant<BindPod, FencePod, EvictPod, ReportPending, AnnotatePod, RecordFailure, ApiWrite,
                            RequestEviction, RecordEvent>;
 
-// Outcomes: ok; kAborted (409); kNotFound; kCancelled (superseded, never sent); kResourceExhausted (a full queue,
-// never sent); kPermissionDenied or kInvalidArgument (refused). Any other code means that the write may yet land.
+// Receives the outcome of a write. With these codes it has not landed and never will: kAborted for a conflict,
+// kNotFound, kPermissionDenied or kInvalidArgument for a refusal, kCancelled if a later write superseded it, and
+// kResourceExhausted if its queue was full. With any other failure, such as a time-out, it may have landed or may yet.
 using WriteDone = std::function<void(const absl::Status&)>;
 
 inline bool is_worth_repeating(const absl::Status& outcome) {

@@ -62,7 +62,7 @@ class Field {
 
   // In a checked object, warns of other fields, which are most likely misspelt. `names` are separated by spaces.
   void expect_only(std::string_view names) const;
-  // Refuses them.
+  // The same, but throws an InputError instead of warning.
   void allow_only(std::string_view names) const;
   [[noreturn]] void reject(std::string_view cause) const;
   [[nodiscard]] std::string path() const;

@@ -14,7 +14,7 @@ inline bool tolerates(const std::vector<Toleration>& tolerations, const Taint& t
   return std::ranges::any_of(tolerations, [&](const Toleration& each) { return each.tolerates(taint); });
 }
 
-// NoSchedule and NoExecute taints.
+// Whether every NoSchedule and NoExecute taint of the node is tolerated.
 inline bool tolerates_hard_taints(const std::vector<Toleration>& tolerations, const Node& node) {
   return std::ranges::all_of(node.taints, [&](const Taint& taint) {
     return taint.effect == TaintEffect::kPreferNoSchedule || tolerates(tolerations, taint);

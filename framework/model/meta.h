@@ -7,7 +7,7 @@
 
 namespace berth {
 
-// Metadata of every kind but Pod and Node, which are laid out for their numbers.
+// The metadata of every kind but Pod and Node. There are so many of those that they keep only what they need.
 struct Meta {
   std::string ns;  // Empty for cluster-scoped kinds.
   std::string name;

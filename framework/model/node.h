@@ -27,7 +27,7 @@ struct NodeImage {
   bool operator==(const NodeImage&) const = default;
 };
 
-// Holds nothing that a heartbeat changes, so equal nodes are equal for scheduling.
+// One version of a node, immutable once shared. It holds nothing that a heartbeat changes, so a heartbeat is no event.
 struct Node {
   std::string name;
   std::string uid;

@@ -111,7 +111,7 @@ struct ExtendedRequest {
   bool operator==(const ExtendedRequest&) const = default;
 };
 
-// Everything that decides where a pod may go. Replicas share one instance, and the work done for it.
+// Everything that decides where a pod may go. Replicas share one instance, and so share the work that is done for it.
 struct PodShape {
   std::string ns;
   Labels labels;
@@ -150,7 +150,7 @@ struct PendingCondition {
   std::string message;
   std::int64_t observed_generation = 0;
 
-  Time since{};  // As stored; no part of a comparison.
+  Time since{};  // The stored lastTransitionTime. Comparisons ignore it.
 
   bool operator==(const PendingCondition& other) const {
     return reason == other.reason && message == other.message && observed_generation == other.observed_generation;

@@ -7,7 +7,8 @@
 
 namespace berth {
 
-// Gives equal shapes one shared instance. It keeps none alive. Not thread-safe; the shapes are.
+// Gives equal shapes one shared instance, without keeping any alive. The table is for one thread, but the shapes that
+// it returns are immutable and may be shared.
 class ShapeTable {
  public:
   [[nodiscard]] ShapePtr intern(PodShape shape);

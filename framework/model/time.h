@@ -13,10 +13,10 @@ using Time = std::chrono::sys_time<Duration>;
 
 inline constexpr Time kNever = Time::max();
 
-// "1h30m", "250ms". Nothing for other text, a negative duration or more than a century.
+// Reads text such as "1h30m" or "250ms". Returns nothing for other text, a negative duration or more than a century.
 std::optional<Duration> parse_duration(std::string_view text);
 std::string format_duration(Duration duration);
-// RFC 3339.
+// Times are read and written as in RFC 3339.
 std::optional<Time> parse_time(std::string_view text);
 std::string format_time(Time time);
 std::string format_micro_time(Time time);

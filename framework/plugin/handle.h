@@ -18,12 +18,13 @@ struct Proposal;
 struct Schema;
 class Records;
 
-// What the scheduler offers to plugins and observers. For its own thread only, post() aside.
+// What the scheduler offers to plugins, controllers and observers. It outlives them all. Only post() may be called from
+// another thread than the scheduler's.
 class Handle {
  public:
   virtual ~Handle() = default;
 
-  // Not const, for its indexes; only the scheduler changes its contents.
+  // The view is not const, so that plugins can add indexes to it. Only the scheduler may change its contents.
   virtual Cluster& cluster() = 0;
   virtual Outbox& outbox() = 0;
   // Shorthands for the outbox. `done` may be null; writes.h says what its outcomes mean.
@@ -44,7 +45,7 @@ class Handle {
     static const KubernetesRelease reference;
     return reference;
   }
-  // The time that the scheduler was last told.
+  // The scheduler's time, which a simulation or a test may control. Use it in place of a clock.
   [[nodiscard]] virtual Time now() const = 0;
   // Runs `task` between cycles, once `when` has come.
   virtual void at(Time when, std::function<void()> task) = 0;
