@@ -18,6 +18,9 @@ struct RankedPod {
   std::string_view zone;
   std::optional<std::int32_t> cost;
   std::int32_t level = 0;
+  // These settle ties. They are copied here because following pointers to pods would be most of a sort's cost.
+  Time created{};
+  std::size_t uid_hash = 0;
   std::size_t place_in_zone = 0;
 
   [[nodiscard]] const Pod& pod() const { return *member->pod; }
@@ -29,14 +32,16 @@ using RankedPods = std::vector<RankedPod*>;
 // Those that are to stay longest come first.
 std::vector<RankedPod> living_members(const Cluster& cluster, const PolicyUsage& usage) {
   std::vector<RankedPod> pods;
+  pods.reserve(usage.members().size());
   for (const auto& [uid, member] : usage.members()) {
     if (member.pod->terminating) continue;
     const std::string* zone = cluster.node(cluster.find_placed(uid)->node).labels().find(kZoneLabel);
     const auto cost = member.pod->node_name.empty() ? member.promised_cost : own_cost(*member.pod);
-    pods.push_back({&member, zone != nullptr ? std::string_view(*zone) : "", cost, usage.tier_of(member.unit)});
+    pods.push_back({&member, zone != nullptr ? std::string_view(*zone) : "", cost, usage.tier_of(member.unit),
+                    member.pod->created, std::hash<std::string>()(member.pod->uid)});
   }
   std::ranges::sort(pods, [](const RankedPod& a, const RankedPod& b) {
-    return std::tie(b.cost, a.pod().created, a.pod().uid) < std::tie(a.cost, b.pod().created, b.pod().uid);
+    return std::tie(b.cost, a.created, a.uid_hash) < std::tie(a.cost, b.created, b.uid_hash);
   });
   return pods;
 }
@@ -62,6 +67,7 @@ void mark_over_cap(const Cluster& cluster, const PolicyUsage& usage, RankedPods 
   std::map<std::pair<const PodCount*, UnitId>, std::int64_t> shares;
   for (RankedPod* each : pods) {
     const PolicyUnit& unit = usage.spec().units[each->member->unit];
+    if (!unit.max_count && !unit.max_percent && unit.max_resources.empty()) continue;
     const PodShape& shape = *each->pod().shape;
     const PodCount* workload = usage.find_workload(shape);
     std::int64_t& share = shares[{workload, each->member->unit}];
