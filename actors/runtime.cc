@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "actors/tls_errors.h"
 #include "framework/support/input_error.h"
 
 namespace berth {
@@ -55,6 +56,7 @@ Runtime::Runtime(std::size_t threads, std::optional<PeerTls> peers)
     config_->openssl_key = peers->key_file;
     config_->openssl_cafile = peers->ca_file;
     check_certificates(*peers);
+    keep_tls_errors_apart();
   }
   system_ = std::make_unique<caf::actor_system>(*config_);
   system_->await_actors_before_shutdown(false);

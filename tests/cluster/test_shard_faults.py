@@ -6,6 +6,7 @@ Where the machine allows it, this script runs in a network namespace of its own,
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 
@@ -64,6 +65,27 @@ class ShardFaultTest(ClusterTest):
         # Each node has moved exactly once, so none moved with another shard's.
         self.assertEqual(sum(shares), NODES, shares)
 
+    def identity(self) -> list[str]:
+        certificate(self.dir, "ca", "/CN=ca")
+        certificate(self.dir, "peer", signer="ca")
+        return [f"--peer-cert={self.dir}/peer.crt", f"--peer-key={self.dir}/peer.key", f"--peer-ca={self.dir}/ca.crt"]
+
+    def test_a_broken_tls_connection_closes_no_other(self):
+        identity = self.identity()
+        (doomed, lost), (_, kept) = self.start_shard(*identity), self.start_shard(*identity)
+        scheduler = self.start(f"--shard-peers={lost},{kept}", *identity)
+        self.add_pods(10)
+        self.assert_all_are_bound()
+        doomed.kill()
+        with socket.create_connection(("127.0.0.1", int(kept.split(":")[1]))) as health_check:
+            health_check.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        scheduler.says(f"shard {lost} is lost")
+        self.add_pods(10)
+        self.assert_all_are_bound()
+        self.start_shard(*identity, port=int(lost.split(":")[1]))
+        self.eventually(lambda: scheduler.log().count(f"shard {lost} is in use"), 2)
+        self.assertNotIn(f"shard {kept} is lost", scheduler.log())
+
     def start_shard_behind_a_link(self, number: int, identity: list) -> str:
         link, ours, theirs = f"to-shard-{number}", f"192.0.2.{4 * number + 1}", f"192.0.2.{4 * number + 2}"
         shard = self.spawn("unshare", "--net", BERTH, "shard", "--listen=0.0.0.0:10261", *identity)
@@ -78,9 +100,7 @@ class ShardFaultTest(ClusterTest):
     def test_scheduling_goes_on_when_the_link_to_a_shard_is_cut(self):
         if not IS_ISOLATED:
             self.skipTest("this machine does not allow network namespaces")
-        certificate(self.dir, "ca", "/CN=ca")
-        certificate(self.dir, "peer", signer="ca")
-        identity = [f"--peer-cert={self.dir}/peer.crt", f"--peer-key={self.dir}/peer.key", f"--peer-ca={self.dir}/ca.crt"]
+        identity = self.identity()
         addresses = [self.start_shard_behind_a_link(number, identity) for number in range(2)]
         cut_off = self.processes[0]
         scheduler = self.start("--shard-peers=" + ",".join(addresses), *identity)
@@ -99,14 +119,10 @@ class ShardFaultTest(ClusterTest):
         self.assertTrue(0 < share < NODES, share)
 
         ip("address", "add", addresses[0].split(":")[0] + "/30", "dev", "uplink", inside=cut_off)
-        moved_back = self.next_move(scheduler, known + 1)
+        self.assertEqual(self.next_move(scheduler, known + 1), share)
         self.add_pods(30)
         self.assert_all_are_bound()
-        for address in addresses:
-            self.eventually(lambda: re.findall(rf"shard {address} is (lost|in use)", scheduler.log())[-1], "in use")
-        # A fault that is not mended yet: as the link returns, the other shard times out too, and all nodes move.
-        if "BERTH_KNOWN_FAULTS" in os.environ:
-            self.assertEqual(moved_back, share)
+        self.assertNotIn(f"shard {addresses[1]} is lost", scheduler.log())
 
 
 def can_isolate() -> bool:
