@@ -164,6 +164,18 @@ class InterPodAffinity final : public PreFilterPlugin,
     return Status::success();
   }
 
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& state, const Pod& pod) const override {
+    const Terms& terms = *state.get<FilterState>().terms;
+    const auto of_term = [&](const SelectedPtr& term) { return term->counts->may_concern_pods_below(pod.priority()); };
+    const auto of_holders = [&](const WeightedCounts& each) {
+      return each.counts->may_concern_pods_below(pod.priority());
+    };
+    if (std::ranges::any_of(terms.affinity, of_term)) return EvictionEffect::kAny;
+    return std::ranges::any_of(terms.anti_affinity, of_term) || std::ranges::any_of(terms.repelling, of_holders)
+               ? EvictionEffect::kMayHelp
+               : EvictionEffect::kNone;
+  }
+
   void plan_filter(const Pod& pod, Planner& planner) override {
     planner.depends_on({&index_.revision()});
     const std::shared_ptr<const Terms> terms = terms_of(pod);

@@ -23,6 +23,10 @@ class NodePorts final : public PreFilterPlugin, public FilterPlugin, public Expl
     return pod.shape->host_ports.empty() ? Status::skip() : Status::success();
   }
 
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
+    return EvictionEffect::kMayHelp;
+  }
+
   Status filter(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
     const auto clashes = [&](const Pod* other) { return ports_clash(pod.shape->host_ports, other->shape->host_ports); };
     return std::ranges::any_of(node.pods, clashes) ? taken_ : Status::success();

@@ -150,6 +150,15 @@ class PodTopologySpread final : public PreFilterPlugin,
     return Status::success();
   }
 
+  // An empty selector counts no pod, but a what-if takes it to select all.
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& state, const Pod& pod) const override {
+    const auto counts_victims = [&](const Constraint& each) {
+      return each.spec.selector.matches_everything() || each.counts().may_concern_pods_below(pod.priority());
+    };
+    const bool can_change = std::ranges::any_of(state.get<SpreadFilterState>().constraints->hard, counts_victims);
+    return can_change ? EvictionEffect::kAny : EvictionEffect::kNone;
+  }
+
   void plan_filter(const Pod& pod, Planner& planner) override {
     planner.depends_on({&selectors_.revision()});
     if (const auto constraints = constraints_of(pod)) plan(constraints->hard, planner);

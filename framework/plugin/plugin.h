@@ -112,12 +112,23 @@ class PreFilterPlugin : public virtual Plugin {
   virtual void remove_pod(CycleState& /*state*/, const Pod& /*pod*/, const Pod& /*other*/, const NodeInfo& /*node*/) {}
 };
 
+// What evicting a node's pods of lower priority can do to a filter's verdict on that node.
+enum class EvictionEffect : std::uint8_t {
+  kNone,
+  kMayHelp,  // A node that passes still does afterwards.
+  kAny,
+};
+
 class FilterPlugin : public virtual Plugin {
  public:
   // May be called for any nodes, in any order, or not at all where a plan makes it needless.
   virtual Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) = 0;
   // Says how to filter many nodes at once: see Planner. The default follows reads().
   virtual void plan_filter(const Pod& pod, Planner& planner);
+  // Preemption does not try the nodes that a filter with no effect refuses. The default follows reads().
+  [[nodiscard]] virtual EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const {
+    return reads() == Reads::kNode ? EvictionEffect::kNone : EvictionEffect::kAny;
+  }
   // Asked just before the grant, for limits that must hold against all that was seen while the pod waited in Permit
   // or PreBind. The pod is already counted on `node`. False rolls the reservation back, and the pod is tried again.
   [[nodiscard]] virtual bool still_allows(const Pod& /*pod*/, const NodeInfo& /*node*/) const { return true; }

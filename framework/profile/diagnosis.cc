@@ -12,8 +12,9 @@
 namespace berth {
 namespace {
 
-// Nearly always one of a class's first few offers is the best; each further census asks for this many times more.
-constexpr std::uint32_t kFirstOffers = 16;
+// Nearly always one of a class's first few offers is the best.
+constexpr std::uint32_t kFirstOffers = 4;
+constexpr std::uint32_t kOffersGrowth = 16;
 
 // The filters run in order. If all before the one that checks room read only the Node, evictions cannot change their
 // verdicts, so a node that still lacks room is refused for that.
@@ -126,9 +127,28 @@ bool Diagnosis::ByClass::take_census(std::uint32_t offers) {
   return true;
 }
 
+std::optional<Diagnosis::LastingRefusal> Diagnosis::lasting_refusal(std::size_t place) const {
+  const ByClass& known = *by_class_;
+  const NodeInfo& sample = known.cluster->node(classes()[place].sample);
+  bool earlier_filters_pass = true;
+  for (const auto& filter : known.profile->points().filter) {
+    if ((filter.bit & (known.state.skipped_filters | known.source.room_filters)) != 0) continue;
+    const EvictionEffect effect = filter->effect_of_evictions(known.state, *known.pod);
+    if (effect == EvictionEffect::kAny) {
+      earlier_filters_pass = false;
+      continue;
+    }
+    Status status = filter->filter(known.state, *known.pod, sample);
+    if (effect == EvictionEffect::kNone && status.rejected())
+      return {{std::move(status), earlier_filters_pass && (filter.bit & known.source.untold_filters) == 0}};
+    earlier_filters_pass &= status.ok();
+  }
+  return std::nullopt;
+}
+
 bool Diagnosis::ask_for_more_offers() const {
   const std::uint32_t offers = by_class_->offers_per_class;
-  return offers < by_class_->cluster->node_count() && by_class_->take_census(offers * kFirstOffers);
+  return offers < by_class_->cluster->node_count() && by_class_->take_census(offers * kOffersGrowth);
 }
 
 bool Diagnosis::judge_classes(const Cluster& cluster, const Profile& profile, const CycleState& state,

@@ -36,6 +36,11 @@ class Diagnosis {
     NodeId node = kNoNode;  // An entry with kNoNode is to be skipped.
     Verdict verdict;
   };
+  // A refusal that stands whichever pods are evicted from a node.
+  struct LastingRefusal {
+    Status status;
+    bool comes_first = false;  // No earlier filter can refuse the emptied node, so this is the reason to report.
+  };
   // How judge_classes gets the classes, and what the pod's plan says about them.
   struct ClassSource {
     // Null if the shards cannot answer now.
@@ -55,6 +60,8 @@ class Diagnosis {
   [[nodiscard]] std::span<const NodeClass> classes() const;
   // The verdict on the nodes of classes()[place].
   [[nodiscard]] const Verdict& class_verdict(std::size_t place) const { return by_class_->verdicts[place]; }
+  // For a class whose outlook is kRoom. Nothing if evictions may let the pod onto its nodes.
+  [[nodiscard]] std::optional<LastingRefusal> lasting_refusal(std::size_t place) const;
   // Replaces classes() by ones with more offers. False if the shards cannot answer now.
   [[nodiscard]] bool ask_for_more_offers() const;
   // True if, in a class whose outlook is kStillNoRoom, one node's refusal after the evictions holds for all.

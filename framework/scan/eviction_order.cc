@@ -3,7 +3,6 @@
 #include <absl/container/fixed_array.h>
 
 #include <algorithm>
-#include <cmath>
 
 namespace berth {
 namespace {
@@ -16,7 +15,10 @@ double column_amount(std::int64_t amount) {
 // How many pods of at most `largest` each it takes to free `amount`.
 std::int64_t pods_to_free(double amount, double largest) {
   constexpr double kMost = 1 << 20;  // More than a row can hold.
-  return largest > 0 ? static_cast<std::int64_t>(std::min(std::ceil(amount / largest), kMost)) : 1;
+  if (largest <= 0 || amount <= largest) return 1;
+  const double ratio = std::min(amount / largest, kMost);
+  const auto whole = static_cast<std::int64_t>(ratio);
+  return whole + (static_cast<double>(whole) < ratio ? 1 : 0);
 }
 
 }  // namespace
@@ -60,10 +62,47 @@ std::size_t EvictionOrder::count_below(std::int32_t priority) const {
   return std::ranges::lower_bound(pods_, priority, {}, &Entry::priority) - pods_.begin();
 }
 
-double EvictionOrder::freed_by_first(std::size_t pods, const Resource& resource) const {
-  double freed = 0;
-  for (std::size_t i = 0; i < pods; ++i) freed += request(i, resource);
-  return freed;
+std::uint64_t EvictionOrder::budget_bits() const {
+  std::uint64_t bits = 0;
+  for (const Entry& pod : pods_) bits |= pod.budget != kNoBudget ? budget_bit(pod.budget) : 0;
+  return bits;
+}
+
+// Pods come in order, so the first is of the lowest priority and started last.
+void EvictionOrder::Yield::LowestLevel::add(std::int32_t pod_priority, Time started, double request) {
+  if (!exists) *this = {.last_start = started, .priority = pod_priority, .exists = true};
+  if (pod_priority != priority) return;
+  total += request;
+  largest = std::max(largest, request);
+}
+
+EvictionOrder::Yield EvictionOrder::yield_of_first(std::size_t pods, const Resource& resource,
+                                                   std::span<const std::uint8_t> exhausted_budgets) const {
+  Yield yield;
+  for (std::size_t i = 0; i < pods; ++i) {
+    const double amount = request(i, resource);
+    yield.total += amount;
+    yield.lowest.add(pods_[i].priority, pods_[i].started, amount);
+    if (is_protected(i, exhausted_budgets)) {
+      yield.largest_protected = std::max(yield.largest_protected, amount);
+    } else {
+      yield.unprotected += amount;
+      yield.lowest_unprotected.add(pods_[i].priority, pods_[i].started, amount);
+    }
+  }
+  return yield;
+}
+
+Harm EvictionOrder::Yield::least_harm(double amount) const {
+  const std::int64_t violations = amount > unprotected ? pods_to_free(amount - unprotected, largest_protected) : 0;
+  const LowestLevel& level = violations == 0 ? lowest_unprotected : lowest;
+  if (amount > level.total) return {violations, level.priority + 1};
+  Harm harm = Harm::of_one(level.priority, level.last_start);
+  const std::int64_t victims = std::max(violations, pods_to_free(amount, level.largest));
+  harm.budget_violations = violations;
+  harm.victims = victims;
+  harm.priority_sum *= victims;
+  return harm;
 }
 
 // Harm is compared field by field, so each field's bound may assume that the fields before it are at theirs.
@@ -93,10 +132,7 @@ class EvictionOrder::Bound {
   }
 
  private:
-  [[nodiscard]] bool is_protected(std::size_t pod) const {
-    const BudgetId budget = order_.pods_[pod].budget;
-    return budget < exhausted_budgets_.size() && exhausted_budgets_[budget] != 0;
-  }
+  [[nodiscard]] bool is_protected(std::size_t pod) const { return order_.is_protected(pod, exhausted_budgets_); }
   // Victims that break no budget include no protected pod.
   [[nodiscard]] bool is_eligible(std::size_t pod) const { return violations_ > 0 || !is_protected(pod); }
   [[nodiscard]] std::size_t next_eligible(std::size_t pod) const {

@@ -30,13 +30,39 @@ class EvictionOrder {
     double amount = 0;
   };
 
+  // What evicting some first pods can free of one resource, in a few numbers. It bounds the harm less closely than
+  // least_harm does, but for any amount and without a look at the pods.
+  struct Yield {
+    // Some pods' lowest priority, and those of them that have it.
+    struct LowestLevel {
+      double total = 0;
+      double largest = 0;
+      Time last_start;
+      std::int32_t priority = 0;
+      bool exists = false;
+
+      void add(std::int32_t pod_priority, Time started, double request);
+    };
+
+    // No victims that free `amount` do less harm. The amount is above 0 and at most `total`.
+    [[nodiscard]] Harm least_harm(double amount) const;
+
+    double total = 0;
+    double unprotected = 0;  // From the pods whose eviction may break no budget.
+    double largest_protected = 0;
+    LowestLevel lowest;
+    LowestLevel lowest_unprotected;
+  };
+
   explicit EvictionOrder(std::span<const PodRecord> pods);
 
   // The number of pods whose priority is lower. They are the first ones.
   [[nodiscard]] std::size_t count_below(std::int32_t priority) const;
-  [[nodiscard]] double freed_by_first(std::size_t pods, const Resource& resource) const;
-  // No victims do less harm than this. The node must have a pod.
-  [[nodiscard]] Harm least_conceivable() const { return Harm::of_one(pods_[0].priority, pods_[0].started); }
+  [[nodiscard]] Yield yield_of_first(std::size_t pods, const Resource& resource,
+                                     std::span<const std::uint8_t> exhausted_budgets) const;
+  // Has budget_bit() of each pod's budget.
+  [[nodiscard]] std::uint64_t budget_bits() const;
+  static std::uint64_t budget_bit(BudgetId budget) { return std::uint64_t{1} << (budget % 64); }
   // A lower bound on the harm of any victims that cover the shortfalls. There is at least one victim, and they are
   // among the first `pods`, which together must cover the shortfalls.
   [[nodiscard]] Harm least_harm(std::size_t pods, std::span<const Shortfall> shortfalls,
@@ -56,6 +82,9 @@ class EvictionOrder {
     if (resource.type == Resource::Type::kCpu) return pods_[pod].cpu_millis;
     if (resource.type == Resource::Type::kMemory) return pods_[pod].memory_bytes;
     return resource.type == Resource::Type::kPods ? 1 : other_request(pod, resource.name);
+  }
+  [[nodiscard]] bool is_protected(std::size_t pod, std::span<const std::uint8_t> exhausted_budgets) const {
+    return pods_[pod].budget < exhausted_budgets.size() && exhausted_budgets[pods_[pod].budget] != 0;
   }
   [[nodiscard]] double other_request(std::size_t pod, std::string_view name) const;
   void set_other_request(std::size_t pod, std::string_view name, double amount);

@@ -10,22 +10,25 @@
 #include <vector>
 
 #include "framework/scan/shard_table.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
 
 // Answers one census: sorts the rows into classes, and keeps each class's best offers of preemption.
 class ShardTable::Classifier {
  public:
-  Classifier(const ShardTable& table, const CensusQuery& census)
-      : table_(table), census_(census), keep_(std::max<std::size_t>(census.offers_per_class, 1)), keys_(table.rows_) {
-    for (const auto& [name, amount] : census.room)
-      needs_.push_back({table.find_resource(name), EvictionOrder::Resource::named(name), static_cast<double>(amount)});
+  Classifier(ShardTable& table, const CensusQuery& census)
+      : table_(table),
+        census_(census),
+        keep_(std::max<std::size_t>(census.offers_per_class, 1)),
+        pod_yields_(table.victims_.yields(census.priority, kPods)),
+        keys_(table.rows_) {
+    for (const auto& [name, amount] : census.room) {
+      needs_.push_back(
+          {table.find_resource(name), table.victims_.yields(census.priority, name), static_cast<double>(amount)});
+    }
   }
 
   absl::StatusOr<std::vector<NodeClass>> run() {
-    if (needs_.size() > CensusQuery::kMaxResources)
-      return absl::InvalidArgumentError("a census names too many resources");
     for (const ColumnId id : census_.columns) {
       const auto found = table_.columns_.find(id);
       if (found == table_.columns_.end() || !found->second.holds_codes)
@@ -33,10 +36,8 @@ class ShardTable::Classifier {
       if (!found->second.cells.empty()) add_to_keys(found->second);
     }
     for (RowId row = 0; row < table_.rows_; ++row) {
-      if (row + kRowsAhead < table_.rows_ && has_lower_pods(row + kRowsAhead))
-        prefetch(table_.evictions_[row + kRowsAhead].get(), sizeof(EvictionOrder));
       if (table_.base_ranks_[row] == 0) continue;
-      if (has_lower_pods(row) && !table_.evictions_[row])
+      if (has_lower_pods(row) && table_.victims_.order(row) == nullptr)
         return absl::FailedPreconditionError("a node has not listed its possible victims");
       enter(row);
     }
@@ -45,14 +46,13 @@ class ShardTable::Classifier {
   }
 
  private:
-  static constexpr RowId kRowsAhead = 4;
   // How a node stands with one resource. Each takes two bits of a class's key.
   enum Supply : std::uint64_t { kEnough, kEnoughAfterEvictions, kShortAfterEvictions, kNodeTooSmall };
   using Key = std::pair<std::uint64_t, std::uint64_t>;  // From the columns, and from the resources.
 
   struct Need {
     const ResourceColumns* columns = nullptr;  // Null if no node has the resource.
-    EvictionOrder::Resource resource;
+    VictimTable::Yields& yields;
     double amount = 0;
   };
   struct Better {
@@ -79,19 +79,20 @@ class ShardTable::Classifier {
   }
 
   void enter(RowId row) {
-    const EvictionOrder* order = has_lower_pods(row) ? table_.evictions_[row].get() : nullptr;
-    const std::size_t lower = order != nullptr ? order->count_below(census_.priority) : 0;
-    std::uint64_t supplies = order != nullptr ? 1 : 0;
-    bool can_make_room = order != nullptr;
+    const bool has_victims = has_lower_pods(row);
+    std::uint64_t supplies = has_victims ? 1 : 0;
+    bool can_make_room = has_victims;
     std::size_t short_of = 0;
     for (const Need& need : needs_) {
       const double capacity = need.columns != nullptr ? need.columns->allocatable[row] : 0;
       const double lacking = need.amount - capacity + (need.columns != nullptr ? need.columns->requested[row] : 0);
       Supply supply = lacking <= 0 ? kEnough : need.amount > capacity ? kNodeTooSmall : kShortAfterEvictions;
-      if (supply == kShortAfterEvictions && order != nullptr &&
-          order->freed_by_first(lower, need.resource) >= lacking) {
-        supply = kEnoughAfterEvictions;
-        shortfalls_[short_of++] = {need.resource, lacking};
+      if (supply == kShortAfterEvictions && has_victims) {
+        if (const EvictionOrder::Yield& yield = need.yields.of(row); yield.total >= lacking) {
+          supply = kEnoughAfterEvictions;
+          yields_[short_of] = &yield;
+          shortfalls_[short_of++] = {need.yields.resource(), lacking};
+        }
       }
       can_make_room &= supply <= kEnoughAfterEvictions;
       supplies = supplies << 2U | supply;
@@ -99,11 +100,20 @@ class ShardTable::Classifier {
     NodeClass& of_row = class_of({keys_[row], supplies});
     if (of_row.count++ == 0) {
       of_row.sample = row;
-      if (order != nullptr)
-        of_row.outlook = can_make_room ? NodeClass::Outlook::kRoom : NodeClass::Outlook::kStillNoRoom;
+      if (has_victims) of_row.outlook = can_make_room ? NodeClass::Outlook::kRoom : NodeClass::Outlook::kStillNoRoom;
     }
-    if (!can_make_room || !would_keep(of_row.offers, {row, order->least_conceivable()})) return;
-    keep(of_row.offers, {row, order->least_harm(lower, {shortfalls_.data(), short_of}, census_.exhausted_budgets)});
+    if (can_make_room) offer(row, short_of, of_row.offers);
+  }
+
+  // The yields rule out most rows, which saves reading their pods.
+  void offer(RowId row, std::size_t short_of, std::vector<PreemptionOffer>& offers) {
+    if (short_of == 0 && !would_keep(offers, {row, pod_yields_.of(row).least_harm(1)})) return;
+    for (std::size_t i = 0; i < short_of; ++i) {
+      if (!would_keep(offers, {row, yields_[i]->least_harm(shortfalls_[i].amount)})) return;
+    }
+    const EvictionOrder& order = *table_.victims_.order(row);
+    keep(offers, {row, order.least_harm(order.count_below(census_.priority), {shortfalls_.data(), short_of},
+                                        census_.exhausted_budgets)});
   }
 
   // Nearly every row is of a class that was seen just before, so a small table spares most look-ups in the map.
@@ -142,15 +152,21 @@ class ShardTable::Classifier {
   const CensusQuery& census_;
   std::size_t keep_;
   std::vector<Need> needs_;
+  VictimTable::Yields& pod_yields_;
   std::vector<std::uint64_t> keys_;  // By row.
   std::uint64_t possible_keys_ = 1;
-  std::array<EvictionOrder::Shortfall, CensusQuery::kMaxResources> shortfalls_;  // Of the row that is being entered.
+  // These two go together, and are of the row that is being entered.
+  std::array<EvictionOrder::Shortfall, CensusQuery::kMaxResources> shortfalls_;
+  std::array<const EvictionOrder::Yield*, CensusQuery::kMaxResources> yields_{};
   std::array<Recent, 256> recent_;
   absl::flat_hash_map<Key, std::size_t> class_by_key_;
   std::vector<NodeClass> classes_;
 };
 
-absl::StatusOr<std::vector<NodeClass>> ShardTable::classify(const CensusQuery& census) const {
+absl::StatusOr<std::vector<NodeClass>> ShardTable::classify(const CensusQuery& census) {
+  if (census.room.size() > CensusQuery::kMaxResources)
+    return absl::InvalidArgumentError("a census names too many resources");
+  victims_.begin_census(census.exhausted_budgets);
   return Classifier(*this, census).run();
 }
 

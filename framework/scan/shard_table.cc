@@ -37,7 +37,6 @@ void ShardTable::grow(std::size_t rows) {
   extend(tie_breaks_);
   extend(nodes_);
   extend(lowest_priorities_);
-  extend(evictions_);
   for (auto& [name, columns] : resources_) {
     extend(columns.allocatable);
     extend(columns.requested);
@@ -52,7 +51,7 @@ void ShardTable::grow(std::size_t rows) {
 void ShardTable::set_row(RowId row, NodeReport report) {
   if (row >= rows_) grow(row + 1);
   if (report.new_node || report.was_removed) set_node(row, std::move(report.new_node), report.was_removed);
-  evictions_[row] = std::move(report.evictions);
+  victims_.set_row(row, std::move(report.evictions));
   if (!report.exists || report.nominees != 0 || !fits_columns(report.allocatable, report.requested, report.padded)) {
     base_ranks_[row] = 0;
     set_scalars(row, {}, {});
@@ -110,7 +109,8 @@ void ShardTable::set_cell(ValueColumn& column, RowId row, std::int32_t value) co
 std::vector<RowId> ShardTable::rows_without_victims(std::int32_t priority) const {
   std::vector<RowId> rows;
   for (RowId row = 0; row < rows_; ++row) {
-    if (lowest_priorities_[row] < priority && !evictions_[row] && base_ranks_[row] != 0) rows.push_back(row);
+    if (lowest_priorities_[row] < priority && victims_.order(row) == nullptr && base_ranks_[row] != 0)
+      rows.push_back(row);
   }
   return rows;
 }

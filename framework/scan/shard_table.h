@@ -10,6 +10,7 @@
 
 #include "framework/scan/node_account.h"
 #include "framework/scan/shard_messages.h"
+#include "framework/scan/victim_table.h"
 #include "framework/scan/work_sharing.h"
 
 namespace berth {
@@ -58,7 +59,7 @@ class ShardTable {
   absl::Status apply(const ColumnEdit& edit);
   absl::StatusOr<std::vector<std::vector<GroupAnswer>>> scan(const std::vector<ShardRequest::Scan>& scans,
                                                              const OfferWork& offer);
-  [[nodiscard]] absl::StatusOr<std::vector<NodeClass>> classify(const CensusQuery& census) const;
+  [[nodiscard]] absl::StatusOr<std::vector<NodeClass>> classify(const CensusQuery& census);
 
   std::vector<Kernel> kernels_;
   InstructionSet instruction_set_;
@@ -67,7 +68,7 @@ class ShardTable {
   std::vector<std::uint64_t> tie_breaks_;
   std::vector<NodePtr> nodes_;
   std::vector<std::int32_t> lowest_priorities_;
-  std::vector<std::unique_ptr<const EvictionOrder>> evictions_;  // Null until a census needs it, and after a change.
+  VictimTable victims_;
   std::map<std::string, ResourceColumns, std::less<>> resources_;
   std::array<ResourceColumns*, 4> fixed_{};  // cpu, memory, storage and pods; the others come and go.
   absl::flat_hash_map<ColumnId, ValueColumn> columns_;

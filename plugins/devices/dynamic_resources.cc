@@ -106,6 +106,10 @@ class DynamicResources final : public PreEnqueuePlugin,
     return Status::success();
   }
 
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
+    return EvictionEffect::kNone;
+  }
+
   Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) override {
     const auto* held = state.find<DevicesPtr>();
     if (held == nullptr && wants_devices(pod)) return Status::error("the plugin's preFilter is not enabled");

@@ -81,6 +81,10 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
     return large_enough;
   }
 
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
+    return EvictionEffect::kMayHelp;
+  }
+
   Status filter(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
     lacking_.clear();
     bool hopeless = false;

@@ -81,6 +81,10 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
     return Status::success();
   }
 
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
+    return EvictionEffect::kNone;
+  }
+
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     const auto& [everywhere, domains] = state.get<KeepOut>();
     return everywhere || std::ranges::find_first_of(node.labels(), domains) != node.labels().end() ? held_

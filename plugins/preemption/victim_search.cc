@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <iterator>
 #include <limits>
+#include <optional>
 #include <tuple>
 
 #include "framework/plugin/group.h"
@@ -65,7 +66,7 @@ class VictimSearch::Run {
     while (!try_offers()) {
       if (!diagnosis_.ask_for_more_offers()) return false;
     }
-    return !found_.best.empty() || count_classes_without_offers();
+    return !found_.best.empty() || count_untried_classes();
   }
 
   Found finish() {
@@ -87,8 +88,8 @@ class VictimSearch::Run {
     std::vector<std::pair<Tier, const NodeClass*>> classes;
     for (std::size_t i = 0; i < diagnosis_.classes().size(); ++i) {
       const NodeClass& each = diagnosis_.classes()[i];
-      if (!each.offers.empty() && preemption_may_help(diagnosis_.class_verdict(i)))
-        classes.emplace_back(tier_of(each.sample), &each);
+      if (each.offers.empty() || !preemption_may_help(diagnosis_.class_verdict(i))) continue;
+      if (!diagnosis_.lasting_refusal(i)) classes.emplace_back(tier_of(each.sample), &each);
     }
     std::ranges::sort(classes, [](const auto& a, const auto& b) {
       return std::tie(b.first, a.second->offers.front().least) < std::tie(a.first, b.second->offers.front().least);
@@ -107,11 +108,15 @@ class VictimSearch::Run {
     });
   }
 
-  bool count_classes_without_offers() {
+  bool count_untried_classes() {
     for (std::size_t i = 0; i < diagnosis_.classes().size(); ++i) {
       const NodeClass& each = diagnosis_.classes()[i];
-      if (!each.offers.empty() || !preemption_may_help(diagnosis_.class_verdict(i))) continue;
-      if (each.outlook == NodeClass::Outlook::kNoLowerPods) {
+      if (!preemption_may_help(diagnosis_.class_verdict(i))) continue;
+      if (!each.offers.empty()) {
+        const std::optional<Diagnosis::LastingRefusal> refusal = diagnosis_.lasting_refusal(i);
+        if (refusal && !refusal->comes_first) return false;
+        if (refusal) count(refusal->status, each.count);
+      } else if (each.outlook == NodeClass::Outlook::kNoLowerPods) {
         count(search_.no_victims_, each.count);
       } else if (diagnosis_.do_emptied_nodes_agree()) {
         count(find_victims(each.sample).refusal, each.count);

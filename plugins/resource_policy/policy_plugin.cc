@@ -165,6 +165,11 @@ void ResourcePolicyPlugin::plan_filter(const Pod& pod, Planner& planner) {
   });
 }
 
+EvictionEffect ResourcePolicyPlugin::effect_of_evictions(const CycleState& state, const Pod& pod) const {
+  const bool has_victims = state.get<Attempt>().choices.usage().lowest_priority() < pod.priority();
+  return has_victims ? EvictionEffect::kAny : EvictionEffect::kNone;
+}
+
 // The caps are checked again through the pod's holds.
 bool ResourcePolicyPlugin::still_allows(const Pod& pod, const NodeInfo& /*node*/) const {
   return index_.governing(*pod.shape).size() <= 1;

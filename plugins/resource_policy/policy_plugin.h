@@ -33,6 +33,7 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
   void remove_pod(CycleState& state, const Pod& pod, const Pod& other, const NodeInfo& node) override;
   Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) override;
   void plan_filter(const Pod& pod, Planner& planner) override;
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& state, const Pod& pod) const override;
   [[nodiscard]] bool still_allows(const Pod& pod, const NodeInfo& node) const override;
   [[nodiscard]] std::int64_t tier(const CycleState& state, const Pod& pod, const NodeInfo& node) const override;
 

@@ -174,6 +174,7 @@ void PolicyUsage::add(const Pod& pod, const NodeInfo& node) {
   const auto [entry, is_new] = members_.try_emplace(
       HashedView(pod.uid), Member{&pod, join(groups_, group_of(*pod.shape)), unit_of(node.id), counts(pod)});
   BERTH_CHECK(is_new);
+  lowest_priority_ = std::min(lowest_priority_, pod.priority());
   Member& member = entry->second;
   const std::string* zone = node.labels().find(kZoneLabel);
   member.cohort = absl::HashOf(member.group->first, pod.shape->controller.uid, tier_of(member.unit),

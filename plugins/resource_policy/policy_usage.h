@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -84,6 +85,8 @@ class PolicyUsage {
   [[nodiscard]] std::size_t nodes_in(UnitId unit) const { return node_counts_[unit]; }
   [[nodiscard]] const Counts& groups() const { return groups_; }  // By group_of().
   [[nodiscard]] const Members& members() const { return members_; }
+  // No member has ever had a lower priority.
+  [[nodiscard]] std::int32_t lowest_priority() const { return lowest_priority_; }
   // Each is null if it has no pods yet. Workloads are counted only for a policy with percentages.
   [[nodiscard]] const PodCount* find_group(const PodShape& shape) const;
   [[nodiscard]] const PodCount* find_workload(const PodShape& shape) const;
@@ -122,6 +125,7 @@ class PolicyUsage {
   Counts groups_;
   Counts workloads_;
   Members members_;
+  std::int32_t lowest_priority_ = std::numeric_limits<std::int32_t>::max();
   absl::flat_hash_map<std::size_t, std::size_t> cohort_sizes_;  // Without terminating pods.
 };
 

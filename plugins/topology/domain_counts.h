@@ -2,7 +2,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <memory>
 #include <utility>
@@ -24,6 +26,10 @@ class DomainCounts {
       : id_(id), domains_(std::move(domains)), scope_(std::move(scope)) {}
 
   void add(NodeId node, std::int32_t pods);
+  // For each pod of the kind that is counted, also one that is left out because it is terminating.
+  void note_priority(std::int32_t priority) { lowest_priority_ = std::min(lowest_priority_, priority); }
+  // False if no such pod has ever had a lower priority, so that a preemptor's victims cannot change the counts.
+  [[nodiscard]] bool may_concern_pods_below(std::int32_t priority) const { return lowest_priority_ < priority; }
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const Domains& domains() const { return *domains_; }
@@ -54,6 +60,7 @@ class DomainCounts {
   absl::flat_hash_map<DomainId, std::int32_t> counts_;    // No zeros.
   std::map<std::int32_t, std::size_t> domains_by_count_;  // Kept with a scope only.
   std::int64_t total_ = 0;
+  std::int32_t lowest_priority_ = std::numeric_limits<std::int32_t>::max();
   Journal journal_{1024};
 };
 

@@ -59,14 +59,15 @@ bool TopologyIndex::matches(const PodFilter& filter, const PodShape& shape) cons
                              [&](const PodAffinityTerm& term) { return term_selects(cluster_, term, shape); });
 }
 
-bool TopologyIndex::counts(const PodFilter& filter, const Pod& pod) const {
-  return !(filter.skips_terminating && pod.terminating) && matches(filter, *pod.shape);
+void TopologyIndex::tally_selected(const Selected& selected, const Pod& pod, NodeId node, std::int32_t pods) const {
+  if (!matches(selected.filter, *pod.shape)) return;
+  selected.counts->note_priority(pod.priority());
+  if (!(selected.filter.skips_terminating && pod.terminating)) selected.counts->add(node, pods);
 }
 
 void TopologyIndex::fill(Selected& selected) {
   const auto visit = [&](const NodeInfo& node) {
-    const auto pods = std::ranges::count_if(node.pods, [&](const Pod* pod) { return counts(selected.filter, *pod); });
-    if (pods != 0) selected.counts->add(node.id, static_cast<std::int32_t>(pods));
+    for (const Pod* pod : node.pods) tally_selected(selected, *pod, node.id, 1);
   };
   const LabelSelector& selector = selected.filter.terms.front().selector;
   if (selector.absent) return;
@@ -81,7 +82,9 @@ void TopologyIndex::fill(Selected& selected) {
     for (const auto& [like, pods] : found->second) {
       const auto& [shape, node, terminating] = like;
       if (std::exchange(last_shape, shape) != shape) is_selected = matches(selected.filter, *shape);
-      if (is_selected && !(terminating && selected.filter.skips_terminating)) selected.counts->add(node, pods);
+      if (!is_selected) continue;
+      selected.counts->note_priority(shape->priority);
+      if (!(terminating && selected.filter.skips_terminating)) selected.counts->add(node, pods);
     }
   }
 }
@@ -161,15 +164,15 @@ void TopologyIndex::tally_labels(const Pod& pod, NodeId node, std::int32_t pods)
 }
 
 void TopologyIndex::tally(const Pod& pod, NodeId node, std::int32_t pods) {
-  selected_by_label_.for_each_candidate(pod.labels(), [&](const std::shared_ptr<Selected>& selected) {
-    if (counts(selected->filter, pod)) selected->counts->add(node, pods);
-  });
+  selected_by_label_.for_each_candidate(
+      pod.labels(), [&](const std::shared_ptr<Selected>& selected) { tally_selected(*selected, pod, node, pods); });
   tally_labels(pod, node, pods);
   if (pod.shape->affinity.empty() && pod.shape->anti_affinity.empty()) return;
-  for (const std::shared_ptr<HeldTerms>& held : terms_of(pod.shape)) tally_terms(held, node, pods);
+  for (const std::shared_ptr<HeldTerms>& held : terms_of(pod.shape)) tally_terms(held, pod, node, pods);
 }
 
-void TopologyIndex::tally_terms(const std::shared_ptr<HeldTerms>& held, NodeId node, std::int32_t pods) {
+void TopologyIndex::tally_terms(const std::shared_ptr<HeldTerms>& held, const Pod& pod, NodeId node,
+                                std::int32_t pods) {
   if (!held->counts) {
     if (!cluster_.node(node).labels().contains(held->key())) return;
     held->counts = std::make_shared<DomainCounts>(++last_id_, domains(held->key()), nullptr);
@@ -178,6 +181,7 @@ void TopologyIndex::tally_terms(const std::shared_ptr<HeldTerms>& held, NodeId n
   }
   if (!held->counts->covers(node)) return;
   const bool was_lone = held->is_lone();
+  held->counts->note_priority(pod.priority());
   held->counts->add(node, pods);
   held->version = ++last_id_;
   if (was_lone || held->is_lone()) revise();

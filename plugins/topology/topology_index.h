@@ -73,12 +73,12 @@ class TopologyIndex final : public ClusterIndex {
   };
 
   void resolve_namespaces(PodAffinityTerm& term) const;
-  [[nodiscard]] bool counts(const PodFilter& filter, const Pod& pod) const;
+  void tally_selected(const Selected& selected, const Pod& pod, NodeId node, std::int32_t pods) const;
   void fill(Selected& selected);
   const PodsByValue& pods_by_label(const std::string& key);
   void tally_labels(const Pod& pod, NodeId node, std::int32_t pods);
   void tally(const Pod& pod, NodeId node, std::int32_t pods);
-  void tally_terms(const std::shared_ptr<HeldTerms>& held, NodeId node, std::int32_t pods);
+  void tally_terms(const std::shared_ptr<HeldTerms>& held, const Pod& pod, NodeId node, std::int32_t pods);
   void revise();
 
   Cluster& cluster_;

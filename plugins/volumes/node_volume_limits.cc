@@ -105,6 +105,10 @@ class NodeVolumeLimits final : public VolumeFilter {
     return Status::success();
   }
 
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
+    return EvictionEffect::kMayHelp;
+  }
+
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     const DriverNeeds& needs = *state.get<std::shared_ptr<const DriverNeeds>>();
     const NodeVolumes::OnNode& attached = index_.on(node.id);

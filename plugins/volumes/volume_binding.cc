@@ -106,6 +106,10 @@ class VolumeBinding final : public VolumeFilter,
     return status;
   }
 
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
+    return EvictionEffect::kNone;
+  }
+
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     return refusals_[state.get<MatcherPtr>()->on(node).problems];
   }

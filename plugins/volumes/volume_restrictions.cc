@@ -69,6 +69,10 @@ class VolumeRestrictions final : public VolumeFilter {
     adjust(state, pod, other, -1);
   }
 
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
+    return EvictionEffect::kMayHelp;
+  }
+
   Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) override {
     if (has_clashing_disk(pod.shape->volumes, node)) return disk_taken_;
     return state.get<Exclusive>().users > 0 ? claim_taken_ : Status::success();

@@ -53,6 +53,10 @@ class VolumeZone final : public VolumeFilter, public ExplainPlugin {
     return Status::success();
   }
 
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
+    return EvictionEffect::kNone;
+  }
+
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     return is_in_places(state.get<Places>(), node) ? Status::success() : elsewhere_;
   }
