@@ -47,6 +47,10 @@ Status Applier::apply(const Proposal& proposal, Tiers tiers) {
   for (const auto& [key, value] : proposal.records) {
     if (!edits.put(key, value)) return Status::error("the ledger has no room for record " + key);
   }
+  // The placements may need the room that is released.
+  for (const Proposal::Nomination& nomination : proposal.nominations) {
+    if (nomination.node.empty()) set_nomination(nomination.pod, "");
+  }
   if (Status status = place_all(proposal.placements, tiers); !status.ok()) return status;
   edits.keep();
   make_room(proposal);

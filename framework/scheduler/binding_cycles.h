@@ -36,7 +36,7 @@ class BindingCycles {
     virtual void requeue(Queue::Entry& entry, const Verdict& verdict) = 0;
     // The same for an attempt that a change has overtaken: the pod is tried again at once, and nothing is reported.
     virtual void retry(Queue::Entry& entry) = 0;
-    // Follows requeue() if the pod had been granted.
+    // Follows requeue() or retry() if the pod had been granted.
     virtual void binding_failed(Queue::Entry& entry, const std::string& node_name) = 0;
     virtual void room_freed(const Cluster::Placement& placement) = 0;
   };

@@ -1,5 +1,6 @@
 #include "plugins/gangs/attempt.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -44,12 +45,25 @@ GroupResult Attempt::run(const PodPtr& subject) {
     nominated_[i] = nomination->node;
     draft_.drop_nomination(*demand_.members[i]);
   }
+  if (gang_.is_half_bound()) ignore_held_room();
   return try_nominated_nodes() || try_free_room() ? bind() : wait_for_room();
+}
+
+// Room may be held for another gang on the very nodes that this one was granted.
+void Attempt::ignore_held_room() {
+  if (index_.holder == nullptr || index_.holder == &gang_) return;
+  for (const auto& [uid, pod] : index_.holder->pending) {
+    const Cluster::Placement* nomination = cluster_.find_nominee(uid);
+    if (nomination == nullptr || !cluster_.node(nomination->node).node) continue;
+    held_for_others_.push_back(*nomination);
+    draft_.drop_nomination(*pod);
+  }
 }
 
 Layout& Attempt::new_layout(std::optional<std::vector<NodeId>> domain) {
   layout_.reset();
-  return layout_.emplace(Layout::Context{cluster_, draft_, demand_, confinement_}, std::move(domain));
+  const Layout::Context context{cluster_, draft_, demand_, confinement_, domain && has_tiers()};
+  return layout_.emplace(context, std::move(domain));
 }
 
 bool Attempt::will_do() {
@@ -151,15 +165,35 @@ void Attempt::describe_failure(const std::string& place) {
     message_ += " For the next pod, " + refusal;
 }
 
+// As for a single pod, there is no point in waiting once a nominated node could not take its member even without them.
 bool Attempt::awaits_victims() const {
+  bool awaits = false;
   for (std::size_t i = 0; i < nominated_.size(); ++i) {
+    if (nominated_[i] == kNoNode) continue;
     const auto is_leaving = [&](const Pod* other) {
       return other->priority() < demand_.members[i]->priority() &&
              ((other->terminating && other->preempted) || handle_.is_being_evicted(other->uid));
     };
-    if (nominated_[i] != kNoNode && std::ranges::any_of(cluster_.node(nominated_[i]).pods, is_leaving)) return true;
+    if (std::ranges::none_of(cluster_.node(nominated_[i]).pods, is_leaving)) continue;
+    if (trial_for(*demand_.members[i]).fits(nominated_[i]).status.code() == Status::Code::kUnresolvable) return false;
+    awaits = true;
   }
-  return false;
+  return awaits;
+}
+
+Trial Attempt::trial_for(const Pod& member) const {
+  Trial trial(cluster_);
+  trial.ask_about(*handle_.profile_for(member), member, handle_.now());
+  return trial;
+}
+
+bool Attempt::has_tiers() {
+  if (has_tiers_) return *has_tiers_;
+  const PodShape* last = nullptr;
+  return has_tiers_.emplace(std::ranges::any_of(demand_.members, [&](const PodPtr& member) {
+    if (std::exchange(last, member->shape.get()) == member->shape.get()) return false;
+    return handle_.profile_for(*member)->has_tiers(trial_for(*member).state());
+  }));
 }
 
 bool Attempt::try_preemption() {
@@ -235,7 +269,9 @@ GroupResult Attempt::bind() {
   const bool records = begins && demand_.needed > 1;
   if (records) result.proposal.records.emplace_back(gang_.key, gang_.group->uid);
   const bool promises = begins && unused_min_resources(cluster_, gang_) != Resources();
-  result.follow_up = [&index = index_, &gang = gang_, now = handle_.now(), begins, records, promises] {
+  result.follow_up = [&index = index_, &gang = gang_, now = handle_.now(), begins, records, promises,
+                      may_take_held_room = !held_for_others_.empty()] {
+    if (may_take_held_room && index.holder != nullptr) index.to_retry.insert(index.holder);
     index.set_lacks_room(gang, false);
     index.out_of_date.insert(&gang);
     gang.had_setback |= gang.is_recorded;
@@ -255,6 +291,12 @@ void Attempt::release_unplaced(Proposal& proposal) const {
   for (std::size_t i = 0; i < nominated_.size(); ++i) {
     if (nominated_[i] != kNoNode && (!layout_ || layout_->node_of(i) == kNoNode))
       proposal.nominations.push_back({demand_.members[i], ""});
+  }
+  if (!layout_ || held_for_others_.empty()) return;
+  absl::flat_hash_set<NodeId> taken;
+  for (const std::size_t i : layout_->order()) taken.insert(layout_->node_of(i));
+  for (const auto& [pod, node] : held_for_others_) {
+    if (taken.contains(node)) proposal.nominations.push_back({pod, ""});
   }
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/profile/trial.h"
 #include "plugins/gangs/domain_choice.h"
 #include "plugins/gangs/layout.h"
 
@@ -33,11 +34,14 @@ class Attempt {
   bool try_preemption();
   bool try_waiting();
 
+  void ignore_held_room();
   Layout& new_layout(std::optional<std::vector<NodeId>> domain);
   bool will_do();
   void describe_best_domain();
   void describe_failure(const std::string& place);
   [[nodiscard]] bool awaits_victims() const;
+  [[nodiscard]] Trial trial_for(const Pod& member) const;
+  bool has_tiers();
   [[nodiscard]] std::size_t nominated_members() const;
 
   GroupResult cannot_be_tried(const PodPtr& subject);
@@ -55,7 +59,9 @@ class Attempt {
   Draft& draft_;
   std::optional<std::vector<std::string>>& confinement_;
   const GangDemand demand_;
-  std::vector<NodeId> nominated_;  // For each member, or empty if none is nominated.
+  std::vector<NodeId> nominated_;                    // For each member, or empty if none is nominated.
+  std::vector<Cluster::Placement> held_for_others_;  // The nominations that ignore_held_room() has dropped.
+  std::optional<bool> has_tiers_;
   std::optional<Layout> layout_;
   std::optional<NamedDomain> best_domain_;  // Of the required domains that failed, the one that took most members.
   std::size_t best_count_ = 0;

@@ -33,7 +33,10 @@ GangDemand::GangDemand(const Gang& gang, const Cluster& cluster, const Draft& dr
   }
   const PodGroup::Spec& spec = gang.group->spec;
   const bool has_been_whole = gang.has_been_whole();
-  if (!has_been_whole && gang.pending.size() + gang.bound.size() < spec.min_member) {
+  // Members that have finished while the gang was being bound still count.
+  const std::size_t departed = gang.is_recorded ? gang.ever_bound - gang.bound.size() : 0;
+  const std::size_t minimum = has_been_whole ? 0 : spec.min_member - std::min(departed, spec.min_member);
+  if (gang.pending.size() + gang.bound.size() < minimum) {
     obstacle = too_few(gang);
     return;
   }
@@ -52,20 +55,22 @@ GangDemand::GangDemand(const Gang& gang, const Cluster& cluster, const Draft& dr
     count_mate(*pod);
     note_node(uid);
   }
-  bool may_be_rolled_back = false;
+  std::vector<const Pod*> awaiting_grant;
   members.reserve(gang.pending.size());
   for (const auto& [uid, pod] : gang.pending) {
     if (draft.can_place(*pod)) {
       members.push_back(pod);
     } else if (cluster.find_placed(uid) != nullptr) {
-      draft.is_granted(*pod) ? count_mate(*pod) : void(may_be_rolled_back = true);
+      draft.is_granted(*pod) ? count_mate(*pod) : awaiting_grant.push_back(pod.get());
       note_node(uid);
     }
   }
-  if (may_be_rolled_back && !has_been_whole && mates < spec.min_member) {
+  if (!awaiting_grant.empty() && mates == 0) {
     obstacle = "the first pods of " + gang.title + " are being bound";
     return;
   }
+  // Once the gang has begun, a member that waited for the others' grants would only lose its room meanwhile.
+  for (const Pod* pod : awaiting_grant) count_mate(*pod);
 
   std::size_t in_tasks = 0;
   for (const auto& [task, count] : needed_by_task) {
@@ -75,8 +80,7 @@ GangDemand::GangDemand(const Gang& gang, const Cluster& cluster, const Draft& dr
     obstacle = fmt::format("{} waits until {} pods of its task {} exist and have no scheduling gate", gang.title,
                            spec.min_task_member.find(task)->second, task);
   }
-  needed =
-      std::max<std::size_t>({1, in_tasks, has_been_whole ? 0 : spec.min_member - std::min(mates, spec.min_member)});
+  needed = std::max<std::size_t>({1, in_tasks, minimum - std::min(mates, minimum)});
   if (members.size() < needed) obstacle = too_few(gang);
   if (!obstacle.empty()) return;
 

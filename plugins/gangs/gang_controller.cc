@@ -17,6 +17,7 @@ namespace {
 
 constexpr Duration kRewriteStatusAfter = std::chrono::seconds(5);
 constexpr Duration kCheckBindingsAgainAfter = std::chrono::milliseconds(700);
+constexpr int kMostHoldDoublings = 8;
 
 // Hash sets of pointers have no stable order, and a simulation must repeat itself.
 std::vector<Gang*> take_in_order(absl::flat_hash_set<Gang*>& gangs) {
@@ -97,7 +98,8 @@ void GangController::reconcile() {
 void GangController::hold_room_for(Gang& gang) {
   if (index_.holder != nullptr) index_.to_retry.insert(index_.holder);
   index_.holder = &gang;
-  index_.hold_ends = handle_.now() + gang.settings->hold_room_for;
+  // Each hold starts from nothing, so one that is shorter than the running pods would never succeed.
+  index_.hold_ends = handle_.now() + gang.settings->hold_room_for * (1 << std::min(gang.holds++, kMostHoldDoublings));
   index_.to_retry.insert(&gang);
   retry_before_next_cycle();
   handle_.at(index_.hold_ends, [this] {
@@ -130,12 +132,13 @@ void GangController::follow_binding(Gang& gang) {
     gang.is_recorded = gang.had_setback = false;
     gang.problem.clear();
     if (gang.bound.empty() && !index_.lacks_room(gang)) release_nominations(gang);
-  } else if (gang.had_setback && !std::exchange(gang.timer_is_set, true)) {
+  } else if ((gang.had_setback || !gang.bound.empty()) && !std::exchange(gang.timer_is_set, true)) {
     handle_.at(gang.last_progress + gang.timeout(), [this, key = gang.key] { check_timeout(key); });
   }
 }
 
-// A gang is released when no member has been bound for its time-out, and too few are bound or on their way.
+// A gang is released when no member has been bound for its time-out, and too few are bound or on their way. Bindings
+// that stay in doubt get a second time-out.
 void GangController::check_timeout(const std::string& key) {
   Gang* gang = index_.find(key);
   if (gang == nullptr) return;
@@ -143,11 +146,15 @@ void GangController::check_timeout(const std::string& key) {
   index_.out_of_date.insert(gang);
   if (!handle_.leads() || !gang->is_recorded || !gang->group || gang->bound.empty() || gang->has_been_whole()) return;
   if (handle_.now() < gang->last_progress + gang->timeout()) return;
+  // The missing members may have finished unseen, and then the others must go on.
+  if (gang->pending.empty()) return void(gang->most_bound = gang->minimum());
   const std::size_t missing = gang->minimum() - gang->bound.size();
-  if (being_bound(*gang, missing) == missing) {
+  const bool are_on_their_way = being_bound(*gang, missing) == missing;
+  if (are_on_their_way && handle_.now() < gang->last_progress + 2 * gang->timeout()) {
     gang->timer_is_set = true;
     return handle_.at(handle_.now() + kCheckBindingsAgainAfter, [this, key] { check_timeout(key); });
   }
+  if (are_on_their_way && gang->problem.empty()) gang->problem = "the remaining Bindings have had no clear answer";
   warn(*gang, "GangReleased",
        fmt::format("Evicting {} bound pods, because the gang still lacks {} after {}. {}", gang->bound.size(), missing,
                    format_duration(gang->timeout()), gang->problem.empty() ? gang->message : gang->problem));

@@ -53,7 +53,7 @@ Gang& GangIndex::gang_for(Api api, const std::string& ns, std::string_view name)
 void GangIndex::remove_member(Gang& gang, const std::string& uid) {
   if (const auto member = gang.bound.extract(uid)) {
     gang.started -= member.mapped()->started != kNever ? 1 : 0;
-    if (gang.bound.empty()) gang.most_bound = 0;
+    if (gang.bound.empty()) gang.most_bound = gang.ever_bound = 0;
   }
   gang.pending.erase(uid);
   gang_by_member_.erase(uid);
@@ -90,6 +90,9 @@ void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handl
   gang->started = gang->started + (pod->started != kNever ? 1 : 0) - (before && before->started != kNever ? 1 : 0);
   if (before) return;
   gang->most_bound = std::max(gang->most_bound, gang->bound.size());
+  // A quick member may finish before the last one is bound.
+  if (++gang->ever_bound >= gang->minimum() && gang->pending.empty())
+    gang->most_bound = std::max(gang->most_bound, gang->minimum());
   gang->last_progress = handle.now();
   // The first bound member makes the others urgent, and the last one needed frees those beyond the minimum.
   if (!gang->pending.empty() && (gang->bound.size() == 1 || gang->bound.size() == gang->minimum()))
@@ -128,6 +131,7 @@ void GangIndex::set_lacks_room(Gang& gang, bool lacks) {
   if (lacks) return void(lacking_room_.insert(&gang));
   lacking_room_.erase(&gang);
   gang.may_hold_room_at = kNever;
+  gang.holds = 0;
   if (holder == &gang) holder = nullptr;
 }
 

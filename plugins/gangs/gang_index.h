@@ -29,8 +29,10 @@ struct Gang {
   [[nodiscard]] std::size_t minimum() const { return group ? group->spec.min_member : 0; }
   // Whether the gang runs and has had its minimum bound. Members that finish or fail afterwards do not change that.
   [[nodiscard]] bool has_been_whole() const { return !bound.empty() && most_bound >= minimum(); }
-  // Whether it has begun to be bound, or has lost members, and so should be made whole before anything else.
+  // Whether it has begun to be bound, or has lost members.
   [[nodiscard]] bool is_partial() const { return bound.size() < minimum() && (!bound.empty() || is_recorded); }
+  // Whether it is partial because its binding has not finished, and so is made whole before anything else.
+  [[nodiscard]] bool is_half_bound() const { return is_partial() && (is_recorded || !has_been_whole()); }
   [[nodiscard]] Duration timeout() const;
 
   std::string key;  // Also the key of its ledger record.
@@ -43,7 +45,8 @@ struct Gang {
   Members pending;                 // Reserved ones too.
   Members bound;
   std::size_t started = 0;     // Of the bound members, those that a kubelet has taken up.
-  std::size_t most_bound = 0;  // Since none was bound.
+  std::size_t most_bound = 0;  // At one time, since none was bound.
+  std::size_t ever_bound = 0;  // Since none was bound. It includes members that have finished.
 
   // While it is being bound.
   bool is_recorded = false;  // The ledger says that its Bindings have been granted and are not all seen yet.
@@ -58,6 +61,7 @@ struct Gang {
   Time message_stands_until{};
   std::int32_t priority = 0;
   Time may_hold_room_at = kNever;
+  int holds = 0;  // How often room has been held for it since it began to wait.
 
   // What has been written to the cluster.
   std::string written_status;

@@ -75,7 +75,7 @@ class GangsPlugin final : public GroupPlugin, public PreFilterPlugin, public Vic
 
   [[nodiscard]] bool goes_first(const Pod& pod) const override {
     const Gang* gang = index_.find(pod);
-    return gang != nullptr && gang->is_partial();
+    return gang != nullptr && gang->is_half_bound();
   }
 
   GroupResult schedule_group(const PodPtr& pod, Draft& draft) override {

@@ -136,7 +136,9 @@ void Layout::place_on(std::span<const NodeId> nodes) {
 }
 
 void Layout::place_on_free_room() {
-  const auto place_one = [&](std::size_t member) { return domain_ ? try_domain(member) : try_cycle(member, false); };
+  const auto place_one = [&](std::size_t member) {
+    return domain_ && !context_.has_tiers ? try_domain(member) : try_cycle(member, false);
+  };
   // Members beyond the minimum must not take the room of a task that still needs it.
   if (context_.demand.needed < members_.size()) place_members(Goal::kEnough, place_one);
   if (context_.demand.needed == members_.size() || is_enough()) place_members(Goal::kAll, place_one);

@@ -22,6 +22,8 @@ class Layout {
     const GangDemand& demand;
     // The plugin's PreFilter offers only these nodes while it is set.
     std::optional<std::vector<std::string>>& confinement;
+    // Some member's plugins rank nodes in tiers, which count for more than a domain's order of nodes.
+    bool has_tiers = false;
   };
 
   // With `domain`, members go only on those nodes, in that order. Without, each goes where its own cycle sends it.

@@ -85,6 +85,61 @@ TEST_F(GangBinding, AHalfBoundGangGoesBeforePodsOfHigherPriority) {
   EXPECT_EQ(placed("job"), 3);
 }
 
+TEST_F(GangBinding, AGangThatHasRunGivesItsReplacementNoHigherPriority) {
+  add_nodes("a", 3);
+  add_gang("job", 3);
+  rig.settle();
+  end_pod("job-0");
+  add_members(member_shape("job"), 1, 3);
+  add_pod("urgent", make_shape(kWholeNode, "urgent", 100));
+  rig.settle(false);
+  EXPECT_EQ(placed("urgent"), 1);
+  EXPECT_TRUE(rig.writes<EvictPod>().empty());
+}
+
+TEST_F(GangBinding, AMemberThatFinishesBeforeTheLastIsBoundCostsTheOthersNothing) {
+  add_nodes("a", 3);
+  add_gang("job", 3, [](PodGroup::Spec& spec) { spec.timeout = seconds(30); });
+  answer_bindings("job-2");
+  end_pod("job-0");
+  for (int second = 0; second < 100; ++second) pass(seconds(1));
+  EXPECT_EQ(placed("job"), 2);
+  EXPECT_FALSE(is_recorded());
+  EXPECT_TRUE(rig.writes<RequestEviction>().empty());
+}
+
+TEST_F(GangBinding, AGangWhoseLastBindingIsNeverAnsweredIsReleasedAfterTwoTimeOuts) {
+  add_nodes("a", 2);
+  add_gang("job", 2, [](PodGroup::Spec& spec) { spec.timeout = seconds(30); });
+  rig.run();
+  rig.put(bound_by(rig.writes<BindPod>().at(0)));
+  for (int second = 0; second < 65; ++second) {
+    EXPECT_TRUE(second >= 60 || rig.writes<RequestEviction>().empty());
+    rig.pass(seconds(1));
+  }
+  EXPECT_EQ(rig.writes<RequestEviction>().size(), 1U);
+}
+
+TEST_F(GangBinding, RoomThatIsHeldForAnotherGangDoesNotKeepAGangHalfBound) {
+  add_nodes("a", 3);
+  add_gang("job", 3);
+  rig.run();
+  const std::vector<Rig::Sent> bindings = std::exchange(rig.sent, {});
+  add_gang("next", 3);
+  rig.pass(std::chrono::minutes(6));
+  WriteDone answer_last;
+  for (const Rig::Sent& each : bindings) {
+    const auto* binding = std::get_if<BindPod>(&each.write);
+    if (binding != nullptr && binding->pod->name == "job-2") answer_last = each.done;
+    if (binding != nullptr && binding->pod->name != "job-2") rig.put(bound_by(*binding));
+  }
+  rig.run();
+  ASSERT_EQ(rig.cluster().nominees().size(), 3U);
+  answer_last(absl::AbortedError("conflict"));
+  rig.settle();
+  EXPECT_EQ(placed("job"), 3);
+}
+
 class RefusingPreBind final : public PreBindPlugin {
  public:
   explicit RefusingPreBind(const PluginContext& /*context*/) {}

@@ -64,6 +64,35 @@ TEST_F(GangRoom, PreemptionUsesFreeRoomFirstAndKeepsItWhileVictimsLeave) {
   EXPECT_EQ(placed("job"), 3);
 }
 
+TEST_F(GangRoom, AVictimOnANodeThatHasFailedIsNotWaitedFor) {
+  add_nodes("a", 3);
+  fill("a", 1, 3);
+  add_gang("job", 2, nullptr, 10);
+  rig.settle(false);
+  const std::string failed = rig.writes<EvictPod>().at(0).node;
+  Node tainted = *rig.cluster().find_node(failed)->node;
+  tainted.taints = {{"node.kubernetes.io/unreachable", "", TaintEffect::kNoSchedule}};
+  rig.put(std::make_shared<const Node>(tainted));
+  rig.pass(minutes(6));
+  EXPECT_EQ(victims().size(), 2U);
+}
+
+TEST_F(GangRoom, AGangInOneRackOverflowsNoCapWhileALowerUnitThereHasRoom) {
+  for (const char* pool : {"od", "spot"}) {
+    for (const char* number : {"0", "1", "2"})
+      rig.put(make_node(std::string(pool) + number, kWholeNode, {{"rack", "a"}, {"pool", pool}}));
+  }
+  PolicyUnit capped = make_unit("od", 5, 1);
+  capped.overflow.emplace();
+  rig.put(make_policy({capped, make_unit("spot", 0)}));
+  add_gang("web", 3, require_rack);
+  rig.settle();
+  EXPECT_EQ(std::ranges::count_if(rig.cluster().placed(),
+                                  [](const auto& each) { return each.second.pod->node_name.starts_with("od"); }),
+            1);
+  EXPECT_EQ(placed("web"), 3);
+}
+
 TEST_F(GangRoom, NothingIsEvictedUnlessTheWholeGangThenFits) {
   add_nodes("a", 3);
   fill("a", 0, 2);

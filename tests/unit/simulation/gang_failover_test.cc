@@ -105,9 +105,7 @@ class GangFailoverRun {
   int started_ = 0;
 };
 
-// This shows a fault that is not mended yet: seeds 2, 13 and 90 leave a gang partly bound. docs/gangs.md states the
-// limit. Run it with --gtest_also_run_disabled_tests.
-TEST(GangFailover, DISABLED_EveryGangEndsWholeOrUntouched) {
+TEST(GangFailover, EveryGangEndsWholeOrUntouched) {
   const std::uint64_t seeds = seeds_to_run(100);
   std::uint64_t struck = 0;
   for (std::uint64_t seed = 0; seed < seeds; ++seed) {
