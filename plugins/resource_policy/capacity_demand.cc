@@ -32,8 +32,9 @@ void CapacityDemand::set_demand(const PolicyIndex& index, const PolicyUsage& usa
   std::set<std::string> specs;
   PlaceholderSpecs describer(index.cluster(), usage);
   for (const auto& [pod, unit] : assign_waiters(index, usage, pending, handle_.now())) {
-    // A pod that has not been found unschedulable yet may well fit.
-    if (left <= 0 || !pod->pending || unit == usage.outside() || !policy.spec.units[unit].requests_capacity) continue;
+    // A pod that has not been tried yet may well fit, and autoscalers count an Unschedulable one themselves.
+    if (!pod->pending || pod->pending->reason != kWaitingForCapacity) continue;
+    if (left <= 0 || unit == usage.outside() || !policy.spec.units[unit].requests_capacity) continue;
     const std::optional<std::string> spec = describer.spec_for(*pod, unit);
     if (!spec || (specs.size() == kMaxJobsPerPolicy && !specs.contains(*spec))) continue;
     specs.insert(*spec);

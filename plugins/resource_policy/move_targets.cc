@@ -1,8 +1,11 @@
 #include "plugins/resource_policy/move_targets.h"
 
 #include <algorithm>
+#include <limits>
+#include <memory>
 #include <vector>
 
+#include "framework/plugin/group.h"
 #include "framework/profile/trial.h"
 #include "plugins/resource_policy/unit_choices.h"
 
@@ -12,6 +15,32 @@ namespace {
 bool has_annotation(const Pod& pod, std::string_view key, std::string_view value) {
   const std::string* found = pod.annotations.find(key);
   return found != nullptr && *found == value;
+}
+
+// A rollout may not replace an evicted pod in kind. A Deployment's sets are named after it, followed by a hash.
+bool is_rolling_out(const Cluster& cluster, const ReplicaSet& set) {
+  const std::string* wanted = set.annotations.find(kDesiredReplicasAnnotation);
+  if (wanted == nullptr) return false;
+  const auto deployment_of = [](const ReplicaSet& each) {
+    return std::string_view(each.name).substr(0, each.name.rfind('-'));
+  };
+  bool has_sibling = false;
+  cluster.for_each_in<ReplicaSet>(set.ns, [&](const Ptr<ReplicaSet>& other) {
+    has_sibling |= other->replicas > 0 && other->name != set.name && deployment_of(*other) == deployment_of(set) &&
+                   other->annotations.contains(kDesiredReplicasAnnotation);
+  });
+  return has_sibling || *wanted != std::to_string(set.replicas);
+}
+
+// Whether the pod's replacement would be placed with others, or its eviction would make others useless.
+bool is_tied_to_others(const Profile& profile, const Pod& pod) {
+  if (std::ranges::any_of(profile.points().group, [&](const auto& each) { return each->takes(pod); })) return true;
+  PodShape shape;
+  shape.priority = std::numeric_limits<std::int32_t>::max();
+  const Pod evictor{.shape = std::make_shared<const PodShape>(std::move(shape))};
+  std::vector<const Pod*> victims = {&pod};
+  for (const auto& each : profile.points().victim) each->add_dependants(evictor, victims);
+  return victims.size() > 1;
 }
 
 const NodeInfo* best_scoring(const Profile& profile, CycleState state, const Pod& pod,
@@ -35,10 +64,7 @@ bool is_movable(const Cluster& cluster, const Pod& pod) {
     return false;
   const std::optional<std::int64_t> replicas = desired_replicas(cluster, *pod.shape);
   if (!replicas || pod.shape->controller.kind != "ReplicaSet") return replicas.has_value();
-  // A ReplicaSet that has another size than its Deployment is in a rollout, which may not replace the pod in kind.
-  const Ptr<ReplicaSet> set = cluster.get<ReplicaSet>(pod.ns(), pod.shape->controller.name);
-  const std::string* wanted = set->annotations.find(kDesiredReplicasAnnotation);
-  return wanted == nullptr || *wanted == std::to_string(*replicas);
+  return !is_rolling_out(cluster, *cluster.get<ReplicaSet>(pod.ns(), pod.shape->controller.name));
 }
 
 bool budgets_allow_eviction(const Cluster& cluster, const Pod& pod) {
@@ -72,7 +98,7 @@ std::vector<UnitId> better_units(const PolicyIndex& index, const PolicyUsage& us
 
 const NodeInfo* find_target(Handle& handle, const PolicyUsage& usage, const Pod& pod, std::span<const UnitId> units) {
   const Profile* profile = handle.profile_for(pod);
-  if (profile == nullptr) return nullptr;
+  if (profile == nullptr || is_tied_to_others(*profile, pod)) return nullptr;
   Pod replacement = pod;
   replacement.node_name.clear();
   replacement.created = handle.now();

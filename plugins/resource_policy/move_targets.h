@@ -18,7 +18,8 @@ bool is_improvement(const PolicyUsage& usage, UnitId from, bool is_over_cap, Uni
 std::vector<UnitId> better_units(const PolicyIndex& index, const PolicyUsage& usage, const PolicyUsage::Member& member,
                                  bool is_over_cap, Time now);
 // The node with the best score for the pod's replacement, in the highest tier of `units` that has one. Null if no node
-// passes the filters of the pod's profile, or if the pod is another scheduler's.
+// passes the filters of the pod's profile, or if the pod is another scheduler's or cannot go without others, as in a
+// gang.
 const NodeInfo* find_target(Handle& handle, const PolicyUsage& usage, const Pod& pod, std::span<const UnitId> units);
 
 }  // namespace berth

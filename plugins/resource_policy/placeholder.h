@@ -11,6 +11,8 @@
 // A placeholder is a pod that asks an autoscaler for the node that a waiting pod needs, and is itself never bound.
 namespace berth {
 
+// The reason of a pending pod that autoscalers are to ignore, since a placeholder speaks for it.
+inline constexpr const char* kWaitingForCapacity = "WaitingForCapacity";
 inline constexpr std::string_view kCapacityNamespaceFlag = "--capacity-namespace";
 // No scheduler has this name.
 inline constexpr std::string_view kPlaceholderScheduler = "berth-placeholder";

@@ -87,7 +87,7 @@ PreFilterResult ResourcePolicyPlugin::pre_filter(CycleState& state, const Pod& p
   // The outcome then depends on the pod's age, so it must not be kept for the other pods of its shape.
   state.is_pod_specific |= choices.depends_on_time();
   if (has_placeholders_ && std::ranges::any_of(usage.spec().units, &PolicyUnit::requests_capacity))
-    state.pending_reason = "WaitingForCapacity";
+    state.pending_reason = kWaitingForCapacity;
   if (usage.spec().preempts_before_next_unit && !is_in_own_trial_) {
     state.is_pod_specific = true;
     if (const auto unit = unit_to_preempt_in(choices, pod, state.now)) choices.await_preemption_in(*unit);

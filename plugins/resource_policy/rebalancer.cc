@@ -42,13 +42,14 @@ Rebalancer::Rebalancer(Handle& handle, const PolicyIndex& index, std::function<v
 }
 
 void Rebalancer::take_over(bool has_all_records) {
-  // Without all records, a former leader's eviction may be on its way unseen.
+  // Without all records, a former leader's eviction may be on its way unseen, and a recorded move may be long over.
   if (!has_all_records) all_paused_until_ = handle_.now() + kEvictionMayLandFor;
   std::vector<std::pair<std::string, std::optional<MoveRecord>>> records;
   handle_.records().for_each(kMoveRecordPrefix, [&](const std::string& key, const std::string& value) {
     records.emplace_back(key, MoveRecord::decode(value));
   });
-  for (auto& [key, record] : records) record ? resume(std::move(*record)) : handle_.records().erase(key);
+  for (auto& [key, record] : records)
+    record&& has_all_records ? resume(std::move(*record)) : handle_.records().erase(key);
 }
 
 void Rebalancer::resume(MoveRecord record) {
@@ -57,7 +58,13 @@ void Rebalancer::resume(MoveRecord record) {
   const Cluster& cluster = handle_.cluster();
   if (!is_running(cluster, uid)) {
     for (const PodPtr& pod : handle_.pending_pods()) pod_changed(pod);
-    return;
+    // A StatefulSet makes the replacement only once the pod has gone.
+    return handle_.records().after_commit([this, uid] {
+      const Cluster::Placement* leaving = handle_.cluster().find_placed(uid);
+      const auto found = moves_.find(uid);
+      if (leaving != nullptr && found != moves_.end() && found->second.replacement_uid.empty())
+        keep_room(found->second, *leaving->pod);
+    });
   }
   // The former leader's eviction may land at any moment, so the move goes on if the pod can still go to a better unit.
   const Pod& pod = *cluster.find_placed(uid)->pod;
@@ -127,10 +134,17 @@ void Rebalancer::start_moves(const PolicyUsage& usage, std::span<const PodRank> 
   for (const PodRank& rank : ranks) ready[workload_of(*rank.member->pod->shape)] += rank.member->pod->ready ? 1 : 0;
   end_complete_moves(usage, ready);
   const Time now = handle_.now();
-  if (!usage.spec().rebalance || now < std::max(all_paused_until_, state_of(usage).paused_until)) return;
-  // Pods move in the order in which a scale-down would take them.
+  if (!usage.spec().rebalance) return;
+  PolicyState& state = state_of(usage);
+  if (now < std::max(all_paused_until_, state.paused_until)) return;
+  // Pods move in the order in which a scale-down would take them, but those whose moves have failed go last.
+  std::erase_if(state.failures_by_pod, [&](const auto& each) { return !usage.members().contains(each.first); });
   std::vector<PodRank> order(ranks.begin(), ranks.end());
-  std::ranges::stable_sort(order, {}, &PodRank::cost);
+  std::ranges::stable_sort(order, {}, [&](const PodRank& rank) {
+    const auto failed = state.failures_by_pod.find(rank.member->pod->uid);
+    return std::pair(failed != state.failures_by_pod.end() ? failed->second : 0, rank.cost);
+  });
+  const std::size_t searched_before = std::exchange(state.searched, 0);
   std::set<std::tuple<const PodShape*, UnitId, bool>> stuck;
   std::size_t searches = 0;
   for (const PodRank& rank : order) {
@@ -145,8 +159,11 @@ void Rebalancer::start_moves(const PolicyUsage& usage, std::span<const PodRank> 
     } else if (const Time old_enough = pod.created + usage.spec().rebalance->min_age; old_enough > now) {
       look_again_at(usage, old_enough);
     } else if (is_movable(handle_.cluster(), pod) && budgets_allow_eviction(handle_.cluster(), pod)) {
-      if (++searches > kMaxSearchesPerPass) return;
-      const NodeInfo* target = find_target(handle_, usage, pod, units);
+      if (searches == searched_before + kMaxSearchesPerPass) {
+        state.searched = searches;
+        return look_again_(usage);
+      }
+      const NodeInfo* target = ++searches > searched_before ? find_target(handle_, usage, pod, units) : nullptr;
       if (target != nullptr) begin(usage, rank, *target, ready[workload_of(*pod.shape)]);
       if (target == nullptr) stuck.insert(likeness);
     }
@@ -273,6 +290,7 @@ void Rebalancer::end(const std::string& pod_uid) {
   if (usage == nullptr) return;
   PolicyState& state = state_of(*usage);
   if (move.failure.empty()) return void(state.failures = 0);
+  ++state.failures_by_pod[record.pod_uid];
   state.paused_until = handle_.now() + kFirstPause * (1 << std::min(state.failures++, kMostDoublings));
   handle_.record_event({std::string(kPolicyApiVersion), "ResourcePolicy", record.ns, record.policy,
                         usage->policy()->uid, true, "MoveFailed", "Rebalancing",

@@ -43,7 +43,9 @@ class Rebalancer {
   struct PolicyState {
     Time paused_until{};
     int failures = 0;
-    Time alarm = kNever;  // When the next pod is old enough.
+    Time alarm = kNever;                         // When the next pod is old enough.
+    std::size_t searched = 0;                    // The searches of earlier passes that the next one goes on from.
+    std::map<std::string, int> failures_by_pod;  // By UID.
   };
   using ReadyCounts = std::map<std::string, std::int64_t>;  // By workload.
 

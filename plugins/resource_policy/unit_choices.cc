@@ -88,7 +88,7 @@ std::int64_t UnitChoices::workload_pods_in(UnitId unit) const {
 }
 
 // A controller's new pods can arrive before its new size does, and some controllers state no size. The pods that
-// there are then stand in for it, which gives the same split in the end.
+// there are then stand in for it, which gives the same split once all of them have a node.
 std::int64_t UnitChoices::replicas() const {
   return std::max(desired_replicas_, (workload_ != nullptr ? workload_->active : 0) + in_workload_.active + 1);
 }

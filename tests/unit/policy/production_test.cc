@@ -12,6 +12,7 @@
 #include "plugins/resource_policy/policy_status.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
+#include "tests/unit/gangs/gang_rig.h"
 
 namespace berth {
 namespace {
@@ -34,6 +35,7 @@ class Replicas : public testing::Test {
   void create(int count, std::int32_t priority = 0) {
     PodShape shape = make_shape(100, "web", priority);
     shape.controller = {"apps/v1", "ReplicaSet", "web", "set"};
+    for (const auto& [key, value] : labels) shape.labels.set(key, value);
     while (count-- > 0) {
       rig.put(edited(make_pod("web-" + std::to_string(++made), shape), [&](Pod& pod) {
         pod.created = rig.now;
@@ -93,6 +95,7 @@ class Replicas : public testing::Test {
   }
 
   Rig rig;
+  Labels labels;
   Labels annotations;
   int made = 0;
 };
@@ -251,6 +254,53 @@ TEST_F(Replicas, ARefusedEvictionFreesTheRoomAndPausesThePolicy) {
   EXPECT_EQ(evictions(absl::PermissionDeniedError("no")).size(), 1);
   EXPECT_THAT(evictions(), testing::IsEmpty());
   EXPECT_TRUE(rig.cluster().nominees().empty());
+  rig.pass(seconds(30));
+  EXPECT_EQ(evictions().size(), 1);
+}
+
+TEST_F(Replicas, APodWhoseEvictionIsRefusedLetsTheOthersGoFirst) {
+  sit_too_low({1, {}});
+  const PodPtr refused = evictions(absl::PermissionDeniedError("no")).at(0);
+  rig.pass(seconds(30));
+  rig.pass(seconds(30));
+  EXPECT_NE(evictions().at(0)->uid, refused->uid);
+}
+
+TEST_F(Replicas, PodsThatFitNoBetterNodeDoNotKeepTheOthersFromMoving) {
+  sit_too_low({1, {}});
+  for (int i = 0; i < 40; ++i) {
+    PodShape shape = make_shape(1000 + i);
+    shape.controller = {"apps/v1", "ReplicaSet", "large", "large"};
+    rig.put(edited(make_pod("large-" + std::to_string(i), shape, "spot"), [&](Pod& pod) {
+      pod.ready = true;
+      pod.created = rig.now + seconds(1);
+    }));
+  }
+  rig.put(std::make_shared<const ReplicaSet>(ReplicaSet{{"default", "large"}, LabelSelector::nothing(), 40}));
+  rig.now += seconds(1);
+  EXPECT_EQ(evictions().size() + evictions().size(), 1);
+}
+
+TEST_F(Replicas, ADeploymentIsNotMovedWhileAnotherOfItsSetsHasPods) {
+  sit_too_low({1, {}});
+  const auto put_set = [&](const std::string& name, std::int32_t replicas) {
+    ReplicaSet set{{"default", name}, LabelSelector::nothing(), replicas};
+    set.annotations.set(kDesiredReplicasAnnotation, "3");
+    rig.put(std::make_shared<const ReplicaSet>(set));
+  };
+  put_set("web", 3);
+  put_set("web-new", 1);
+  EXPECT_THAT(evictions(), testing::IsEmpty());
+  put_set("web-new", 0);
+  EXPECT_EQ(evictions().size(), 1);
+}
+
+TEST_F(Replicas, AGangsMemberIsNotMoved) {
+  rig.put(gangs::make_group("web", 3));
+  labels = {{"scheduling.x-k8s.io/pod-group", "web"}};
+  sit_too_low({1, {}});
+  EXPECT_THAT(evictions(), testing::IsEmpty());
+  rig.put(gangs::make_group("web", 2));
   rig.pass(seconds(30));
   EXPECT_EQ(evictions().size(), 1);
 }
