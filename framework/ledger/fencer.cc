@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <memory>
 
 namespace berth {
 namespace {
@@ -10,6 +11,11 @@ constexpr std::size_t kMaxFencesUnderWay = 256;
 constexpr int kWaysToFence = 2;
 constexpr Duration kFirstFenceBackoff = std::chrono::seconds(1);
 constexpr int kMaxBackoffDoublings = 5;
+constexpr Duration kProbeAfter = std::chrono::seconds(20);
+
+bool is_unanswered(const absl::Status& outcome) {
+  return absl::IsDeadlineExceeded(outcome) || absl::IsUnavailable(outcome);
+}
 
 }  // namespace
 
@@ -53,10 +59,21 @@ void Fencer::send_some() {
   }
 }
 
+// A webhook may hang on one pod alone. A fence for a pod that does not exist reaches no webhook and changes nothing.
+void Fencer::probe(const Pod& like) {
+  if (std::exchange(is_probing_, true)) return;
+  const auto absent = std::make_shared<Pod>(like);
+  absent->name = absent->uid = "berth-connection-check";
+  handle_.outbox().send(FencePod{absent, "probe"}, [this](const absl::Status& outcome) {
+    is_probing_ = false;
+    if (!is_unanswered(outcome)) note_answer();
+  });
+}
+
 void Fencer::answered(const PodPtr& pod, const absl::Status& outcome) {
   --under_way_;
-  const bool is_unanswered = absl::IsDeadlineExceeded(outcome) || absl::IsUnavailable(outcome);
-  unanswered_since_ = is_unanswered ? std::min(unanswered_since_, handle_.now()) : kNever;
+  unanswered_since_ = is_unanswered(outcome) ? std::min(unanswered_since_, handle_.now()) : kNever;
+  if (unanswered_since_ <= handle_.now() - kProbeAfter) probe(*pod);
   Fence* fence = find(*pod);
   // After a conflict the pod has moved on, and the view will show it. A 404 proves less: it may be the namespace's.
   if (fence == nullptr || absl::IsAborted(outcome)) return;

@@ -49,6 +49,7 @@ class Fencer {
 
   // Null if the fence for this version of the pod has ended.
   Fence* find(const Pod& pod);
+  void probe(const Pod& like);
   void answered(const PodPtr& pod, const absl::Status& outcome);
 
   Handle& handle_;
@@ -58,6 +59,7 @@ class Fencer {
   std::size_t under_way_ = 0;
   std::size_t stuck_ = 0;
   Time unanswered_since_ = kNever;
+  bool is_probing_ = false;
   std::map<std::string, Fence> fences_;  // By UID.
   std::deque<PodPtr> unsent_;
 };

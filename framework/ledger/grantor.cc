@@ -21,6 +21,8 @@ constexpr Duration kLeaseWriteInterval = std::chrono::milliseconds(100);
 constexpr int kLeaseWriteBurst = 4;
 constexpr std::size_t kLargeBatch = 64;
 constexpr Duration kCutOffAfter = std::chrono::minutes(2);
+// Listing the largest clusters takes minutes.
+constexpr Duration kLongestCatchUp = std::chrono::minutes(20);
 
 }  // namespace
 
@@ -48,6 +50,7 @@ Grantor::Knowledge Grantor::take_over(const std::optional<Commitment>& committed
     inheritance_.see(*committed);
   }
   stage_ = Stage::kCatchingUp;
+  catching_up_since_ = handle_.now();
   epoch_ = epoch;
   fencer_.set_epoch(epoch);
   view_is_fresh ? caught_up() : options_.catch_up([this] { caught_up(); });
@@ -99,6 +102,8 @@ bool Grantor::is_drained() {
 }
 
 absl::Status Grantor::health() const {
+  if (stage_ == Stage::kCatchingUp && handle_.now() > catching_up_since_ + kLongestCatchUp)
+    return absl::UnavailableError("some kind has not been listed in the 20 minutes since the Lease was won");
   if (fencer_.unanswered_since() > handle_.now() - kCutOffAfter) return absl::OkStatus();
   return absl::UnavailableError("the API server has answered no Binding and no fence for two minutes");
 }

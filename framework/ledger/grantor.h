@@ -58,8 +58,8 @@ class Grantor final : public Authority, public SchedulerObserver {
   [[nodiscard]] bool is_granting() const { return stage_ == Stage::kGranting && !committer_.is_stopped(); }
   // Whether everything is committed, and no grant is open but those of pods that cannot be fenced.
   [[nodiscard]] bool is_drained();
-  // An error once no Binding or fence has been answered for a long time. The Lease has its own connection, so it can
-  // still be renewed then, and should be given up.
+  // An error once no Binding or fence has been answered, or the view has not caught up, for a long time. The Lease has
+  // its own connection, so it can still be renewed then, and should be given up.
   [[nodiscard]] absl::Status health() const;
 
   [[nodiscard]] bool may_schedule() const override;
@@ -101,6 +101,7 @@ class Grantor final : public Authority, public SchedulerObserver {
   bool had_no_records_ = false;
   std::uint64_t epoch_ = 0;
   std::vector<std::string> scheduler_names_;
+  Time catching_up_since_{};
   Time renew_deadline_ = kNever;
   std::vector<Request> requests_;
   std::size_t requested_pods_ = 0;

@@ -285,7 +285,8 @@ Authority::GrantDone BindingCycles::when_granted(std::span<Binding* const> bindi
 void BindingCycles::run_bind(Binding& binding) {
   if (std::exchange(binding.stage, Stage::kBind) != Stage::kBind) {
     binding.stage_began = observers_.reading();
-    binding.state.binding_is_urgent = binding.entry->errors != 0 || binding.entry->prompt_retries != 0;
+    // A pod that has backed off waits its turn, or many whose Bindings keep failing would starve the rest.
+    binding.state.binding_is_urgent = binding.entry->prompt_retries != 0;
     for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
       if (extender->config().bind_verb.empty() || !extender->is_interested(*binding.judged)) continue;
       return extender->bind(*binding.judged, binding.node,
@@ -380,10 +381,12 @@ void BindingCycles::fail(Binding& binding, const Verdict& verdict) {
 
 void BindingCycles::retry(Binding& binding) {
   Queue::Entry& entry = *binding.entry;
+  const std::string granted_node = binding.stage >= Stage::kGrant ? binding.node : "";
   for (Binding* other : leave_group(binding)) retry(*other);
   roll_back(binding, true);
   forget(binding);
   owner_.retry(entry);
+  if (!granted_node.empty()) owner_.binding_failed(entry, granted_node);
 }
 
 std::vector<BindingCycles::Binding*> BindingCycles::leave_group(Binding& binding) {

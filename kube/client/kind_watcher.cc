@@ -40,6 +40,9 @@ KindWatcher::KindWatcher(const Connection& connection, const Schema& schema, con
 
 ReflectorOptions KindWatcher::reflector_options() {
   ReflectorOptions options{kind_.resource, kind_.optional, kind_.may_be_forbidden, options_.watches};
+  // A custom resource can fail by itself, as when its conversion webhook is down.
+  const std::string group = kind_.api_group();
+  options.may_be_given_up = kind_.may_be_forbidden && !group.empty() && !group.ends_with(".k8s.io");
   options.own_pod = options_.own_pod;
   options.deliver = options_.deliver;
   if (!kind_.is<Pod>()) options.nonce_above = std::numeric_limits<std::size_t>::max();

@@ -13,6 +13,7 @@ constexpr std::size_t kChangesPerBatch = 512;
 constexpr Duration kNoncePatience = std::chrono::seconds(2);
 constexpr Duration kLookForKindEvery = std::chrono::seconds(2);
 constexpr Duration kAskForRightsEvery = std::chrono::minutes(5);
+constexpr Duration kGiveUpAfter = std::chrono::seconds(20);
 constexpr Duration kFirstBackoff = std::chrono::milliseconds(200);
 constexpr Duration kLongestBackoff = std::chrono::seconds(5);
 constexpr Duration kRepeatReportAfter = std::chrono::seconds(30);
@@ -150,7 +151,11 @@ void Reflector::on_version(ReadId id, const absl::StatusOr<ResourceVersion>& ver
     // list, unless it would bring versions older than some that an earlier list has delivered.
     start_over(cache_.newest_version() > *position_);
   }
-  if (std::exchange(is_absent_, false)) report(false, "the server now has " + options_.resource);
+  if (std::exchange(is_absent_, false)) {
+    report(false, "the server now has " + options_.resource);
+    withholds_changes_ = true;
+  }
+  if (!must_list_ && !list_) failing_since_ = kNever;
   if (!position_) position_ = *version;
   was_served_ = may_watch_ = true;
   saw_outage_ = false;
@@ -171,15 +176,26 @@ void Reflector::on_version_failure(const absl::Status& status, Time now) {
     if (!is_absent_) report(false, "going on without " + options_.resource + ", which this account may not list");
     return on_absent(now, kAskForRightsEvery);
   }
+  note_failure("listing", status, now);
+  if (give_up_if_failing(now)) return;
   set_targets(std::exchange(version_.id, 0), std::nullopt, now);
   version_.back_off(now);
-  note_failure("listing", status, now);
+}
+
+bool Reflector::give_up_if_failing(Time now) {
+  failing_since_ = std::min(failing_since_, now);
+  if (!options_.may_be_given_up || catch_ups_.empty() || now < failing_since_ + kGiveUpAfter) return false;
+  report(true, "going on without " + options_.resource + " until they can be listed");
+  for (CatchUp& each : catch_ups_) each = {.done = std::move(each.done), .target = 0};
+  on_absent(now, kLongestBackoff);
+  return true;
 }
 
 void Reflector::on_absent(Time now, Duration look_again_in) {
   if (!std::exchange(is_absent_, true)) {
     start_over(true);
     cache_.clear();
+    withholds_changes_ = false;
   }
   set_targets(version_.id, 0, now);
   version_ = {.not_before = has_unmeasured() ? now : now + look_again_in};
@@ -192,7 +208,8 @@ void Reflector::on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time no
     page_.back_off(now);
     if (options_.optional && absl::IsNotFound(page.status())) return start_over(true);
     if (absl::IsOutOfRange(page.status())) abandon_list();
-    return note_failure("listing", page.status(), now);
+    note_failure("listing", page.status(), now);
+    return void(give_up_if_failing(now));
   }
   if (list_->token.empty()) {
     if (page->version < page_.known) return note_history_went_back(page_.known, page->version);
@@ -202,7 +219,8 @@ void Reflector::on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time no
   list_->token = page->next_token;
   if (!list_->token.empty()) return;
   page_ = {};
-  must_list_ = false;
+  must_list_ = withholds_changes_ = false;
+  failing_since_ = kNever;
   cache_.end_list(list_->version);
   // A watch that is behind the list has only old news, or has gone silent.
   if (list_->version > *position_) cancel(watch_);
@@ -272,6 +290,7 @@ void Reflector::note_failure(const char* doing, const absl::Status& status, Time
 }
 
 void Reflector::deliver() {
+  if (withholds_changes_) return;
   if (std::vector<Change> changes = cache_.take_changes(); !changes.empty()) options_.deliver(std::move(changes));
 }
 

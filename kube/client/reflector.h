@@ -46,6 +46,8 @@ struct ReflectorOptions {
   std::string resource;  // For messages.
   bool optional = false;
   bool may_be_forbidden = false;
+  // If its requests keep failing while a catch-up waits, the kind counts as absent until it is served again.
+  bool may_be_given_up = false;
   bool watches = true;  // If not, it only lists.
   // A cache of more pods than this catches up through a nonce. Listing fewer is as quick, and writes nothing.
   std::size_t nonce_above = 500;
@@ -117,6 +119,8 @@ class Reflector {
 
   void on_nonce(const absl::StatusOr<ResourceVersion>& version, Time now);
   void on_version_failure(const absl::Status& status, Time now);
+  // Notes a failure to list. True if the kind now counts as absent.
+  bool give_up_if_failing(Time now);
   void on_absent(Time now, Duration look_again_in);
   // Passes a request's outcome to the catch-ups that waited for it. Without a version they need another request.
   void set_targets(ReadId id, std::optional<ResourceVersion> version, Time list_at);
@@ -143,6 +147,9 @@ class Reflector {
   bool may_watch_ = false;  // The server's version was checked since the last watch ended.
   bool was_served_ = false;
   bool is_absent_ = false;
+  // A kind that appears is delivered whole, since scheduling goes on meanwhile and must not see a part of it.
+  bool withholds_changes_ = false;
+  Time failing_since_ = kNever;  // Since when its lists have failed.
   // When the last watch ended, and whether the server has failed to answer since.
   Time unwatched_since_{};
   bool saw_outage_ = false;

@@ -300,6 +300,33 @@ TEST(Bindings, APodThatKeepsChangingGoesAheadOfTheOthersWithoutBackOff) {
   }
 }
 
+TEST(Bindings, APodThatIsRefusedAgainAndAgainNeverGoesAheadOfTheOthers) {
+  QuotaRig leader;
+  leader.lead();
+  leader.add("refused");
+  for (int round = 0; round < 3; ++round) {
+    leader.pass(std::chrono::seconds(5));
+    EXPECT_FALSE(leader.answer<BindPod>(absl::PermissionDeniedError("no")).at(0).urgent);
+  }
+}
+
+TEST(Health, FailsIfNoWriteIsAnsweredButNotIfOnlyOnePodsWritesHang) {
+  for (const bool only_one_pod : {false, true}) {
+    QuotaRig leader;
+    leader.lead();
+    leader.add("poisoned");
+    for (int round = 0; round < 20; ++round) {
+      leader.pass(std::chrono::seconds(10));
+      for (const Rig::Sent& each : std::exchange(leader.rig.sent, {})) {
+        const auto* fence = std::get_if<FencePod>(&each.write);
+        const bool is_answered = only_one_pod && fence != nullptr && fence->pod->name != "poisoned";
+        if (each.done) each.done(is_answered ? absl::NotFoundError("") : absl::DeadlineExceededError(""));
+      }
+    }
+    EXPECT_EQ(leader.grantor->health().ok(), only_one_pod);
+  }
+}
+
 TEST(Bindings, ATrickleSharesWritesOfTheLeaseAndALonePodDoesNotWait) {
   QuotaRig leader;
   leader.lead();

@@ -94,6 +94,19 @@ TEST_F(PodDecoding, ANewListGivesOnlyWhatChanged) {
   EXPECT_EQ(changes_in(cache), "-2 +4 -3");
 }
 
+TEST_F(PodDecoding, RawJsonThatAStrictParserRefusesHoldsUpNoList) {
+  const std::string deep = std::string(5000, '[') + R"("]")" + std::string(5000, ']');
+  int count = 0;
+  for (const std::string& raw : {std::string(R"("\ud800")"), std::string(R"({"\udc00\ud800\"":"\\ud800\ud83d\ude00"})"),
+                                 deep, std::string("1e999"), std::string("123456789012345678901234567890")}) {
+    const std::string uid = std::to_string(++count);
+    list(9, {pod_json("p" + uid, uid, 1, R"("parameters":)" + raw + ",")});
+    EXPECT_THAT(changes_in(cache), testing::HasSubstr("+" + uid)) << raw.substr(0, 50);
+  }
+  simdjson::dom::parser parser;
+  EXPECT_EQ(Field(parse_server_json(parser, R"("\ud800a\ud83d\ude00")")).text(), "\uFFFDa\U0001F600");
+}
+
 TEST_F(PodDecoding, AWatchMayArriveInPiecesOfAnySize) {
   const std::string stream = R"({"type":"ADDED","object":)" + pod_json("p", "1", 1) + "}\n" +
                              R"({"type":"DELETED","object":)" + pod_json("p", "1", 2) + "}\n" +

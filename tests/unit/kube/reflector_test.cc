@@ -312,6 +312,41 @@ TEST(ReflectorOfAnOptionalKind, IsQuietWhileTheKindIsAbsentAndFollowsItWhenItCom
   EXPECT_THAT(server.troubles, testing::IsEmpty());
 }
 
+TEST(ReflectorOfAnOptionalKind, DeliversNoPartOfAKindThatAppears) {
+  FollowedPods server({.optional = true});
+  server.catch_up();
+  server.fail(Read::kVersion, absl::NotFoundError("absent"));
+  for (int i = 0; i < 20; ++i) server.put("p" + std::to_string(i));
+  server.pass(std::chrono::seconds(5));
+  server.answer(Read::kVersion);
+  int pages = 0;
+  for (; server.answer(Read::kPage); ++pages) EXPECT_TRUE(server.view.empty() || server.view == server.pods());
+  EXPECT_GT(pages, 1);
+  EXPECT_EQ(server.view, server.pods());
+}
+
+TEST(ReflectorOfAFailingKind, HoldsUpACatchUpOnlyIfTheKindMayNotBeGivenUp) {
+  for (const Read failing : {Read::kVersion, Read::kPage}) {
+    for (const bool may_be_given_up : {false, true}) {
+      FollowedPods server({.optional = true, .may_be_given_up = may_be_given_up});
+      server.put("a");
+      server.catch_up();
+      server.settle();
+      server.write_another_kind();
+      server.catch_up();
+      for (int second = 0; second < 40; ++second) {
+        if (failing == Read::kPage) server.answer(Read::kVersion);
+        server.fail(failing, absl::InternalError("conversion webhook failed"));
+        server.pass(std::chrono::seconds(1));
+      }
+      EXPECT_EQ(server.unfinished, may_be_given_up ? 0 : 1);
+      EXPECT_EQ(server.view.empty(), may_be_given_up);
+      server.settle();
+      EXPECT_EQ(server.view, server.pods());
+    }
+  }
+}
+
 TEST(ReflectorOfAForbiddenKind, WaitsUnlessTheKindMayBeForbidden) {
   for (const bool may_be_forbidden : {false, true}) {
     FollowedPods server({.optional = true, .may_be_forbidden = may_be_forbidden});
