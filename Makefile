@@ -28,9 +28,9 @@ test: configure
 # The failover simulation with many more seeds than `make test` runs.
 SEEDS ?= 100000
 test-failover: configure
-	cmake --build --preset $(PRESET) -j $(JOBS) --target simulation-test
+	cmake --build --preset $(PRESET) -j $(JOBS) --target failover-soak
 	seq 0 1000 $$(($(SEEDS) - 1)) | xargs -P $(JOBS) -I {} env BERTH_SEED={} BERTH_SEEDS=1000 \
-	  $(BUILD)/tests/simulation-test --gtest_brief=1 --gtest_filter='Failover.NoNode*'
+	  $(BUILD)/tests/failover-soak --gtest_brief=1 --gtest_filter='Failover.NoNode*'
 
 # A rolling upgrade from the last release with ledger format 1, which is built from this repository's history.
 PREVIOUS = 9bba2a4

@@ -15,10 +15,18 @@ target_link_libraries(actor-costs PRIVATE berth_actors)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 berth_units(support ${support})
+set(libraries berth_actors berth_plugins berth_simulation rocksdb simdjson::simdjson spdlog::spdlog GTest::gmock
+              GTest::gtest_main)
 add_library(test_support STATIC ${support})
 target_compile_options(test_support PUBLIC -O0)
-target_link_libraries(test_support PUBLIC berth_actors berth_plugins berth_simulation rocksdb simdjson::simdjson spdlog::spdlog
-                                          GTest::gmock GTest::gtest_main)
+target_link_libraries(test_support PUBLIC ${libraries})
+
+# The failover simulation again, optimised, for runs with many seeds.
+file(GLOB simulation CONFIGURE_DEPENDS unit/simulation/*.cc)
+berth_units(simulation ${simulation})
+add_executable(failover-soak EXCLUDE_FROM_ALL ${simulation} ${support})
+set_target_properties(failover-soak PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_link_libraries(failover-soak PRIVATE ${libraries} $<$<NOT:$<BOOL:${BERTH_SANITIZE}>>:mimalloc>)
 
 # Each folder of unit/ is one GoogleTest program.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
