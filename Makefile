@@ -56,10 +56,11 @@ lint: configure
 	cmake --build --preset default --target berth_proto
 	scripts/lint
 
-bench: all
+bench: all $(if $(filter previous,$(BENCH)),$(PREVIOUS_BERTH))
 	@scripts/install-packages test
 	cmake --build --preset default --target parse-speed
-	KUBE_BIN="$$(scripts/kubernetes)" PYTHONPATH=tests/lab python3 tests/bench/bench.py $(BENCH)
+	KUBE_BIN="$$(scripts/kubernetes)" PYTHONPATH=tests/lab PREVIOUS_BERTH=$(abspath $(PREVIOUS_BERTH)) \
+	  python3 tests/bench/bench.py $(BENCH)
 
 package: all
 	@scripts/install-packages package

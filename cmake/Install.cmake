@@ -16,7 +16,7 @@ install(FILES cli/app.h DESTINATION include/berth/cli COMPONENT development)
 install(DIRECTORY plugins DESTINATION include/berth COMPONENT development FILES_MATCHING PATTERN *.h)
 
 # Plugins that were written against the first release find its names, and its headers by their paths of then.
-target_compile_options(berth_cli INTERFACE $<INSTALL_INTERFACE:-includeplugins/compatibility.h>)
+target_compile_options(berth_framework INTERFACE $<INSTALL_INTERFACE:-includeplugins/compatibility.h>)
 function(berth_forward_header former current)
   file(CONFIGURE OUTPUT forwarding/${former} CONTENT "#pragma once\n#include \"${current}\"\n")
 endfunction()

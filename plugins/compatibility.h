@@ -9,15 +9,22 @@
 #include <variant>
 
 #include "framework/plugin/registry.h"
-#include "plugins/resource_policy/policy.h"
 #include "plugins/volumes/storage_writes.h"
+
+// A build may leave ResourcePolicy's folder out.
+#if __has_include("plugins/resource_policy/policy.h")
+#include "plugins/resource_policy/policy.h"
+#define BERTH_POLICY_KIND(X) X(ResourcePolicy)
+#else
+#define BERTH_POLICY_KIND(X)
+#endif
 
 // The kinds that Object once listed, after Pod and Node, each with its enumerator.
 // clang-format off
 #define BERTH_FIRST_KINDS(X)                                                                                 \
   X(Namespace) X(Service) X(ReplicaSet) X(StatefulSet) X(ReplicationController) X(DisruptionBudget)          \
   X(PersistentVolume) X(PersistentVolumeClaim) X(StorageClass) X(CsiNode) X(CsiDriver) X(CsiStorageCapacity) \
-  X(VolumeAttachment) X(ResourcePolicy)
+  X(VolumeAttachment) BERTH_POLICY_KIND(X)
 // clang-format on
 
 namespace berth {
@@ -60,3 +67,4 @@ BERTH_FIRST_KINDS(BERTH_ACCESSORS)
 }  // namespace std
 #undef BERTH_ACCESSORS
 #undef BERTH_FIRST_KINDS
+#undef BERTH_POLICY_KIND

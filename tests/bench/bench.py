@@ -2,7 +2,7 @@
 
 Usage: bench.py [PART...]
 The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live, gangs,
-stranded, devices and churn; all but churn by default.
+stranded, devices, previous and churn; all but the last two by default.
 """
 
 import sys
@@ -13,6 +13,7 @@ import gang_costs
 import hard
 import live
 import planning
+import previous
 import programs
 import volumes
 
@@ -21,13 +22,13 @@ PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-k
          "elected": live.under_leader_election, "takeover": live.takeover, "failover": live.failover,
          "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn,
          "gangs": gang_costs.gang_costs, "stranded": gang_costs.stranded_gpus,
-         "devices": device_speed.against_kube_scheduler}
+         "devices": device_speed.against_kube_scheduler, "previous": previous.against_last_release}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):
         raise SystemExit(__doc__)
     programs.require()
     print("| What | Measured | Target | Met |\n|---|---|---|---|")
-    for part in sys.argv[1:] or [name for name in PARTS if name != "churn"]:
+    for part in sys.argv[1:] or [name for name in PARTS if name not in ("previous", "churn")]:
         for what, measured, target, met in PARTS[part]():
             print(f"| {what} | {measured} | {target} | {'' if met is None else 'yes' if met else 'NO'} |", flush=True)

@@ -32,11 +32,11 @@ def medians(results: Sequence[dict]) -> dict:
     return {key: median(each[key] for each in results) for key in results[0]}
 
 
-def simulate(file: str, *flags: str, runs: int = 5) -> dict:
+def simulate(file: str, *flags: str, runs: int = 5, program: str = BERTH) -> dict:
     """The median of each figure."""
     results = []
     for _ in range(runs):
-        process = subprocess.Popen([BERTH, "simulate", "-f", file, "-o", "json", *flags], stdout=subprocess.PIPE,
+        process = subprocess.Popen([program, "simulate", "-f", file, "-o", "json", *flags], stdout=subprocess.PIPE,
                                    stderr=subprocess.DEVNULL)
         output = json.load(process.stdout)
         usage = os.wait4(process.pid, 0)[2]

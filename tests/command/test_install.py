@@ -53,6 +53,19 @@ class InstallTest(FileTest):
         settings = self.write(config(profiles=[{"plugins": {"multiPoint": {"enabled": [{"name": "Witness"}]}}}]), "c.json")
         self.assertIn("1 seen disks rule", self.call(program, "simulate", "-f", file, "--config", settings, "-o", "json"))
 
+    def test_the_project_builds_without_a_features_folder_and_its_line(self):
+        copy = self.dir / "copy"
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "build", "build-*", "tests", "resource_policy"))
+        builtin = copy / "plugins/builtin.cc"
+        builtin.write_text(builtin.read_text().replace("  add_resource_policy(registry);\n", ""))
+        # The same preset and folder as the real build's let ccache supply nearly every object.
+        self.call("cmake", "-S", copy, "--preset", "default", "-DBUILD_TESTING=OFF")
+        self.call("cmake", "--build", copy / "build", "-j", 2, "--target", "berth")
+        self.assertNotIn("resourcepolicies", self.call(copy / "build/berth", "rbac"))
+        result = json.loads(self.call(copy / "build/berth", "simulate", "-f", ROOT / "examples/demo", "-o", "json"))
+        self.assertTrue(result["placements"])
+        self.assertIn("1 ResourcePolicy", json.dumps(result["notices"]))
+
 
 if __name__ == "__main__":
     main(needs_cluster=False)
