@@ -13,8 +13,8 @@ namespace berth {
 namespace {
 
 // Nearly always one of a class's first few offers is the best.
-constexpr std::uint32_t kFirstOffers = 4;
-constexpr std::uint32_t kOffersGrowth = 16;
+constexpr std::uint32_t kFirstOffers = 8;
+constexpr std::uint32_t kOffersGrowth = 8;
 
 // The filters run in order. If all before the one that checks room read only the Node, evictions cannot change their
 // verdicts, so a node that still lacks room is refused for that.

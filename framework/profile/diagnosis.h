@@ -71,6 +71,9 @@ class Diagnosis {
   // for later pods of the shape, and a PostFilter plugin may keep results for them in `memo`.
   [[nodiscard]] bool is_node_local() const { return reads_ <= Reads::kNodeAndPods; }
   mutable CycleState memo;
+  // A PostFilter plugin sets this if the pod fits no node even without that node's pods of lower priority. The pod is
+  // then not tried again merely because such a pod has freed room.
+  mutable bool evictions_are_futile = false;
 
   // Judges every node, or only those that have changed since a call for the same shape.
   void judge_all(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod);

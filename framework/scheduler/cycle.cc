@@ -23,6 +23,12 @@ bool beats(std::int64_t total, const NodeInfo& node, std::int64_t other_total, c
   return total != other_total ? total > other_total : wins_tie(node, other);
 }
 
+PluginMask filters_that_span_nodes(const Profile& profile, const CycleState& state) {
+  PluginMask filters = 0;
+  for (const auto& each : profile.points().filter) filters |= each->reads() > Reads::kNodeAndPods ? each.bit : 0;
+  return filters & ~state.skipped_filters;
+}
+
 void list_rejected(const Cluster& cluster, const Profile& profile, const Diagnosis& diagnosis, Explanation& out) {
   std::vector<const Verdict*> verdicts(cluster.slots().size(), &diagnosis.rest());
   for (const Diagnosis::Entry& entry : diagnosis.entries()) {
@@ -354,9 +360,12 @@ CycleResult Cycle::refusal(Attempt& attempt, bool with_post_filter) {
   CycleResult result{.message = diagnosis.message(cluster_),
                      .rejection = {summary.rejecters, summary.retry_at, summary.skips_backoff}};
   if (!with_post_filter || attempt.profile.points().post_filter.empty()) return result;
+  diagnosis.evictions_are_futile = false;
   const Status& status =
       result.post_filter.emplace(attempt.profile.post_filter(attempt.state, *attempt.pod, diagnosis)).status;
   if (!status.reasons().empty()) result.message += " " + status.message();
+  if (diagnosis.evictions_are_futile && status.rejected())
+    result.rejection.despite_evictions = filters_that_span_nodes(attempt.profile, attempt.state);
   return result;
 }
 

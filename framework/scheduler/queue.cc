@@ -75,7 +75,18 @@ void Queue::erase(Entry& entry) {
 Queue::WaitersKey Queue::key_of(const Entry& entry) {
   const PodShape& shape = *entry.pod->shape;
   const bool shared = shape.volumes.empty() && entry.pod->fields.empty() && entry.place != Place::kGated;
-  return {shared ? static_cast<const void*>(&shape) : &entry, entry.rejecters};
+  return {shared ? static_cast<const void*>(&shape) : &entry, entry.rejecters, entry.despite_evictions};
+}
+
+PluginMask Queue::wakers_of(const Entry& entry) {
+  return entry.rejecters != 0 ? entry.rejecters | entry.despite_evictions.value_or(0) : 0;
+}
+
+bool Queue::may_help(const Entry& entry, const ClusterEvent& event) {
+  const Pod& pod = *entry.pod;
+  if (entry.despite_evictions && event.types == kPodRemoved && event.old_value<Pod>()->priority() < pod.priority())
+    return *entry.despite_evictions != 0 && entry.profile->may_help(*entry.despite_evictions, pod, event);
+  return entry.profile->may_help(wakers_of(entry), pod, event);
 }
 
 void Queue::leave(Entry& entry) {
@@ -173,6 +184,7 @@ void Queue::activate(Entry& entry, std::string_view event) {
   const Verdict verdict = entry.profile->pre_enqueue(*entry.pod);
   if (verdict.status.ok()) return make_active(entry, event);
   entry.rejecters = verdict.plugins;
+  entry.despite_evictions.reset();
   wait_for_events(entry, Place::kGated, verdict.status.retry_at());
   if (!event.empty()) on_queued_("gated", event);
 }
@@ -184,7 +196,7 @@ void Queue::wait_for_events(Entry& entry, Place place, Time due) {
   gated_ += place == Place::kGated ? 1 : 0;
   Waiters& waiters = waiters_[key_of(entry)];
   if (waiters.entries.empty()) {
-    waiters.events = entry.profile->wake_events(entry.rejecters, *entry.pod);
+    waiters.events = entry.profile->wake_events(wakers_of(entry), *entry.pod);
   }
   waiters.entries.insert(&entry);
   awaited_ |= waiters.events;
@@ -201,6 +213,7 @@ void Queue::park(Entry& entry, const Rejection& rejection, Time now) {
   entry.errors = entry.prompt_retries = 0;
   entry.extender_calls = nullptr;
   entry.rejecters = rejection.plugins;
+  entry.despite_evictions = rejection.despite_evictions;
   entry.backoff_until = rejection.skips_backoff ? now : now + backoff_after(++entry.rejections);
   const Time sweep = timing_.sweep_after > Duration() ? now + timing_.sweep_after : kNever;
   wait_for_events(entry, Place::kParked, rejection.retry_at > now ? std::min(sweep, rejection.retry_at) : sweep);
@@ -232,8 +245,7 @@ void Queue::wake(const ClusterEvent& event, Time now) {
   std::vector<Entry*> woken;
   awaited_ = 0;
   for (const auto& [key, waiters] : waiters_) {
-    const Entry& sample = **waiters.entries.begin();
-    if (event.is(waiters.events) && sample.profile->may_help(sample.rejecters, *sample.pod, event)) {
+    if (event.is(waiters.events) && may_help(**waiters.entries.begin(), event)) {
       woken.insert(woken.end(), waiters.entries.begin(), waiters.entries.end());
     } else {
       awaited_ |= waiters.events;

@@ -6,7 +6,9 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
+#include <tuple>
 
 #include "framework/profile/profile.h"
 #include "framework/scheduler/scheduler.h"
@@ -63,6 +65,7 @@ class Queue {
     bool goes_first = false;  // See GroupPlugin::goes_first.
     Place place = Place::kOut;
     PluginMask rejecters = 0;
+    std::optional<PluginMask> despite_evictions;  // See Rejection.
     Time backoff_until{};
     Time due = kNever;
     WaitKey awaited = 0;
@@ -74,6 +77,9 @@ class Queue {
     Time retry_at = kNever;
     bool skips_backoff = false;
     bool keeps_turn = false;  // Otherwise the pod goes behind the others of its priority.
+    // Set if the pod fits no node even without the pods of lower priority there. Events may then help through these
+    // plugins too, and the removal of such a pod only through these.
+    std::optional<PluginMask> despite_evictions;
   };
   struct Timing {
     Duration initial_backoff{};
@@ -141,7 +147,7 @@ class Queue {
     EventMask events = 0;
     absl::flat_hash_set<Entry*> entries;
   };
-  using WaitersKey = std::pair<const void*, PluginMask>;
+  using WaitersKey = std::tuple<const void*, PluginMask, std::optional<PluginMask>>;
 
   struct Line {
     Ordered waiting;
@@ -150,6 +156,8 @@ class Queue {
   };
 
   static WaitersKey key_of(const Entry& entry);
+  static PluginMask wakers_of(const Entry& entry);
+  static bool may_help(const Entry& entry, const ClusterEvent& event);
   [[nodiscard]] Entry* next() const;
   void leave(Entry& entry);
   void make_active(Entry& entry, std::string_view event);

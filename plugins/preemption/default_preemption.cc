@@ -42,6 +42,7 @@ class DefaultPreemption final : public PostFilterPlugin {
     if (!found.choices.empty()) return choose_with_extenders(state, pod, std::move(found.choices));
     if (!found.best.empty()) return found.best.result(cluster_);
     if (found.error.failed()) return {Status::error("preemption: " + found.error.message())};
+    diagnosis.evictions_are_futile = handle_.extenders().empty();
     return {Status::unschedulable("preemption: " + found.reasons.message(cluster_.node_count())), ""};
   }
 

@@ -70,6 +70,21 @@ TEST(Queue, RoomThatIsFreedDuringAFailingBindingIsNotMissed) {
   EXPECT_EQ(rig.node_of("second"), "only");
 }
 
+TEST(Waking, APodThatNoEvictionHelpsSleepsThroughTheRemovalOfLowerPods) {
+  Rig rig;
+  const PodPtr low = make_pod("low", make_shape(500, "batch", 0), "only");
+  const PodPtr equal = make_pod("equal", make_shape(1000, "db", 10), "only");
+  rig.put(make_node("only", 2000));
+  for (const PodPtr& pod : {low, equal, make_pod("large", make_shape(2000, "web", 10))}) rig.put(pod);
+  rig.run();
+  rig.erase(low);
+  rig.pass(seconds(20));
+  EXPECT_EQ(rig.decisions.size(), 1);
+  rig.erase(equal);
+  rig.run();
+  EXPECT_EQ(rig.node_of("large"), "only");
+}
+
 class Preemptor : public testing::Test {
  protected:
   Preemptor() {
