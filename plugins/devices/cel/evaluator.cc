@@ -29,7 +29,7 @@ Lookup look_up(const Value& container, const Value& key, Cost& cost) {
 
 Value missing(const Value& container, const Value& key) {
   return Value::error((container.is(Type::kList) ? "index out of bounds: " : "no such key: ") +
-                      to_text(key).substr(0, 256));
+                      (key.is(Type::kString) ? key.text().substr(0, 256) : to_text(key)));
 }
 
 // Folds the terms of `&&`, `||`, all() and exists(). One term of the deciding value settles the result even if
@@ -126,7 +126,7 @@ class Evaluator {
 
   Value junction(const Expression& e) {
     Junction junction(e.op == Expression::Op::kOr);
-    cost_.add_pass(e.operands.size());
+    cost_.add(e.operands.size() / 3);
     for (const Expression& operand : e.operands) {
       if (!junction.add(run(operand))) break;
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -40,7 +41,7 @@ struct Expression {
   std::vector<Expression> operands;
   Value value;
   std::vector<const Overload*> overloads;
-  Pattern pattern;
+  std::shared_ptr<const Pattern> pattern;
   std::size_t slot = 0;
   std::size_t depth = 1;
   bool binds_two = false;    // An index or key, and a value.
@@ -53,8 +54,8 @@ struct Variable {
   std::vector<std::string_view> fields;
 };
 
-// Throws SyntaxError.
-Expression parse(std::string_view source, const Variable& variable);
+// Adds the work on constants and patterns to `cost`, also when it throws SyntaxError.
+Expression parse(std::string_view source, const Variable& variable, std::uint64_t& cost);
 // `variables` holds the free variable. Throws Cost::Exceeded.
 Value evaluate(const Expression& expression, std::vector<Value>& variables, Cost& cost);
 

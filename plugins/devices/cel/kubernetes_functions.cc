@@ -1,4 +1,5 @@
 // Kubernetes' CEL libraries for quantities, versions and lists.
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -8,6 +9,7 @@ namespace berth::cel {
 namespace {
 
 Value make_quantity(const Call& c) {
+  c.cost.add(5 + std::min<std::size_t>(c[0].text().size(), Quantity::kMostBytes));
   const std::optional<Quantity> quantity = Quantity::parse(c[0].text());
   if (quantity) return Value::of_quantity(*quantity);
   return Value::error("quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'");
@@ -28,7 +30,7 @@ Value quantity_as_integer(const Call& c) {
 Value quantity_sign(const Call& c) { return Value::of_int(c[0].quantity().compare({})); }
 
 Value make_semver(const Call& c) {
-  c.cost.add(c[0].text().size() / 2);
+  c.cost.add(10 + c[0].text().size());
   const bool loosely = c.size() == 2 && c[1].is_true();
   std::optional<Semver> version = loosely ? Semver::parse_loosely(c[0].text()) : Semver::parse(c[0].text());
   return version ? Value::of_semver(std::move(*version))
@@ -47,7 +49,7 @@ Value succeeds(const Call& c) {
 
 Value compare_to(const Call& c) {
   if (c[0].is(Type::kQuantity)) return Value::of_int(c[0].quantity().compare(c[1].quantity()));
-  c.cost.add_pass(c[0].semver().text.size());
+  c.cost.add((c[0].semver().text.size() + c[1].semver().text.size()) / 4);
   return Value::of_int(c[0].semver().compare(c[1].semver()));
 }
 

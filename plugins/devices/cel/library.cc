@@ -39,6 +39,7 @@ Value dispatch(std::span<const Overload* const> overloads, const Call& call) {
   for (const Overload* each : overloads) {
     if (std::ranges::equal(each->signature, call.arguments, takes)) return each->run(call);
   }
+  call.cost.add(5);
   return mismatch(overloads.front()->name, call);
 }
 

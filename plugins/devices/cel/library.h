@@ -1,25 +1,19 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "plugins/devices/cel/pattern.h"
 #include "plugins/devices/cel/value.h"
 
-namespace re2 {
-class RE2;
-}
-
 namespace berth::cel {
-
-using Pattern = std::shared_ptr<const re2::RE2>;
 
 // One call of a function. Its arguments have the overload's types, and a receiver counts as the first.
 struct Call {
   std::span<const Value> arguments;
   Cost& cost;
-  const re2::RE2* pattern = nullptr;  // The second argument, compiled, if it is a constant regular expression.
+  const Pattern* pattern = nullptr;  // The second argument, compiled, if it is a constant regular expression.
 
   const Value& operator[](std::size_t index) const { return arguments[index]; }
   [[nodiscard]] std::size_t size() const { return arguments.size(); }
@@ -40,8 +34,6 @@ Value dispatch(std::span<const Overload* const> overloads, const Call& call);
 
 // Whether the function's second argument is a regular expression.
 bool takes_pattern(std::string_view name);
-// Null, with the cause in `error`, if the expression is invalid or too large.
-Pattern compile_pattern(const std::string& expression, std::string& error);
 
 // The parts of the library.
 std::span<const Overload> standard_functions();

@@ -1,3 +1,5 @@
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -55,6 +57,8 @@ class Parser {
     return result;
   }
 
+  [[nodiscard]] std::uint64_t cost() const { return folding_cost_.spent() + pattern_cost_.spent(); }
+
  private:
   [[nodiscard]] const Token& peek(std::size_t ahead = 0) const {
     return tokens_[std::min(next_ + ahead, tokens_.size() - 1)];
@@ -102,18 +106,24 @@ class Parser {
     }
   }
 
+  std::shared_ptr<const Pattern> pattern(std::string_view at, const std::string& text) {
+    std::string error;
+    try {
+      if (auto compiled = Pattern::compile(text, Pattern::kConstantBytes, pattern_cost_, error)) return compiled;
+    } catch (const Cost::Exceeded&) {
+      error = "the expression's patterns are larger than Berth supports";
+    }
+    fail(at, error);
+  }
+
   Expression call(std::string_view at, const std::string& function, std::vector<Expression> arguments) {
     Expression result = node(Op::kCall, std::move(arguments));
     result.overloads = find_overloads(function);
     std::erase_if(result.overloads,
                   [&](const Overload* each) { return each->signature.size() != result.operands.size(); });
     if (result.overloads.empty()) fail(at, "wrong number of arguments for " + std::string(at) + "()");
-    if (takes_pattern(function) && result.operands[1].op == Op::kConstant &&
-        result.operands[1].value.is(Type::kString)) {
-      std::string error;
-      result.pattern = compile_pattern(result.operands[1].value.text(), error);
-      if (!result.pattern) fail(at, error);
-    }
+    if (takes_pattern(function) && result.operands[1].op == Op::kConstant && result.operands[1].value.is(Type::kString))
+      result.pattern = pattern(at, result.operands[1].value.text());
     return folded(std::move(result));
   }
 
@@ -310,10 +320,15 @@ class Parser {
   std::size_t next_ = 0;
   std::size_t nesting_ = 0;
   Cost folding_cost_{kMaxCost / 10};
+  Cost pattern_cost_{kMaxPatternCost};
 };
 
 }  // namespace
 
-Expression parse(std::string_view source, const Variable& variable) { return Parser(source, variable).whole(); }
+Expression parse(std::string_view source, const Variable& variable, std::uint64_t& cost) {
+  Parser parser(source, variable);
+  const absl::Cleanup charge = [&] { cost += parser.cost(); };
+  return parser.whole();
+}
 
 }  // namespace berth::cel

@@ -10,7 +10,8 @@ Program::Program(std::string_view source, const Variable& variable) {
   try {
     if (source.size() > kMaxSourceBytes)
       throw SyntaxError{source.data(), "the expression is longer than " + std::to_string(kMaxSourceBytes) + " bytes"};
-    root_ = parse(source, variable);
+    compile_cost_ = 2 * source.size();
+    root_ = parse(source, variable, compile_cost_);
   } catch (const SyntaxError& error) {
     const std::string_view before(source.data(), error.at);
     const std::size_t column = before.size() - before.rfind('\n');  // On the first line, npos counts as -1.
@@ -20,14 +21,14 @@ Program::Program(std::string_view source, const Variable& variable) {
   }
 }
 
-Program::Result Program::evaluate(const Value& variable) const {
-  Cost cost(kMaxCost);
+Program::Result Program::evaluate(const Value& variable, std::uint64_t max_cost) const {
+  Cost cost(max_cost);
   std::vector<Value> variables = {variable};
   try {
     Value value = cel::evaluate(root_, variables, cost);
     return {std::move(value), cost.spent()};
   } catch (const Cost::Exceeded&) {
-    return {Value::error("operation cancelled: actual cost limit exceeded"), kMaxCost};
+    return {Value::error("operation cancelled: actual cost limit exceeded"), std::min(cost.spent(), kMaxCost)};
   }
 }
 

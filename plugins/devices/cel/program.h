@@ -16,13 +16,15 @@ namespace berth::cel {
 inline constexpr std::size_t kMaxSourceBytes = 10240;
 inline constexpr std::size_t kMaxDepth = 250;
 inline constexpr std::uint64_t kMaxCost = 1'000'000;
+// For compiling all of one expression's constant patterns.
+inline constexpr std::uint64_t kMaxPatternCost = 3'000'000;
 
 // An expression, compiled once. It is immutable, so any thread may evaluate it.
 class Program {
  public:
   struct Result {
-    Value value;  // May be an error.
-    std::uint64_t cost = 0;
+    Value value;             // May be an error.
+    std::uint64_t cost = 0;  // At most kMaxCost, and above any lower limit that cut the evaluation short.
   };
 
   // Never throws. If the source is malformed, too large or uses what Berth does not support, refusal() says so.
@@ -30,12 +32,15 @@ class Program {
 
   // Empty if the program can run. Otherwise the line, the column and the cause, which names what is not supported.
   [[nodiscard]] const std::string& refusal() const { return refusal_; }
+  // The work that the constructor did, in the units of an evaluation.
+  [[nodiscard]] std::uint64_t compile_cost() const { return compile_cost_; }
   // A refused program gives its refusal as an error.
-  [[nodiscard]] Result evaluate(const Value& variable) const;
+  [[nodiscard]] Result evaluate(const Value& variable, std::uint64_t max_cost = kMaxCost) const;
 
  private:
   Expression root_;
   std::string refusal_;
+  std::uint64_t compile_cost_ = 0;
 };
 
 }  // namespace berth::cel

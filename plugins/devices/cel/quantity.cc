@@ -43,6 +43,7 @@ void multiply_by_1024(std::string& digits) {
 
 // `digits` times ten to the power of `shift`, rounded up. Stops a little above kMostNanos.
 __int128 shifted(std::string_view digits, int shift) {
+  if (digits.find_first_not_of('0') == std::string_view::npos) return 0;
   const int kept = static_cast<int>(digits.size()) + shift;
   __int128 value = 0;
   for (int place = 0; place < kept && value <= kMostNanos; ++place)
@@ -53,7 +54,7 @@ __int128 shifted(std::string_view digits, int shift) {
 }  // namespace
 
 std::optional<Quantity> Quantity::parse(std::string_view text) {
-  if (text.empty() || text.size() > 128) return std::nullopt;
+  if (text.empty() || text.size() > kMostBytes) return std::nullopt;
   const bool negative = text[0] == '-';
   if (negative || text[0] == '+') text.remove_prefix(1);
   const auto take_digits = [&] {

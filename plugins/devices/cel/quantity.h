@@ -9,6 +9,8 @@ namespace berth::cel {
 // A Kubernetes quantity as selectors see it. Unlike a pod's requests, it is signed and exact to a billionth.
 class Quantity {
  public:
+  static constexpr std::size_t kMostBytes = 128;  // Longer text is no quantity.
+
   // "1.5Gi", "-250m", "2e9". Nothing for other text, and for amounts above 1e27.
   static std::optional<Quantity> parse(std::string_view text);
   static Quantity of(std::int64_t units);

@@ -67,7 +67,9 @@ std::optional<Semver> Semver::parse_loosely(std::string_view text) {
   if (text.starts_with('v')) text.remove_prefix(1);
   std::vector<std::string> parts = split_at_dots(text, 3);
   for (std::string& part : parts) {
-    while (part.size() > 1 && part[0] == '0' && is_numeric(part.substr(1, 1))) part.erase(0, 1);
+    std::size_t zeros = 0;
+    while (zeros + 1 < part.size() && part[zeros] == '0' && part[zeros + 1] >= '0' && part[zeros + 1] <= '9') ++zeros;
+    part.erase(0, zeros);
   }
   if (parts.size() < 3 && parts.back().find_first_of("+-") != std::string::npos) return std::nullopt;
   parts.resize(3, "0");

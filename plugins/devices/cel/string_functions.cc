@@ -130,7 +130,7 @@ Value join(const Call& c) {
 Value trim(const Call& c) {
   static const re2::RE2 space_around(R"((?s)[\t-\r\x{85}\pZ]*(.*?)[\t-\r\x{85}\pZ]*)");
   std::string inner;
-  c.cost.add_pass(c[0].text().size());
+  c.cost.add(10 + 2 * c[0].text().size());
   return re2::RE2::FullMatch(c[0].text(), space_around, &inner) ? Value::of_string(std::move(inner)) : c[0];
 }
 
@@ -142,30 +142,25 @@ Value with_case(const Call& c) {
 }
 
 // Runs Use with the compiled pattern. One that is not a constant is compiled for each call.
-template <Value (*Use)(const Call&, const re2::RE2&)>
+template <Value (*Use)(const Call&, const Pattern&)>
 Value with_pattern(const Call& c) {
-  c.cost.add((1 + c[0].text().size() / 10) * (1 + c[1].text().size() / 4));
   if (c.pattern != nullptr) return Use(c, *c.pattern);
-  c.cost.add(100);
   std::string error;
-  const Pattern pattern = compile_pattern(c[1].text(), error);
-  if (!pattern) return Value::error(error);
-  c.cost.add(pattern->ProgramSize());
-  return Use(c, *pattern);
+  const auto pattern = Pattern::compile(c[1].text(), Pattern::kComputedBytes, c.cost, error);
+  return pattern ? Use(c, *pattern) : Value::error(error);
 }
 
-Value matches(const Call& c, const re2::RE2& pattern) {
-  c.cost.add_pass(c[0].text().size() * (pattern.ProgramSize() / 100));
-  return Value::of_bool(re2::RE2::PartialMatch(c[0].text(), pattern));
+Value matches(const Call& c, const Pattern& pattern) {
+  return Value::of_bool(re2::RE2::PartialMatch(c[0].text(), pattern.for_search(c[0].text().size(), c.cost)));
 }
 
-Value::List matches_of(const Call& c, const re2::RE2& pattern, std::int64_t most) {
+Value::List matches_of(const Call& c, const Pattern& pattern, std::int64_t most) {
   const std::string& text = c[0].text();
   Value::List found;
   re2::StringPiece match;
   for (std::size_t from = 0, last_end = kNowhere; std::ssize(found) != most && from <= text.size();) {
-    c.cost.add(1 + (text.size() - from) * (1 + pattern.ProgramSize() / 100) / 10);
-    if (!pattern.Match(text, from, text.size(), re2::RE2::UNANCHORED, &match, 1)) break;
+    const re2::RE2& compiled = pattern.for_search(text.size() - from, c.cost);
+    if (!compiled.Match(text, from, text.size(), re2::RE2::UNANCHORED, &match, 1)) break;
     const std::size_t end = match.data() + match.size() - text.data();
     // An empty match right after another does not count.
     if (end != last_end) found.push_back(text_value({match.data(), match.size()}));
@@ -175,14 +170,12 @@ Value::List matches_of(const Call& c, const re2::RE2& pattern, std::int64_t most
   return found;
 }
 
-Value find_first(const Call& c, const re2::RE2& pattern) {
+Value find_first(const Call& c, const Pattern& pattern) {
   const Value::List found = matches_of(c, pattern, 1);
   return found.empty() ? text_value("") : found.front();
 }
 
-Value find_all(const Call& c, const re2::RE2& pattern) {
-  return Value::of_list(matches_of(c, pattern, limit_at(c, 2)));
-}
+Value find_all(const Call& c, const Pattern& pattern) { return Value::of_list(matches_of(c, pattern, limit_at(c, 2))); }
 
 Value string_size(const Call& c) { return Value::of_int(length_of(scanned(c))); }
 
@@ -222,16 +215,6 @@ std::span<const Overload> string_functions() { return kStringFunctions; }
 
 bool takes_pattern(std::string_view name) {
   return name == "matches" || name == ".matches" || name == ".find" || name == ".findAll";
-}
-
-Pattern compile_pattern(const std::string& expression, std::string& error) {
-  re2::RE2::Options options;
-  options.set_log_errors(false);
-  options.set_max_mem(256 << 10);
-  auto pattern = std::make_shared<const re2::RE2>(expression, options);
-  if (pattern->ok()) return pattern;
-  error = "error parsing regexp: " + pattern->error();
-  return nullptr;
 }
 
 }  // namespace berth::cel

@@ -111,7 +111,10 @@ const Value* Map::find(std::string_view key) const {
   return nullptr;
 }
 
-Value no_overload() { return Value::error("no such overload"); }
+Value no_overload() {
+  static const Value error = Value::error("no such overload");
+  return error;
+}
 
 Value equal(const Value& a, const Value& b, Cost& cost) {
   if (a.is_number() && b.is_number()) {
@@ -132,11 +135,12 @@ Value equal(const Value& a, const Value& b, Cost& cost) {
       return Value::of_bool(maps_equal(a.map(), b.map(), cost));
     case Type::kOptional:
       if (a.held() == nullptr || b.held() == nullptr) return Value::of_bool(a.held() == b.held());
+      cost.add(1);
       return equal(*a.held(), *b.held(), cost);
     case Type::kQuantity:
       return Value::of_bool(a.quantity().compare(b.quantity()) == 0);
     case Type::kSemver:
-      cost.add_pass(a.semver().text.size());
+      cost.add((a.semver().text.size() + b.semver().text.size()) / 4);
       return Value::of_bool(a.semver().compare(b.semver()) == 0);
     default:
       return Value::of_bool(a.as_uint() == b.as_uint());
@@ -152,7 +156,7 @@ Value compare(const Value& a, const Value& b, Cost& cost) {
 }
 
 const Value* find_key(const Map& map, const Value& key, Cost& cost) {
-  cost.add_pass(map.entries.size());
+  cost.add(map.entries.size() / 3);
   for (const auto& [name, value] : map.entries) {
     if (equal(name, key, cost).is_true()) return &value;
   }
@@ -160,7 +164,7 @@ const Value* find_key(const Map& map, const Value& key, Cost& cost) {
 }
 
 bool list_contains(const Value::List& list, const Value& item, Cost& cost) {
-  cost.add_pass(list.size());
+  cost.add(list.size() / 2);
   return std::ranges::any_of(list, [&](const Value& each) { return equal(item, each, cost).is_true(); });
 }
 

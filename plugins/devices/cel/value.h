@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -108,10 +109,10 @@ class Cost {
 
   // Throws Exceeded, which Program::evaluate turns into an error that no operator can absorb.
   void add(std::uint64_t units) {
-    spent_ += units;
+    spent_ = std::min(spent_ + units, limit_ + 1);
     if (spent_ > limit_) throw Exceeded{};
   }
-  // For a pass over this many bytes or items.
+  // For a pass over this many bytes.
   void add_pass(std::uint64_t length) { add(length / 10); }
   [[nodiscard]] std::uint64_t spent() const { return spent_; }
 

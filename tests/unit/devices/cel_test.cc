@@ -116,6 +116,30 @@ TEST(Cel, SizeDepthAndCostAreLimited) {
   }
 }
 
+TEST(Cel, ConstantPatternsMayBeLargeWithinABoundForTheExpression) {
+  const std::string name = R"(x.s.matches(r'^[\pL\d-]{1,63}$'))";
+  expect_true({name, name + " && " + name, "x.s.matches('^.{1,1000}$')", R"(x.s.matches(r'^[]A[:digit:]{(]+\Q\E$'))"});
+  for (const std::string& large :
+       {repeated(name + " && ", 4) + name, "x.s.matches('" + repeated("a{0,1000}", 10) + "')",
+        "x.s.matches('" + repeated("(?:a{0,30}){0,30}", 10) + "')"}) {
+    EXPECT_THAT(result_of(large), HasSubstr("patterns are larger than Berth supports")) << large;
+  }
+}
+
+TEST(Cel, SlowFunctionsAreChargedForTheirWork) {
+  const auto cost_of = [](const std::string& source, const std::string& x) {
+    return Program(source, {"x", {}}).evaluate(Value::of_string(x)).cost;
+  };
+  EXPECT_GT(cost_of("'a'.matches(x)", R"(\pL{999})"), 50'000U);
+  EXPECT_GT(cost_of("'a'.matches(x)", repeated(R"(\pL)", 100) + "("), 300'000U);
+  EXPECT_EQ(cost_of("'a'.matches(x)", repeated("a{0,1000}", 5)), kMaxCost);
+  EXPECT_GT(cost_of("x.matches('a.{999}b')", repeated("a", 1000)), 50'000U);
+  EXPECT_GT(cost_of("x.trim()", repeated("a", 1000)), 1000U);
+  EXPECT_GT(cost_of("isQuantity(x)", repeated("1", 100) + "Ei"), 100U);
+  EXPECT_GT(cost_of("isSemver(x, true)", repeated("0", 1000)), 1000U);
+  expect_true({"quantity('0e32767') == quantity('0')", "semver('001.00.0010', true) == semver('1.0.10')"});
+}
+
 TEST(Cel, AnySequenceOfTokensGivesAValueOrSaysWhyNot) {
   const std::vector<std::string> pieces = {
       "x", ".n", ".s", ".?n",  "(", ")", "[",   "]",       "{",     "}",       ",", ":",  "?",   "-",  "!",    "+",
