@@ -38,8 +38,9 @@ std::optional<NodeSelector> nodes_for(const Supply& supply, std::span<const Pick
     const Offer& offer = supply.offers[pick.offer];
     const Reach& reach = offer.device->reach ? *offer.device->reach : offer.slice->reach;
     if (!reach.node_name.empty() || offer.device->binds_to_node) {
-      joined = {.fields = {{"metadata.name", Operator::kIn, {supply.node->name}}}};
-      break;
+      NodeSelector local;
+      local.terms.emplace_back().fields.push_back({"metadata.name", Operator::kIn, {supply.node->name}});
+      return local;
     }
     if (!reach.selector) continue;
     add_distinct(joined.expressions, reach.selector->terms.front().expressions);
@@ -50,6 +51,8 @@ std::optional<NodeSelector> nodes_for(const Supply& supply, std::span<const Pick
 }
 
 std::string config_json(const Need& need, const ClaimSpec& spec, std::span<const Pick> picks) {
+  const auto has_config = [&](const Pick& each) { return !need.choices[each.choice].device_class->config.empty(); };
+  if (spec.config.empty() && std::ranges::none_of(picks, has_config)) return "";
   std::string json = "[";
   const auto add = [&](std::string_view source, std::span<const std::string> requests, const std::string& opaque) {
     next_item(json).append(R"({"source":")").append(source).append(R"(","requests":)").append(json_strings(requests));
@@ -83,33 +86,43 @@ std::string config_json(const Need& need, const ClaimSpec& spec, std::span<const
 Ptr<NewAllocation> make_allocation(const Need& need, const ClaimSpec& spec, const Supply& supply,
                                    std::span<const Pick> picks) {
   auto made = std::make_shared<NewAllocation>();
-  std::string& json = made->json = R"({"devices":{"results":[)";
+  made->devices.reserve(picks.size());
   for (const Pick& pick : picks) {
     const Option& option = *need.choices[pick.choice].option;
     const Offer& offer = supply.offers[pick.offer];
     made->devices.push_back(
         {option.name, offer.slice->driver, offer.slice->pool, offer.device->name, option.admin_access});
-    append_json_string(next_item(json).append(R"({"request":)"), option.name);
-    append_json_string(json.append(R"(,"driver":)"), offer.slice->driver);
-    append_json_string(json.append(R"(,"pool":)"), offer.slice->pool);
-    append_json_string(json.append(R"(,"device":)"), offer.device->name);
-    if (option.admin_access) json.append(R"(,"adminAccess":true)");
-    if (!option.tolerations_json.empty()) json.append(R"(,"tolerations":)").append(option.tolerations_json);
-    json += '}';
+    if (option.tolerations_json.empty()) continue;
+    made->tolerations.resize(made->devices.size());
+    made->tolerations.back() = option.tolerations_json;
   }
-  json.append(R"(],"config":)").append(config_json(need, spec, picks)).append("}");
+  made->config = config_json(need, spec, picks);
   made->nodes = nodes_for(supply, picks);
-  if (made->nodes) {
-    json.append(R"(,"nodeSelector":{"nodeSelectorTerms":[{)");
-    add_requirements(json, "matchExpressions", made->nodes->terms.front().expressions);
-    add_requirements(json, "matchFields", made->nodes->terms.front().fields);
-    json.append("}]}");
-  }
-  json += '}';
   return made;
 }
 
 }  // namespace
+
+std::string NewAllocation::json() const {
+  std::string text = R"({"devices":{"results":[)";
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    append_json_string(next_item(text).append(R"({"request":)"), devices[i].request);
+    append_json_string(text.append(R"(,"driver":)"), devices[i].driver);
+    append_json_string(text.append(R"(,"pool":)"), devices[i].pool);
+    append_json_string(text.append(R"(,"device":)"), devices[i].device);
+    if (devices[i].admin_access) text.append(R"(,"adminAccess":true)");
+    if (i < tolerations.size() && !tolerations[i].empty()) text.append(R"(,"tolerations":)").append(tolerations[i]);
+    text += '}';
+  }
+  text.append(R"(],"config":)").append(config.empty() ? "[]" : config).append("}");
+  if (nodes) {
+    text.append(R"(,"nodeSelector":{"nodeSelectorTerms":[{)");
+    add_requirements(text, "matchExpressions", nodes->terms.front().expressions);
+    add_requirements(text, "matchFields", nodes->terms.front().fields);
+    text.append("}]}");
+  }
+  return text + '}';
+}
 
 std::string json_strings(std::span<const std::string> texts) {
   std::string json = "[";

@@ -10,7 +10,11 @@ namespace berth::devices {
 
 // An allocation that has been worked out and not yet written.
 struct NewAllocation : Allocation {
-  std::string json;  // The claim's status.allocation, with its config.
+  std::string config;                    // A JSON array, or empty.
+  std::vector<std::string> tolerations;  // JSON arrays by device, up to the last that has any. Each may be empty.
+
+  // The claim's status.allocation.
+  [[nodiscard]] std::string json() const;
 };
 
 // Turns a solution into an allocation for each of the need's claims. `specs` are the pod's own, since the need may

@@ -19,9 +19,10 @@ const SearchResult& Allocator::search(const Need& need, const Supply& supply, co
   result_.picks.clear();
   result_.error.clear();
   result_.steps = 0;
+  result_.selector_cost = 0;
   result_.most_picked = 0;
   if (!prepare()) return result_;
-  const std::int64_t first_try = may_fail_ ? options.max_steps : result_.steps + kStepsBeforeLookingAhead;
+  const std::int64_t first_try = may_fail_ ? options.max_steps : kStepsBeforeLookingAhead;
   if (solve_from(0, first_try) || may_fail_ || result_.outcome != Outcome::kOutOfSteps) return result_;
   // If the last requests cannot be met even by themselves, there is no need to try every way to meet the first.
   for (std::size_t step = need.steps.size(); step-- > 0 && solve_from(step, options.max_steps);) {
@@ -35,7 +36,8 @@ bool Allocator::solve_from(std::size_t step, std::int64_t max_steps) {
   result_.picks.clear();
   users_.assign(supply_->offers.size(), 0);
   claim_sizes_.assign(need_->claims.size(), 0);
-  constrained_.assign(need_->constraints.size(), {});
+  constrained_.resize(need_->constraints.size());
+  for (std::vector<std::uint32_t>& each : constrained_) each.clear();
   if (satisfy(step)) result_.outcome = Outcome::kFound;
   return result_.outcome == Outcome::kFound;
 }

@@ -38,15 +38,22 @@ struct Pick {
 
 struct SearchOptions {
   std::int64_t max_steps = std::numeric_limits<std::int64_t>::max();
-  // Whether to evaluate a selector that has proved costly. If not, a search that needs one runs out of steps.
-  bool runs_costly_selectors = true;
+  // Once SearchResult::selector_cost has reached this, only cheap evaluations are made.
+  std::int64_t max_selector_cost = std::numeric_limits<std::int64_t>::max();
   std::span<const std::string> claim_keys;  // For the text of errors. Without them, that text is left empty.
   std::optional<std::size_t> ignored_constraint;
   bool ignores_constraints = false;
 };
 
 struct SearchResult {
-  enum class Outcome : std::uint8_t { kFound, kNotFound, kOutOfSteps, kError };
+  enum class Outcome : std::uint8_t {
+    kFound,
+    kNotFound,
+    kOutOfSteps,
+    kUnevaluated,  // It needs more than max_selector_cost. The selectors keep their results, so the next search goes
+                   // on.
+    kError,
+  };
   // How one choice fares by itself.
   struct Tally {
     std::size_t matching = 0;
@@ -55,11 +62,12 @@ struct SearchResult {
   };
 
   Outcome outcome = Outcome::kNotFound;
-  std::vector<Pick> picks;      // The solution, in the order of the search.
-  std::vector<Tally> tallies;   // By choice.
-  std::string error;            // In kube-scheduler's words.
-  std::int64_t steps = 0;       // The work done, that of costly selectors included.
-  std::size_t most_picked = 0;  // The most devices that any partial solution had.
+  std::vector<Pick> picks;         // The solution, in the order of the search.
+  std::vector<Tally> tallies;      // By choice.
+  std::string error;               // In kube-scheduler's words.
+  std::int64_t steps = 0;          // Of the search itself, so they do not depend on what selectors have kept.
+  std::int64_t selector_cost = 0;  // Of compiling and evaluating, beyond what is free.
+  std::size_t most_picked = 0;     // The most devices that any partial solution had.
 };
 
 // Finds the allocation that kube-scheduler's depth-first search finds first, or the error that it meets first.
@@ -89,6 +97,7 @@ class Allocator {
   bool list_candidates(std::size_t choice);
   bool check_all_devices(const Need::Step& step, std::size_t choice);
   Match match(const Need::Choice& choice, const Description& description);
+  void evaluate(Selector& selector, const Description& description);
   [[nodiscard]] bool is_tolerated(const Option& option, const Offer& offer) const;
   void number_attributes();
   void find_twins();
@@ -115,6 +124,7 @@ class Allocator {
   SearchOptions options_;
   SearchResult result_;
   std::int64_t step_limit_ = 0;
+  std::uint64_t free_cost_ = 0;         // What cheap evaluations may still cost in this search.
   bool may_fail_ = false;               // The search can end in an error, so its order must not change.
   std::vector<Candidates> candidates_;  // By choice.
   std::vector<std::uint32_t> users_;    // By offer: how many picks have it.

@@ -9,8 +9,10 @@
 namespace berth::devices {
 namespace {
 
-// An evaluation up to this cost is free, because its result is kept. Selectors in real use cost 5 to 50.
-constexpr std::uint64_t kOrdinaryCost = 200;
+// An evaluation up to this cost is cheap. Selectors in real use cost 5 to 100.
+constexpr std::uint64_t kCheapCost = 200;
+// Cheap evaluations are free up to this sum for each device, because their results are kept.
+constexpr std::uint64_t kFreeCostPerDevice = 1000;
 
 bool is_named(const std::string& pattern, const std::string& name) { return pattern.empty() || pattern == name; }
 
@@ -54,21 +56,33 @@ bool Allocator::fail_on(const Need::Step& step, std::size_t choice, const Offer&
   return fail("pool " + offer.slice->pool + " is invalid: duplicate device name " + *offer.duplicate);
 }
 
-// kUnknown if the steps have run out.
+// Leaves the result unknown if it costs more than the search may still spend.
+void Allocator::evaluate(Selector& selector, const Description& description) {
+  const bool may_be_costly = result_.selector_cost < options_.max_selector_cost;
+  const bool may_be_free = selector.is_compiled() && selector.worst_cost() <= kCheapCost && free_cost_ >= kCheapCost;
+  if (!may_be_costly && !may_be_free) return;
+  result_.selector_cost += static_cast<std::int64_t>(selector.compile());
+  // Even a constant takes time to look at.
+  const std::uint64_t cost =
+      std::max<std::uint64_t>(selector.evaluate(description, may_be_costly ? cel::kMaxCost : kCheapCost), 1);
+  if (cost <= std::min(kCheapCost, free_cost_)) {
+    free_cost_ -= cost;
+  } else {
+    result_.selector_cost += static_cast<std::int64_t>(cost);
+  }
+}
+
+// kUnknown if a selector costs more than the search may still spend.
 Match Allocator::match(const Need::Choice& choice, const Description& description) {
   for (const std::shared_ptr<Selector>& selector : choice.selectors) {
-    if (selector->known(description) == Match::kUnknown) {
-      const bool may_run = options_.runs_costly_selectors && result_.steps <= options_.max_steps;
-      if (selector->worst_cost() > kOrdinaryCost && !may_run) return Match::kUnknown;
-      const std::uint64_t cost = selector->evaluate(description);
-      result_.steps += cost > kOrdinaryCost ? static_cast<std::int64_t>(cost) : 0;
-    }
+    if (selector->known(description) == Match::kUnknown) evaluate(*selector, description);
     if (const Match found = selector->known(description); found != Match::kYes) return found;
   }
   return Match::kYes;
 }
 
 bool Allocator::is_tolerated(const Option& option, const Offer& offer) const {
+  if (offer.device->taints.empty() && supply_->taint_rules.empty()) return true;
   const auto tolerates_all = [&](const std::vector<Taint>& taints) {
     return std::ranges::all_of(taints, [&](const Taint& taint) { return tolerates(option.tolerations, taint); });
   };
@@ -127,6 +141,7 @@ bool Allocator::check_all_devices(const Need::Step& step, std::size_t choice) {
 bool Allocator::prepare() {
   may_fail_ = false;
   twins_.clear();
+  free_cost_ = kFreeCostPerDevice * supply_->offers.size();
   result_.tallies.assign(need_->choices.size(), {});
   if (candidates_.size() < need_->choices.size()) candidates_.resize(need_->choices.size());
   __int128 claim_size = 0;
@@ -139,7 +154,7 @@ bool Allocator::prepare() {
       candidates_[choice].has_fault = false;
       if (is_void(step)) continue;
       if (!list_candidates(choice)) {
-        result_.outcome = Outcome::kOutOfSteps;
+        result_.outcome = Outcome::kUnevaluated;
         return false;
       }
       if (need_->choices[choice].option->takes_all && !check_all_devices(step, choice)) return false;

@@ -12,14 +12,20 @@ const cel::Value* Description::attribute(std::string_view name) const {
   return domain != nullptr ? domain->map().find(name.substr(slash + 1)) : nullptr;
 }
 
-Selector::Selector(const std::string& expression)
-    : program_(expression, {"device", {"driver", "attributes", "capacity", "allowMultipleAllocations"}}) {}
+std::uint64_t Selector::compile() {
+  if (program_) return 0;
+  const cel::Variable device{"device", {"driver", "attributes", "capacity", "allowMultipleAllocations"}};
+  program_ = std::make_unique<const cel::Program>(expression_, device);
+  return program_->compile_cost();
+}
 
-std::uint64_t Selector::evaluate(const Description& description) {
-  const auto [value, cost] = program_.evaluate(description.value);
+std::uint64_t Selector::evaluate(const Description& description, std::uint64_t max_cost) {
+  compile();
+  const auto [value, cost] = program_->evaluate(description.value, max_cost);
+  worst_cost_ = std::max(worst_cost_, cost);
+  if (cost > max_cost && max_cost < cel::kMaxCost) return cost;
   if (results_.size() <= description.slot) results_.resize(description.slot + 1);
   results_[description.slot] = value.is_true() ? Match::kYes : value.is_false() ? Match::kNo : Match::kError;
-  worst_cost_ = std::max(worst_cost_, cost);
   return cost;
 }
 
@@ -28,8 +34,8 @@ const std::string& Selector::error_for(const Description& description) {
   constexpr std::uint64_t kCheap = 1000;
   if (!error_.empty() && (error_slot_ == description.slot || worst_cost_ > kCheap)) return error_;
   error_slot_ = description.slot;
-  if (!program_.refusal().empty()) return error_ = "CEL compile error: " + program_.refusal();
-  const cel::Value value = program_.evaluate(description.value).value;
+  if (!program_->refusal().empty()) return error_ = "CEL compile error: " + program_->refusal();
+  const cel::Value value = program_->evaluate(description.value).value;
   const std::string type(cel::name_of(value.type()));
   return error_ = "CEL runtime error: " +
                   (value.is_error() ? value.text() : "CEL result of type " + type + " could not be converted to bool");

@@ -23,24 +23,28 @@ struct Description {
 
 enum class Match : std::uint8_t { kUnknown, kYes, kNo, kError };
 
-// A compiled expression, with its result for each description that it has been asked about.
+// An expression, with its result for each description that it has been asked about. It is compiled at its first use.
 class Selector {
  public:
-  explicit Selector(const std::string& expression);
+  explicit Selector(std::string expression) : expression_(std::move(expression)) {}
 
   [[nodiscard]] Match known(const Description& description) const {
     return description.slot < results_.size() ? results_[description.slot] : Match::kUnknown;
   }
-  // Evaluates the expression, remembers the result and returns the cost.
-  std::uint64_t evaluate(const Description& description);
-  // The highest cost so far.
+  [[nodiscard]] bool is_compiled() const { return program_ != nullptr; }
+  // Compiles the expression unless that is done, and returns the cost.
+  std::uint64_t compile();
+  // Remembers the result and returns the cost. If a lower limit than CEL's own cuts it short, the result stays unknown.
+  std::uint64_t evaluate(const Description& description, std::uint64_t max_cost = cel::kMaxCost);
+  // The highest cost of an evaluation so far.
   [[nodiscard]] std::uint64_t worst_cost() const { return worst_cost_; }
   // For a description whose result is kError, in kube-scheduler's words: "CEL runtime error: no such key: model".
   [[nodiscard]] const std::string& error_for(const Description& description);
   void forget(std::uint32_t slot);
 
  private:
-  cel::Program program_;
+  std::string expression_;
+  std::unique_ptr<const cel::Program> program_;
   std::vector<Match> results_;  // By Description::slot.
   std::uint64_t worst_cost_ = 0;
   std::string error_;  // The latest that was asked for.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "framework/json/json_text.h"
 #include "framework/support/input_error.h"
@@ -35,7 +36,12 @@ class ClaimController final : public StandIn {
       const Pod& pod = **held;
       if (!pod.shape->has_resource_claims && pod.shape->extended_requests.empty()) return;
       if (change.deleted || pod.finished) return ended_.push_back(*held);
-      if (lacks_claims(pod)) (pod.node_name.empty() ? to_admit_ : unallocated_).insert(pod.uid);
+      if (!pod.node_name.empty()) return bound_.push_back(*held);
+      if (lacks_claims(pod)) to_admit_.insert(pod.uid);
+    } else if (const auto* claim = object_as<ResourceClaim>(&change.object)) {
+      checks_all_bound_ |= change.deleted && claim->allocation && claim->owner_uid.empty();
+    } else if (object_as<DeviceClass>(&change.object) != nullptr) {
+      checks_all_bound_ = true;
     } else if (object_as<ResourceClaimTemplate>(&change.object) != nullptr) {
       to_admit_.merge(without_template_);
     } else if (const auto* slice = object_as<ResourceSlice>(&change.object); slice != nullptr && !change.deleted) {
@@ -54,14 +60,17 @@ class ClaimController final : public StandIn {
       if (make_claims(*next)) simulated_.put(PodPtr(next));
       if (lacks_claims(*next)) without_template_.insert(uid);
     }
-    for (const std::string& uid : std::exchange(unallocated_, {})) {
-      if (const Cluster::Placement* placed = cluster_.find_placed(uid))
-        simulated_.report_unmodelled("Pod/" + placed->pod->key(), "it names its node, so it is given no devices");
-    }
     for (const auto& [name, cause] : std::exchange(left_out_, {}))
       simulated_.report_unmodelled("ResourceSlice/" + name,
                                    "devices are left out that " + std::string(describe(cause)));
     writer_.store_at_once([&](Ptr<ResourceClaim> claim) { simulated_.put(std::move(claim)); });
+    if (std::exchange(checks_all_bound_, false)) {
+      for (const auto& [uid, placed] : cluster_.placed()) {
+        if (placed.pod->shape->has_resource_claims || classes_.serves(*placed.pod->shape)) bound_.push_back(placed.pod);
+      }
+      std::ranges::sort(bound_, {}, [](const PodPtr& each) { return std::tie(each->ns(), each->name); });
+    }
+    for (const PodPtr& pod : std::exchange(bound_, {})) report_missing_devices(*pod);
   }
 
   void describe_placement(const Pod& pod, Labels& members) override {
@@ -105,6 +114,32 @@ class ClaimController final : public StandIn {
     return pod.shape->has_resource_claims && std::ranges::any_of(readable_entries(pod), [](const ClaimEntry& each) {
              return !each.template_name.empty() && !each.has_status;
            });
+  }
+
+  // The devices that such a pod uses look free, so other pods may seem to fit.
+  void report_missing_devices(const Pod& pod) {
+    if (pod.node_name.empty()) return;
+    const std::string cause = cause_of_missing_devices(pod);
+    if (!cause.empty() && cluster_.find_placed(pod.uid) != nullptr)
+      simulated_.report_unmodelled("Pod/" + pod.key(), "it names its node, so it is given no devices, and " + cause);
+  }
+
+  // Empty if all of a bound pod's devices are in the input.
+  [[nodiscard]] std::string cause_of_missing_devices(const Pod& pod) const {
+    for (const ClaimEntry& entry : readable_entries(pod)) {
+      if (entry.has_status && entry.claim_name.empty()) continue;
+      const Ptr<ResourceClaim> claim = cluster_.get<ResourceClaim>(pod.ns(), entry.claim_name);
+      if (!claim || !claim->allocation) return "the input has no allocation for its claim " + entry.name;
+    }
+    const Ptr<ResourceClaim> extended = classes_.extended_claim(pod);
+    const NodeInfo* node = extended && !extended->allocation ? cluster_.find_node(pod.node_name) : nullptr;
+    if (node == nullptr || !node->node) return "";
+    const Ptr<ClaimSpec> spec = classes_.extended_spec(*pod.shape);
+    for (const Request& request : spec->requests) {
+      if (!request.is_void_on(*node->node))
+        return "the input has no allocated claim for its " + request.extended_resource;
+    }
+    return "";
   }
 
   // Returns whether the pod has changed.
@@ -169,7 +204,8 @@ class ClaimController final : public StandIn {
   std::vector<PodPtr> ended_;
   std::set<std::string> to_admit_;
   std::set<std::string> without_template_;
-  std::set<std::string> unallocated_;
+  std::vector<PodPtr> bound_;
+  bool checks_all_bound_ = false;
   std::vector<std::pair<std::string, LeftOut>> left_out_;
 };
 

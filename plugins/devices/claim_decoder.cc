@@ -25,21 +25,28 @@ std::string json_or_empty(const Field& field) {
   return field.present() ? simdjson::minify(field.raw()) : std::string();
 }
 
-std::vector<std::string> decode_selectors(const Field& owner) {
-  return decode_list(owner["selectors"], kMaxListLength, [](const Field& selector) {
-    selector.allow_only("cel");
-    return selector["cel"]["expression"].required_text();
+void note_unknown(const Field& object, std::initializer_list<std::string_view> names, std::string& unsupported) {
+  if (unsupported.empty()) unsupported = unknown_member(object, names);
+}
+
+std::vector<std::string> decode_selectors(const Field& owner, std::string& unsupported) {
+  return decode_list(owner["selectors"], kMaxListLength, [&](const Field& selector) {
+    const Field cel = selector["cel"];
+    note_unknown(selector, {"cel"}, unsupported);
+    note_unknown(cel, {"expression"}, unsupported);
+    return unsupported.empty() ? cel["expression"].required_text() : std::string();
   });
 }
 
-std::string decode_opaque(const Field& config) {
+std::string decode_opaque(const Field& config, std::string& unsupported) {
   const Field opaque = config["opaque"];
-  (void)opaque["driver"].required_text();
+  note_unknown(opaque, {"driver", "parameters"}, unsupported);
+  if (unsupported.empty()) (void)opaque["driver"].required_text();
   return json_or_empty(opaque);
 }
 
-Toleration decode_device_toleration(const Field& toleration) {
-  toleration.expect_only("key operator value effect tolerationSeconds");
+Toleration decode_device_toleration(const Field& toleration, std::string& unsupported) {
+  note_unknown(toleration, {"key", "operator", "value", "effect", "tolerationSeconds"}, unsupported);
   const Field effect = toleration["effect"];
   return {toleration["key"].text(), toleration["value"].text(),
           toleration["operator"].choice({"Equal", "Exists"}, 0) == 1,
@@ -50,40 +57,39 @@ Toleration decode_device_toleration(const Field& toleration) {
 class SpecDecoder {
  public:
   Ptr<ClaimSpec> decode(const Field& spec) {
-    spec.expect_only("devices");
+    know(spec, {"devices"});
     const Field devices = spec["devices"];
     know(devices, {"requests", "constraints", "config"});
     spec_.requests = decode_list(devices["requests"], kMaxListLength, [&](const Field& each) { return request(each); });
     spec_.constraints =
         decode_list(devices["constraints"], kMaxListLength, [&](const Field& each) { return constraint(each); });
     spec_.config = decode_list(devices["config"], kMaxListLength, [&](const Field& each) {
-      each.expect_only("requests opaque");
-      return ClaimConfig{request_names(each["requests"]), decode_opaque(each)};
+      know(each, {"requests", "opaque"});
+      return ClaimConfig{request_names(each["requests"]), decode_opaque(each, spec_.unsupported)};
     });
     spec_.key = json_or_empty(devices["requests"]) + json_or_empty(devices["constraints"]);
     return std::make_shared<const ClaimSpec>(std::move(spec_));
   }
 
  private:
-  // Any other field may narrow what the claim accepts, so it must not be ignored.
   void know(const Field& object, std::initializer_list<std::string_view> names) {
-    object.for_each_member([&](std::string_view name, const Field& value) {
-      if (value.present() && std::ranges::count(names, name) == 0) spec_.unsupported = value.path();
-    });
+    note_unknown(object, names, spec_.unsupported);
   }
 
   Option option(const Field& given, std::string name) {
     if (std::ranges::count(names_, name) != 0) given.reject("the name " + name + " is used twice");
     know(given, {"name", "deviceClassName", "selectors", "allocationMode", "count", "adminAccess", "tolerations"});
     Option decoded{names_.emplace_back(std::move(name)), given["deviceClassName"].required_text(),
-                   decode_selectors(given)};
+                   decode_selectors(given, spec_.unsupported)};
     decoded.takes_all = given["allocationMode"].choice({"ExactCount", "All"}, 0) == 1;
     const Field count = given["count"];
     if (decoded.takes_all && count.int64() != 0) count.reject("must not be given with allocationMode All");
     if (count.int64() < 0) count.reject("must be at least 1");
     decoded.count = std::max<std::int64_t>(count.int64(), 1);
     decoded.admin_access = given["adminAccess"].boolean();
-    decoded.tolerations = decode_list(given["tolerations"], kMaxListLength, decode_device_toleration);
+    decoded.tolerations = decode_list(given["tolerations"], kMaxListLength, [&](const Field& each) {
+      return decode_device_toleration(each, spec_.unsupported);
+    });
     if (!decoded.tolerations.empty()) decoded.tolerations_json = json_or_empty(given["tolerations"]);
     return decoded;
   }
@@ -144,10 +150,13 @@ Intent decode_intent(const std::string& text) {
 
 void decode_class(const Field& object, DeviceClass& decoded) {
   const Field spec = object["spec"];
-  spec.expect_only("selectors config extendedResourceName");
+  note_unknown(spec, {"selectors", "config", "extendedResourceName"}, decoded.unsupported);
   decoded.extended_resource = spec["extendedResourceName"].text();
-  decoded.selectors = decode_selectors(spec);
-  decoded.config = decode_list(spec["config"], kMaxListLength, decode_opaque);
+  decoded.selectors = decode_selectors(spec, decoded.unsupported);
+  decoded.config = decode_list(spec["config"], kMaxListLength, [&](const Field& each) {
+    note_unknown(each, {"opaque"}, decoded.unsupported);
+    return decode_opaque(each, decoded.unsupported);
+  });
 }
 
 void decode_claim(const Field& object, ResourceClaim& decoded) {

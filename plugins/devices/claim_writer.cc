@@ -50,13 +50,13 @@ bool ClaimWriter::is_writing(const ResourceClaim& claim) const {
 void ClaimWriter::allocate(const Ptr<ResourceClaim>& claim, Ptr<NewAllocation> allocation) {
   Job& job = job_for(claim);
   drop_allocation(job);
-  inventory_.hold(allocation->exclusive_devices());
+  inventory_.hold(*allocation);
   job.subject = claim;
   job.allocation = std::move(allocation);
 }
 
 void ClaimWriter::drop_allocation(Job& job) {
-  if (job.allocation) inventory_.release(std::exchange(job.allocation, nullptr)->exclusive_devices());
+  if (job.allocation) inventory_.release(*std::exchange(job.allocation, nullptr));
 }
 
 void ClaimWriter::reserve(const Pod& pod, const Ptr<ResourceClaim>& claim, Ptr<Allocation> allocation) {
@@ -99,6 +99,7 @@ void ClaimWriter::object_changed(const Object* before, const Object* after) {
   const auto* old = object_as<ResourceClaim>(before);
   const auto* claim = object_as<ResourceClaim>(after);
   if (claim == nullptr && old == nullptr) return;
+  if (jobs_.empty() && (claim == nullptr || !claim->intent)) return;
   const std::string key = (claim != nullptr ? claim : old)->key();
   if (claim != nullptr && claim->intent && (old == nullptr || old->intent != claim->intent)) {
     const bool was_released = old != nullptr && old->allocation && !jobs_.contains(key);
@@ -162,12 +163,12 @@ void ClaimWriter::store_at_once(const std::function<void(Ptr<ResourceClaim>)>& p
     const auto found = jobs_.find(key);
     if (found == jobs_.end()) continue;
     Job& job = found->second;
-    const Ptr<ResourceClaim> claim = cluster_.get<ResourceClaim>(job.subject->ns, job.subject->name);
+    Ptr<ResourceClaim> claim = cluster_.get<ResourceClaim>(job.subject->ns, job.subject->name);
     if (Ptr<ResourceClaim> next = final_version(job, claim.get())) {
       put(std::move(next));
-      job.subject = cluster_.get<ResourceClaim>(job.subject->ns, job.subject->name);
+      job.subject = claim = cluster_.get<ResourceClaim>(job.subject->ns, job.subject->name);
     }
-    settle(job, cluster_.get<ResourceClaim>(job.subject->ns, job.subject->name).get());
+    settle(job, claim.get());
     if (!job.users.empty()) continue;
     drop_allocation(job);
     jobs_.erase(key);
@@ -215,7 +216,8 @@ std::optional<Status> ClaimWriter::outcome_for(const Job& job, const User& user,
     return error(" got deleted in the meantime");
   if (!claim->unreadable.empty()) return error(" can no longer be read");
   if (!claim->allocation) return is_reserved ? std::nullopt : std::optional(error(" got deallocated in the meantime"));
-  if (*claim->allocation != *user.allocation) return error(" got allocated elsewhere in the meantime");
+  if (claim->allocation != user.allocation && *claim->allocation != *user.allocation)
+    return error(" got allocated elsewhere in the meantime");
   const bool is_done = claim->is_reserved_for(user.pod_uid) && claim->resource_version != user.first_version;
   return is_done ? std::optional(Status::success()) : std::nullopt;
 }

@@ -113,7 +113,7 @@ ApiWrite set_allocation(const ResourceClaim& claim, const NewAllocation& allocat
                         const std::vector<Consumer>& consumers) {
   return patch_of(
       claim, "status",
-      R"({"status":{"allocation":)" + allocation.json + R"(,"reservedFor":)" + consumers_json(consumers) + "}}");
+      R"({"status":{"allocation":)" + allocation.json() + R"(,"reservedFor":)" + consumers_json(consumers) + "}}");
 }
 
 ApiWrite clear_status(const ResourceClaim& claim) {

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
 #include "framework/json/field.h"
 #include "plugins/devices/cel/value.h"
 #include "plugins/devices/model.h"
@@ -13,6 +17,10 @@ void decode_slice(const Field& object, ResourceSlice& decoded);
 void decode_taint_rule(const Field& object, DeviceTaintRule& decoded);
 void decode_claim(const Field& object, ResourceClaim& decoded);
 void decode_template(const Field& object, ResourceClaimTemplate& decoded);
+
+// The path of a member that is set and is not among `names`, or else empty. Such a member may change what the object
+// allows, so no decoder may ignore one.
+std::string unknown_member(const Field& object, std::initializer_list<std::string_view> names);
 
 // The value of `device` in a selector, from a Device::description.
 cel::Value decode_description(const std::string& description);

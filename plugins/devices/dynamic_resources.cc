@@ -7,6 +7,7 @@
 #include "framework/plugin/explain.h"
 #include "framework/plugin/planner.h"
 #include "framework/profile/diagnosis.h"
+#include "framework/profile/profile.h"
 #include "framework/support/recent_cache.h"
 #include "plugins/devices/claim_controller.h"
 #include "plugins/devices/claim_writer.h"
@@ -43,6 +44,7 @@ class DynamicResources final : public PreEnqueuePlugin,
  public:
   explicit DynamicResources(const PluginContext& context)
       : handle_(context.handle),
+        profile_(context.profile),
         cluster_(handle_.cluster()),
         inventory_(cluster_.index<Inventory>()),
         classes_(cluster_.index<ClassIndex>()),
@@ -98,11 +100,13 @@ class DynamicResources final : public PreEnqueuePlugin,
     state.put(DevicesPtr());
     if (!wants_devices(pod)) return Status::skip();
     state.is_pod_specific = true;
+    if (!is_wholly_enabled()) return partly_enabled_;
     const auto devices = std::make_shared<PodDevices>();
     if (Status status = resolve(pod, *devices); !status.ok()) return status;
     if (devices->claims.empty()) return Status::skip();
     if (devices->feasibility) devices->feasibility->renew(state.now);
     state.put<DevicesPtr>(devices);
+    latest_ = {&pod, cluster_version(), devices};
     return Status::success();
   }
 
@@ -127,13 +131,14 @@ class DynamicResources final : public PreEnqueuePlugin,
       case NodeFit::Kind::kPostponed:
         return {Status::Code::kUnresolvable, {timed_out_.message()}, devices.feasibility->next_renewal()};
       default:
-        return Status::error(devices.feasibility->error_on(node, devices.keys));
+        return Status::error(devices.feasibility->error_on(node, devices.keys()));
     }
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
-    PodDevices devices;
-    if (!plan(pod, planner, devices)) return;
+    const DevicesPtr planned = plan(pod, planner);
+    if (!planned) return;
+    const PodDevices& devices = *planned;
     if (stored_extended_claim(devices) != nullptr) return planner.give_up();
     if (devices.feasibility) group_by_fit(devices, planner);
     for (const PodDevices::Claim& claim : devices.claims) {
@@ -181,11 +186,12 @@ class DynamicResources final : public PreEnqueuePlugin,
 
   void plan_score(const Pod& pod, Planner& planner) override {
     if (!scores_alternatives_) return planner.depends_on({});
-    if (PodDevices devices; plan(pod, planner, devices) && is_scored(devices)) group_by_fit(devices, planner);
+    if (const DevicesPtr devices = plan(pod, planner); devices && is_scored(*devices)) group_by_fit(*devices, planner);
   }
 
   Status reserve(CycleState& state, const Pod& pod, const NodeInfo& node) override {
     const auto* held = state.find<DevicesPtr>();
+    if (held == nullptr && wants_devices(pod)) return partly_enabled_;
     if (held == nullptr || !*held) return Status::success();
     std::optional<std::vector<PodDevices::Claim>> claims = (*held)->allocate_on(node);
     if (!claims) return cannot_allocate_.front();
@@ -207,6 +213,8 @@ class DynamicResources final : public PreEnqueuePlugin,
   }
 
   void pre_bind(CycleState& state, const PodPtr& pod, const std::string& /*node_name*/, Done done) override {
+    if (state.find<DevicesPtr>() == nullptr && wants_devices(*pod))
+      return done(Status::error(partly_enabled_.message()));
     auto* reserved = state.find<Reserved>();
     if (reserved == nullptr || reserved->claims.empty()) return done(Status::success());
     reserved->is_being_stored = true;
@@ -246,6 +254,24 @@ class DynamicResources final : public PreEnqueuePlugin,
     bool is_being_stored = false;
   };
 
+  // What the latest PreFilter found, which the plan for the same attempt need not look up again.
+  struct Latest {
+    const Pod* pod = nullptr;
+    std::uint64_t cluster_version = 0;
+    std::weak_ptr<const PodDevices> devices;  // Expires with the attempt, which keeps the pod alive.
+  };
+
+  [[nodiscard]] std::uint64_t cluster_version() const { return cluster_.epoch() + cluster_.change_journal().end(); }
+
+  // Without any one of these, a pod could be bound without its devices.
+  [[nodiscard]] bool is_wholly_enabled() const {
+    const auto has_this = [this](const auto& point) {
+      return std::ranges::any_of(point, [this](const auto& each) { return each.plugin == this; });
+    };
+    const Profile::Points& points = profile_.points();
+    return has_this(points.filter) && has_this(points.reserve) && has_this(points.pre_bind);
+  }
+
   [[nodiscard]] bool wants_devices(const Pod& pod) const {
     return pod.shape->has_resource_claims || classes_.serves(*pod.shape);
   }
@@ -265,17 +291,11 @@ class DynamicResources final : public PreEnqueuePlugin,
     for (Ptr<ResourceClaim>& claim : claims) {
       if (Status status = check_claim(*claim); !status.ok()) return status;
       Ptr<Allocation> allocation = claim->allocation ? claim->allocation : writer_.reserved_allocation(*claim);
-      if (!allocation) {
-        devices.specs.push_back(claim->spec);
-        devices.keys.push_back(claim->key());
-        devices.need_key += CacheKey::of(claim->spec->key);
-      }
+      if (!allocation) devices.specs.push_back(claim->spec);
       const bool is_extended = claim == extended;
       devices.claims.push_back({std::move(claim), std::move(allocation), is_extended});
     }
-    if (devices.specs.empty()) return Status::success();
-    devices.need_key += CacheKey::of(classes_.revision());
-    return find_feasibility(devices);
+    return devices.specs.empty() ? Status::success() : find_feasibility(devices);
   }
 
   [[nodiscard]] Status check_claim(const ResourceClaim& claim) const {
@@ -293,13 +313,16 @@ class DynamicResources final : public PreEnqueuePlugin,
   }
 
   Status find_feasibility(PodDevices& devices) {
-    std::shared_ptr<Feasibility>& recent = recent_needs_[devices.need_key];
+    need_key_ = std::to_string(classes_.revision());
+    for (const Ptr<ClaimSpec>& spec : devices.specs)
+      need_key_.append(1, ' ').append(std::to_string(spec->key.size())).append(1, ' ').append(spec->key);
+    std::shared_ptr<Feasibility>& recent = recent_needs_[need_key_];
     if (!recent) {
       for (const Ptr<ClaimSpec>& spec : devices.specs) {
         if (Status status = check_classes(*spec); !status.ok()) return status;
       }
       // A column may still hold the answers for a need that is no longer recent.
-      recent = needs_.get(devices.need_key, [&] {
+      recent = needs_.get(need_key_, [&] {
         const auto find_class = [&](const std::string& name) { return cluster_.get<DeviceClass>("", name); };
         return std::make_shared<Feasibility>(Need(devices.specs, find_class, inventory_.catalog()), inventory_,
                                              options_);
@@ -313,27 +336,35 @@ class DynamicResources final : public PreEnqueuePlugin,
     for (const Request& request : spec.requests) {
       for (const Option& option : request.options) {
         const Ptr<DeviceClass> found = cluster_.get<DeviceClass>("", option.class_name);
-        if (found && found->unreadable.empty()) continue;
-        return Status::unresolvable("request " + option.name + ": device class " + option.class_name +
-                                    (found ? " cannot be read: " + found->unreadable : " does not exist"));
+        const auto refusal = [&](const std::string& cause) {
+          return Status::unresolvable("request " + option.name + ": device class " + option.class_name + cause);
+        };
+        if (!found) return refusal(" does not exist");
+        if (!found->unreadable.empty()) return refusal(" cannot be read: " + found->unreadable);
+        if (!found->unsupported.empty())
+          return refusal(" uses " + found->unsupported + ", which Berth does not support");
       }
     }
     return Status::success();
   }
 
-  // Says what the plan depends on. False if there is nothing to plan.
-  bool plan(const Pod& pod, Planner& planner, PodDevices& devices) {
+  // Says what the plan depends on. Null if there is nothing to plan.
+  DevicesPtr plan(const Pod& pod, Planner& planner) {
     if (wants_devices(pod)) {
       planner.plan_each_pod();
-      return resolve(pod, devices).ok();
+      if (latest_.pod == &pod && latest_.cluster_version == cluster_version() && !latest_.devices.expired())
+        return latest_.devices.lock();
+      const auto devices = std::make_shared<PodDevices>();
+      return resolve(pod, *devices).ok() ? devices : nullptr;
     }
     pod.shape->extended_requests.empty() ? planner.depends_on({}) : planner.depends_on({&classes_.revision()});
-    return false;
+    return nullptr;
   }
 
   // Nodes are grouped and not rejected, because an error on one of them fails the attempt.
   void group_by_fit(const PodDevices& devices, Planner& planner) const {
-    planner.group_by('n' + devices.need_key, [&] {
+    // The column keeps the Feasibility alive, so no other can get its address while the key is in use.
+    planner.group_by(CacheKey::of('n', reinterpret_cast<std::uintptr_t>(devices.feasibility.get())), [&] {
       const std::shared_ptr<Feasibility> feasibility = devices.feasibility;
       return Column{[feasibility](const NodeInfo& node) { return feasibility->on(node).code(); },
                     &cluster_.change_journal(), [feasibility] { return feasibility->revision(); }};
@@ -378,6 +409,7 @@ class DynamicResources final : public PreEnqueuePlugin,
   }
 
   Handle& handle_;
+  const Profile& profile_;
   Cluster& cluster_;
   Inventory& inventory_;
   ClassIndex& classes_;
@@ -385,9 +417,14 @@ class DynamicResources final : public PreEnqueuePlugin,
   ExtendedStatusWriter& extended_status_;
   Feasibility::Options options_;
   bool scores_alternatives_;
+  Latest latest_;
+  std::string need_key_;  // Kept for its memory. Pods with equal keys share a Feasibility.
   WeakTable<Feasibility> needs_;
   RecentCache<std::string, std::shared_ptr<Feasibility>> recent_needs_{128};
   std::array<Status, static_cast<std::size_t>(LeftOut::kUnreadable) + 1> cannot_allocate_;  // By LeftOut.
+  Status partly_enabled_ = Status::unresolvable(
+      "the pod needs devices, but its profile does not enable DynamicResources at all of preFilter, filter, reserve "
+      "and preBind");
   Status not_available_ = Status::unresolvable("resourceclaim not available on the node");
   Status timed_out_ = Status::unresolvable("timed out trying to allocate devices");
   Status extended_claim_unsuited_ = Status::unresolvable("cannot schedule extended resource claim");
@@ -446,7 +483,8 @@ void add_dynamic_resources(Registry& registry) {
       decode_claim);
   add_device_kind(registry, {.name = "ResourceClaimTemplate", .resource = "resourceclaimtemplates", .namespaced = true},
                   decode_template);
-  registry.read_pod_field(name, std::string(kClaimsField));
+  // Pods that differ only in their claims then share a shape, and so the work of the other plugins.
+  registry.read_pod_field(name, std::string(kClaimsField), FieldScope::kPod);
   registry.read_pod_field(name, std::string(kClaimStatusesField), FieldScope::kPod);
   registry.read_pod_field(name, std::string(kExtendedStatusField), FieldScope::kPod);
   registry.add_rights(name, {"resource.k8s.io", "resourceclaims", {"get", "create", "update", "patch", "delete"}});

@@ -29,7 +29,7 @@ std::optional<Obstacle> lack_of_devices(const PodDevices& devices, const Need::S
     if (usable >= wanted_by(option, tally)) return std::nullopt;
     const double distance = shortfall(usable, wanted_by(option, tally));
     if (nearest && nearest->distance <= distance) continue;
-    const std::string subject = fmt::format("request {} of claim {}", option.name, devices.keys[step.claim]);
+    const std::string subject = fmt::format("request {} of claim {}", option.name, devices.keys()[step.claim]);
     std::string fact = fmt::format("{} needs {} of class {}: {} match, {} of them usable", subject,
                                    option.takes_all ? "all devices" : devices_text(option.count), option.class_name,
                                    tally.matching, usable);
@@ -58,7 +58,7 @@ Obstacle conflict_among_requests(const PodDevices& devices, const Supply& supply
       if (picks_with({.ignored_constraint = place++}) == 0) continue;
       const std::string subject =
           fmt::format("constraint {} {} of claim {}", constraint.distinct ? "distinctAttribute" : "matchAttribute",
-                      constraint.attribute, devices.keys[claim]);
+                      constraint.attribute, devices.keys()[claim]);
       return {fmt::format("{} cannot be met: {}", subject, nearness), "drop " + subject,
               shortfall(most_picked, wanted)};
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
@@ -9,6 +11,7 @@
 
 #include "plugins/devices/allocator.h"
 #include "plugins/devices/inventory.h"
+#include "plugins/devices/supply_key.h"
 
 namespace berth::devices {
 
@@ -32,11 +35,11 @@ struct NodeFit {
   }
 };
 
-// The answers for one need on all nodes. A node is searched again only after its devices have changed, so a pod that
-// is like an earlier one costs one search, on the node that the earlier one took. For the scheduler's thread.
+// The answers for one need on all nodes. A node is looked at again only after its devices have changed, and is searched
+// only if no node with the same SupplyKey has been. For the scheduler's thread.
 //
-// Hard searches draw on an allowance, so that they cannot hold up other pods for long. Nodes that it does not cover are
-// postponed until renew() fills it again.
+// Hard searches and costly selectors draw on an allowance, so that they cannot hold up other pods for long. Nodes that
+// it does not cover are postponed until renew() fills it again.
 class Feasibility {
  public:
   struct Options {
@@ -50,6 +53,8 @@ class Feasibility {
         inventory_(inventory),
         options_(options),
         wide_changes_seen_(inventory.wide_changes()) {}
+  Feasibility(const Feasibility&) = delete;
+  Feasibility& operator=(const Feasibility&) = delete;
 
   [[nodiscard]] const Need& need() const { return need_; }
   // The answer stays the same until the node changes in the Cluster, or revision() rises.
@@ -73,6 +78,7 @@ class Feasibility {
     NodeFit fit;
   };
 
+  NodeFit search_within_allowance(const NodeInfo& node);
   [[nodiscard]] NodeFit summarize(const SearchResult& result) const;
 
   Need need_;
@@ -80,6 +86,8 @@ class Feasibility {
   Options options_;
   Allocator allocator_;
   std::vector<Known> known_;  // By NodeId.
+  SupplyKeys keys_{need_};
+  absl::flat_hash_map<SupplyKey, NodeFit> shared_;  // None is postponed.
   std::uint64_t revision_ = 0;
   std::uint64_t wide_changes_seen_;
   std::int64_t allowance_ = options_.steps_per_node;

@@ -7,9 +7,15 @@ namespace berth::devices {
 
 DeviceId device_id(std::string_view driver, std::string_view pool, std::string_view device) {
   DeviceId id;
-  id.reserve(driver.size() + pool.size() + device.size() + 2);
-  id.append(driver).append(1, '/').append(pool).append(1, '/').append(device);
+  set_device_id(id, driver, pool, device);
   return id;
+}
+
+void set_device_id(DeviceId& id, std::string_view driver, std::string_view pool, std::string_view device) {
+  id.assign(driver.size() + pool.size() + device.size() + 2, '/');
+  driver.copy(id.data(), driver.size());
+  pool.copy(id.data() + driver.size() + 1, pool.size());
+  device.copy(id.data() + id.size() - device.size(), device.size());
 }
 
 bool Reach::includes(const Node& node) const {

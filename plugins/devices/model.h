@@ -19,15 +19,19 @@ inline constexpr std::string_view kIntentAnnotation = "berth.scheduling/devices"
 // On the claim that a scheduler has made for a pod's extended resources.
 inline constexpr std::string_view kExtendedClaimAnnotation = "resource.kubernetes.io/extended-resource-claim";
 inline constexpr std::size_t kMaxDevicesPerClaim = 32;
+inline constexpr std::size_t kMaxDevicesPerSlice = 128;
 
 // "driver/pool/device", which is unique in a cluster.
 using DeviceId = std::string;
 DeviceId device_id(std::string_view driver, std::string_view pool, std::string_view device);
+// The same, in the memory that `id` has.
+void set_device_id(DeviceId& id, std::string_view driver, std::string_view pool, std::string_view device);
 
 struct DeviceClass : Meta {
   std::vector<std::string> selectors;  // CEL.
   std::vector<std::string> config;     // Each entry's `opaque`, as JSON.
   std::string extended_resource;       // May be empty.
+  std::string unsupported;             // If not empty, the path of a field that Berth does not know.
 };
 
 // The nodes from which a device can be used. By default there are none.

@@ -25,10 +25,7 @@ Need::Need(std::vector<Ptr<ClaimSpec>> specs, const FindClass& find_class, Catal
 }
 
 bool Need::may_select(const Description& description) const {
-  return std::ranges::any_of(choices, [&](const Choice& choice) {
-    return std::ranges::none_of(choice.selectors,
-                                [&](const auto& each) { return each->known(description) == Match::kNo; });
-  });
+  return std::ranges::any_of(choices, [&](const Choice& choice) { return choice.known(description) != Match::kNo; });
 }
 
 }  // namespace berth::devices

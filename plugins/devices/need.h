@@ -11,7 +11,7 @@
 
 namespace berth::devices {
 
-// The requests of a pod's unallocated claims in the order of the search, with their classes and compiled selectors.
+// The requests of a pod's unallocated claims in the order of the search, with their classes and selectors.
 // It holds no claim's name, so pods that ask for the same share one. It keeps all that it points to alive.
 struct Need {
   struct Choice {
@@ -19,6 +19,14 @@ struct Need {
     Ptr<DeviceClass> device_class;
     std::vector<std::shared_ptr<Selector>> selectors;  // The class's, and then the option's own.
     std::vector<std::size_t> constraints;              // Places in Need::constraints.
+
+    // The selectors' joint result as far as they have been evaluated: the first that is not kYes.
+    [[nodiscard]] Match known(const Description& description) const {
+      for (const std::shared_ptr<Selector>& each : selectors) {
+        if (const Match match = each->known(description); match != Match::kYes) return match;
+      }
+      return Match::kYes;
+    }
   };
   struct Step {
     const Request* request = nullptr;

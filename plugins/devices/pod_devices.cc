@@ -4,6 +4,14 @@
 
 namespace berth::devices {
 
+std::vector<std::string> PodDevices::keys() const {
+  std::vector<std::string> found;
+  for (const Claim& claim : claims) {
+    if (!claim.allocation) found.push_back(claim.object->key());
+  }
+  return found;
+}
+
 std::optional<std::vector<PodDevices::Claim>> PodDevices::allocate_on(const NodeInfo& node) const {
   std::vector<Claim> allocated = claims;
   if (!feasibility) return allocated;

@@ -21,10 +21,10 @@ struct PodDevices {
   std::vector<Claim> claims;  // In the pod's order.
   // The rest is about the claims that have to be allocated.
   std::vector<Ptr<ClaimSpec>> specs;
-  std::vector<std::string> keys;             // NAMESPACE/NAME.
-  std::string need_key;                      // Equal for pods that share `feasibility`.
   std::shared_ptr<Feasibility> feasibility;  // Null if there are no such claims.
 
+  // NAMESPACE/NAME for each of `specs`.
+  [[nodiscard]] std::vector<std::string> keys() const;
   // The claims, each with the allocation that it would have on the node. A claim for extended resources that the node
   // does not call for is left out. Nothing if they cannot be allocated there.
   [[nodiscard]] std::optional<std::vector<Claim>> allocate_on(const NodeInfo& node) const;

@@ -9,7 +9,11 @@
 namespace berth::devices {
 namespace {
 
-constexpr std::size_t kMaxDevicesPerSlice = 128;
+bool has_unknown(const Field& object, std::initializer_list<std::string_view> names) {
+  return !unknown_member(object, names).empty();
+}
+
+bool has_unknown_in_taint(const Field& taint) { return has_unknown(taint, {"key", "value", "effect", "timeAdded"}); }
 
 // A null value for an attribute of a type that Berth does not know.
 cel::Value decode_attribute(const Field& attribute) {
@@ -31,7 +35,6 @@ cel::Value decode_attribute(const Field& attribute) {
 }
 
 cel::Value decode_capacity(const Field& capacity) {
-  capacity.expect_only("value requestPolicy");
   const Field value = capacity["value"];
   if (!value.present()) value.reject("must be given");
   const std::string text = value.raw().is_string() ? value.text() : simdjson::minify(value.raw());
@@ -70,7 +73,6 @@ void check_one_reach(const Field& owner, const Reach& reach, bool has_other) {
 
 // As in Kubernetes, an effect other than these two does not bear on scheduling.
 void add_device_taint(const Field& taint, std::vector<Taint>& taints) {
-  taint.expect_only("key value effect timeAdded");
   const Field effect = taint["effect"];
   if (effect.view() == "NoSchedule" || effect.view() == "NoExecute")
     taints.push_back({taint["key"].required_text(), taint["value"].text(), decode_effect(effect)});
@@ -83,21 +85,12 @@ bool has_items(const Field& list) {
 }
 
 LeftOut why_left_out(const Field& device) {
-  constexpr std::array<std::string_view, 12> kKnown = {"name",
-                                                       "attributes",
-                                                       "capacity",
-                                                       "nodeName",
-                                                       "nodeSelector",
-                                                       "allNodes",
-                                                       "taints",
-                                                       "bindsToNode",
-                                                       "consumesCounters",
-                                                       "bindingConditions",
-                                                       "bindingFailureConditions",
-                                                       "allowMultipleAllocations"};
-  bool is_unknown = false;
-  device.for_each_member([&](std::string_view name, const Field& value) {
-    is_unknown |= value.present() && std::ranges::count(kKnown, name) == 0;
+  bool is_unknown = has_unknown(
+      device, {"name", "attributes", "capacity", "nodeName", "nodeSelector", "allNodes", "taints", "bindsToNode",
+               "consumesCounters", "bindingConditions", "bindingFailureConditions", "allowMultipleAllocations"});
+  device["taints"].for_each([&](const Field& taint) { is_unknown |= has_unknown_in_taint(taint); });
+  device["capacity"].for_each_member([&](std::string_view /*name*/, const Field& capacity) {
+    is_unknown |= has_unknown(capacity, {"value", "requestPolicy"});
   });
   device["attributes"].for_each_member([&](std::string_view /*name*/, const Field& attribute) {
     is_unknown |= decode_attribute(attribute).is(cel::Type::kNull);
@@ -126,6 +119,14 @@ Device decode_device(const Field& device, const std::string& driver, bool has_ow
 
 }  // namespace
 
+std::string unknown_member(const Field& object, std::initializer_list<std::string_view> names) {
+  std::string path;
+  object.for_each_member([&](std::string_view name, const Field& value) {
+    if (value.present() && std::ranges::find(names, name) == names.end()) path = value.path();
+  });
+  return path;
+}
+
 void decode_slice(const Field& object, ResourceSlice& decoded) {
   const Field spec = object["spec"];
   decoded.driver = spec["driver"].required_text();
@@ -136,14 +137,16 @@ void decode_slice(const Field& object, ResourceSlice& decoded) {
   decoded.pool = pool["name"].required_text();
   decoded.pool_generation = pool["generation"].int64();
   decoded.pool_slices = pool["resourceSliceCount"].int32(0, 1);
-  pool.expect_only("name generation resourceSliceCount");
-  spec.expect_only("driver pool nodeName nodeSelector allNodes perDeviceNodeSelection devices sharedCounters");
+  const bool is_unknown = has_unknown(pool, {"name", "generation", "resourceSliceCount"}) ||
+                          has_unknown(spec, {"driver", "pool", "nodeName", "nodeSelector", "allNodes",
+                                             "perDeviceNodeSelection", "devices", "sharedCounters"});
   const bool per_device = spec["perDeviceNodeSelection"].boolean();
   check_one_reach(spec, decoded.reach, per_device);
   std::vector<Device> devices;
   spec["devices"].for_each([&](const Field& device) {
     if (devices.size() == kMaxDevicesPerSlice) device.reject("a slice may have at most 128 devices");
     devices.push_back(decode_device(device, decoded.driver, per_device));
+    if (is_unknown && devices.back().left_out == LeftOut::kNo) devices.back().left_out = LeftOut::kUnknownField;
   });
   decoded.devices = std::move(devices);
 }
@@ -157,9 +160,12 @@ void decode_taint_rule(const Field& object, DeviceTaintRule& decoded) {
   decoded.device = selector["device"].text();
   // If the taint cannot be read, this one keeps the devices out of use.
   decoded.taints = {{"berth.scheduling/unreadable-rule"}};
-  selector.allow_only("driver pool device");
+  const Field taint = spec["taint"];
+  if (has_unknown(spec, {"deviceSelector", "taint"}) || has_unknown(selector, {"driver", "pool", "device"}) ||
+      has_unknown_in_taint(taint))
+    spec.reject("has a field that Berth does not know");
   std::vector<Taint> taints;
-  add_device_taint(spec["taint"], taints);
+  add_device_taint(taint, taints);
   decoded.taints = std::move(taints);
 }
 

@@ -7,6 +7,7 @@ from devices import API, GPU, MODELS, NUMA, VERSIONS, claim, device_class, exact
 from harness import FileTest, berth, controller, main, node, pod
 from workloads import HOST
 
+EXTENDED = "example.com/gpu"
 FROM_TEMPLATE = [{"name": "gpus", "resourceClaimTemplateName": "gpus"}]
 
 
@@ -25,6 +26,11 @@ def template(count: int) -> dict:
 def trainers(replicas: int, count: int) -> list[dict]:
     trainer = pod("", app="train", resourceClaims=FROM_TEMPLATE)
     return [template(count), controller("Deployment", trainer, replicas=replicas)]
+
+
+def with_gpus(user: dict, count: int) -> dict:
+    user["spec"]["containers"][0]["resources"]["limits"] = {EXTENDED: str(count)}
+    return user
 
 
 class DevicesTest(FileTest):
@@ -71,6 +77,56 @@ class DevicesTest(FileTest):
                    pod("p", resourceClaims=[{"name": "c", "resourceClaimName": "c"}])]
         places = [self.placed(objects, "--kubernetes-version", each)["p"] for each in ("1.34", "1.35")]
         self.assertEqual(places, ["n0", "n1"])
+
+    def test_a_pool_may_span_nodes_in_every_release(self):
+        slices = pool(GPU, "rack", [[gpu(i, MODELS[0], VERSIONS[0])] for i in range(2)])
+        for number, each in enumerate(slices):
+            each["spec"]["nodeName"] = f"n{number}"
+        for release in ("1.34", "1.36"):
+            placed = self.placed([device_class(GPU), node("n0"), node("n1"), *slices, *trainers(3, 1)],
+                                 "--kubernetes-version", release)
+            self.assertEqual(sorted(placed.values()), ["n0", "n1"])
+
+    def test_pods_that_differ_only_in_their_claims_get_their_own_devices(self):
+        objects = gpu_nodes(4)
+        for name, count in (("a", 5), ("b", 1), ("c", 4), ("d", 3)):
+            objects += [claim(name, "default", exactly(gpu=wanted(GPU, count))),
+                        pod(name, app="same", resourceClaims=[{"name": "c", "resourceClaimName": name}])]
+        self.assertEqual(sorted(self.placed(objects)), ["b", "d"])
+
+    def test_an_init_container_gets_devices_of_its_own(self):
+        user = with_gpus(pod("p"), 2)
+        user["spec"]["initContainers"] = [user["spec"]["containers"][0] | {"name": "init"}]
+        result = self.result("simulate", [*gpu_nodes(4, extendedResourceName=EXTENDED), user],
+                             "--kubernetes-version", "1.36")
+        self.assertEqual(result["devices"][0]["allocated"], 4)
+
+    def test_a_bound_pod_whose_devices_are_not_in_the_input_is_unmodelled(self):
+        def bound(name: str) -> dict:
+            return pod(name, nodeName="n0", resourceClaims=[{"name": "c", "resourceClaimName": name}])
+
+        legacy = node("legacy")
+        legacy["status"]["allocatable"][EXTENDED] = "2"
+        wish = exactly(gpu=wanted(GPU))
+        given = {"devices": {"results": [{"request": "gpu", "driver": GPU, "pool": "n0", "device": "gpu-0"}]}}
+        objects = [*gpu_nodes(8, extendedResourceName=EXTENDED), legacy, *trainers(1, 1), with_gpus(pod("new"), 1),
+                   bound("missing"), bound("unallocated"), claim("unallocated", "default", wish),
+                   bound("allocated"), claim("allocated", "default", wish) | {"status": {"allocation": given}},
+                   pod("templated", nodeName="n0", resourceClaims=FROM_TEMPLATE),
+                   with_gpus(pod("extended", nodeName="n0"), 1), with_gpus(pod("plugin", nodeName="legacy"), 1)]
+        for flags in ((), ("--fail-each", HOST)):
+            reported = {each["object"] for each in self.result("simulate", objects, *flags)["unmodelled"]}
+            self.assertEqual(reported, {f"Pod/default/{name}" for name in ("missing", "unallocated", "templated", "extended")})
+
+    def test_a_profile_that_enables_only_part_of_the_plugin_holds_pods_with_devices(self):
+        objects = [*gpu_nodes(2), *trainers(1, 1), pod("plain")]
+        for points in (["preFilter"], ["preFilter", "filter", "reserve"], ["preFilter", "reserve", "preBind"],
+                       ["preFilter", "filter", "preBind"], ["reserve"], ["preBind"]):
+            plugin = [{"name": "DynamicResources"}]
+            plugins = {"multiPoint": {"disabled": plugin}} | {point: {"enabled": plugin} for point in points}
+            result = self.result("simulate", objects, profiles=[{"plugins": plugins}])
+            self.assertEqual([each["pod"] for each in result["placements"]], ["default/plain"], points)
+            self.assertIn("does not enable DynamicResources", result["unschedulable"][0]["message"])
 
     def test_explain_says_what_fails_and_how_near_it_comes(self):
         aligned = exactly(gpu=wanted(GPU, 5)) | {"constraints": [{"matchAttribute": NUMA}]}

@@ -203,6 +203,39 @@ TEST(Allocator, StopsAtItsBound) {
   EXPECT_LT(result.steps, 5100);
 }
 
+// Selectors that differ in their text, and each compare `items` numbers.
+std::vector<std::string> distinct_selectors(int count, int items) {
+  std::vector<std::string> selectors;
+  selectors.reserve(count);
+  for (int i = 0; i < count; ++i) selectors.push_back(json(std::vector<int>(items, i)).dump() + ".all(a, a >= 0)");
+  return selectors;
+}
+
+TEST(Allocator, SelectorsStopAtTheirBoundAndTheNextSearchGoesOn) {
+  for (const auto& [devices, items] : {std::pair(1, 1000), {128, 40}}) {
+    Problem problem(numbered_devices(devices), {claim_json("c", {ask_for("a", 1, distinct_selectors(32, items))})});
+    int searches = 1;
+    for (;; ++searches) {
+      const SearchResult result = Allocator().search(problem.need, problem.supply, {.max_selector_cost = 10'000});
+      EXPECT_LT(result.selector_cost, 20'000);
+      if (result.outcome == Outcome::kFound) break;
+      ASSERT_EQ(result.outcome, Outcome::kUnevaluated);
+      ASSERT_LT(searches, 100);
+    }
+    EXPECT_GT(searches, 2);
+  }
+}
+
+TEST(Allocator, WithNothingToSpendOnlyCheapEvaluationsAreMade) {
+  for (const auto& [items, outcome] : {std::pair(2, Outcome::kFound), {1000, Outcome::kUnevaluated}}) {
+    Problem problem(numbered_devices(8), {claim_json("c", {ask_for("a", 1, distinct_selectors(1, items))})});
+    for (const auto& selector : problem.need.choices.front().selectors) selector->compile();
+    const SearchResult result = Allocator().search(problem.need, problem.supply, {.max_selector_cost = 0});
+    EXPECT_EQ(result.outcome, outcome);
+    EXPECT_LT(result.selector_cost, 300);
+  }
+}
+
 TEST(Allocator, ErrorsHaveKubeSchedulersWords) {
   const auto error_of = [](const json& claim) { return Problem(numbered_devices(8), {claim}).search().error; };
   EXPECT_EQ(error_of(claim_json("c", {ask_for("a", 1, {"true", "device.attributes['gpu'].model == 'x'"})})),

@@ -80,8 +80,9 @@ inline PodPtr pod_with_claims(const std::string& name, const std::vector<std::st
   json entries = json::array();
   for (const std::string& each : claims) entries.push_back({{"name", each}, {"resourceClaimName", each}});
   shape.has_resource_claims = true;
-  shape.fields.set(kClaimsField, entries.dump());
-  return make_pod(name, std::move(shape));
+  const auto pod = std::make_shared<Pod>(*make_pod(name, std::move(shape)));
+  pod->fields.set(kClaimsField, entries.dump());
+  return pod;
 }
 
 }  // namespace berth::devices

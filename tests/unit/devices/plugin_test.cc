@@ -221,6 +221,75 @@ TEST(Devices, FieldsOfLaterReleasesNeverLeadToAWrongAllocation) {
   }
 }
 
+TEST(Devices, AnUnknownFieldInASliceLeavesItsDevicesOut) {
+  for (const char* path :
+       {"/future", "/pool/future", "/devices/0/taints/0/future", "/devices/0/capacity/memory/future"}) {
+    json patch = json::parse(R"({"devices": [{"name": "d", "taints": [{"key": "k", "effect": "None"}],
+                                              "capacity": {"memory": {"value": "1"}}}]})");
+    patch[json::json_pointer(path)] = true;
+    DeviceRig cluster;
+    cluster.add_node("n", json::array(), patch);
+    cluster.submit("c", {ask_for("r", 1)});
+    cluster.settle();
+    EXPECT_THAT(cluster.message_of("c"), HasSubstr("have a field that Berth does not know")) << path;
+  }
+}
+
+TEST(Devices, AnUnknownFieldInAClaimOrClassHoldsThePod) {
+  const json config = json::parse(R"([{"opaque": {"driver": "gpu", "parameters": {"any": 1}}}])");
+  const std::string request = "/claim/spec/devices/requests/0/exactly";
+  for (const std::string& path :
+       std::vector<std::string>{"/claim/spec", "/claim/spec/devices/config/0", "/claim/spec/devices/config/0/opaque",
+                                request + "/tolerations/0", request + "/selectors/0", request + "/selectors/0/cel",
+                                "/class/spec", "/class/spec/config/0", "/class/spec/selectors/0"}) {
+    json objects = {
+        {"claim", claim_json("c", {ask_for("r", 1, {"true"})})},
+        {"class",
+         {{"metadata", {{"name", "gpu"}}}, {"spec", {{"config", config}, {"selectors", selectors_json({"true"})}}}}}};
+    objects["claim"]["spec"]["devices"]["config"] = config;
+    objects[json::json_pointer(path + "/future")] = true;
+    DeviceRig cluster;
+    cluster.add_node("n", numbered_devices(1));
+    cluster.rig.put(decoded(objects["class"], decode_class));
+    cluster.store(objects["claim"]);
+    cluster.rig.put(pod_with_claims("c", {"c"}));
+    cluster.settle();
+    EXPECT_THAT(cluster.message_of("c"), HasSubstr(".future, which Berth does not support")) << path;
+  }
+}
+
+TEST(Devices, ARuleWithAnUnknownFieldKeepsItsDevicesOutOfUse) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(2));
+  cluster.rig.put(decoded(json::parse(R"({"metadata": {"name": "rule"}, "spec": {
+      "deviceSelector": {"device": "d0"}, "taint": {"key": "k", "effect": "None", "future": 1}}})"),
+                          decode_taint_rule));
+  cluster.submit("c", {ask_for("r", 1)});
+  cluster.settle();
+  EXPECT_EQ(cluster.devices_of("c"), "n/d1");
+}
+
+TEST(Devices, APodWhoseSelectorsOutlastTheAllowanceIsPlacedLater) {
+  DeviceRig cluster({.profile = "{pluginConfig: [{name: DynamicResources, args: {filterTimeout: 200ms}}]}"});
+  cluster.add_node("n", numbered_devices(16));
+  cluster.submit("c", {ask_for("r", 1, {json(std::vector<int>(1000)).dump() + ".all(a, a >= 0)"})});
+  cluster.settle();
+  EXPECT_THAT(cluster.message_of("c"), HasSubstr("timed out trying to allocate devices"));
+  for (int i = 0; i < 5; ++i) cluster.rig.pass(seconds(10));
+  cluster.settle();
+  EXPECT_EQ(cluster.devices_of("c"), "n/d0");
+}
+
+TEST(Devices, NodesThatDifferOnlyInRejectedDevicesShareOneSearch) {
+  DeviceRig cluster({.profile = "{pluginConfig: [{name: DynamicResources, args: {filterTimeout: 200ms}}]}"});
+  for (int i = 0; i < 20; ++i) cluster.add_node("n" + std::to_string(i), numbered_devices(1 + i), {{"driver", "nic"}});
+  cluster.rig.put(make_slice("fabric", numbered_devices(28, 2), {{"nodeName", nullptr}, {"allNodes", true}}));
+  cluster.submit("first", {ask_for("r", 29)});  // It has the class's selector evaluated for every device.
+  cluster.submit("hard", {ask_for("r", 15)}, {{{"distinctAttribute", "gpu/numa"}}});
+  cluster.settle();
+  EXPECT_THAT(cluster.message_of("hard"), HasSubstr("20 cannot allocate all claims"));
+}
+
 TEST(Devices, TaintsNeedTolerations) {
   DeviceRig cluster;
   json list = numbered_devices(3);
@@ -242,7 +311,11 @@ TEST(Devices, TaintsNeedTolerations) {
 
 TEST(Devices, AHardSearchIsSpreadOverTimeAndOtherPodsGoOn) {
   DeviceRig cluster({.profile = "{pluginConfig: [{name: DynamicResources, args: {filterTimeout: 200ms}}]}"});
-  for (int i = 0; i < 20; ++i) cluster.add_node("n" + std::to_string(i), numbered_devices(28, 2));
+  for (int i = 0; i < 20; ++i) {
+    json list = numbered_devices(28, 2);
+    list[0]["attributes"]["serial"]["int"] = i;  // Nodes that are alike would share one search.
+    cluster.add_node("n" + std::to_string(i), list);
+  }
   cluster.submit("hard", {ask_for("r", 15)}, {{{"distinctAttribute", "gpu/numa"}}});
   cluster.submit("easy", {ask_for("r", 1)});
   cluster.settle();
