@@ -1,7 +1,11 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,8 +18,16 @@ namespace berth::devices {
 
 // What selectors can see of a device. All devices that look the same share one.
 struct Description {
+  // One attribute or capacity with its value, or else all other fields together.
+  struct Fact {
+    std::size_t name_hash = 0;  // Of the name without its domain. 0 for the other fields.
+    std::uint64_t serial = 0;   // Equal only for equal facts, and never used again.
+  };
+
   cel::Value value;
   std::uint32_t slot = 0;  // Small, and unique among the descriptions that are alive.
+  std::vector<Fact> facts;
+  std::vector<Ptr<std::uint64_t>> held_serials;  // They keep equal facts of later descriptions equal to these.
 
   // `name` is "domain/name". Null if the device lacks the attribute.
   [[nodiscard]] const cel::Value* attribute(std::string_view name) const;
@@ -24,6 +36,7 @@ struct Description {
 enum class Match : std::uint8_t { kUnknown, kYes, kNo, kError };
 
 // An expression, with its result for each description that it has been asked about. It is compiled at its first use.
+// Descriptions that differ only in what it does not read, such as a UUID, share a cheap evaluation.
 class Selector {
  public:
   explicit Selector(std::string expression) : expression_(std::move(expression)) {}
@@ -43,9 +56,16 @@ class Selector {
   void forget(std::uint32_t slot);
 
  private:
+  using Facts = absl::InlinedVector<std::uint64_t, 4>;
+
+  [[nodiscard]] Facts facts_read_in(const Description& description) const;
+  void remember(const Description& description, Match match);
+
   std::string expression_;
   std::unique_ptr<const cel::Program> program_;
-  std::vector<Match> results_;  // By Description::slot.
+  std::vector<Match> results_;                           // By Description::slot.
+  std::optional<std::vector<std::size_t>> name_hashes_;  // Sorted. Nothing if it may read any name.
+  absl::flat_hash_map<Facts, Match> by_facts_;
   std::uint64_t worst_cost_ = 0;
   std::string error_;  // The latest that was asked for.
   std::uint32_t error_slot_ = 0;
@@ -58,6 +78,10 @@ class Catalog {
   std::shared_ptr<Selector> selector(const std::string& expression);
 
  private:
+  void add_facts(const std::string& text, Description& description);
+
+  WeakTable<const std::uint64_t> fact_serials_;
+  std::uint64_t last_fact_serial_ = 0;
   WeakTable<const Description> descriptions_;
   WeakTable<Selector> selectors_;
   std::uint32_t slots_ = 0;

@@ -116,7 +116,8 @@ class DevicesTest(FileTest):
                    with_gpus(pod("extended", nodeName="n0"), 1), with_gpus(pod("plugin", nodeName="legacy"), 1)]
         for flags in ((), ("--fail-each", HOST)):
             reported = {each["object"] for each in self.result("simulate", objects, *flags)["unmodelled"]}
-            self.assertEqual(reported, {f"Pod/default/{name}" for name in ("missing", "unallocated", "templated", "extended")})
+            names = ("missing", "unallocated", "templated", "extended")
+            self.assertEqual(reported, {f"Pod/default/{name}" for name in names})
 
     def test_a_profile_that_enables_only_part_of_the_plugin_holds_pods_with_devices(self):
         objects = [*gpu_nodes(2), *trainers(1, 1), pod("plain")]

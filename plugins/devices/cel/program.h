@@ -32,6 +32,7 @@ class Program {
 
   // Empty if the program can run. Otherwise the line, the column and the cause, which names what is not supported.
   [[nodiscard]] const std::string& refusal() const { return refusal_; }
+  [[nodiscard]] const Expression& root() const { return root_; }
   // The work that the constructor did, in the units of an evaluation.
   [[nodiscard]] std::uint64_t compile_cost() const { return compile_cost_; }
   // A refused program gives its refusal as an error.

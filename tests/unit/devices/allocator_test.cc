@@ -207,7 +207,9 @@ TEST(Allocator, StopsAtItsBound) {
 std::vector<std::string> distinct_selectors(int count, int items) {
   std::vector<std::string> selectors;
   selectors.reserve(count);
-  for (int i = 0; i < count; ++i) selectors.push_back(json(std::vector<int>(items, i)).dump() + ".all(a, a >= 0)");
+  for (int i = 0; i < count; ++i)
+    selectors.push_back(json(std::vector<int>(items, i)).dump() +
+                        ".all(a, a >= 0) && device.attributes['gpu'].index >= 0");
   return selectors;
 }
 
@@ -246,6 +248,42 @@ TEST(Allocator, ErrorsHaveKubeSchedulersWords) {
             "claim ns/c, request a: cannot add device gpu/node/d4 because a claim constraint would not be satisfied");
   EXPECT_EQ(error_of(claim_json("c", {ask_for("a", 1, {"isURL(device.driver)"})})),
             "claim ns/c: selector #0: CEL compile error: line 1, column 1: function isURL() is not supported by Berth");
+}
+
+TEST(Catalog, DescriptionsShareAnEvaluationOnlyIfTheyAgreeInAllThatItReads) {
+  const std::vector<std::string> texts = {
+      R"({"driver":"a","attributes":{"n":{"int":1},"uuid":{"string":"x"}}})",
+      R"({"driver":"a","attributes":{"n":{"int":1},"uuid":{"string":"y"}}})",
+      R"({"driver":"a","attributes":{"n":{"int":1}}})",
+      R"({"driver":"a","attributes":{"n":{"int":2},"key":{"string":"n"}}})",
+      R"({"driver":"a","attributes":{"n":{"int":1},"key":{"string":"n"}}})",
+      R"({"driver":"a","attributes":{"n":{"int":1},"a/n":{"int":2},"key":{"string":"a"}}})",
+      R"({"driver":"a","attributes":{"n":{"int":1},"a/n":{"int":2},"key":{"string":"b"}}})",
+      R"({"driver":"a","attributes":{"n":{"int":1},"b/other":{"int":1}}})",
+      R"({"driver":"b","attributes":{"n":{"int":1}}})",
+      R"({"driver":"a","capacity":{"n":{"value":"1"}}})",
+      R"({"driver":"a"})"};
+  Catalog catalog;
+  std::vector<Ptr<Description>> all;
+  all.reserve(texts.size());
+  for (const std::string& text : texts) all.push_back(catalog.description(text));
+  for (const char* expression :
+       {"device.attributes['a'].n == 1", "has(device.capacity.a.n)", "device.?attributes[?'a'].?uuid.hasValue()",
+        "device.driver == 'a'", "size(device.attributes['a']) == 2", "'b' in device.attributes",
+        "has(device.attributes.b)", "cel.bind(d, device, d.attributes.a.uuid == 'x')",
+        "device.attributes.a[device.attributes.a.key] == 1", "device.attributes[device.attributes.a.key].n == 2",
+        "device['attri' + 'butes'].a.uuid == 'x'"}) {
+    Selector shared(expression);
+    for (const Ptr<Description>& each : all) {
+      Selector fresh(expression);
+      fresh.evaluate(*each);
+      shared.evaluate(*each);
+      EXPECT_EQ(shared.known(*each), fresh.known(*each)) << expression << ", " << texts[each->slot];
+    }
+  }
+  Selector selector("device.attributes['a'].n == 1");
+  const std::uint64_t first = selector.evaluate(*all[0]);
+  EXPECT_LT(selector.evaluate(*all[1]), first);
 }
 
 TEST(Catalog, ADescriptionThatTakesAFreedSlotIsEvaluatedAfresh) {

@@ -118,10 +118,10 @@ TEST(Cel, SizeDepthAndCostAreLimited) {
 
 TEST(Cel, ConstantPatternsMayBeLargeWithinABoundForTheExpression) {
   const std::string name = R"(x.s.matches(r'^[\pL\d-]{1,63}$'))";
-  expect_true({name, name + " && " + name, "x.s.matches('^.{1,1000}$')", R"(x.s.matches(r'^[]A[:digit:]{(]+\Q\E$'))"});
-  for (const std::string& large :
-       {repeated(name + " && ", 4) + name, "x.s.matches('" + repeated("a{0,1000}", 10) + "')",
-        "x.s.matches('" + repeated("(?:a{0,30}){0,30}", 10) + "')"}) {
+  const std::string term = name + " && ";
+  expect_true({name, term + name, "x.s.matches('^.{1,1000}$')", R"(x.s.matches(r'^[]A[:digit:]{(]+\Q\E$'))"});
+  for (const std::string& large : {repeated(term, 5) + "true", "x.s.matches('" + repeated("a{0,1000}", 10) + "')",
+                                   "x.s.matches('" + repeated("(?:a{0,30}){0,30}", 10) + "')"}) {
     EXPECT_THAT(result_of(large), HasSubstr("patterns are larger than Berth supports")) << large;
   }
 }
