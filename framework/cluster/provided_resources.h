@@ -17,6 +17,8 @@ class ProvidedResources final : public ClusterIndex {
  public:
   explicit ProvidedResources(Cluster& cluster) : cluster_(cluster) {}
 
+  // The providing plugin calls this for each profile that enables it.
+  void serve_profile(std::string name) { profiles_.insert(std::move(name)); }
   // A name is provided until it has been removed as often as it was added.
   void add(std::string resource) {
     names_.insert(std::move(resource));
@@ -28,7 +30,9 @@ class ProvidedResources final : public ClusterIndex {
     ++revision_;
   }
 
-  [[nodiscard]] bool contains(std::string_view resource) const { return names_.contains(resource); }
+  [[nodiscard]] bool contains(std::string_view profile, std::string_view resource) const {
+    return names_.contains(resource) && profiles_.contains(profile);
+  }
   // Whether the latest change of an object added a name.
   [[nodiscard]] bool has_just_grown() const { return added_in_epoch_ == cluster_.epoch(); }
   // For Planner::depends_on.
@@ -37,6 +41,7 @@ class ProvidedResources final : public ClusterIndex {
  private:
   const Cluster& cluster_;
   std::uint64_t added_in_epoch_ = 0;
+  std::set<std::string, std::less<>> profiles_;
   std::multiset<std::string, std::less<>> names_;
   std::uint64_t revision_ = 0;
 };

@@ -55,6 +55,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     // No device with binding conditions is allocated, so nothing waits for bindingTimeout.
     context.args.allow_only({"filterTimeout", "bindingTimeout"});
     writer_.connect(handle_, context.profile.name());
+    cluster_.index<ProvidedResources>().serve_profile(context.profile.name());
     if (handle_.release().has_feature("DRAExtendedResource", 36)) classes_.serve_implicit_names();
     for (std::size_t i = 0; i < cannot_allocate_.size(); ++i) {
       std::vector<std::string> reasons = {"cannot allocate all claims"};

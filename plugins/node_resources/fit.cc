@@ -14,6 +14,7 @@
 #include "framework/model/cache_key.h"
 #include "framework/plugin/explain.h"
 #include "framework/plugin/extender.h"
+#include "framework/profile/profile.h"
 #include "framework/support/recent_cache.h"
 #include "plugins/entries.h"
 #include "plugins/node_resources/kernels.h"
@@ -55,6 +56,7 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
   explicit Fit(const PluginContext& context)
       : Allocation(ScoringStrategy(context.args["scoringStrategy"])),
         cluster_(context.handle.cluster()),
+        profile_name_(context.profile.name()),
         provided_(cluster_.index<ProvidedResources>()),
         ignored_(context.args["ignoredResources"].texts()),
         ignored_groups_(context.args["ignoredResourceGroups"].texts()) {
@@ -110,7 +112,7 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
     bool has_provided = false;
     if (has_extended) planner.depends_on({&provided_.revision()});
     for_each_checked(pod, [&](std::string_view name, std::int64_t amount) {
-      if (!has_extended || !provided_.contains(name)) return planner.require_room(name, amount);
+      if (!has_extended || !provided_.contains(profile_name_, name)) return planner.require_room(name, amount);
       has_provided = true;
       planner.group_by(CacheKey::of(name, amount), [&] {
         const auto lack = [name = std::string(name), amount](const NodeInfo& node) {
@@ -148,7 +150,7 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
   void for_each_checked(const Pod& pod, const NodeInfo& node, Visit&& visit) const {
     if (pod.shape->extended_requests.empty()) return for_each_checked(pod, visit);
     for_each_checked(pod, [&](std::string_view name, std::int64_t amount) {
-      if (node.node->allocatable.get(name) != 0 || !provided_.contains(name)) visit(name, amount);
+      if (node.node->allocatable.get(name) != 0 || !provided_.contains(profile_name_, name)) visit(name, amount);
     });
   }
 
@@ -167,6 +169,7 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
   }
 
   Cluster& cluster_;
+  std::string profile_name_;
   const ProvidedResources& provided_;
   std::vector<std::string> ignored_;
   std::vector<std::string> ignored_groups_;

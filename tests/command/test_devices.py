@@ -69,6 +69,10 @@ class DevicesTest(FileTest):
         legacy["status"]["allocatable"]["example.com/gpu"] = "2"
         placed = self.placed([*gpu_nodes(3, extendedResourceName="example.com/gpu"), legacy, *pods])
         self.assertEqual(sorted(placed.values()), ["legacy", "n0"])
+        without = {"plugins": {"multiPoint": {"disabled": [{"name": "DynamicResources"}]}}}
+        placed = self.placed([*gpu_nodes(3, extendedResourceName="example.com/gpu"), legacy, *pods],
+                             profiles=[{"schedulerName": "default-scheduler", **without}, {"schedulerName": "other"}])
+        self.assertEqual(list(placed.values()), ["legacy"])
 
     def test_from_1_35_an_earlier_alternative_scores_higher(self):
         choices = [{"name": "many", **wanted(GPU, 4)}, {"name": "few", **wanted(GPU, 1)}]
