@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,7 +16,7 @@ namespace berth::simulation {
 namespace {
 
 // Values that the API server fills in. An empty one stands for any value.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 21> kServerDefaults = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 19> kServerDefaults = {{
     {"$patch", ""},
     {"apiVersion", "v1"},
     {"creationTimestamp", ""},
@@ -23,10 +24,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 21> kServerD
     {"dnsPolicy", "ClusterFirst"},
     {"expirationSeconds", "3600"},
     {"failureThreshold", "3"},
-    {"imagePullPolicy", ""},
     {"path", "/"},
     {"periodSeconds", "10"},
-    {"pod-template-hash", ""},
     {"protocol", "TCP"},
     {"schedulerName", "default-scheduler"},
     {"scheme", "HTTP"},
@@ -38,6 +37,24 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 21> kServerD
     {"timeoutSeconds", "1"},
     {"volumeMode", "Filesystem"},
 }};
+
+// The API server drops a false or a zero only from these members. The others are pointers, which keep it.
+constexpr auto kPlainMembers = std::to_array<std::string_view>(
+    {"chapAuthDiscovery", "chapAuthSession", "divisor", "failureThreshold", "hostIPC", "hostNetwork", "hostPID",
+     "hostPort", "initialDelaySeconds", "lun", "partition", "periodSeconds", "readOnly", "sslEnabled", "stdin",
+     "stdinOnce", "successThreshold", "timeoutSeconds", "tty"});
+// With text and maps it is the reverse: only these differ from an absent member when they are empty.
+constexpr auto kKeptWhenEmpty = std::to_array<std::string_view>(
+    {"affinity", "capabilities", "dnsConfig", "labelSelector", "lifecycle", "namespaceSelector", "nodeAffinity",
+     "podAffinity", "podAntiAffinity", "runtimeClassName", "seLinuxOptions", "selector", "storageClassName",
+     "volumeAttributesClassName", "windowsOptions"});
+// The keys of these maps are the user's own, so they have no defaults, and every value counts.
+constexpr auto kUsersMaps = std::to_array<std::string_view>(
+    {"annotations", "labels", "matchLabels", "nodeSelector", "options", "volumeAttributes"});
+
+bool is_among(std::span<const std::string_view> names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
 
 std::uint64_t mix_hashes(std::uint64_t a, std::uint64_t b) {
   std::uint64_t mixed = (a ^ (a >> 31U)) * 0x9e3779b97f4a7c15ULL + b;
@@ -51,16 +68,30 @@ bool is_server_default(std::string_view parent, std::string_view key, std::strin
   return found != kServerDefaults.end() && (found->second.empty() || found->second == text);
 }
 
+// The default depends on the image, which `holder` names beside the policy.
+bool is_default_pull_policy(const Field& holder, std::string_view key, const Field& policy) {
+  if (key != "imagePullPolicy" && key != "pullPolicy") return false;
+  const std::string_view image = holder[key == "pullPolicy" ? "reference" : "image"].view();
+  const std::string_view name = image.substr(0, image.find('@'));
+  const bool has_tag = name.find(':', name.rfind('/') + 1) != std::string_view::npos;
+  const bool is_latest = has_tag ? name.ends_with(":latest") : !image.empty() && name == image;
+  return policy.view() == (is_latest ? "Always" : "IfNotPresent");
+}
+
+bool equals_absent(const Field& value, std::string_view parent, std::string_view key, std::string_view text) {
+  if (is_among(kUsersMaps, parent)) return key == "pod-template-hash";
+  if (text.empty()) return !is_among(kKeptWhenEmpty, key);
+  const bool is_zero = text == "0" || (text == "false" && !value.raw().is_string());
+  return (is_zero && parent != "csi" && is_among(kPlainMembers, key)) || is_server_default(parent, key, text);
+}
+
 // Zero for what equals an absent member.
 std::uint64_t hash_scalar(const Field& value, std::string_view parent, std::string_view key) {
   std::string text = value.raw().is_string() ? value.text() : simdjson::minify(value.raw());
   if (parent == "requests" || parent == "limits" || parent == "overhead" || key == "sizeLimit") {
     if (const std::optional<Millis> amount = parse_quantity(text)) text = fmt::format("{}m", *amount);
   }
-  const bool is_empty =
-      value.raw().is_string() ? text.empty() : text == "false" || (text == "0" && key != "tolerationSeconds");
-  if (is_empty || is_server_default(parent, key, text) || (key == "divisor" && text == "0")) return 0;
-  return std::hash<std::string>()(text);
+  return equals_absent(value, parent, key, text) ? 0 : std::hash<std::string>()(text) | 1U;
 }
 
 Fingerprint hash_value(const Field& value, std::string_view parent, std::string_view key) {
@@ -72,9 +103,10 @@ Fingerprint hash_value(const Field& value, std::string_view parent, std::string_
       sum = {mix_hashes(sum.whole + 1, part.whole), mix_hashes(sum.without_secrets + 1, part.without_secrets)};
     });
   } else if (value.raw().is_object()) {
-    // An empty selector selects everything, and an absent one nothing.
-    if (key == "labelSelector" || key == "namespaceSelector") sum = {1, 1};
+    // The API server gives every pod a security context, and no container.
+    if (is_among(kKeptWhenEmpty, key) || (key == "securityContext" && parent != "spec")) sum = {1, 1};
     value.for_each_member([&](std::string_view name, const Field& member) {
+      if (!is_among(kUsersMaps, key) && is_default_pull_policy(value, name, member)) return;
       const Fingerprint part = hash_value(member, key, name);
       const std::uint64_t named = std::hash<std::string_view>()(name);
       if (part.whole != 0) sum.whole += mix_hashes(named, part.whole);
