@@ -60,7 +60,7 @@ std::vector<Outcome::WorkloadRow> rows_by_workload(const World& world, const Out
   WorkloadRows rows(store);
   for (ObjectId id = 0; id < store.size(); ++id) {
     const Pod* pod = store[id].pod();
-    if (is_active(pod)) ++(pod->node_name.empty() ? rows.of(*pod).pending : rows.of(*pod).bound);
+    if (is_active(pod)) ++(is_pending(store[id]) ? rows.of(*pod).pending : rows.of(*pod).bound);
   }
   for (const Outcome::Placed& each : outcome.placements) ++rows.of(*each.pod).placed;
   for (const History::Removal& each : world.history().removals)
@@ -151,7 +151,7 @@ Outcome outcome_of(World& world, const PendingSet& baseline, const std::string& 
   Outcome outcome;
   for (const auto& [id, placed] : history.placements) {
     const Record& record = world.store()[id];
-    if (!is_active(record.pod()) || record.pod()->uid != placed->uid) continue;
+    if (!is_active(record.pod()) || record.is_stranded || record.pod()->uid != placed->uid) continue;
     Outcome::Placed& added = outcome.placements.emplace_back(Outcome::Placed{std::get<PodPtr>(record.object)});
     for (const auto& stand_in : stand_ins) stand_in->describe_placement(*added.pod, added.members);
   }

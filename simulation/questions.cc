@@ -30,6 +30,19 @@ std::int64_t ready_pods_of(const World& world, ObjectId workload) {
   return ready;
 }
 
+// How many of the workload's pods have been placed since the fork, up to the first that went to a node that is down.
+std::int64_t placed_before_stranding(const World& world, const World::Fork& fork, ObjectId workload) {
+  const auto& placements = world.history().placements;
+  std::int64_t placed = 0;
+  for (std::size_t i = fork.start().placements; i < placements.size(); ++i) {
+    const Record& pod = world.store()[placements[i].id];
+    if (top_workload(world.store(), pod.owner) != workload) continue;
+    if (pod.is_stranded) break;
+    ++placed;
+  }
+  return placed;
+}
+
 // The share of the node's fullest resource that is requested.
 double fullness(const NodeLoad& load) {
   double most = 0;
@@ -116,6 +129,7 @@ Questions::Fit Questions::fit(ObjectId workload) {
     world_.settle();
     fit.fits = std::clamp<std::int64_t>(ready_pods_of(world_, workload) - ready_before, 0, added);
   }
+  fit.fits = std::min(fit.fits, placed_before_stranding(world_, fork, workload));
   fit.limit = limit_of(workload);
   world_.allow_preemption(true);
   keep_remarks(fork);
@@ -125,6 +139,10 @@ Questions::Fit Questions::fit(ObjectId workload) {
 std::string Questions::limit_of(ObjectId workload) {
   const Store& store = world_.store();
   const ObjectIds& pending = world_.index().pending_pods();
+  const auto stranded = std::ranges::find_if(pending, [&](ObjectId pod) {
+    return store[pod].is_stranded && top_workload(store, store[pod].owner) == workload;
+  });
+  if (stranded != pending.end()) return world_.driver().message_for(std::get<PodPtr>(store[*stranded].object));
   // A quota also refuses pods that are only behind those that found no node.
   for (auto pod = pending.rbegin(); pod != pending.rend(); ++pod) {
     if (top_workload(store, store[*pod].owner) != workload) continue;

@@ -148,6 +148,7 @@ bool SchedulerDriver::retry_withheld_pods() {
 }
 
 std::string SchedulerDriver::message_for(const PodPtr& pod) {
+  if (!pod->node_name.empty()) return "it is bound to node " + pod->node_name + ", which is down, and never starts";
   deliver();
   if (const auto known = failures_.find(pod->uid); known != failures_.end()) return known->second.message;
   if (!scheduler_.find_pending(pod->uid))
@@ -157,7 +158,9 @@ std::string SchedulerDriver::message_for(const PodPtr& pod) {
 
 std::vector<PodPtr> SchedulerDriver::pending_pods() const {
   std::vector<PodPtr> pods;
-  for (const ObjectId id : api_.index.pending_pods()) pods.push_back(std::get<PodPtr>(api_.store[id].object));
+  for (const ObjectId id : api_.index.pending_pods()) {
+    if (!api_.store[id].is_stranded) pods.push_back(std::get<PodPtr>(api_.store[id].object));
+  }
   return pods;
 }
 

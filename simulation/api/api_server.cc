@@ -67,13 +67,15 @@ void ApiServer::start(const std::function<std::string(ObjectId)>& place_of) {
   // Bound pods exist already, so they use their quota before any other pod asks for some.
   for (const bool is_bound : {true, false}) {
     for (ObjectId id = 0; id < count; ++id) {
-      if (store[id].is_draft && store[id].pod()->node_name.empty() != is_bound) admit_draft(id, store[id], place_of);
+      if (store[id].is_draft && store[id].pod()->node_name.empty() != is_bound)
+        admit_draft(id, store[id], false, place_of);
     }
   }
 }
 
 // The draft's pod has not been shared with anyone, so it is changed in place.
-void ApiServer::admit_draft(ObjectId id, Record draft, const std::function<std::string(ObjectId)>& place_of) {
+void ApiServer::admit_draft(ObjectId id, Record draft, bool is_applied,
+                            const std::function<std::string(ObjectId)>& place_of) {
   const auto pod = std::const_pointer_cast<Pod>(std::get<PodPtr>(draft.object));
   Admission::Admitted admitted;
   try {
@@ -82,7 +84,7 @@ void ApiServer::admit_draft(ObjectId id, Record draft, const std::function<std::
     throw InputError(fmt::format("{}: Pod {}: {}", place_of(id), pod->key(), error.what()));
   }
   pod->shape = std::move(admitted.shape);
-  const bool is_new = pod->node_name.empty() && !admitted.facts->is_stored;
+  const bool is_new = (is_applied || pod->node_name.empty()) && !admitted.facts->is_stored;
   draft = {PodPtr(pod), std::move(admitted.facts), owner_of(draft)};
   if (facts_of(draft).is_stored) return store.set(id, std::move(draft));
   std::string refusal = is_new ? std::move(admitted.refusal) : "";
@@ -98,7 +100,8 @@ void ApiServer::apply_pod(ObjectId id, const Edit& edit) {
     auto pod = std::make_shared<Pod>(applied);
     pod->uid = fmt::format("{}#{}", made_up_uid("Pod", pod->key()), store.version());
     pod->created = now;
-    return admit_draft(id, {PodPtr(std::move(pod)), edit.record.details}, [&](ObjectId /*id*/) { return edit.place; });
+    return admit_draft(id, {PodPtr(std::move(pod)), edit.record.details}, true,
+                       [&](ObjectId /*id*/) { return edit.place; });
   }
   // The spec of a pod cannot be changed.
   history.notices.add("Pod/" + applied.key(), "it exists, so only its labels, annotations and gates are applied");
@@ -148,7 +151,6 @@ std::string ApiServer::create_pod(Pod pod, Ptr<PodFacts> facts, ObjectId owner) 
   pod.uid = made_up_uid("Pod", pod.key());
   if (id != unused) pod.uid += fmt::format("#{}", store.version());
   pod.created = now;
-  pod.ready = !pod.node_name.empty();
   const auto created = std::make_shared<Pod>(std::move(pod));
   std::string refusal = store_pod(id, *created, {PodPtr(created), std::move(facts), owner}, true);
   created_[owner].pods += refusal.empty() ? 1 : 0;
@@ -156,8 +158,11 @@ std::string ApiServer::create_pod(Pod pod, Ptr<PodFacts> facts, ObjectId owner) 
 }
 
 // `pod` is the record's.
-std::string ApiServer::store_pod(ObjectId id, Pod& pod, Record record, bool checks_quota) {
-  if (std::string refusal = checks_quota ? quotas.refusal_of(record) : ""; !refusal.empty()) return refusal;
+std::string ApiServer::store_pod(ObjectId id, Pod& pod, Record record, bool is_new) {
+  if (std::string refusal = is_new ? quotas.refusal_of(record) : ""; !refusal.empty()) return refusal;
+  if (is_new && !pod.node_name.empty()) {
+    start_on_node(pod, record);
+  }
   if (admit_for_plugins) admit_for_plugins(pod);
   for (const ClaimTemplate& pattern : facts_of(record).ephemeral_claims) {
     const std::string refusal = create_claim(pattern, pod.ns(), pod.name + '-' + pattern.name, &pod);

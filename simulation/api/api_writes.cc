@@ -92,12 +92,19 @@ absl::Status ApiServer::bind(BindPod& binding) {
   if (!stored.pod()->node_name.empty()) return absl::AbortedError("the pod is bound already");
   auto pod = std::make_shared<Pod>(*stored.pod());
   pod->node_name = std::move(binding.node);
-  pod->ready = true;
   if (pod->annotations.empty()) std::swap(pod->annotations, binding.annotations);
   for (const auto& [key, value] : binding.annotations) pod->annotations.set(key, value);
   history.placements.push_back({id, pod});
-  store.set(id, {PodPtr(std::move(pod)), stored.details, stored.owner});
+  Record record{PodPtr(pod), stored.details, stored.owner};
+  start_on_node(*pod, record);
+  store.set(id, std::move(record));
   return absl::OkStatus();
+}
+
+// `pod` is the record's. Nobody waits for the daemon of a node that is down, so that is not pending.
+void ApiServer::start_on_node(Pod& pod, Record& record) const {
+  pod.ready = !index.is_down(pod.node_name);
+  record.is_stranded = !pod.ready && !is_tied_to_node(pod);
 }
 
 absl::Status ApiServer::evict(const Pod& pod) {

@@ -21,8 +21,10 @@ const std::string* node_holding(const Record& record) {
 
 void StoreIndex::on_change(ObjectId id, const Record& before, const Record& after) {
   if (before.pod() != nullptr || after.pod() != nullptr) return pod_changed(id, before, after);
-  if (before.node() != nullptr || after.node() != nullptr)
+  if (before.node() != nullptr || after.node() != nullptr) {
+    set_membership(down_nodes_, id, down_nodes_.contains(id), after.exists() && !outage_of(after).empty());
     return set_membership(nodes_, id, before.exists(), after.exists());
+  }
   set_membership(workloads_, id, before.as<Workload>() != nullptr, after.as<Workload>() != nullptr);
   if (before.owner != kNoObject) owned_[before.owner].replica_sets.erase(id);
   if (after.owner != kNoObject) owned_[after.owner].replica_sets.insert(id);
@@ -31,8 +33,7 @@ void StoreIndex::on_change(ObjectId id, const Record& before, const Record& afte
 void StoreIndex::pod_changed(ObjectId id, const Record& before, const Record& after) {
   const bool was_active = is_active(before.pod());
   const bool stays_active = is_active(after.pod());
-  set_membership(pending_, id, was_active && before.pod()->node_name.empty(),
-                 stays_active && after.pod()->node_name.empty());
+  set_membership(pending_, id, is_pending(before), is_pending(after));
   const bool keeps_owner = was_active && stays_active && before.owner == after.owner;
   if (was_active && before.owner != kNoObject) {
     Owned& owned = owned_[before.owner];

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "simulation/input/workload.h"
+#include "simulation/input/rules.h"
 
 namespace berth::simulation {
 
@@ -16,6 +16,10 @@ using ObjectIds = absl::btree_set<ObjectId>;
 // A pod that its controller counts: it has not finished, and is not being deleted. Accepts null.
 inline bool is_active(const Pod* pod) { return pod != nullptr && !pod->finished && !pod->terminating; }
 inline bool is_ready(const Pod* pod) { return is_active(pod) && pod->ready; }
+// A pod that has no node, or one on which it never starts.
+inline bool is_pending(const Record& record) {
+  return is_active(record.pod()) && (record.pod()->node_name.empty() || record.is_stranded);
+}
 // A DaemonSet's pod or a static pod. It belongs to its node, and goes nowhere else.
 inline bool is_tied_to_node(const Pod& pod) {
   return pod.shape->controller.kind == "DaemonSet" || pod.shape->controller.kind == "Node";
@@ -38,6 +42,9 @@ class StoreIndex final : public StoreListener {
   [[nodiscard]] const ObjectIds& pending_pods() const { return pending_; }
   [[nodiscard]] const ObjectIds& nodes() const { return nodes_; }
   [[nodiscard]] const ObjectIds& workloads() const { return workloads_; }
+  [[nodiscard]] bool is_down(const std::string& node_name) const {
+    return !down_nodes_.empty() && down_nodes_.contains(store_.find("Node", "", node_name));
+  }
   // Those that have not finished, in the store's order. The first call goes over the whole store.
   [[nodiscard]] std::vector<ObjectId> pods_on(const std::string& node_name);
 
@@ -49,6 +56,7 @@ class StoreIndex final : public StoreListener {
   absl::flat_hash_map<ObjectId, Owned> owned_;
   ObjectIds pending_;
   ObjectIds nodes_;
+  ObjectIds down_nodes_;
   ObjectIds workloads_;
   bool knows_nodes_of_pods_ = false;
   absl::flat_hash_map<std::string, std::vector<ObjectId>> pods_by_node_;

@@ -6,25 +6,9 @@
 namespace berth::simulation {
 namespace {
 
-constexpr std::string_view kUnreachableTaint = "node.kubernetes.io/unreachable";
-constexpr std::string_view kNotReadyTaint = "node.kubernetes.io/not-ready";
-
 bool is_no_execute(const Taint& taint) { return taint.effect == TaintEffect::kNoExecute; }
 
-bool is_condition_taint(const Taint& taint) { return taint.key == kUnreachableTaint || taint.key == kNotReadyTaint; }
-
 }  // namespace
-
-std::string_view outage_of(const Record& node) {
-  const NodeFacts::Readiness readiness = static_cast<const NodeFacts&>(*node.details).readiness;
-  if (readiness != NodeFacts::Readiness::kReady)
-    return readiness == NodeFacts::Readiness::kUnreachable ? kUnreachableTaint : kNotReadyTaint;
-  for (const Taint& taint : node.node()->taints) {
-    if (is_no_execute(taint) && is_condition_taint(taint))
-      return taint.key == kUnreachableTaint ? kUnreachableTaint : kNotReadyTaint;
-  }
-  return "";
-}
 
 void NodeLifecycle::on_change(ObjectId id, const Record& before, const Record& after) {
   if (const Pod* pod = after.pod()) {

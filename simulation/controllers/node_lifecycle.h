@@ -29,7 +29,4 @@ class NodeLifecycle final : public StoreListener {
   std::vector<std::string> deleted_nodes_;
 };
 
-// The key of the taints of a node that is down. Empty for one that works.
-std::string_view outage_of(const Record& node);
-
 }  // namespace berth::simulation

@@ -13,7 +13,8 @@
 namespace berth::simulation {
 
 // The controllers of Deployments, ReplicaSets, ReplicationControllers, StatefulSets, DaemonSets and Jobs. They act on
-// the store's present state, and remember only which workloads to look at. A bound pod is ready at once.
+// the store's present state, and remember only which workloads to look at. A bound pod is ready at once, unless its
+// node is down.
 class WorkloadControllers final : public StoreListener {
  public:
   struct Options {

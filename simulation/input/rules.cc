@@ -8,6 +8,9 @@
 namespace berth::simulation {
 namespace {
 
+constexpr std::string_view kUnreachableTaint = "node.kubernetes.io/unreachable";
+constexpr std::string_view kNotReadyTaint = "node.kubernetes.io/not-ready";
+
 std::optional<ResourceQuota::Limit> decode_quota_limit(std::string_view name, const Field& amount) {
   using enum ResourceQuota::Limit::Measure;
   constexpr std::string_view kByClass = ".storageclass.storage.k8s.io/";
@@ -146,6 +149,19 @@ Ptr<NodeFacts> node_facts(NodeFacts::Readiness readiness) {
     return all;
   }();
   return shared[static_cast<std::size_t>(readiness)];
+}
+
+bool is_condition_taint(const Taint& taint) { return taint.key == kUnreachableTaint || taint.key == kNotReadyTaint; }
+
+std::string_view outage_of(const Record& node) {
+  const NodeFacts::Readiness readiness = static_cast<const NodeFacts&>(*node.details).readiness;
+  if (readiness != NodeFacts::Readiness::kReady)
+    return readiness == NodeFacts::Readiness::kUnreachable ? kUnreachableTaint : kNotReadyTaint;
+  for (const Taint& taint : node.node()->taints) {
+    if (taint.effect == TaintEffect::kNoExecute && is_condition_taint(taint))
+      return taint.key == kUnreachableTaint ? kUnreachableTaint : kNotReadyTaint;
+  }
+  return "";
 }
 
 }  // namespace berth::simulation

@@ -81,5 +81,9 @@ inline void decode_details(const Field& /*object*/, Details& /*decoded*/) {}
 Ptr<NodeFacts> decode_node_facts(const Field& object);
 // All nodes of one readiness share an instance.
 Ptr<NodeFacts> node_facts(NodeFacts::Readiness readiness);
+// Whether the taint says that its node is unreachable or not ready.
+bool is_condition_taint(const Taint& taint);
+// The key of the taints of a node that is down. Empty for one that works.
+std::string_view outage_of(const Record& node);
 
 }  // namespace berth::simulation
