@@ -43,6 +43,13 @@ std::int64_t placed_before_stranding(const World& world, const World::Fork& fork
   return placed;
 }
 
+// The verdicts of PostFilter plugins follow the filters' sentence, separated by commas, and preemption's is the last.
+std::string without_post_filters(std::string message) {
+  message = message.substr(0, message.find(" preemption: "));
+  const std::size_t end = message.rfind(". ");
+  return message.ends_with(',') && end != std::string::npos ? message.substr(0, end + 1) : message;
+}
+
 // The share of the node's fullest resource that is requested.
 double fullness(const NodeLoad& load) {
   double most = 0;
@@ -118,6 +125,12 @@ Questions::Fit Questions::fit(ObjectId workload) {
     throw InputError(fmt::format("--fit: {} is scaled by {}", start.title(), world_.store()[top].details->title()));
   if (!start.pod_template->pod.node_name.empty())
     throw InputError(fmt::format("--fit: the pods of {} name their node, so no scheduler limits them", start.title()));
+  // Scaling would add pods of the old template, which is not the one that is asked about.
+  if (const auto stuck = world_.history().rollouts.find(workload); stuck != world_.history().rollouts.end()) {
+    return {start.title(), 0,
+            fmt::format("its rollout is stuck at {} of {}: {}", stuck->second.updated, stuck->second.wanted,
+                        limit_of(workload))};
+  }
   const World::Fork fork(world_);
   world_.allow_preemption(false);
   const std::int64_t ready_before = ready_pods_of(world_, workload);
@@ -146,8 +159,7 @@ std::string Questions::limit_of(ObjectId workload) {
   // A quota also refuses pods that are only behind those that found no node.
   for (auto pod = pending.rbegin(); pod != pending.rend(); ++pod) {
     if (top_workload(store, store[*pod].owner) != workload) continue;
-    const std::string message = world_.driver().message_for(std::get<PodPtr>(store[*pod].object));
-    return message.substr(0, message.find(" preemption: "));
+    return without_post_filters(world_.driver().message_for(std::get<PodPtr>(store[*pod].object)));
   }
   for (const auto& [id, refusal] : world_.history().refusals) {
     if (top_workload(store, id) == workload) return refusal.reason;

@@ -45,7 +45,8 @@ class Questions {
 
   // The worst first. Throws InputError if no node has the label.
   std::vector<Scenario> fail_each(const std::string& label);
-  // How many more replicas fit without preemption. Throws InputError for a workload that cannot be scaled.
+  // How many more replicas fit without preemption: none, if its rollout is stuck. Throws InputError for a workload that
+  // cannot be scaled.
   Fit fit(ObjectId workload);
   // The fewest nodes like `model` that place all the pending pods that such nodes can.
   Growth add_like(ObjectId model);
