@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <span>
 #include <tuple>
 
 #include "framework/support/input_error.h"
@@ -145,10 +146,21 @@ std::vector<Outcome::Pending> pending_pods_of(World& world, const PendingSet& ba
   return pending;
 }
 
+Troubles troubles_in(const History& history, const History::Checkpoint& since) {
+  Troubles troubles;
+  std::ranges::copy_if(std::span(history.removals).subspan(since.removals), std::back_inserter(troubles.preempted),
+                       [](const History::Removal& each) { return each.cause == RemovalCause::kPreemption; });
+  std::ranges::copy(std::span(history.losses).subspan(since.losses), std::back_inserter(troubles.lost));
+  std::ranges::copy(std::span(history.blocked).subspan(since.blocked), std::back_inserter(troubles.blocked));
+  for (const auto& [id, refusal] : history.refusals) troubles.not_created.push_back(refusal);
+  for (const auto& [id, rollout] : history.rollouts) troubles.stuck.push_back(rollout);
+  return troubles;
+}
+
 Outcome outcome_of(World& world, const PendingSet& baseline, const std::string& pool_label) {
   const History& history = world.history();
   const auto& stand_ins = world.driver().stand_ins();
-  Outcome outcome;
+  Outcome outcome{troubles_in(history)};
   for (const auto& [id, placed] : history.placements) {
     const Record& record = world.store()[id];
     if (!is_active(record.pod()) || record.is_stranded || record.pod()->uid != placed->uid) continue;
@@ -156,12 +168,6 @@ Outcome outcome_of(World& world, const PendingSet& baseline, const std::string& 
     for (const auto& stand_in : stand_ins) stand_in->describe_placement(*added.pod, added.members);
   }
   outcome.pending = pending_pods_of(world, baseline);
-  std::ranges::copy_if(history.removals, std::back_inserter(outcome.preempted),
-                       [](const History::Removal& each) { return each.cause == RemovalCause::kPreemption; });
-  outcome.lost = history.losses;
-  outcome.blocked = history.blocked;
-  for (const auto& [id, refusal] : history.refusals) outcome.not_created.push_back(refusal);
-  for (const auto& [id, rollout] : history.rollouts) outcome.stuck.push_back(rollout);
   outcome.workloads = rows_by_workload(world, outcome);
   const Cluster& cluster = world.driver().scheduler().handle().cluster();
   outcome.pool_label = choose_pool_label(cluster, pool_label);

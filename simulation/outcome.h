@@ -19,8 +19,19 @@ using PendingSet = absl::flat_hash_set<std::string>;
 PendingSet pending_in_input(const World& world);
 PendingSet pending_now(const World& world);
 
+// What has gone wrong, beside the pods that are pending.
+struct Troubles {
+  std::vector<History::Removal> preempted;
+  std::vector<History::Loss> lost;
+  std::vector<History::BlockedEviction> blocked;
+  std::vector<History::Refusal> not_created;
+  std::vector<History::Rollout> stuck;
+};
+// The events from `since` on, and the refusals and rollouts that hold now.
+Troubles troubles_in(const History& history, const History::Checkpoint& since = {});
+
 // A settled world, and how it got there.
-struct Outcome {
+struct Outcome : Troubles {
   struct Placed {
     PodPtr pod;
     Labels members;  // What plugins add.
@@ -52,11 +63,6 @@ struct Outcome {
 
   std::deque<Placed> placements;  // Only pods that are still there.
   std::vector<Pending> pending;
-  std::vector<History::Removal> preempted;
-  std::vector<History::Loss> lost;
-  std::vector<History::BlockedEviction> blocked;
-  std::vector<History::Refusal> not_created;
-  std::vector<History::Rollout> stuck;
   std::vector<History::Remark> unmodelled;
   std::vector<History::Remark> notices;
   std::vector<WorkloadRow> workloads;

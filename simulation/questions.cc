@@ -218,7 +218,8 @@ Questions::Growth Questions::add_like(ObjectId model) {
   const World::Fork fork(world_);
   add_nodes(model, enough);
   keep_remarks(fork);
-  return {world_.store()[model].node()->name, enough, pending_pods_of(world_, baseline)};
+  return {world_.store()[model].node()->name, enough, pending_pods_of(world_, baseline),
+          troubles_in(world_.history(), fork.start())};
 }
 
 Questions::Shrinkage Questions::removable() {

@@ -33,6 +33,7 @@ class Questions {
     std::string model;
     std::int64_t nodes_to_add = 0;
     std::vector<Outcome::Pending> still_pending;  // No number of such nodes helps these.
+    Troubles troubles;                            // Those that the nodes leave or cause.
   };
   struct Shrinkage {
     std::vector<std::string> removable;

@@ -22,6 +22,7 @@ struct Answers {
   std::optional<Questions::Growth> growth;
   std::optional<Questions::Shrinkage> shrinkage;
   std::size_t pending = 0;
+  simulation::Troubles troubles;
   std::vector<simulation::History::Remark> unmodelled;
   std::vector<simulation::History::Remark> notices;
 };
@@ -36,6 +37,8 @@ void print_answers_json(const Answers& answers, std::ostream& out) {
   if (const auto& growth = answers.growth) {
     out << fmt::format(R"("like":{},"nodesToAdd":{},)", json_string(growth->model), growth->nodes_to_add) << '\n';
     print_json_list(out, "stillPending", growth->still_pending, pending_json);
+    print_troubles_json(growth->troubles, out << R"("afterAdding":{)");
+    out << R"("pending":)" << growth->still_pending.size() << "},\n";
   }
   if (const auto& shrinkage = answers.shrinkage) {
     print_json_list(out, "removable", shrinkage->removable, json_string);
@@ -43,12 +46,14 @@ void print_answers_json(const Answers& answers, std::ostream& out) {
       return fmt::format(R"({{"node":{},"reason":{}}})", json_string(each.first), json_string(each.second));
     });
   }
+  print_troubles_json(answers.troubles, out);
   print_json_list(out, "unmodelled", answers.unmodelled, remark_json);
   print_json_list(out, "notices", answers.notices, remark_json);
   out << R"("pending":)" << answers.pending << "}\n";
 }
 
 void print_answers(const Answers& answers, bool is_wide, std::ostream& out) {
+  print_troubles(answers.troubles, is_wide, out);
   print_remarks("NOT MODELLED", answers.unmodelled, is_wide, out);
   print_remarks("NOTICE", answers.notices, is_wide, out);
   if (const auto& fit = answers.fit) {
@@ -63,13 +68,19 @@ void print_answers(const Answers& answers, bool is_wide, std::ostream& out) {
     if (!growth->still_pending.empty())
       out << fmt::format(" That leaves {} pending, which more such nodes do not help.", growth->still_pending.size());
     out << '\n';
+    if (const std::string left = count_troubles(growth->troubles, true); !left.empty())
+      out << "After adding: " << left << ".\n";
   }
   if (const auto& shrinkage = answers.shrinkage) {
     print_remarks("KEPT", shrinkage->kept, is_wide, out);
+    if (!shrinkage->removable.empty()) out << "REMOVABLE\n";
     for (const std::string& node : shrinkage->removable) out << printable(node) << '\n';
+    if (!shrinkage->removable.empty()) out << '\n';
     out << fmt::format("{} of {} can go together.\n", shrinkage->removable.size(),
                        counted(shrinkage->removable.size() + shrinkage->kept.size(), "node"));
   }
+  if (const std::string before = count_troubles(answers.troubles, true); !before.empty())
+    out << "Before the question was asked: " << before << ".\n";
 }
 
 }  // namespace
@@ -82,6 +93,7 @@ int execute(const CapacityFlags& flags, const Registry& registry) {
   world.settle();
   loaded.edit();
   Answers answers{.pending = world.index().pending_pods().size(),
+                  .troubles = troubles_in(world.history()),
                   .unmodelled = world.history().unmodelled.all(),
                   .notices = world.history().notices.all()};
   const auto ask = [&](const char* doing, const char* things, const auto& question) {

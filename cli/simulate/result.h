@@ -38,6 +38,11 @@ std::string result_page(const SimulationResult& result, const std::vector<simula
 
 // Parts that `capacity` prints too.
 void print_pending(const std::vector<simulation::Outcome::Pending>& pending, bool is_wide, std::ostream& out);
+void print_troubles(const simulation::Troubles& troubles, bool is_wide, std::ostream& out);
+// Members of an object, each with a comma after it.
+void print_troubles_json(const simulation::Troubles& troubles, std::ostream& out);
+// "2 pods not created, 1 rollout stuck", or nothing.
+std::string count_troubles(const simulation::Troubles& troubles, bool counts_victims);
 void print_remarks(const char* heading, const std::vector<simulation::History::Remark>& remarks, bool is_wide,
                    std::ostream& out);
 // Adds those that `remarks` does not have yet.

@@ -40,6 +40,27 @@ std::string scenario_json(const simulation::Questions::Scenario& each) {
 
 }  // namespace
 
+void print_troubles_json(const simulation::Troubles& troubles, std::ostream& out) {
+  print_json_list(out, "preempted", troubles.preempted, [](const auto& each) {
+    return fmt::format(R"({{"pod":{},"node":{},"by":{}}})", json_string(each.pod->key()),
+                       json_string(each.pod->node_name), json_string(each.preemptor->key()));
+  });
+  print_json_list(out, "notCreated", troubles.not_created, [](const auto& each) {
+    return fmt::format(R"({{"workload":{},"pods":{},"reason":{}}})", json_string(each.workload), each.pods,
+                       json_string(each.reason));
+  });
+  print_json_list(out, "stuck", troubles.stuck, [](const auto& each) {
+    return fmt::format(R"({{"workload":{},"updated":{},"wanted":{}}})", json_string(each.workload), each.updated,
+                       each.wanted);
+  });
+  print_json_list(out, "lost", troubles.lost, [](const auto& each) {
+    return fmt::format(R"({{"pod":{},"reason":{}}})", json_string(each.pod->key()), json_string(each.reason));
+  });
+  print_json_list(out, "blocked", troubles.blocked, [](const auto& each) {
+    return fmt::format(R"({{"pod":{},"budget":{}}})", json_string(each.pod->key()), json_string(each.budget));
+  });
+}
+
 void print_result_json(const SimulationResult& result, std::ostream& out) {
   out << '{';
   print_json_list(out, "placements", result.placements, placement_json);
@@ -49,24 +70,7 @@ void print_result_json(const SimulationResult& result, std::ostream& out) {
     if (each.is_new) new_pending.push_back(each.pod->key());
   }
   print_json_list(out, "newPending", new_pending, json_string);
-  print_json_list(out, "preempted", result.preempted, [](const auto& each) {
-    return fmt::format(R"({{"pod":{},"node":{},"by":{}}})", json_string(each.pod->key()),
-                       json_string(each.pod->node_name), json_string(each.preemptor->key()));
-  });
-  print_json_list(out, "notCreated", result.not_created, [](const auto& each) {
-    return fmt::format(R"({{"workload":{},"pods":{},"reason":{}}})", json_string(each.workload), each.pods,
-                       json_string(each.reason));
-  });
-  print_json_list(out, "stuck", result.stuck, [](const auto& each) {
-    return fmt::format(R"({{"workload":{},"updated":{},"wanted":{}}})", json_string(each.workload), each.updated,
-                       each.wanted);
-  });
-  print_json_list(out, "lost", result.lost, [](const auto& each) {
-    return fmt::format(R"({{"pod":{},"reason":{}}})", json_string(each.pod->key()), json_string(each.reason));
-  });
-  print_json_list(out, "blocked", result.blocked, [](const auto& each) {
-    return fmt::format(R"({{"pod":{},"budget":{}}})", json_string(each.pod->key()), json_string(each.budget));
-  });
+  print_troubles_json(result, out);
   print_json_list(out, "unmodelled", result.unmodelled, remark_json);
   print_json_list(out, "notices", result.notices, remark_json);
   print_json_list(out, "workloads", result.workloads, workload_json);

@@ -75,21 +75,6 @@ void print_workloads(const Outcome& outcome, bool is_wide, std::ostream& out) {
   table.print(out);
 }
 
-void print_troubles(const Outcome& outcome, bool is_wide, std::ostream& out) {
-  ShortTable preempted({"PREEMPTED", "NODE", "BY"}, is_wide);
-  ShortTable not_created({"NOT CREATED", "PODS", "WHY"}, is_wide);
-  ShortTable stuck({"STUCK ROLLOUT", "UPDATED"}, is_wide);
-  ShortTable blocked({"NOT EVICTED", "BUDGET"}, is_wide);
-  ShortTable lost({"LOST", "WHY"}, is_wide);
-  for (const auto& each : outcome.preempted)
-    preempted.add({each.pod->key(), each.pod->node_name, each.preemptor->key()});
-  for (const auto& each : outcome.not_created) not_created.add({each.workload, std::to_string(each.pods), each.reason});
-  for (const auto& each : outcome.stuck) stuck.add({each.workload, fmt::format("{} of {}", each.updated, each.wanted)});
-  for (const auto& each : outcome.blocked) blocked.add({each.pod->key(), each.budget});
-  for (const auto& each : outcome.lost) lost.add({each.pod->key(), each.reason});
-  for (const ShortTable* table : {&preempted, &not_created, &stuck, &blocked, &lost}) table->print(out);
-}
-
 void print_pools(const Outcome& outcome, bool is_wide, std::ostream& out) {
   ShortTable table({"POOL", "NODES", "DOWN", "IN USE", "CPU", "MEMORY"}, is_wide);
   for (const Outcome::Pool& each : outcome.pools) {
@@ -118,16 +103,10 @@ void print_totals(const SimulationResult& result, std::ostream& out) {
   out << fmt::format("Placed {}, preempted {}, left {} pending, in {:.3f} s.\n",
                      counted(result.placements.size(), "pod"), result.preempted.size(), result.pending.size(),
                      result.schedule_seconds);
-  std::size_t not_created = 0;
-  for (const History::Refusal& each : result.not_created) not_created += each.pods;
-  std::string others;
-  for (const auto& [count, noun, state] :
-       {std::tuple(not_created, "pod", "not created"), std::tuple(result.stuck.size(), "rollout", "stuck"),
-        std::tuple(result.blocked.size(), "eviction", "blocked"), std::tuple(result.lost.size(), "pod", "lost"),
-        std::tuple(result.unmodelled.size(), "thing", "not modelled")}) {
-    if (count != 0) others += fmt::format("{}{} {}", others.empty() ? "Also " : ", ", counted(count, noun), state);
-  }
-  if (!others.empty()) out << others << ".\n";
+  std::string others = count_troubles(result, false);
+  if (!result.unmodelled.empty())
+    others += fmt::format("{}{} not modelled", others.empty() ? "" : ", ", counted(result.unmodelled.size(), "thing"));
+  if (!others.empty()) out << "Also " << others << ".\n";
   if (result.scenarios.empty()) return;
   const auto failing = std::ranges::count_if(result.scenarios, [](const auto& each) { return each.new_pending != 0; });
   out << fmt::format("More pods are left pending in {} of {}.\n", failing,
@@ -169,6 +148,36 @@ void print_pending(const std::vector<Outcome::Pending>& pending, bool is_wide, s
     table.add({is_lone_pod ? group.pods.front()->key() : group.workload, std::to_string(group.pods.size()), why});
   }
   table.print(out);
+}
+
+void print_troubles(const simulation::Troubles& troubles, bool is_wide, std::ostream& out) {
+  ShortTable preempted({"PREEMPTED", "NODE", "BY"}, is_wide);
+  ShortTable not_created({"NOT CREATED", "PODS", "WHY"}, is_wide);
+  ShortTable stuck({"STUCK ROLLOUT", "UPDATED"}, is_wide);
+  ShortTable blocked({"NOT EVICTED", "BUDGET"}, is_wide);
+  ShortTable lost({"LOST", "WHY"}, is_wide);
+  for (const auto& each : troubles.preempted)
+    preempted.add({each.pod->key(), each.pod->node_name, each.preemptor->key()});
+  for (const auto& each : troubles.not_created)
+    not_created.add({each.workload, std::to_string(each.pods), each.reason});
+  for (const auto& each : troubles.stuck)
+    stuck.add({each.workload, fmt::format("{} of {}", each.updated, each.wanted)});
+  for (const auto& each : troubles.blocked) blocked.add({each.pod->key(), each.budget});
+  for (const auto& each : troubles.lost) lost.add({each.pod->key(), each.reason});
+  for (const ShortTable* table : {&preempted, &not_created, &stuck, &blocked, &lost}) table->print(out);
+}
+
+std::string count_troubles(const simulation::Troubles& troubles, bool counts_victims) {
+  std::size_t not_created = 0;
+  for (const History::Refusal& each : troubles.not_created) not_created += each.pods;
+  std::string text;
+  for (const auto& [count, noun, state] :
+       {std::tuple(counts_victims ? troubles.preempted.size() : 0, "pod", "preempted"),
+        std::tuple(not_created, "pod", "not created"), std::tuple(troubles.stuck.size(), "rollout", "stuck"),
+        std::tuple(troubles.blocked.size(), "eviction", "blocked"), std::tuple(troubles.lost.size(), "pod", "lost")}) {
+    if (count != 0) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", counted(count, noun), state);
+  }
+  return text;
 }
 
 // In a summary, objects about which there is the same to say share a row.
