@@ -32,6 +32,7 @@ struct WorldFlags {
   std::uint64_t seed = 0;
   ShardFlags sharding;
   std::vector<std::string> apply;
+  std::string ns;
   std::vector<std::string> fail_nodes;
   std::vector<std::string> drain;
   std::string output = "table";
@@ -48,7 +49,6 @@ struct SimulateFlags {
 struct CapacityFlags {
   WorldFlags world;
   std::string fit;
-  std::string ns;
   std::string add_like;
   bool removable = false;
 };

@@ -113,6 +113,7 @@ void declare(CLI::App& app, WorldFlags& flags) {
   add_cluster(app, flags.kubeconfig, flags.context);
   app.add_option("--apply", flags.apply, "Change objects as kubectl apply would, and roll them out; repeats")
       ->type_name("FILE");
+  app.add_option("-n,--namespace", flags.ns, "Of a workload that a flag names, and of applied objects that state none");
   app.add_option("--fail-nodes", flags.fail_nodes, "Make these nodes unreachable; repeats")->type_name("SELECTOR");
   app.add_option("--drain", flags.drain, "Cordon these nodes, and evict within budgets; repeats")
       ->type_name("SELECTOR");
@@ -142,7 +143,6 @@ void declare(CLI::App& app, SimulateFlags& flags) {
 void declare(CLI::App& app, CapacityFlags& flags) {
   app.add_option("--fit", flags.fit, "How many more replicas of this workload fit without preemption")
       ->type_name("KIND/NAME");
-  app.add_option("-n,--namespace", flags.ns, "That workload's namespace");
   app.add_option("--add-like", flags.add_like, "How many nodes like this one the pending pods need")->type_name("NODE");
   app.add_flag("--removable", flags.removable, "List nodes that can all be drained and deleted");
   declare(app, flags.world);

@@ -103,7 +103,7 @@ int execute(const CapacityFlags& flags, const Registry& registry) {
     merge_remarks(answers.notices, questions.notices);
   };
   if (!flags.fit.empty()) {
-    const simulation::ObjectId workload = select_workload(world, "--fit", flags.fit, flags.ns);
+    const simulation::ObjectId workload = select_workload(world, "--fit", flags.fit, flags.world.ns);
     ask("Fitting", "replicas", [&](Questions& questions) { answers.fit = questions.fit(workload); });
   }
   if (!flags.add_like.empty()) {

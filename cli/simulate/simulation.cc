@@ -65,6 +65,8 @@ simulation::Input Simulation::read_input(const Registry& registry, SchedulerConf
   const Schema schema = schema_for(registry, config);
   simulation::Loader loader(schema, now,
                             [this](std::size_t objects) { progress_->show("Loading", objects, "objects"); });
+  if (const std::string& ns = flags_.ns.empty() && connection ? connection->ns : flags_.ns; !ns.empty())
+    loader.apply_in_namespace(ns);
   for (const std::string& path : flags_.apply) loader.apply_path(path);
   std::vector<std::string> forbidden;
   if (connection) {

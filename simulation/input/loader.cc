@@ -36,10 +36,10 @@ bool is_mistyped(const RecordDecoder& decoder, std::string_view api_version, std
   });
 }
 
-std::string_view namespace_of(const KindSpec& kind, const Field& metadata) {
+std::string_view namespace_of(const KindSpec& kind, const Field& metadata, std::string_view fallback) {
   if (!kind.namespaced) return "";
   const std::string_view ns = metadata["namespace"].view();
-  return ns.empty() ? "default" : ns;
+  return ns.empty() ? fallback : ns;
 }
 
 // Overlapping dumps repeat objects, which needs no notice.
@@ -103,7 +103,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
       return;
     }
     const Field metadata = object["metadata"];
-    const std::string_view ns = namespace_of(*kind, metadata);
+    const std::string_view ns = namespace_of(*kind, metadata, default_namespace());
     if (kind->namespaced && !namespaces_.contains(ns)) namespaces_.emplace(ns);
     is_applying ? note_applied(*kind, object, ns, place) : add(*kind, object, ns, place);
   }
@@ -128,6 +128,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
 
   std::shared_ptr<ManifestReader> reader = std::make_shared<ManifestReader>();
   bool is_applying = false;
+  std::string applied_ns = "default";
 
  private:
   using Name = std::tuple<const KindSpec*, std::string, std::string>;
@@ -140,6 +141,10 @@ class Loader::Parts final : public ManifestReader::Visitor {
     nlohmann::json object;
     nlohmann::json last_applied;
   };
+
+  [[nodiscard]] std::string_view default_namespace() const {
+    return is_applying ? std::string_view(applied_ns) : "default";
+  }
 
   // Each copy of a dumped pod has its UID, and a pod from a manifest has none.
   void give_identity(const Field& object, Pod& pod, const Record& replaced) {
@@ -185,6 +190,18 @@ class Loader::Parts final : public ManifestReader::Visitor {
     Name name{&kind, ns, object["metadata"]["name"].required_text()};
     current_.try_emplace(name);
     applied_.push_back({std::move(name), nlohmann::json::parse(simdjson::minify(object.raw())), place});
+    if (kind.namespaced) applied_.back().object["metadata"]["namespace"] = ns;
+  }
+
+  // An object that was meant to change another and lands beside it is most often a missing -n.
+  void note_namesakes(const Edit& edit, const Field::Warn& warn) const {
+    const auto other = std::ranges::find_if(
+        namespaces_, [&](const std::string& ns) { return input_.store.get(edit.kind, ns, edit.name).exists(); });
+    if (other != namespaces_.end())
+      warn(
+          fmt::format("it is new in namespace {}, and namespace {} has one of this name; -n sets the namespace of "
+                      "objects that state none",
+                      edit.ns, *other));
   }
 
   Edit merge(const Applied& applied) {
@@ -192,10 +209,12 @@ class Loader::Parts final : public ManifestReader::Visitor {
     Edit edit{qualified_kind(kind->api_version, kind->name), ns, name, {}, reader->describe(applied.place)};
     const std::string subject = fmt::format("{}: {} {}: ", edit.place, kind->name, name);
     Current& current = current_.at(applied.name);
-    const bool lacks_last_applied = !current.object.is_null() && current.last_applied.is_null();
+    const bool is_new = current.object.is_null();
+    const bool lacks_last_applied = !is_new && current.last_applied.is_null();
     current.object = apply_to(std::move(current.object), applied.object, current.last_applied, edit.kind == kind->name);
     current.last_applied = applied.object;
     const Field::Warn warn = [&](const std::string& text) { input_.notices.push_back(subject + text); };
+    if (is_new && kind->namespaced) note_namesakes(edit, warn);
     try {
       simdjson::dom::parser parser;
       edit.record = input_.decoder->decode(*kind, Field(parse_json(parser, current.object.dump()), &warn));
@@ -235,6 +254,8 @@ Loader::Loader(Schema schema, Time now, std::function<void(std::size_t)> on_prog
     : parts_(std::make_unique<Parts>(std::move(schema), now, std::move(on_progress))) {}
 
 Loader::~Loader() = default;
+
+void Loader::apply_in_namespace(std::string ns) { parts_->applied_ns = std::move(ns); }
 
 void Loader::apply_path(const std::string& path) {
   parts_->is_applying = true;

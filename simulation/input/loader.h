@@ -41,6 +41,8 @@ class Loader {
   Loader(Schema schema, Time now, std::function<void(std::size_t objects)> on_progress = nullptr);
   ~Loader();
 
+  // Names the namespace of the objects that are applied from now on and state none, in place of "default".
+  void apply_in_namespace(std::string ns);
   // Objects for Input::applied. Add them first, so that the loader keeps the text of what they change.
   void apply_path(const std::string& path);
   void apply_text(std::string_view text, const std::string& name);
