@@ -53,6 +53,7 @@ World::World(const Registry& registry, Options options, Input input)
       driver_(registry, options_.scheduler, options_.shards, api_) {
   for (StoreListener* listener : std::initializer_list<StoreListener*>{&lifecycle_, &controllers_, &driver_})
     api_.store.add_listener(listener);
+  for (std::string& warning : input.warnings) api_.history.notices.add("", std::move(warning));
   for (std::string& notice : input.notices) api_.history.notices.add("", std::move(notice));
   for (auto& [object, reason] : input.unmodelled) api_.history.unmodelled.add(std::move(object), std::move(reason));
   api_.start(input.place_of);

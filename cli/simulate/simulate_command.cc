@@ -52,6 +52,8 @@ int execute(const SimulateFlags& flags, const Registry& registry) {
     throw InputError(flags.html + ": " + std::strerror(errno));
   const Clock::time_point began = Clock::now();
   Simulation& loaded = Simulation::load(flags.world, registry);
+  if (!flags.fail_on.empty() && loaded.has_empty_input())
+    throw InputError("--fail-on: the input holds no objects that Berth reads, so there is nothing to judge");
   simulation::World& world = loaded.world();
   // With edits, "before" is the settled cluster that they are made to. Without, it is the input.
   const bool has_edits = loaded.has_edits();

@@ -41,6 +41,7 @@ Simulation::Simulation(const WorldFlags& flags, const Registry& registry) : flag
   for (ExtenderConfig& extender : scheduler.config.extenders) extender.bind_verb.clear();
   scheduler.extenders = make_extenders(scheduler.config.extenders);
   simulation::Input input = read_input(registry, scheduler.config, options.start);
+  has_empty_input_ = input.is_empty;
   applied_ = std::move(input.applied);
 
   const ShardFlags& sharding = flags.sharding;

@@ -21,6 +21,7 @@ class Simulation {
   // Makes the edits that the flags ask for, settling after each kind of them. Call it on the settled world.
   void edit();
   [[nodiscard]] bool has_edits() const;
+  [[nodiscard]] bool has_empty_input() const { return has_empty_input_; }
   [[nodiscard]] simulation::World& world() { return *world_; }
   // Shows how far a question has got, in place of the count of pods.
   [[nodiscard]] std::function<void(std::size_t)> progress_of(std::string doing, std::string things);
@@ -32,6 +33,7 @@ class Simulation {
 
   WorldFlags flags_;
   std::unique_ptr<Progress> progress_ = std::make_unique<Progress>();
+  bool has_empty_input_ = false;
   bool shows_placements_ = true;
   std::vector<simulation::Edit> applied_;
   std::unique_ptr<Runtime> runtime_;

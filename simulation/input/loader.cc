@@ -2,8 +2,6 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
-#include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -17,6 +15,7 @@
 
 #include "framework/support/input_error.h"
 #include "simulation/input/redaction.h"
+#include "simulation/input/skipped_kinds.h"
 #include "simulation/input/strategic_merge.h"
 
 namespace berth::simulation {
@@ -25,16 +24,6 @@ namespace {
 using Place = ManifestReader::Place;
 
 constexpr std::size_t kMaxReplacementNotices = 20;
-
-// An API group without a dot, or under k8s.io, is Kubernetes' own: there a known kind in another version is a mistake.
-bool is_mistyped(const RecordDecoder& decoder, std::string_view api_version, std::string_view name) {
-  if (!std::ranges::all_of(name, absl::ascii_isalnum) || api_version == "apps/v1") return true;
-  const std::string_view group = api_version.substr(0, api_version.find('/'));
-  if (group.find('.') != std::string_view::npos && !group.ends_with("k8s.io")) return false;
-  return std::ranges::any_of(decoder.kinds(), [&](const KindSpec& known) {
-    return absl::EqualsIgnoreCase(known.name, {name.data(), name.size()});
-  });
-}
 
 std::string_view namespace_of(const KindSpec& kind, const Field& metadata, std::string_view fallback) {
   if (!kind.namespaced) return "";
@@ -96,12 +85,8 @@ class Loader::Parts final : public ManifestReader::Visitor {
   void on_object(const Field& object, std::string_view api_version, std::string_view kind_name, Place place) override {
     if (++objects_read_ % 4096 == 0 && on_progress_) on_progress_(objects_read_);
     const KindSpec* kind = input_.decoder->find_kind(api_version, kind_name);
-    if (kind == nullptr) {
-      if (is_mistyped(*input_.decoder, api_version, kind_name))
-        object.reject(fmt::format("Kubernetes has no {} in apiVersion {}", kind_name, api_version));
-      if (kind_name != "Event") ++skipped_[std::string(kind_name)];
-      return;
-    }
+    objects_applied += is_applying ? 1 : 0;
+    if (kind == nullptr) return skip(object, api_version, kind_name);
     const Field metadata = object["metadata"];
     const std::string_view ns = namespace_of(*kind, metadata, default_namespace());
     if (kind->namespaced && !namespaces_.contains(ns)) namespaces_.emplace(ns);
@@ -109,6 +94,9 @@ class Loader::Parts final : public ManifestReader::Visitor {
   }
 
   Input finish() {
+    input_.is_empty = input_.store.size() == 0;
+    for (const auto& [kind, version] : other_versions_)
+      input_.unmodelled.emplace_back(kind, "Berth does not read it in " + version + ", so those objects are left out");
     for (const Applied& each : applied_) input_.applied.push_back(merge(each));
     add_missing_namespaces();
     if (replaced_ > kMaxReplacementNotices)
@@ -128,6 +116,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
 
   std::shared_ptr<ManifestReader> reader = std::make_shared<ManifestReader>();
   bool is_applying = false;
+  std::size_t objects_applied = 0;
   std::string applied_ns = "default";
 
  private:
@@ -144,6 +133,22 @@ class Loader::Parts final : public ManifestReader::Visitor {
 
   [[nodiscard]] std::string_view default_namespace() const {
     return is_applying ? std::string_view(applied_ns) : "default";
+  }
+
+  void skip(const Field& object, std::string_view api_version, std::string_view kind) {
+    if (is_mistyped(api_version, kind))
+      object.reject(fmt::format("Kubernetes has no {} in apiVersion {}", kind, api_version));
+    if (kind == "Event") return;
+    ++skipped_[std::string(kind)];
+    if (is_other_version(*input_.decoder, api_version, kind)) {
+      other_versions_.emplace(kind, api_version);
+    } else if (const std::string_view assumption = assumption_about(object, kind, is_applying); !assumption.empty()) {
+      const Field metadata = object["metadata"];
+      input_.unmodelled.emplace_back(
+          fmt::format("{}/{}/{}", qualified_kind(api_version, kind), metadata["namespace"].view(default_namespace()),
+                      metadata["name"].view()),
+          assumption);
+    }
   }
 
   // Each copy of a dumped pod has its UID, and a pod from a manifest has none.
@@ -244,6 +249,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
   std::size_t replaced_ = 0;
   std::deque<Place> places_;  // By ObjectId.
   std::map<std::string, std::size_t> skipped_;
+  std::set<std::pair<std::string, std::string>> other_versions_;  // Kinds, each with a version that is not read.
   std::set<std::string, std::less<>> namespaces_;
   absl::flat_hash_set<std::size_t> pod_uids_;  // Their hashes.
   std::vector<Applied> applied_;
@@ -259,7 +265,9 @@ void Loader::apply_in_namespace(std::string ns) { parts_->applied_ns = std::move
 
 void Loader::apply_path(const std::string& path) {
   parts_->is_applying = true;
+  const std::size_t before = parts_->objects_applied;
   parts_->reader->read_path(path, *parts_);
+  if (parts_->objects_applied == before) throw InputError(path + " holds no objects to apply");
 }
 
 void Loader::apply_text(std::string_view text, const std::string& name) {

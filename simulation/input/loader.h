@@ -29,8 +29,9 @@ struct Input {
   std::vector<Edit> applied;                      // The objects to apply, each merged with its present version.
   std::vector<std::string> warnings;              // Of what looks like a mistake.
   std::vector<std::string> notices;               // Of what was replaced or skipped.
-  std::vector<std::pair<std::string, std::string>>
-      unmodelled;  // What could not be read, and why. For the caller to fill.
+  // What was left out though it may matter, and why. The caller may add more.
+  std::vector<std::pair<std::string, std::string>> unmodelled;
+  bool is_empty = false;  // The cluster has no object of a kind that is read.
   std::set<std::string> kubelet_versions;
 };
 
