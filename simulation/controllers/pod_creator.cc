@@ -10,12 +10,6 @@
 namespace berth::simulation {
 namespace {
 
-bool covers(const Resources& has, const Resources& needs) {
-  bool is_covered = true;
-  needs.for_each([&](std::string_view name, std::int64_t amount) { is_covered &= has.get(name) >= amount; });
-  return is_covered;
-}
-
 // Admission adds to a pod, and takes nothing away.
 bool could_have_become(const PodShape& pattern, const PodShape& pod) {
   const bool has_sidecars = pod.container_count > pattern.container_count;
@@ -48,18 +42,26 @@ void PodCreator::admit() try {
   admitted_ = api_.admission.admit(template_.pod.shape, template_.facts);
   if (const std::string& name = template_.pod.node_name; !name.empty() && !api_.store.get("Node", "", name).exists())
     admitted_.refusal = fmt::format("the template names node {}, which does not exist", name);
-  if (may_preempt_ && workload_->injected == Resources()) return;
+  const Workload& top = *api_.store[top_workload(api_.store, id_)].as<Workload>();
+  Resources extra = top.injected;
+  top.raised.for_each([&](std::string_view name, std::int64_t least) {
+    extra.set(name, std::max(extra.get(name), least - admitted_.shape->demand.requests.get(name)));
+  });
+  if (may_preempt_ && extra == Resources()) return;
   PodShape shape = *admitted_.shape;
   shape.never_preempts |= !may_preempt_;
-  const PaddedRequests padding{workload_->injected.cpu_millis, workload_->injected.memory_bytes};
-  shape.demand.requests += workload_->injected;
+  const PaddedRequests padding{extra.cpu_millis, extra.memory_bytes};
+  shape.demand.requests += extra;
   shape.demand.padded_when_incoming += padding;
   shape.demand.padded_when_placed += padding;
   admitted_.shape = api_.decoder->shapes().intern(std::move(shape));
-  if (workload_->injected == Resources()) return;
-  api_.history.unmodelled.add(api_.store[top_workload(api_.store, id_)].details->title(),
-                              "its pods have containers that the template lacks, so a webhook must add them; new pods "
-                              "are given the same extra requests");
+  if (extra == Resources()) return;
+  api_.history.unmodelled.add(top.title(),
+                              top.injected != Resources()
+                                  ? "its pods have containers that the template lacks, so a webhook must add them; "
+                                    "new pods are given the same extra requests"
+                                  : "its pods request more than the template, so an autoscaler or a webhook must "
+                                    "raise that; new pods are given as much as the largest");
 } catch (const InputError& error) {
   throw InputError(fmt::format("{}: {} {}: {}", workload_->place, workload_->kind, workload_->name, error.what()));
 }
@@ -89,28 +91,49 @@ void PodCreator::refuse(std::int64_t pods, const std::string& reason) {
   if (!reason.empty()) refusal.reason = reason;
 }
 
+bool covers(const Resources& has, const Resources& needs) {
+  bool is_covered = true;
+  needs.for_each([&](std::string_view name, std::int64_t amount) { is_covered &= has.get(name) >= amount; });
+  return is_covered;
+}
+
+ShapePtr admitted_shape(ApiServer& api, const PodTemplate& pattern) try {
+  return api.admission.admit(pattern.pod.shape, pattern.facts).shape;
+} catch (const InputError&) {
+  // The class that is missing is named when a pod is created.
+  return pattern.pod.shape;
+}
+
 bool resembles_template(ApiServer& api, const Workload& workload, const Pod& pod) {
   const PodTemplate& pattern = *workload.pod_template;
   // A pod without its controller's hash was written by hand, and may differ in ways that mean nothing.
   if (!pod.labels().contains(kTemplateHashLabel) && !pod.labels().contains(kRevisionHashLabel))
     return covers(pod.requests(), pattern.pod.requests());
   if (could_have_become(*pattern.pod.shape, *pod.shape)) return true;
-  try {
-    return could_have_become(*api.admission.admit(pattern.pod.shape, pattern.facts).shape, *pod.shape);
-  } catch (const InputError&) {
-    // The class that is missing is named when a pod is created.
-    return false;
+  const ShapePtr admitted = admitted_shape(api, pattern);
+  if (could_have_become(*admitted, *pod.shape)) return true;
+  if (!covers(admitted->demand.requests, pod.requests())) {
+    api.history.unmodelled.add(workload.title(),
+                               "its pods request more than the template, and the input has no ReplicaSet or "
+                               "ControllerRevision to say why; the template is taken to have changed");
   }
+  return false;
+}
+
+const ControllerRevision* revision_of(const Store& store, const Workload& workload, const Pod& pod) {
+  const std::string* hash = pod.labels().find(kRevisionHashLabel);
+  if (hash == nullptr) return nullptr;
+  // A StatefulSet's label is the revision's whole name, and a DaemonSet's is its end.
+  const std::string name = workload.type == Workload::Type::kDaemonSet ? workload.name + '-' + *hash : *hash;
+  return store.get("ControllerRevision", workload.ns, name).as<ControllerRevision>();
 }
 
 bool is_up_to_date(ApiServer& api, const Workload& workload, const Pod& pod) {
-  if (const std::string* hash = pod.labels().find(kRevisionHashLabel)) {
-    if (hash->starts_with(kSimulatedRevision)) return *hash == *workload.shape().labels.find(kRevisionHashLabel);
-    // A StatefulSet's label is the revision's whole name, and a DaemonSet's is its end.
-    const std::string name = workload.type == Workload::Type::kDaemonSet ? workload.name + '-' + *hash : *hash;
-    if (const auto* revision = api.store.get("ControllerRevision", workload.ns, name).as<ControllerRevision>())
-      return revision->fingerprint.matches(workload.pod_template->fingerprint);
-  }
+  const std::string* hash = pod.labels().find(kRevisionHashLabel);
+  if (hash != nullptr && hash->starts_with(kSimulatedRevision))
+    return *hash == *workload.shape().labels.find(kRevisionHashLabel);
+  if (const ControllerRevision* revision = revision_of(api.store, workload, pod))
+    return revision->fingerprint.matches(workload.pod_template->fingerprint);
   return !workload.former_template && resembles_template(api, workload, pod);
 }
 

@@ -30,8 +30,13 @@ class PodCreator {
   Admission::Admitted admitted_;  // Its shape is null until the first pod is created.
 };
 
+bool covers(const Resources& has, const Resources& needs);
+// What admission makes of the template, or its own shape if admission cannot tell.
+ShapePtr admitted_shape(ApiServer& api, const PodTemplate& pattern);
+// The revision that a pod of a StatefulSet or DaemonSet names. Null if the input lacks it.
+const ControllerRevision* revision_of(const Store& store, const Workload& workload, const Pod& pod);
 // Whether a pod of the input may have been made from the workload's present template. It is a judgement by what bears
-// on placement, for when neither a ReplicaSet nor a ControllerRevision says so.
+// on placement, for when neither a ReplicaSet nor a ControllerRevision says so. A larger pod is listed as unmodelled.
 bool resembles_template(ApiServer& api, const Workload& workload, const Pod& pod);
 // Whether a pod of a StatefulSet or DaemonSet has the present template.
 bool is_up_to_date(ApiServer& api, const Workload& workload, const Pod& pod);

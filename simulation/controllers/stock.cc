@@ -27,6 +27,18 @@ std::size_t bytes_copied_per_pod(const Workload& workload) {
   return bytes;
 }
 
+void raise_amount(Resources& amounts, std::string_view name, std::int64_t least) {
+  if (least > amounts.get(name)) amounts.set(name, least);
+}
+
+// Whether a pod of the input was made from `pattern`, and not from an older template of its workload.
+bool is_made_from(ApiServer& api, const Workload& workload, const PodTemplate& pattern, const Pod& pod) {
+  if (workload.type != Workload::Type::kStatefulSet && workload.type != Workload::Type::kDaemonSet) return true;
+  if (const ControllerRevision* revision = revision_of(api.store, workload, pod))
+    return revision->fingerprint.matches(pattern.fingerprint);
+  return workload.former_template || resembles_template(api, workload, pod);
+}
+
 }  // namespace
 
 void WorkloadControllers::take_stock() {
@@ -34,7 +46,7 @@ void WorkloadControllers::take_stock() {
   check_limits();
   adopt_orphans();
   make_up_replica_sets();
-  for (const ObjectId id : ObjectIds(edited_)) note_injected_containers(id);
+  for (const ObjectId id : ObjectIds(edited_)) note_larger_pods(id);
 }
 
 // Refuses an oversized total before any of it is made.
@@ -105,23 +117,35 @@ void WorkloadControllers::make_up_replica_sets() {
   }
 }
 
-// A sidecar that a webhook injects is in the pods and not in the template.
-void WorkloadControllers::note_injected_containers(ObjectId id) {
+// A webhook may inject a sidecar, and an autoscaler may raise requests. Either shows in the pods and not in the
+// template.
+void WorkloadControllers::note_larger_pods(ObjectId id) {
   const Ptr<Workload> workload = workload_at(id);
-  const ObjectIds& pods = api_.index.owned_by(id).pods;
-  if (!workload || pods.empty() || workload->injected != Resources()) return;
-  const Record& sample = api_.store[*pods.begin()];
+  if (!workload) return;
+  const ObjectId top = top_workload(api_.store, id);
+  const Ptr<Workload> known = workload_at(top);
+  Resources injected = known->injected;
+  Resources raised = known->raised;
   const PodTemplate& pattern = workload->former_template ? *workload->former_template : *workload->pod_template;
-  if (!facts_of(sample).is_stored || sample.pod()->shape->container_count <= pattern.pod.shape->container_count) return;
-  Resources injected;
-  sample.pod()->requests().for_each([&](std::string_view name, std::int64_t amount) {
-    injected.set(name, std::max<std::int64_t>(amount - pattern.pod.requests().get(name), 0));
-  });
-  for (const ObjectId each : {id, top_workload(api_.store, id)}) {
-    Workload changed = *workload_at(each);
-    changed.injected = injected;
-    update(each, std::move(changed));
+  const PodShape* last_shape = nullptr;
+  ShapePtr admitted;
+  for (const ObjectId each : api_.index.owned_by(id).pods) {
+    const Pod& pod = *api_.store[each].pod();
+    if (!facts_of(api_.store[each]).is_stored || std::exchange(last_shape, pod.shape.get()) == pod.shape.get())
+      continue;
+    if (covers(pattern.pod.requests(), pod.requests()) || !is_made_from(api_, *workload, pattern, pod)) continue;
+    if (!admitted) admitted = admitted_shape(api_, pattern);
+    const bool has_sidecars = pod.shape->container_count > admitted->container_count;
+    pod.requests().for_each([&](std::string_view name, std::int64_t amount) {
+      const std::int64_t extra = amount - admitted->demand.requests.get(name);
+      if (extra > 0) raise_amount(has_sidecars ? injected : raised, name, has_sidecars ? extra : amount);
+    });
   }
+  if (injected == known->injected && raised == known->raised) return;
+  Workload changed = *known;
+  changed.injected = std::move(injected);
+  changed.raised = std::move(raised);
+  update(top, std::move(changed));
 }
 
 }  // namespace berth::simulation

@@ -51,7 +51,7 @@ class WorkloadControllers final : public StoreListener {
   void check_limits() const;
   void adopt_orphans();
   void make_up_replica_sets();
-  void note_injected_containers(ObjectId id);
+  void note_larger_pods(ObjectId id);
 
   // replica_sets.cc
   void sync_replicas(ObjectId id);

@@ -161,6 +161,7 @@ Workload decode_workload(Workload::Type type, const Field& object, ObjectDecoder
 
 void inherit(Workload& workload, const Workload& before) {
   workload.injected = before.injected;
+  workload.raised = before.raised;
   workload.former_template = before.former_template;
   if (workload.pod_template->fingerprint.matches(before.pod_template->fingerprint)) {
     workload.pod_template = before.pod_template;

@@ -65,7 +65,9 @@ struct Workload final : Details {
   Ptr<PodTemplate> pod_template;
   // Set if a later copy or --apply has changed the template: the one that the pods of the input were made from.
   Ptr<PodTemplate> former_template;
+  // How stored pods differ from their templates. A Deployment holds these for its ReplicaSets.
   Resources injected;  // What containers that are not in the template add to each pod.
+  Resources raised;    // The largest requests that something has raised above the template's.
 
   // A Deployment's ReplicaSet:
   std::int64_t revision = 0;
