@@ -164,7 +164,7 @@ ObjectId World::add_node_like(ObjectId model, const std::string& name) {
            taint.key == "DeletionCandidateOfClusterAutoscaler" || taint.key == "karpenter.sh/disrupted";
   });
   const auto [describing, is_new] = described_by_.try_emplace(model);
-  for (ObjectId id = 0; is_new && id < first_made_; ++id) {
+  for (ObjectId id = 0; is_new && id < store.size(); ++id) {
     if (node_described_by(store[id]) == original.name) describing->second.push_back(id);
   }
   for (const ObjectId id : describing->second) {
@@ -172,7 +172,11 @@ ObjectId World::add_node_like(ObjectId model, const std::string& name) {
     nlohmann::json copy = nlohmann::json::parse(store[id].details->json);
     copy["metadata"] = nlohmann::json::object();
     const bool is_slice = kind.name == "ResourceSlice";
-    if (is_slice) copy["spec"].merge_patch({{"nodeName", name}, {"pool", {{"name", name}}}});
+    if (is_slice) {
+      // A driver may have several pools on a node, and names devices within each.
+      const std::string pool = name + '-' + copy.value(nlohmann::json::json_pointer("/spec/pool/name"), "");
+      copy["spec"].merge_patch({{"nodeName", name}, {"pool", {{"name", pool}}}});
+    }
     api_.write({.verb = ApiWrite::Verb::kCreate,
                 .target = {kind.api_version, kind.resource, "", is_slice ? name + '-' + store[id].details->name : name},
                 .body = copy.dump()})
@@ -180,6 +184,11 @@ ObjectId World::add_node_like(ObjectId model, const std::string& name) {
   }
   const ObjectId id = store.id_for("Node", "", name);
   store.set(id, {NodePtr(std::move(node)), node_facts(NodeFacts::Readiness::kReady)});
+  for (const ObjectId each : pods_on(original.name)) {
+    const Pod* pod = store[each].pod();
+    if (is_active(pod) && is_tied_to_node(*pod) && store[store[each].owner].as<Workload>() == nullptr)
+      api_.copy_pod_to(each, name);
+  }
   return id;
 }
 

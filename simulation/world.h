@@ -63,7 +63,8 @@ class World {
   void fail_node(ObjectId node);
   void set_unschedulable(ObjectId node, bool is_unschedulable);
   void delete_node(ObjectId node) { api_.store.erase(node); }
-  // Adds a cordoned, empty node like `model`, with copies of the objects that describe its drivers and devices.
+  // Adds a cordoned node like `model`, with copies of the objects that describe its drivers and devices, of its static
+  // pods, and of the daemons whose DaemonSets the input lacks.
   ObjectId add_node_like(ObjectId model, const std::string& name);
   void scale(ObjectId workload, std::int64_t replicas) { controllers_.scale(workload, replicas); }
   // While false, the pods that controllers create preempt no others.

@@ -279,6 +279,27 @@ void ApiServer::replace_without_controller(const Record& removed, RemovalCause c
     history.refusals[removed.owner] = {title, history.refusals[removed.owner].pods + 1, std::move(refusal)};
 }
 
+void ApiServer::copy_pod_to(ObjectId original, const std::string& node_name) {
+  const Record& record = store[original];
+  const Pod& pod = *record.pod();
+  const std::string title = workload_title(store, pod);
+  if (pod.shape->controller.kind != "Node")
+    history.unmodelled.add(title,
+                           "it is not in the input, so each new node is given a copy of its pod on " + pod.node_name);
+  Pod copy = unscheduled_copy(pod);
+  copy.name += '-' + node_name;
+  copy.node_name = node_name;
+  PodShape shape = *pod.shape;
+  shape.node_selector = {};
+  shape.node_affinity.required = only_node(node_name);
+  copy.shape = decoder->shapes().intern(std::move(shape));
+  auto facts = std::make_shared<PodFacts>(facts_of(record));
+  facts->is_stored = false;
+  std::string refusal = create_pod(std::move(copy), std::move(facts), record.owner);
+  if (!refusal.empty())
+    history.refusals[record.owner] = {title, history.refusals[record.owner].pods + 1, std::move(refusal)};
+}
+
 // Above any version that a real server has given, so that the two never meet.
 std::string ApiServer::next_resource_version() { return std::to_string(100'000'000'000'000 + store.version()); }
 

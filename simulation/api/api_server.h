@@ -30,6 +30,8 @@ class ApiServer {
   // Stores a pod whose shape and facts Admission has given, with the claims of its ephemeral volumes. It gets a UID.
   // Returns why it is refused, or nothing.
   std::string create_pod(Pod pod, Ptr<PodFacts> facts, ObjectId owner);
+  // Gives a new node its own copy of a pod that is tied to another, and that no controller of the input would create.
+  void copy_pod_to(ObjectId original, const std::string& node_name);
   // Does nothing if the claim exists. `owner` may be null. Returns why a quota refuses it, or nothing.
   std::string create_claim(const ClaimTemplate& pattern, const std::string& ns, const std::string& name,
                            const Pod* owner);
