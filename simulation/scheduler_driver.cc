@@ -1,8 +1,10 @@
 #include "simulation/scheduler_driver.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "framework/profile/enabled_plugins.h"
+#include "framework/profile/profile.h"
 
 namespace berth::simulation {
 namespace {
@@ -94,6 +96,7 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   for (const auto& task : tasks) task();
   // Victims leave before the next pod is looked at.
   has_evicted_ = false;
+  noted_scheduler_.clear();
   const Time next_due = scheduler_.run(api_.now, kCyclesPerTurn, [this] { return has_evicted_; });
   withhold_failing_pods();
 
@@ -115,7 +118,18 @@ void SchedulerDriver::send(Write write, WriteDone done) {
   writes_.emplace_back(std::move(write), std::move(done));
 }
 
+void SchedulerDriver::note_other_scheduler(const std::string& name) {
+  noted_scheduler_ = name;
+  const auto profiles = scheduler_.profiles();
+  if (std::ranges::any_of(profiles, [&](const auto& profile) { return profile->name() == name; })) return;
+  report_unmodelled("schedulerName/" + name, "no profile has this name; its pods are judged by profile " +
+                                                 profiles.front()->name() +
+                                                 ", though only another scheduler would take them");
+}
+
 void SchedulerDriver::on_decision(const Decision& decision, Duration /*took*/) {
+  if (const std::string& name = decision.pod->shape->scheduler_name; name != noted_scheduler_)
+    note_other_scheduler(name);
   if (decision.result == Decision::Result::kScheduled) {
     // If the pod fails again, then not for want of a node.
     if (const auto known = failures_.find(decision.pod->uid); known != failures_.end()) ++known->second.strikes;
