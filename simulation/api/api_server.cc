@@ -33,11 +33,20 @@ Pod unscheduled_copy(const Pod& pod) {
   return copy;
 }
 
+// Whether an object of the input, other than a pod or a node, has yet to be stored by an API server.
+bool is_from_manifest(const Record& record) {
+  if (const auto* workload = record.as<Workload>()) return workload->shape().controller.uid.empty();
+  const auto* object = std::get_if<AnyObject>(&record.object);
+  const std::string& kind = record.details->kind;
+  return object != nullptr && object->meta().uid == made_up_uid(kind.substr(0, kind.find('.')), object->meta().key());
+}
+
 }  // namespace
 
 ApiServer::ApiServer(Store store, std::unique_ptr<RecordDecoder> decoder, Time now)
     : store(std::move(store)), decoder(std::move(decoder)), now(now) {
-  for (StoreListener* listener : std::initializer_list<StoreListener*>{&index, &admission, &quotas, &budgets})
+  for (StoreListener* listener :
+       std::initializer_list<StoreListener*>{&index, &admission, &quotas, &unmodelled_limits, &budgets})
     this->store.add_listener(listener);
 }
 
@@ -63,6 +72,11 @@ void ApiServer::start(const std::function<std::string(ObjectId)>& place_of) {
   }
   for (const ObjectId id : claims) {
     if (store[id].as<ClaimFacts>()->takes_default_class) store.set(id, with_default_storage_class(store[id]));
+  }
+  for (ObjectId id = 0; id < count && !unmodelled_limits.empty(); ++id) {
+    const Record& record = store[id];
+    if (record.exists() && record.pod() == nullptr && record.node() == nullptr && is_from_manifest(record))
+      unmodelled_limits.note_creation(record);
   }
   // Bound pods exist already, so they use their quota before any other pod asks for some.
   for (const bool is_bound : {true, false}) {
@@ -129,6 +143,10 @@ void ApiServer::apply(const Edit& edit) {
                           "its template is taken to be unchanged, but a dump has no commands or environment values to "
                           "compare; use --kubeconfig if those have changed");
     }
+    const bool has_revisions =
+        present->type == Workload::Type::kStatefulSet || present->type == Workload::Type::kDaemonSet;
+    if (has_revisions && workload->pod_template != present->pod_template)
+      unmodelled_limits.note_creation(edit.ns, "ControllerRevision");
     record.details = std::move(workload);
   }
   if (const auto* claim = record.as<ClaimFacts>()) {
@@ -138,6 +156,7 @@ void ApiServer::apply(const Edit& edit) {
     if (std::string refusal = quotas.refusal_of(record); !refusal.empty())
       return history.notices.add(record.details->title(), "it is not created: " + refusal);
   }
+  if (!before.exists()) unmodelled_limits.note_creation(record);
   store.set(id, std::move(record));
 }
 
@@ -186,6 +205,7 @@ std::string ApiServer::create_claim(const ClaimTemplate& pattern, const std::str
   Record record = decode_json(*kind, claim.dump());
   if (record.as<ClaimFacts>()->takes_default_class) record = with_default_storage_class(std::move(record));
   if (id != kNoObject) unshared_meta(record.object).uid += fmt::format("#{}", store.version());
+  unmodelled_limits.note_creation(record);
   std::string refusal = quotas.refusal_of(record);
   if (refusal.empty()) store.set(store.id_for(kind->name, ns, name), std::move(record));
   return refusal;

@@ -10,6 +10,7 @@
 #include "simulation/api/admission.h"
 #include "simulation/api/budgets.h"
 #include "simulation/api/quotas.h"
+#include "simulation/api/unmodelled_limits.h"
 #include "simulation/input/loader.h"
 
 namespace berth::simulation {
@@ -64,6 +65,7 @@ class ApiServer {
   StoreIndex index{store};
   Admission admission{decoder->shapes(), history};
   Quotas quotas{store};
+  UnmodelledLimits unmodelled_limits{store, *decoder, history};
   Budgets budgets{store};
   Time now;
   std::function<void(Pod&)> admit_for_plugins;  // May be null.

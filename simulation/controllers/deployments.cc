@@ -151,6 +151,7 @@ void WorkloadControllers::sync_deployment(ObjectId id) {
   if (current == kNoObject) {
     const std::string* hash = deployment->shape().labels.find(kTemplateHashLabel);
     current = add_replica_set(id, deployment->name + '-' + *hash, *deployment->pod_template, hash, 0);
+    api_.unmodelled_limits.note_creation(api_.store[current]);
   }
   std::erase_if(sets, [&](ObjectId set) { return workload_at(set)->replicas == 0; });
   for (const ObjectId set : sets) sync_replicas(set);

@@ -72,6 +72,8 @@ void decode_details(const Field& object, LimitRange& decoded) {
   object["spec"]["limits"].for_each([&](const Field& each) {
     each.allow_only("type min max default defaultRequest maxLimitRequestRatio");
     (void)each["type"].required_text();
+    if (each["type"].view() == "PersistentVolumeClaim")
+      decoded.claim_items.push_back({.min = decode_quantities(each["min"]), .max = decode_quantities(each["max"])});
     if (each["type"].view() != "Container" && each["type"].view() != "Pod") return;
     LimitRange::Item& item = decoded.items.emplace_back(
         LimitRange::Item{each["type"].view() == "Pod", decode_quantities(each["min"]), decode_quantities(each["max"]),
@@ -88,7 +90,11 @@ void decode_details(const Field& object, ResourceQuota& decoded) {
   const Field spec = object["spec"];
   spec.allow_only("hard scopes scopeSelector");
   spec["hard"].for_each_member([&](std::string_view name, const Field& amount) {
-    if (auto limit = decode_quota_limit(name, amount)) decoded.limits.push_back(std::move(*limit));
+    if (auto limit = decode_quota_limit(name, amount)) {
+      decoded.limits.push_back(std::move(*limit));
+    } else {
+      decoded.other_limits.emplace_back(name);
+    }
   });
   spec["scopes"].for_each([&](const Field& name) {
     decoded.scopes.push_back({decode_quota_scope(name), Operator::kExists});

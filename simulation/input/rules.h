@@ -32,6 +32,7 @@ struct LimitRange final : Details {
     Quantities max_ratio;
   };
   std::vector<Item> items;
+  std::vector<Item> claim_items;  // Those of type PersistentVolumeClaim.
 };
 
 struct ResourceQuota final : Details {
@@ -44,8 +45,9 @@ struct ResourceQuota final : Details {
     std::string storage_class;  // If not empty, only claims of this class count.
     std::int64_t hard = 0;
   };
-  std::vector<Limit> limits;        // Only those on pods and claims.
-  std::vector<Requirement> scopes;  // The key is the scope's name.
+  std::vector<Limit> limits;              // Only those on pods and claims.
+  std::vector<std::string> other_limits;  // The names of the rest.
+  std::vector<Requirement> scopes;        // The key is the scope's name.
 };
 
 // A PodDisruptionBudget's spec.

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "simulation/api/history.h"
+#include "simulation/input/record_decoder.h"
+
+namespace berth::simulation {
+
+// Lists the parts of ResourceQuotas and LimitRanges that are not enforced, once an object is created that they might
+// refuse.
+class UnmodelledLimits final : public StoreListener {
+ public:
+  // The arguments must outlive it.
+  UnmodelledLimits(const Store& store, const RecordDecoder& decoder, History& history)
+      : store_(store), decoder_(decoder), history_(history) {}
+  void on_change(ObjectId id, const Record& before, const Record& after) override;
+
+  [[nodiscard]] bool empty() const { return by_namespace_.empty(); }
+  // For a new object of any kind but Pod and Node.
+  void note_creation(const Record& created);
+  // For one that only a real cluster would hold. `kind` is as qualified_kind gives it.
+  void note_creation(const std::string& ns, std::string_view kind);
+
+ private:
+  void note(const Details& rule, std::string_view part);
+
+  const Store& store_;
+  const RecordDecoder& decoder_;
+  History& history_;
+  absl::flat_hash_map<std::string, std::set<ObjectId>> by_namespace_;  // The rules that have had such parts.
+};
+
+}  // namespace berth::simulation
