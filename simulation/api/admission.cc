@@ -110,7 +110,7 @@ Admission::Admitted Admission::admit(const ShapePtr& shape, const Ptr<PodFacts>&
   const bool needs_priority =
       !facts->states_priority && (!facts->priority_class.empty() || default_priority_ != nullptr);
   const bool needs_rest = !facts->is_stored && (!facts->runtime_class.empty() || limit_ranges_.contains(shape->ns));
-  if (!needs_priority && !needs_rest) return {shape, facts};
+  if (!needs_priority && !needs_rest) return {shape, facts, facts->fault};
   if (needs_rest && !facts->runtime_class.empty() && runtime_classes_.empty()) {
     history_.unmodelled.add("RuntimeClass/" + facts->runtime_class,
                             "it is not in the input, so new pods lack its node selector, tolerations and overhead");
@@ -127,6 +127,7 @@ Admission::Admitted Admission::admit(const ShapePtr& shape, const Ptr<PodFacts>&
     if (Demand demand = new_facts->demand(); demand != facts->demand()) new_shape.demand = std::move(demand);
     admitted.facts = std::move(new_facts);
   }
+  if (!facts->fault.empty()) admitted.refusal = facts->fault;
   admitted.shape = shapes_.intern(std::move(new_shape));
   return admitted_[{shape, facts}] = std::move(admitted);
 }

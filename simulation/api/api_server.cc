@@ -7,6 +7,7 @@
 #include <array>
 #include <utility>
 
+#include "framework/model/matching.h"
 #include "framework/support/input_error.h"
 
 namespace berth::simulation {
@@ -176,10 +177,37 @@ std::string ApiServer::create_pod(Pod pod, Ptr<PodFacts> facts, ObjectId owner) 
   return refusal;
 }
 
+// No scheduler judges a pod that names its node, but the kubelet fails one that does not fit.
+std::string ApiServer::kubelet_refusal_of(const Pod& pod) {
+  const Node* node = store.get("Node", "", pod.node_name).node();
+  if (node == nullptr) return "";
+  const PodShape& shape = *pod.shape;
+  std::string fault;
+  Resources used;
+  for (const ObjectId id : index.pods_on(pod.node_name)) {
+    used += store[id].pod()->requests();
+    if (ports_clash(shape.host_ports, store[id].pod()->shape->host_ports)) fault = "a host port is in use";
+  }
+  pod.requests().for_each([&](std::string_view name, std::int64_t amount) {
+    // A kubelet leaves an extended resource that its node lacks to whatever manages it.
+    const std::int64_t room = node->allocatable.get(name);
+    if (Millis{used.get(name)} + amount > room && (room != 0 || name.find('/') == std::string_view::npos))
+      fault = fmt::format("Insufficient {}", name);
+  });
+  for (const Taint& taint : node->taints) {
+    if (taint.effect == TaintEffect::kNoExecute && !tolerates(shape.tolerations, taint))
+      fault = "it does not tolerate the taint " + taint.key;
+  }
+  if (!selects_node(shape.node_selector, shape.node_affinity.required, *node))
+    fault = "its node selector or affinity does not match";
+  return fault.empty() ? "" : fmt::format("it names node {}, whose kubelet would refuse it: {}", node->name, fault);
+}
+
 // `pod` is the record's.
 std::string ApiServer::store_pod(ObjectId id, Pod& pod, Record record, bool is_new) {
   if (std::string refusal = is_new ? quotas.refusal_of(record) : ""; !refusal.empty()) return refusal;
   if (is_new && !pod.node_name.empty()) {
+    if (std::string refusal = kubelet_refusal_of(pod); !refusal.empty()) return refusal;
     start_on_node(pod, record);
   }
   if (admit_for_plugins) admit_for_plugins(pod);

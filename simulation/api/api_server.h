@@ -75,6 +75,7 @@ class ApiServer {
   void admit_draft(ObjectId id, Record draft, bool is_applied, const std::function<std::string(ObjectId)>& place_of);
   void apply_pod(ObjectId id, const Edit& edit);
   std::string store_pod(ObjectId id, Pod& pod, Record record, bool is_new);
+  std::string kubelet_refusal_of(const Pod& pod);
   void start_on_node(Pod& pod, Record& record) const;
   Record with_default_storage_class(Record claim);
   void replace_without_controller(const Record& removed, RemovalCause cause);

@@ -121,8 +121,10 @@ Fingerprint hash_value(const Field& value, std::string_view parent, std::string_
 
 }  // namespace
 
+Fingerprint Fingerprint::of(const Field& value) { return hash_value(value, "", ""); }
+
 Fingerprint Fingerprint::of(const Field& pod_template, const Field& metadata) {
-  Fingerprint fingerprint = hash_value(pod_template, "", "");
+  Fingerprint fingerprint = of(pod_template);
   fingerprint.is_redacted = metadata["annotations"][kRedactedAnnotation].present();
   return fingerprint;
 }

@@ -14,6 +14,8 @@ struct Fingerprint {
 
   // `metadata` is that of the object that holds the template.
   static Fingerprint of(const Field& pod_template, const Field& metadata);
+  // Of any other part of an object.
+  static Fingerprint of(const Field& value);
 
   [[nodiscard]] bool matches(const Fingerprint& other) const {
     return is_redacted == other.is_redacted ? whole == other.whole : without_secrets == other.without_secrets;

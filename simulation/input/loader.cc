@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "framework/support/input_error.h"
+#include "simulation/input/immutable_fields.h"
 #include "simulation/input/redaction.h"
 #include "simulation/input/skipped_kinds.h"
 #include "simulation/input/strategic_merge.h"
@@ -58,6 +59,13 @@ nlohmann::json apply_to(nlohmann::json current, nlohmann::json applied, const nl
     current[annotations].erase(std::string(kRedactedAnnotation));
   merge_applied(current, applied, last_applied, has_merge_keys);
   return current;
+}
+
+void check_pod_spec(const Record& applied) {
+  const auto* workload = applied.as<Workload>();
+  const PodFacts* facts = workload != nullptr ? workload->pod_template->facts.get() : applied.as<PodFacts>();
+  if (facts != nullptr && !facts->fault.empty())
+    throw InputError(facts->fault + ", so the API server would refuse this");
 }
 
 // An object that no API server has stored is its own last applied configuration.
@@ -216,13 +224,18 @@ class Loader::Parts final : public ManifestReader::Visitor {
     Current& current = current_.at(applied.name);
     const bool is_new = current.object.is_null();
     const bool lacks_last_applied = !is_new && current.last_applied.is_null();
+    const std::string before = current.object.dump();
     current.object = apply_to(std::move(current.object), applied.object, current.last_applied, edit.kind == kind->name);
     current.last_applied = applied.object;
     const Field::Warn warn = [&](const std::string& text) { input_.notices.push_back(subject + text); };
     if (is_new && kind->namespaced) note_namesakes(edit, warn);
     try {
       simdjson::dom::parser parser;
-      edit.record = input_.decoder->decode(*kind, Field(parse_json(parser, current.object.dump()), &warn));
+      simdjson::dom::parser parser_of_before;
+      const Field after(parse_json(parser, current.object.dump()), &warn);
+      edit.record = input_.decoder->decode(*kind, after);
+      if (!is_new) check_immutable_fields(edit.kind, Field(parse_json(parser_of_before, before)), after);
+      check_pod_spec(edit.record);
     } catch (const InputError& error) {
       throw InputError(subject + error.what());
     }

@@ -61,6 +61,17 @@ ContainerResources decode_container_resources(const Field& resources, Role role)
   return {role, decode_quantities(resources["requests"]), decode_quantities(resources["limits"])};
 }
 
+std::string request_above_limit(const ContainerResources& resources) {
+  for (const auto& [name, limit] : resources.limits) {
+    const auto request = resources.requests.find(name);
+    if (request == resources.requests.end() || request->second <= limit) continue;
+    return fmt::format("a request of {} {} is above its limit of {}",
+                       format_amount(name, to_amount(name, request->second)), name,
+                       format_amount(name, to_amount(name, limit)));
+  }
+  return "";
+}
+
 Ptr<PodFacts> decode_facts(const Field& spec, bool is_stored) {
   auto facts = std::make_shared<PodFacts>();
   facts->is_stored = is_stored;
@@ -77,6 +88,10 @@ Ptr<PodFacts> decode_facts(const Field& spec, bool is_stored) {
   });
   for (ContainerResources& each : facts->containers) each.requests.insert(each.limits.begin(), each.limits.end());
   facts->pod_level = decode_container_resources(spec["resources"], Role::kRegular);
+  if (!is_stored) facts->fault = request_above_limit(facts->pod_level);
+  for (const ContainerResources& each : facts->containers) {
+    if (!is_stored && facts->fault.empty()) facts->fault = request_above_limit(each);
+  }
   facts->overhead = decode_quantities(spec["overhead"]);
   spec["tolerations"].for_each([&](const Field& each) {
     facts->tolerations.emplace_back(Toleration{each["key"].text(), each["value"].text(),

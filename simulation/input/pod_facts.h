@@ -36,6 +36,7 @@ struct PodFacts final : Details {
   bool is_stored = false;  // An API server has admitted the pod already.
   bool states_priority = false;
   bool has_deadline = false;
+  std::string fault;  // If not empty, why an API server would not store the pod.
   std::string priority_class;
   std::string runtime_class;
   std::vector<ContainerResources> containers;
