@@ -114,6 +114,7 @@ Questions::Scenario Questions::try_failure(const std::string& name, const std::v
           .pending = std::ssize(pending),
           .new_pending = std::ranges::count_if(pending, is_new),
           .not_created = pods_not_created(world_.history().refusals),
+          .new_not_created = newly_refused(fork.start().refusals, world_.history().refusals),
           .lost = static_cast<std::int64_t>(world_.history().losses.size() - fork.start().losses),
           .preempted = removals_since(world_, fork, RemovalCause::kPreemption),
           .cause = first ? reasons_in(world_.driver().message_for(first)).front().first : ""};
@@ -258,8 +259,7 @@ std::string Questions::try_removal(ObjectId node, const PendingSet& baseline) {
   if (history.losses.size() != fork.start().losses)
     return fmt::format("pod {} has no controller", history.losses.back().pod->key());
   if (removals_since(world_, fork, RemovalCause::kPreemption) != 0) return "its pods would preempt others";
-  if (pods_not_created(history.refusals) > pods_not_created(fork.start().refusals))
-    return "admission would refuse to replace its pods";
+  if (newly_refused(fork.start().refusals, history.refusals) != 0) return "admission would refuse to replace its pods";
   fork.keep();
   return "";
 }

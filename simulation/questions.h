@@ -20,6 +20,7 @@ class Questions {
     std::int64_t pending = 0;
     std::int64_t new_pending = 0;  // Those that were not pending before the failure.
     std::int64_t not_created = 0;
+    std::int64_t new_not_created = 0;
     std::int64_t lost = 0;
     std::int64_t preempted = 0;
     std::string cause;  // Why the first newly pending pod is pending.

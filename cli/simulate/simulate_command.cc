@@ -6,6 +6,7 @@
 #include <ctime>
 #include <fstream>
 #include <iostream>
+#include <map>
 #include <stdexcept>
 
 #include "cli/simulate/result.h"
@@ -23,21 +24,18 @@ double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC
 
 // Whether a condition of --fail-on holds in the result or in any of its scenarios. A pod that admission refuses, and a
 // rollout that is stuck, are as bad as a pending pod.
-bool holds(const std::string& condition, const SimulationResult& result, std::int64_t not_created_before) {
+bool holds(const std::string& condition, const SimulationResult& result, std::int64_t new_not_created) {
   using Scenario = simulation::Questions::Scenario;
-  const auto in_any = [&](std::int64_t Scenario::*count, std::int64_t above = 0) {
-    return std::ranges::any_of(result.scenarios, [&](const Scenario& each) { return each.*count > above; });
+  const auto in_any = [&](std::int64_t Scenario::*count) {
+    return std::ranges::any_of(result.scenarios, [&](const Scenario& each) { return each.*count != 0; });
   };
-  std::int64_t not_created = 0;
-  for (const simulation::History::Refusal& each : result.not_created) not_created += each.pods;
   if (condition == "pending") {
-    return !result.pending.empty() || not_created != 0 || !result.stuck.empty() || in_any(&Scenario::pending) ||
-           in_any(&Scenario::not_created);
+    return !result.pending.empty() || !result.not_created.empty() || !result.stuck.empty() ||
+           in_any(&Scenario::pending) || in_any(&Scenario::not_created);
   }
   if (condition == "new-pending") {
-    return std::ranges::any_of(result.pending, &simulation::Outcome::Pending::is_new) ||
-           not_created > not_created_before || in_any(&Scenario::new_pending) ||
-           in_any(&Scenario::not_created, not_created);
+    return std::ranges::any_of(result.pending, &simulation::Outcome::Pending::is_new) || new_not_created != 0 ||
+           in_any(&Scenario::new_pending) || in_any(&Scenario::new_not_created);
   }
   if (condition == "preemption") return !result.preempted.empty() || in_any(&Scenario::preempted);
   if (condition == "lost") return !result.lost.empty() || in_any(&Scenario::lost);
@@ -60,14 +58,14 @@ int execute(const SimulateFlags& flags, const Registry& registry) {
   simulation::PendingSet baseline = pending_in_input(world);
   std::vector<simulation::NodeLoad> before;
   if (!flags.html.empty() && !has_edits) before = node_loads(world);
-  std::int64_t not_created_before = 0;
+  std::map<simulation::ObjectId, simulation::History::Refusal> refused_before;
 
   const Clock::time_point started = Clock::now();
   const double cpu_at_start = cpu_seconds();
   world.settle();
   if (has_edits) {
     baseline = pending_now(world);
-    for (const auto& [id, refusal] : world.history().refusals) not_created_before += refusal.pods;
+    refused_before = world.history().refusals;
     if (!flags.html.empty()) before = node_loads(world);
     loaded.edit();
   }
@@ -95,9 +93,10 @@ int execute(const SimulateFlags& flags, const Registry& registry) {
     throw std::runtime_error(flags.html + ": " + std::strerror(errno));
   flags.world.output == "json" ? print_result_json(result, std::cout)
                                : print_result(result, flags.world.output == "wide", std::cout);
+  const std::int64_t new_not_created = simulation::newly_refused(refused_before, world.history().refusals);
   int status = 0;
   for (const std::string& condition : flags.fail_on) {
-    if (!holds(condition, result, not_created_before)) continue;
+    if (!holds(condition, result, new_not_created)) continue;
     spdlog::error("--fail-on {}: the condition is met", condition);
     status = kConditionMet;
   }

@@ -1,5 +1,8 @@
 #include "simulation/api/history.h"
 
+#include <algorithm>
+#include <string_view>
+
 namespace berth::simulation {
 
 void History::Remarks::add(std::string object, std::string text) {
@@ -25,6 +28,17 @@ void History::roll_back(Checkpoint checkpoint) {
   notices.truncate(checkpoint.notices);
   refusals = std::move(checkpoint.refusals);
   rollouts = std::move(checkpoint.rollouts);
+}
+
+std::int64_t newly_refused(const std::map<ObjectId, History::Refusal>& before,
+                           const std::map<ObjectId, History::Refusal>& after) {
+  // By name, since a Deployment's refusals move from one ReplicaSet to the next.
+  std::map<std::string_view, std::int64_t> growth;
+  for (const auto& [id, refusal] : after) growth[refusal.workload] += refusal.pods;
+  for (const auto& [id, refusal] : before) growth[refusal.workload] -= refusal.pods;
+  std::int64_t pods = 0;
+  for (const auto& [workload, more] : growth) pods += std::max<std::int64_t>(more, 0);
+  return pods;
 }
 
 }  // namespace berth::simulation

@@ -81,4 +81,8 @@ class History {
   std::map<ObjectId, Rollout> rollouts;  // Those under way. In a settled cluster they are stuck.
 };
 
+// The pods that are refused beyond those of the same workload that were before. Another's relief offsets none.
+std::int64_t newly_refused(const std::map<ObjectId, History::Refusal>& before,
+                           const std::map<ObjectId, History::Refusal>& after);
+
 }  // namespace berth::simulation
