@@ -52,6 +52,7 @@ void print_as_text(Examiner& examiner, const std::vector<PodPtr>& pods) {
   struct Paragraph {
     std::string first_pod;
     std::string text;
+    bool needs_room = false;  // The text names a node, which may not have room for the others too.
     std::size_t others = 0;
   };
   std::vector<Paragraph> paragraphs;
@@ -60,15 +61,19 @@ void print_as_text(Examiner& examiner, const std::vector<PodPtr>& pods) {
     const ControllerRef& owner = pod->shape->controller;
     const std::string family =
         owner.kind.empty() ? pod->key() : fmt::format("{}/{}/{}", pod->ns(), owner.kind, owner.name);
-    std::string text = findings_to_text(examiner.findings_for(pod));
+    const Findings& findings = examiner.findings_for(pod);
+    std::string text = findings_to_text(findings);
     const auto [position, is_new] = positions.try_emplace({family, text}, paragraphs.size());
-    if (is_new) paragraphs.push_back({pod->key(), std::move(text)});
+    if (is_new) paragraphs.push_back({pod->key(), std::move(text), !findings.explanation.decision.node.empty()});
     paragraphs[position->second].others += is_new ? 0 : 1;
   }
   if (pods.empty()) std::cout << "No pod is pending.\n\n";
-  for (const auto& [first_pod, text, others] : paragraphs) {
-    std::cout << printable(first_pod) << (others != 0 ? " (like " + counted(others, "other replica") + ")" : "") << text
-              << '\n';
+  for (const auto& [first_pod, text, needs_room, others] : paragraphs) {
+    std::cout << printable(first_pod);
+    if (others != 0)
+      std::cout << " (like " << counted(others, "other replica") << (needs_room ? ", each judged alone)" : ")");
+    std::cout << text << '\n';
+    if (others != 0 && needs_room) std::cout << "  They may not all fit: berth simulate places them together.\n\n";
   }
 }
 

@@ -1,11 +1,13 @@
 #include "cli/explain/subjects.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <set>
 #include <string_view>
 
 #include "framework/support/input_error.h"
@@ -83,7 +85,14 @@ class PodFinder {
       if (std::vector<PodPtr> found = find(ns, kind, name); !found.empty()) return found;
     }
     const std::string key = namespaces.front() + "/" + name;
-    throw InputError(kind == "Pod" ? "there is no pod " + key : "there is no pod of " + std::string(kind) + " " + key);
+    std::string message =
+        kind == "Pod" ? "there is no pod " + key : "there is no pod of " + std::string(kind) + " " + key;
+    std::set<std::string> others;
+    for (const PodPtr& pod : pods_) {
+      if (belongs_to(*pod, kind, name)) others.insert(pod->ns());
+    }
+    if (!others.empty()) message += "; choose its namespace with -n: " + absl::StrJoin(others, ", ");
+    throw InputError(message);
   }
 
   const std::vector<PodPtr>& pods_;
