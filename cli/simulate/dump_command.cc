@@ -22,12 +22,13 @@ int execute(const DumpFlags& flags, const Registry& registry) {
     Progress progress;
     std::size_t count = 0;
     std::cout << R"({"apiVersion":"v1","kind":"List","items":[)";
-    forbidden = list_objects(connection, simulation::simulated_kinds(schema_for(registry, config)),
-                             [&](const KindSpec& kind, simdjson::dom::element object) {
-                               std::cout << (count++ == 0 ? "\n" : ",\n")
-                                         << redactor.redact(object, kind.api_version, kind.name);
-                               progress.show("Dumping", count, "objects");
-                             });
+    forbidden = list_objects(
+        connection, simulation::simulated_kinds(schema_for(registry, config)),
+        [&](const KindSpec& kind, simdjson::dom::element object) {
+          if (kind.name == "ControllerRevision" && !simulation::is_template_revision(Field(object))) return;
+          std::cout << (count++ == 0 ? "\n" : ",\n") << redactor.redact(object, kind.api_version, kind.name);
+          progress.show("Dumping", count, "objects");
+        });
     std::cout << "\n]}\n";
   }
   for (const std::string& kind : forbidden) spdlog::warn("this account may not list {}, so the dump has none", kind);

@@ -130,6 +130,8 @@ void decode_details(const Field& object, ClaimFacts& decoded) {
 }
 
 void decode_details(const Field& object, ControllerRevision& decoded) {
+  // Another controller's data need not have this form.
+  if (!object.raw().at_pointer("/data/spec/template").is_object()) return;
   decoded.fingerprint = Fingerprint::of(object["data"]["spec"]["template"], object["metadata"]);
 }
 

@@ -108,6 +108,11 @@ std::optional<Workload::Type> workload_type(std::string_view api_version, std::s
   return static_cast<Workload::Type>(found - kWorkloadKinds.begin());
 }
 
+bool is_template_revision(const Field& revision) {
+  const ControllerRef owner = decode_controller(revision["metadata"]);
+  return owner.api_version == "apps/v1" && (owner.kind == "StatefulSet" || owner.kind == "DaemonSet");
+}
+
 Workload decode_workload(Workload::Type type, const Field& object, ObjectDecoder& decoder, PodFactsTable& facts) {
   using enum Workload::Type;
   const Field metadata = object["metadata"];

@@ -87,6 +87,8 @@ struct ControllerRevision final : Details {
 };
 
 std::optional<Workload::Type> workload_type(std::string_view api_version, std::string_view kind);
+// Whether a ControllerRevision is a StatefulSet's or a DaemonSet's. Other controllers keep any data in theirs.
+bool is_template_revision(const Field& revision);
 // Throws InputError.
 Workload decode_workload(Workload::Type type, const Field& object, ObjectDecoder& decoder, PodFactsTable& facts);
 // Carries over what a new version of a workload cannot know from its manifest.
