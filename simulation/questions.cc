@@ -241,7 +241,8 @@ Questions::Shrinkage Questions::removable() {
 
 // Returns what keeps the node. If nothing does, the world stays without it.
 std::string Questions::try_removal(ObjectId node, const PendingSet& baseline) {
-  if (world_.store()[node].node()->labels.contains("node-role.kubernetes.io/control-plane"))
+  const Labels& labels = world_.store()[node].node()->labels;
+  if (labels.contains("node-role.kubernetes.io/control-plane") || labels.contains("node-role.kubernetes.io/master"))
     return "it is part of the control plane";
   const History& history = world_.history();
   World::Fork fork(world_);

@@ -128,12 +128,11 @@ json page_tables(const SimulationResult& result) {
                               [](const auto& each) {
                                 return json::array({each.pod->key(), each.reason});
                               })},
-          {"scenarios",
-           page_table(
-               result.scenarios,
-               [](const auto& each) {
-                 return json::array({each.name, each.displaced, each.pending, each.lost, each.preempted, each.cause});
-               })},
+          {"scenarios", page_table(result.scenarios,
+                                   [](const auto& each) {
+                                     return json::array({each.name, each.displaced, each.pending, each.not_created,
+                                                         each.lost, each.preempted, each.cause});
+                                   })},
           {"unmodelled", page_table(result.unmodelled, remark)},
           {"notices", page_table(result.notices, remark)}};
 }
