@@ -240,7 +240,9 @@ void ApiServer::put(Object object) {
   details->ns = meta.ns;
   details->name = meta.name;
   details->json = std::string();
+  const bool is_new = !before.exists();
   store.set(id, {std::move(object), std::move(details)});
+  if (is_new) unmodelled_limits.note_creation(store[id]);
 }
 
 }  // namespace berth::simulation
