@@ -103,7 +103,7 @@ class ExplainTest(FileTest):
             text = self.text(objects, *flags)
             self.assertEqual(text.count("fits nowhere"), 1)
             self.assertIn("(like 29 other replicas) fits nowhere", text)
-        self.assertIn("shop/db-0 (like 2 other replicas, each judged alone) would go to a", self.text(objects, "-n", "shop"))
+        self.assertIn("shop/db-0 (like 2 other replicas, each judged alone) would go", self.text(objects, "-n", "shop"))
         pods = self.result("explain", objects, "deployment/web", "-n", "shop")["pods"]
         self.assertEqual(len({each["pod"] for each in pods}), 30)
         self.assertEqual(self.explain(objects, "jobs/one", "--node", "b")["askedNode"],

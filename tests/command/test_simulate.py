@@ -1,6 +1,7 @@
 """What `simulate` and `explain` make of workloads, configurations and extenders."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -9,6 +10,7 @@ import unittest
 import workloads
 from extender import Extender
 from harness import ROOT, FileTest, berth, certificate, controller, main, node, pod, policy, unit
+from manifests import deployment, running
 
 CRITICAL = {"priorityClassName": "system-node-critical"}
 
@@ -155,8 +157,8 @@ class ExtenderTest(FileTest):
 
 @unittest.skipUnless(shutil.which("chromium") or os.environ.get("CI") == "true", "chromium is not on PATH")
 class PageTest(FileTest):
-    def rendered(self, objects: list) -> str:
-        self.result("simulate", objects, "--html", self.dir / "page.html")
+    def rendered(self, objects: list, *edits) -> str:
+        self.result("simulate", objects, *edits, "--html", self.dir / "page.html")
         flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
                  "--disable-component-update", "--disable-sync", f"--user-data-dir={self.dir}/profile", "--dump-dom"]
         dom = subprocess.run(["chromium", *flags, *["--no-sandbox"] * (os.geteuid() == 0), f"file://{self.dir}/page.html"],
@@ -170,6 +172,16 @@ class PageTest(FileTest):
         self.assertIn("&lt;/script&gt;&lt;img src=x", dom)
         self.assertIn("1 of 1", dom)
         self.assertRegex(dom, r"<summary><b[^>]*>1</b> node\(s\) are in unit|<b[^>]*>1</b> node\(s\) are in unit")
+
+    def test_before_and_after_scenarios_and_victims(self):
+        objects = [node("a", "1"), node("b", "1", "b"), node("c", "1", "b"), pod("cheap", 1000, "cheap", nodeName="a"),
+                   pod("kept", 1000, "kept", nodeName="b", priority=5),
+                   *running(deployment(replicas=1, **CRITICAL), "c"), deployment("refused", 3, nodeName="gone")]
+        text = re.sub(r"(<[^>]*>)+", "|", self.rendered(objects, "--fail-nodes", "c", "--fail-each", workloads.ZONE))
+        self.assertRegex(text, r"\|Before: [^|]*\|After: ")
+        self.assertIn("|b|2 → 1|", text)
+        self.assertIn("|Victims of preemption|pod|node|preempted by|default/cheap|a|default/web-0|", text)
+        self.assertIn("|displaced|pending|not created|lost|preempted|why|a|1|0|3|1|1|b|1|0|3|1|0|", text)
 
     def test_fifty_thousand_nodes(self):
         dom = self.rendered(list(workloads.cluster("basic", 50_000, 1000)))
