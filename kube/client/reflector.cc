@@ -40,6 +40,7 @@ void Reflector::catch_up(std::function<void()> done) {
 }
 
 Time Reflector::advance(Time now) {
+  if (std::exchange(has_heard_, false)) heard_at_ = now;
   deliver();
   finish_catch_ups();
   measure(now);
@@ -236,15 +237,17 @@ void Reflector::on_event(ReadId id, const Sighting& sighting) {
 }
 
 void Reflector::on_bookmark(ReadId id, ResourceVersion version) {
-  if (id == watch_.id) position_ = std::max(*position_, version);
+  if (id != watch_.id) return;
+  position_ = std::max(*position_, version);
+  has_heard_ = true;
 }
 
 void Reflector::on_watch_end(ReadId id, const absl::Status& status, Time now) {
   if (id != watch_.id) return;
   watch_.id = 0;
   may_watch_ = false;
-  // A watch that timed out may have been deaf for most of its time.
-  unwatched_since_ = absl::IsDeadlineExceeded(status) ? watch_.sent_at : now;
+  // A connection may have been dead for long before that shows, as a time-out or as a late reset.
+  unwatched_since_ = is_outage(status) ? std::max(watch_.sent_at, heard_at_) : now;
   if (now < watch_.sent_at + kLongestBackoff) {
     watch_.back_off(now);
     version_.not_before = std::max(version_.not_before, watch_.not_before);

@@ -150,7 +150,10 @@ class Reflector {
   // A kind that appears is delivered whole, since scheduling goes on meanwhile and must not see a part of it.
   bool withholds_changes_ = false;
   Time failing_since_ = kNever;  // Since when its lists have failed.
-  // When the last watch ended, and whether the server has failed to answer since.
+  // When the watch last brought something, and whether it has since the last call of advance().
+  Time heard_at_{};
+  bool has_heard_ = false;
+  // Since when the last watch may have been dead, and whether the server has failed to answer since.
   Time unwatched_since_{};
   bool saw_outage_ = false;
   // The last failure that was reported. One that keeps recurring is reported only now and then.

@@ -278,11 +278,22 @@ TEST_F(Reflecting, ARestoreIsNoticedAlthoughTheVersionHasCaughtUp) {
   EXPECT_EQ(server.view, server.pods());
 }
 
-TEST_F(Reflecting, AWatchThatEndsOrIsCutResumesWithoutAList) {
+// The whole outage of a restore can pass before a dead connection is reset.
+TEST_F(Reflecting, AWatchThatBreaksAfterASilenceIsFollowedByAList) {
+  server.settle();
+  server.pass(std::chrono::seconds(10));
+  server.fail(Read::kWatch, absl::UnavailableError("reset"));
+  server.settle();
+  EXPECT_EQ(server.lists, 2);
+}
+
+TEST_F(Reflecting, AWatchThatEndsOrIsCutAmidChangesResumesWithoutAList) {
   for (const absl::Status& ending : {absl::OkStatus(), absl::UnavailableError("reset")}) {
     server.settle();
     EXPECT_THAT(server.troubles, testing::IsEmpty());
     server.pass(std::chrono::seconds(30));
+    server.put("b");
+    server.answer(Read::kWatch);
     server.fail(Read::kWatch, ending);
     server.put("a");
     server.settle();
