@@ -101,6 +101,7 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   withhold_failing_pods();
 
   std::vector<std::pair<Write, WriteDone>> writes = std::exchange(writes_, {});
+  writes_.reserve(writes.size());
   std::vector<absl::Status> outcomes;
   outcomes.reserve(writes.size());
   for (auto& [write, done] : writes) outcomes.push_back(api_.write(write));

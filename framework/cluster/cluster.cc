@@ -30,9 +30,12 @@ Cluster::Placement take_from(Cluster::Placements& placements, std::string_view u
   return found != placements.end() ? std::move(placements.extract(found).mapped()) : Cluster::Placement();
 }
 
-void put_in(Cluster::Placements& placements, PodPtr pod, NodeId node) {
+// Returns the pod's former entry, if it had one.
+Cluster::Placement put_in(Cluster::Placements& placements, PodPtr pod, NodeId node) {
   const HashedView uid(pod->uid);
-  placements.emplace(uid, Cluster::Placement{std::move(pod), node});
+  const auto entry = placements.try_emplace(uid).first;
+  repoint_key(entry->first, uid);
+  return std::exchange(entry->second, {std::move(pod), node});
 }
 
 }  // namespace
@@ -214,9 +217,8 @@ Cluster::Placement Cluster::place(PodPtr pod, const std::string& node_name) {
 }
 
 Cluster::Placement Cluster::place(PodPtr pod, NodeId node) {
-  Placement before = take_from(placed_, pod->uid);
   const Pod& added = *pod;
-  put_in(placed_, std::move(pod), node);
+  Placement before = put_in(placed_, std::move(pod), node);
   NodeInfo& info = slots_[node];
   if (before.node == node && counts_alike(*before.pod, added)) {
     *std::ranges::find(info.pods, before.pod.get()) = &added;

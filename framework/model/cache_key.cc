@@ -1,13 +1,6 @@
 #include "framework/model/cache_key.h"
 
-#include <algorithm>
-
 namespace berth {
-
-void CacheKey::append(std::string_view bytes) {
-  text_.resize(text_.size() + bytes.size());
-  std::ranges::copy(bytes, text_.end() - bytes.size());
-}
 
 void CacheKey::add(std::string_view text) {
   add(static_cast<std::uint32_t>(text.size()));

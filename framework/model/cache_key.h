@@ -2,6 +2,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <algorithm>
 #include <concepts>
 #include <optional>
 #include <string>
@@ -20,7 +21,7 @@ class CacheKey {
   static std::string of(const Parts&... parts) {
     CacheKey key;
     key.add_all(parts...);
-    return {key.text_.data(), key.text_.size()};
+    return {key.text_.data(), key.size_};
   }
 
  private:
@@ -60,9 +61,15 @@ class CacheKey {
   void add(const Resources& resources);
   void add(const PodShape& shape);
 
-  void append(std::string_view bytes);
+  void append(std::string_view bytes) {
+    if (bytes.size() > text_.size() - size_) text_.resize(2 * (size_ + bytes.size()));
+    std::ranges::copy(bytes, text_.data() + size_);
+    size_ += bytes.size();
+  }
 
-  absl::InlinedVector<char, 512> text_;
+  static constexpr std::size_t kUsualSize = 512;
+  absl::InlinedVector<char, kUsualSize> text_ = absl::InlinedVector<char, kUsualSize>(kUsualSize);
+  std::size_t size_ = 0;  // Of the part of text_ that is in use.
 };
 
 }  // namespace berth

@@ -1,5 +1,7 @@
 #include "framework/model/shape_table.h"
 
+#include <absl/hash/hash.h>
+
 #include "framework/model/cache_key.h"
 
 namespace berth {
@@ -9,7 +11,7 @@ ShapePtr ShapeTable::intern(PodShape shape) {
     std::erase_if(shapes_, [](const auto& entry) { return entry.second.expired(); });
     sweep_at_ = 2 * shapes_.size() + 256;
   }
-  std::weak_ptr<const PodShape>& slot = shapes_[std::hash<std::string>()(CacheKey::of(shape))];
+  std::weak_ptr<const PodShape>& slot = shapes_[absl::HashOf(CacheKey::of(shape))];
   if (ShapePtr known = slot.lock(); known && *known == shape) return known;
   ShapePtr fresh = std::make_shared<const PodShape>(std::move(shape));
   slot = fresh;

@@ -52,7 +52,7 @@ class CycleState {
   bool is_pod_specific = false;
   // The reason in the pod's PodScheduled condition if no node fits. Autoscalers act only on this default.
   const char* pending_reason = "Unschedulable";
-  bool binding_is_urgent = false;     // For Bind: an earlier Binding of the pod has failed.
+  bool binding_is_urgent = false;     // For Bind: the pod is being retried at once.
   std::uint64_t skipped_filters = 0;  // By plugin slot; kept by the Profile.
 
  private:

@@ -34,6 +34,7 @@ struct KindSpec {
   std::string_view event_name = "ObjectChange";
   // If this account has never been allowed to list the kind, scheduling goes on as if there were no such objects.
   // Otherwise nothing is scheduled until it may. Set it only where missing objects cannot make a placement unsafe.
+  // A custom resource with this set is also done without while its lists keep failing.
   bool may_be_forbidden = false;
 };
 

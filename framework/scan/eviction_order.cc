@@ -12,15 +12,6 @@ double column_amount(std::int64_t amount) {
   return static_cast<double>(std::clamp<std::int64_t>(amount, 0, kMaxColumnAmount));
 }
 
-// How many pods of at most `largest` each it takes to free `amount`.
-std::int64_t pods_to_free(double amount, double largest) {
-  constexpr double kMost = 1 << 20;  // More than a row can hold.
-  if (largest <= 0 || amount <= largest) return 1;
-  const double ratio = std::min(amount / largest, kMost);
-  const auto whole = static_cast<std::int64_t>(ratio);
-  return whole + (static_cast<double>(whole) < ratio ? 1 : 0);
-}
-
 }  // namespace
 
 EvictionOrder::Resource EvictionOrder::Resource::named(std::string_view name) {
@@ -91,18 +82,6 @@ EvictionOrder::Yield EvictionOrder::yield_of_first(std::size_t pods, const Resou
     }
   }
   return yield;
-}
-
-Harm EvictionOrder::Yield::least_harm(double amount) const {
-  const std::int64_t violations = amount > unprotected ? pods_to_free(amount - unprotected, largest_protected) : 0;
-  const LowestLevel& level = violations == 0 ? lowest_unprotected : lowest;
-  if (amount > level.total) return {violations, level.priority + 1};
-  Harm harm = Harm::of_one(level.priority, level.last_start);
-  const std::int64_t victims = std::max(violations, pods_to_free(amount, level.largest));
-  harm.budget_violations = violations;
-  harm.victims = victims;
-  harm.priority_sum *= victims;
-  return harm;
 }
 
 // Harm is compared field by field, so each field's bound may assume that the fields before it are at theirs.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -78,6 +79,14 @@ class EvictionOrder {
   };
   class Bound;
 
+  // How many pods of at most `largest` each it takes to free `amount`.
+  static std::int64_t pods_to_free(double amount, double largest) {
+    constexpr double kMost = 1 << 20;  // More than a row can hold.
+    if (largest <= 0 || amount <= largest) return 1;
+    const double ratio = std::min(amount / largest, kMost);
+    const auto whole = static_cast<std::int64_t>(ratio);
+    return whole + (static_cast<double>(whole) < ratio ? 1 : 0);
+  }
   [[nodiscard]] double request(std::size_t pod, const Resource& resource) const {
     if (resource.type == Resource::Type::kCpu) return pods_[pod].cpu_millis;
     if (resource.type == Resource::Type::kMemory) return pods_[pod].memory_bytes;
@@ -92,5 +101,17 @@ class EvictionOrder {
   std::vector<Entry> pods_;
   std::vector<std::pair<std::string, std::vector<double>>> other_requests_;  // By resource, then by pod.
 };
+
+inline Harm EvictionOrder::Yield::least_harm(double amount) const {
+  const std::int64_t violations = amount > unprotected ? pods_to_free(amount - unprotected, largest_protected) : 0;
+  const LowestLevel& level = violations == 0 ? lowest_unprotected : lowest;
+  if (amount > level.total) return {violations, level.priority + 1};
+  Harm harm = Harm::of_one(level.priority, level.last_start);
+  const std::int64_t victims = std::max(violations, pods_to_free(amount, level.largest));
+  harm.budget_violations = violations;
+  harm.victims = victims;
+  harm.priority_sum *= victims;
+  return harm;
+}
 
 }  // namespace berth

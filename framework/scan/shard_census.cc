@@ -1,11 +1,14 @@
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -21,7 +24,8 @@ class ShardTable::Classifier {
         census_(census),
         keep_(std::max<std::size_t>(census.offers_per_class, 1)),
         pod_yields_(table.victims_.yields(census.priority, kPods)),
-        keys_(table.rows_) {
+        keys_(table.rows_),
+        supplies_(table.rows_) {
     for (const auto& [name, amount] : census.room) {
       needs_.push_back(
           {table.find_resource(name), table.victims_.yields(census.priority, name), static_cast<double>(amount)});
@@ -35,11 +39,16 @@ class ShardTable::Classifier {
         return absl::InvalidArgumentError("a census names an unknown column");
       if (!found->second.cells.empty()) add_to_keys(found->second);
     }
+    for (std::size_t place = 0; place < needs_.size(); ++place) add_to_supplies(needs_[place], 2 * place);
     for (RowId row = 0; row < table_.rows_; ++row) {
       if (table_.base_ranks_[row] == 0) continue;
-      if (has_lower_pods(row) && table_.victims_.order(row) == nullptr)
+      if (!has_lower_pods(row)) {
+        count(row, supplies_[row], NodeClass::Outlook::kNoLowerPods);
+      } else if (table_.victims_.order(row) != nullptr) {
+        enter_with_victims(row);
+      } else {
         return absl::FailedPreconditionError("a node has not listed its possible victims");
-      enter(row);
+      }
     }
     for (NodeClass& each : classes_) std::ranges::sort_heap(each.offers, Better{table_});
     return std::move(classes_);
@@ -48,11 +57,18 @@ class ShardTable::Classifier {
  private:
   // How a node stands with one resource. Each takes two bits of a class's key.
   enum Supply : std::uint64_t { kEnough, kEnoughAfterEvictions, kShortAfterEvictions, kNodeTooSmall };
+  static constexpr std::uint64_t kLacks = 0x0aaa'aaaa'aaaa'aaaa;  // The bit that the last two have, for each resource.
+  static constexpr std::uint64_t kHasVictims = std::uint64_t{1} << 63U;
   using Key = std::pair<std::uint64_t, std::uint64_t>;  // From the columns, and from the resources.
 
   struct Need {
     const ResourceColumns* columns = nullptr;  // Null if no node has the resource.
     VictimTable::Yields& yields;
+    double amount = 0;
+  };
+  struct Lack {
+    const Need* need = nullptr;
+    const EvictionOrder::Yield* yield = nullptr;
     double amount = 0;
   };
   struct Better {
@@ -78,53 +94,74 @@ class ShardTable::Classifier {
     for (std::size_t row = 0; row < keys_.size(); ++row) keys_[row] = keys_[row] * radix + column.cells[row];
   }
 
-  void enter(RowId row) {
-    const bool has_victims = has_lower_pods(row);
-    std::uint64_t supplies = has_victims ? 1 : 0;
-    bool can_make_room = has_victims;
+  // As things stand, without evictions.
+  void add_to_supplies(const Need& need, std::size_t shift) {
+    const std::uint64_t too_small = std::uint64_t{kNodeTooSmall} << shift;
+    const std::uint64_t short_now = std::uint64_t{kShortAfterEvictions} << shift;
+    const double amount = need.amount;
+    if (need.columns == nullptr) {
+      for (std::uint64_t& each : supplies_) each |= amount > 0 ? too_small : 0;
+      return;
+    }
+    const double* capacity = need.columns->allocatable.data();
+    const double* requested = need.columns->requested.data();
+    std::uint64_t* supplies = supplies_.data();
+    for (std::size_t row = 0, rows = supplies_.size(); row < rows; ++row) {
+      const std::uint64_t lack = amount > capacity[row] ? too_small : short_now;
+      supplies[row] |= amount > capacity[row] - requested[row] ? lack : 0;
+    }
+  }
+
+  void enter_with_victims(RowId row) {
+    std::uint64_t supplies = supplies_[row];
     std::size_t short_of = 0;
-    for (const Need& need : needs_) {
-      const double capacity = need.columns != nullptr ? need.columns->allocatable[row] : 0;
-      const double lacking = need.amount - capacity + (need.columns != nullptr ? need.columns->requested[row] : 0);
-      Supply supply = lacking <= 0 ? kEnough : need.amount > capacity ? kNodeTooSmall : kShortAfterEvictions;
-      if (supply == kShortAfterEvictions && has_victims) {
-        if (const EvictionOrder::Yield& yield = need.yields.of(row); yield.total >= lacking) {
-          supply = kEnoughAfterEvictions;
-          yields_[short_of] = &yield;
-          shortfalls_[short_of++] = {need.yields.resource(), lacking};
-        }
-      }
-      can_make_room &= supply <= kEnoughAfterEvictions;
-      supplies = supplies << 2U | supply;
+    for (std::uint64_t lacks = supplies & kLacks; lacks != 0; lacks &= lacks - 1) {
+      const int shift = std::countr_zero(lacks) - 1;
+      if ((supplies >> shift & 3U) == kNodeTooSmall) continue;
+      const Need& need = needs_[shift / 2];
+      const double lacking = need.amount - need.columns->allocatable[row] + need.columns->requested[row];
+      const EvictionOrder::Yield& yield = need.yields.of(row);
+      if (yield.total < lacking) continue;
+      supplies ^= std::uint64_t{kShortAfterEvictions ^ kEnoughAfterEvictions} << shift;
+      lacks_[short_of++] = {&need, &yield, lacking};
     }
-    NodeClass& of_row = class_of({keys_[row], supplies});
-    if (of_row.count++ == 0) {
-      of_row.sample = row;
-      if (has_victims) of_row.outlook = can_make_room ? NodeClass::Outlook::kRoom : NodeClass::Outlook::kStillNoRoom;
-    }
-    if (can_make_room) offer(row, short_of, of_row.offers);
+    const bool can_make_room = (supplies & kLacks) == 0;
+    NodeClass& of_row = count(row, supplies | kHasVictims,
+                              can_make_room ? NodeClass::Outlook::kRoom : NodeClass::Outlook::kStillNoRoom);
+    if (can_make_room) offer(row, {lacks_.data(), short_of}, of_row.offers);
+  }
+
+  NodeClass& count(RowId row, std::uint64_t supplies, NodeClass::Outlook outlook) {
+    const Key key{keys_[row], supplies};
+    // Nearly every row is of a class that was seen just before, so a small table spares most look-ups in the map.
+    Recent& recent = recent_[(key.first * 0x9e3779b97f4a7c15ULL + key.second * 0xbf58476d1ce4e5b9ULL) >> 56U];
+    if (recent.place == kNoPlace || recent.key != key) recent = {key, find_class(key, row, outlook)};
+    NodeClass& found = classes_[recent.place];
+    ++found.count;
+    return found;
+  }
+
+  [[gnu::noinline]] std::size_t find_class(const Key& key, RowId row, NodeClass::Outlook outlook) {
+    const auto [entry, is_new] = class_by_key_.try_emplace(key, classes_.size());
+    if (is_new) classes_.push_back({row, 0, outlook});
+    return entry->second;
   }
 
   // The yields rule out most rows, which saves reading their pods.
-  void offer(RowId row, std::size_t short_of, std::vector<PreemptionOffer>& offers) {
-    if (short_of == 0 && !would_keep(offers, {row, pod_yields_.of(row).least_harm(1)})) return;
-    for (std::size_t i = 0; i < short_of; ++i) {
-      if (!would_keep(offers, {row, yields_[i]->least_harm(shortfalls_[i].amount)})) return;
+  void offer(RowId row, std::span<const Lack> lacks, std::vector<PreemptionOffer>& offers) {
+    if (lacks.empty() && !would_keep(offers, {row, pod_yields_.of(row).least_harm(1)})) return;
+    for (const Lack& lack : lacks) {
+      if (!would_keep(offers, {row, lack.yield->least_harm(lack.amount)})) return;
     }
-    const EvictionOrder& order = *table_.victims_.order(row);
-    keep(offers, {row, order.least_harm(order.count_below(census_.priority), {shortfalls_.data(), short_of},
-                                        census_.exhausted_budgets)});
+    offer_by_pods(row, lacks, offers);
   }
 
-  // Nearly every row is of a class that was seen just before, so a small table spares most look-ups in the map.
-  NodeClass& class_of(const Key& key) {
-    Recent& recent = recent_[(key.first * 0x9e3779b97f4a7c15ULL + key.second * 0xbf58476d1ce4e5b9ULL) >> 56U];
-    if (recent.place == kNoPlace || recent.key != key) {
-      const auto [entry, is_new] = class_by_key_.try_emplace(key, classes_.size());
-      if (is_new) classes_.emplace_back();
-      recent = {key, entry->second};
-    }
-    return classes_[recent.place];
+  [[gnu::noinline]] void offer_by_pods(RowId row, std::span<const Lack> lacks, std::vector<PreemptionOffer>& offers) {
+    absl::InlinedVector<EvictionOrder::Shortfall, 4> shortfalls;
+    for (const Lack& lack : lacks) shortfalls.push_back({lack.need->yields.resource(), lack.amount});
+    const EvictionOrder& order = *table_.victims_.order(row);
+    keep(offers, {row, order.least_harm(order.count_below(census_.priority), {shortfalls.data(), shortfalls.size()},
+                                        census_.exhausted_budgets)});
   }
 
   // `offers` is a heap with the worst in front.
@@ -153,11 +190,10 @@ class ShardTable::Classifier {
   std::size_t keep_;
   std::vector<Need> needs_;
   VictimTable::Yields& pod_yields_;
-  std::vector<std::uint64_t> keys_;  // By row.
+  std::vector<std::uint64_t> keys_;      // By row.
+  std::vector<std::uint64_t> supplies_;  // By row: a Supply for each need.
   std::uint64_t possible_keys_ = 1;
-  // These two go together, and are of the row that is being entered.
-  std::array<EvictionOrder::Shortfall, CensusQuery::kMaxResources> shortfalls_;
-  std::array<const EvictionOrder::Yield*, CensusQuery::kMaxResources> yields_{};
+  std::array<Lack, CensusQuery::kMaxResources> lacks_;  // Of the row that is being entered.
   std::array<Recent, 256> recent_;
   absl::flat_hash_map<Key, std::size_t> class_by_key_;
   std::vector<NodeClass> classes_;

@@ -1,6 +1,7 @@
 #include "framework/scan/shard_mirror.h"
 
 #include <absl/container/inlined_vector.h>
+#include <absl/hash/hash.h>
 
 #include <algorithm>
 #include <functional>
@@ -13,7 +14,7 @@ constexpr std::size_t kBatchEdits = 2048;
 // Past this many unsent edits, the coordinator waits for a late shard until it answers or times out.
 constexpr std::size_t kMaxBacklogEdits = 64 * kBatchEdits;
 
-PodId id_of(const Pod& pod) { return std::hash<std::string>()(pod.uid); }
+PodId id_of(const Pod& pod) { return absl::HashOf(pod.uid); }
 
 }  // namespace
 

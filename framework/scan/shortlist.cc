@@ -18,17 +18,32 @@ constexpr std::size_t kNodeAhead = 3;
 
 using Nodes = std::span<const NodeInfo* const>;
 
+using ResourceField = std::int64_t Resources::*;
+
+// Null for a resource that has no member of its own.
+ResourceField field_of(std::string_view resource) {
+  return resource == kCpu      ? &Resources::cpu_millis
+         : resource == kMemory ? &Resources::memory_bytes
+         : resource == kPods   ? &Resources::pods
+                               : nullptr;
+}
+
+std::int64_t amount_of(const Resources& amounts, ResourceField field, std::string_view resource) {
+  return field != nullptr ? amounts.*field : amounts.get(resource);
+}
+
 // Fills `cells`, which has three for each node.
 ResourceRun gather(Nodes nodes, std::string_view resource, double* cells) {
   double* allocatable = cells;
   double* requested = allocatable + nodes.size();
   double* padded = requested + nodes.size();
-  const auto padding = resource == kCpu      ? &PaddedRequests::cpu_millis
-                       : resource == kMemory ? &PaddedRequests::memory_bytes
-                                             : nullptr;
+  const ResourceField field = field_of(resource);
+  const auto padding = field == &Resources::cpu_millis     ? &PaddedRequests::cpu_millis
+                       : field == &Resources::memory_bytes ? &PaddedRequests::memory_bytes
+                                                           : nullptr;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    allocatable[i] = static_cast<double>(nodes[i]->node->allocatable.get(resource));
-    requested[i] = static_cast<double>(nodes[i]->requested.get(resource));
+    allocatable[i] = static_cast<double>(amount_of(nodes[i]->node->allocatable, field, resource));
+    requested[i] = static_cast<double>(amount_of(nodes[i]->requested, field, resource));
     padded[i] = padding != nullptr ? static_cast<double>(nodes[i]->padded.*padding) : requested[i];
   }
   return {allocatable, requested, padded};
@@ -53,11 +68,14 @@ void add_scores(const Search& search, Nodes nodes, std::int32_t* totals) {
 }  // namespace
 
 Shortlist::Shortlist(const Cluster& cluster, SearchPtr search)
-    : cluster_(cluster), search_(std::move(search)), revision_(search_->revision()) {}
+    : cluster_(cluster), search_(std::move(search)), revision_(search_->revision()) {
+  for (const auto& [resource, amount] : search_->query->room) room_.push_back({field_of(resource), resource, amount});
+}
 
 bool Shortlist::passes(const NodeInfo& node) const {
-  for (const auto& [resource, amount] : search_->query->room) {
-    if (amount > node.node->allocatable.get(resource) - node.requested.get(resource)) return false;
+  const Resources& allocatable = node.node->allocatable;
+  for (const auto& [field, resource, amount] : room_) {
+    if (amount > amount_of(allocatable, field, resource) - amount_of(node.requested, field, resource)) return false;
   }
   return std::ranges::none_of(search_->reject_by, [&](const ColumnPtr& column) { return column->value(node) != 0; });
 }

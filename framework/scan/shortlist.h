@@ -56,6 +56,12 @@ class Shortlist {
     std::vector<Entry> scanned;  // From the shards, best last.
     std::vector<Entry> changed;  // A heap of the nodes that have changed since.
   };
+  // A need for room, with the resource's member looked up once.
+  struct Room {
+    std::int64_t Resources::*field = nullptr;
+    std::string_view resource;
+    std::int64_t amount = 0;
+  };
   struct Unranked {
     Entry entry;
     std::size_t group = 0;
@@ -80,6 +86,7 @@ class Shortlist {
   const Cluster& cluster_;
   SearchPtr search_;
   std::uint64_t revision_;
+  absl::InlinedVector<Room, 4> room_;
   std::vector<Group> groups_;
   // Nodes that have entered, to be scored in one run when the list is next read.
   absl::InlinedVector<Unranked, 32> unranked_;

@@ -170,8 +170,8 @@ void BindingCycles::advance(Time now) {
 // For the checks before a grant. A Node is found through its NodeInfo, which is therefore fetched earlier.
 void BindingCycles::prefetch_nodes() const {
   const auto node_for = [&](std::size_t place) {
-    const Binding* binding = place < results_.size() ? find(results_[place].ticket) : nullptr;
-    return binding != nullptr && binding->stage == Stage::kPreBind ? &handle_.cluster().node(binding->slot) : nullptr;
+    const NodeId node = place < results_.size() ? results_[place].node : kNoNode;
+    return node != kNoNode ? &handle_.cluster().node(node) : nullptr;
   };
   prefetch(node_for(8), sizeof(NodeInfo));
   if (const NodeInfo* info = node_for(4)) prefetch(info->node.get(), sizeof(Node));
@@ -216,12 +216,17 @@ void BindingCycles::leave_waiting(Binding& binding) {
 
 void BindingCycles::run_pre_bind(Binding& binding) {
   const Profile& profile = *binding.entry->profile;
-  if (binding.next_plugin < profile.points().pre_bind.size()) {
+  const auto& plugins = profile.points().pre_bind;
+  while (binding.next_plugin < plugins.size()) {
     const std::size_t results = results_.size();
-    profile.points().pre_bind[binding.next_plugin++]->pre_bind(binding.state, binding.entry->pod, binding.node,
-                                                               done_for(binding));
-    if (results_.size() == results) nominate_if_slow(binding);
-    return;
+    plugins[binding.next_plugin++]->pre_bind(binding.state, binding.entry->pod, binding.node, done_for(binding));
+    if (results_.size() == results) return nominate_if_slow(binding);
+    // Most plugins have nothing to do for a pod and answer at once, and then the next need not wait for advance().
+    Result& last = results_.back();
+    if (last.ticket != binding.entry->ticket || last.permit != 0) return;
+    last.node = binding.slot;
+    if (binding.next_plugin == plugins.size() || !(last.status.ok() || last.status.skipped())) return;
+    results_.pop_back();
   }
   if (binding.nomination == Nomination::kUnseen) {
     binding.nomination = Nomination::kUnseenAndAwaited;

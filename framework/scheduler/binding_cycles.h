@@ -97,6 +97,7 @@ class BindingCycles {
     std::uint64_t ticket = 0;
     Status status;
     PluginMask permit = 0;  // The Permit plugin that answers, if that is what this is.
+    NodeId node = kNoNode;  // If set, the checks before a grant are about to read this node.
   };
 
   Binding* find(std::uint64_t ticket) const;

@@ -53,10 +53,9 @@ void Queue::update(Entry& entry, PodPtr pod) {
   const Place place = entry.place;
   const Time due = entry.due;
   if (place != Place::kSuspended) leave(entry);
-  auto slot = entries_.extract(old.uid);
+  const HashedView uid(pod->uid);
+  repoint_key(entries_.find(uid)->first, uid);
   entry.pod = std::move(pod);
-  slot.key() = HashedView(entry.pod->uid);
-  entries_.insert(std::move(slot));
   if (place == Place::kOut || place == Place::kSuspended) return;
   if (place == Place::kParked && !differs) return wait_for_events(entry, place, due);
   if (place == Place::kBackoff || place == Place::kErrorBackoff) {

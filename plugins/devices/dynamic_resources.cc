@@ -98,8 +98,11 @@ class DynamicResources final : public PreEnqueuePlugin,
   }
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
+    if (!wants_devices(pod)) {
+      state.put(NoDevices());
+      return Status::skip();
+    }
     state.put(DevicesPtr());
-    if (!wants_devices(pod)) return Status::skip();
     state.is_pod_specific = true;
     if (!is_wholly_enabled()) return partly_enabled_;
     const auto devices = std::make_shared<PodDevices>();
@@ -156,8 +159,8 @@ class DynamicResources final : public PreEnqueuePlugin,
   PostFilterResult post_filter(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) override {
     const auto* held = state.find<DevicesPtr>();
     // When an earlier PreFilter refused the pod, kube-scheduler's message ends in these words and it does not preempt.
-    if (held == nullptr) return {Status::error("not found")};
-    if (!*held) return {wants_devices(pod) ? nothing_to_deallocate_ : no_comment_};
+    if (held == nullptr) return {state.find<NoDevices>() != nullptr ? no_comment_ : Status::error("not found")};
+    if (!*held) return {nothing_to_deallocate_};
     for (const PodDevices::Claim& claim : (*held)->claims) {
       const bool is_shared =
           std::ranges::any_of(claim.object->reserved_for, [&](const Consumer& each) { return each.uid != pod.uid; });
@@ -249,7 +252,9 @@ class DynamicResources final : public PreEnqueuePlugin,
   }
 
  private:
-  using DevicesPtr = std::shared_ptr<const PodDevices>;  // Null if the pod has no claims, or PreFilter refused it.
+  // PreFilter leaves one of these two. The first costs ordinary pods no allocation.
+  struct NoDevices {};
+  using DevicesPtr = std::shared_ptr<const PodDevices>;  // Null if no claim is left, or PreFilter refused the pod.
   struct Reserved {
     std::vector<PodDevices::Claim> claims;
     bool is_being_stored = false;

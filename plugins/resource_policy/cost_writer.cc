@@ -14,10 +14,9 @@ constexpr std::size_t kMaxCostWrites = 1024;
 bool CostWriter::correct(std::span<const PodRank> ranks) {
   bool is_done = true;
   for (const PodRank& rank : ranks) {
+    if (rank.member->cost == rank.cost) continue;
     const Pod& pod = *rank.member->pod;
-    if (pod.node_name.empty() || has_foreign_cost(pod) || own_cost(pod) == rank.cost ||
-        index_.sole_policy(*pod.shape) == nullptr)
-      continue;
+    if (pod.node_name.empty() || has_foreign_cost(pod) || index_.sole_policy(*pod.shape) == nullptr) continue;
     AnnotatePod write{handle_.cluster().find_placed(pod.uid)->pod};
     write_cost(rank.cost, write.set);
     is_done &= annotate(std::move(write));

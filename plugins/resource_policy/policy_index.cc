@@ -8,6 +8,7 @@ namespace berth {
 
 PolicyIndex::Usages PolicyIndex::governing(const PodShape& shape) const {
   Usages selecting;
+  if (usages_.empty()) return selecting;
   const auto usages = usages_.find(shape.ns);
   if (usages == usages_.end()) return selecting;
   for (const auto& [name, usage] : usages->second) {

@@ -54,7 +54,9 @@ class PolicyIndex final : public ClusterIndex {
 
   // Notes a pod's first attempt. Its wait begins then, or when a former leader marked it as unschedulable.
   void begin_wait(const Pod& pod, Time now);
-  void end_wait(const std::string& pod_uid) { wait_starts_.erase(pod_uid); }
+  void end_wait(const std::string& pod_uid) {
+    if (!wait_starts_.empty()) wait_starts_.erase(pod_uid);
+  }
   // `now` for a pod that has not been tried yet.
   [[nodiscard]] Time wait_start(const Pod& pod, Time now) const;
 

@@ -95,10 +95,9 @@ Findings higher_units_with_room(const PolicyIndex& index, const PolicyUsage& usa
   Findings units;
   std::set<std::pair<std::string_view, UnitId>> checked;
   for (const PodRank& rank : ranks) {
+    if (checked.size() == kMaxWorkloadsChecked) break;
+    if (!checked.insert({rank.member->shape->controller.name, rank.member->unit}).second) continue;
     const Pod& pod = *rank.member->pod;
-    if (checked.size() == kMaxWorkloadsChecked ||
-        !checked.emplace(pod.shape->controller.name, rank.member->unit).second)
-      continue;
     UnitChoices choices(index, usage, pod, now);
     choices.adjust(pod, cluster.find_placed(pod.uid)->node, -1);
     for (const UnitId unit : usage.order()) {
@@ -159,7 +158,7 @@ PolicyStatus status_of(const PolicyIndex& index, const PolicyUsage& usage, std::
   status.split = split_of(status.units);
   Shapes shapes;
   for (const PodPtr& pod : pending) shapes.insert(pod->shape.get());
-  for (const auto& [uid, member] : usage.members()) shapes.insert(member.pod->shape.get());
+  for (const auto& [uid, member] : usage.members()) shapes.insert(member.shape);
   const auto add = [&](std::string type, const char* lead, const Findings& findings) {
     const auto old = std::ranges::find(policy.status.conditions, type, &PolicyStatus::Condition::type);
     const bool holds = !findings.empty();

@@ -130,9 +130,9 @@ std::int32_t PolicyUsage::note_reserved(const Pod& pod, bool overflows) {
   Member& member = members_.at(pod.uid);
   member.overflows = overflows;
   if (has_percentages_ && !overflows && member.unit != outside())
-    return member.promised_cost.emplace(deletion_cost(kSharedLevel, shared_place(member)));
+    return member.cost.emplace(deletion_cost(kSharedLevel, shared_place(member)));
   const std::int32_t level = overflows ? kOverCapLevel : tier_of(member.unit);
-  return member.promised_cost.emplace(deletion_cost(level, cohort_sizes_.at(member.cohort) - 1));
+  return member.cost.emplace(deletion_cost(level, cohort_sizes_.at(cohort_of(member)) - 1));
 }
 
 void PolicyUsage::node_changed(const NodeInfo& node, bool existed) {
@@ -177,25 +177,32 @@ void PolicyUsage::add(const Pod& pod, const NodeInfo& node) {
   lowest_priority_ = std::min(lowest_priority_, pod.priority());
   Member& member = entry->second;
   const std::string* zone = node.labels().find(kZoneLabel);
-  member.cohort = absl::HashOf(member.group->first, pod.shape->controller.uid, tier_of(member.unit),
-                               zone != nullptr ? std::string_view(*zone) : "");
+  member.terminating = pod.terminating;
+  if (!pod.node_name.empty()) member.cost = own_cost(pod);
+  member.shape = pod.shape.get();
+  member.created = pod.created;
+  member.uid_hash = std::hash<std::string>()(pod.uid);
+  member.zone_hash = absl::HashOf(zone != nullptr ? std::string_view(*zone) : "");
+  member.lineage = absl::HashOf(member.group->first, pod.shape->controller.uid, member.zone_hash);
   count_member(member, 1);
-  if (!pod.terminating) ++cohort_sizes_[member.cohort];
+  if (!pod.terminating) ++cohort_sizes_[cohort_of(member)];
 }
 
 void PolicyUsage::remove(const Pod& pod) {
   Member member = members_.extract(pod.uid).mapped();
   member.pod = &pod;
   count_member(member, -1);
-  if (!pod.terminating && --cohort_sizes_[member.cohort] == 0) cohort_sizes_.erase(member.cohort);
+  if (!pod.terminating && --cohort_sizes_[cohort_of(member)] == 0) cohort_sizes_.erase(cohort_of(member));
   leave_count(groups_, member.group);
 }
 
 void PolicyUsage::replace(const Pod& before, const Pod& after, const NodeInfo& node) {
-  auto entry = members_.extract(before.uid);
-  entry.key() = HashedView(after.uid);
-  Member& member = members_.insert(std::move(entry)).position->second;
+  const HashedView uid(after.uid);
+  auto& [key, member] = *members_.find(uid);
+  repoint_key(key, uid);
   member.pod = &after;
+  member.shape = after.shape.get();
+  if (!after.node_name.empty()) member.cost = own_cost(after);
   if (member.counted == counts(after)) return;
   remove(before);
   add(after, node);

@@ -56,8 +56,14 @@ class PolicyUsage {
     UnitId unit = 0;
     bool counted = false;
     bool overflows = false;  // It was reserved past its unit's caps, so its grant has the overflow's limit.
-    std::size_t cohort = 0;  // A hash of its group, controller, tier and zone.
-    std::optional<std::int32_t> promised_cost;  // The deletion cost that goes with its Binding.
+    // The rest is copied from the pod and its node, so that a pass over many members reads few pods.
+    bool terminating = false;
+    std::optional<std::int32_t> cost;  // Berth's deletion cost on the pod, or the one that goes with its Binding.
+    const PodShape* shape = nullptr;
+    Time created{};
+    std::size_t uid_hash = 0;  // The same in every process.
+    std::size_t zone_hash = 0;
+    std::size_t lineage = 0;  // A hash of its group, controller and zone.
   };
   using Members = MapByView<Member>;  // By UID.
 
@@ -111,6 +117,9 @@ class PolicyUsage {
  private:
   Counts::iterator join(Counts& counts, std::string key) const;
   void count_member(const Member& member, int sign);
+  [[nodiscard]] std::pair<std::size_t, std::int32_t> cohort_of(const Member& member) const {
+    return {member.lineage, tier_of(member.unit)};
+  }
   [[nodiscard]] std::size_t shared_place(const Member& member) const;
 
   Ptr<ResourcePolicy> policy_;
@@ -126,7 +135,7 @@ class PolicyUsage {
   Counts workloads_;
   Members members_;
   std::int32_t lowest_priority_ = std::numeric_limits<std::int32_t>::max();
-  absl::flat_hash_map<std::size_t, std::size_t> cohort_sizes_;  // Without terminating pods.
+  absl::flat_hash_map<std::pair<std::size_t, std::int32_t>, std::size_t> cohort_sizes_;  // Without terminating pods.
 };
 
 }  // namespace berth

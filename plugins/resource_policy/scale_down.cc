@@ -1,5 +1,7 @@
 #include "plugins/resource_policy/scale_down.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -15,12 +17,8 @@ namespace {
 
 struct RankedPod {
   const PolicyUsage::Member* member = nullptr;
-  std::string_view zone;
   std::optional<std::int32_t> cost;
   std::int32_t level = 0;
-  // These settle ties. They are copied here because following pointers to pods would be most of a sort's cost.
-  Time created{};
-  std::size_t uid_hash = 0;
   std::size_t place_in_zone = 0;
 
   [[nodiscard]] const Pod& pod() const { return *member->pod; }
@@ -30,29 +28,34 @@ struct RankedPod {
 using RankedPods = std::vector<RankedPod*>;
 
 // Those that are to stay longest come first.
-std::vector<RankedPod> living_members(const Cluster& cluster, const PolicyUsage& usage) {
+std::vector<RankedPod> living_members(const PolicyUsage& usage) {
   std::vector<RankedPod> pods;
   pods.reserve(usage.members().size());
   for (const auto& [uid, member] : usage.members()) {
-    if (member.pod->terminating) continue;
-    const std::string* zone = cluster.node(cluster.find_placed(uid)->node).labels().find(kZoneLabel);
-    const auto cost = member.pod->node_name.empty() ? member.promised_cost : own_cost(*member.pod);
-    pods.push_back({&member, zone != nullptr ? std::string_view(*zone) : "", cost, usage.tier_of(member.unit),
-                    member.pod->created, std::hash<std::string>()(member.pod->uid)});
+    if (!member.terminating) pods.push_back({&member, member.cost, usage.tier_of(member.unit)});
   }
   std::ranges::sort(pods, [](const RankedPod& a, const RankedPod& b) {
-    return std::tie(b.cost, a.created, a.uid_hash) < std::tie(a.cost, b.created, b.uid_hash);
+    if (a.cost != b.cost) return a.cost > b.cost;
+    return std::tie(a.member->created, a.member->uid_hash) < std::tie(b.member->created, b.member->uid_hash);
   });
   return pods;
 }
 
+// Whether some pod may be over its unit's caps. Most passes find none, and then save the work of choosing which.
+bool may_be_over_cap(const PolicyUsage& usage) {
+  return std::ranges::any_of(usage.groups(), [&](const auto& group) {
+    return std::ranges::any_of(
+        usage.order(), [&](UnitId unit) { return !group.second.units[unit].is_within(usage.spec().units[unit]); });
+  });
+}
+
 // The pods that count in some unit, with zones taking turns, so that any leading part of them is level.
 RankedPods in_turns_of_zones(const PolicyUsage& usage, std::vector<RankedPod>& pods) {
-  std::map<std::tuple<std::string_view, UnitId, std::string_view>, std::size_t> zone_sizes;
+  absl::flat_hash_map<std::tuple<const std::string*, UnitId, std::size_t>, std::size_t> zone_sizes;
   RankedPods counted;
   for (RankedPod& each : pods) {
     if (!each.member->counted || each.member->unit == usage.outside()) continue;
-    each.place_in_zone = zone_sizes[{each.group(), each.member->unit, each.zone}]++;
+    each.place_in_zone = zone_sizes[{&each.group(), each.member->unit, each.member->zone_hash}]++;
     counted.push_back(&each);
   }
   std::ranges::stable_sort(counted, {}, &RankedPod::place_in_zone);
@@ -140,10 +143,9 @@ void rank_by_shares(const PolicyUsage& usage, const RankedPods& pods) {
 
 // The pods of one group, controller, level and zone hold its first places, so zones shrink in turn.
 void rank_by_zones(std::vector<RankedPod>& pods) {
-  std::map<std::tuple<std::string_view, std::string_view, std::int32_t, std::string_view>, RankedPods> cohorts;
+  absl::flat_hash_map<std::pair<std::size_t, std::int32_t>, RankedPods> cohorts;
   for (RankedPod& each : pods) {
-    if (each.level != kSharedLevel)
-      cohorts[{each.group(), each.pod().shape->controller.uid, each.level, each.zone}].push_back(&each);
+    if (each.level != kSharedLevel) cohorts[{each.member->lineage, each.level}].push_back(&each);
   }
   for (const auto& [key, cohort] : cohorts) {
     std::vector<std::size_t> places(cohort.size());
@@ -155,10 +157,12 @@ void rank_by_zones(std::vector<RankedPod>& pods) {
 }  // namespace
 
 std::vector<PodRank> rank_for_scale_down(const Cluster& cluster, const PolicyUsage& usage) {
-  std::vector<RankedPod> pods = living_members(cluster, usage);
-  const RankedPods counted = in_turns_of_zones(usage, pods);
-  mark_over_cap(cluster, usage, counted);
-  if (usage.has_percentages()) rank_by_shares(usage, counted);
+  std::vector<RankedPod> pods = living_members(usage);
+  if (usage.has_percentages() || may_be_over_cap(usage)) {
+    const RankedPods counted = in_turns_of_zones(usage, pods);
+    mark_over_cap(cluster, usage, counted);
+    if (usage.has_percentages()) rank_by_shares(usage, counted);
+  }
   rank_by_zones(pods);
   std::vector<PodRank> ranks;
   ranks.reserve(pods.size());

@@ -6,14 +6,22 @@
 #include "framework/support/check.h"
 
 namespace berth::simulation {
+namespace {
+
+std::size_t hash_of_name(std::string_view kind, std::string_view ns, std::string_view name) {
+  const auto quick = [](std::string_view text) { return absl::string_view(text.data(), text.size()); };
+  return absl::HashOf(quick(kind), quick(ns), quick(name));
+}
+
+}  // namespace
 
 ObjectId Store::find(std::string_view kind, std::string_view ns, std::string_view name) const {
-  const auto found = ids_.find(absl::HashOf(kind, ns, name));
+  const auto found = ids_.find(hash_of_name(kind, ns, name));
   return found != ids_.end() ? found->second : kNoObject;
 }
 
 ObjectId Store::id_for(std::string_view kind, std::string_view ns, std::string_view name) {
-  const auto [entry, is_new] = ids_.try_emplace(absl::HashOf(kind, ns, name), size());
+  const auto [entry, is_new] = ids_.try_emplace(hash_of_name(kind, ns, name), size());
   if (is_new) records_.emplace_back();
   if (is_new && open_checkpoints_ != 0) new_names_.push_back(entry->first);
   return entry->second;
