@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 BUILD = $(if $(filter default,$(PRESET)),build,build-$(PRESET))
 CTEST = KUBE_BIN="$$(scripts/kubernetes)" ctest --preset $(PRESET) -j 2
 
-.PHONY: all configure demo test test-failover test-oldest test-upgrade lint bench package
+.PHONY: all configure demo test test-failover test-gang-kills test-oldest test-upgrade lint bench package
 all: configure
 	cmake --build --preset $(PRESET) -j $(JOBS) --target berth
 
@@ -31,6 +31,12 @@ test-failover: configure
 	cmake --build --preset $(PRESET) -j $(JOBS) --target failover-soak
 	seq 0 1000 $$(($(SEEDS) - 1)) | xargs -P $(JOBS) -I {} env BERTH_SEED={} BERTH_SEEDS=1000 \
 	  $(BUILD)/tests/failover-soak --gtest_brief=1 --gtest_filter='Failover.NoNode*'
+
+# The leader is killed at every point of a gang's binding, with and without its ledger.
+test-gang-kills: all
+	@scripts/install-packages test
+	KUBE_BIN="$$(scripts/kubernetes)" PYTHONPATH=tests/lab BERTH=$(abspath $(BUILD)/berth) BERTH_SEEDS=50 \
+	  python3 tests/cluster/test_gangs.py -k successor
 
 # A rolling upgrade from the last release with ledger format 1, which is built from this repository's history.
 PREVIOUS = 9bba2a4

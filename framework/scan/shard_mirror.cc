@@ -1,7 +1,6 @@
 #include "framework/scan/shard_mirror.h"
 
 #include <absl/container/inlined_vector.h>
-#include <absl/hash/hash.h>
 
 #include <algorithm>
 #include <functional>
@@ -14,7 +13,7 @@ constexpr std::size_t kBatchEdits = 2048;
 // Past this many unsent edits, the coordinator waits for a late shard until it answers or times out.
 constexpr std::size_t kMaxBacklogEdits = 64 * kBatchEdits;
 
-PodId id_of(const Pod& pod) { return absl::HashOf(pod.uid); }
+PodId id_of(const Pod& pod) { return hash_of_text(pod.uid); }
 
 }  // namespace
 

@@ -70,7 +70,7 @@ ExtenderConfig decode_extender(const Settings& item) {
   const Settings tls = item["tlsConfig"];
   tls.allow_only({"insecure", "serverName", "certFile", "keyFile", "caFile", "certData", "keyData", "caData"});
   ExtenderConfig extender{
-      required_text(item["urlPrefix"]),
+      item["urlPrefix"].text(),
       item["filterVerb"].text(),
       item["prioritizeVerb"].text(),
       item["preemptVerb"].text(),
@@ -79,6 +79,9 @@ ExtenderConfig decode_extender(const Settings& item) {
       item["enableHTTPS"].boolean(false),
       {tls["insecure"].boolean(false), tls["serverName"].text(), tls["certFile"].text(), tls["keyFile"].text(),
        tls["caFile"].text(), tls["certData"].base64(), tls["keyData"].base64(), tls["caData"].base64()}};
+  // An extender without verbs is never called. It only has the scheduler ignore its resources.
+  if (!(extender.filter_verb + extender.prioritize_verb + extender.preempt_verb + extender.bind_verb).empty())
+    extender.url_prefix = required_text(item["urlPrefix"]);
   if (const Duration timeout = item["httpTimeout"].duration({}); timeout > Duration()) extender.timeout = timeout;
   extender.node_cache_capable = item["nodeCacheCapable"].boolean(false);
   extender.ignorable = item["ignorable"].boolean(false);

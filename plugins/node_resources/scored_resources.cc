@@ -7,13 +7,13 @@
 
 namespace berth {
 
-std::vector<ScoredResource> scored_resources(const Settings& list) {
+std::vector<ScoredResource> scored_resources(const Settings& list, bool may_repeat) {
   std::vector<ScoredResource> resources;
   for (const Settings& item : list.items()) {
     item.allow_only({"name", "weight"});
     std::string name = item["name"].text();
     if (name.empty()) item.reject("needs a name");
-    if (std::ranges::count(resources, name, &ScoredResource::name) != 0)
+    if (!may_repeat && std::ranges::count(resources, name, &ScoredResource::name) != 0)
       item.reject("\"" + name + "\" is listed twice");
     resources.push_back({std::move(name), std::max<std::int64_t>(item["weight"].integer(1, 0, 100), 1)});
   }

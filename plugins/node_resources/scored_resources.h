@@ -18,7 +18,7 @@ struct ScoredResource {
 };
 
 // Reads a `resources` list. The default is cpu and memory.
-std::vector<ScoredResource> scored_resources(const Settings& list);
+std::vector<ScoredResource> scored_resources(const Settings& list, bool may_repeat = false);
 
 // An extended resource or huge pages that the pod does not request play no part in its scores.
 inline bool is_scored(std::string_view resource, std::int64_t request) {

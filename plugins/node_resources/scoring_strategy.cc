@@ -22,7 +22,7 @@ std::int64_t request_of(const Pod& pod, std::string_view resource) {
 }  // namespace
 
 ScoringStrategy::ScoringStrategy(Type type, const Settings& resources)
-    : type_(type), resources_(scored_resources(resources)) {}
+    : type_(type), resources_(scored_resources(resources, true)) {}
 
 ScoringStrategy::ScoringStrategy(const Settings& strategy)
     : ScoringStrategy(static_cast<Type>(

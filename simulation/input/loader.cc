@@ -144,7 +144,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
   }
 
   void skip(const Field& object, std::string_view api_version, std::string_view kind) {
-    if (is_mistyped(api_version, kind))
+    if (is_mistyped(*input_.decoder, api_version, kind))
       object.reject(fmt::format("Kubernetes has no {} in apiVersion {}", kind, api_version));
     if (kind == "Event") return;
     ++skipped_[std::string(kind)];

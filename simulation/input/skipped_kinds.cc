@@ -57,9 +57,10 @@ bool holds_containers(simdjson::dom::element value) {
 
 }  // namespace
 
-bool is_mistyped(std::string_view api_version, std::string_view kind) {
+bool is_mistyped(const RecordDecoder& decoder, std::string_view api_version, std::string_view kind) {
   if (!std::ranges::all_of(kind, absl::ascii_isalnum) || api_version == "apps/v1") return true;
-  return is_kubernetes_group(api_group_of(api_version)) &&
+  // A kind that only a disabled plugin reads is skipped in every version.
+  return is_kubernetes_group(api_group_of(api_version)) && is_other_version(decoder, api_version, kind) &&
          std::ranges::any_of(kKindsOfOneVersion, [&](std::string_view known) { return is_spelled_like(known, kind); });
 }
 

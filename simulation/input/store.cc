@@ -4,13 +4,13 @@
 #include <fmt/core.h>
 
 #include "framework/support/check.h"
+#include "framework/support/hashed_view.h"
 
 namespace berth::simulation {
 namespace {
 
 std::size_t hash_of_name(std::string_view kind, std::string_view ns, std::string_view name) {
-  const auto quick = [](std::string_view text) { return absl::string_view(text.data(), text.size()); };
-  return absl::HashOf(quick(kind), quick(ns), quick(name));
+  return absl::HashOf(hash_of_text(kind), hash_of_text(ns), hash_of_text(name));
 }
 
 }  // namespace

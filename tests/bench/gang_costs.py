@@ -6,12 +6,12 @@ import os
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 import engine
 import gangs
 import workloads
-from harness import ROOT, berth
+from harness import ROOT, berth, config
 
 
 @contextmanager
@@ -44,6 +44,20 @@ def gang_costs(turns: int = 7):
         for what, cost, most in zip(("", ", each within a rack or block"), costs, (3, 5)):
             yield (f"{count:,} gangs of {size:,}{what}", f"{cost:.1f} µs a pod against {plain:.1f}: {cost / plain:.2f}",
                    f"at most {most}", cost <= most * plain)
+    yield without_gangs()
+
+
+def without_gangs(turns: int = 21):
+    """The plugin against a profile that disables it. A difference within the runs' own spread counts as none."""
+    off = {"plugins": {"multiPoint": {"disabled": [{"name": "Gangs"}]}}}
+    with engine.cluster_file("basic", engine.NODES, engine.PODS) as file, tempfile.NamedTemporaryFile("w") as settings:
+        json.dump(config(profiles=[off]), settings)
+        settings.flush()
+        ratios = [engine.simulate(file, runs=1)["cpu_us"] / engine.simulate(file, "--config", settings.name, runs=1)["cpu_us"]
+                  for _ in range(turns)]
+    low, middle, high = quantiles(ratios)
+    return ("No gangs, against the plugin disabled", f"{middle:.2f}; half of the turns gave {low:.2f} to {high:.2f}", "1",
+            low <= 1)
 
 
 def read_trace(folder: Path) -> tuple[list[dict], list[dict]]:

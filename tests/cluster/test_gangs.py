@@ -1,4 +1,4 @@
-"""Gangs against a real API server. BERTH_SEEDS sets the number of points at which a leader is killed."""
+"""Gangs against a real API server. BERTH_SEEDS sets the number of points at which a leader is killed, up to 50."""
 
 import os
 import random
@@ -72,6 +72,26 @@ class GangTest(ClusterTest):
         self.create(*members("job", 2, VOLCANO, schedulerName="volcano"))
         self.eventually(lambda: self.phase_of(made), "Running")
 
+    def test_pods_that_name_no_scheduler_are_a_gang_only_for_the_default_scheduler(self):
+        """As Kubeflow Trainer v2 makes them."""
+        made = group("job", 2)
+        self.create(*rack("a", 3), made, *members("job", 2), gpu_pod("plain", "plain", schedulerName="berth"))
+        beside = self.start(profiles=[{"schedulerName": "berth"}])
+        self.node_of("plain")
+        self.assertEqual((self.racks_of("job"), self.phase_of(made)), ({"pending": 2}, None))
+        beside.kill()
+        self.start()
+        self.eventually(lambda: self.racks_of("job"), {"a": 2})
+
+    def test_a_forced_scheduler_name_and_a_minimum_that_is_edited_later(self):
+        """As KubeRay has them."""
+        name, made = "scheduler-plugins-scheduler", group("job", 3)
+        self.create(*rack("a", 2), made, *members("job", 3, schedulerName=name))
+        self.start(profiles=[{"schedulerName": "default-scheduler"}, {"schedulerName": name}])
+        self.why_pending("job-0", "2 of 3 fit")
+        self.plane.call("PATCH", path_of(made), {"spec": {"minMember": 2}})
+        self.eventually(lambda: self.racks_of("job"), {"a": 2, "pending": 1})
+
     def test_a_gang_whose_member_cannot_be_bound_is_released(self):
         proxy = Proxy(self.plane)
         refusal = (403, {}, b'{"kind":"Status","message":"a webhook said no"}')
@@ -106,11 +126,11 @@ class GangTest(ClusterTest):
         self.eventually(lambda: self.racks_of("job").get("a", 0), landed)
 
     def test_a_successor_finishes_a_gang_before_anything_takes_its_room(self):
-        size, proxy = 6, Proxy(self.plane)
+        size, proxy = 25, Proxy(self.plane)
         self.create(*rack("a", size), group("job", size))
-        for seed in range(int(os.environ.get("BERTH_SEEDS", "4"))):
-            landed, keeps_ledger = random.Random(seed).randrange(size), seed % 2 == 0
-            with self.subTest(seed=seed, landed=landed, keeps_ledger=keeps_ledger):
+        points = [(landed, keeps_ledger) for landed in range(size) for keeps_ledger in (False, True)]
+        for landed, keeps_ledger in random.Random(0).sample(points, int(os.environ.get("BERTH_SEEDS", "4"))):
+            with self.subTest(landed=landed, keeps_ledger=keeps_ledger):
                 self.create(*members("job", size))
                 self.kill_while_binding(proxy, landed)
                 if not keeps_ledger:

@@ -98,6 +98,24 @@ class InputTest(FileTest):
                 self.assertIn("input.yaml" + message, self.refusal(text))
         self.assertIn("absent.yaml: No such file", self.refusal(self.dir / "absent.yaml"))
 
+    def test_odd_settings_that_kube_scheduler_accepts(self):
+        licensed = pod("p")
+        licensed["spec"]["containers"][0]["resources"]["limits"] = {"example.com/licence": "1"}
+        verbless = {"managedResources": [{"name": "example.com/licence", "ignoredByScheduler": True}]}
+        self.assertEqual(self.placed([node("n"), licensed], extenders=[verbless]), {"p": "n"})
+
+        def score(*resources: tuple[str, int]) -> int:
+            strategy = {"type": "LeastAllocated", "resources": [{"name": name, "weight": by} for name, by in resources]}
+            profile = {"pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]}
+            feasible = self.result("explain", [node("n", "1"), pod("p", 900)], profiles=[profile])["pods"][0]["feasible"]
+            return feasible[0]["scores"]["NodeResourcesFit"]
+
+        self.assertEqual(score(("cpu", 1), ("memory", 1), ("cpu", 2)), score(("cpu", 3), ("memory", 1)))
+
+    def test_a_kind_that_only_a_disabled_plugin_reads_is_skipped(self):
+        off = {"plugins": {"multiPoint": {"disabled": [{"name": "ResourcePolicy"}]}}}
+        self.assertEqual(self.placed([node("n"), policy(unit("od", 1)), pod("p")], profiles=[off]), {"p": "n"})
+
     def test_what_is_not_used_is_mentioned(self):
         self.placed(CLEAN + "  nodeSelecter: {a: b}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}\n")
         self.assertIn("input.yaml:7: unknown field spec.nodeSelecter is ignored", self.log)

@@ -2,6 +2,7 @@
 
 import random
 
+import hard_workloads
 from harness import FileTest, berth, main, node, pod
 from workloads import one_per_host
 
@@ -56,6 +57,18 @@ class ReleasesTest(FileTest):
         self.assertEqual(self.placed(objects, *NEWER, "--feature-gates=NodeDeclaredFeatures=false"), {"p": "roomy"})
         refused = self.result("simulate", [able, pod("p", hostNetwork=True, hostUsers=False)], *NEWER)["unschedulable"]
         self.assertIn("1 node(s) didn't match Pod's required features", refused[0]["message"])
+
+    def test_a_driver_can_keep_pods_from_nodes_that_lack_it(self):
+        def stored(kind: str, name: str, **fields) -> dict:
+            return {"apiVersion": "storage.k8s.io/v1", "kind": kind, "metadata": {"name": name}, **fields}
+
+        driver = {"name": hard_workloads.DRIVER, "nodeID": "with"}
+        objects = [node("with", "1"), node("without"), stored("CSINode", "with", spec={"drivers": [driver]}),
+                   stored("CSINode", "without", spec={"drivers": []}), hard_workloads.storage_class(),
+                   *hard_workloads.with_claim(pod("p", 500))]
+        for prevents, expected in ((False, "without"), (True, "with")):
+            setting = stored("CSIDriver", hard_workloads.DRIVER, spec={"preventPodSchedulingIfMissing": prevents})
+            self.assertEqual(self.placed([*objects, setting], *NEWER), {"p": expected})
 
     def test_a_pod_holds_its_room_until_its_pod_level_resize_is_done(self):
         def objects(wanted: str, held: str, **status) -> list[dict]:

@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -186,22 +187,29 @@ class FailoverRun {
     check_pending_pods("while faults last");
   }
 
+  // Room may have become free a moment ago, so a pod gets one more second for its Binding.
   void check_pending_pods(const std::string& when) {
+    const std::map<std::string, std::string> before = pending_pods_that_fit();
+    if (before.empty()) return;
+    advance(seconds(1), 100);
+    for (const auto& [uid, node] : pending_pods_that_fit()) {
+      if (before.contains(uid)) fail(fmt::format("progress: {} fits {} and is pending {}", uid, node, when));
+    }
+  }
+
+  // Each with a node that it fits.
+  [[nodiscard]] std::map<std::string, std::string> pending_pods_that_fit() const {
+    std::map<std::string, std::string> found;
+    // Room that has been made for a pod that waits for the extender is rightly kept for it.
+    if (world_.extender_hangs && has_nominee()) return found;
     for (const auto& [uid, pod] : world_.pods) {
       const bool waits_for_extender = world_.extender_hangs && !pod->shape->extended_resources.empty();
       if (!pod->node_name.empty() || pod->shape->scheduler_name == kSecondProfile || waits_for_extender) continue;
-      // Room that has been made for a pod that waits for the extender is rightly kept for it.
-      if (world_.extender_hangs && has_nominee()) continue;
       for (const auto& [name, node] : world_.nodes) {
-        if (name != "spare" && world_.has_room(*pod, *node) && world_.is_under_cap(*pod, *node))
-          fail(std::string("progress: ")
-                   .append(uid)
-                   .append(" fits ")
-                   .append(name)
-                   .append(" and is pending ")
-                   .append(when));
+        if (name != "spare" && world_.has_room(*pod, *node) && world_.is_under_cap(*pod, *node)) found[uid] = name;
       }
     }
+    return found;
   }
 
   [[nodiscard]] bool has_nominee() const {
