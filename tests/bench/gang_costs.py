@@ -53,9 +53,9 @@ def without_gangs(turns: int = 21):
     with engine.cluster_file("basic", engine.NODES, engine.PODS) as file, tempfile.NamedTemporaryFile("w") as settings:
         json.dump(config(profiles=[off]), settings)
         settings.flush()
-        ratios = [engine.simulate(file, runs=1)["cpu_us"] / engine.simulate(file, "--config", settings.name, runs=1)["cpu_us"]
-                  for _ in range(turns)]
-    low, middle, high = quantiles(ratios)
+        costs = [[engine.simulate(file, *flags, runs=1)["cpu_us"] for flags in ([], ["--config", settings.name])]
+                 for _ in range(turns)]
+    low, middle, high = quantiles([enabled / disabled for enabled, disabled in costs])
     return ("No gangs, against the plugin disabled", f"{middle:.2f}; half of the turns gave {low:.2f} to {high:.2f}", "1",
             low <= 1)
 

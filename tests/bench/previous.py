@@ -12,11 +12,14 @@ MOST = 1.15
 TARGET = f"at most {MOST}"
 
 
+def both() -> tuple[str, str]:
+    return BERTH, os.environ["PREVIOUS_BERTH"]
+
+
 def in_turns(name: str, nodes: int, pods: int, turns: int) -> list[dict]:
     """The medians of this build and of the release."""
     with engine.cluster_file(name, nodes, pods) as file:
-        runs = [[engine.simulate(file, runs=1, program=each) for each in (BERTH, os.environ["PREVIOUS_BERTH"])]
-                for _ in range(turns)]
+        runs = [[engine.simulate(file, runs=1, program=each) for each in both()] for _ in range(turns)]
     return [engine.medians(each) for each in zip(*runs)]
 
 
@@ -32,6 +35,5 @@ def against_last_release():
     now, before = in_turns("basic", 1_000_000, 1_000_000, 3)
     yield row("A million pods on a million nodes, time", "s", now["scheduleSeconds"], before["scheduleSeconds"])
     yield row("The same, memory", "GiB", now["peak_gib"], before["peak_gib"])
-    races = [[race.race(f"{each} run", "basic", engine.NODES, 5000)["cpu_s"] for each in (BERTH, os.environ["PREVIOUS_BERTH"])]
-             for _ in range(3)]
+    races = [[race.race(f"{each} run", "basic", engine.NODES, 5000)["cpu_s"] for each in both()] for _ in range(3)]
     yield row("Live, 5,000 pods", "s of CPU", *map(median, zip(*races)))
