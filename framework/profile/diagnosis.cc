@@ -140,7 +140,8 @@ std::optional<Diagnosis::LastingRefusal> Diagnosis::lasting_refusal(std::size_t 
     }
     Status status = filter->filter(known.state, *known.pod, sample);
     if (effect == EvictionEffect::kNone && status.rejected())
-      return {{std::move(status), earlier_filters_pass && (filter.bit & known.source.untold_filters) == 0}};
+      return {
+          {{std::move(status), filter.bit}, earlier_filters_pass && (filter.bit & known.source.untold_filters) == 0}};
     earlier_filters_pass &= status.ok();
   }
   return std::nullopt;

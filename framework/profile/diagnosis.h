@@ -38,7 +38,7 @@ class Diagnosis {
   };
   // A refusal that stands whichever pods are evicted from a node.
   struct LastingRefusal {
-    Status status;
+    Verdict verdict;
     bool comes_first = false;  // No earlier filter can refuse the emptied node, so this is the reason to report.
   };
   // How judge_classes gets the classes, and what the pod's plan says about them.
@@ -71,9 +71,16 @@ class Diagnosis {
   // for later pods of the shape, and a PostFilter plugin may keep results for them in `memo`.
   [[nodiscard]] bool is_node_local() const { return reads_ <= Reads::kNodeAndPods; }
   mutable CycleState memo;
-  // A PostFilter plugin sets this if the pod fits no node even without that node's pods of lower priority. The pod is
-  // then not tried again merely because such a pod has freed room.
-  mutable bool evictions_are_futile = false;
+  // What still refuses the pod once each node's pods of lower priority are gone. A PostFilter plugin that has found no
+  // victims fills this in, and the queue wakes the pod by it.
+  struct AfterEvictions {
+    PluginMask rejecters = 0;
+    Time retry_at = kNever;  // When the first of these refusals lapses.
+    // True if the loss of only some of those pods cannot help either. The pod is then not tried again merely because
+    // one of them has freed room.
+    bool is_futile = false;
+  };
+  mutable AfterEvictions after_evictions;
 
   // Judges every node, or only those that have changed since a call for the same shape.
   void judge_all(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod);

@@ -360,12 +360,17 @@ CycleResult Cycle::refusal(Attempt& attempt, bool with_post_filter) {
   CycleResult result{.message = diagnosis.message(cluster_),
                      .rejection = {summary.rejecters, summary.retry_at, summary.skips_backoff}};
   if (!with_post_filter || attempt.profile.points().post_filter.empty()) return result;
-  diagnosis.evictions_are_futile = false;
+  diagnosis.after_evictions = {};
   const Status& status =
       result.post_filter.emplace(attempt.profile.post_filter(attempt.state, *attempt.pod, diagnosis)).status;
   if (!status.reasons().empty()) result.message += " " + status.message();
-  if (diagnosis.evictions_are_futile && status.rejected())
+  if (!status.rejected()) return result;
+  const Diagnosis::AfterEvictions& after = diagnosis.after_evictions;
+  result.rejection.retry_at = std::min(result.rejection.retry_at, after.retry_at);
+  if (after.is_futile) {
     result.rejection.despite_evictions = filters_that_span_nodes(attempt.profile, attempt.state);
+    result.rejection.hidden_plugins = after.rejecters;
+  }
   return result;
 }
 

@@ -74,11 +74,11 @@ void Queue::erase(Entry& entry) {
 Queue::WaitersKey Queue::key_of(const Entry& entry) {
   const PodShape& shape = *entry.pod->shape;
   const bool shared = shape.volumes.empty() && entry.pod->fields.empty() && entry.place != Place::kGated;
-  return {shared ? static_cast<const void*>(&shape) : &entry, entry.rejecters, entry.despite_evictions};
+  return {shared ? static_cast<const void*>(&shape) : &entry, wakers_of(entry), entry.despite_evictions};
 }
 
 PluginMask Queue::wakers_of(const Entry& entry) {
-  return entry.rejecters != 0 ? entry.rejecters | entry.despite_evictions.value_or(0) : 0;
+  return entry.rejecters != 0 ? entry.rejecters | entry.hidden_rejecters | entry.despite_evictions.value_or(0) : 0;
 }
 
 bool Queue::may_help(const Entry& entry, const ClusterEvent& event) {
@@ -184,6 +184,7 @@ void Queue::activate(Entry& entry, std::string_view event) {
   if (verdict.status.ok()) return make_active(entry, event);
   entry.rejecters = verdict.plugins;
   entry.despite_evictions.reset();
+  entry.hidden_rejecters = 0;
   wait_for_events(entry, Place::kGated, verdict.status.retry_at());
   if (!event.empty()) on_queued_("gated", event);
 }
@@ -213,6 +214,7 @@ void Queue::park(Entry& entry, const Rejection& rejection, Time now) {
   entry.extender_calls = nullptr;
   entry.rejecters = rejection.plugins;
   entry.despite_evictions = rejection.despite_evictions;
+  entry.hidden_rejecters = rejection.hidden_plugins;
   entry.backoff_until = rejection.skips_backoff ? now : now + backoff_after(++entry.rejections);
   const Time sweep = timing_.sweep_after > Duration() ? now + timing_.sweep_after : kNever;
   wait_for_events(entry, Place::kParked, rejection.retry_at > now ? std::min(sweep, rejection.retry_at) : sweep);

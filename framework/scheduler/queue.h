@@ -66,6 +66,7 @@ class Queue {
     Place place = Place::kOut;
     PluginMask rejecters = 0;
     std::optional<PluginMask> despite_evictions;  // See Rejection.
+    PluginMask hidden_rejecters = 0;              // See Rejection::hidden_plugins.
     Time backoff_until{};
     Time due = kNever;
     WaitKey awaited = 0;
@@ -77,9 +78,12 @@ class Queue {
     Time retry_at = kNever;
     bool skips_backoff = false;
     bool keeps_turn = false;  // Otherwise the pod goes behind the others of its priority.
-    // Set if the pod fits no node even without the pods of lower priority there. Events may then help through these
-    // plugins too, and the removal of such a pod only through these.
+    // Set if no evictions would let the pod fit. It holds the filters that read other nodes. Their events also wake the
+    // pod, and they alone decide whether the removal of a pod of lower priority does.
     std::optional<PluginMask> despite_evictions;
+    // The filters that would refuse the pod once the pods of lower priority were gone. Their events also wake it, since
+    // it sleeps while those pods go.
+    PluginMask hidden_plugins = 0;
   };
   struct Timing {
     Duration initial_backoff{};

@@ -42,7 +42,9 @@ class DefaultPreemption final : public PostFilterPlugin {
     if (!found.choices.empty()) return choose_with_extenders(state, pod, std::move(found.choices));
     if (!found.best.empty()) return found.best.result(cluster_);
     if (found.error.failed()) return {Status::error("preemption: " + found.error.message())};
-    diagnosis.evictions_are_futile = handle_.extenders().empty();
+    diagnosis.after_evictions = found.after_evictions;
+    // A pod with required affinity may need one of the lower pods to stay, and fit once another of them has gone.
+    diagnosis.after_evictions.is_futile = handle_.extenders().empty() && pod.shape->affinity.required.empty();
     return {Status::unschedulable("preemption: " + found.reasons.message(cluster_.node_count())), ""};
   }
 

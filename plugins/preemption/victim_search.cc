@@ -18,7 +18,7 @@ namespace {
 // What evicting from one node would achieve.
 struct NodeOutcome {
   std::uint64_t version = 0;  // The node's version when it was tried. No node has version 0.
-  Status refusal;
+  Verdict refusal;
   Victims victims;
 };
 
@@ -77,7 +77,10 @@ class VictimSearch::Run {
  private:
   [[nodiscard]] Tier tier_of(NodeId node) const { return search_.profile_.tier(state_, pod_, cluster_.node(node)); }
 
-  void count(const Status& reason, std::size_t nodes) {
+  void count(const Verdict& refusal, std::size_t nodes) {
+    const Status& reason = refusal.status;
+    found_.after_evictions.rejecters |= refusal.plugins;
+    found_.after_evictions.retry_at = std::min(found_.after_evictions.retry_at, reason.retry_at());
     if (found_.best.empty()) found_.reasons.add(reason, nodes);
     if (reason.failed() && found_.error.ok()) found_.error = reason;
     counted_ += nodes;
@@ -115,7 +118,7 @@ class VictimSearch::Run {
       if (!each.offers.empty()) {
         const std::optional<Diagnosis::LastingRefusal> refusal = diagnosis_.lasting_refusal(i);
         if (refusal && !refusal->comes_first) return false;
-        if (refusal) count(refusal->status, each.count);
+        if (refusal) count(refusal->verdict, each.count);
       } else if (each.outlook == NodeClass::Outlook::kNoLowerPods) {
         count(search_.no_victims_, each.count);
       } else if (diagnosis_.do_emptied_nodes_agree()) {
@@ -133,7 +136,7 @@ class VictimSearch::Run {
     NodeOutcome& outcome = kept_ != nullptr ? kept_->by_node[id] : fresh;
     if (outcome.version != node.version) outcome = find_victims(id);
     outcome.victims.node = &node;
-    if (!outcome.refusal.ok()) {
+    if (!outcome.refusal.status.ok()) {
       count(outcome.refusal, 1);
     } else if (lists_choices_) {
       found_.choices.push_back(outcome.victims);
@@ -175,8 +178,8 @@ class VictimSearch::Run {
     std::ranges::copy_if(trial.node(node).pods, std::back_inserter(lower),
                          [&](const Pod* other) { return is_evictable(cluster_, *other, pod_.priority()); });
     for (const Pod* other : lower) trial.remove(*other, node);
-    outcome.refusal = lower.empty() ? search_.no_victims_ : trial.fits(node).status;
-    if (!outcome.refusal.ok()) return outcome;
+    outcome.refusal = lower.empty() ? search_.no_victims_ : trial.fits(node);
+    if (!outcome.refusal.status.ok()) return outcome;
     const std::size_t breaking = order_for_reprieve(search_.budgets_, lower);
     for (std::size_t i = 0; i < lower.size(); ++i) {
       trial.place(*lower[i], node);

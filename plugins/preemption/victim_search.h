@@ -19,6 +19,7 @@ class VictimSearch {
     std::vector<Victims> choices;
     ReasonCounts reasons;  // Why preemption fails on each node. Complete only if nothing was found.
     Status error;          // The first, if a filter failed on a node without its victims.
+    Diagnosis::AfterEvictions after_evictions;
   };
 
   VictimSearch(Cluster& cluster, const Profile& profile)
@@ -38,7 +39,7 @@ class VictimSearch {
   const Profile& profile_;
   BudgetIndex& budgets_;
   std::vector<std::pair<std::uint64_t, Harm>> least_harms_;  // By node, with the node's version.
-  const Status no_victims_ = Status::unresolvable("No preemption victims found for incoming pod");
+  const Verdict no_victims_{Status::unresolvable("No preemption victims found for incoming pod")};
   const Status unhelpful_ = Status::unresolvable("Preemption is not helpful for scheduling");
 };
 

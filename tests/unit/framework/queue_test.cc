@@ -85,6 +85,41 @@ TEST(Waking, APodThatNoEvictionHelpsSleepsThroughTheRemovalOfLowerPods) {
   EXPECT_EQ(rig.node_of("large"), "only");
 }
 
+TEST(Waking, APodThatNeedsOneLowerPodWakesWhenAnotherGoes) {
+  Rig rig;
+  const PodPtr batch = make_pod("batch", make_shape(1500, "batch", 0), "only");
+  PodShape web = make_shape(1000, "web", 10);
+  web.affinity.required.push_back(term_for("cache", kHostnameLabel));
+  rig.put(make_node("only", 2000));
+  for (const PodPtr& pod : {batch, make_pod("cache", make_shape(500, "cache", 0), "only"), make_pod("web", web)})
+    rig.put(pod);
+  rig.run();
+  EXPECT_EQ(rig.node_of("web"), "");
+  rig.erase(batch);
+  rig.pass(seconds(20));
+  EXPECT_EQ(rig.node_of("web"), "only");
+}
+
+TEST(Waking, APodThatSleptThroughARemovalWakesForTheFilterThatRefusesItNow) {
+  Rig rig;
+  const auto with_port = [](PodShape shape) {
+    shape.host_ports.push_back({.port = 80});
+    return shape;
+  };
+  const PodPtr low = make_pod("low", with_port(make_shape(100, "batch", 0)), "only");
+  rig.put(make_node("only", 2000));
+  rig.put(low);
+  rig.put(make_pod("equal", make_shape(1500, "db", 10), "only"));
+  rig.put(make_pod("web", with_port(make_shape(1000, "web", 10))));
+  rig.run();
+  rig.erase(low);
+  rig.pass(seconds(20));
+  EXPECT_EQ(rig.node_of("web"), "");
+  rig.put(make_node("only", 4000));
+  rig.pass(seconds(20));
+  EXPECT_EQ(rig.node_of("web"), "only");
+}
+
 class Preemptor : public testing::Test {
  protected:
   Preemptor() {

@@ -72,6 +72,21 @@ TEST_F(Policy, FallbackAfterEndsTheWaitWithNoOtherEvent) {
   EXPECT_EQ(rig.node_of("p2"), "spot");
 }
 
+TEST_F(Policy, FallbackAfterEndsTheWaitAlsoWhenTheLowerUnitWasFull) {
+  PolicyUnit od = make_unit("od", 5);
+  od.fallback_after = std::chrono::minutes(1);
+  rig.put(make_policy({od, make_unit("spot", 0)}, [](PolicySpec& spec) { spec.required = true; }));
+  const PodPtr cheap = make_pod("cheap", make_shape(2000, "x", 0), "spot");
+  rig.put(cheap);
+  for (const char* node : {"od", "other"}) rig.put(make_pod(node, make_shape(2000, "x", 10), node));
+  EXPECT_EQ(place(make_shape(1000, "web", 10)), "-");
+  rig.erase(cheap);
+  rig.pass(std::chrono::seconds(59));
+  EXPECT_EQ(rig.node_of("p1"), "");
+  rig.pass(std::chrono::seconds(1));
+  EXPECT_EQ(rig.node_of("p1"), "spot");
+}
+
 TEST_F(Policy, LikePodsOfDifferentAgesWaitForDifferentTimes) {
   PolicyUnit od = make_unit("absent", 5);
   od.fallback_after = std::chrono::minutes(5);
