@@ -150,7 +150,7 @@ class PodTopologySpread final : public PreFilterPlugin,
     return Status::success();
   }
 
-  // An empty selector counts no pod, but a what-if takes it to select all.
+  // An empty selector counts no pods, but in a trial it matches every pod, so evictions can change the result.
   [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& state, const Pod& pod) const override {
     const auto counts_victims = [&](const Constraint& each) {
       return each.spec.selector.matches_everything() || each.counts().may_concern_pods_below(pod.priority());

@@ -57,7 +57,8 @@ class ShardTable::Classifier {
  private:
   // How a node stands with one resource. Each takes two bits of a class's key.
   enum Supply : std::uint64_t { kEnough, kEnoughAfterEvictions, kShortAfterEvictions, kNodeTooSmall };
-  static constexpr std::uint64_t kLacks = 0x0aaa'aaaa'aaaa'aaaa;  // The bit that the last two have, for each resource.
+  // The high bit of each resource's Supply, which kShortAfterEvictions and kNodeTooSmall have.
+  static constexpr std::uint64_t kLacks = 0x0aaa'aaaa'aaaa'aaaa;
   static constexpr std::uint64_t kHasVictims = std::uint64_t{1} << 63U;
   using Key = std::pair<std::uint64_t, std::uint64_t>;  // From the columns, and from the resources.
 

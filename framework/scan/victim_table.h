@@ -61,7 +61,7 @@ class VictimTable {
  private:
   // These three are by row, and reach as far as the last row that has had an order.
   std::vector<std::unique_ptr<const EvictionOrder>> orders_;
-  std::vector<std::uint64_t> versions_;  // One rises whenever the row's yields may change.
+  std::vector<std::uint64_t> versions_;  // A row's version rises whenever its yields may have changed.
   std::vector<std::uint64_t> budget_bits_;
 
   std::vector<std::uint8_t> exhausted_budgets_;

@@ -54,7 +54,7 @@ class HashedView : public std::string_view {
 template <class Value>
 using MapByView = absl::flat_hash_map<HashedView, Value, HashedView::Hash, std::equal_to<>>;
 
-// Has a MapByView's key view another copy of the same text, as when the object that holds the text is replaced.
+// Points a stored key at another copy of the same text. Call it before the old copy is freed.
 inline void repoint_key(const HashedView& key, const HashedView& equal) { const_cast<HashedView&>(key) = equal; }
 
 template <class Value>

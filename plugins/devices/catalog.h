@@ -27,7 +27,8 @@ struct Description {
   cel::Value value;
   std::uint32_t slot = 0;  // Small, and unique among the descriptions that are alive.
   std::vector<Fact> facts;
-  std::vector<Ptr<std::uint64_t>> held_serials;  // They keep equal facts of later descriptions equal to these.
+  // Keeps the serials alive, so that a later description with the same fact gets the same serial.
+  std::vector<Ptr<std::uint64_t>> held_serials;
 
   // `name` is "domain/name". Null if the device lacks the attribute.
   [[nodiscard]] const cel::Value* attribute(std::string_view name) const;

@@ -87,7 +87,7 @@ class Feasibility {
   Allocator allocator_;
   std::vector<Known> known_;  // By NodeId.
   SupplyKeys keys_{need_};
-  absl::flat_hash_map<SupplyKey, NodeFit> shared_;  // None is postponed.
+  absl::flat_hash_map<SupplyKey, NodeFit> shared_;  // Never holds a postponed answer.
   std::uint64_t revision_ = 0;
   std::uint64_t wide_changes_seen_;
   std::int64_t allowance_ = options_.steps_per_node;

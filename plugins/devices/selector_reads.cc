@@ -18,7 +18,8 @@ const std::string* member_name(const Expression& e) {
   return key.op == Expression::Op::kConstant && key.value.is(cel::Type::kString) ? &key.value.text() : nullptr;
 }
 
-// Whether it is `device.FIELD[DOMAIN]`. A missing domain reads as an empty one, so only its members can show.
+// Whether it is `device.FIELD[DOMAIN]`. A missing domain reads as an empty map, so a result depends only on the
+// members that are read.
 bool is_domain(const Expression& e) {
   return is_selection(e) && is_selection(e.operands[0]) && member_name(e.operands[0]) != nullptr &&
          is_device(e.operands[0].operands[0]);

@@ -49,7 +49,7 @@ bool may_be_over_cap(const PolicyUsage& usage) {
   });
 }
 
-// The pods that count in some unit, with zones taking turns, so that any leading part of them is level.
+// The pods that count in some unit, taken from each zone in turn, so that every prefix is balanced across the zones.
 RankedPods in_turns_of_zones(const PolicyUsage& usage, std::vector<RankedPod>& pods) {
   absl::flat_hash_map<std::tuple<const std::string*, UnitId, std::size_t>, std::size_t> zone_sizes;
   RankedPods counted;

@@ -26,7 +26,7 @@ class DomainCounts {
       : id_(id), domains_(std::move(domains)), scope_(std::move(scope)) {}
 
   void add(NodeId node, std::int32_t pods);
-  // For each pod of the kind that is counted, also one that is left out because it is terminating.
+  // Call this for every matching pod, including the terminating ones that are not counted.
   void note_priority(std::int32_t priority) { lowest_priority_ = std::min(lowest_priority_, priority); }
   // False if no such pod has ever had a lower priority, so that a preemptor's victims cannot change the counts.
   [[nodiscard]] bool may_concern_pods_below(std::int32_t priority) const { return lowest_priority_ < priority; }

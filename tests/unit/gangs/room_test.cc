@@ -83,7 +83,7 @@ TEST_F(GangRoom, AGangInOneRackOverflowsNoCapWhileALowerUnitThereHasRoom) {
       rig.put(make_node(std::string(pool) + number, kWholeNode, {{"rack", "a"}, {"pool", pool}}));
   }
   PolicyUnit capped = make_unit("od", 5, 1);
-  capped.overflow.emplace();
+  capped.overflow = PolicyUnit::Overflow{};
   rig.put(make_policy({capped, make_unit("spot", 0)}));
   add_gang("web", 3, require_rack);
   rig.settle();
