@@ -56,10 +56,13 @@ def against_kube_scheduler():
         )
 
 
-def under_leader_election(nodes: int = NODES, pods: int = 5000, rounds: int = 3):
-    """What committing each batch of grants to the Lease costs."""
-    turns = [[race.race(each, "basic", nodes, pods)["pods_per_s"] for each in ("bind-only", RUN + " --leader-elect=true")]
-             for _ in range(rounds)]
+def under_leader_election(nodes: int = NODES, pods: int = 5000, rounds: int = 7):
+    """What committing each batch of grants to the Lease costs. The two go first by turns."""
+    def turn(step: int) -> list[float]:
+        contestants = ["bind-only", RUN + " --leader-elect=true"][::step]
+        return [race.race(each, "basic", nodes, pods)["pods_per_s"] for each in contestants][::step]
+
+    turns = [turn((-1) ** index) for index in range(rounds)]
     alone, elected = map(median, zip(*turns))
     shares = [ours / ceiling for ceiling, ours in turns]
     yield (
