@@ -63,8 +63,8 @@ class Grantor final : public Authority, public SchedulerObserver {
   [[nodiscard]] absl::Status health() const;
 
   [[nodiscard]] bool may_schedule() const override;
-  [[nodiscard]] std::string objection_to(const Pod& pod, const NodeInfo& node) const override {
-    return inheritance_.objection_to(pod, node);
+  [[nodiscard]] std::string objection_to(const Pod& pod, const Node& node, const Resources& taken) const override {
+    return inheritance_.objection_to(pod, node, taken);
   }
   void grant(std::vector<Assignment> pods, GrantDone done) override;
   void binding_failed(const PodPtr& pod) override { fencer_.fence(pod); }

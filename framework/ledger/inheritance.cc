@@ -75,18 +75,18 @@ void Inheritance::set_aside(const PodPtr& pod, const Grant& grant) {
   scheduler_.tallies().inherit(pod, grant.node, grant.holds);
 }
 
-std::string Inheritance::objection_to(const Pod& pod, const NodeInfo& node) const {
+std::string Inheritance::objection_to(const Pod& pod, const Node& node, const Resources& taken) const {
   if (without_node_.empty()) return {};
-  Resources needed = node.requested;
+  Resources needed = taken;
   for (const auto& [uid, other] : without_node_) {
-    if (!is_large_enough(*node.node, *other)) continue;
+    if (!is_large_enough(node, *other)) continue;
     needed += other->requests();
     bool fits = true;
     pod.requests().for_each([&](std::string_view name, std::int64_t /*amount*/) {
-      fits &= other->requests().get(name) == 0 || needed.get(name) <= node.node->allocatable.get(name);
+      fits &= other->requests().get(name) == 0 || needed.get(name) <= node.allocatable.get(name);
     });
     if (fits) continue;
-    return "a former leader may have given the room on node " + node.name() + " to pod " + other->key() +
+    return "a former leader may have given the room on node " + node.name + " to pod " + other->key() +
            ", which cannot be fenced; delete that pod, or see --ignore-unfenceable-pods";
   }
   return {};

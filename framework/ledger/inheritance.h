@@ -39,7 +39,7 @@ class Inheritance {
   // The names under which pods have been set aside.
   [[nodiscard]] const std::set<std::string>& scheduler_names() const { return scheduler_names_; }
   // See Authority::objection_to.
-  [[nodiscard]] std::string objection_to(const Pod& pod, const NodeInfo& node) const;
+  [[nodiscard]] std::string objection_to(const Pod& pod, const Node& node, const Resources& taken) const;
 
  private:
   [[nodiscard]] bool may_have_grant(const Pod& pod, const LedgerState& ledger) const;

@@ -28,8 +28,11 @@ class Authority {
 
   // While false, no cycle starts and nothing is written. Asked again after every message to the scheduler.
   [[nodiscard]] virtual bool may_schedule() const = 0;
-  // Why a pod that is reserved on `node` cannot be granted it. Empty if it can.
-  [[nodiscard]] virtual std::string objection_to(const Pod& /*pod*/, const NodeInfo& /*node*/) const { return {}; }
+  // Why a pod that is reserved on `node` cannot be granted it. Empty if it can. `taken` includes the pod's requests.
+  [[nodiscard]] virtual std::string objection_to(const Pod& /*pod*/, const Node& /*node*/,
+                                                 const Resources& /*taken*/) const {
+    return {};
+  }
   // Grants all of the pods or none. `done` runs at most once, later.
   virtual void grant(std::vector<Assignment> pods, GrantDone done) = 0;
   // The Binding of this version failed or timed out, and may yet land.

@@ -252,12 +252,25 @@ bool BindingCycles::is_still_valid(const Binding& binding) const {
          std::ranges::all_of(binding.entry->profile->points().filter, allows);
 }
 
+std::string BindingCycles::objection_of_authority(const Binding& binding, std::span<Binding* const> together) const {
+  const NodeInfo& node = handle_.cluster().node(binding.slot);
+  if (authority_->objection_to(*binding.judged, *node.node, node.requested).empty()) return {};
+  // Other reservations that lack a grant are checked in their own turn. If they counted here, a pod that is always
+  // refused could keep out a smaller one that is retried at the same times.
+  Resources taken = node.requested;
+  for (const auto& [ticket, other] : bindings_) {
+    if (other->slot == binding.slot && other->stage < Stage::kGrant && std::ranges::count(together, other.get()) == 0)
+      taken -= other->judged->requests();
+  }
+  return authority_->objection_to(*binding.judged, *node.node, taken);
+}
+
 void BindingCycles::ask_for_grant(std::span<Binding* const> bindings) {
   for (Binding* binding : bindings) {
     if (!is_still_valid(*binding)) return retry(*binding);
     const NodeInfo& node = handle_.cluster().node(binding->slot);
     std::string objection = tallies_.admit(*binding->judged, node, *binding->entry->profile);
-    if (objection.empty() && authority_ != nullptr) objection = authority_->objection_to(*binding->judged, node);
+    if (objection.empty() && authority_ != nullptr) objection = objection_of_authority(*binding, bindings);
     if (objection.empty()) continue;
     // A limit may have moved while the pod waited, and then the plugin's Filter will find it another node.
     if (binding->entry->errors != 0) return fail(*binding, {Status::unschedulable(std::move(objection))});

@@ -113,6 +113,7 @@ class BindingCycles {
   void end_nomination(std::uint64_t ticket);
   void become_ready(Binding& binding);
   [[nodiscard]] bool is_still_valid(const Binding& binding) const;
+  [[nodiscard]] std::string objection_of_authority(const Binding& binding, std::span<Binding* const> together) const;
   void ask_for_grant(std::span<Binding* const> bindings);
   [[nodiscard]] Authority::GrantDone when_granted(std::span<Binding* const> bindings);
   void run_bind(Binding& binding);

@@ -422,6 +422,18 @@ TEST_F(Succession, WithoutTheLedgerAPodThatCannotBeFencedCountsOnEveryNode) {
   expect_only_dependent_pods_to_wait();
 }
 
+TEST_F(Succession, APodThatIsRefusedTheRoomDoesNotKeepOutOneThatIsTriedWithIt) {
+  take_over({});
+  successor.add("first", "gang");
+  successor.add("second", "gang", 3000);
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    successor.pass();
+    for (const char* name : {"first", "second"}) successor.handle().allow(name, "Quota");
+  }
+  successor.pass();
+  EXPECT_THAT(successor.bindings(), ElementsAre("small", "first"));
+}
+
 TEST_F(Succession, TheOverrideReservesNothing) {
   take_over({}, true);
   EXPECT_THAT(successor.bindings(), testing::Contains("odd"));
