@@ -43,6 +43,7 @@ ReflectorOptions KindWatcher::reflector_options() {
   // A custom resource can fail by itself, as when its conversion webhook is down.
   const std::string group = kind_.api_group();
   options.may_be_given_up = kind_.may_be_forbidden && !group.empty() && !group.ends_with(".k8s.io");
+  options.first_page_patience = std::chrono::seconds(1);
   options.own_pod = options_.own_pod;
   options.deliver = options_.deliver;
   if (!kind_.is<Pod>()) options.nonce_above = std::numeric_limits<std::size_t>::max();

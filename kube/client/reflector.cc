@@ -44,7 +44,9 @@ Time Reflector::advance(Time now) {
   deliver();
   finish_catch_ups();
   measure(now);
-  if (options_.watches && watch_.id == 0 && may_watch_) source_.watch(begin(watch_, now), *position_);
+  if (now >= first_watch_at_) first_watch_at_ = {};
+  if (options_.watches && watch_.id == 0 && may_watch_ && first_watch_at_ == Time())
+    source_.watch(begin(watch_, now), *position_);
   continue_list(now);
   return next_due();
 }
@@ -132,6 +134,7 @@ void Reflector::abandon_list() {
 Time Reflector::next_due() const {
   Time due = nonce_.id != 0 ? nonce_.sent_at + kNoncePatience : kNever;
   if (version_.id == 0 && (!may_watch_ || has_unmeasured())) due = std::min(due, version_.not_before);
+  if (first_watch_at_ != Time()) due = std::min(due, first_watch_at_);
   if (page_.id != 0 || !position_) return due;
   if (must_list_) due = std::min(due, page_.not_before);
   for (const CatchUp& each : catch_ups_) {
@@ -158,6 +161,7 @@ void Reflector::on_version(ReadId id, const absl::StatusOr<ResourceVersion>& ver
   }
   if (!must_list_ && !list_) failing_since_ = kNever;
   if (!position_) position_ = *version;
+  if (!was_served_) first_watch_at_ = now + options_.first_page_patience;
   was_served_ = may_watch_ = true;
   saw_outage_ = false;
   set_targets(id, *version, now);
@@ -205,6 +209,7 @@ void Reflector::on_absent(Time now, Duration look_again_in) {
 void Reflector::on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time now) {
   if (id != page_.id) return;
   page_.id = 0;
+  first_watch_at_ = {};
   if (!page.ok()) {
     page_.back_off(now);
     if (options_.optional && absl::IsNotFound(page.status())) return start_over(true);

@@ -51,6 +51,8 @@ struct ReflectorOptions {
   bool watches = true;  // If not, it only lists.
   // A cache of more pods than this catches up through a nonce. Listing fewer is as quick, and writes nothing.
   std::size_t nonce_above = 500;
+  // The first watch waits this long for the first page. A kind that fits one page then needs only one connection.
+  Duration first_page_patience{};
   std::string own_pod;  // The key of the pod that should take the nonce, if it exists.
   ObjectCache::IsAlike is_alike;
   // May block. The reflector must not be called from it.
@@ -145,6 +147,7 @@ class Reflector {
   std::optional<ResourceVersion> position_;
   bool must_list_ = true;
   bool may_watch_ = false;  // The server's version was checked since the last watch ended.
+  Time first_watch_at_{};   // See ReflectorOptions::first_page_patience.
   bool was_served_ = false;
   bool is_absent_ = false;
   // A kind that appears is delivered whole, since scheduling goes on meanwhile and must not see a part of it.

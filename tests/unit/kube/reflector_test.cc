@@ -308,6 +308,19 @@ TEST_F(Reflecting, AFailureThatLastsIsReportedTwiceAMinute) {
   EXPECT_THAT(server.troubles, testing::ElementsAre("listing pods: down", "listing pods: down"));
 }
 
+TEST(ReflectorAtStart, WatchesAfterTheFirstPageOrOnceThatIsLate) {
+  for (const bool is_late : {false, true}) {
+    FollowedPods server({.first_page_patience = std::chrono::seconds(1)});
+    server.put("a");
+    server.catch_up();
+    server.answer(Read::kVersion);
+    EXPECT_FALSE(server.has(Read::kWatch));
+    EXPECT_EQ(server.due, server.now + std::chrono::seconds(1));
+    is_late ? server.pass(std::chrono::seconds(1)) : void(server.answer(Read::kPage));
+    EXPECT_TRUE(server.has(Read::kWatch));
+  }
+}
+
 TEST(ReflectorOfAnOptionalKind, IsQuietWhileTheKindIsAbsentAndFollowsItWhenItComesAndGoes) {
   FollowedPods server({.optional = true});
   server.catch_up();
@@ -384,7 +397,8 @@ TEST(ReflectorUnderRandomFaults, MovesPodsOnlyForwardAndEndsWithTheServersView) 
   for (unsigned seed = 0; seed < 400 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    FollowedPods server({.nonce_above = seed % 2 == 0 ? 0U : 100U});
+    FollowedPods server(
+        {.nonce_above = seed % 2 == 0 ? 0U : 100U, .first_page_patience = std::chrono::seconds(seed % 3)});
     int restores = 0;
     server.catch_up();
     for (int step = 0; step < 300; ++step) {

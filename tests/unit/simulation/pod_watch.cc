@@ -14,7 +14,8 @@ Sighting sighting_of(const PodPtr& pod, bool deleted) {
 }
 
 ReflectorOptions reflector_options(World& world, bool uses_nonce, std::function<void(const Change&)> deliver) {
-  ReflectorOptions options{.resource = "pods", .nonce_above = uses_nonce ? 0U : 1000U};
+  ReflectorOptions options{
+      .resource = "pods", .nonce_above = uses_nonce ? 0U : 1000U, .first_page_patience = std::chrono::seconds(1)};
   // The reflector orders different pods as its hash table does, and a seed must replay.
   options.deliver = [deliver = std::move(deliver)](std::vector<Change> changes) {
     std::ranges::stable_sort(changes, {}, [](const Change& each) { return object_as<Pod>(&each.object)->uid; });
