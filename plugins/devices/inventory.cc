@@ -62,15 +62,21 @@ void Inventory::change_supply(std::vector<NodeId> nodes, Edit&& edit) {
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
   cluster_.change_nodes(nodes, [&] {
     edit();
-    for (const NodeId id : nodes) nodes_[id].stamp = std::max(nodes_[id].stamp + 1, 1U);
+    for (const NodeId id : nodes) stamps_[id] = std::max(stamps_[id] + 1, 1U);
   });
 }
 
+Inventory::NodeState& Inventory::state_of(NodeId node) {
+  if (nodes_.size() <= node) nodes_.resize(stamps_.size());
+  return nodes_[node];
+}
+
 void Inventory::node_changed(const NodeInfo& info, const Node* before) {
-  if (nodes_.size() <= info.id) nodes_.resize(info.id + 1);
-  NodeState& state = nodes_[info.id];
-  state.stamp = std::max(state.stamp + 1, 1U);
+  if (stamps_.size() <= info.id) stamps_.resize(info.id + 1, 1);
+  stamps_[info.id] = std::max(stamps_[info.id] + 1, 1U);
   if (before != nullptr && info.node && before->labels == info.labels()) return;
+  if (slices_.empty() && nodes_.size() <= info.id) return;
+  NodeState& state = state_of(info.id);
   for (Published* each : std::exchange(state.slices, {})) each->nodes.erase(info.id);
   state.is_sorted = false;
   if (!info.node || slices_.empty()) return;
@@ -162,7 +168,7 @@ void Inventory::forget_if_unused(const DeviceId& device) {
 absl::flat_hash_set<NodeId> Inventory::nodes_reached_by(const Published& published) const {
   absl::flat_hash_set<NodeId> nodes;
   const auto consider = [&](const NodeInfo& info) {
-    if (info.id < nodes_.size() && published.reaches(*info.node)) nodes.insert(info.id);
+    if (info.id < stamps_.size() && published.reaches(*info.node)) nodes.insert(info.id);
   };
   if (const std::string& name = published.slice->reach.node_name; name.empty()) {
     cluster_.for_each_node(consider);
@@ -245,7 +251,7 @@ void Inventory::publish(Published entry) {
   }
   by_node_name_[slice->reach.node_name].push_back(&published);
   for (const NodeId id : published.nodes) {
-    nodes_[id].slices.push_back(&published);
+    state_of(id).slices.push_back(&published);
     nodes_[id].is_sorted = false;
   }
 }
@@ -320,7 +326,7 @@ void Inventory::sort_pools(NodeState& state, const Node& node) {
 
 // As in kube-scheduler, a node that sees a whole generation of a pool takes no notice of the slices elsewhere.
 const Outline& Inventory::outline_on(const NodeInfo& node, bool skips_incomplete_pools) {
-  NodeState& state = nodes_[node.id];
+  NodeState& state = state_of(node.id);
   if (!state.is_sorted) sort_pools(state, *node.node);
   outline_.parts.clear();
   outline_.unusable_pool = nullptr;

@@ -66,9 +66,9 @@ class Inventory final : public ClusterIndex {
   const Outline& outline_on(const NodeInfo& node, bool skips_incomplete_pools);
   const Supply& supply_on(const NodeInfo& node, bool skips_incomplete_pools);
   // Above every NodeId.
-  [[nodiscard]] std::size_t node_slots() const { return nodes_.size(); }
+  [[nodiscard]] std::size_t node_slots() const { return stamps_.size(); }
   // Changes with the node's supply, except for the changes that wide_changes() counts. Never 0.
-  [[nodiscard]] std::uint32_t stamp(NodeId node) const { return nodes_[node].stamp; }
+  [[nodiscard]] std::uint32_t stamp(NodeId node) const { return stamps_[node]; }
   // Counts the changes that concern too many nodes to tell each.
   [[nodiscard]] std::uint64_t wide_changes() const { return wide_changes_; }
   // Whether one of those, after the first `seen`, may have changed where `need` can be met.
@@ -126,9 +126,9 @@ class Inventory final : public ClusterIndex {
     std::vector<Published*> slices;  // All that reach it.
     std::vector<Current> current;    // In the order of the search. Valid only while `is_sorted`.
     bool is_sorted = false;
-    std::uint32_t stamp = 1;
   };
 
+  NodeState& state_of(NodeId node);
   void slice_changed(const Ptr<ResourceSlice>& before, const Ptr<ResourceSlice>& after);
   void claim_changed(const ResourceClaim* before, const ResourceClaim* after);
   [[nodiscard]] absl::flat_hash_set<NodeId> nodes_reached_by(const Published& published) const;
@@ -156,7 +156,8 @@ class Inventory final : public ClusterIndex {
   absl::node_hash_map<PoolId, Pool> pools_;
   absl::node_hash_map<std::string, Published> slices_;                      // By name.
   absl::flat_hash_map<std::string, std::vector<Published*>> by_node_name_;  // Under "": all without a nodeName.
-  std::vector<NodeState> nodes_;                                            // By NodeId.
+  std::vector<std::uint32_t> stamps_;                                       // By NodeId.
+  std::vector<NodeState> nodes_;  // By NodeId. It grows through state_of(), so a cluster without devices has none.
   std::vector<Ptr<DeviceTaintRule>> taint_rules_;
   std::uint64_t wide_changes_ = 0;
   std::deque<Ptr<Description>> latest_wide_changes_;  // The device that was taken or freed; null for anything else.
