@@ -69,7 +69,7 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
   bool strict_;
   bool has_placeholders_;
   bool is_in_own_trial_ = false;
-  RecentCache<std::string, Status> refusals_{256};
+  RecentCache<UnitChoices::RefusalKey, Status> refusals_{256};
 };
 
 }  // namespace berth

@@ -19,6 +19,10 @@ struct RankedPod {
   const PolicyUsage::Member* member = nullptr;
   std::optional<std::int32_t> cost;
   std::int32_t level = 0;
+  // Copied from the member, so that ranking does not leave this array.
+  Time created{};
+  std::size_t uid_hash = 0;
+  std::size_t lineage = 0;
   std::size_t place_in_zone = 0;
 
   [[nodiscard]] const Pod& pod() const { return *member->pod; }
@@ -32,11 +36,13 @@ std::vector<RankedPod> living_members(const PolicyUsage& usage) {
   std::vector<RankedPod> pods;
   pods.reserve(usage.members().size());
   for (const auto& [uid, member] : usage.members()) {
-    if (!member.terminating) pods.push_back({&member, member.cost, usage.tier_of(member.unit)});
+    if (!member.terminating)
+      pods.push_back(
+          {&member, member.cost, usage.tier_of(member.unit), member.created, member.uid_hash, member.lineage});
   }
   std::ranges::sort(pods, [](const RankedPod& a, const RankedPod& b) {
     if (a.cost != b.cost) return a.cost > b.cost;
-    return std::tie(a.member->created, a.member->uid_hash) < std::tie(b.member->created, b.member->uid_hash);
+    return std::tie(a.created, a.uid_hash) < std::tie(b.created, b.uid_hash);
   });
   return pods;
 }
@@ -95,7 +101,10 @@ void assign_places(const RankedPods& pods, const std::vector<std::size_t>& place
   RankedPods moving;
   for (RankedPod* each : pods) {
     const auto place = static_cast<std::size_t>(std::int64_t{deletion_cost(level, 0)} - each->cost.value_or(0));
-    const auto found = std::ranges::lower_bound(places, place);
+    // Places without gaps need no search.
+    const bool is_at_own_index = place < places.size() && places[place] == place;
+    const auto found =
+        is_at_own_index ? places.begin() + static_cast<std::ptrdiff_t>(place) : std::ranges::lower_bound(places, place);
     if (each->cost && found != places.end() && *found == place && !taken[found - places.begin()]) {
       taken[found - places.begin()] = true;
     } else {
@@ -145,7 +154,7 @@ void rank_by_shares(const PolicyUsage& usage, const RankedPods& pods) {
 void rank_by_zones(std::vector<RankedPod>& pods) {
   absl::flat_hash_map<std::pair<std::size_t, std::int32_t>, RankedPods> cohorts;
   for (RankedPod& each : pods) {
-    if (each.level != kSharedLevel) cohorts[{each.member->lineage, each.level}].push_back(&each);
+    if (each.level != kSharedLevel) cohorts[{each.lineage, each.level}].push_back(&each);
   }
   for (const auto& [key, cohort] : cohorts) {
     std::vector<std::size_t> places(cohort.size());

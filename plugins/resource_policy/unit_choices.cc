@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
-#include "framework/model/cache_key.h"
+#include <utility>
 
 namespace berth {
 
@@ -151,14 +150,18 @@ std::string UnitChoices::objection_to(UnitId unit) const {
                      until(" until ", waits_until_));
 }
 
-std::string UnitChoices::refusal_key(UnitId unit) const {
+UnitChoices::RefusalKey UnitChoices::refusal_key(UnitId unit) const {
+  const auto serial = static_cast<std::int64_t>(usage_->serial());
+  if (unit == usage_->outside() && usage_->spec().required) return {{serial, unit}, {}};
   const bool waits = has_room(unit) || overflows(unit);
   const UnitId cited = waits ? awaited_ : unit;
-  const UnitUse use = use_of(cited);
+  UnitUse use = use_of(cited);
   const bool has_share = usage_->has_percentages();
-  return CacheKey::of(usage_->serial(), unit, waits, cited, use.pods, use.requests,
-                      has_share ? workload_pods_in(cited) : 0, has_share ? replicas() : 0,
-                      waits_until_.time_since_epoch().count(), overflow_opens(unit).time_since_epoch().count());
+  return {{serial, unit, waits ? cited : -1, use.pods, use.requests.cpu_millis, use.requests.memory_bytes,
+           use.requests.storage_bytes, use.requests.pods, has_share ? workload_pods_in(cited) : 0,
+           has_share ? replicas() : 0, waits_until_.time_since_epoch().count(),
+           overflow_opens(unit).time_since_epoch().count()},
+          std::move(use.requests.scalars)};
 }
 
 }  // namespace berth

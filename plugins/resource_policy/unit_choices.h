@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <map>
 #include <string>
+#include <utility>
 
 #include "plugins/resource_policy/policy_index.h"
 
@@ -21,6 +23,8 @@ class UnitChoices {
 
     void add(const Pod& pod, UnitId unit, int sign);
   };
+
+  using RefusalKey = std::pair<std::array<std::int64_t, 12>, decltype(Resources::scalars)>;
 
   UnitChoices(const PolicyIndex& index, const PolicyUsage& usage, const Pod& pod, Time now);
 
@@ -47,7 +51,7 @@ class UnitChoices {
   // "3 of 3 pods; cpu 1500m of 2000m"
   [[nodiscard]] std::string describe_use(UnitId unit) const;
   // Equal for two refusals only if their objections are.
-  [[nodiscard]] std::string refusal_key(UnitId unit) const;
+  [[nodiscard]] RefusalKey refusal_key(UnitId unit) const;
 
   // Supposes that a pod has come to a node or left it. It may be the pod itself, if that is on a node.
   void adjust(const Pod& other, NodeId node, int sign);
