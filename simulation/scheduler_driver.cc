@@ -104,7 +104,13 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   writes_.reserve(writes.size());
   std::vector<absl::Status> outcomes;
   outcomes.reserve(writes.size());
-  for (auto& [write, done] : writes) outcomes.push_back(api_.write(write));
+  for (std::size_t i = 0; i < writes.size(); ++i) {
+    constexpr std::size_t kWritesAhead = 8;
+    const auto* later =
+        i + kWritesAhead < writes.size() ? std::get_if<BindPod>(&writes[i + kWritesAhead].first) : nullptr;
+    if (later != nullptr) api_.store.prefetch("Pod", later->pod->ns(), later->pod->name);
+    outcomes.push_back(api_.write(writes[i].first));
+  }
   // As from a quick watch, the changes arrive before the answers.
   deliver();
   for (std::size_t i = 0; i < writes.size(); ++i) {

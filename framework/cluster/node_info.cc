@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/support/check.h"
+#include "framework/support/prefetch.h"
 
 namespace berth {
 
@@ -19,6 +20,15 @@ void NodeInfo::remove(const Pod& pod) {
   pods.pop_back();
   requested -= pod.requests();
   padded -= pod.shape->demand.padded_when_placed;
+}
+
+void prefetch_pods(const NodeInfo& node) {
+  for (const Pod* pod : node.pods) prefetch(pod, sizeof(Pod));
+  for (const Pod* pod : node.pods) {
+    prefetch(pod->uid.data(), pod->uid.size());
+    prefetch(&pod->shape->ns, sizeof(std::string));
+    prefetch(&pod->shape->labels, sizeof(Labels));
+  }
 }
 
 }  // namespace berth

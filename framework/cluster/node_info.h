@@ -32,4 +32,7 @@ struct NodeInfo {
   void remove(const Pod& pod);
 };
 
+// Starts to bring the node's pods, with their UIDs and shapes, into the cache. For a pass over all pods of the cluster.
+void prefetch_pods(const NodeInfo& node);
+
 }  // namespace berth

@@ -33,7 +33,6 @@ bool ShardMirror::is_any_busy() const { return std::ranges::any_of(progress_, &P
 PodRecord ShardMirror::record_of(const Pod& pod, const NodeInfo& node, bool with_limits) {
   const PodShape& shape = *pod.shape;
   PodRecord record{id_of(pod), shape.priority, kNoBudget, pod.started, {pod.shape, &shape.demand}};
-  // Until a census has needed the budgets, no time goes into finding them.
   if (budget_coverage_ != 0) {
     if (const BudgetIndex::Ids ids = budgets_.covering(pod.shape); !ids.empty()) record.budget = ids.front();
   }
@@ -158,6 +157,8 @@ void ShardMirror::follow_shards() {
   requests_ = std::move(requests);
   progress_ = std::move(progress);
   columns_.drop_all(requests_);
+  // No shard holds a pod yet, so each can go with its budget, and the first census need not send them all again.
+  if (places.empty()) budget_coverage_ = budgets_.coverage_revision();
   next_to_move_ = 0;
 }
 
@@ -186,6 +187,7 @@ void ShardMirror::send_node(const NodeInfo& info) {
   if (auto entry = homeless_.extract(info.id)) waiting = std::move(entry.mapped());
   std::ranges::sort(waiting, {}, &Reservation::ticket);
   std::vector<const Pod*> reserved(waiting.size());
+  prefetch_pods(info);
   for (const Pod* pod : info.pods) {
     // A pod that was rolled back and reserved again has several, and the last one counts.
     const auto last = waiting.empty() || !pod->node_name.empty()

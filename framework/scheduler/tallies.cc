@@ -47,11 +47,16 @@ void Tallies::refresh() {
   holders_.clear();
   tallies_.clear();
   if (!is_idle_) {
+    std::vector<std::pair<const Pod*, Shares>> counted;
     cluster_.for_each_node([&](const NodeInfo& node) {
+      prefetch_pods(node);
       for (const Pod* pod : node.pods) {
-        if (!pod->node_name.empty() || is_granted_(*pod)) count(*pod, node);
+        if (pod->node_name.empty() && !is_granted_(*pod)) continue;
+        if (Shares shares = take_shares(*pod, node); !shares.empty()) counted.emplace_back(pod, std::move(shares));
       }
     });
+    holders_.reserve(counted.size());
+    for (auto& [pod, shares] : counted) holders_.emplace(pod->uid, std::move(shares));
   }
   for (const auto& [uid, grant] : inherited_) count_inherited(grant);
   changes_ = {.all = keeps_all_};
@@ -94,11 +99,13 @@ bool Tallies::set_shares(const std::string& uid, Shares shares) {
   return differs;
 }
 
-bool Tallies::count(const Pod& pod, const NodeInfo& node) {
+Tallies::Shares Tallies::take_shares(const Pod& pod, const NodeInfo& node) {
   Shares shares;
   for_each_hold(pod, node, [&](const Source& /*source*/, const Hold& hold) { add_share(shares, key_, hold.amount); });
-  return set_shares(pod.uid, std::move(shares));
+  return shares;
 }
+
+bool Tallies::count(const Pod& pod, const NodeInfo& node) { return set_shares(pod.uid, take_shares(pod, node)); }
 
 void Tallies::count_inherited(const Inherited& grant) {
   std::map<std::string, std::int64_t> most;

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/container/node_hash_map.h>
 
 #include <functional>
 #include <map>
@@ -10,7 +11,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -89,6 +89,8 @@ class Tallies final : public ClusterIndex {
   void for_each_hold(const Pod& pod, const NodeInfo& node, Visit&& visit);
   void count_inherited(const Inherited& grant);
   Entry& add_share(Shares& shares, const std::string& key, std::int64_t amount);
+  // Adds the pod's holds to the sums. The caller must keep the result in holders_.
+  Shares take_shares(const Pod& pod, const NodeInfo& node);
   // Both return whether the pod's shares are other than before.
   bool count(const Pod& pod, const NodeInfo& node);
   bool set_shares(const std::string& uid, Shares shares);
@@ -99,7 +101,7 @@ class Tallies final : public ClusterIndex {
   bool keeps_all_ = false;
   bool is_stale_ = true;
   bool is_idle_ = true;
-  std::unordered_map<std::string, Tally> tallies_;    // Its entries stay in place.
+  absl::node_hash_map<std::string, Tally> tallies_;   // Its entries stay in place.
   absl::flat_hash_map<std::string, Shares> holders_;  // By UID.
   std::map<std::string, Inherited> inherited_;        // By UID.
   Changes changes_;

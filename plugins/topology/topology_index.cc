@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <string_view>
 #include <utility>
 
 #include "framework/model/cache_key.h"
@@ -93,12 +94,21 @@ const TopologyIndex::PodsByValue& TopologyIndex::pods_by_label(const std::string
   if (const auto known = pod_labels_.find(key); known != pod_labels_.end()) return known->second;
   if (pod_labels_.size() == kMaxIndexedPodLabels) pod_labels_.clear();
   PodsByValue& by_value = pod_labels_[key];
+  // Pods are listed first, so that each value's table is then filled at its final size and while it is in the cache.
+  absl::flat_hash_map<std::string_view, std::vector<LikePods>> listed;
   cluster_.for_each_node([&](const NodeInfo& node) {
+    prefetch_pods(node);
     for (const Pod* pod : node.pods) {
       if (const std::string* value = pod->labels().find(key))
-        ++by_value[*value][{pod->shape.get(), node.id, pod->terminating}];
+        listed[*value].emplace_back(pod->shape.get(), node.id, pod->terminating);
     }
   });
+  by_value.reserve(listed.size());
+  for (const auto& [value, pods] : listed) {
+    auto& with_value = by_value[std::string(value)];
+    with_value.reserve(pods.size());
+    for (const LikePods& each : pods) ++with_value[each];
+  }
   return by_value;
 }
 

@@ -5,6 +5,7 @@
 
 #include "framework/support/check.h"
 #include "framework/support/hashed_view.h"
+#include "framework/support/prefetch.h"
 
 namespace berth::simulation {
 namespace {
@@ -18,6 +19,11 @@ std::size_t hash_of_name(std::string_view kind, std::string_view ns, std::string
 ObjectId Store::find(std::string_view kind, std::string_view ns, std::string_view name) const {
   const auto found = ids_.find(hash_of_name(kind, ns, name));
   return found != ids_.end() ? found->second : kNoObject;
+}
+
+void Store::prefetch(std::string_view kind, std::string_view ns, std::string_view name) const {
+  ids_.prefetch(hash_of_name(kind, ns, name));
+  keep_prefetches();
 }
 
 ObjectId Store::id_for(std::string_view kind, std::string_view ns, std::string_view name) {
