@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <utility>
 
 namespace berth {
 
@@ -155,13 +154,13 @@ UnitChoices::RefusalKey UnitChoices::refusal_key(UnitId unit) const {
   if (unit == usage_->outside() && usage_->spec().required) return {{serial, unit}, {}};
   const bool waits = has_room(unit) || overflows(unit);
   const UnitId cited = waits ? awaited_ : unit;
-  UnitUse use = use_of(cited);
+  const UnitUse use = use_of(cited);
   const bool has_share = usage_->has_percentages();
   return {{serial, unit, waits ? cited : -1, use.pods, use.requests.cpu_millis, use.requests.memory_bytes,
            use.requests.storage_bytes, use.requests.pods, has_share ? workload_pods_in(cited) : 0,
            has_share ? replicas() : 0, waits_until_.time_since_epoch().count(),
            overflow_opens(unit).time_since_epoch().count()},
-          std::move(use.requests.scalars)};
+          use.requests.scalars};
 }
 
 }  // namespace berth
