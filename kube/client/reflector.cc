@@ -213,6 +213,7 @@ void Reflector::on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time no
   if (!page.ok()) {
     page_.back_off(now);
     if (options_.optional && absl::IsNotFound(page.status())) return start_over(true);
+    list_->may_span_restore |= options_.watches && !list_->token.empty() && is_outage(page.status());
     if (absl::IsOutOfRange(page.status())) abandon_list();
     note_failure("listing", page.status(), now);
     return void(give_up_if_failing(now));
@@ -224,6 +225,7 @@ void Reflector::on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time no
   for (const Sighting& item : page->items) cache_.add_listed(item, list_->version);
   list_->token = page->next_token;
   if (!list_->token.empty()) return;
+  if (list_->may_span_restore) return start_over(true);
   page_ = {};
   must_list_ = withholds_changes_ = false;
   failing_since_ = kNever;
@@ -245,6 +247,7 @@ void Reflector::on_bookmark(ReadId id, ResourceVersion version) {
   if (id != watch_.id) return;
   position_ = std::max(*position_, version);
   has_heard_ = true;
+  if (list_) list_->may_span_restore = false;
 }
 
 void Reflector::on_watch_end(ReadId id, const absl::Status& status, Time now) {

@@ -101,6 +101,8 @@ class Reflector {
   struct List {
     std::string token;
     ResourceVersion version = 0;
+    // A later page met an outage, and the watch has not shown since then that etcd still has the same history.
+    bool may_span_restore = false;
   };
   struct CatchUp {
     std::function<void()> done;

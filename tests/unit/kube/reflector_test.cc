@@ -39,10 +39,13 @@ class FollowedPods final : public ReflectorSource {
   void remove(const std::string& name) { history_.emplace_back(Pods(pods())).erase(name); }
   void write_another_kind() { history_.emplace_back(pods()); }
   void compact() { compacted_ = version(); }
-  // Every connection breaks, and for a while no server answers.
-  void restore(ResourceVersion to) {
+  void go_back(ResourceVersion to) {
     history_.resize(to + 1);
     compacted_ = std::min(compacted_, to);
+  }
+  // Every connection breaks, and for a while no server answers.
+  void restore(ResourceVersion to) {
+    go_back(to);
     while (!requests_.empty()) fail(requests_.begin()->second.type, absl::UnavailableError("down"), false);
     pass(std::chrono::seconds(5));
     fail(Type::kVersion, absl::UnavailableError("down"));
@@ -276,6 +279,28 @@ TEST_F(Reflecting, ARestoreIsNoticedAlthoughTheVersionHasCaughtUp) {
   for (int i = 0; i < 5; ++i) server.write_another_kind();
   server.settle();
   EXPECT_EQ(server.view, server.pods());
+}
+
+TEST_F(Reflecting, AListThatSpansARestoreIsRepeatedAlthoughTheWatchHasNotBroken) {
+  const ResourceVersion backup = server.version();
+  server.answer(Read::kVersion);
+  server.put("added");
+  server.answer(Read::kPage);
+  server.go_back(backup);
+  server.fail(Read::kPage, absl::DeadlineExceededError("no answer"));
+  server.write_another_kind();
+  server.settle();
+  EXPECT_EQ(server.view, server.pods());
+}
+
+TEST_F(Reflecting, AListGoesOnAfterAFailedPageIfTheWatchIsAlive) {
+  server.answer(Read::kVersion);
+  server.answer(Read::kPage);
+  server.fail(Read::kPage, absl::DeadlineExceededError("no answer"));
+  server.put("added");
+  server.settle();
+  EXPECT_EQ(server.view, server.pods());
+  EXPECT_EQ(server.lists, 1);
 }
 
 // The whole outage of a restore can pass before a dead connection is reset.
