@@ -2,6 +2,7 @@
 
 #include <absl/status/status.h>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -199,18 +200,27 @@ void Applier::evict(const Proposal::Eviction& eviction, bool after_commit) {
   // preemptor.
   if (reserved == nullptr && victim->node_name.empty()) return;
   const bool is_leaving = victim->terminating && victim->preempted;
-  if (is_leaving || !evicting_.insert(victim->uid).second) return;
+  if (is_leaving) return;
+  const auto [evicted, is_new] = evicting_.try_emplace(victim->uid);
+  if (std::ranges::count(evicted->second, preemptor->uid) == 0) evicted->second.push_back(preemptor->uid);
+  if (!is_new) return;
   const auto send = [this, eviction] {
     parts_.handle.outbox().send(EvictPod{eviction.victim, eviction.preemptor, eviction.node},
-                                [this, eviction](const absl::Status& outcome) {
-                                  if (outcome.ok() || absl::IsNotFound(outcome)) return;
-                                  evicting_.erase(eviction.victim->uid);
-                                  Queue::Entry* entry = parts_.queue.find(eviction.preemptor->uid);
-                                  if (entry != nullptr && Queue::is_waiting(*entry))
-                                    parts_.queue.back_off(*entry, parts_.handle.now());
+                                [this, victim = eviction.victim](const absl::Status& outcome) {
+                                  if (!outcome.ok() && !absl::IsNotFound(outcome)) eviction_failed(victim->uid);
                                 });
   };
   after_commit ? parts_.handle.records().after_commit(send) : send();
+}
+
+// No event will wake the pods that counted on the victim's room, so each is tried again.
+void Applier::eviction_failed(const std::string& victim_uid) {
+  const auto evicted = evicting_.extract(victim_uid);
+  if (!evicted) return;
+  for (const std::string& preemptor : evicted.mapped()) {
+    Queue::Entry* entry = parts_.queue.find(preemptor);
+    if (entry != nullptr && Queue::is_waiting(*entry)) parts_.queue.back_off(*entry, parts_.handle.now());
+  }
 }
 
 }  // namespace berth

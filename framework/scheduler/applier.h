@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/flat_hash_map.h>
 
 #include <string>
 
@@ -57,10 +57,12 @@ class Applier {
   void nominate(const Proposal::Nomination& nomination);
   void displace_nominees(const Pod& pod, const std::string& node_name);
   void evict(const Proposal::Eviction& eviction, bool after_commit);
+  void eviction_failed(const std::string& victim_uid);
 
   Parts parts_;
   Cluster& cluster_;
-  absl::flat_hash_set<std::string> evicting_;  // UIDs.
+  // For each victim, the preemptors that await the answer to its eviction. All are UIDs.
+  absl::flat_hash_map<std::string, std::vector<std::string>> evicting_;
 };
 
 }  // namespace berth

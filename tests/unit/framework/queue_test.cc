@@ -174,6 +174,24 @@ TEST_F(Preemptor, TriesAgainWhenOnlyOneEvictionFails) {
   EXPECT_EQ(rig.node_of("urgent"), "only");
 }
 
+TEST(PreemptorsOfOneVictim, AreAllTriedAgainWhenItsEvictionFails) {
+  Rig rig;
+  rig.put(make_node("only", 2000));
+  rig.put(make_pod("victim", make_shape(2000), "only"));
+  for (const char* name : {"first", "second"}) rig.put(make_pod(name, make_shape(1000, "web", 10)));
+  rig.run();
+  ASSERT_EQ(rig.writes<EvictPod>().size(), 1);
+  rig.decisions.clear();
+  for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
+    if (std::holds_alternative<EvictPod>(each.write)) each.done(absl::UnavailableError("down"));
+  }
+  rig.pass(seconds(10));
+  std::vector<std::string> tried;
+  tried.reserve(rig.decisions.size());
+  for (const Decision& each : rig.decisions) tried.push_back(each.pod->name);
+  EXPECT_THAT(tried, testing::UnorderedElementsAre("first", "second"));
+}
+
 TEST_F(Preemptor, ReleasesItsNominationWhenBoundElsewhere) {
   rig.erase(first);
   rig.put(make_pod("small", make_shape(1000)));
