@@ -48,6 +48,8 @@ void Elector::poll() {
     if (stage_ != Stage::kFollowing) return;
     if (lease.ok()) return observe(*lease);
     if (absl::IsNotFound(lease.status())) return acquire({});
+    // The outage may be a restore of etcd, which can bring the Lease back to the very version that look() saw.
+    vacant_at_look_.reset();
     later(config_.retry_period, &Elector::poll);
   });
 }
@@ -59,6 +61,7 @@ void Elector::observe(const Lease& lease) {
   const Duration left = changed_at_ + lease.duration - timers_.now();
   // Its own name is there after an acquisition whose answer was lost.
   if (lease.holder.empty() || lease.holder == identity_ || left <= Duration()) return acquire(lease);
+  vacant_at_look_.reset();
   hooks_.on_observed(lease);
   later(std::min({config_.retry_period, kLongestPoll, left}), &Elector::poll);
 }
@@ -75,7 +78,10 @@ void Elector::acquire(Lease lease) {
   lease.acquired = lease.renewed = timers_.now();
   api_.put(lease, [this, idle_since_look, began = timers_.now()](const absl::StatusOr<Lease>& stored) {
     if (stage_ != Stage::kFollowing) return;
-    if (!stored.ok()) return later(std::min(config_.retry_period, kLongestPoll), &Elector::poll);
+    if (!stored.ok()) {
+      vacant_at_look_.reset();
+      return later(std::min(config_.retry_period, kLongestPoll), &Elector::poll);
+    }
     changed_at_ = began;
     lead(*stored, idle_since_look);
   });

@@ -78,5 +78,18 @@ TEST_F(FirstLists, DoNotServeOnceTheLeaseIsAbsentAgain) {
   EXPECT_FALSE(leads_on_first_lists(*sleeper));
 }
 
+TEST_F(FirstLists, DoNotServeOnceARestoreHasBroughtTheVacantLeaseBack) {
+  const std::shared_ptr<Process> standby = start("standby");
+  while (!world_.lease) world_.run_for(milliseconds(1));
+  const World::Backup backup = world_.back_up();
+  standby->freeze(seconds(2));
+  const std::shared_ptr<Process> other = start("other");
+  world_.run_for(seconds(4));
+  ASSERT_TRUE(other->grants());
+  world_.restore(backup);
+  world_.run_for(seconds(10));
+  EXPECT_FALSE(leads_on_first_lists(*standby));
+}
+
 }  // namespace
 }  // namespace berth
