@@ -171,7 +171,9 @@ void Reflector::on_nonce(const absl::StatusOr<ResourceVersion>& version, Time no
   const ReadId id = std::exchange(nonce_.id, 0);
   const bool moved_on = version.ok() && *version > nonce_.known;
   if (!version.ok()) report(false, "cannot write a nonce to a pod: " + std::string(version.status().message()));
-  // If the version has not moved on, reading it again tells a restore from a write that a webhook has undone.
+  // Either a webhook has undone the write or etcd was restored. Reading the version again cannot tell which, since the
+  // nonce itself may have brought a restored etcd up to the known version.
+  if (version.ok() && !moved_on) start_over(true, true);
   set_targets(id, moved_on ? std::optional(*version) : std::nullopt, std::max(now, nonce_.sent_at + kNoncePatience));
 }
 

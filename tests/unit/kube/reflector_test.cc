@@ -293,6 +293,20 @@ TEST_F(Reflecting, AListThatSpansARestoreIsRepeatedAlthoughTheWatchHasNotBroken)
   EXPECT_EQ(server.view, server.pods());
 }
 
+TEST_F(Reflecting, ANonceThatLandsOnTheKnownVersionAfterARestoreEndsNoCatchUp) {
+  const ResourceVersion backup = server.version();
+  server.remove("a");
+  server.settle();
+  server.go_back(backup);
+  server.catch_up();
+  ASSERT_TRUE(server.answer(Read::kNonce));
+  server.answer(Read::kVersion);
+  EXPECT_EQ(server.unfinished, 1);
+  server.settle();
+  EXPECT_EQ(server.view, server.pods());
+  EXPECT_EQ(server.unfinished, 0);
+}
+
 TEST_F(Reflecting, AListGoesOnAfterAFailedPageIfTheWatchIsAlive) {
   server.answer(Read::kVersion);
   server.answer(Read::kPage);
