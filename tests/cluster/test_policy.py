@@ -36,7 +36,12 @@ class PolicyTest(ClusterTest):
         self.eventually(self.split, {"od": 3, "spot": 7})
         self.eventually(lambda: "od 3/3, spot 7" in self.kubectl("get", "resourcepolicies"), True)
 
-        self.plane.remove(next(each for each in self.plane.pods() if each["spec"]["nodeName"].startswith("od")))
+        # Even a deletion without a grace period takes two writes, and a replacement made between them would find the
+        # unit still full. A pod that fails leaves in one write.
+        wait_for(self.all_ready, "ready pods")
+        lost = next(each for each in self.plane.pods() if each["spec"]["nodeName"].startswith("od"))
+        self.plane.call("PATCH", path_of(lost) + "/status", {"status": {"phase": "Failed"}})
+        self.plane.remove(lost)
         self.eventually(self.split, {"od": 3, "spot": 7})
 
         self.patch(web, template={"metadata": {"annotations": {"revision": "2"}}})
