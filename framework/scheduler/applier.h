@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <string>
+#include <vector>
 
 #include "framework/plugin/proposal.h"
 #include "framework/scheduler/binding_cycles.h"
@@ -61,7 +62,8 @@ class Applier {
 
   Parts parts_;
   Cluster& cluster_;
-  // For each victim, the preemptors that await the answer to its eviction. All are UIDs.
+  // The victims whose eviction was sent and has not failed, each with the preemptors that count on its room. All are
+  // UIDs.
   absl::flat_hash_map<std::string, std::vector<std::string>> evicting_;
 };
 

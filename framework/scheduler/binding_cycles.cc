@@ -28,8 +28,9 @@ Verdict blame(const Profile& profile, std::string_view point, PluginMask plugin,
 
 }  // namespace
 
-BindingCycles::BindingCycles(Handle& handle, Owner& owner, Tallies& tallies, const Observers& observers)
-    : handle_(handle), owner_(owner), tallies_(tallies), observers_(observers) {}
+BindingCycles::BindingCycles(Handle& handle, Owner& owner, const Queue& queue, Tallies& tallies,
+                             const Observers& observers)
+    : handle_(handle), owner_(owner), queue_(queue), tallies_(tallies), observers_(observers) {}
 
 BindingCycles::Binding* BindingCycles::find(std::uint64_t ticket) const {
   const auto found = bindings_.find(ticket);
@@ -252,15 +253,17 @@ bool BindingCycles::is_still_valid(const Binding& binding) const {
          std::ranges::all_of(binding.entry->profile->points().filter, allows);
 }
 
-std::string BindingCycles::objection_of_authority(const Binding& binding, std::span<Binding* const> together) const {
+std::string BindingCycles::objection_of_authority(const Binding& binding) const {
   const NodeInfo& node = handle_.cluster().node(binding.slot);
   if (authority_->objection_to(*binding.judged, *node.node, node.requested).empty()) return {};
   // Other reservations that lack a grant are checked in their own turn. If they counted here, a pod that is always
   // refused could keep out a smaller one that is retried at the same times.
   Resources taken = node.requested;
-  for (const auto& [ticket, other] : bindings_) {
-    if (other->slot == binding.slot && other->stage < Stage::kGrant && std::ranges::count(together, other.get()) == 0)
-      taken -= other->judged->requests();
+  for (const Pod* pod : node.pods) {
+    const Queue::Entry* entry = pod->node_name.empty() ? queue_.find(pod->uid) : nullptr;
+    const Binding* other = entry != nullptr ? find(entry->ticket) : nullptr;
+    if (other == nullptr || other == &binding || (binding.group && other->group == binding.group)) continue;
+    if (other->stage < Stage::kGrant) taken -= other->judged->requests();
   }
   return authority_->objection_to(*binding.judged, *node.node, taken);
 }
@@ -270,7 +273,7 @@ void BindingCycles::ask_for_grant(std::span<Binding* const> bindings) {
     if (!is_still_valid(*binding)) return retry(*binding);
     const NodeInfo& node = handle_.cluster().node(binding->slot);
     std::string objection = tallies_.admit(*binding->judged, node, *binding->entry->profile);
-    if (objection.empty() && authority_ != nullptr) objection = objection_of_authority(*binding, bindings);
+    if (objection.empty() && authority_ != nullptr) objection = objection_of_authority(*binding);
     if (objection.empty()) continue;
     // A limit may have moved while the pod waited, and then the plugin's Filter will find it another node.
     if (binding->entry->errors != 0) return fail(*binding, {Status::unschedulable(std::move(objection))});

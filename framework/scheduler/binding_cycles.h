@@ -26,6 +26,7 @@ namespace berth {
 //                                                                   -> refused: rolled back at once
 //
 // A pod is waiting until its node and every Permit plugin have agreed, and ready until the rest of its group is.
+// A ticket is the number of one binding cycle. It is never used again, so a late answer finds nothing.
 // Plugins' callbacks only queue their results, which advance() acts on, so no plugin is re-entered.
 class BindingCycles {
  public:
@@ -41,7 +42,7 @@ class BindingCycles {
     virtual void room_freed(const Cluster::Placement& placement) = 0;
   };
 
-  BindingCycles(Handle& handle, Owner& owner, Tallies& tallies, const Observers& observers);
+  BindingCycles(Handle& handle, Owner& owner, const Queue& queue, Tallies& tallies, const Observers& observers);
   void set_authority(Authority* authority) { authority_ = authority; }
 
   [[nodiscard]] std::uint64_t next_ticket() const { return last_ticket_ + 1; }
@@ -113,7 +114,7 @@ class BindingCycles {
   void end_nomination(std::uint64_t ticket);
   void become_ready(Binding& binding);
   [[nodiscard]] bool is_still_valid(const Binding& binding) const;
-  [[nodiscard]] std::string objection_of_authority(const Binding& binding, std::span<Binding* const> together) const;
+  [[nodiscard]] std::string objection_of_authority(const Binding& binding) const;
   void ask_for_grant(std::span<Binding* const> bindings);
   [[nodiscard]] Authority::GrantDone when_granted(std::span<Binding* const> bindings);
   void run_bind(Binding& binding);
@@ -132,6 +133,7 @@ class BindingCycles {
 
   Handle& handle_;
   Owner& owner_;
+  const Queue& queue_;
   Tallies& tallies_;
   const Observers& observers_;
   bool nominates_ = handle_.release().has_feature("NominatedNodeNameForExpectation", 35);

@@ -57,7 +57,7 @@ Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, Schedu
                observers_.tell(&SchedulerObserver::on_queued, queue, event);
              }),
       cycle_(*this, queue_, scanner_, registry.kernels(), observers_),
-      bindings_(*this, *this, tallies_, observers_),
+      bindings_(*this, *this, queue_, tallies_, observers_),
       reporter_(*this, queue_),
       applier_({*this, *this, queue_, cycle_, bindings_, reporter_, scanner_, observers_}),
       lending_(*this, queue_, cycle_, applier_, lending_hooks()) {
