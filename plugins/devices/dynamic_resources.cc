@@ -9,9 +9,9 @@
 #include "framework/profile/diagnosis.h"
 #include "framework/profile/profile.h"
 #include "framework/support/recent_cache.h"
+#include "plugins/devices/api_objects.h"
 #include "plugins/devices/claim_controller.h"
 #include "plugins/devices/claim_writer.h"
-#include "plugins/devices/decoders.h"
 #include "plugins/devices/explanation.h"
 #include "plugins/devices/extended_status.h"
 #include "plugins/devices/pod_claims.h"
@@ -458,14 +458,6 @@ class DeviceWrites final : public Controller {
   ExtendedStatusWriter& pods_;
 };
 
-template <class T>
-void add_device_kind(Registry& registry, KindSpec spec, void (*decode)(const Field&, T&)) {
-  spec.api_version = kApiVersion;
-  spec.optional = true;
-  spec.may_be_forbidden = true;
-  registry.add_kind<T>({std::string(kPluginName)}, std::move(spec), decode);
-}
-
 }  // namespace
 }  // namespace berth::devices
 
@@ -477,26 +469,7 @@ void add_dynamic_resources(Registry& registry) {
   registry.add(default_entry<DynamicResources>(name, 2));
   registry.add_controller<DeviceWrites>(name);
   registry.add_stand_in(name, make_claim_controller);
-  add_device_kind(registry, {.name = "DeviceClass", .resource = "deviceclasses", .event_name = "DeviceClassChange"},
-                  decode_class);
-  add_device_kind(registry,
-                  {.name = "ResourceSlice", .resource = "resourceslices", .event_name = "ResourceSliceChange"},
-                  decode_slice);
-  add_device_kind(registry, {.name = "DeviceTaintRule", .resource = "devicetaintrules"}, decode_taint_rule);
-  add_device_kind(
-      registry,
-      {.name = "ResourceClaim", .resource = "resourceclaims", .namespaced = true, .event_name = "ResourceClaimChange"},
-      decode_claim);
-  add_device_kind(registry, {.name = "ResourceClaimTemplate", .resource = "resourceclaimtemplates", .namespaced = true},
-                  decode_template);
-  // Pods that differ only in their claims then share a shape, and so the work of the other plugins.
-  registry.read_pod_field(name, std::string(kClaimsField), FieldScope::kPod);
-  registry.read_pod_field(name, std::string(kClaimStatusesField), FieldScope::kPod);
-  registry.read_pod_field(name, std::string(kExtendedStatusField), FieldScope::kPod);
-  registry.add_rights(name, {"resource.k8s.io", "resourceclaims", {"get", "create", "update", "patch", "delete"}});
-  registry.add_rights(name, {"resource.k8s.io", "resourceclaims/status", {"get", "update", "patch"}});
-  registry.add_rights(name, {"resource.k8s.io", "resourceclaims/binding", {"update", "patch"}});
-  registry.add_rights(name, {"", "pods/finalizers", {"update"}});
+  add_api_objects(registry);
 }
 
 }  // namespace berth
