@@ -46,30 +46,30 @@ void Elector::look(std::function<void()> done) {
 void Elector::poll() {
   api_.get([this](const absl::StatusOr<Lease>& lease) {
     if (stage_ != Stage::kFollowing) return;
-    if (lease.ok()) return observe(*lease);
-    if (absl::IsNotFound(lease.status())) return acquire({});
-    // The outage may be a restore of etcd, which can bring the Lease back to the very version that look() saw.
-    vacant_at_look_.reset();
+    // Only the first poll compares the Lease with what look() saw. Whatever foils that poll may be a restore of etcd,
+    // which can bring the Lease back to the very same version.
+    const std::optional<Lease> looked = std::exchange(vacant_at_look_, std::nullopt);
+    if (lease.ok())
+      return observe(*lease,
+                     looked && looked->uid == lease->uid && looked->resource_version == lease->resource_version);
+    if (absl::IsNotFound(lease.status())) return acquire({}, false);
     later(config_.retry_period, &Elector::poll);
   });
 }
 
-void Elector::observe(const Lease& lease) {
+void Elector::observe(const Lease& lease, bool idle_since_look) {
   if (lease.uid != lease_.uid || lease.holder != lease_.holder || lease.renewed != lease_.renewed)
     changed_at_ = timers_.now();
   lease_ = lease;
   const Duration left = changed_at_ + lease.duration - timers_.now();
   // Its own name is there after an acquisition whose answer was lost.
-  if (lease.holder.empty() || lease.holder == identity_ || left <= Duration()) return acquire(lease);
-  vacant_at_look_.reset();
+  if (lease.holder.empty() || lease.holder == identity_ || left <= Duration()) return acquire(lease, idle_since_look);
   hooks_.on_observed(lease);
   later(std::min({config_.retry_period, kLongestPoll, left}), &Elector::poll);
 }
 
-void Elector::acquire(Lease lease) {
+void Elector::acquire(Lease lease, bool idle_since_look) {
   if (!hooks_.may_acquire()) return later(config_.retry_period, &Elector::poll);
-  const bool idle_since_look = vacant_at_look_ && vacant_at_look_->uid == lease.uid &&
-                               vacant_at_look_->resource_version == lease.resource_version;
   const bool was_ever_held = !lease.holder.empty() || lease.acquired != Time();
   lease.transitions += was_ever_held && lease.holder != identity_ ? 1 : 0;
   lease.holder = identity_;
@@ -78,10 +78,7 @@ void Elector::acquire(Lease lease) {
   lease.acquired = lease.renewed = timers_.now();
   api_.put(lease, [this, idle_since_look, began = timers_.now()](const absl::StatusOr<Lease>& stored) {
     if (stage_ != Stage::kFollowing) return;
-    if (!stored.ok()) {
-      vacant_at_look_.reset();
-      return later(std::min(config_.retry_period, kLongestPoll), &Elector::poll);
-    }
+    if (!stored.ok()) return later(std::min(config_.retry_period, kLongestPoll), &Elector::poll);
     changed_at_ = began;
     lead(*stored, idle_since_look);
   });

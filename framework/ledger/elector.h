@@ -50,8 +50,8 @@ class Elector {
   // Replaces the step that was set before.
   void later(Duration delay, void (Elector::*step)());
   void poll();
-  void observe(const Lease& lease);
-  void acquire(Lease lease);
+  void observe(const Lease& lease, bool idle_since_look);
+  void acquire(Lease lease, bool idle_since_look);
   void lead(const Lease& lease, bool idle_since_look);
   void renew();
   void reread();

@@ -44,8 +44,8 @@ Time Reflector::advance(Time now) {
   deliver();
   finish_catch_ups();
   measure(now);
-  if (now >= first_watch_at_) first_watch_at_ = {};
-  if (options_.watches && watch_.id == 0 && may_watch_ && first_watch_at_ == Time())
+  if (first_watch_at_ && now >= *first_watch_at_) first_watch_at_.reset();
+  if (options_.watches && watch_.id == 0 && may_watch_ && !first_watch_at_)
     source_.watch(begin(watch_, now), *position_);
   continue_list(now);
   return next_due();
@@ -134,7 +134,7 @@ void Reflector::abandon_list() {
 Time Reflector::next_due() const {
   Time due = nonce_.id != 0 ? nonce_.sent_at + kNoncePatience : kNever;
   if (version_.id == 0 && (!may_watch_ || has_unmeasured())) due = std::min(due, version_.not_before);
-  if (first_watch_at_ != Time()) due = std::min(due, first_watch_at_);
+  due = std::min(due, first_watch_at_.value_or(kNever));
   if (page_.id != 0 || !position_) return due;
   if (must_list_) due = std::min(due, page_.not_before);
   for (const CatchUp& each : catch_ups_) {
@@ -211,7 +211,7 @@ void Reflector::on_absent(Time now, Duration look_again_in) {
 void Reflector::on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time now) {
   if (id != page_.id) return;
   page_.id = 0;
-  first_watch_at_ = {};
+  first_watch_at_.reset();
   if (!page.ok()) {
     page_.back_off(now);
     if (options_.optional && absl::IsNotFound(page.status())) return start_over(true);

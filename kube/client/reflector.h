@@ -148,8 +148,8 @@ class Reflector {
   // The watch has brought every change up to this version. Empty until there is a version to watch from.
   std::optional<ResourceVersion> position_;
   bool must_list_ = true;
-  bool may_watch_ = false;  // The server's version was checked since the last watch ended.
-  Time first_watch_at_{};   // See ReflectorOptions::first_page_patience.
+  bool may_watch_ = false;              // The server's version was checked since the last watch ended.
+  std::optional<Time> first_watch_at_;  // See ReflectorOptions::first_page_patience.
   bool was_served_ = false;
   bool is_absent_ = false;
   // A kind that appears is delivered whole, since scheduling goes on meanwhile and must not see a part of it.

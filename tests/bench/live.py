@@ -58,11 +58,13 @@ def against_kube_scheduler():
 
 def under_leader_election(nodes: int = NODES, pods: int = 5000, rounds: int = 7):
     """What committing each batch of grants to the Lease costs. The two go first by turns."""
-    def turn(step: int) -> list[float]:
-        contestants = ["bind-only", RUN + " --leader-elect=true"][::step]
-        return [race.race(each, "basic", nodes, pods)["pods_per_s"] for each in contestants][::step]
+    def turn(index: int) -> list[float]:
+        order = reversed(contestants) if index % 2 else contestants
+        speeds = {each: race.race(each, "basic", nodes, pods)["pods_per_s"] for each in order}
+        return [speeds[each] for each in contestants]
 
-    turns = [turn((-1) ** index) for index in range(rounds)]
+    contestants = ["bind-only", RUN + " --leader-elect=true"]
+    turns = [turn(index) for index in range(rounds)]
     alone, elected = map(median, zip(*turns))
     shares = [ours / ceiling for ceiling, ours in turns]
     yield (
