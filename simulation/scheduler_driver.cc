@@ -5,12 +5,14 @@
 
 #include "framework/profile/enabled_plugins.h"
 #include "framework/profile/profile.h"
+#include "framework/support/prefetch.h"
 
 namespace berth::simulation {
 namespace {
 
 // Turns have no time limit, so that no result depends on timing.
 constexpr std::size_t kCyclesPerTurn = 1024;
+constexpr std::size_t kWritesAhead = 4;
 constexpr int kMaxStrikes = 2;
 
 // A pod is tried again as soon as something may have helped it, and never for time's passing alone.
@@ -104,11 +106,13 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   writes_.reserve(writes.size());
   std::vector<absl::Status> outcomes;
   outcomes.reserve(writes.size());
+  const auto pod_to_bind = [&](std::size_t place) {
+    const auto* binding = place < writes.size() ? std::get_if<BindPod>(&writes[place].first) : nullptr;
+    return binding != nullptr ? binding->pod.get() : nullptr;
+  };
   for (std::size_t i = 0; i < writes.size(); ++i) {
-    constexpr std::size_t kWritesAhead = 8;
-    const auto* later =
-        i + kWritesAhead < writes.size() ? std::get_if<BindPod>(&writes[i + kWritesAhead].first) : nullptr;
-    if (later != nullptr) api_.store.prefetch("Pod", later->pod->ns(), later->pod->name);
+    prefetch(pod_to_bind(i + 2 * kWritesAhead), sizeof(Pod));
+    if (const Pod* pod = pod_to_bind(i + kWritesAhead)) api_.store.prefetch("Pod", pod->ns(), pod->name);
     outcomes.push_back(api_.write(writes[i].first));
   }
   // As from a quick watch, the changes arrive before the answers.

@@ -31,13 +31,15 @@ void Scheduler::Core::apply_all(std::span<const Change> changes) {
     return pod != nullptr ? pod->get() : nullptr;
   };
   for (std::size_t i = 0; i < changes.size(); ++i) {
-    prefetch(pod_at(i + 3 * kAhead), sizeof(Pod));
+    prefetch(pod_at(i + 4 * kAhead), sizeof(Pod));
+    if (const Pod* pod = pod_at(i + 3 * kAhead)) prefetch(pod->uid.data(), pod->uid.size());
     if (const Pod* pod = pod_at(i + 2 * kAhead)) {
       queue_.prefetch(pod->uid);
       cluster_.prefetch_placement(pod->uid);
     }
     if (const Pod* pod = pod_at(i + kAhead); pod != nullptr && !pod->node_name.empty()) {
       if (const Cluster::Placement* placed = cluster_.find_placed(pod->uid)) cluster_.prefetch_slot(placed->node);
+      prefetch(queue_.find(pod->uid), sizeof(Queue::Entry));
     }
     apply(changes[i]);
   }

@@ -57,10 +57,4 @@ using MapByView = absl::flat_hash_map<HashedView, Value, HashedView::Hash, std::
 // Points a stored key at another copy of the same text. Call it before the old copy is freed.
 inline void repoint_key(const HashedView& key, const HashedView& equal) { const_cast<HashedView&>(key) = equal; }
 
-template <class Value>
-void prefetch_entry(const MapByView<Value>& map, std::string_view key) {
-  map.prefetch(key);
-  keep_prefetches();
-}
-
 }  // namespace berth

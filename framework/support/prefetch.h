@@ -16,4 +16,12 @@ namespace berth {
   keep_prefetches();
 }
 
+// Starts to bring the place of a key in an Abseil hash table into the cache. The table's own function must be inlined
+// here, or g++ drops its call too.
+template <class Table, class Key>
+[[gnu::flatten]] void prefetch_entry(const Table& table, const Key& key) {
+  table.prefetch(key);
+  keep_prefetches();
+}
+
 }  // namespace berth

@@ -22,8 +22,7 @@ ObjectId Store::find(std::string_view kind, std::string_view ns, std::string_vie
 }
 
 void Store::prefetch(std::string_view kind, std::string_view ns, std::string_view name) const {
-  ids_.prefetch(hash_of_name(kind, ns, name));
-  keep_prefetches();
+  prefetch_entry(ids_, hash_of_name(kind, ns, name));
 }
 
 ObjectId Store::id_for(std::string_view kind, std::string_view ns, std::string_view name) {
