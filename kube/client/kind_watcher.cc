@@ -72,6 +72,7 @@ void KindWatcher::run() {
       for (std::function<void()>& done : std::exchange(new_catch_ups_, {})) reflector_.catch_up(std::move(done));
     }
     const Time due = reflector_.advance(steady_time());
+    if (!reflector_.is_listing()) page_memory_ = nullptr;
     if (std::exchange(has_read_events_, false) && !reflector_.is_listing() && options_.can_wait && options_.can_wait())
       std::this_thread::sleep_for(kGatherEventsFor);
     reader_.run(due - steady_time());
@@ -173,16 +174,17 @@ void KindWatcher::take_version(ReadId id, const ApiResponse& response) {
 }
 
 void KindWatcher::read_page(ReadId id, const std::string& token) {
-  reader_.start(id, {.path = collection_path("limit=500&continue=" + url_escape(token)), .timeout = kPageTimeout},
-                [this, id](const ApiResponse& response) { take_page(id, response); });
+  if (!page_memory_) page_memory_ = std::make_unique<PageMemory>();
+  reader_.start_into(std::exchange(page_memory_->text, {}), id,
+                     {.path = collection_path("limit=500&continue=" + url_escape(token)), .timeout = kPageTimeout},
+                     [this, id](ApiResponse response) { take_page(id, std::move(response)); });
 }
 
-void KindWatcher::take_page(ReadId id, const ApiResponse& response) {
-  simdjson::dom::parser parser;  // Its own, so that the room for a page is given back.
+void KindWatcher::take_page(ReadId id, ApiResponse response) {
   absl::StatusOr<ListPage> page = response.status.ok() ? absl::StatusOr<ListPage>(ListPage()) : response.status;
   try {
     if (response.status.ok() || response.code == 410) {
-      const Field list(parse_server_json(parser, response.body));
+      const Field list(parse_server_json(page_memory_->parser, response.body));
       std::string token = list["metadata"]["continue"].text();
       if (response.status.ok()) {
         page = ListPage{version_in(list["metadata"]), {}, std::move(token)};
@@ -199,6 +201,7 @@ void KindWatcher::take_page(ReadId id, const ApiResponse& response) {
   } catch (const InputError& error) {
     if (response.status.ok()) page = absl::DataLossError(error.what());
   }
+  page_memory_->text = std::move(response.body);
   reflector_.on_page(id, page, steady_time());
 }
 

@@ -4,6 +4,7 @@
 #include <simdjson.h>
 
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -43,6 +44,12 @@ class KindWatcher final : private ReflectorSource {
   void stop();
 
  private:
+  // Touching fresh memory takes longer than parsing, so the pages of a list use the same.
+  struct PageMemory {
+    std::string text;
+    simdjson::dom::parser parser;
+  };
+
   void read_version(ReadId id) override;
   void write_nonce(ReadId id, const Pod& pod) override;
   void read_page(ReadId id, const std::string& token) override;
@@ -55,7 +62,7 @@ class KindWatcher final : private ReflectorSource {
   void confirm_absence(ReadId id);
 
   void take_version(ReadId id, const ApiResponse& response);
-  void take_page(ReadId id, const ApiResponse& response);
+  void take_page(ReadId id, ApiResponse response);
   [[nodiscard]] std::string collection_path(std::string_view query) const;
   [[nodiscard]] ReflectorOptions reflector_options();
 
@@ -64,6 +71,7 @@ class KindWatcher final : private ReflectorSource {
   ApiReader reader_;
   KindDecoder decoder_;
   simdjson::dom::parser parser_;
+  std::unique_ptr<PageMemory> page_memory_;  // Only during a list.
   Reflector reflector_;
   bool is_absent_ = false;
   bool has_read_events_ = false;              // In this turn.

@@ -27,6 +27,7 @@ struct ApiReader::Exchange {
   Clock::time_point send_at;
   Clock::time_point heard_at;
   int repeats = 0;
+  std::string buffer;
 };
 
 ApiReader::ApiReader(const Connection& connection)
@@ -39,6 +40,11 @@ ApiReader::~ApiReader() {
 
 void ApiReader::start(std::uint64_t id, ApiRequest request, Done done, Sink sink) {
   exchanges_[id] = std::make_unique<Exchange>(Exchange{std::move(request), std::move(done), std::move(sink)});
+}
+
+void ApiReader::start_into(std::string buffer, std::uint64_t id, ApiRequest request, Done done) {
+  start(id, std::move(request), std::move(done));
+  exchanges_[id]->buffer = std::move(buffer);
 }
 
 void ApiReader::cancel(std::uint64_t id) {
@@ -60,6 +66,7 @@ void ApiReader::send(std::uint64_t id, Exchange& exchange) {
   exchange.transfer = std::make_unique<Transfer>(connection_, std::move(*credentials), exchange.request,
                                                  exchange.sink ? kLongestStream : exchange.request.timeout, pool_,
                                                  exchange.sink ? noting : nullptr);
+  exchange.transfer->use_buffer(std::exchange(exchange.buffer, {}));
   // HTTP/1.1, so that giving up on a reply also gives up its connection.
   curl_easy_setopt(exchange.transfer->handle(), CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);
   curl_easy_setopt(exchange.transfer->handle(), CURLOPT_PIPEWAIT, 0L);

@@ -31,6 +31,8 @@ class ApiReader {
   // `id` must not be in use. `done` runs once, from run(), and may start requests. With a sink the reply is streamed,
   // and the request's time-out is the longest silence. Retry-After is honoured.
   void start(std::uint64_t id, ApiRequest request, Done done, Sink sink = nullptr);
+  // As start(), but the reply is collected in the memory of `buffer`, which may be an earlier reply's body.
+  void start_into(std::string buffer, std::uint64_t id, ApiRequest request, Done done);
   // `done` will not run. Not from a sink.
   void cancel(std::uint64_t id);
   // Waits at most `longest` for news, and passes on whatever has come.

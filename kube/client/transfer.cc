@@ -73,6 +73,8 @@ Transfer::Transfer(const Connection& connection, std::shared_ptr<const Credentia
   curl_easy_setopt(easy_, CURLOPT_NOPROXY, "");
   curl_easy_setopt(easy_, CURLOPT_SSL_VERIFYPEER, connection.insecure ? 0L : 1L);
   curl_easy_setopt(easy_, CURLOPT_SSL_VERIFYHOST, connection.insecure ? 0L : 2L);
+  // Offered OpenSSL's whole list, an API server picks P-384, whose handshake takes several times as long.
+  curl_easy_setopt(easy_, CURLOPT_SSL_EC_CURVES, "X25519:P-256:P-384:P-521");
   curl_easy_setopt(easy_, CURLOPT_HTTPHEADER, headers_);
   curl_easy_setopt(easy_, CURLOPT_PIPEWAIT, connection.server.starts_with("https:") ? 1L : 0L);
   curl_easy_setopt(easy_, CURLOPT_NOSIGNAL, 1L);

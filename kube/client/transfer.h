@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "kube/client/api_client.h"
 #include "kube/client/connection_pool.h"
@@ -28,6 +29,8 @@ class Transfer {
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer();
 
+  // Collects the reply in this string's memory. Call it before the exchange runs.
+  void use_buffer(std::string buffer) { (body_ = std::move(buffer)).clear(); }
   [[nodiscard]] CURL* handle() const { return easy_; }
   [[nodiscard]] const ConnectionPool* pool() const { return pool_.get(); }
   // How often the request was sent. curl sends it again by itself if a reused connection turns out to be closed.
