@@ -1,6 +1,7 @@
 #include "framework/cluster/cluster.h"
 
 #include <algorithm>
+#include <span>
 
 #include "framework/support/check.h"
 
@@ -88,6 +89,20 @@ void Cluster::expect(std::size_t nodes, std::size_t pods) {
 void Cluster::prefetch_slot(NodeId id) const {
   prefetch(&slots_[id], sizeof(NodeInfo));
   prefetch(&slot_names_[id], sizeof(std::string));
+}
+
+// A shape is found through its pod, and that through the node's list, so each is fetched one node before the next.
+void Cluster::prefetch_pods_after(NodeId id) const {
+  const auto pods_on = [&](std::size_t slot) {
+    return slot < slots_.size() ? std::span(slots_[slot].pods) : std::span<const Pod* const>();
+  };
+  prefetch(pods_on(id + 3).data(), pods_on(id + 3).size_bytes());
+  for (const Pod* pod : pods_on(id + 2)) {
+    prefetch(&pod->shape, sizeof(ShapePtr));
+    prefetch(&pod->node_name, sizeof(std::string));
+    prefetch(&pod->terminating, sizeof(bool));
+  }
+  for (const Pod* pod : pods_on(id + 1)) prefetch(&pod->shape->ns, sizeof(std::string) + sizeof(Labels));
 }
 
 const Cluster::ByNamespace& Cluster::objects_of(std::type_index type) const {

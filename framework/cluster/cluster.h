@@ -64,6 +64,15 @@ class Cluster {
       if (info.node) visit(info);
     }
   }
+  // Calls visit(pod, node) for each bound or reserved pod on a known node.
+  template <class Visit>
+  void for_each_pod(Visit&& visit) const {
+    for (const NodeInfo& info : slots_) {
+      prefetch_pods_after(info.id);
+      if (!info.node) continue;
+      for (const Pod* pod : info.pods) visit(*pod, info);
+    }
+  }
 
   [[nodiscard]] const Placement* find_placed(std::string_view uid) const;
   [[nodiscard]] const Placements& placed() const { return placed_; }
@@ -145,6 +154,7 @@ class Cluster {
   ByNamespace& table_for(std::type_index type);
   [[nodiscard]] const Object* find_object(std::type_index type, std::string_view ns, std::string_view name) const;
   ClusterIndex& add_index(std::type_index type, std::unique_ptr<ClusterIndex> index);
+  void prefetch_pods_after(NodeId id) const;
   NodeId slot_for(const std::string& name);
   void release_if_unused(NodeId id);
   NodePtr replace_node(NodeInfo& info, NodePtr node);

@@ -67,7 +67,9 @@ void ColumnMirror::refill(MirroredColumn& column, std::vector<ColumnEdit>& edits
   column.revision = column.current_revision();
   if (column.call) return;
   if (column.source.support) {
-    for (const NodeId id : column.source.support()) update_cell(column, id, true, edits);
+    const std::vector<NodeId> nodes = column.source.support();
+    for (ColumnEdit& edit : edits) edit.values.reserve(nodes.size() / edits.size());
+    for (const NodeId id : nodes) update_cell(column, id, true, edits);
   } else {
     for (NodeId id = 0; id < cluster_.slots().size(); ++id) update_cell(column, id, true, edits);
   }

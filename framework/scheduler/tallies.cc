@@ -48,12 +48,9 @@ void Tallies::refresh() {
   tallies_.clear();
   if (!is_idle_) {
     std::vector<std::pair<const Pod*, Shares>> counted;
-    cluster_.for_each_node([&](const NodeInfo& node) {
-      prefetch_pods(node);
-      for (const Pod* pod : node.pods) {
-        if (pod->node_name.empty() && !is_granted_(*pod)) continue;
-        if (Shares shares = take_shares(*pod, node); !shares.empty()) counted.emplace_back(pod, std::move(shares));
-      }
+    cluster_.for_each_pod([&](const Pod& pod, const NodeInfo& node) {
+      if (pod.node_name.empty() && !is_granted_(pod)) return;
+      if (Shares shares = take_shares(pod, node); !shares.empty()) counted.emplace_back(&pod, std::move(shares));
     });
     holders_.reserve(counted.size());
     for (auto& [pod, shares] : counted) holders_.emplace(pod->uid, std::move(shares));
@@ -129,6 +126,7 @@ void Tallies::count_inherited(const Inherited& grant) {
 std::string Tallies::admit(const Pod& pod, const NodeInfo& node, const Profile& profile) {
   refresh();
   if (is_idle_) return {};
+  prefetch_entry(holders_, pod.uid);
   Shares shares;
   Shares limits;
   for_each_hold(pod, node, [&](const Source& source, const Hold& hold) {
@@ -219,6 +217,7 @@ void Tallies::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
 
 void Tallies::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) {
   if (!is_counting() || (after.node_name.empty() && !is_granted_(after))) return;
+  prefetch_entry(holders_, after.uid);
   const bool differs = count(after, node);
   if (keeps_all_ && (differs || (before.node_name != after.node_name && holders_.contains(after.uid))))
     changes_.uids.insert(after.uid);

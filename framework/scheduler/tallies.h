@@ -16,6 +16,7 @@
 
 #include "framework/plugin/holds.h"
 #include "framework/profile/profile.h"
+#include "framework/support/hashed_view.h"
 
 namespace berth {
 
@@ -101,9 +102,10 @@ class Tallies final : public ClusterIndex {
   bool keeps_all_ = false;
   bool is_stale_ = true;
   bool is_idle_ = true;
-  absl::node_hash_map<std::string, Tally> tallies_;   // Its entries stay in place.
-  absl::flat_hash_map<std::string, Shares> holders_;  // By UID.
-  std::map<std::string, Inherited> inherited_;        // By UID.
+  // The entries of tallies_ stay in place.
+  absl::node_hash_map<std::string, Tally, HashedView::Hash, std::equal_to<>> tallies_;
+  absl::flat_hash_map<std::string, Shares, HashedView::Hash, std::equal_to<>> holders_;  // By UID.
+  std::map<std::string, Inherited> inherited_;                                           // By UID.
   Changes changes_;
   std::string key_;  // Saves an allocation for each look-up.
 };

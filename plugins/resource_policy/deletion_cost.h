@@ -37,8 +37,9 @@ inline bool has_foreign_cost(const Pod& pod) {
 
 inline std::optional<std::int32_t> own_cost(const Pod& pod) {
   const std::string* text = pod.annotations.find(kDeletionCostAnnotation);
+  const std::string* mark = text != nullptr ? pod.annotations.find(kCostMarkAnnotation) : nullptr;
   std::int32_t cost = 0;
-  if (text == nullptr || has_foreign_cost(pod) || !absl::SimpleAtoi(*text, &cost)) return std::nullopt;
+  if (mark == nullptr || *mark != *text || !absl::SimpleAtoi(*text, &cost)) return std::nullopt;
   return cost;
 }
 

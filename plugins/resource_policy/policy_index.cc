@@ -35,6 +35,14 @@ Time PolicyIndex::wait_start(const Pod& pod, Time now) const {
 
 void PolicyIndex::begin_wait(const Pod& pod, Time now) { wait_starts_.try_emplace(pod.uid, wait_start(pod, now)); }
 
+std::size_t PolicyIndex::zone_hash_of(const NodeInfo& node) {
+  if (node.id >= zone_hashes_.size()) zone_hashes_.resize(known_nodes_.size());
+  std::size_t& hash = zone_hashes_[node.id];
+  if (hash != 0) return hash;
+  const std::string* zone = node.labels().find(kZoneLabel);
+  return hash = hash_of_text(zone != nullptr ? std::string_view(*zone) : "");
+}
+
 template <class Edit>
 void PolicyIndex::edit_usages(const Pod& pod, Edit&& edit) {
   const Usages usages = governing(*pod.shape);
@@ -50,6 +58,7 @@ void PolicyIndex::node_changed(const NodeInfo& info, const Node* before) {
   if (before != nullptr && info.node && before->labels == info.labels()) return;
   if (info.id >= known_nodes_.size()) known_nodes_.resize(info.id + 1);
   known_nodes_[info.id] = info.node != nullptr;
+  if (info.id < zone_hashes_.size()) zone_hashes_[info.id] = 0;
   for (auto& [ns, usages] : usages_) {
     for (auto& [name, usage] : usages) usage->node_changed(info, before != nullptr);
   }
@@ -57,7 +66,7 @@ void PolicyIndex::node_changed(const NodeInfo& info, const Node* before) {
 }
 
 void PolicyIndex::pod_added(const Pod& pod, const NodeInfo& node) {
-  edit_usages(pod, [&](PolicyUsage& usage) { usage.add(pod, node); });
+  edit_usages(pod, [&](PolicyUsage& usage) { usage.add(pod, node.id, zone_hash_of(node)); });
 }
 
 void PolicyIndex::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
@@ -65,7 +74,7 @@ void PolicyIndex::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
 }
 
 void PolicyIndex::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) {
-  edit_usages(after, [&](PolicyUsage& usage) { usage.replace(before, after, node); });
+  edit_usages(after, [&](PolicyUsage& usage) { usage.replace(before, after, node.id); });
 }
 
 void PolicyIndex::nominee_added(const Pod& pod, const NodeInfo& node) {
@@ -84,7 +93,7 @@ std::unique_ptr<PolicyUsage> PolicyIndex::count_afresh(const Ptr<ResourcePolicy>
     const NodeInfo& node = cluster_.node(id);
     usage->node_changed(node, false);
     for (const Pod* pod : node.pods) {
-      if (usage->selects(*pod->shape)) usage->add(*pod, node);
+      if (usage->selects(*pod->shape)) usage->add(*pod, id, zone_hash_of(node));
     }
     for (const Pod* pod : node.nominees) {
       if (usage->selects(*pod->shape)) usage->count_nominee(*pod, id, 1);

@@ -73,13 +73,15 @@ class PolicyIndex final : public ClusterIndex {
 
   std::unique_ptr<PolicyUsage> count_afresh(const Ptr<ResourcePolicy>& policy, std::vector<LabelSelector> overriding);
   void report_strays(const PolicyUsage& former) const;
+  std::size_t zone_hash_of(const NodeInfo& node);
   template <class Edit>
   void edit_usages(const Pod& pod, Edit&& edit);
 
   const Cluster& cluster_;
   std::map<std::string, ByName> usages_;  // By namespace.
   std::vector<Listener*> listeners_;
-  std::vector<bool> known_nodes_;  // Lags the cluster while this index is first being filled.
+  std::vector<bool> known_nodes_;         // Lags the cluster while this index is first being filled.
+  std::vector<std::size_t> zone_hashes_;  // By NodeId; 0 until one is needed.
   std::uint64_t revision_ = 0;
   absl::flat_hash_map<std::string, Time> wait_starts_;  // By UID.
 };

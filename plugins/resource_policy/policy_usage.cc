@@ -170,19 +170,18 @@ void PolicyUsage::count_member(const Member& member, int sign) {
   if (sign < 0) leave_count(workloads_, workload);
 }
 
-void PolicyUsage::add(const Pod& pod, const NodeInfo& node) {
+void PolicyUsage::add(const Pod& pod, NodeId node, std::size_t zone_hash) {
   const auto [entry, is_new] = members_.try_emplace(
-      HashedView(pod.uid), Member{&pod, join(groups_, group_of(*pod.shape)), unit_of(node.id), counts(pod)});
+      HashedView(pod.uid), Member{&pod, join(groups_, group_of(*pod.shape)), unit_of(node), counts(pod)});
   BERTH_CHECK(is_new);
   lowest_priority_ = std::min(lowest_priority_, pod.priority());
   Member& member = entry->second;
-  const std::string* zone = node.labels().find(kZoneLabel);
   member.terminating = pod.terminating;
   if (!pod.node_name.empty()) member.cost = own_cost(pod);
   member.shape = pod.shape.get();
   member.created = pod.created;
   member.uid_hash = std::hash<std::string>()(pod.uid);
-  member.zone_hash = absl::HashOf(zone != nullptr ? std::string_view(*zone) : "");
+  member.zone_hash = zone_hash;
   member.lineage = absl::HashOf(member.group->first, pod.shape->controller.uid, member.zone_hash);
   count_member(member, 1);
   if (!pod.terminating) ++cohort_sizes_[cohort_of(member)];
@@ -196,7 +195,7 @@ void PolicyUsage::remove(const Pod& pod) {
   leave_count(groups_, member.group);
 }
 
-void PolicyUsage::replace(const Pod& before, const Pod& after, const NodeInfo& node) {
+void PolicyUsage::replace(const Pod& before, const Pod& after, NodeId node) {
   const HashedView uid(after.uid);
   auto& [key, member] = *members_.find(uid);
   repoint_key(key, uid);
@@ -204,8 +203,9 @@ void PolicyUsage::replace(const Pod& before, const Pod& after, const NodeInfo& n
   member.shape = after.shape.get();
   if (!after.node_name.empty()) member.cost = own_cost(after);
   if (member.counted == counts(after)) return;
+  const std::size_t zone_hash = member.zone_hash;
   remove(before);
-  add(after, node);
+  add(after, node, zone_hash);
 }
 
 void PolicyUsage::count_nominee(const Pod& pod, NodeId node, int sign) {

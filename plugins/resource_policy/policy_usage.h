@@ -109,9 +109,9 @@ class PolicyUsage {
   // Takes a new version that has the same spec.
   void set_policy(Ptr<ResourcePolicy> policy) { policy_ = std::move(policy); }
   void node_changed(const NodeInfo& node, bool existed);
-  void add(const Pod& pod, const NodeInfo& node);
+  void add(const Pod& pod, NodeId node, std::size_t zone_hash);
   void remove(const Pod& pod);
-  void replace(const Pod& before, const Pod& after, const NodeInfo& node);
+  void replace(const Pod& before, const Pod& after, NodeId node);
   void count_nominee(const Pod& pod, NodeId node, int sign);
 
  private:

@@ -8,6 +8,17 @@
 
 namespace berth {
 
+void DomainCounts::start_with(std::span<const NodeId> nodes) {
+  counts_.reserve(std::min(nodes.size(), domains_->size()));
+  for (const NodeId node : nodes) {
+    if (!covers(node)) continue;
+    ++counts_[domains_->of(node)];
+    ++total_;
+  }
+  if (!scope_) return;
+  for (const auto& [domain, count] : counts_) ++domains_by_count_[count];
+}
+
 void DomainCounts::add(NodeId node, std::int32_t pods) {
   if (!covers(node)) return;
   const DomainId domain = domains_->of(node);
@@ -52,6 +63,7 @@ void DomainCounts::plan(Planner& planner, const std::shared_ptr<const void>& own
     };
     const auto support = [self] {
       std::vector<NodeId> nodes;
+      nodes.reserve(self->counts_.size());
       for (const auto& [domain, count] : self->counts_) {
         if (const NodeId node = self->domains_->sole_node(domain); node != kNoNode) nodes.push_back(node);
       }

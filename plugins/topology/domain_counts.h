@@ -7,6 +7,7 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "framework/plugin/planner.h"
@@ -25,6 +26,8 @@ class DomainCounts {
   DomainCounts(std::uint64_t id, std::shared_ptr<const Domains> domains, std::shared_ptr<const Scope> scope)
       : id_(id), domains_(std::move(domains)), scope_(std::move(scope)) {}
 
+  // Counts a pod on each of these nodes, far more quickly than add() would. Only for counts that are new.
+  void start_with(std::span<const NodeId> nodes);
   void add(NodeId node, std::int32_t pods);
   // Call this for every matching pod, including the terminating ones that are not counted.
   void note_priority(std::int32_t priority) { lowest_priority_ = std::min(lowest_priority_, priority); }

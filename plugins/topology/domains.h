@@ -27,6 +27,7 @@ class Domains {
   void update(const NodeInfo& node);
 
   [[nodiscard]] const std::string& key() const { return key_; }
+  [[nodiscard]] std::size_t size() const { return by_value_.size(); }
   // kNoDomain if the node lacks the label.
   [[nodiscard]] DomainId of(NodeId node) const { return node < by_node_.size() ? by_node_[node] : kNoDomain; }
   // The domain's only node, or kNoNode if it has several.

@@ -2,17 +2,12 @@
 
 #include <algorithm>
 #include <set>
-#include <string_view>
+#include <span>
 #include <utility>
 
 #include "framework/model/cache_key.h"
 
 namespace berth {
-namespace {
-
-constexpr std::size_t kMaxIndexedPodLabels = 16;
-
-}  // namespace
 
 std::shared_ptr<const Domains> TopologyIndex::domains(const std::string& key) {
   return domains_.get(key, [&] {
@@ -67,49 +62,30 @@ void TopologyIndex::tally_selected(const Selected& selected, const Pod& pod, Nod
 }
 
 void TopologyIndex::fill(Selected& selected) {
-  const auto visit = [&](const NodeInfo& node) {
-    for (const Pod* pod : node.pods) tally_selected(selected, *pod, node.id, 1);
-  };
   const LabelSelector& selector = selected.filter.terms.front().selector;
   if (selector.absent) return;
-  const Requirement* requirement = narrowing_requirement(selector);
-  if (requirement == nullptr) return cluster_.for_each_node(visit);
-  const PodsByValue& by_value = pods_by_label(requirement->key);
+  std::vector<NodeId> nodes;
   const PodShape* last_shape = nullptr;
   bool is_selected = false;
-  for (const std::string& value : std::set(requirement->values.begin(), requirement->values.end())) {
-    const auto found = by_value.find(value);
-    if (found == by_value.end()) continue;
-    for (const auto& [like, pods] : found->second) {
-      const auto& [shape, node, terminating] = like;
-      if (std::exchange(last_shape, shape) != shape) is_selected = matches(selected.filter, *shape);
-      if (!is_selected) continue;
-      selected.counts->note_priority(shape->priority);
-      if (!(terminating && selected.filter.skips_terminating)) selected.counts->add(node, pods);
+  const auto consider = [&](const LabelIndex::Entry& pod) {
+    if (std::exchange(last_shape, pod.shape) != pod.shape) {
+      is_selected = matches(selected.filter, *pod.shape);
+      if (is_selected) selected.counts->note_priority(pod.shape->priority);
     }
-  }
-}
-
-const TopologyIndex::PodsByValue& TopologyIndex::pods_by_label(const std::string& key) {
-  if (const auto known = pod_labels_.find(key); known != pod_labels_.end()) return known->second;
-  if (pod_labels_.size() == kMaxIndexedPodLabels) pod_labels_.clear();
-  PodsByValue& by_value = pod_labels_[key];
-  // Pods are listed first, so that each value's table is then filled at its final size and while it is in the cache.
-  absl::flat_hash_map<std::string_view, std::vector<LikePods>> listed;
-  cluster_.for_each_node([&](const NodeInfo& node) {
-    prefetch_pods(node);
-    for (const Pod* pod : node.pods) {
-      if (const std::string* value = pod->labels().find(key))
-        listed[*value].emplace_back(pod->shape.get(), node.id, pod->terminating);
+    if (is_selected && !(pod.terminating && selected.filter.skips_terminating)) nodes.push_back(pod.node);
+  };
+  if (const Requirement* requirement = narrowing_requirement(selector)) {
+    for (const std::string& value : std::set(requirement->values.begin(), requirement->values.end())) {
+      const std::span<const LabelIndex::Entry> pods = labels_.pods_with(requirement->key, value);
+      nodes.reserve(nodes.size() + pods.size());
+      std::ranges::for_each(pods, consider);
     }
-  });
-  by_value.reserve(listed.size());
-  for (const auto& [value, pods] : listed) {
-    auto& with_value = by_value[std::string(value)];
-    with_value.reserve(pods.size());
-    for (const LikePods& each : pods) ++with_value[each];
+  } else {
+    cluster_.for_each_pod([&](const Pod& pod, const NodeInfo& node) {
+      consider({pod.shape.get(), node.id, pod.terminating});
+    });
   }
-  return by_value;
+  selected.counts->start_with(nodes);
 }
 
 std::vector<TopologyIndex::Selecting> TopologyIndex::terms_selecting(const PodShape& shape) const {
@@ -157,26 +133,14 @@ void TopologyIndex::node_changed(const NodeInfo& info, const Node* /*before*/) {
 
 void TopologyIndex::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) {
   if (before.shape == after.shape) return;
-  tally_labels(after, node.id, 1);
-  tally_labels(before, node.id, -1);
-}
-
-void TopologyIndex::tally_labels(const Pod& pod, NodeId node, std::int32_t pods) {
-  for (auto& [key, by_value] : pod_labels_) {
-    const std::string* value = pod.labels().find(key);
-    if (value == nullptr) continue;
-    auto& with_value = by_value[*value];
-    const auto entry = with_value.try_emplace({pod.shape.get(), node, pod.terminating}, 0).first;
-    entry->second += pods;
-    if (entry->second == 0) with_value.erase(entry);
-    if (with_value.empty()) by_value.erase(*value);
-  }
+  labels_.add(after, node.id);
+  labels_.remove(before, node.id);
 }
 
 void TopologyIndex::tally(const Pod& pod, NodeId node, std::int32_t pods) {
   selected_by_label_.for_each_candidate(
       pod.labels(), [&](const std::shared_ptr<Selected>& selected) { tally_selected(*selected, pod, node, pods); });
-  tally_labels(pod, node, pods);
+  pods > 0 ? labels_.add(pod, node) : labels_.remove(pod, node);
   if (pod.shape->affinity.empty() && pod.shape->anti_affinity.empty()) return;
   for (const std::shared_ptr<HeldTerms>& held : terms_of(pod.shape)) tally_terms(held, pod, node, pods);
 }

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "framework/cluster/cluster.h"
@@ -16,6 +13,7 @@
 #include "framework/support/weak_table.h"
 #include "plugins/topology/domain_counts.h"
 #include "plugins/topology/held_terms.h"
+#include "plugins/topology/label_index.h"
 #include "plugins/topology/selector_buckets.h"
 
 namespace berth {
@@ -64,9 +62,6 @@ class TopologyIndex final : public ClusterIndex {
   void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) override;
 
  private:
-  // Pods that no count can tell apart: their shape, their node, and whether they are terminating.
-  using LikePods = std::tuple<const PodShape*, NodeId, bool>;
-  using PodsByValue = absl::flat_hash_map<std::string, absl::flat_hash_map<LikePods, std::int32_t>>;
   struct TermsOfShape {
     ShapePtr shape;
     std::vector<std::shared_ptr<HeldTerms>> terms;
@@ -75,8 +70,6 @@ class TopologyIndex final : public ClusterIndex {
   void resolve_namespaces(PodAffinityTerm& term) const;
   void tally_selected(const Selected& selected, const Pod& pod, NodeId node, std::int32_t pods) const;
   void fill(Selected& selected);
-  const PodsByValue& pods_by_label(const std::string& key);
-  void tally_labels(const Pod& pod, NodeId node, std::int32_t pods);
   void tally(const Pod& pod, NodeId node, std::int32_t pods);
   void tally_terms(const std::shared_ptr<HeldTerms>& held, const Pod& pod, NodeId node, std::int32_t pods);
   void revise();
@@ -93,7 +86,7 @@ class TopologyIndex final : public ClusterIndex {
   SelectorBuckets<HeldTerms> held_by_label_;
   absl::flat_hash_set<std::shared_ptr<HeldTerms>> in_use_;
   RecentCache<const PodShape*, TermsOfShape> terms_by_shape_{1024};
-  std::map<std::string, PodsByValue> pod_labels_;  // Only keys that selectors have used lately.
+  LabelIndex labels_{cluster_};
 };
 
 }  // namespace berth
