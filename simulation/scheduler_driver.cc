@@ -11,7 +11,7 @@ namespace berth::simulation {
 namespace {
 
 // Turns have no time limit, so that no result depends on timing.
-constexpr std::size_t kCyclesPerTurn = 1024;
+constexpr std::size_t kCyclesPerTurn = 256;
 constexpr std::size_t kWritesAhead = 4;
 constexpr int kMaxStrikes = 2;
 
