@@ -2,6 +2,7 @@
 
 #include <caf/io/basp_broker.hpp>
 #include <caf/io/middleman.hpp>
+#include <caf/io/typed_broker.hpp>
 #include <caf/openssl/middleman_actor.hpp>
 #include <caf/openssl/publish.hpp>
 
@@ -69,6 +70,7 @@ struct Call {
 
 using Probed = Box<absl::StatusOr<PeerAddress>>;
 // Makes one PeerClient's calls. It connects when it has to, and the calls that arrive meanwhile share that attempt.
+// It is a broker, and so runs on the network's thread, which saves waking a worker for each call and each reply.
 using Dialer = caf::typed_actor<caf::reacts_to<Box<Call>>, caf::reacts_to<Probed>>;
 
 // What a dial holds that must not outlive the actor system. The client ends it at once when it is destroyed, since the
@@ -101,7 +103,7 @@ struct DialerState {
   std::vector<Box<Call>> awaiting_connection;
 };
 
-using DialerSelf = Dialer::stateful_pointer<DialerState>;
+using DialerSelf = Dialer::stateful_broker_pointer<DialerState>;
 
 void send_call(DialerSelf self, const Box<Call>& call) {
   const auto on_reply = [call](const std::string& bytes) {
@@ -200,7 +202,7 @@ struct PeerClient::Parts {
 PeerClient::PeerClient(Runtime& runtime, const PeerAddress& address) {
   check_peer_security(address, runtime.has_tls());
   const Box<DialResources> dial{std::make_shared<DialResources>()};
-  parts_ = std::make_unique<Parts>(Parts{runtime.system().spawn(dialer, box(address), dial), dial});
+  parts_ = std::make_unique<Parts>(Parts{runtime.system().middleman().spawn_broker(dialer, box(address), dial), dial});
 }
 
 PeerClient::~PeerClient() {

@@ -34,6 +34,7 @@ void write_values(List list, const Items& items) {
 template <class List, class Read>
 auto read_list(List list, Read&& read) {
   std::vector<decltype(read(list[0]))> items;
+  items.reserve(list.size());
   for (const auto item : list) items.push_back(read(item));
   return items;
 }
@@ -49,7 +50,7 @@ LedgerBatch read_batch(wire::Batch::Reader in);
 
 template <class Root, class Write>
 std::string to_bytes(Write&& write) {
-  capnp::MallocMessageBuilder message(64);
+  capnp::MallocMessageBuilder message(256);
   write(message.initRoot<Root>());
   const kj::Array<capnp::word> words = capnp::messageToFlatArray(message);
   return {words.asChars().begin(), words.asChars().size()};
