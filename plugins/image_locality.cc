@@ -76,7 +76,7 @@ class ImageLocality final : public ScorePlugin {
     planner.score_by(CacheKey::of(pod.shape->images, pod.shape->volume_images, pod.shape->container_count), [&] {
       return Column{.value = [this, shape = pod.shape](const NodeInfo& node) { return score_for(*shape, node); },
                     .revision = [this] { return index_.revision(); },
-                    .support = [this, shape = pod.shape] { return holders(*shape); }};
+                    .support = [this, shape = pod.shape] { return nodes_that_may_score(*shape); }};
     });
   }
 
@@ -92,11 +92,17 @@ class ImageLocality final : public ScorePlugin {
   }
 
   [[nodiscard]] std::int32_t score_for(const PodShape& shape, const NodeInfo& node) const {
+    return score_with(shape, [&](const ImageIndex::Image& image) { return image.nodes.contains(node.id); });
+  }
+
+  // The score of a node that holds the images for which `is_held` is true.
+  template <class IsHeld>
+  [[nodiscard]] std::int32_t score_with(const PodShape& shape, IsHeld&& is_held) const {
     const std::int64_t sources = shape.container_count + (counts_volumes_ ? std::ssize(shape.volume_images) : 0);
     const std::int64_t most = kMostBytesPerContainer * std::max<std::int64_t>(sources, 1);
     std::int64_t bytes = 0;
     for_each_image(shape, [&](const ImageIndex::Image& image) {
-      if (!image.nodes.contains(node.id)) return;
+      if (!is_held(image)) return;
       const double share = static_cast<double>(image.nodes.size()) / static_cast<double>(cluster_.node_count());
       bytes += static_cast<std::int64_t>(
           std::clamp(static_cast<double>(image.size_bytes) * share, 0.0, static_cast<double>(most)));
@@ -105,8 +111,10 @@ class ImageLocality final : public ScorePlugin {
                                      (most - kLeastBytes));
   }
 
-  [[nodiscard]] std::vector<NodeId> holders(const PodShape& shape) const {
+  [[nodiscard]] std::vector<NodeId> nodes_that_may_score(const PodShape& shape) const {
     std::vector<NodeId> nodes;
+    // An image counts by the share of nodes that hold it, so in a large cluster most are worth nothing.
+    if (score_with(shape, [](const ImageIndex::Image& /*image*/) { return true; }) == 0) return nodes;
     for_each_image(shape, [&](const ImageIndex::Image& image) {
       nodes.insert(nodes.end(), image.nodes.begin(), image.nodes.end());
     });
