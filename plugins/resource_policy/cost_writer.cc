@@ -15,6 +15,7 @@ bool CostWriter::correct(std::span<const PodRank> ranks) {
   bool is_done = true;
   for (const PodRank& rank : ranks) {
     if (rank.member->cost == rank.cost) continue;
+    if (being_annotated_.size() >= kMaxCostWrites) return false;
     const Pod& pod = *rank.member->pod;
     if (pod.node_name.empty() || has_foreign_cost(pod) || index_.sole_policy(*pod.shape) == nullptr) continue;
     AnnotatePod write{handle_.cluster().find_placed(pod.uid)->pod};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <functional>
 #include <set>
 #include <span>
@@ -34,7 +36,7 @@ class CostWriter {
   const PolicyIndex& index_;
   std::function<void()> on_failure_;
   std::set<std::string> strays_;  // UIDs, here and below.
-  std::set<std::string> being_annotated_;
+  absl::flat_hash_set<std::string> being_annotated_;
 };
 
 }  // namespace berth
