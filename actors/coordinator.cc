@@ -8,7 +8,7 @@ namespace berth {
 namespace {
 
 // Between turns, writes leave and messages are read. A turn ends at whichever limit comes first.
-constexpr std::size_t kCyclesPerTurn = 256;
+constexpr std::size_t kMostCyclesPerTurn = 256;
 constexpr Duration kLongestTurn = std::chrono::milliseconds(20);
 
 }  // namespace
@@ -47,7 +47,8 @@ Coordinator::Turn Coordinator::take_turn() {
   const auto is_over = [end = std::chrono::steady_clock::now() + kLongestTurn] {
     return std::chrono::steady_clock::now() >= end;
   };
-  const Time due = scheduler_.run(tell_time(), kCyclesPerTurn, is_over);
+  const Time due = scheduler_.run(tell_time(), cycles_per_turn_, is_over);
+  if (due <= now_ && scheduler_.handle().leads()) cycles_per_turn_ = std::min(2 * cycles_per_turn_, kMostCyclesPerTurn);
   // Controllers are promised a turn every second.
   return {std::exchange(unsent_, {}), std::clamp<Duration>(due - tell_time(), {}, std::chrono::seconds(1))};
 }

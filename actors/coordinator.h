@@ -37,6 +37,8 @@ class Coordinator final : private Outbox {
 
   Time now_;
   Duration wall_minus_steady_;
+  // A new leader's first turns are short, so that its first Bindings do not wait for hundreds of decisions.
+  std::size_t cycles_per_turn_ = 8;
   std::uint64_t last_request_id_ = 0;
   std::vector<WriteRequest> unsent_;
   absl::flat_hash_map<std::uint64_t, WriteDone> unanswered_;
