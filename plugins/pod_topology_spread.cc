@@ -160,7 +160,7 @@ class PodTopologySpread final : public PreFilterPlugin,
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
-    planner.depends_on({&selectors_.revision()});
+    planner.depends_on({&selectors_.revision(), &index_.revision()});
     if (const auto constraints = constraints_of(pod)) plan(constraints->hard, planner);
   }
 
@@ -205,7 +205,7 @@ class PodTopologySpread final : public PreFilterPlugin,
   }
 
   void plan_score(const Pod& pod, Planner& planner) override {
-    planner.depends_on({&selectors_.revision()});
+    planner.depends_on({&selectors_.revision(), &index_.revision()});
     if (const auto constraints = constraints_of(pod)) plan(constraints->soft, planner);
   }
 

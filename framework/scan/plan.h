@@ -43,6 +43,8 @@ struct MirroredColumn {
     if (values[node.id] == kNotComputed) values[node.id] = source.value(node);
     return values[node.id];
   }
+  // Whether every value is 0 until a Node or the revision changes.
+  [[nodiscard]] bool stays_zero() const { return source.journal == nullptr && !call && values.empty(); }
   [[nodiscard]] std::uint64_t current_revision() const { return source.revision ? source.revision() : 0; }
 };
 

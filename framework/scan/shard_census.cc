@@ -92,7 +92,9 @@ class ShardTable::Classifier {
       possible_keys_ = dense.size();
     }
     possible_keys_ *= radix;
-    for (std::size_t row = 0; row < keys_.size(); ++row) keys_[row] = keys_[row] * radix + column.cells[row];
+    column.cells.read([keys = keys_.data(), rows = keys_.size(), radix](const auto* cells) {
+      for (std::size_t row = 0; row < rows; ++row) keys[row] = keys[row] * radix + cells[row];
+    });
   }
 
   // As things stand, without evictions.

@@ -61,19 +61,19 @@ class ShardTable::Pass {
       for (const std::string& name : call.resources) scorer.resources.push_back(table_.find_resource(name));
     }
     bool known = true;
-    const auto use = [&](ColumnId id, std::int32_t factor, std::vector<Cells>& list) {
+    const auto use = [&](ColumnId id, std::int32_t factor, std::vector<UsedColumn>& list) {
       const auto found = table_.columns_.find(id);
       known &= found != table_.columns_.end() && found->second.holds_codes == (&list != &scores_);
       if (!known || found->second.cells.empty()) return;
       if (&list == &groupings_) factor = static_cast<std::int32_t>(found->second.codes.size());
-      list.push_back({found->second.cells.data(), static_cast<std::uint32_t>(factor)});
+      list.push_back({&found->second.cells, static_cast<std::uint32_t>(factor)});
     };
     for (const ColumnId id : query.reject_by) use(id, 1, rejections_);
     for (const auto& [id, weight] : query.score_by) use(id, weight, scores_);
     for (const ColumnId id : query.group_by) use(id, 1, groupings_);
     if (!known) return absl::InvalidArgumentError("a query names an unknown column");
     std::size_t combinations = 1;
-    for (const Cells& grouping : groupings_) {
+    for (const UsedColumn& grouping : groupings_) {
       combinations = std::min(combinations * grouping.factor, kMaxDirectGroups + 1);
     }
     direct_ = combinations <= kMaxDirectGroups;
@@ -105,8 +105,8 @@ class ShardTable::Pass {
     const KernelCall* call = nullptr;
     absl::InlinedVector<const ResourceColumns*, 4> resources;
   };
-  struct Cells {
-    const std::int32_t* cells = nullptr;
+  struct UsedColumn {
+    const Cells* cells = nullptr;
     std::uint32_t factor = 1;  // The weight of a score column, or the number of codes of a grouping.
   };
   struct Better {
@@ -125,7 +125,7 @@ class ShardTable::Pass {
   }
 
 #ifdef __x86_64__
-  [[gnu::target("avx2")]] void run_avx2(std::size_t first, std::size_t rows) { run_inline(first, rows); }
+  [[gnu::target("avx2"), gnu::flatten]] void run_avx2(std::size_t first, std::size_t rows) { run_inline(first, rows); }
 #endif
 
   [[gnu::always_inline]] void run_inline(std::size_t first, std::size_t rows) {
@@ -148,9 +148,10 @@ class ShardTable::Pass {
       const double needed = amount;
       for (std::size_t i = 0; i < rows; ++i) ranks[i] = run.allocatable[i] - run.requested[i] >= needed ? ranks[i] : 0;
     }
-    for (const Cells& column : rejections_) {
-      const std::int32_t* cells = column.cells + first;
-      for (std::size_t i = 0; i < rows; ++i) ranks[i] = cells[i] == 0 ? ranks[i] : 0;
+    for (const UsedColumn& column : rejections_) {
+      column.cells->read([=](const auto* cells) {
+        for (std::size_t i = 0; i < rows; ++i) ranks[i] = cells[first + i] == 0 ? ranks[i] : 0;
+      });
     }
     std::uint64_t feasible = 0;
     for (std::size_t i = 0; i < rows; ++i) feasible += ranks[i] != 0 ? 1 : 0;
@@ -164,10 +165,11 @@ class ShardTable::Pass {
       for (const ResourceColumns* columns : scorer.resources) runs.push_back(run_of(columns, first));
       scorer.function({runs.data(), runs.size()}, scorer.call->parameters, scorer.call->weight, rows, totals);
     }
-    for (const Cells& column : scores_) {
-      const std::int32_t* cells = column.cells + first;
-      const std::uint32_t weight = column.factor;
-      for (std::size_t i = 0; i < rows; ++i) totals[i] = static_cast<std::int32_t>(totals[i] + cells[i] * weight);
+    for (const UsedColumn& column : scores_) {
+      column.cells->read([&totals, first, rows, weight = column.factor](const auto* cells) {
+        for (std::size_t i = 0; i < rows; ++i)
+          totals[i] = static_cast<std::int32_t>(totals[i] + cells[first + i] * weight);
+      });
     }
     for (std::size_t i = 0; i < rows; ++i) {
       const std::uint64_t points = static_cast<std::uint64_t>(static_cast<std::uint32_t>(totals[i])) << kRankScoreShift;
@@ -194,10 +196,10 @@ class ShardTable::Pass {
   [[gnu::always_inline]] void collect_grouped(std::size_t first, std::size_t rows, const std::uint64_t* ranks) {
     alignas(32) std::uint32_t group_of[kMaxRunRows] = {};
     if (direct_) {
-      for (const Cells& column : groupings_) {
-        const std::int32_t* cells = column.cells + first;
-        const std::uint32_t radix = column.factor;
-        for (std::size_t i = 0; i < rows; ++i) group_of[i] = group_of[i] * radix + cells[i];
+      for (const UsedColumn& column : groupings_) {
+        column.cells->read([&group_of, first, rows, radix = column.factor](const auto* cells) {
+          for (std::size_t i = 0; i < rows; ++i) group_of[i] = group_of[i] * radix + cells[first + i];
+        });
       }
     } else {
       look_up_groups(first, rows, ranks, group_of);
@@ -217,11 +219,13 @@ class ShardTable::Pass {
     }
   }
 
-  void look_up_groups(std::size_t first, std::size_t rows, const std::uint64_t* ranks, std::uint32_t* group_of) {
+  [[gnu::noinline]] void look_up_groups(std::size_t first, std::size_t rows, const std::uint64_t* ranks,
+                                        std::uint32_t* group_of) {
     std::vector<std::int32_t> codes(groupings_.size());
     for (std::size_t i = 0; i < rows; ++i) {
       if (ranks[i] == 0) continue;
-      for (std::size_t c = 0; c < codes.size(); ++c) codes[c] = groupings_[c].cells[first + i];
+      for (std::size_t c = 0; c < codes.size(); ++c)
+        groupings_[c].cells->read([&](const auto* cells) { codes[c] = cells[first + i]; });
       group_of[i] = group_by_codes_.try_emplace(codes, group_by_codes_.size()).first->second;
     }
     groups_.resize(group_by_codes_.size());
@@ -253,9 +257,9 @@ class ShardTable::Pass {
   std::size_t keep_;
   std::vector<std::pair<const ResourceColumns*, double>> room_;
   std::vector<Scorer> scorers_;
-  std::vector<Cells> rejections_;
-  std::vector<Cells> scores_;
-  std::vector<Cells> groupings_;
+  std::vector<UsedColumn> rejections_;
+  std::vector<UsedColumn> scores_;
+  std::vector<UsedColumn> groupings_;
   bool direct_ = true;  // A group's number has its codes as digits. With too many groups, a map numbers them.
   absl::flat_hash_map<std::vector<std::int32_t>, std::uint32_t> group_by_codes_;
   std::vector<BestRows> groups_;

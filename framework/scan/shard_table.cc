@@ -43,9 +43,7 @@ void ShardTable::grow(std::size_t rows) {
   }
   extend(fixed_[0]->padded);
   extend(fixed_[1]->padded);
-  for (auto& [id, column] : columns_) {
-    if (!column.cells.empty()) column.cells.resize(rows_);
-  }
+  for (auto& [id, column] : columns_) column.cells.grow(rows_);
 }
 
 void ShardTable::set_row(RowId row, NodeReport report) {
@@ -100,10 +98,8 @@ void ShardTable::set_scalars(RowId row, const Resources& allocatable, const Reso
 }
 
 void ShardTable::set_cell(ValueColumn& column, RowId row, std::int32_t value) const {
-  if (value == 0 && column.cells.empty()) return;
-  column.cells.resize(rows_);
   if (column.holds_codes && value != 0) value = column.codes.try_emplace(value, column.codes.size()).first->second;
-  column.cells[row] = value;
+  column.cells.set(row, value, rows_);
 }
 
 std::vector<RowId> ShardTable::rows_without_victims(std::int32_t priority) const {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "framework/scan/cells.h"
 #include "framework/scan/node_account.h"
 #include "framework/scan/shard_messages.h"
 #include "framework/scan/victim_table.h"
@@ -40,7 +41,7 @@ class ShardTable {
   };
   struct ValueColumn {
     bool holds_codes = false;
-    std::vector<std::int32_t> cells;  // Empty while all are 0.
+    Cells cells;
     // Numbers the values that have been seen densely, with 0 for 0.
     absl::flat_hash_map<std::int32_t, std::int32_t> codes;
     NodeFunction function = nullptr;  // These two are set if the shard computes the cells itself.

@@ -70,6 +70,12 @@ void add_scores(const Search& search, Nodes nodes, std::int32_t* totals) {
 Shortlist::Shortlist(const Cluster& cluster, SearchPtr search)
     : cluster_(cluster), search_(std::move(search)), revision_(search_->revision()) {
   for (const auto& [resource, amount] : search_->query->room) room_.push_back({field_of(resource), resource, amount});
+  for (const ColumnPtr& column : search_->reject_by) {
+    if (!column->stays_zero()) reject_by_.push_back(column.get());
+  }
+  for (const ColumnPtr& column : search_->group_by) {
+    if (!column->stays_zero()) group_by_.push_back(column.get());
+  }
 }
 
 bool Shortlist::passes(const NodeInfo& node) const {
@@ -77,14 +83,14 @@ bool Shortlist::passes(const NodeInfo& node) const {
   for (const auto& [field, resource, amount] : room_) {
     if (amount > amount_of(allocatable, field, resource) - amount_of(node.requested, field, resource)) return false;
   }
-  return std::ranges::none_of(search_->reject_by, [&](const ColumnPtr& column) { return column->value(node) != 0; });
+  return std::ranges::none_of(reject_by_, [&](const MirroredColumn* column) { return column->value(node) != 0; });
 }
 
 bool Shortlist::is_void(const Entry& entry) const { return cluster_.node(entry.node).load_version > entry.as_of; }
 
 Shortlist::Group& Shortlist::group_of(const NodeInfo& node) {
   GroupKey key;
-  for (const ColumnPtr& column : search_->group_by) key.push_back(column->value(node));
+  for (const MirroredColumn* column : group_by_) key.push_back(column->value(node));
   const auto [entry, is_new] = group_by_key_.try_emplace(std::move(key), groups_.size());
   return is_new ? groups_.emplace_back() : groups_[entry->second];
 }

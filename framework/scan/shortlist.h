@@ -28,6 +28,7 @@ class Shortlist {
  public:
   static constexpr std::size_t kRunnersUp = 3;
 
+  // The search's columns must be up to date.
   Shortlist(const Cluster& cluster, SearchPtr search);
 
   [[nodiscard]] const SearchPtr& search() const { return search_; }
@@ -87,6 +88,9 @@ class Shortlist {
   SearchPtr search_;
   std::uint64_t revision_;
   absl::InlinedVector<Room, 4> room_;
+  // The search's columns, without those that stay 0.
+  absl::InlinedVector<const MirroredColumn*, 8> reject_by_;
+  absl::InlinedVector<const MirroredColumn*, 8> group_by_;
   std::vector<Group> groups_;
   // Nodes that have entered, to be scored in one run when the list is next read.
   absl::InlinedVector<Unranked, 32> unranked_;

@@ -55,6 +55,7 @@ std::int32_t DomainCounts::minimum(const Deltas& deltas) const {
 
 void DomainCounts::plan(Planner& planner, const std::shared_ptr<const void>& owner) const {
   group_by_domain(domains_, planner);
+  if (!domains_->has_sole_nodes()) return;
   planner.group_by(CacheKey::of('c', id_), [&] {
     const std::shared_ptr<const DomainCounts> self(owner, this);
     const auto value = [self](const NodeInfo& node) {

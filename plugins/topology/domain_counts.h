@@ -53,7 +53,7 @@ class DomainCounts {
   [[nodiscard]] std::int32_t minimum(const Deltas& deltas) const;
 
   // Groups nodes so that all nodes of a group see the same count. The column holds on to `owner`, the object whose
-  // existence makes the TopologyIndex keep these counts current.
+  // existence makes the TopologyIndex keep these counts current. The plan must depend on the index's revision().
   void plan(Planner& planner, const std::shared_ptr<const void>& owner) const;
 
  private:

@@ -18,8 +18,12 @@ void Domains::leave(NodeId node) {
   const DomainId id = std::exchange(by_node_[node], kNoDomain);
   Domain& domain = domains_[id];
   domain.xor_of_nodes ^= node;
-  if (--domain.nodes == 1) ++revision_;
+  if (--domain.nodes == 1) {
+    ++sole_nodes_;
+    ++revision_;
+  }
   if (domain.nodes != 0) return;
+  --sole_nodes_;
   by_value_.erase(by_value_.find(*domain.value));
   free_.push_back(id);
 }
@@ -32,7 +36,11 @@ void Domains::join(NodeId node, const std::string& value) {
   Domain& domain = domains_[entry->second];
   domain.value = &entry->first;
   domain.xor_of_nodes ^= node;
-  if (++domain.nodes == 2) ++revision_;
+  if (++domain.nodes == 1) ++sole_nodes_;
+  if (domain.nodes == 2) {
+    --sole_nodes_;
+    ++revision_;
+  }
   if (node >= by_node_.size()) by_node_.resize(node + 1, kNoDomain);
   by_node_[node] = entry->second;
 }

@@ -34,6 +34,7 @@ class Domains {
   [[nodiscard]] NodeId sole_node(DomainId domain) const {
     return domains_[domain].nodes == 1 ? domains_[domain].xor_of_nodes : kNoNode;
   }
+  [[nodiscard]] bool has_sole_nodes() const { return sole_nodes_ != 0; }
   // Rises when a domain goes from one node to several, or back.
   [[nodiscard]] std::uint64_t revision() const { return revision_; }
 
@@ -52,6 +53,7 @@ class Domains {
   std::vector<Domain> domains_;
   std::vector<DomainId> free_;
   std::unordered_map<std::string, DomainId> by_value_;
+  std::size_t sole_nodes_ = 0;
   std::uint64_t revision_ = 0;
 };
 

@@ -127,7 +127,11 @@ void TopologyIndex::object_changed(const Object* before, const Object* after) {
 }
 
 void TopologyIndex::node_changed(const NodeInfo& info, const Node* /*before*/) {
-  domains_.for_each([&](Domains& each) { each.update(info); });
+  domains_.for_each([&](Domains& each) {
+    const bool had_sole_nodes = each.has_sole_nodes();
+    each.update(info);
+    if (!had_sole_nodes && each.has_sole_nodes()) revise();
+  });
   scopes_.for_each([&](Scope& each) { each.update(info); });
 }
 

@@ -51,8 +51,8 @@ class TopologyIndex final : public ClusterIndex {
   [[nodiscard]] HeldTerms::Effect effect_on(const HeldTerms& held, const PodShape& shape) const {
     return held.effect_on(cluster_, shape, namespaces_revision_);
   }
-  // Rises when the namespaces' labels change, when a term gets its first holder, and when one becomes or stops being
-  // lone.
+  // Rises when the namespaces' labels change, when a term gets its first holder, when one becomes or stops being lone,
+  // and when a key gets its first domain of a single node.
   [[nodiscard]] const std::uint64_t& revision() const { return revision_; }
 
   void node_changed(const NodeInfo& info, const Node* before) override;
