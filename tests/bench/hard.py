@@ -25,6 +25,7 @@ from controlplane import ControlPlane, free_port, wait_for
 from harness import BERTH
 
 NODES, PODS, SEEDS = 5000, 2000, (0, 1, 2)
+UNIQUE_PODS, TURNS = 10_000, 5
 MOST_SCANS = {"bound-volumes": 2, "storage-capacity": 3, "local-volumes": 3, "unschedulable": 2, "preemption": 5,
               "production": 3, "full": 8}
 SEEDED = {"unschedulable", "preemption", "production", "full"}
@@ -48,26 +49,34 @@ def cpu_seconds(file: Path | str, *flags: str) -> float:
     return json.loads(run.stdout)["stats"]["scheduleCpuSeconds"]
 
 
-def added_seconds(empty: Path, *busy: Path, turns: int = 3) -> list[float]:
-    """What each busy cluster costs more than the empty one. They take turns, since a machine's speed drifts."""
-    base, *others = map(median, zip(*([cpu_seconds(file) for file in (empty, *busy)] for _ in range(turns))))
+def seconds_in_turns(*clusters: Path | str) -> list[float]:
+    """The median for each cluster. They take turns, since a machine's speed drifts."""
+    return [*map(median, zip(*([cpu_seconds(file) for file in clusters] for _ in range(TURNS))))]
+
+
+def added_seconds(empty: Path, *busy: Path) -> list[float]:
+    """What each busy cluster costs more than the empty one."""
+    base, *others = seconds_in_turns(empty, *busy)
     return [each - base for each in others]
 
 
-def pod_us(name: str, nodes: int, pods: int, seed: int = 0, turns: int = 3) -> float:
-    with files(name, nodes, (0, pods), seed) as both:
-        return added_seconds(*both, turns=turns)[0] / pods * 1e6
+def pod_us(name: str, nodes: int, pods: int) -> float:
+    with files(name, nodes, (0, pods)) as both:
+        return added_seconds(*both)[0] / pods * 1e6
 
 
 def in_scans():
-    with engine.cluster_file("unique", NODES, 10_000) as file:
-        scan_us = median(cpu_seconds(file) for _ in range(3)) / 10_000 * 1e6
-    yield "A scan: one pod of `unique`", f"{scan_us:.0f} µs", "", None
-    for name, most in MOST_SCANS.items():
-        is_large = name in ("production", "full")
-        costs = [pod_us(name, NODES, PODS, seed, 1 if is_large else 3) for seed in (SEEDS if name in SEEDED else (0,))]
-        scans = ", ".join(f"{cost / scan_us:.1f}" for cost in costs)
-        yield f"`{name}`", f"{median(costs):.0f} µs a pod; scans by seed: {scans}", f"{most}", max(costs) <= most * scan_us
+    def pod_us_and_scans(name: str, seed: int) -> tuple[float, float]:
+        with files(name, NODES, (0, PODS), seed) as both:
+            scanning, empty, busy = seconds_in_turns(unique, *both)
+        cost = (busy - empty) / PODS
+        return cost * 1e6, cost / (scanning / UNIQUE_PODS)
+
+    with engine.cluster_file("unique", NODES, UNIQUE_PODS) as unique:
+        for name, most in MOST_SCANS.items():
+            costs, scans = zip(*(pod_us_and_scans(name, seed) for seed in (SEEDS if name in SEEDED else (0,))))
+            by_seed = ", ".join(f"{each:.1f}" for each in scans)
+            yield f"`{name}`", f"{median(costs):.0f} µs a pod; scans by seed: {by_seed}", f"{most}", max(scans) <= most
     yield from growth()
     yield share_of_own_process()
 
@@ -84,10 +93,14 @@ def share_of_own_process():
         with engine.started_shards() as (flag, processes):
             return cpu_seconds(file, flag), sum(race.cpu_seconds(each.pid) for each in processes)
 
-    with files("full", NODES, (0, PODS)) as both:
+    def share_in(both: list[Path]) -> float:
         own, shards = (busy - empty for empty, busy in zip(*map(own_and_shards, both)))
-    return ("`full` with two shard processes", f"{own / (own + shards):.0%} of the CPU in the scheduler's process",
-            "at most 40%", own <= 0.4 * (own + shards))
+        return own / (own + shards)
+
+    with files("full", NODES, (0, PODS)) as both:
+        share = median(share_in(both) for _ in range(TURNS))
+    return ("`full` with two shard processes", f"{share:.0%} of the CPU in the scheduler's process", "at most 40%",
+            share <= 0.4)
 
 
 def kube_metric(port: int, pattern: str) -> float:
@@ -131,5 +144,5 @@ def kube_pod_us(name: str, nodes: int, pods: int) -> float:
 def against_kube_scheduler(nodes: int = 500, pods: int = 200):
     """On fewer nodes, since an API server takes minutes to store the running pods of 5,000."""
     for name in MOST_SCANS:
-        theirs, ours = kube_pod_us(name, nodes, pods), pod_us(name, nodes, pods, turns=5)
+        theirs, ours = kube_pod_us(name, nodes, pods), pod_us(name, nodes, pods)
         yield f"`{name}`, {nodes} nodes", f"{ours:.0f} µs a pod against {theirs:,.0f}: {theirs / ours:,.0f}×", "", None
