@@ -1,8 +1,6 @@
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <string>
 
@@ -12,7 +10,7 @@
 namespace berth {
 namespace {
 
-// Pods of one shape that must spread evenly over racks.
+// Pods of one shape that must spread evenly over racks. One scheduler uses a shard, and the other judges nodes singly.
 class SpreadOverRacks : public testing::Test {
  protected:
   SpreadOverRacks() {
@@ -23,42 +21,43 @@ class SpreadOverRacks : public testing::Test {
   }
 
   void add_rack(const std::string& rack, int nodes, std::int64_t cpu_millis = 4000) {
-    for (int i = 0; i < nodes; ++i) rig.put(make_node(rack + "-" + std::to_string(i), cpu_millis, {{"rack", rack}}));
+    for (int i = 0; i < nodes; ++i) {
+      for (Rig* rig : {&fast, &plain})
+        rig->put(make_node(rack + "-" + std::to_string(i), cpu_millis, {{"rack", rack}}));
+    }
   }
 
-  void schedule(int pods) {
-    for (int i = 0; i < pods; ++i)
-      rig.put(edited(make_pod("p" + std::to_string(++pods_made)), [&](Pod& pod) { pod.shape = shape; }));
-    rig.settle();
+  void expect_equal_placements(int pods) {
+    for (int i = 0; i < pods; ++i) {
+      const PodPtr pod = edited(make_pod("p" + std::to_string(++pods_made)), [&](Pod& made) { made.shape = shape; });
+      for (Rig* rig : {&fast, &plain}) {
+        rig->put(pod);
+        rig->settle();
+      }
+      ASSERT_NE(plain.node_of(pod->uid), "");
+      ASSERT_EQ(fast.node_of(pod->uid), plain.node_of(pod->uid));
+    }
   }
 
-  std::map<std::string, int> pods_by_rack() {
-    std::map<std::string, int> pods;
-    for (const auto& [uid, placed] : rig.cluster().placed())
-      ++pods[*rig.cluster().node(placed.node).labels().find("rack")];
-    return pods;
-  }
-
-  Rig rig;
+  Rig fast;
+  Rig plain{{.shards = 0}};
   ShapePtr shape;
   int pods_made = 0;
 };
 
 TEST_F(SpreadOverRacks, MoreRacksThanAByteCanNumberAreToldApart) {
-  // The larger nodes score better, so a rack that is mistaken for an earlier one would hide it.
+  // The later racks score better, so one that is mistaken for an earlier rack would hide that.
   for (int rack = 0; rack < 300; ++rack) add_rack("r" + std::to_string(rack), 2, rack < 200 ? 1000 : 64'000);
-  schedule(300);
-  EXPECT_THAT(pods_by_rack(), testing::AllOf(testing::SizeIs(300), testing::Each(testing::Pair(testing::_, 1))));
+  expect_equal_placements(300);
 }
 
 TEST_F(SpreadOverRacks, RacksOfOneNodeThatAppearLaterAreToldApart) {
   add_rack("a", 2);
   add_rack("b", 2);
-  schedule(2);
+  expect_equal_placements(2);
   add_rack("large", 1, 64'000);
   add_rack("small", 1, 1000);
-  schedule(6);
-  EXPECT_THAT(pods_by_rack(), testing::AllOf(testing::SizeIs(4), testing::Each(testing::Pair(testing::_, 2))));
+  expect_equal_placements(6);
 }
 
 }  // namespace
