@@ -26,7 +26,10 @@ file(GLOB simulation CONFIGURE_DEPENDS unit/simulation/*.cc)
 berth_units(simulation ${simulation})
 add_executable(failover-soak EXCLUDE_FROM_ALL ${simulation} ${support})
 set_target_properties(failover-soak PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_link_libraries(failover-soak PRIVATE ${libraries} $<$<NOT:$<BOOL:${BERTH_SANITIZE}>>:mimalloc>)
+target_link_libraries(failover-soak PRIVATE ${libraries})
+if(NOT BERTH_SANITIZE)
+  target_link_libraries(failover-soak PRIVATE mimalloc)
+endif()
 
 # Each folder of unit/ is one GoogleTest program.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
