@@ -20,6 +20,7 @@ struct Problem {
       : slice(make_slice("node", list)),
         need(
             specs_of(claims), [](const std::string&) { return make_class(); }, catalog) {
+    supply.node = &node;
     for (const Device& device : slice->devices) {
       descriptions.push_back(catalog.description(device.description));
       supply.offers.push_back({slice.get(), &device, descriptions.back().get(), taken.contains(supply.offers.size())});
@@ -38,6 +39,7 @@ struct Problem {
   }
 
   Catalog catalog;
+  Node node{"node"};
   Ptr<ResourceSlice> slice;
   Need need;
   std::vector<Ptr<Description>> descriptions;
