@@ -31,6 +31,12 @@ if(NOT BERTH_SANITIZE)
   target_link_libraries(failover-soak PRIVATE mimalloc)
 endif()
 
+# Code with sanitizers is not optimised, and runs up to forty times slower.
+set(timeout 1200)
+if(BERTH_SANITIZE)
+  set(timeout 7200)
+endif()
+
 # Each folder of unit/ is one GoogleTest program.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
 foreach(suite ${suites})
@@ -39,7 +45,7 @@ foreach(suite ${suites})
   add_executable(${suite}-test ${units})
   target_link_libraries(${suite}-test PRIVATE test_support)
   add_test(NAME ${suite} COMMAND ${suite}-test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${suite} PROPERTIES LABELS ${suite} TIMEOUT 900)
+  set_tests_properties(${suite} PROPERTIES LABELS ${suite} TIMEOUT ${timeout})
 endforeach()
 
 # Each script of command/ and cluster/ drives the program as a user would.
@@ -50,7 +56,7 @@ file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} command
 foreach(script ${scripts})
   string(REGEX REPLACE "(.*)/test_(.*)\\.py" "\\1-\\2" name ${script})
   add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/${script})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 1200)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT ${timeout})
   if(script MATCHES ^cluster)
     # A control plane needs both cores to itself.
     set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
