@@ -32,9 +32,11 @@ if(NOT BERTH_SANITIZE)
 endif()
 
 # Code with sanitizers is not optimised, and runs up to forty times slower.
-set(timeout 1200)
+set(unit_timeout 900)
+set(script_timeout 1200)
 if(BERTH_SANITIZE)
-  set(timeout 7200)
+  set(unit_timeout 7200)
+  set(script_timeout 7200)
 endif()
 
 # Each folder of unit/ is one GoogleTest program.
@@ -45,7 +47,7 @@ foreach(suite ${suites})
   add_executable(${suite}-test ${units})
   target_link_libraries(${suite}-test PRIVATE test_support)
   add_test(NAME ${suite} COMMAND ${suite}-test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${suite} PROPERTIES LABELS ${suite} TIMEOUT ${timeout})
+  set_tests_properties(${suite} PROPERTIES LABELS ${suite} TIMEOUT ${unit_timeout})
 endforeach()
 
 # Each script of command/ and cluster/ drives the program as a user would.
@@ -56,7 +58,7 @@ file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} command
 foreach(script ${scripts})
   string(REGEX REPLACE "(.*)/test_(.*)\\.py" "\\1-\\2" name ${script})
   add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/${script})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT ${timeout})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT ${script_timeout})
   if(script MATCHES ^cluster)
     # A control plane needs both cores to itself.
     set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
