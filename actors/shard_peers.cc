@@ -20,7 +20,7 @@ constexpr Duration kShunFor = std::chrono::seconds(3);
 
 class RemoteShard final : public Shard {
  public:
-  RemoteShard(ShardPeers::Peer peer, Duration timeout) : peer_(std::move(peer)), timeout_(timeout) {}
+  RemoteShard(ShardPeers::Peer peer, CallBatch& calls, Duration timeout) : peer_(std::move(peer)), calls_(calls), timeout_(timeout) {}
 
   void submit(ShardRequest request, Reply reply) override {
     for (const NodeEdit& edit : request.node_edits) {
@@ -28,7 +28,7 @@ class RemoteShard final : public Shard {
       (*rows_)[edit.row] = edit.type != NodeEdit::Type::kRemoveNode;
     }
     const std::size_t scans = request.scans.size();
-    peer_.client->call(ShardCall{peer_.session, number_++, std::move(request)}, timeout_,
+    calls_.add(*peer_.client, ShardCall{peer_.session, number_++, std::move(request)}, timeout_,
                        [rows = rows_, scans, reply = std::move(reply)](absl::StatusOr<PeerMessage> message) {
                          absl::StatusOr<ShardReply> answer = reply_as<ShardReply>(std::move(message));
                          reply(!answer.ok() || makes_sense(*answer, scans, *rows)
@@ -53,6 +53,7 @@ class RemoteShard final : public Shard {
   }
 
   ShardPeers::Peer peer_;
+  CallBatch& calls_;
   Duration timeout_;
   std::uint64_t number_ = 0;
   std::shared_ptr<std::vector<bool>> rows_ = std::make_shared<std::vector<bool>>();
@@ -60,8 +61,8 @@ class RemoteShard final : public Shard {
 
 }  // namespace
 
-std::unique_ptr<Shard> remote_shard(ShardPeers::Peer peer, Duration timeout) {
-  return std::make_unique<RemoteShard>(std::move(peer), timeout);
+std::unique_ptr<Shard> remote_shard(ShardPeers::Peer peer, CallBatch& calls, Duration timeout) {
+  return std::make_unique<RemoteShard>(std::move(peer), calls, timeout);
 }
 
 ShardPeers::ShardPeers(Runtime& runtime, const std::vector<std::string>& names, ShardHello hello)

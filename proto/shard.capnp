@@ -85,12 +85,18 @@ struct NodeTerm {
   weight @2 :Int32;  # Preferred terms only.
 }
 
+struct LabelSelector {
+  requirements @0 :List(Requirement);
+  absent @1 :Bool;
+}
+
 struct NodeKernelCall {
   kernel @0 :Text;
   tolerations @1 :List(Toleration);
   nodeSelector @2 :List(Ledger.Label);
   required @3 :List(NodeTerm);  # A list that is not set differs from an empty one.
   preferred @4 :List(NodeTerm);
+  selectorLists @5 :List(List(LabelSelector));
 }
 
 struct Cell {

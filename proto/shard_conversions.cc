@@ -161,8 +161,17 @@ NodeSelectorTerm read_node_term(wire::NodeTerm::Reader in) {
   return {read_list(in.getExpressions(), read_requirement), read_list(in.getFields(), read_requirement)};
 }
 
+void write_selector(wire::LabelSelector::Builder out, const LabelSelector& selector) {
+  write_list(out.initRequirements(selector.requirements.size()), selector.requirements, write_requirement);
+  out.setAbsent(selector.absent);
+}
+
+LabelSelector read_selector(wire::LabelSelector::Reader in) {
+  return {read_list(in.getRequirements(), read_requirement), in.getAbsent()};
+}
+
 void write_node_kernel_call(wire::NodeKernelCall::Builder out, const NodeKernelCall& call) {
-  const auto& [tolerations, node_selector, affinity] = call.rules;
+  const auto& [tolerations, node_selector, affinity, selector_lists] = call.rules;
   out.setKernel(call.kernel);
   write_list(out.initTolerations(tolerations.size()), tolerations,
              [](wire::Toleration::Builder each, const Toleration& toleration) {
@@ -179,6 +188,9 @@ void write_node_kernel_call(wire::NodeKernelCall::Builder out, const NodeKernelC
                write_node_term(each, preferred.term);
                each.setWeight(preferred.weight);
              });
+  auto lists = out.initSelectorLists(selector_lists.size());
+  for (unsigned i = 0; i < lists.size(); ++i)
+    write_list(lists.init(i, selector_lists[i].size()), selector_lists[i], write_selector);
 }
 
 NodeKernelCall read_node_kernel_call(wire::NodeKernelCall::Reader in) {
@@ -192,6 +204,7 @@ NodeKernelCall read_node_kernel_call(wire::NodeKernelCall::Reader in) {
   call.rules.affinity.preferred = read_list(in.getPreferred(), [](wire::NodeTerm::Reader each) {
     return PreferredNodeTerm{each.getWeight(), read_node_term(each)};
   });
+  call.rules.selector_lists = read_list(in.getSelectorLists(), [](auto list) { return read_list(list, read_selector); });
   return call;
 }
 

@@ -52,6 +52,8 @@ struct NodeRules {
   std::vector<Toleration> tolerations;
   Labels node_selector;
   NodeAffinity affinity;
+  // Selectors of the Node's labels that come from other objects, such as the pod's volumes or its policy.
+  std::vector<std::vector<LabelSelector>> selector_lists;
 };
 
 // Judges one Node. It runs on any thread and in shard processes, so it must read nothing but its arguments, and of the

@@ -3,7 +3,9 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "framework/model/cache_key.h"
 #include "framework/plugin/planner.h"
@@ -16,6 +18,7 @@
 namespace berth {
 namespace {
 
+constexpr std::string_view kUnitKernel = "PolicyUnit";
 constexpr std::int64_t kScorePerPriority = 20;
 // Puts every overflow below every unit's own room, and below the nodes outside the units.
 constexpr std::int64_t kOverflowTiers = -1000;
@@ -158,11 +161,18 @@ void ResourcePolicyPlugin::plan_filter(const Pod& pod, Planner& planner) {
   planner.depends_on({&index_.revision()});
   const PolicyUsage* usage = index_.sole_policy(*pod.shape);
   if (usage == nullptr) return;
-  // The column may outlive `usage`, so it keeps the units in a copy of its own.
-  planner.group_by(CacheKey::of(usage->serial()), [&] {
-    return Column{[units = PolicyUsage(usage->policy(), {}, 0)](const NodeInfo& node) {
-      return std::int32_t{units.select_unit(node.labels())};
-    }};
+  std::vector<LabelSelector> selectors;
+  for (const UnitId unit : usage->order()) selectors.push_back(usage->spec().units[unit].node_selector);
+  // Policies whose units select alike share the column.
+  planner.run_in_shards(CacheKey::of(selectors), kUnitKernel, [&] { return NodeRules{.selector_lists = {selectors}}; });
+}
+
+Kernel ResourcePolicyPlugin::unit_kernel() {
+  return Kernel::for_nodes(std::string(kUnitKernel), [](const NodeRules& rules, const Node& node) {
+    if (rules.selector_lists.empty()) return 0;
+    const std::vector<LabelSelector>& units = rules.selector_lists.front();
+    const auto selects_node = [&](const LabelSelector& unit) { return unit.matches(node.labels); };
+    return static_cast<std::int32_t>(std::ranges::find_if(units, selects_node) - units.begin());
   });
 }
 

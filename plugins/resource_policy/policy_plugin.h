@@ -24,6 +24,9 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
  public:
   explicit ResourcePolicyPlugin(const PluginContext& context);
 
+  // Tells nodes apart by the first of a policy's units that selects them.
+  static Kernel unit_kernel();
+
   [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
   [[nodiscard]] EventMask wake_events(const Pod& pod) const override;
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override;

@@ -27,6 +27,7 @@ void add_resource_policy(Registry& registry) {
   Registry::Entry entry = default_entry<ResourcePolicyPlugin>(kPolicyPlugin);
   entry.aliases = {"resourcepolicy"};
   registry.add(std::move(entry));
+  registry.add_kernel(ResourcePolicyPlugin::unit_kernel());
   registry.add_kind<ResourcePolicy>({kPolicyPlugin},
                                     {.api_version = std::string(kPolicyApiVersion),
                                      .name = "ResourcePolicy",

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -18,6 +19,8 @@
 
 namespace berth {
 namespace {
+
+constexpr std::string_view kReachKernel = "VolumeReach";
 
 using MatcherPtr = std::shared_ptr<const VolumeMatcher>;
 
@@ -213,15 +216,20 @@ class VolumeBinding final : public VolumeFilter,
       planner.reject_by(matcher->key(), [&] {
         return Column{problems, &cluster_.change_journal(), [matcher] { return matcher->revision(); }};
       });
-    } else if (!plan_local_volume(matcher, planner)) {
+    } else if (std::ranges::any_of(matcher->bound(), &BoundVolume::is_missing)) {
       planner.reject_by(matcher->key(), [&] { return Column{problems}; });
+    } else if (!plan_local_volume(matcher, planner)) {
+      planner.run_in_shards(matcher->key(), kReachKernel, [&] {
+        NodeRules rules;
+        for (const BoundVolume& volume : matcher->bound()) rules.selector_lists.push_back(volume.reach());
+        return rules;
+      });
     }
   }
 
   // A bound local volume gives nearly every pod a column of its own. This one marks the few nodes that pass, and not
   // all the others, so that filling it takes no pass over the cluster.
   bool plan_local_volume(const MatcherPtr& matcher, Planner& planner) {
-    if (std::ranges::any_of(matcher->bound(), &BoundVolume::is_missing)) return false;
     const Reach& reach = matcher->bound().front().reach();
     if (!supply_.few_nodes_in(reach)) return false;
     planner.group_by(matcher->key(), [&] {
@@ -258,6 +266,12 @@ class VolumeBinding final : public VolumeFilter,
 
 }  // namespace
 
-void add_volume_binding(Registry& registry) { registry.add(default_entry<VolumeBinding>("VolumeBinding")); }
+void add_volume_binding(Registry& registry) {
+  registry.add(default_entry<VolumeBinding>("VolumeBinding"));
+  registry.add_kernel(Kernel::for_nodes(std::string(kReachKernel), [](const NodeRules& rules, const Node& node) {
+    const auto reaches_node = [&](const Reach& reach) { return reaches(reach, node.labels); };
+    return std::ranges::all_of(rules.selector_lists, reaches_node) ? 0 : 1;
+  }));
+}
 
 }  // namespace berth
