@@ -39,11 +39,12 @@ class Replica::Parts final : public SchedulerObserver {
         ReplicaOptions options, LedgerStore::Opened opened)
       : options_(std::move(options)),
         post_(std::move(post)),
+        backend_(backend),
         lost_history_(opened.ledger.header.lost_history),
         writer_(runtime, std::move(opened.store)),
         handle_(scheduler.handle()),
         grantor_(scheduler, std::move(opened.ledger.state), ports(),
-                 {catch_up_through(backend), log_corrections, options_.ignores_unfenceable_pods}),
+                 {std::bind_front(&Parts::catch_up, this), log_corrections, options_.ignores_unfenceable_pods}),
         feed_(scheduler.handle(), grantor_.ledger()),
         dealer_(scheduler),
         proposer_(scheduler, options_.identity),
@@ -122,9 +123,24 @@ class Replica::Parts final : public SchedulerObserver {
     return ports;
   }
 
-  std::function<void(std::function<void()>)> catch_up_through(ClusterBackend& backend) {
-    return
-        [this, &backend](const std::function<void()>& done) { backend.catch_up([post = post_, done] { post(done); }); };
+  // First lists that began after the last leader had gone are enough, unless they came from a cache. The pods then go
+  // first, since they decide what the other kinds must show.
+  void catch_up(const std::function<void()>& done) {
+    if (!began_after_last_leader_) return backend_.catch_up(posted(done));
+    const auto lacks_something = [this](const KindInfo& kind) {
+      return !kind.is<Pod>() && !kind.cached_list_suffices(handle_.cluster());
+    };
+    catch_up_with_cached(&KindInfo::is<Pod>, [=, this] { catch_up_with_cached(lacks_something, done); });
+  }
+
+  void catch_up_with_cached(const std::function<bool(const KindInfo&)>& is_wanted, const std::function<void()>& done) {
+    std::vector<const KindInfo*> kinds = backend_.kinds_from_cache();
+    std::erase_if(kinds, [&](const KindInfo* kind) { return !is_wanted(*kind); });
+    kinds.empty() ? done() : backend_.catch_up_with(kinds, posted(done));
+  }
+
+  [[nodiscard]] std::function<void()> posted(const std::function<void()>& task) const {
+    return [post = post_, task] { post(task); };
   }
 
   Elector::Hooks hooks() {
@@ -149,7 +165,8 @@ class Replica::Parts final : public SchedulerObserver {
     leads_ = true;
     link_.follow("");
     const std::size_t open = grantor_.ledger().grants.size();
-    switch (grantor_.take_over(committed, random_id(), view_is_fresh)) {
+    began_after_last_leader_ = view_is_fresh;
+    switch (grantor_.take_over(committed, random_id(), view_is_fresh && backend_.kinds_from_cache().empty())) {
       case Grantor::Knowledge::kWholeLedger:
         return spdlog::info("taking over with the whole ledger and {} open grants", open);
       case Grantor::Knowledge::kNoOpenGrants:
@@ -161,7 +178,9 @@ class Replica::Parts final : public SchedulerObserver {
 
   ReplicaOptions options_;
   LeaderLink::Post post_;
+  ClusterBackend& backend_;
   bool lost_history_;
+  bool began_after_last_leader_ = false;  // The first lists did.
   bool leads_ = false;
   std::string lease_holder_;
   LedgerPosition committed_;

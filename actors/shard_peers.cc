@@ -20,7 +20,8 @@ constexpr Duration kShunFor = std::chrono::seconds(3);
 
 class RemoteShard final : public Shard {
  public:
-  RemoteShard(ShardPeers::Peer peer, CallBatch& calls, Duration timeout) : peer_(std::move(peer)), calls_(calls), timeout_(timeout) {}
+  RemoteShard(ShardPeers::Peer peer, CallBatch& calls, Duration timeout)
+      : peer_(std::move(peer)), calls_(calls), timeout_(timeout) {}
 
   void submit(ShardRequest request, Reply reply) override {
     for (const NodeEdit& edit : request.node_edits) {
@@ -29,12 +30,12 @@ class RemoteShard final : public Shard {
     }
     const std::size_t scans = request.scans.size();
     calls_.add(*peer_.client, ShardCall{peer_.session, number_++, std::move(request)}, timeout_,
-                       [rows = rows_, scans, reply = std::move(reply)](absl::StatusOr<PeerMessage> message) {
-                         absl::StatusOr<ShardReply> answer = reply_as<ShardReply>(std::move(message));
-                         reply(!answer.ok() || makes_sense(*answer, scans, *rows)
-                                   ? std::move(answer)
-                                   : absl::DataLossError("the reply does not fit the request"));
-                       });
+               [rows = rows_, scans, reply = std::move(reply)](absl::StatusOr<PeerMessage> message) {
+                 absl::StatusOr<ShardReply> answer = reply_as<ShardReply>(std::move(message));
+                 reply(!answer.ok() || makes_sense(*answer, scans, *rows)
+                           ? std::move(answer)
+                           : absl::DataLossError("the reply does not fit the request"));
+               });
   }
 
  private:

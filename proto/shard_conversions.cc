@@ -204,7 +204,8 @@ NodeKernelCall read_node_kernel_call(wire::NodeKernelCall::Reader in) {
   call.rules.affinity.preferred = read_list(in.getPreferred(), [](wire::NodeTerm::Reader each) {
     return PreferredNodeTerm{each.getWeight(), read_node_term(each)};
   });
-  call.rules.selector_lists = read_list(in.getSelectorLists(), [](auto list) { return read_list(list, read_selector); });
+  call.rules.selector_lists =
+      read_list(in.getSelectorLists(), [](auto list) { return read_list(list, read_selector); });
   return call;
 }
 

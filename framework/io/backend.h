@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "framework/io/writes.h"
 
 namespace berth {
+
+struct KindInfo;
 
 struct WriteRequest {
   std::uint64_t request_id = 0;  // 0: no result is wanted.
@@ -40,6 +43,12 @@ class ClusterBackend {
   // Calls `done`, on a backend thread, once on_changes has been given a view of every kind that is at least as
   // new as a consistent read begun after this call. Retries until it succeeds.
   virtual void catch_up(std::function<void()> done) = 0;
+  // After on_synced: the kinds whose first list came from a cache. The others' were consistent reads.
+  [[nodiscard]] virtual std::vector<const KindInfo*> kinds_from_cache() const { return {}; }
+  // As catch_up, for one or more of those kinds alone.
+  virtual void catch_up_with(const std::vector<const KindInfo*>& /*kinds*/, const std::function<void()>& done) {
+    catch_up(done);
+  }
   virtual void stop() = 0;
 };
 

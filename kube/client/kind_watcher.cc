@@ -20,6 +20,12 @@ namespace {
 constexpr Duration kGatherEventsFor = std::chrono::milliseconds(40);
 constexpr Duration kSmallReadTimeout = std::chrono::seconds(15);
 constexpr Duration kPageTimeout = std::chrono::seconds(120);
+constexpr std::int64_t kPageSize = 500;
+// The server's cache gives a list in one piece, which older servers build in memory, and no watch runs meanwhile.
+constexpr std::size_t kMaxCachedListBytes = std::size_t{128} << 20U;
+constexpr Duration kCachedListTimeout = std::chrono::seconds(15);
+// It sends that list in small writes, and waking for each costs both sides more than the bytes do.
+constexpr Duration kGatherListFor = std::chrono::milliseconds(3);
 // An idle watch may carry nothing at all, so the server is asked to end it soon. One that stays silent for longer than
 // that has lost its connection.
 constexpr std::chrono::seconds kWatchLength(30);
@@ -44,6 +50,8 @@ ReflectorOptions KindWatcher::reflector_options() {
   const std::string group = kind_.api_group();
   options.may_be_given_up = kind_.may_be_forbidden && !group.empty() && !group.ends_with(".k8s.io");
   options.first_page_patience = std::chrono::seconds(1);
+  // Pods are brought up to date afterwards, through a nonce.
+  options.starts_from_cache = options_.watches && (kind_.is<Pod>() || kind_.cached_list_suffices != nullptr);
   options.own_pod = options_.own_pod;
   options.deliver = options_.deliver;
   if (!kind_.is<Pod>()) options.nonce_above = std::numeric_limits<std::size_t>::max();
@@ -75,6 +83,8 @@ void KindWatcher::run() {
     if (!reflector_.is_listing()) page_memory_ = nullptr;
     if (std::exchange(has_read_events_, false) && !reflector_.is_listing() && options_.can_wait && options_.can_wait())
       std::this_thread::sleep_for(kGatherEventsFor);
+    if (std::exchange(has_read_cached_list_, false) && reflector_.is_listing())
+      std::this_thread::sleep_for(kGatherListFor);
     reader_.run(due - steady_time());
   }
 }
@@ -87,6 +97,13 @@ absl::Status KindWatcher::list_once() {
     if (first_failure_) return absl::UnavailableError(*first_failure_);
   }
   return absl::OkStatus();
+}
+
+void KindWatcher::when_listed(std::function<void()> done) {
+  reflector_.when_listed([this, done = std::move(done)] {
+    has_used_cached_list_ = reflector_.has_used_cached_list();
+    done();
+  });
 }
 
 void KindWatcher::catch_up(std::function<void()> done) {
@@ -176,8 +193,19 @@ void KindWatcher::take_version(ReadId id, const ApiResponse& response) {
 void KindWatcher::read_page(ReadId id, const std::string& token) {
   if (!page_memory_) page_memory_ = std::make_unique<PageMemory>();
   reader_.start_into(std::exchange(page_memory_->text, {}), id,
-                     {.path = collection_path("limit=500&continue=" + url_escape(token)), .timeout = kPageTimeout},
+                     {.path = collection_path(fmt::format("limit={}&continue={}", kPageSize, url_escape(token))),
+                      .timeout = kPageTimeout},
                      [this, id](ApiResponse response) { take_page(id, std::move(response)); });
+}
+
+std::vector<Sighting> KindWatcher::sightings_of(const Field& items) {
+  std::vector<Sighting> sightings;
+  items.for_each([&](const Field& item) { sightings.push_back(decoder_.sighting_of(Field(item.raw()))); });
+  return sightings;
+}
+
+ListPage KindWatcher::page_of(const Field& list) {
+  return {version_in(list["metadata"]), sightings_of(list["items"]), list["metadata"]["continue"].text()};
 }
 
 void KindWatcher::take_page(ReadId id, ApiResponse response) {
@@ -185,12 +213,9 @@ void KindWatcher::take_page(ReadId id, ApiResponse response) {
   try {
     if (response.status.ok() || response.code == 410) {
       const Field list(parse_server_json(page_memory_->parser, response.body));
-      std::string token = list["metadata"]["continue"].text();
       if (response.status.ok()) {
-        page = ListPage{version_in(list["metadata"]), {}, std::move(token)};
-        list["items"].for_each(
-            [&](const Field& item) { page->items.push_back(decoder_.sighting_of(Field(item.raw()))); });
-      } else if (!token.empty()) {
+        page = page_of(list);
+      } else if (std::string token = list["metadata"]["continue"].text(); !token.empty()) {
         // The list's version has been compacted, and the server offers the rest at its current one. The watch brings
         // whatever has changed in between.
         spdlog::info("the list of {} has outlasted its continue token, and goes on at the current version",
@@ -203,6 +228,63 @@ void KindWatcher::take_page(ReadId id, ApiResponse response) {
   }
   page_memory_->text = std::move(response.body);
   reflector_.on_page(id, page, steady_time());
+}
+
+// A list of one object, with no selector, also says how many there are.
+void KindWatcher::read_cached_list(ReadId id) {
+  const std::string path = object_path(kind_.api_version, "", kind_.resource) + "?limit=1";
+  reader_.start(id, {.path = path, .timeout = kCachedListTimeout}, [this, id](const ApiResponse& first_object) {
+    if (suits_cached_list(first_object)) return stream_cached_list(id);
+    reflector_.on_cached_list(id, absl::CancelledError("pages are better"));
+  });
+}
+
+// A kind that fits one page is as quick to list consistently.
+bool KindWatcher::suits_cached_list(const ApiResponse& first_object) try {
+  if (!first_object.status.ok()) return false;
+  const std::int64_t others =
+      Field(parse_server_json(parser_, first_object.body))["metadata"]["remainingItemCount"].int64();
+  return others >= kPageSize && std::cmp_less(others, kMaxCachedListBytes / first_object.body.size());
+} catch (const InputError&) {
+  return false;
+}
+
+void KindWatcher::stream_cached_list(ReadId id) {
+  struct Progress {
+    ListStream stream;
+    std::size_t bytes = 0;
+    Time deadline = steady_time() + kCachedListTimeout;
+    absl::Status status;
+  };
+  const auto progress = std::make_shared<Progress>();
+  const auto sink = [this, id, progress](std::string_view bytes) {
+    has_read_cached_list_ = true;
+    try {
+      progress->stream.add(bytes, [&](const Field& items) { reflector_.on_cached_items(id, sightings_of(items)); });
+    } catch (const InputError& error) {
+      progress->status = absl::DataLossError(error.what());
+    }
+    if ((progress->bytes += bytes.size()) > kMaxCachedListBytes || steady_time() > progress->deadline)
+      progress->status = absl::ResourceExhaustedError("the list is too long");
+    return progress->status.ok();
+  };
+  const auto done = [this, id, progress](const ApiResponse& response) {
+    end_cached_list(id, progress->stream, progress->status.ok() ? response.status : progress->status);
+  };
+  reader_.start(id, {.path = collection_path("resourceVersion=0"), .timeout = kCachedListTimeout}, done, sink);
+}
+
+void KindWatcher::end_cached_list(ReadId id, ListStream& stream, const absl::Status& outcome) {
+  absl::StatusOr<ListPage> list;
+  try {
+    list = outcome.ok() ? absl::StatusOr<ListPage>(page_of(stream.finish())) : outcome;
+  } catch (const InputError& error) {
+    list = absl::DataLossError(error.what());
+  }
+  if (!list.ok())
+    spdlog::info("listing {} in pages, since the server's cache failed: {}", kind_.resource,
+                 std::string(list.status().message()));
+  reflector_.on_cached_list(id, list);
 }
 
 void KindWatcher::watch(ReadId id, ResourceVersion after) {

@@ -3,6 +3,7 @@
 #include <absl/status/status.h>
 #include <simdjson.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -13,6 +14,7 @@
 
 #include "framework/plugin/schema.h"
 #include "kube/client/kind_decoder.h"
+#include "kube/client/list_stream.h"
 #include "kube/client/reader.h"
 #include "kube/client/reflector.h"
 
@@ -39,7 +41,14 @@ class KindWatcher final : private ReflectorSource {
   // In place of run(): delivers one list, or returns its first failure.
   absl::Status list_once();
 
-  // These two may be called from any thread. See Reflector::catch_up.
+  // Before run(). See Reflector::when_listed.
+  void when_listed(std::function<void()> done);
+
+  // The rest may be called from any thread.
+  [[nodiscard]] const KindInfo& kind() const { return kind_; }
+  // Known once when_listed() is done.
+  [[nodiscard]] bool has_used_cached_list() const { return has_used_cached_list_; }
+  // See Reflector::catch_up.
   void catch_up(std::function<void()> done);
   void stop();
 
@@ -53,6 +62,7 @@ class KindWatcher final : private ReflectorSource {
   void read_version(ReadId id) override;
   void write_nonce(ReadId id, const Pod& pod) override;
   void read_page(ReadId id, const std::string& token) override;
+  void read_cached_list(ReadId id) override;
   void watch(ReadId id, ResourceVersion after) override;
   void cancel(ReadId id) override { reader_.cancel(id); }
 
@@ -63,6 +73,12 @@ class KindWatcher final : private ReflectorSource {
 
   void take_version(ReadId id, const ApiResponse& response);
   void take_page(ReadId id, ApiResponse response);
+  [[nodiscard]] bool suits_cached_list(const ApiResponse& first_object);
+  void stream_cached_list(ReadId id);
+  void end_cached_list(ReadId id, ListStream& stream, const absl::Status& outcome);
+  // The results of these two refer to the parser's memory. They throw InputError.
+  [[nodiscard]] std::vector<Sighting> sightings_of(const Field& items);
+  [[nodiscard]] ListPage page_of(const Field& list);
   [[nodiscard]] std::string collection_path(std::string_view query) const;
   [[nodiscard]] ReflectorOptions reflector_options();
 
@@ -73,7 +89,9 @@ class KindWatcher final : private ReflectorSource {
   simdjson::dom::parser parser_;
   std::unique_ptr<PageMemory> page_memory_;  // Only during a list.
   Reflector reflector_;
+  std::atomic<bool> has_used_cached_list_ = false;
   bool is_absent_ = false;
+  bool has_read_cached_list_ = false;         // In this turn.
   bool has_read_events_ = false;              // In this turn.
   std::optional<std::string> first_failure_;  // Only without a watch.
   std::mutex mutex_;                          // For the next two.

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 #include <variant>
@@ -12,6 +13,13 @@ namespace berth {
 namespace {
 
 Time wall_clock() { return std::chrono::system_clock::now(); }
+
+// The result calls `done` when it has itself been called `count` times, on any threads.
+std::function<void()> after_calls(std::size_t count, std::function<void()> done) {
+  return [left = std::make_shared<std::atomic<std::size_t>>(count), done = std::move(done)] {
+    if (--*left == 0) done();
+  };
+}
 
 }  // namespace
 
@@ -27,15 +35,29 @@ LiveCluster::LiveCluster(ApiClient& api, const std::string& host_name, Schema sc
 
 void LiveCluster::start(BackendListener& listener) {
   listener_ = &listener;
-  catch_up([&listener] { listener.on_synced(); });
+  const auto one_listed = after_calls(watchers_.size(), [&listener] { listener.on_synced(); });
+  for (const auto& watcher : watchers_) watcher->when_listed(one_listed);
   for (const auto& watcher : watchers_) threads_.emplace_back(&KindWatcher::run, watcher.get());
 }
 
 void LiveCluster::catch_up(std::function<void()> done) {
-  const auto one_done = [left = std::make_shared<std::atomic<std::size_t>>(watchers_.size()), done = std::move(done)] {
-    if (--*left == 0) done();
-  };
+  const auto one_done = after_calls(watchers_.size(), std::move(done));
   for (const auto& watcher : watchers_) watcher->catch_up(one_done);
+}
+
+std::vector<const KindInfo*> LiveCluster::kinds_from_cache() const {
+  std::vector<const KindInfo*> kinds;
+  for (const auto& watcher : watchers_) {
+    if (watcher->has_used_cached_list()) kinds.push_back(&watcher->kind());
+  }
+  return kinds;
+}
+
+void LiveCluster::catch_up_with(const std::vector<const KindInfo*>& kinds, const std::function<void()>& done) {
+  const auto one_done = after_calls(kinds.size(), done);
+  for (const auto& watcher : watchers_) {
+    if (std::ranges::count(kinds, &watcher->kind()) != 0) watcher->catch_up(one_done);
+  }
 }
 
 void LiveCluster::stop() {

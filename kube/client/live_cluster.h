@@ -26,6 +26,8 @@ class LiveCluster final : public ClusterBackend {
   void start(BackendListener& listener) override;
   void submit(std::vector<WriteRequest> requests) override;
   void catch_up(std::function<void()> done) override;
+  [[nodiscard]] std::vector<const KindInfo*> kinds_from_cache() const override;
+  void catch_up_with(const std::vector<const KindInfo*>& kinds, const std::function<void()>& done) override;
   void stop() final;
 
  private:

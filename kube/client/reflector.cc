@@ -32,11 +32,19 @@ void Reflector::Request::back_off(Time now) {
 }
 
 Reflector::Reflector(ReflectorSource& source, ReflectorOptions options)
-    : source_(source), options_(std::move(options)), cache_(options_.is_alike) {}
+    : source_(source),
+      options_(std::move(options)),
+      cache_(options_.is_alike),
+      tries_cached_list_(options_.starts_from_cache) {}
 
 void Reflector::catch_up(std::function<void()> done) {
   catch_ups_.push_back({std::move(done)});
   version_.not_before = {};
+}
+
+void Reflector::when_listed(std::function<void()> done) {
+  catch_up(std::move(done));
+  catch_ups_.back().accepts_cached_list = true;
 }
 
 Time Reflector::advance(Time now) {
@@ -45,7 +53,7 @@ Time Reflector::advance(Time now) {
   finish_catch_ups();
   measure(now);
   if (first_watch_at_ && now >= *first_watch_at_) first_watch_at_.reset();
-  if (options_.watches && watch_.id == 0 && may_watch_ && !first_watch_at_)
+  if (options_.watches && watch_.id == 0 && may_watch_ && !first_watch_at_ && !tries_cached_list_)
     source_.watch(begin(watch_, now), *position_);
   continue_list(now);
   return next_due();
@@ -122,7 +130,8 @@ void Reflector::continue_list(Time now) {
     list_ = List{};
     cache_.begin_list();
   }
-  source_.read_page(begin(page_, now), list_->token);
+  const ReadId id = begin(page_, now);
+  tries_cached_list_ ? source_.read_cached_list(id) : source_.read_page(id, list_->token);
 }
 
 void Reflector::abandon_list() {
@@ -228,13 +237,39 @@ void Reflector::on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time no
   list_->token = page->next_token;
   if (!list_->token.empty()) return;
   if (list_->may_span_restore) return start_over(true);
-  page_ = {};
-  must_list_ = withholds_changes_ = false;
-  failing_since_ = kNever;
-  cache_.end_list(list_->version);
   // A watch that is behind the list has only old news, or has gone silent.
   if (list_->version > *position_) cancel(watch_);
   position_ = std::max(*position_, list_->version);
+  end_list(list_->version);
+}
+
+void Reflector::on_cached_items(ReadId id, const std::vector<Sighting>& items) {
+  if (id != page_.id) return;
+  // The list's version is not known yet, but nothing came before the list that it would have to win over.
+  for (const Sighting& item : items) cache_.add_listed(item, 0);
+  if (cache_.waiting_changes() >= kChangesPerBatch) deliver();
+}
+
+void Reflector::on_cached_list(ReadId id, const absl::StatusOr<ListPage>& list) {
+  if (id != page_.id) return;
+  if (list.ok()) on_cached_items(id, list->items);
+  page_.id = 0;
+  tries_cached_list_ = false;
+  if (!list.ok()) return abandon_list();  // The list in pages reports any trouble that lasts.
+  has_used_cached_list_ = true;
+  first_watch_at_.reset();
+  position_ = list->version;
+  end_list(list->version);
+  for (CatchUp& each : catch_ups_) {
+    if (each.accepts_cached_list) each = {.done = std::move(each.done), .target = 0};
+  }
+}
+
+void Reflector::end_list(ResourceVersion version) {
+  page_ = {};
+  must_list_ = withholds_changes_ = false;
+  failing_since_ = kNever;
+  cache_.end_list(version);
   list_.reset();
 }
 
@@ -277,6 +312,7 @@ void Reflector::start_over(bool new_watch, bool went_back) {
   abandon_list();
   cache_.distrust_versions(went_back);
   must_list_ = true;
+  tries_cached_list_ = false;
   // The coming list begins after these catch-ups did, so it is enough for them.
   for (CatchUp& each : catch_ups_) {
     if (each.target) each.target = 0;

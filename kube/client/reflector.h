@@ -31,6 +31,9 @@ class ReflectorSource {
   virtual void write_nonce(ReadId id, const Pod& pod) = 0;
   // One page of a consistent list, the first for an empty token. Answered by on_page().
   virtual void read_page(ReadId id, const std::string& token) = 0;
+  // The whole kind at once, as the server's cache has it. Answered by on_cached_items() for any first items, and then
+  // by on_cached_list(), with an error if the cache is not worth using.
+  virtual void read_cached_list(ReadId id) = 0;
   // Every change after a version, in order. Answered by on_event() and on_bookmark(), and then on_watch_end().
   virtual void watch(ReadId id, ResourceVersion after) = 0;
   virtual void cancel(ReadId id) = 0;
@@ -49,6 +52,8 @@ struct ReflectorOptions {
   // If its requests keep failing while a catch-up waits, the kind counts as absent until it is served again.
   bool may_be_given_up = false;
   bool watches = true;  // If not, it only lists.
+  // The first list is asked of the server's cache, and the watch brings what that lacks.
+  bool starts_from_cache = false;
   // A cache of more pods than this catches up through a nonce. Listing fewer is as quick, and writes nothing.
   std::size_t nonce_above = 500;
   // The first watch waits this long for the first page. A kind that fits one page then needs only one connection.
@@ -76,16 +81,21 @@ class Reflector {
   // It finds the current version, and waits for the watch to reach it or for a list, whichever comes first. For pods
   // it writes a nonce, which the watch must bring, and lists only if that takes more than two seconds.
   void catch_up(std::function<void()> done);
+  // The same, but a first list from the server's cache will do. Call it before advance().
+  void when_listed(std::function<void()> done);
   // Delivers changes, completes catch-ups and sends the requests that are due. Returns when it next needs a call.
   Time advance(Time now);
 
   void on_version(ReadId id, const absl::StatusOr<ResourceVersion>& version, Time now);
   void on_page(ReadId id, const absl::StatusOr<ListPage>& page, Time now);
+  void on_cached_items(ReadId id, const std::vector<Sighting>& items);
+  void on_cached_list(ReadId id, const absl::StatusOr<ListPage>& list);
   void on_event(ReadId id, const Sighting& sighting);
   void on_bookmark(ReadId id, ResourceVersion version);
   void on_watch_end(ReadId id, const absl::Status& status, Time now);
 
   [[nodiscard]] bool is_listing() const { return list_.has_value(); }
+  [[nodiscard]] bool has_used_cached_list() const { return has_used_cached_list_; }
 
  private:
   // One request that is made again and again, with a pause after each failure.
@@ -109,6 +119,7 @@ class Reflector {
     ReadId measured_by = 0;  // The request that will give `target`.
     std::optional<ResourceVersion> target;
     bool has_tried_nonce = false;
+    bool accepts_cached_list = false;
     Time list_at{};  // When to stop relying on the watch alone.
   };
 
@@ -117,6 +128,7 @@ class Reflector {
   void measure(Time now);
   void continue_list(Time now);
   void abandon_list();
+  void end_list(ResourceVersion version);
   void finish_catch_ups();
   [[nodiscard]] bool has_unmeasured() const;
   [[nodiscard]] Time next_due() const;
@@ -148,6 +160,9 @@ class Reflector {
   // The watch has brought every change up to this version. Empty until there is a version to watch from.
   std::optional<ResourceVersion> position_;
   bool must_list_ = true;
+  // The watch waits for the outcome, since it must start from a cached list's version, which may be an old one.
+  bool tries_cached_list_;
+  bool has_used_cached_list_ = false;
   bool may_watch_ = false;              // The server's version was checked since the last watch ended.
   std::optional<Time> first_watch_at_;  // See ReflectorOptions::first_page_patience.
   bool was_served_ = false;

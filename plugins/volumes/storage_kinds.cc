@@ -8,6 +8,7 @@
 #include "framework/json/disk_source.h"
 #include "framework/json/selectors.h"
 #include "plugins/entries.h"
+#include "plugins/volumes/claims.h"
 #include "plugins/volumes/storage.h"
 
 namespace berth {
@@ -88,6 +89,28 @@ void decode_body(const Field& object, VolumeAttachment& attachment) {
   attachment.volume_name = spec["source"]["persistentVolumeName"].text();
 }
 
+// A pod is bound only after its claims are. If the view lacks that, it is older than the pod's Binding, and would
+// count too few attachments on the pod's node.
+bool shows_volumes_of_placed_pods(const Cluster& cluster) {
+  bool shows_all = true;
+  cluster.for_each_pod([&](const Pod& pod, const NodeInfo& /*node*/) {
+    for (const PodVolume& volume : pod.shape->volumes) {
+      if (!is_claim(volume)) continue;
+      const auto claim = cluster.get<PersistentVolumeClaim>(pod.ns(), claim_name(pod, volume));
+      shows_all &= claim && cluster.get<PersistentVolume>("", claim->volume_name);
+    }
+  });
+  return shows_all;
+}
+
+// Nothing else of a former leader's work rests on these kinds, since claims and volumes are written with their versions
+// as preconditions.
+template <class T>
+bool cached_list_suffices(const Cluster& cluster) {
+  constexpr bool kNamesVolumes = std::is_same_v<T, PersistentVolumeClaim> || std::is_same_v<T, PersistentVolume>;
+  return !kNamesVolumes || shows_volumes_of_placed_pods(cluster);
+}
+
 template <class T>
 void add_storage_kind(Registry& registry, const char* api_version, const char* name, const char* resource,
                       bool namespaced = false) {
@@ -99,7 +122,8 @@ void add_storage_kind(Registry& registry, const char* api_version, const char* n
                         .events = kStorageChanged,
                         .event_name = "StorageChange",
                         // Before v1.32, kube-scheduler's role cannot list these, and limits count only pods' volumes.
-                        .may_be_forbidden = std::is_same_v<T, VolumeAttachment>},
+                        .may_be_forbidden = std::is_same_v<T, VolumeAttachment>,
+                        .cached_list_suffices = cached_list_suffices<T>},
                        [](const Field& object, T& decoded) { decode_body(object, decoded); });
 }
 

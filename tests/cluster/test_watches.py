@@ -66,6 +66,8 @@ class WatchTest(ClusterTest):
         expired = threading.Event()
 
         def expire_the_first_token(method, path):
+            if path == "/api/v1/pods?limit=1":
+                return 200, {}, b'{"metadata":{"remainingItemCount":1000000}}'  # Too many for a list from the cache.
             token = parse_qs(urlsplit(path).query).get("continue")
             if not path.startswith(POD_LIST) or not token or expired.is_set():
                 return None
@@ -87,7 +89,8 @@ class WatchTest(ClusterTest):
         self.assertEqual([status for _, path, status in proxy.log if path.startswith(POD_LIST)], [200, 410, 200])
         self.assertIn("outlasted its continue token", scheduler.log())
         # The watch began beside the list, so it needs no history from before the list's end.
-        kinds = ["watch" if "watch=1" in path else "page" for path in asked if path.startswith("/api/v1/pods?")]
+        kinds = ["watch" if "watch=1" in path else "page" for path in asked
+                 if path.startswith((POD_LIST, "/api/v1/pods?watch"))]
         self.assertIn("watch", kinds[:3])
 
     def test_a_successor_writes_a_nonce_in_place_of_a_list_and_lists_if_that_is_refused(self):

@@ -24,7 +24,7 @@ class FollowedPods final : public ReflectorSource {
     bool operator==(const Stored&) const = default;
   };
   using Pods = std::map<std::string, Stored>;
-  enum class Type : std::uint8_t { kVersion, kNonce, kPage, kWatch };
+  enum class Type : std::uint8_t { kVersion, kNonce, kPage, kWatch, kCachedList };
 
   explicit FollowedPods(ReflectorOptions options = {}) : reflector(*this, complete(std::move(options))) {}
 
@@ -64,6 +64,10 @@ class FollowedPods final : public ReflectorSource {
     if (requests_.erase(id) == 0) return;
     if (type == Type::kWatch) reflector.on_watch_end(id, status, now);
     if (type == Type::kPage) reflector.on_page(id, status, now);
+    if (type == Type::kCachedList) {
+      reflector.on_cached_items(id, cached_list().items);  // It breaks off at the last moment.
+      reflector.on_cached_list(id, status);
+    }
     if (type == Type::kVersion || type == Type::kNonce) reflector.on_version(id, status, now);
     if (advances) pass({});
   }
@@ -75,14 +79,19 @@ class FollowedPods final : public ReflectorSource {
     if (type == Type::kWatch) return advance_watch(id);
     const Request request = requests_.extract(id).mapped();
     if (type == Type::kNonce && pods().contains(request.name)) put(request.name);
-    type == Type::kPage ? answer_page(id, request) : reflector.on_version(id, version(), now);
+    if (type == Type::kCachedList) {
+      reflector.on_cached_list(id, cached_list());
+    } else {
+      type == Type::kPage ? answer_page(id, request) : reflector.on_version(id, version(), now);
+    }
     pass({});
     return true;
   }
 
   void settle() {
     for (int round = 0; round < 8; ++round) {
-      while (answer(Type::kVersion) || answer(Type::kNonce) || answer(Type::kWatch) || answer(Type::kPage)) {
+      while (answer(Type::kVersion) || answer(Type::kNonce) || answer(Type::kWatch) || answer(Type::kPage) ||
+             answer(Type::kCachedList)) {
       }
       if (due != kNever) pass(due - now);
     }
@@ -97,6 +106,7 @@ class FollowedPods final : public ReflectorSource {
   int lists = 0;
   int replaced = 0;  // Pods that left the view while they exist.
   bool resumes_expired_lists = true;
+  ResourceVersion cache_lag = 0;
 
  private:
   struct Request {
@@ -166,6 +176,12 @@ class FollowedPods final : public ReflectorSource {
     reflector.on_page(id, page, now);
   }
 
+  [[nodiscard]] ListPage cached_list() const {
+    ListPage list{version() - std::min(cache_lag, version())};
+    for (const auto& [name, pod] : history_[list.version]) list.items.push_back(sighting_of(name, pod));
+    return list;
+  }
+
   [[nodiscard]] ReadId find(Type type) const {
     for (const auto& [id, request] : requests_) {
       if (request.type == type) return id;
@@ -176,6 +192,7 @@ class FollowedPods final : public ReflectorSource {
   void read_version(ReadId id) override { requests_[id] = {Type::kVersion}; }
   void write_nonce(ReadId id, const Pod& pod) override { requests_[id] = {Type::kNonce, 0, pod.name}; }
   void watch(ReadId id, ResourceVersion after) override { requests_[id] = {Type::kWatch, after}; }
+  void read_cached_list(ReadId id) override { requests_[id] = {Type::kCachedList}; }
   void cancel(ReadId id) override { requests_.erase(id); }
   void read_page(ReadId id, const std::string& token) override {
     lists += token.empty() ? 1 : 0;
@@ -360,6 +377,67 @@ TEST(ReflectorAtStart, WatchesAfterTheFirstPageOrOnceThatIsLate) {
   }
 }
 
+// The server's cache lacks a Binding and a deletion.
+class ReflectorFromCache : public testing::Test {
+ protected:
+  ReflectorFromCache() {
+    for (const char* name : {"a", "b", "c"}) server.put(name, "node");
+    server.put("late");
+    cached = server.pods();
+    server.put("late", "node");
+    server.remove("c");
+    server.cache_lag = 2;
+    server.reflector.when_listed([this] { is_listed = true; });
+    server.pass({});
+    server.answer(Read::kVersion);
+  }
+
+  FollowedPods server{{.starts_from_cache = true, .nonce_above = 1}};
+  FollowedPods::Pods cached;
+  bool is_listed = false;
+};
+
+TEST_F(ReflectorFromCache, TheWatchBringsWhatTheCacheLacked) {
+  server.answer(Read::kCachedList);
+  EXPECT_TRUE(is_listed);
+  EXPECT_TRUE(server.reflector.has_used_cached_list());
+  EXPECT_EQ(server.view, cached);
+  server.settle();
+  EXPECT_EQ(server.view, server.pods());
+  EXPECT_EQ(server.lists, 0);
+}
+
+TEST_F(ReflectorFromCache, ACatchUpWaitsForItsNonce) {
+  server.answer(Read::kCachedList);
+  server.catch_up();
+  ASSERT_TRUE(server.answer(Read::kNonce));
+  while (server.unfinished != 0) ASSERT_TRUE(server.answer(Read::kWatch));
+  EXPECT_EQ(server.view, server.pods());
+  EXPECT_EQ(server.lists, 0);
+}
+
+TEST_F(ReflectorFromCache, ACatchUpThatBeganEarlierIsNotEndedByTheCachedList) {
+  server.catch_up();
+  server.answer(Read::kVersion);
+  server.answer(Read::kCachedList);
+  EXPECT_EQ(server.unfinished, 1);
+  while (server.answer(Read::kPage)) {
+  }
+  EXPECT_EQ(server.unfinished, 0);
+  EXPECT_EQ(server.view, server.pods());
+}
+
+TEST_F(ReflectorFromCache, PagesTakeOverFromACacheThatFails) {
+  server.fail(Read::kCachedList, absl::DeadlineExceededError("no answer"));
+  EXPECT_TRUE(server.has(Read::kWatch));
+  while (server.answer(Read::kPage)) {
+  }
+  EXPECT_TRUE(is_listed);
+  EXPECT_FALSE(server.reflector.has_used_cached_list());
+  EXPECT_EQ(server.view, server.pods());
+  EXPECT_THAT(server.troubles, testing::IsEmpty());
+}
+
 TEST(ReflectorOfAnOptionalKind, IsQuietWhileTheKindIsAbsentAndFollowsItWhenItComesAndGoes) {
   FollowedPods server({.optional = true});
   server.catch_up();
@@ -436,13 +514,15 @@ TEST(ReflectorUnderRandomFaults, MovesPodsOnlyForwardAndEndsWithTheServersView) 
   for (unsigned seed = 0; seed < 400 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    FollowedPods server(
-        {.nonce_above = seed % 2 == 0 ? 0U : 100U, .first_page_patience = std::chrono::seconds(seed % 3)});
+    FollowedPods server({.starts_from_cache = seed % 5 < 2,
+                         .nonce_above = seed % 2 == 0 ? 0U : 100U,
+                         .first_page_patience = std::chrono::seconds(seed % 3)});
     int restores = 0;
+    server.cache_lag = random() % 4;
     server.catch_up();
     for (int step = 0; step < 300; ++step) {
       const std::string name(1, static_cast<char>('a' + random() % 7));
-      const auto read = static_cast<Read>(random() % 4);
+      const auto read = static_cast<Read>(random() % 5);
       const auto chance = random() % 200;
       if (chance < 30) {
         server.put(name, random() % 2 == 0 ? "" : "node-" + std::to_string(step));

@@ -34,6 +34,7 @@ class PodWatch final : private ReflectorSource {
   void read_version(ReadId id) override;
   void write_nonce(ReadId id, const Pod& pod) override;
   void read_page(ReadId id, const std::string& token) override;
+  void read_cached_list(ReadId /*id*/) override { BERTH_CHECK(false); }  // Its options do not ask for one.
   void watch(ReadId id, ResourceVersion after) override;
   void cancel(ReadId id) override { watch_ = watch_ == id ? 0 : watch_; }
 
