@@ -65,6 +65,8 @@ class Planner {
   // The same for a NodeFunction that the plugin has registered as a kernel, which the shards then run. For a Filter, 0
   // passes a node and each other value stands for one refusal. For a Score, nodes of equal value have equal raw scores.
   virtual void run_in_shards(std::string key, std::string_view kernel, const std::function<NodeRules()>& make) = 0;
+  // As group_by, with such a kernel. For a Filter too, no value passes or rejects a node by itself.
+  virtual void group_in_shards(std::string key, std::string_view kernel, const std::function<NodeRules()>& make) = 0;
   // Filter: promises that two nodes get the same refusal if they have equal values in the plugin's columns, lack room
   // for the same resources, and are too small for the same ones. Shards can then count the reasons of a failure and
   // look for victims. Needed only beside require_room or reject_by.

@@ -137,16 +137,12 @@ class PlanCache::Builder final : public Planner {
   }
 
   void run_in_shards(std::string key, std::string_view kernel, const std::function<NodeRules()>& make) override {
-    ColumnPtr computed = cache_.columns_.get(name_of('n', key), [&] {
-      const auto found = std::ranges::find(cache_.kernels_, kernel, &Kernel::name);
-      BERTH_CHECK(found != cache_.kernels_.end() && found->of_node != nullptr);
-      auto call = std::make_shared<const NodeKernelCall>(NodeKernelCall{found->name, make()});
-      Column source{
-          [call, function = found->of_node](const NodeInfo& node) { return function(call->rules, *node.node); }};
-      return std::make_shared<MirroredColumn>(
-          MirroredColumn{++cache_.last_column_id_, false, std::move(source), std::move(call)});
-    });
+    ColumnPtr computed = kernel_column(key, kernel, make);
     filter_ != nullptr ? add_rejection(std::move(computed)) : add_grouping(std::move(computed));
+  }
+
+  void group_in_shards(std::string key, std::string_view kernel, const std::function<NodeRules()>& make) override {
+    add_grouping(kernel_column(key, kernel, make));
   }
 
   void tells_reasons() override { telling_filters_ |= bit_; }
@@ -195,6 +191,18 @@ class PlanCache::Builder final : public Planner {
   ColumnPtr column(char role, const std::string& key, const MakeColumn& make) {
     return cache_.columns_.get(name_of(role, key), [&] {
       return std::make_shared<MirroredColumn>(MirroredColumn{++cache_.last_column_id_, role == 's', make()});
+    });
+  }
+
+  ColumnPtr kernel_column(const std::string& key, std::string_view kernel, const std::function<NodeRules()>& make) {
+    return cache_.columns_.get(name_of('n', CacheKey::of(kernel, key)), [&] {
+      const auto found = std::ranges::find(cache_.kernels_, kernel, &Kernel::name);
+      BERTH_CHECK(found != cache_.kernels_.end() && found->of_node != nullptr);
+      auto call = std::make_shared<const NodeKernelCall>(NodeKernelCall{found->name, make()});
+      Column source{
+          [call, function = found->of_node](const NodeInfo& node) { return function(call->rules, *node.node); }};
+      return std::make_shared<MirroredColumn>(
+          MirroredColumn{++cache_.last_column_id_, false, std::move(source), std::move(call)});
     });
   }
 

@@ -164,7 +164,8 @@ void ResourcePolicyPlugin::plan_filter(const Pod& pod, Planner& planner) {
   std::vector<LabelSelector> selectors;
   for (const UnitId unit : usage->order()) selectors.push_back(usage->spec().units[unit].node_selector);
   // Policies whose units select alike share the column.
-  planner.run_in_shards(CacheKey::of(selectors), kUnitKernel, [&] { return NodeRules{.selector_lists = {selectors}}; });
+  planner.group_in_shards(CacheKey::of(selectors), kUnitKernel,
+                          [&] { return NodeRules{.selector_lists = {selectors}}; });
 }
 
 Kernel ResourcePolicyPlugin::unit_kernel() {
