@@ -244,24 +244,4 @@ void PeerClient::call(const PeerMessage& request, Duration timeout, Reply reply)
   caf::anon_send(parts_->actor, box(Call{encode_message(request), timeout, std::move(reply)}));
 }
 
-struct CallBatch::Entry {
-  Dialer dialer;
-  Box<Call> call;
-};
-
-CallBatch::CallBatch(Runtime& runtime) : runtime_(runtime) {}
-
-CallBatch::~CallBatch() = default;
-
-void CallBatch::add(PeerClient& client, const PeerMessage& request, Duration timeout, PeerClient::Reply reply) {
-  entries_.push_back({client.parts_->actor, box(Call{encode_message(request), timeout, std::move(reply)})});
-}
-
-void CallBatch::send() {
-  if (entries_.empty()) return;
-  runtime_.system().middleman().backend().post([entries = std::exchange(entries_, {})] {
-    for (const Entry& each : entries) caf::anon_send(each.dialer, each.call);
-  });
-}
-
 }  // namespace berth

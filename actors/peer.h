@@ -7,7 +7,6 @@
 #include <memory>
 #include <utility>
 #include <variant>
-#include <vector>
 
 #include "actors/peer_address.h"
 #include "actors/runtime.h"
@@ -46,26 +45,8 @@ class PeerClient {
   void call(const PeerMessage& request, Duration timeout, Reply reply);
 
  private:
-  friend class CallBatch;
   struct Parts;
   std::unique_ptr<Parts> parts_;
-};
-
-// Calls that leave together. Waking the network's thread costs more than a small call, and a batch wakes it once. Not
-// thread-safe.
-class CallBatch {
- public:
-  explicit CallBatch(Runtime& runtime);
-  ~CallBatch();
-
-  // As PeerClient::call, except that nothing happens before send().
-  void add(PeerClient& client, const PeerMessage& request, Duration timeout, PeerClient::Reply reply);
-  void send();
-
- private:
-  struct Entry;
-  Runtime& runtime_;
-  std::vector<Entry> entries_;
 };
 
 // The reply of the kind that was expected.

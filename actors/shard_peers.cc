@@ -20,8 +20,7 @@ constexpr Duration kShunFor = std::chrono::seconds(3);
 
 class RemoteShard final : public Shard {
  public:
-  RemoteShard(ShardPeers::Peer peer, CallBatch& calls, Duration timeout)
-      : peer_(std::move(peer)), calls_(calls), timeout_(timeout) {}
+  RemoteShard(ShardPeers::Peer peer, Duration timeout) : peer_(std::move(peer)), timeout_(timeout) {}
 
   void submit(ShardRequest request, Reply reply) override {
     for (const NodeEdit& edit : request.node_edits) {
@@ -29,13 +28,13 @@ class RemoteShard final : public Shard {
       (*rows_)[edit.row] = edit.type != NodeEdit::Type::kRemoveNode;
     }
     const std::size_t scans = request.scans.size();
-    calls_.add(*peer_.client, ShardCall{peer_.session, number_++, std::move(request)}, timeout_,
-               [rows = rows_, scans, reply = std::move(reply)](absl::StatusOr<PeerMessage> message) {
-                 absl::StatusOr<ShardReply> answer = reply_as<ShardReply>(std::move(message));
-                 reply(!answer.ok() || makes_sense(*answer, scans, *rows)
-                           ? std::move(answer)
-                           : absl::DataLossError("the reply does not fit the request"));
-               });
+    peer_.client->call(ShardCall{peer_.session, number_++, std::move(request)}, timeout_,
+                       [rows = rows_, scans, reply = std::move(reply)](absl::StatusOr<PeerMessage> message) {
+                         absl::StatusOr<ShardReply> answer = reply_as<ShardReply>(std::move(message));
+                         reply(!answer.ok() || makes_sense(*answer, scans, *rows)
+                                   ? std::move(answer)
+                                   : absl::DataLossError("the reply does not fit the request"));
+                       });
   }
 
  private:
@@ -54,7 +53,6 @@ class RemoteShard final : public Shard {
   }
 
   ShardPeers::Peer peer_;
-  CallBatch& calls_;
   Duration timeout_;
   std::uint64_t number_ = 0;
   std::shared_ptr<std::vector<bool>> rows_ = std::make_shared<std::vector<bool>>();
@@ -62,8 +60,8 @@ class RemoteShard final : public Shard {
 
 }  // namespace
 
-std::unique_ptr<Shard> remote_shard(ShardPeers::Peer peer, CallBatch& calls, Duration timeout) {
-  return std::make_unique<RemoteShard>(std::move(peer), calls, timeout);
+std::unique_ptr<Shard> remote_shard(ShardPeers::Peer peer, Duration timeout) {
+  return std::make_unique<RemoteShard>(std::move(peer), timeout);
 }
 
 ShardPeers::ShardPeers(Runtime& runtime, const std::vector<std::string>& names, ShardHello hello)

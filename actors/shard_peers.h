@@ -57,7 +57,7 @@ class ShardPeers {
   std::jthread looker_;
 };
 
-// A shard in a peer's process, empty at first. Its requests go into `calls`, which must outlive it.
-std::unique_ptr<Shard> remote_shard(ShardPeers::Peer peer, CallBatch& calls, Duration timeout);
+// A shard in a peer's process, empty at first.
+std::unique_ptr<Shard> remote_shard(ShardPeers::Peer peer, Duration timeout);
 
 }  // namespace berth

@@ -20,18 +20,11 @@ constexpr Duration kRemoteTimeout = std::chrono::seconds(2);
 constexpr Duration kBriefWait = std::chrono::milliseconds(25);
 constexpr Duration kBriefWaitPerRow = std::chrono::microseconds(2);
 
+using ShardOutcome = Box<absl::StatusOr<ShardReply>>;
+
 }  // namespace
 
-// Filled in on the thread that gets the reply.
-struct ShardSet::Outcome {
-  absl::StatusOr<ShardReply> reply;
-  std::atomic<bool> has_come = false;
-};
-
-bool ShardSet::Member::is_awaited() const { return outcome && !outcome->has_come; }
-
-// The last reply to a round of requests wakes the coordinator, through an actor of its own, because the coordinator's
-// actor is in the middle of a cycle when it waits.
+// Replies come to an actor of their own, because the coordinator's actor is in the middle of a cycle when it waits.
 struct ShardSet::Mailbox {
   // Shared with the replies' callbacks.
   struct Alarm {
@@ -41,20 +34,8 @@ struct ShardSet::Mailbox {
 
   explicit Mailbox(caf::actor_system& system) : actor(system, true) {}
 
-  // The round's unanswered requests, and one more until the coordinator starts to wait.
-  static std::shared_ptr<std::atomic<std::size_t>> new_round() { return std::make_shared<std::atomic<std::size_t>>(1); }
-
-  // False if no round has ended within `timeout`.
-  bool receive(Duration timeout) {
-    bool has_ended = false;
-    actor->receive([&](caf::ok_atom) { has_ended = true; },
-                   caf::after(std::chrono::ceil<std::chrono::microseconds>(timeout)) >> [] {});
-    return has_ended;
-  }
-
   caf::scoped_actor actor;
   std::shared_ptr<Alarm> alarm = std::make_shared<Alarm>();
-  std::shared_ptr<std::atomic<std::size_t>> round = new_round();
 };
 
 ShardSet::ShardSet(Runtime& runtime, const Registry& registry, std::size_t local_shards,
@@ -63,7 +44,6 @@ ShardSet::ShardSet(Runtime& runtime, const Registry& registry, std::size_t local
       kernels_(registry.kernels()),
       local_shards_(local_shards),
       peers_(runtime, peers, hello_of(registry)),
-      calls_(runtime),
       mailbox_(std::make_unique<Mailbox>(runtime.system())) {
   mailbox_->alarm->wake = std::move(wake);
 }
@@ -88,7 +68,7 @@ void ShardSet::replace_members(const std::vector<ShardPeers::Peer>& answering) {
       members_.push_back(std::move(*kept));
     } else {
       const ShardId id{std::hash<std::string>()(peer.address.text()), ++incarnations_};
-      members_.push_back({id, peer, remote_shard(peer, calls_, kRemoteTimeout)});
+      members_.push_back({id, peer, remote_shard(peer, kRemoteTimeout)});
     }
   }
   if (answering.empty() && local_shards_ > 1) runtime_.keep_workers_apart();
@@ -103,34 +83,47 @@ void ShardSet::send(std::size_t shard, ShardRequest request) {
   if (member.peer) {
     for (const NodeEdit& edit : request.node_edits) member.rows = std::max<std::size_t>(member.rows, edit.row);
   }
-  member.outcome = std::make_shared<Outcome>();
-  ++*mailbox_->round;
+  member.is_awaited = true;
   member.shard->submit(std::move(request),
                        [mailbox = caf::actor_cast<caf::actor>(mailbox_->actor), alarm = mailbox_->alarm,
-                        round = mailbox_->round, outcome = member.outcome](absl::StatusOr<ShardReply> reply) {
-                         outcome->reply = std::move(reply);
-                         outcome->has_come = true;
-                         if (--*round == 0) caf::anon_send(mailbox, caf::ok_atom::value);
+                        incarnation = member.id.incarnation](absl::StatusOr<ShardReply> reply) {
+                         caf::anon_send(mailbox, incarnation, box(std::move(reply)));
                          if (alarm->is_set) alarm->wake();
                        });
+}
+
+bool ShardSet::receive(Duration timeout) {
+  bool received = false;
+  mailbox_->actor->receive(
+      [&](std::uint64_t incarnation, const ShardOutcome& outcome) {
+        received = true;
+        const auto member =
+            std::ranges::find(members_, incarnation, [](const Member& each) { return each.id.incarnation; });
+        if (member == members_.end()) return;
+        member->is_awaited = false;
+        if (outcome->ok()) {
+          member->reply = std::move(**outcome);
+          return;
+        }
+        BERTH_CHECK(member->peer.has_value());  // A shard in this process refuses only what makes no sense.
+        member->has_failed = true;
+        peers_.failed(member->peer->address, outcome->status());
+      },
+      caf::after(std::chrono::ceil<std::chrono::microseconds>(timeout)) >> [] {});
+  return received;
 }
 
 // A shard in this process is only computing, so waiting for it is no different from computing here.
 void ShardSet::wait_for(std::span<const std::size_t> shards) {
   using Clock = std::chrono::steady_clock;
-  // Rounds that ended after the coordinator had stopped waiting must not pile up.
-  while (mailbox_->receive({})) {
-  }
-  --*std::exchange(mailbox_->round, Mailbox::new_round());
-  calls_.send();
   Mailbox::Alarm& alarm = *mailbox_->alarm;
   const Member& first = members_[shards.front()];
   const bool is_brief = alarm.wake && first.peer;
   const Clock::time_point deadline =
       Clock::now() + kBriefWait + kBriefWaitPerRow * static_cast<std::int64_t>(first.rows);
-  while (std::ranges::any_of(shards, [&](std::size_t shard) { return members_[shard].is_awaited(); })) {
+  while (std::ranges::any_of(shards, [&](std::size_t shard) { return members_[shard].is_awaited; })) {
     const Duration left = is_brief ? Duration(deadline - Clock::now()) : kRemoteTimeout;
-    if (!mailbox_->receive(std::max(left, Duration())) && is_brief) break;
+    if (!receive(std::max(left, Duration())) && is_brief) break;
   }
   // A reply that comes before the alarm is set is found by take_reply(), which the caller tries next.
   alarm.is_set = is_brief && std::ranges::any_of(members_, &Member::is_awaited);
@@ -138,13 +131,9 @@ void ShardSet::wait_for(std::span<const std::size_t> shards) {
 
 std::optional<ShardReply> ShardSet::take_reply(std::size_t shard) {
   Member& member = members_[shard];
-  if (!member.outcome || member.is_awaited()) return std::nullopt;
-  absl::StatusOr<ShardReply> reply = std::move(std::exchange(member.outcome, nullptr)->reply);
-  if (reply.ok()) return std::move(*reply);
-  BERTH_CHECK(member.peer.has_value());  // A shard in this process refuses only what makes no sense.
-  member.has_failed = true;
-  peers_.failed(member.peer->address, reply.status());
-  return std::nullopt;
+  while (member.is_awaited && receive({})) {
+  }
+  return std::exchange(member.reply, std::nullopt);
 }
 
 void ShardSet::report_moves(std::size_t moved, std::size_t nodes) {

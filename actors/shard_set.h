@@ -38,26 +38,25 @@ class ShardSet final : public ShardLink {
   [[nodiscard]] ShardHealth health() const;
 
  private:
-  struct Outcome;
   struct Member {
     ShardId id;
     std::optional<ShardPeers::Peer> peer;  // Empty for a shard in this process.
     std::unique_ptr<Shard> shard;
     std::size_t rows = 0;
-    std::shared_ptr<Outcome> outcome;  // Of the last request, until it is taken.
+    bool is_awaited = false;
     bool has_failed = false;
-
-    [[nodiscard]] bool is_awaited() const;
+    std::optional<ShardReply> reply;
   };
   struct Mailbox;
 
   void replace_members(const std::vector<ShardPeers::Peer>& answering);
+  // Takes one reply from the mailbox. False if none has come within `timeout`.
+  bool receive(Duration timeout);
 
   Runtime& runtime_;
   std::vector<Kernel> kernels_;
   std::size_t local_shards_;
   ShardPeers peers_;
-  CallBatch calls_;
   std::vector<ShardPeers::Peer> in_use_;
   std::vector<Member> members_;
   std::vector<ShardId> ids_;  // Goes with members_.

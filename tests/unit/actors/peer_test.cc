@@ -120,6 +120,24 @@ TEST_F(Peers, SilenceTimesOutAndAPeerThatComesLateIsFound) {
   EXPECT_TRUE(ask(client, Hello{}).ok());
 }
 
+TEST_F(Peers, EachCallTimesOutByItsOwnDeadline) {
+  const PeerServer server(there, address, [](const PeerMessage& request, const PeerServer::Reply& reply) {
+    if (std::holds_alternative<Hello>(request)) reply(Hello{});
+  });
+  ASSERT_TRUE(ask(client, Hello{}, seconds(600)).ok());
+  const auto call_unanswered = [&](Duration timeout) {
+    const auto ended = std::make_shared<std::promise<void>>();
+    client.call(Deal{}, timeout, [ended](const absl::StatusOr<PeerMessage>&) { ended->set_value(); });
+    return ended->get_future();
+  };
+  const std::future<void> patient = call_unanswered(seconds(600));
+  const std::future<void> middling = call_unanswered(std::chrono::milliseconds(300));
+  const std::future<void> hasty = call_unanswered(std::chrono::milliseconds(100));
+  EXPECT_EQ(hasty.wait_for(seconds(60)), std::future_status::ready);
+  EXPECT_EQ(middling.wait_for(seconds(60)), std::future_status::ready);
+  EXPECT_EQ(patient.wait_for(seconds(0)), std::future_status::timeout);
+}
+
 // A listener whose queue of connections is full, so that the kernel drops every further attempt to connect.
 class UnansweringPeer {
  public:
