@@ -128,9 +128,19 @@ class Replica::Parts final : public SchedulerObserver {
   void catch_up(const std::function<void()>& done) {
     if (!began_after_last_leader_) return backend_.catch_up(posted(done));
     const auto lacks_something = [this](const KindInfo& kind) {
-      return !kind.is<Pod>() && !kind.cached_list_suffices(handle_.cluster());
+      return !kind.is<Pod>() && !cached_list_suffices(kind);
     };
     catch_up_with_cached(&KindInfo::is<Pod>, [=, this] { catch_up_with_cached(lacks_something, done); });
+  }
+
+  [[nodiscard]] bool cached_list_suffices(const KindInfo& kind) const {
+    const Cluster& cluster = handle_.cluster();
+    bool suffices = std::ranges::all_of(grantor_.pods_in_doubt(),
+                                        [&](const PodPtr& pod) { return kind.cached_list_suffices(cluster, *pod); });
+    cluster.for_each_pod([&](const Pod& pod, const NodeInfo& /*node*/) {
+      suffices = suffices && kind.cached_list_suffices(cluster, pod);
+    });
+    return suffices;
   }
 
   void catch_up_with_cached(const std::function<bool(const KindInfo&)>& is_wanted, const std::function<void()>& done) {

@@ -57,6 +57,11 @@ Grantor::Knowledge Grantor::take_over(const std::optional<Commitment>& committed
   return knowledge_;
 }
 
+std::vector<PodPtr> Grantor::pods_in_doubt() const {
+  if (knowledge_ == Knowledge::kNoOpenGrants) return {};
+  return inheritance_.pods_in_doubt(ledger(), knowledge_ == Knowledge::kWholeLedger);
+}
+
 void Grantor::caught_up() {
   stage_ = Stage::kFencing;
   if (knowledge_ == Knowledge::kNothing) inheritance_.fence_pending_pods(ledger());

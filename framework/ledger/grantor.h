@@ -54,6 +54,8 @@ class Grantor final : public Authority, public SchedulerObserver {
 
   [[nodiscard]] const LedgerState& ledger() const { return committer_.ledger(); }
   [[nodiscard]] Figures figures() const;
+  // While the view catches up: the pending pods for which a former leader's Binding may still land.
+  [[nodiscard]] std::vector<PodPtr> pods_in_doubt() const;
   // Whether this replica has finished taking over, and has not stopped.
   [[nodiscard]] bool is_granting() const { return stage_ == Stage::kGranting && !committer_.is_stopped(); }
   // Whether everything is committed, and no grant is open but those of pods that cannot be fenced.

@@ -36,10 +36,16 @@ bool Inheritance::may_have_grant(const Pod& pod, const LedgerState& ledger) cons
          (former_names_->empty() || std::ranges::count(*former_names_, pod.shape->scheduler_name) != 0);
 }
 
-void Inheritance::fence_pending_pods(const LedgerState& ledger) {
+std::vector<PodPtr> Inheritance::pods_in_doubt(const LedgerState& ledger, bool is_whole) const {
+  std::vector<PodPtr> pods;
   for (const auto& [uid, pod] : pending_) {
-    if (may_have_grant(*pod, ledger)) fencer_.fence(pod);
+    if (is_whole ? ledger.grants.contains(uid) : may_have_grant(*pod, ledger)) pods.push_back(pod);
   }
+  return pods;
+}
+
+void Inheritance::fence_pending_pods(const LedgerState& ledger) {
+  for (const PodPtr& pod : pods_in_doubt(ledger, false)) fencer_.fence(pod);
 }
 
 bool Inheritance::has_fenced() const {

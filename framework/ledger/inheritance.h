@@ -36,6 +36,8 @@ class Inheritance {
   // grants that the new term must carry.
   std::vector<Grant> take_on(const std::map<std::string, Grant>& recorded);
 
+  // Before take_on(): the pending pods that `ledger` has grants for or, if it is not whole, that may have one.
+  [[nodiscard]] std::vector<PodPtr> pods_in_doubt(const LedgerState& ledger, bool is_whole) const;
   // The names under which pods have been set aside.
   [[nodiscard]] const std::set<std::string>& scheduler_names() const { return scheduler_names_; }
   // See Authority::objection_to.

@@ -37,9 +37,10 @@ struct KindSpec {
   // Otherwise nothing is scheduled until it may. Set it only where missing objects cannot make a placement unsafe.
   // A custom resource with this set is also done without while its lists keep failing.
   bool may_be_forbidden = false;
-  // If set, the first list may come from the API server's cache, which is quicker and may lag. A leader whose view of
-  // the pods is current then asks this, and if it says no, lists the kind consistently before it schedules.
-  bool (*cached_list_suffices)(const Cluster& cluster) = nullptr;
+  // If set, the first list may come from the API server's cache, which is quicker and may lag. A new leader then asks
+  // this about each pod that has been bound or may still be: does the view hold what counts against the pod's node? If
+  // not, it lists the kind consistently before it schedules.
+  bool (*cached_list_suffices)(const Cluster& cluster, const Pod& pod) = nullptr;
 };
 
 // A kind that Berth can read.

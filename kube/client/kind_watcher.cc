@@ -21,9 +21,8 @@ constexpr Duration kGatherEventsFor = std::chrono::milliseconds(40);
 constexpr Duration kSmallReadTimeout = std::chrono::seconds(15);
 constexpr Duration kPageTimeout = std::chrono::seconds(120);
 constexpr std::int64_t kPageSize = 500;
-// The server's cache gives a list in one piece, which older servers build in memory, and no watch runs meanwhile.
+// The server's cache gives a list in one piece, which older servers build in memory.
 constexpr std::size_t kMaxCachedListBytes = std::size_t{128} << 20U;
-constexpr Duration kCachedListTimeout = std::chrono::seconds(15);
 // It sends that list in small writes, and waking for each costs both sides more than the bytes do.
 constexpr Duration kGatherListFor = std::chrono::milliseconds(3);
 // An idle watch may carry nothing at all, so the server is asked to end it soon. One that stays silent for longer than
@@ -233,7 +232,7 @@ void KindWatcher::take_page(ReadId id, ApiResponse response) {
 // A list of one object, with no selector, also says how many there are.
 void KindWatcher::read_cached_list(ReadId id) {
   const std::string path = object_path(kind_.api_version, "", kind_.resource) + "?limit=1";
-  reader_.start(id, {.path = path, .timeout = kCachedListTimeout}, [this, id](const ApiResponse& first_object) {
+  reader_.start(id, {.path = path, .timeout = kSmallReadTimeout}, [this, id](const ApiResponse& first_object) {
     if (suits_cached_list(first_object)) return stream_cached_list(id);
     reflector_.on_cached_list(id, absl::CancelledError("pages are better"));
   });
@@ -253,7 +252,6 @@ void KindWatcher::stream_cached_list(ReadId id) {
   struct Progress {
     ListStream stream;
     std::size_t bytes = 0;
-    Time deadline = steady_time() + kCachedListTimeout;
     absl::Status status;
   };
   const auto progress = std::make_shared<Progress>();
@@ -264,14 +262,14 @@ void KindWatcher::stream_cached_list(ReadId id) {
     } catch (const InputError& error) {
       progress->status = absl::DataLossError(error.what());
     }
-    if ((progress->bytes += bytes.size()) > kMaxCachedListBytes || steady_time() > progress->deadline)
+    if ((progress->bytes += bytes.size()) > kMaxCachedListBytes)
       progress->status = absl::ResourceExhaustedError("the list is too long");
     return progress->status.ok();
   };
   const auto done = [this, id, progress](const ApiResponse& response) {
     end_cached_list(id, progress->stream, progress->status.ok() ? response.status : progress->status);
   };
-  reader_.start(id, {.path = collection_path("resourceVersion=0"), .timeout = kCachedListTimeout}, done, sink);
+  reader_.start(id, {.path = collection_path("resourceVersion=0"), .timeout = kSmallReadTimeout}, done, sink);
 }
 
 void KindWatcher::end_cached_list(ReadId id, ListStream& stream, const absl::Status& outcome) {

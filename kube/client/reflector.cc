@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::size_t kChangesPerBatch = 512;
 constexpr Duration kNoncePatience = std::chrono::seconds(2);
+// No watch runs meanwhile, so this is well within the history that a server keeps.
+constexpr Duration kCachedListPatience = std::chrono::seconds(15);
 constexpr Duration kLookForKindEvery = std::chrono::seconds(2);
 constexpr Duration kAskForRightsEvery = std::chrono::minutes(5);
 constexpr Duration kGiveUpAfter = std::chrono::seconds(20);
@@ -52,6 +54,11 @@ Time Reflector::advance(Time now) {
   deliver();
   finish_catch_ups();
   measure(now);
+  if (now >= cached_list_deadline()) {
+    report(false, "listing " + options_.resource + " in pages, since the server's cache is slow");
+    tries_cached_list_ = false;
+    abandon_list();
+  }
   if (first_watch_at_ && now >= *first_watch_at_) first_watch_at_.reset();
   if (options_.watches && watch_.id == 0 && may_watch_ && !first_watch_at_ && !tries_cached_list_)
     source_.watch(begin(watch_, now), *position_);
@@ -140,10 +147,14 @@ void Reflector::abandon_list() {
   cache_.abandon_list();
 }
 
+Time Reflector::cached_list_deadline() const {
+  return tries_cached_list_ && page_.id != 0 ? page_.sent_at + kCachedListPatience : kNever;
+}
+
 Time Reflector::next_due() const {
   Time due = nonce_.id != 0 ? nonce_.sent_at + kNoncePatience : kNever;
   if (version_.id == 0 && (!may_watch_ || has_unmeasured())) due = std::min(due, version_.not_before);
-  due = std::min(due, first_watch_at_.value_or(kNever));
+  due = std::min({due, first_watch_at_.value_or(kNever), cached_list_deadline()});
   if (page_.id != 0 || !position_) return due;
   if (must_list_) due = std::min(due, page_.not_before);
   for (const CatchUp& each : catch_ups_) {

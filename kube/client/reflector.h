@@ -131,6 +131,7 @@ class Reflector {
   void end_list(ResourceVersion version);
   void finish_catch_ups();
   [[nodiscard]] bool has_unmeasured() const;
+  [[nodiscard]] Time cached_list_deadline() const;
   [[nodiscard]] Time next_due() const;
 
   void on_nonce(const absl::StatusOr<ResourceVersion>& version, Time now);

@@ -1,4 +1,5 @@
 // Registers and decodes the kinds that the volume plugins read.
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -89,26 +90,22 @@ void decode_body(const Field& object, VolumeAttachment& attachment) {
   attachment.volume_name = spec["source"]["persistentVolumeName"].text();
 }
 
-// A pod is bound only after its claims are. If the view lacks that, it is older than the pod's Binding, and would
-// count too few attachments on the pod's node.
-bool shows_volumes_of_placed_pods(const Cluster& cluster) {
-  bool shows_all = true;
-  cluster.for_each_pod([&](const Pod& pod, const NodeInfo& /*node*/) {
-    for (const PodVolume& volume : pod.shape->volumes) {
-      if (!is_claim(volume)) continue;
-      const auto claim = cluster.get<PersistentVolumeClaim>(pod.ns(), claim_name(pod, volume));
-      shows_all &= claim && cluster.get<PersistentVolume>("", claim->volume_name);
-    }
+// A pod is granted only after its claims are bound. If the view lacks that, it is older than the grant, and would count
+// too few attachments on the pod's node.
+bool shows_volumes_of(const Cluster& cluster, const Pod& pod) {
+  return std::ranges::all_of(pod.shape->volumes, [&](const PodVolume& volume) {
+    if (!is_claim(volume)) return true;
+    const auto claim = cluster.get<PersistentVolumeClaim>(pod.ns(), claim_name(pod, volume));
+    return claim && cluster.get<PersistentVolume>("", claim->volume_name);
   });
-  return shows_all;
 }
 
-// Nothing else of a former leader's work rests on these kinds, since claims and volumes are written with their versions
-// as preconditions.
+// A former leader's work is not recorded in the other kinds, and claims and volumes are written with their versions as
+// preconditions. Any other lag does no more harm than a watch's does.
 template <class T>
-bool cached_list_suffices(const Cluster& cluster) {
+bool cached_list_suffices(const Cluster& cluster, const Pod& pod) {
   constexpr bool kNamesVolumes = std::is_same_v<T, PersistentVolumeClaim> || std::is_same_v<T, PersistentVolume>;
-  return !kNamesVolumes || shows_volumes_of_placed_pods(cluster);
+  return !kNamesVolumes || shows_volumes_of(cluster, pod);
 }
 
 template <class T>

@@ -4,6 +4,7 @@ import json
 import threading
 
 import hard_workloads
+from controlplane import wait_for
 from harness import ClusterTest, main, node, pod
 from proxy import Proxy
 
@@ -72,6 +73,19 @@ class CachedListTest(ClusterTest):
         self.create(*with_volume("first", nodeName="node-0"))
         self.start(kubeconfig=self.proxy.kubeconfig)
         self.why_pending("second", "max volume count")
+        self.assertEqual(self.lists_of(CLAIMS), {"cached", "paged"})
+
+    def test_claims_are_listed_again_if_the_cache_lacks_one_whose_pod_has_an_open_grant(self):
+        self.create(node("free", zone="zone-0"))
+        self.freeze_cache(CLAIMS)
+        self.create(*with_volume("granted"))
+        slow = Proxy(self.plane)
+        held, release = slow.hold_bindings()
+        self.addCleanup(release.set)
+        predecessor = self.start(kubeconfig=slow.kubeconfig)
+        wait_for(lambda: held, "Binding")
+        predecessor.kill()
+        self.start(kubeconfig=self.proxy.kubeconfig).says("scheduling, after")
         self.assertEqual(self.lists_of(CLAIMS), {"cached", "paged"})
 
     def test_a_cache_that_fails_is_done_without(self):

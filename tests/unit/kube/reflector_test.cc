@@ -438,6 +438,14 @@ TEST_F(ReflectorFromCache, PagesTakeOverFromACacheThatFails) {
   EXPECT_THAT(server.troubles, testing::IsEmpty());
 }
 
+TEST_F(ReflectorFromCache, PagesAndAWatchTakeOverFromACacheThatDoesNotAnswer) {
+  ASSERT_EQ(server.due, server.now + std::chrono::seconds(15));
+  server.pass(server.due - server.now);
+  EXPECT_FALSE(server.has(Read::kCachedList));
+  EXPECT_TRUE(server.has(Read::kWatch));
+  EXPECT_TRUE(server.has(Read::kPage));
+}
+
 TEST(ReflectorOfAnOptionalKind, IsQuietWhileTheKindIsAbsentAndFollowsItWhenItComesAndGoes) {
   FollowedPods server({.optional = true});
   server.catch_up();
