@@ -262,8 +262,8 @@ void KindWatcher::stream_cached_list(ReadId id) {
     } catch (const InputError& error) {
       progress->status = absl::DataLossError(error.what());
     }
-    if ((progress->bytes += bytes.size()) > kMaxCachedListBytes)
-      progress->status = absl::ResourceExhaustedError("the list is too long");
+    progress->bytes += bytes.size();
+    if (progress->bytes > kMaxCachedListBytes) progress->status = absl::ResourceExhaustedError("the list is too long");
     return progress->status.ok();
   };
   const auto done = [this, id, progress](const ApiResponse& response) {

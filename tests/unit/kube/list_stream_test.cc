@@ -1,5 +1,6 @@
 #include "kube/client/list_stream.h"
 
+#include <absl/strings/str_cat.h>
 #include <gtest/gtest.h>
 
 #include <random>
@@ -55,7 +56,8 @@ TEST(ListStream, GivesEachItemOnceHoweverTheTextIsCut) {
     std::vector<std::string> names;
     const std::string items = R"("items":[)" + items_with(extra, names) + "]";
     // A custom resource's list has its metadata last.
-    for (const std::string& text : {"{" + version + "," + items + "}\n", "{" + items + "," + version + "}\n"}) {
+    for (const std::string& text :
+         {absl::StrCat("{", version, ",", items, "}\n"), absl::StrCat("{", items, ",", version, "}\n")}) {
       for (unsigned seed = 0; seed < 20; ++seed) {
         std::mt19937 random(seed);
         const StreamedList list = stream(text, random);
