@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <cstring>
 #include <filesystem>
 #include <map>
@@ -88,11 +89,26 @@ absl::StatusOr<StoredLedger> load(rocksdb::DB& db) {
   return status.ok() ? absl::StatusOr<StoredLedger>(std::move(ledger)) : status;
 }
 
+// The name and size of each of RocksDB's manifests, which change before any log is deleted.
+std::map<std::string, std::uintmax_t> manifests_in(const std::string& path) {
+  std::map<std::string, std::uintmax_t> sizes;
+  std::error_code ignored;
+  for (const fs::directory_entry& file : fs::directory_iterator(path, ignored)) {
+    const std::string name = file.path().filename();
+    if (name.starts_with("MANIFEST")) sizes[name] = file.file_size(ignored);
+  }
+  return sizes;
+}
+
 absl::StatusOr<StoredLedger> read_only(const std::string& path) {
+  const auto manifests = manifests_in(path);
   rocksdb::DB* db = nullptr;
   if (absl::Status opened = convert(rocksdb::DB::OpenForReadOnly(store_options(), path, &db)); !opened.ok())
     return opened;
-  return load(*std::unique_ptr<rocksdb::DB>(db));
+  const std::unique_ptr<rocksdb::DB> held(db);
+  // RocksDB silently leaves out the writes of a log that a running scheduler deletes while the store is being opened.
+  if (manifests_in(path) != manifests) return absl::UnavailableError("it changed while it was being read; try again");
+  return load(*held);
 }
 
 // A store is made beside its place and renamed, so one that is there has a header.
@@ -172,7 +188,7 @@ absl::StatusOr<StoredLedger> LedgerStore::read(const std::string& data_dir) {
   if (!fs::exists(path, error)) return absl::NotFoundError(data_dir + " holds no ledger");
   // A running scheduler may remove a file while it is being opened.
   absl::StatusOr<StoredLedger> ledger = read_only(path);
-  for (int tries = 1; tries < 3 && !ledger.ok(); ++tries) ledger = read_only(path);
+  for (int tries = 1; tries < 10 && !ledger.ok(); ++tries) ledger = read_only(path);
   return ledger.ok() ? std::move(ledger) : about(path, ledger.status());
 }
 

@@ -12,6 +12,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "framework/ledger/grantor.h"
@@ -202,6 +203,33 @@ TEST_F(Store, StaysSmallAsPodsComeAndGo) {
   }
   EXPECT_LT(bytes, 12U << 20U) << "of some 55 MiB written";
   EXPECT_EQ(LedgerStore::read(dir).value().state.grants.size(), 1000);
+}
+
+// The writes are large, so the store flushes and deletes its logs all the time.
+TEST_F(Store, AReaderBesideTheWriterSeesAStateThatTheLedgerWasIn) {
+  const LedgerStore::Opened opened = open();
+  std::atomic<bool> is_written = false;
+  const std::jthread writer([&] {
+    LedgerBatch batch;
+    for (int round = 0; round < 300; ++round) {
+      batch.settled = {std::to_string(round - 1)};
+      batch.grants = {{std::to_string(round), std::string(200'000, 'x')}};
+      EXPECT_TRUE(opened.store->write(batch).ok());
+    }
+    is_written = true;
+  });
+  // With more readers than processors, some are held up in the middle of opening the store.
+  std::vector<std::jthread> readers(12);
+  for (std::jthread& reader : readers) {
+    reader = std::jthread([&] {
+      while (!is_written) {
+        const absl::StatusOr<StoredLedger> ledger = LedgerStore::read(dir);
+        EXPECT_LE(ledger.ok() ? ledger->state.grants.size() : 0, 1);
+      }
+    });
+  }
+  readers.clear();
+  EXPECT_EQ(LedgerStore::read(dir).value().state.grants.size(), 1);
 }
 
 }  // namespace
