@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/support/prefetch.h"
-
 namespace berth {
 namespace {
 
 constexpr std::size_t kColumnCells = std::size_t{8} << 20U;  // Kept over all columns, unless that is too few of them.
 constexpr std::size_t kFewestColumns = 64;
-constexpr std::size_t kNodesAhead = 12;
 
 void drop_column(MirroredColumn& column, std::span<ShardRequest> requests) {
   column.mirrored = false;
@@ -72,10 +69,7 @@ void ColumnMirror::refill(MirroredColumn& column, std::vector<ColumnEdit>& edits
   if (column.source.support) {
     const std::vector<NodeId> nodes = column.source.support();
     for (ColumnEdit& edit : edits) edit.values.reserve(nodes.size() / edits.size());
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      if (i + kNodesAhead < nodes.size()) prefetch(&cluster_.node(nodes[i + kNodesAhead]).node, sizeof(NodePtr));
-      update_cell(column, nodes[i], true, edits);
-    }
+    for (const NodeId id : nodes) update_cell(column, id, true, edits);
   } else {
     for (NodeId id = 0; id < cluster_.slots().size(); ++id) update_cell(column, id, true, edits);
   }
