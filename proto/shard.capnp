@@ -71,6 +71,7 @@ struct Toleration {
   value @1 :Text;
   anyValue @2 :Bool;
   effect @3 :UInt8;
+  comparison @4 :UInt8;
 }
 
 struct Requirement {

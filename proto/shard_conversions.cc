@@ -12,6 +12,8 @@
 namespace berth {
 namespace {
 
+// A writer takes its struct apart by position, so that a new member does not compile until it is sent too.
+
 const auto write_cell = [](wire::Cell::Builder out, const std::pair<std::uint32_t, std::int32_t>& cell) {
   out.setId(cell.first);
   out.setValue(cell.second);
@@ -33,12 +35,12 @@ Labels read_labels(capnp::List<wire::Label>::Reader in) {
 }
 
 void write_resources(wire::Resources::Builder out, const Resources& resources) {
-  out.setCpuMillis(resources.cpu_millis);
-  out.setMemoryBytes(resources.memory_bytes);
-  out.setStorageBytes(resources.storage_bytes);
-  out.setPods(resources.pods);
-  if (!resources.scalars.empty())
-    write_list(out.initScalars(resources.scalars.size()), resources.scalars, write_amount);
+  const auto& [cpu_millis, memory_bytes, storage_bytes, pods, scalars] = resources;
+  out.setCpuMillis(cpu_millis);
+  out.setMemoryBytes(memory_bytes);
+  out.setStorageBytes(storage_bytes);
+  out.setPods(pods);
+  if (!scalars.empty()) write_list(out.initScalars(scalars.size()), scalars, write_amount);
 }
 
 Resources read_resources(wire::Resources::Reader in) {
@@ -47,13 +49,15 @@ Resources read_resources(wire::Resources::Reader in) {
   return resources;
 }
 
+// Only what a NodeFunction may read.
 void write_node(wire::Node::Builder out, const Node& node) {
   out.setName(node.name);
   write_list(out.initLabels(node.labels.size()), node.labels, write_label);
   write_list(out.initTaints(node.taints.size()), node.taints, [](wire::Taint::Builder each, const Taint& taint) {
-    each.setKey(taint.key);
-    each.setValue(taint.value);
-    each.setEffect(static_cast<std::uint8_t>(taint.effect));
+    const auto& [key, value, effect] = taint;
+    each.setKey(key);
+    each.setValue(value);
+    each.setEffect(static_cast<std::uint8_t>(effect));
   });
   out.setUnschedulable(node.unschedulable);
   write_resources(out.initAllocatable(), node.allocatable);
@@ -73,16 +77,19 @@ NodePtr read_node(wire::Node::Reader in) {
 }
 
 void write_claims(wire::PodClaims::Builder out, const PodClaims& claims) {
-  write_list(out.initPorts(claims.ports.size()), claims.ports, [](wire::HostPort::Builder each, const HostPort& port) {
-    each.setIp(port.ip);
-    each.setProtocol(port.protocol);
-    each.setPort(port.port);
+  const auto& [ports, attachments, attach_limits] = claims;
+  write_list(out.initPorts(ports.size()), ports, [](wire::HostPort::Builder each, const HostPort& host_port) {
+    const auto& [ip, protocol, port] = host_port;
+    each.setIp(ip);
+    each.setProtocol(protocol);
+    each.setPort(port);
   });
-  write_list(out.initAttachments(claims.attachments.size()), claims.attachments,
+  write_list(out.initAttachments(attachments.size()), attachments,
              [](wire::Label::Builder each, const Attachment& attachment) {
-               write_label(each, {attachment.driver, attachment.volume});
+               const auto& [driver, volume] = attachment;
+               write_label(each, {driver, volume});
              });
-  write_list(out.initAttachLimits(claims.attach_limits.size()), claims.attach_limits, write_amount);
+  write_list(out.initAttachLimits(attach_limits.size()), attach_limits, write_amount);
 }
 
 PodClaims read_claims(wire::PodClaims::Reader in) {
@@ -98,13 +105,15 @@ PodClaims read_claims(wire::PodClaims::Reader in) {
 }
 
 void write_pod(wire::PodRecord::Builder out, const PodRecord& pod) {
-  out.setPriority(pod.priority);
-  out.setBudget(pod.budget);
-  out.setStarted(pod.started.time_since_epoch().count());
-  out.setPaddedCpuMillis(pod.demand->padded_when_placed.cpu_millis);
-  out.setPaddedMemoryBytes(pod.demand->padded_when_placed.memory_bytes);
-  write_resources(out.initRequests(), pod.demand->requests);
-  if (pod.claims) write_claims(out.initClaims(), *pod.claims);
+  const auto& [id_sent_with_edit, priority, budget, started, demand, claims] = pod;
+  const auto& [requests, padded, padded_for_queries_only] = *demand;
+  out.setPriority(priority);
+  out.setBudget(budget);
+  out.setStarted(started.time_since_epoch().count());
+  out.setPaddedCpuMillis(padded.cpu_millis);
+  out.setPaddedMemoryBytes(padded.memory_bytes);
+  write_resources(out.initRequests(), requests);
+  if (claims) write_claims(out.initClaims(), *claims);
 }
 
 PodRecord read_pod(wire::PodRecord::Reader in) {
@@ -120,15 +129,17 @@ PodRecord read_pod(wire::PodRecord::Reader in) {
 }
 
 void write_node_edit(wire::NodeEdit::Builder out, const NodeEdit& edit) {
-  out.setType(static_cast<std::uint8_t>(edit.type));
-  out.setRow(edit.row);
-  out.setNumber(edit.number);
-  out.setPodId(edit.pod.id);
-  out.setUncheckedRequests(edit.checks.unchecked_requests);
-  out.setChecksHostPorts(edit.checks.host_ports);
-  out.setChecksAttachLimits(edit.checks.attach_limits);
-  if (edit.node) write_node(out.initNode(), *edit.node);
-  if (edit.pod.demand) write_pod(out.initPod(), edit.pod);
+  const auto& [type, row, number, node, pod, checks] = edit;
+  const auto& [unchecked_requests, host_ports, attach_limits] = checks;
+  out.setType(static_cast<std::uint8_t>(type));
+  out.setRow(row);
+  out.setNumber(number);
+  out.setPodId(pod.id);
+  out.setUncheckedRequests(unchecked_requests);
+  out.setChecksHostPorts(host_ports);
+  out.setChecksAttachLimits(attach_limits);
+  if (node) write_node(out.initNode(), *node);
+  if (pod.demand) write_pod(out.initPod(), pod);
 }
 
 NodeEdit read_node_edit(wire::NodeEdit::Reader in) {
@@ -143,9 +154,10 @@ NodeEdit read_node_edit(wire::NodeEdit::Reader in) {
 }
 
 void write_requirement(wire::Requirement::Builder out, const Requirement& requirement) {
-  out.setKey(requirement.key);
-  out.setOp(static_cast<std::uint8_t>(requirement.op));
-  write_values(out.initValues(requirement.values.size()), requirement.values);
+  const auto& [key, op, values] = requirement;
+  out.setKey(key);
+  out.setOp(static_cast<std::uint8_t>(op));
+  write_values(out.initValues(values.size()), values);
 }
 
 Requirement read_requirement(wire::Requirement::Reader in) {
@@ -153,8 +165,9 @@ Requirement read_requirement(wire::Requirement::Reader in) {
 }
 
 void write_node_term(wire::NodeTerm::Builder out, const NodeSelectorTerm& term) {
-  write_list(out.initExpressions(term.expressions.size()), term.expressions, write_requirement);
-  write_list(out.initFields(term.fields.size()), term.fields, write_requirement);
+  const auto& [expressions, fields] = term;
+  write_list(out.initExpressions(expressions.size()), expressions, write_requirement);
+  write_list(out.initFields(fields.size()), fields, write_requirement);
 }
 
 NodeSelectorTerm read_node_term(wire::NodeTerm::Reader in) {
@@ -162,31 +175,43 @@ NodeSelectorTerm read_node_term(wire::NodeTerm::Reader in) {
 }
 
 void write_selector(wire::LabelSelector::Builder out, const LabelSelector& selector) {
-  write_list(out.initRequirements(selector.requirements.size()), selector.requirements, write_requirement);
-  out.setAbsent(selector.absent);
+  const auto& [requirements, absent] = selector;
+  write_list(out.initRequirements(requirements.size()), requirements, write_requirement);
+  out.setAbsent(absent);
 }
 
 LabelSelector read_selector(wire::LabelSelector::Reader in) {
   return {read_list(in.getRequirements(), read_requirement), in.getAbsent()};
 }
 
+void write_toleration(wire::Toleration::Builder out, const Toleration& toleration) {
+  const auto& [key, value, any_value, effect, comparison] = toleration;
+  out.setKey(key);
+  out.setValue(value);
+  out.setAnyValue(any_value);
+  out.setEffect(static_cast<std::uint8_t>(effect));
+  out.setComparison(static_cast<std::uint8_t>(comparison));
+}
+
+Toleration read_toleration(wire::Toleration::Reader in) {
+  return {text_of(in.getKey()), text_of(in.getValue()), in.getAnyValue(),
+          read_enum(in.getEffect(), TaintEffect::kNoExecute),
+          read_enum(in.getComparison(), Toleration::Comparison::kLess)};
+}
+
 void write_node_kernel_call(wire::NodeKernelCall::Builder out, const NodeKernelCall& call) {
-  const auto& [tolerations, node_selector, affinity, selector_lists] = call.rules;
-  out.setKernel(call.kernel);
-  write_list(out.initTolerations(tolerations.size()), tolerations,
-             [](wire::Toleration::Builder each, const Toleration& toleration) {
-               each.setKey(toleration.key);
-               each.setValue(toleration.value);
-               each.setAnyValue(toleration.any_value);
-               each.setEffect(static_cast<std::uint8_t>(toleration.effect));
-             });
+  const auto& [kernel, rules] = call;
+  const auto& [tolerations, node_selector, affinity, selector_lists] = rules;
+  const auto& [required, preferred] = affinity;
+  out.setKernel(kernel);
+  write_list(out.initTolerations(tolerations.size()), tolerations, write_toleration);
   write_list(out.initNodeSelector(node_selector.size()), node_selector, write_label);
-  if (affinity.required)
-    write_list(out.initRequired(affinity.required->terms.size()), affinity.required->terms, write_node_term);
-  write_list(out.initPreferred(affinity.preferred.size()), affinity.preferred,
-             [](wire::NodeTerm::Builder each, const PreferredNodeTerm& preferred) {
-               write_node_term(each, preferred.term);
-               each.setWeight(preferred.weight);
+  if (required) write_list(out.initRequired(required->terms.size()), required->terms, write_node_term);
+  write_list(out.initPreferred(preferred.size()), preferred,
+             [](wire::NodeTerm::Builder each, const PreferredNodeTerm& weighted) {
+               const auto& [weight, term] = weighted;
+               write_node_term(each, term);
+               each.setWeight(weight);
              });
   auto lists = out.initSelectorLists(selector_lists.size());
   for (unsigned i = 0; i < lists.size(); ++i)
@@ -195,10 +220,7 @@ void write_node_kernel_call(wire::NodeKernelCall::Builder out, const NodeKernelC
 
 NodeKernelCall read_node_kernel_call(wire::NodeKernelCall::Reader in) {
   NodeKernelCall call{text_of(in.getKernel())};
-  call.rules.tolerations = read_list(in.getTolerations(), [](wire::Toleration::Reader each) {
-    return Toleration{text_of(each.getKey()), text_of(each.getValue()), each.getAnyValue(),
-                      read_enum(each.getEffect(), TaintEffect::kNoExecute)};
-  });
+  call.rules.tolerations = read_list(in.getTolerations(), read_toleration);
   call.rules.node_selector = read_labels(in.getNodeSelector());
   if (in.hasRequired()) call.rules.affinity.required = NodeSelector{read_list(in.getRequired(), read_node_term)};
   call.rules.affinity.preferred = read_list(in.getPreferred(), [](wire::NodeTerm::Reader each) {
@@ -210,10 +232,11 @@ NodeKernelCall read_node_kernel_call(wire::NodeKernelCall::Reader in) {
 }
 
 void write_column_edit(wire::ColumnEdit::Builder out, const ColumnEdit& edit) {
-  out.setType(static_cast<std::uint8_t>(edit.type));
-  out.setColumn(edit.column);
-  write_list(out.initValues(edit.values.size()), edit.values, write_cell);
-  if (edit.call) write_node_kernel_call(out.initCall(), *edit.call);
+  const auto& [type, column, values, call] = edit;
+  out.setType(static_cast<std::uint8_t>(type));
+  out.setColumn(column);
+  write_list(out.initValues(values.size()), values, write_cell);
+  if (call) write_node_kernel_call(out.initCall(), *call);
 }
 
 ColumnEdit read_column_edit(wire::ColumnEdit::Reader in) {
@@ -221,20 +244,23 @@ ColumnEdit read_column_edit(wire::ColumnEdit::Reader in) {
           in.hasCall() ? std::make_shared<const NodeKernelCall>(read_node_kernel_call(in.getCall())) : nullptr};
 }
 
+void write_kernel_call(wire::KernelCall::Builder out, const KernelCall& call) {
+  const auto& [kernel, resources, parameters, weight] = call;
+  out.setKernel(kernel);
+  write_values(out.initResources(resources.size()), resources);
+  write_values(out.initParameters(parameters.size()), parameters);
+  out.setWeight(weight);
+}
+
 void write_scan(wire::Scan::Builder out, const ShardRequest::Scan& scan) {
-  const Query& query = *scan.query;
-  write_list(out.initRoom(query.room.size()), query.room, write_amount);
-  write_values(out.initRejectBy(query.reject_by.size()), query.reject_by);
-  write_values(out.initGroupBy(query.group_by.size()), query.group_by);
-  write_list(out.initScoreBy(query.score_by.size()), query.score_by, write_cell);
-  write_list(out.initKernels(query.kernels.size()), query.kernels,
-             [](wire::KernelCall::Builder each, const KernelCall& call) {
-               each.setKernel(call.kernel);
-               write_values(each.initResources(call.resources.size()), call.resources);
-               write_values(each.initParameters(call.parameters.size()), call.parameters);
-               each.setWeight(call.weight);
-             });
-  out.setRowsPerGroup(scan.rows_per_group);
+  const auto& [query, rows_per_group] = scan;
+  const auto& [room, reject_by, group_by, score_by, kernels] = *query;
+  write_list(out.initRoom(room.size()), room, write_amount);
+  write_values(out.initRejectBy(reject_by.size()), reject_by);
+  write_values(out.initGroupBy(group_by.size()), group_by);
+  write_list(out.initScoreBy(score_by.size()), score_by, write_cell);
+  write_list(out.initKernels(kernels.size()), kernels, write_kernel_call);
+  out.setRowsPerGroup(rows_per_group);
 }
 
 KernelCall read_kernel_call(wire::KernelCall::Reader in) {
@@ -249,8 +275,9 @@ ShardRequest::Scan read_scan(wire::Scan::Reader in) {
 }
 
 void write_group(wire::GroupAnswer::Builder out, const GroupAnswer& group) {
-  out.setCount(group.count);
-  write_list(out.initBest(group.best.size()), group.best, [](wire::RankedRow::Builder each, const RankedRow& row) {
+  const auto& [count, best] = group;
+  out.setCount(count);
+  write_list(out.initBest(best.size()), best, [](wire::RankedRow::Builder each, const RankedRow& row) {
     each.setRank(row.rank);
     each.setRow(row.row);
   });
@@ -266,11 +293,12 @@ GroupAnswer read_group(wire::GroupAnswer::Reader in) {
 }
 
 void write_census(wire::CensusQuery::Builder out, const CensusQuery& census) {
-  write_list(out.initRoom(census.room.size()), census.room, write_amount);
-  write_values(out.initColumns(census.columns.size()), census.columns);
-  out.setPriority(census.priority);
-  out.setExhaustedBudgets({census.exhausted_budgets.data(), census.exhausted_budgets.size()});
-  out.setOffersPerClass(census.offers_per_class);
+  const auto& [room, columns, priority, exhausted_budgets, offers_per_class] = census;
+  write_list(out.initRoom(room.size()), room, write_amount);
+  write_values(out.initColumns(columns.size()), columns);
+  out.setPriority(priority);
+  out.setExhaustedBudgets({exhausted_budgets.data(), exhausted_budgets.size()});
+  out.setOffersPerClass(offers_per_class);
 }
 
 CensusQuery read_census(wire::CensusQuery::Reader in) {
@@ -283,12 +311,14 @@ CensusQuery read_census(wire::CensusQuery::Reader in) {
 }
 
 void write_offer(wire::PreemptionOffer::Builder out, const PreemptionOffer& offer) {
-  out.setRow(offer.node);
-  out.setBudgetViolations(static_cast<std::uint32_t>(offer.least.budget_violations));
-  out.setTopPriority(offer.least.top_priority);
-  out.setPrioritySum(offer.least.priority_sum);
-  out.setVictims(static_cast<std::uint32_t>(offer.least.victims));
-  out.setTopAge(offer.least.top_age);
+  const auto& [row, least] = offer;
+  const auto& [budget_violations, top_priority, priority_sum, victims, top_age] = least;
+  out.setRow(row);
+  out.setBudgetViolations(static_cast<std::uint32_t>(budget_violations));
+  out.setTopPriority(top_priority);
+  out.setPrioritySum(priority_sum);
+  out.setVictims(static_cast<std::uint32_t>(victims));
+  out.setTopAge(top_age);
 }
 
 PreemptionOffer read_offer(wire::PreemptionOffer::Reader in) {
@@ -297,10 +327,11 @@ PreemptionOffer read_offer(wire::PreemptionOffer::Reader in) {
 }
 
 void write_class(wire::NodeClass::Builder out, const NodeClass& nodes) {
-  out.setSample(nodes.sample);
-  out.setCount(nodes.count);
-  out.setOutlook(static_cast<std::uint8_t>(nodes.outlook));
-  write_list(out.initOffers(nodes.offers.size()), nodes.offers, write_offer);
+  const auto& [sample, count, outlook, offers] = nodes;
+  out.setSample(sample);
+  out.setCount(count);
+  out.setOutlook(static_cast<std::uint8_t>(outlook));
+  write_list(out.initOffers(offers.size()), offers, write_offer);
 }
 
 NodeClass read_class(wire::NodeClass::Reader in) {
@@ -341,11 +372,11 @@ ShardCall read_shard_call(wire::ShardCall::Reader in) {
 }
 
 void write_shard_reply(wire::ShardReply::Builder out, const ShardReply& reply) {
-  write_values(out.initRefused(reply.refused.size()), reply.refused);
-  auto answers = out.initAnswers(reply.answers.size());
-  for (unsigned i = 0; i < answers.size(); ++i)
-    write_list(answers.init(i, reply.answers[i].size()), reply.answers[i], write_group);
-  write_list(out.initClasses(reply.classes.size()), reply.classes, write_class);
+  const auto& [refused, answers, classes] = reply;
+  write_values(out.initRefused(refused.size()), refused);
+  auto lists = out.initAnswers(answers.size());
+  for (unsigned i = 0; i < lists.size(); ++i) write_list(lists.init(i, answers[i].size()), answers[i], write_group);
+  write_list(out.initClasses(classes.size()), classes, write_class);
 }
 
 ShardReply read_shard_reply(wire::ShardReply::Reader in) {

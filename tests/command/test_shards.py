@@ -41,6 +41,13 @@ class ShardTest(FileTest):
                 self.assertEqual(len(one["placements"]), 400)
                 self.assertTrue(one == self.result("simulate", file, "--shards=2"))
 
+    def test_shard_processes_compare_the_numbers_of_taints(self):
+        nodes = [node(value) | {"spec": {"taints": [{"key": "sla", "value": value, "effect": "NoSchedule"}]}}
+                 for value in ("800", "900", "950")]
+        pods = [pod(name.lower(), tolerations=[{"key": "sla", "operator": name, "value": "900"}]) for name in ("Gt", "Lt")]
+        placed = self.placed([*nodes, *pods], f"--shard-peers={self.start_shard()[1]}")
+        self.assertEqual(placed, {"gt": "950", "lt": "800"})
+
     def test_the_seed_settles_ties(self):
         cluster = [*(node(f"n{i}") for i in range(30)), pod("one")]
         self.assertGreater(len({self.placed(cluster, f"--seed={seed}")["one"] for seed in range(5)}), 1)

@@ -3,6 +3,7 @@
 #include "kube/files/scheduler_config.h"
 #include "kube/files/settings_file.h"
 #include "plugins/builtin.h"
+#include "proto/peer_messages.h"
 #include "tests/support/objects.h"
 
 namespace berth {
@@ -22,6 +23,11 @@ SchedulerOptions options_for(const Rig::Options& options) {
   return {.config = std::move(config), .extenders = options.extenders, .sweep_after = {}};
 }
 
+template <class Message>
+Message through_the_wire(Message message) {
+  return std::get<Message>(decode_message(encode_message(std::move(message))).value());
+}
+
 }  // namespace
 
 void InlineShards::replace(std::size_t count, std::size_t kept) {
@@ -36,6 +42,7 @@ void InlineShards::replace(std::size_t count, std::size_t kept) {
 void InlineShards::send(std::size_t shard, ShardRequest request) {
   auto& [table, accounts, reply] = members_[shard];
   BERTH_CHECK(!reply);
+  request = through_the_wire(ShardCall{.request = std::move(request)}).request;
   std::vector<std::uint64_t> refused;
   for (const NodeEdit& edit : request.node_edits) {
     if ((refuses_all && edit.type == NodeEdit::Type::kReserve) || !accounts[edit.row].apply(edit))
@@ -51,6 +58,7 @@ void InlineShards::send(std::size_t shard, ShardRequest request) {
   refusals += refused.size();
   reply = table.answer(request).value();
   reply->refused = std::move(refused);
+  reply = through_the_wire(std::move(*reply));
 }
 
 std::optional<ShardReply> InlineShards::take_reply(std::size_t shard) {

@@ -17,7 +17,7 @@
 
 namespace berth {
 
-// Shards that answer on the caller's thread.
+// Shards that answer on the caller's thread. Every message is encoded and decoded, as for a shard process.
 class InlineShards final : public ShardLink {
  public:
   InlineShards(std::vector<Kernel> kernels, InstructionSet instruction_set, std::size_t count)
