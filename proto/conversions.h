@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 #include <capnp/message.h>
 #include <capnp/serialize.h>
+#include <kj/io.h>
 
 #include <cstdint>
 #include <cstring>
@@ -52,8 +53,10 @@ template <class Root, class Write>
 std::string to_bytes(Write&& write) {
   capnp::MallocMessageBuilder message(256);
   write(message.initRoot<Root>());
-  const kj::Array<capnp::word> words = capnp::messageToFlatArray(message);
-  return {words.asChars().begin(), words.asChars().size()};
+  std::string bytes(capnp::computeSerializedSizeInWords(message) * sizeof(capnp::word), '\0');
+  kj::ArrayOutputStream stream({reinterpret_cast<kj::byte*>(bytes.data()), bytes.size()});
+  capnp::writeMessage(stream, message);
+  return bytes;
 }
 
 // `read` must copy what it keeps: the buffer behind the reader goes when it returns.
@@ -61,8 +64,14 @@ template <class Root, class Read>
 auto from_bytes(std::string_view bytes, Read&& read) -> absl::StatusOr<decltype(read(typename Root::Reader()))> {
   if (bytes.empty() || bytes.size() % sizeof(capnp::word) != 0)
     return absl::DataLossError("a malformed message: bad length");
-  kj::Array<capnp::word> words = kj::heapArray<capnp::word>(bytes.size() / sizeof(capnp::word));
-  std::memcpy(words.asBytes().begin(), bytes.data(), bytes.size());
+  kj::ArrayPtr<const capnp::word> words(reinterpret_cast<const capnp::word*>(bytes.data()),
+                                        bytes.size() / sizeof(capnp::word));
+  kj::Array<capnp::word> aligned;
+  if (reinterpret_cast<std::uintptr_t>(bytes.data()) % alignof(capnp::word) != 0) {
+    aligned = kj::heapArray<capnp::word>(words.size());
+    std::memcpy(aligned.asBytes().begin(), bytes.data(), bytes.size());
+    words = aligned;
+  }
   try {
     // The limit stops a small message from standing for a huge one.
     capnp::FlatArrayMessageReader message(words, {.traversalLimitInWords = 4 * words.size() + 64});

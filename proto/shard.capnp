@@ -1,5 +1,6 @@
 @0xd3b1f0a47c92e655;
 # Messages between a scheduler and a shard process. framework/scan/shard_messages.h gives their meaning.
+# Long lists hold plain numbers, which are read and written several times faster than structs.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("berth::wire");
@@ -108,8 +109,9 @@ struct Cell {
 struct ColumnEdit {
   type @0 :UInt8;
   column @1 :UInt32;
-  values @2 :List(Cell);
-  call @3 :NodeKernelCall;
+  rows @2 :List(UInt32);
+  values @3 :List(Int32);  # Goes with rows.
+  call @4 :NodeKernelCall;
 }
 
 struct KernelCall {
@@ -145,14 +147,12 @@ struct ShardCall {
   census @5 :CensusQuery;
 }
 
-struct RankedRow {
-  rank @0 :UInt64;
-  row @1 :UInt32;
-}
-
-struct GroupAnswer {
-  count @0 :UInt32;
-  best @1 :List(RankedRow);
+struct ScanAnswer {
+  counts @0 :List(UInt32);
+  listed @1 :List(UInt32);  # Goes with counts.
+  keys @2 :List(Int32);
+  ranks @3 :List(UInt64);
+  rows @4 :List(UInt32);  # Goes with ranks.
 }
 
 struct PreemptionOffer {
@@ -173,6 +173,6 @@ struct NodeClass {
 
 struct ShardReply {
   refused @0 :List(UInt64);
-  answers @1 :List(List(GroupAnswer));
+  answers @1 :List(ScanAnswer);
   classes @2 :List(NodeClass);
 }

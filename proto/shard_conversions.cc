@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "framework/scan/shard_table.h"
 #include "proto/conversions.h"
@@ -21,6 +23,24 @@ const auto write_cell = [](wire::Cell::Builder out, const std::pair<std::uint32_
 
 const auto read_cell = [](wire::Cell::Reader in) { return std::pair(in.getId(), in.getValue()); };
 const auto same = [](auto value) { return value; };
+
+// Writes items of two members as two lists.
+template <class Firsts, class Seconds, class Item>
+void write_pairs(Firsts firsts, Seconds seconds, const std::vector<Item>& items) {
+  for (unsigned i = 0; i < items.size(); ++i) {
+    const auto& [first, second] = items[i];
+    firsts.set(i, first);
+    seconds.set(i, second);
+  }
+}
+
+template <class Item, class Firsts, class Seconds>
+std::vector<Item> read_pairs(Firsts firsts, Seconds seconds) {
+  KJ_REQUIRE(firsts.size() == seconds.size());
+  std::vector<Item> items(firsts.size());
+  for (unsigned i = 0; i < items.size(); ++i) items[i] = {firsts[i], seconds[i]};
+  return items;
+}
 
 template <class Enum>
 Enum read_enum(std::uint8_t value, Enum last) {
@@ -235,12 +255,13 @@ void write_column_edit(wire::ColumnEdit::Builder out, const ColumnEdit& edit) {
   const auto& [type, column, values, call] = edit;
   out.setType(static_cast<std::uint8_t>(type));
   out.setColumn(column);
-  write_list(out.initValues(values.size()), values, write_cell);
+  write_pairs(out.initRows(values.size()), out.initValues(values.size()), values);
   if (call) write_node_kernel_call(out.initCall(), *call);
 }
 
 ColumnEdit read_column_edit(wire::ColumnEdit::Reader in) {
-  return {read_enum(in.getType(), ColumnEdit::Type::kDrop), in.getColumn(), read_list(in.getValues(), read_cell),
+  return {read_enum(in.getType(), ColumnEdit::Type::kDrop), in.getColumn(),
+          read_pairs<std::pair<RowId, std::int32_t>>(in.getRows(), in.getValues()),
           in.hasCall() ? std::make_shared<const NodeKernelCall>(read_node_kernel_call(in.getCall())) : nullptr};
 }
 
@@ -274,22 +295,24 @@ ShardRequest::Scan read_scan(wire::Scan::Reader in) {
   return {std::make_shared<const Query>(std::move(query)), in.getRowsPerGroup()};
 }
 
-void write_group(wire::GroupAnswer::Builder out, const GroupAnswer& group) {
-  const auto& [count, best] = group;
-  out.setCount(count);
-  write_list(out.initBest(best.size()), best, [](wire::RankedRow::Builder each, const RankedRow& row) {
-    each.setRank(row.rank);
-    each.setRow(row.row);
-  });
+void write_answer(wire::ScanAnswer::Builder out, const ScanAnswer& answer) {
+  const auto& [groups, keys, best] = answer;
+  write_pairs(out.initCounts(groups.size()), out.initListed(groups.size()), groups);
+  write_values(out.initKeys(keys.size()), keys);
+  write_pairs(out.initRanks(best.size()), out.initRows(best.size()), best);
 }
 
-GroupAnswer read_group(wire::GroupAnswer::Reader in) {
-  GroupAnswer group{in.getCount(), read_list(in.getBest(), [](wire::RankedRow::Reader each) {
-                      return RankedRow{each.getRank(), each.getRow()};
-                    })};
-  KJ_REQUIRE(!group.best.empty() && group.best.size() <= group.count &&
-             std::ranges::is_sorted(group.best, std::greater<>(), &RankedRow::rank));
-  return group;
+ScanAnswer read_answer(wire::ScanAnswer::Reader in) {
+  ScanAnswer answer{read_pairs<ScanAnswer::Group>(in.getCounts(), in.getListed()), read_list(in.getKeys(), same),
+                    read_pairs<RankedRow>(in.getRanks(), in.getRows())};
+  std::span<const RankedRow> rest = answer.best;
+  for (const ScanAnswer::Group& group : answer.groups) {
+    KJ_REQUIRE(group.listed != 0 && group.listed <= group.count && group.listed <= rest.size());
+    KJ_REQUIRE(std::ranges::is_sorted(rest.first(group.listed), std::greater<>(), &RankedRow::rank));
+    rest = rest.subspan(group.listed);
+  }
+  KJ_REQUIRE(rest.empty());
+  return answer;
 }
 
 void write_census(wire::CensusQuery::Builder out, const CensusQuery& census) {
@@ -374,14 +397,12 @@ ShardCall read_shard_call(wire::ShardCall::Reader in) {
 void write_shard_reply(wire::ShardReply::Builder out, const ShardReply& reply) {
   const auto& [refused, answers, classes] = reply;
   write_values(out.initRefused(refused.size()), refused);
-  auto lists = out.initAnswers(answers.size());
-  for (unsigned i = 0; i < lists.size(); ++i) write_list(lists.init(i, answers[i].size()), answers[i], write_group);
+  write_list(out.initAnswers(answers.size()), answers, write_answer);
   write_list(out.initClasses(classes.size()), classes, write_class);
 }
 
 ShardReply read_shard_reply(wire::ShardReply::Reader in) {
-  return {read_list(in.getRefused(), same),
-          read_list(in.getAnswers(), [](auto groups) { return read_list(groups, read_group); }),
+  return {read_list(in.getRefused(), same), read_list(in.getAnswers(), read_answer),
           read_list(in.getClasses(), read_class)};
 }
 

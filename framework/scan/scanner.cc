@@ -1,7 +1,10 @@
 #include "framework/scan/scanner.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <iterator>
+#include <span>
 #include <utility>
 
 #include "framework/plugin/rank.h"
@@ -46,7 +49,10 @@ NodeClasses Scanner::census(const SearchPtr& search, std::int32_t priority, std:
     return kept.classes;
   std::optional<ShardMirror::Replies> replies = mirror_->census(search, priority, offers_per_class);
   if (!replies) return nullptr;
+  std::size_t class_count = 0;
+  for (const ShardReply& reply : *replies) class_count += reply.classes.size();
   std::vector<NodeClass> classes;
+  classes.reserve(class_count);
   for (ShardReply& reply : *replies) std::ranges::move(reply.classes, std::back_inserter(classes));
   kept = {search, search->revision(), offers_per_class,
           std::make_shared<const std::vector<NodeClass>>(std::move(classes))};
@@ -75,10 +81,9 @@ bool Scanner::fetch(const SearchPtr& search, const Upcoming& upcoming) {
   const std::optional<ShardMirror::Replies> replies = mirror_->scan(wanted);
   if (!replies) return false;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
-    auto shortlist = std::make_unique<Shortlist>(cluster_, wanted[i]);
-    for (const ShardReply& reply : *replies) {
-      for (const GroupAnswer& answer : reply.answers[i]) shortlist->add_answer(answer);
-    }
+    absl::InlinedVector<const ScanAnswer*, 8> answers;
+    for (const ShardReply& reply : *replies) answers.push_back(&reply.answers[i]);
+    auto shortlist = std::make_unique<Shortlist>(cluster_, wanted[i], std::span(answers.data(), answers.size()));
     const bool for_one_pod = window.size() > 1 && std::ranges::count(window, wanted[i]) == 1;
     live_.push_back({std::move(shortlist), 0, for_one_pod});
   }

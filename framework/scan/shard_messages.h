@@ -128,15 +128,23 @@ struct RankedRow {
   RowId row = 0;
 };
 
-struct GroupAnswer {
-  std::uint32_t count = 0;      // Of all the group's feasible rows.
-  std::vector<RankedRow> best;  // Best first; never empty.
+// The feasible rows of one scan, by group.
+struct ScanAnswer {
+  struct Group {
+    std::uint32_t count = 0;   // Of all the group's feasible rows.
+    std::uint32_t listed = 0;  // How many of them are in `best`; never 0.
+  };
+
+  std::vector<Group> groups;
+  // These two go through the groups in turn.
+  std::vector<std::int32_t> keys;  // The group's value in each of the query's group_by columns.
+  std::vector<RankedRow> best;     // Its best rows, best first.
 };
 
 struct ShardReply {
-  std::vector<std::uint64_t> refused;             // Every other reservation of the request is accepted.
-  std::vector<std::vector<GroupAnswer>> answers;  // For each scan.
-  std::vector<NodeClass> classes;                 // For the census, with rows in place of NodeIds.
+  std::vector<std::uint64_t> refused;  // Every other reservation of the request is accepted.
+  std::vector<ScanAnswer> answers;     // For each scan.
+  std::vector<NodeClass> classes;      // For the census, with rows in place of NodeIds.
 };
 
 struct ShardId {

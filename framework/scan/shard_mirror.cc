@@ -309,10 +309,8 @@ ShardMirror::Replies ShardMirror::collect() {
 
 void ShardMirror::name_nodes(Replies& replies) const {
   for (std::size_t shard = 0; shard < replies.size(); ++shard) {
-    for (std::vector<GroupAnswer>& groups : replies[shard].answers) {
-      for (GroupAnswer& group : groups) {
-        for (RankedRow& best : group.best) best.row = homes_.node_at(shard, best.row);
-      }
+    for (ScanAnswer& answer : replies[shard].answers) {
+      for (RankedRow& best : answer.best) best.row = homes_.node_at(shard, best.row);
     }
     for (NodeClass& each : replies[shard].classes) {
       each.sample = homes_.node_at(shard, each.sample);

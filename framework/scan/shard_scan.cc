@@ -72,6 +72,7 @@ class ShardTable::Pass {
     for (const auto& [id, weight] : query.score_by) use(id, weight, scores_);
     for (const ColumnId id : query.group_by) use(id, 1, groupings_);
     if (!known) return absl::InvalidArgumentError("a query names an unknown column");
+    for (const ColumnId id : query.group_by) key_columns_.push_back(&table_.columns_.at(id));
     std::size_t combinations = 1;
     for (const UsedColumn& grouping : groupings_) {
       combinations = std::min(combinations * grouping.factor, kMaxDirectGroups + 1);
@@ -88,15 +89,18 @@ class ShardTable::Pass {
     run_inline(first, rows);
   }
 
-  std::vector<GroupAnswer> finish() {
-    std::vector<GroupAnswer> answers;
+  ScanAnswer finish() {
+    ScanAnswer answer;
     for (BestRows& group : groups_) {
       if (group.rows.empty()) continue;
       if (group.rows.size() > keep_) trim(group);
       if (keep_ > kMaxSortedRows) std::ranges::sort(group.rows, better());
-      answers.push_back({std::accumulate(group.counts.begin(), group.counts.end(), 0U), std::move(group.rows)});
+      answer.groups.push_back({std::accumulate(group.counts.begin(), group.counts.end(), 0U),
+                               static_cast<std::uint32_t>(group.rows.size())});
+      for (const ValueColumn* column : key_columns_) answer.keys.push_back(value_in(*column, group.rows.front().row));
+      answer.best.insert(answer.best.end(), group.rows.begin(), group.rows.end());
     }
-    return answers;
+    return answer;
   }
 
  private:
@@ -117,6 +121,12 @@ class ShardTable::Pass {
   };
 
   [[nodiscard]] Better better() const { return {table_.tie_breaks_.data()}; }
+
+  static std::int32_t value_in(const ValueColumn& column, RowId row) {
+    std::int32_t code = 0;
+    if (!column.cells.empty()) column.cells.read([&](const auto* cells) { code = cells[row]; });
+    return column.values_by_code[code];
+  }
 
   static ResourceRun run_of(const ResourceColumns* columns, std::size_t first) {
     if (columns == nullptr) return {kNoAmounts.data(), kNoAmounts.data(), kNoAmounts.data()};
@@ -259,14 +269,15 @@ class ShardTable::Pass {
   std::vector<Scorer> scorers_;
   std::vector<UsedColumn> rejections_;
   std::vector<UsedColumn> scores_;
-  std::vector<UsedColumn> groupings_;
+  std::vector<UsedColumn> groupings_;  // Without the columns that are all 0.
+  absl::InlinedVector<const ValueColumn*, 8> key_columns_;
   bool direct_ = true;  // A group's number has its codes as digits. With too many groups, a map numbers them.
   absl::flat_hash_map<std::vector<std::int32_t>, std::uint32_t> group_by_codes_;
   std::vector<BestRows> groups_;
 };
 
-absl::StatusOr<std::vector<std::vector<GroupAnswer>>> ShardTable::scan(const std::vector<ShardRequest::Scan>& scans,
-                                                                       const OfferWork& offer) {
+absl::StatusOr<std::vector<ScanAnswer>> ShardTable::scan(const std::vector<ShardRequest::Scan>& scans,
+                                                         const OfferWork& offer) {
   std::vector<Pass> passes;
   passes.reserve(scans.size());
   for (const ShardRequest::Scan& scan : scans) {
@@ -282,7 +293,7 @@ absl::StatusOr<std::vector<std::vector<GroupAnswer>>> ShardTable::scan(const std
     }
   };
   share_work(tasks, steps, run, tasks > 1 && steps >= kFewestStepsToShare ? offer : OfferWork());
-  std::vector<std::vector<GroupAnswer>> answers;
+  std::vector<ScanAnswer> answers;
   answers.reserve(passes.size());
   for (Pass& pass : passes) answers.push_back(pass.finish());
   return answers;

@@ -98,7 +98,11 @@ void ShardTable::set_scalars(RowId row, const Resources& allocatable, const Reso
 }
 
 void ShardTable::set_cell(ValueColumn& column, RowId row, std::int32_t value) const {
-  if (column.holds_codes && value != 0) value = column.codes.try_emplace(value, column.codes.size()).first->second;
+  if (column.holds_codes && value != 0) {
+    const auto [entry, is_new] = column.codes.try_emplace(value, column.codes.size());
+    if (is_new) column.values_by_code.push_back(value);
+    value = entry->second;
+  }
   column.cells.set(row, value, rows_);
 }
 
@@ -114,7 +118,7 @@ std::vector<RowId> ShardTable::rows_without_victims(std::int32_t priority) const
 absl::Status ShardTable::reset(const ColumnEdit& edit) {
   constexpr std::size_t kNodesAhead = 8;
   ValueColumn& column = columns_[edit.column];
-  column = {.holds_codes = edit.type == ColumnEdit::Type::kResetCodes, .codes = {{0, 0}}};
+  column = {.holds_codes = edit.type == ColumnEdit::Type::kResetCodes, .codes = {{0, 0}}, .values_by_code = {0}};
   if (!edit.call) return absl::OkStatus();
   const auto kernel = std::ranges::find(kernels_, edit.call->kernel, &Kernel::name);
   if (kernel == kernels_.end() || kernel->of_node == nullptr || !column.holds_codes)

@@ -44,6 +44,7 @@ class ShardTable {
     Cells cells;
     // Numbers the values that have been seen densely, with 0 for 0.
     absl::flat_hash_map<std::int32_t, std::int32_t> codes;
+    std::vector<std::int32_t> values_by_code;
     NodeFunction function = nullptr;  // These two are set if the shard computes the cells itself.
     std::shared_ptr<const NodeKernelCall> call;
   };
@@ -58,8 +59,7 @@ class ShardTable {
   [[nodiscard]] const ResourceColumns* find_resource(std::string_view name) const;
   absl::Status reset(const ColumnEdit& edit);
   absl::Status apply(const ColumnEdit& edit);
-  absl::StatusOr<std::vector<std::vector<GroupAnswer>>> scan(const std::vector<ShardRequest::Scan>& scans,
-                                                             const OfferWork& offer);
+  absl::StatusOr<std::vector<ScanAnswer>> scan(const std::vector<ShardRequest::Scan>& scans, const OfferWork& offer);
   [[nodiscard]] absl::StatusOr<std::vector<NodeClass>> classify(const CensusQuery& census);
 
   std::vector<Kernel> kernels_;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <ranges>
+#include <numeric>
 #include <span>
 
 #include "framework/plugin/rank.h"
@@ -67,14 +67,66 @@ void add_scores(const Search& search, Nodes nodes, std::int32_t* totals) {
 
 }  // namespace
 
-Shortlist::Shortlist(const Cluster& cluster, SearchPtr search)
-    : cluster_(cluster), search_(std::move(search)), revision_(search_->revision()) {
+Shortlist::Shortlist(const Cluster& cluster, SearchPtr search, std::span<const ScanAnswer* const> answers)
+    : cluster_(cluster),
+      search_(std::move(search)),
+      revision_(search_->revision()),
+      scanned_at_(cluster.load_version()) {
   for (const auto& [resource, amount] : search_->query->room) room_.push_back({field_of(resource), resource, amount});
   for (const ColumnPtr& column : search_->reject_by) {
     if (!column->stays_zero()) reject_by_.push_back(column.get());
   }
-  for (const ColumnPtr& column : search_->group_by) {
-    if (!column->stays_zero()) group_by_.push_back(column.get());
+  absl::InlinedVector<std::size_t, 8> key_places;
+  for (std::size_t place = 0; place < search_->group_by.size(); ++place) {
+    if (search_->group_by[place]->stays_zero()) continue;
+    group_by_.push_back(search_->group_by[place].get());
+    key_places.push_back(place);
+  }
+  merge(answers, {key_places.data(), key_places.size()});
+}
+
+// `key_places` says where the values of group_by_ stand in the shards' keys.
+void Shortlist::merge(std::span<const ScanAnswer* const> answers, std::span<const std::size_t> key_places) {
+  std::size_t most_groups = 0;
+  for (const ScanAnswer* answer : answers) most_groups = std::max(most_groups, answer->groups.size());
+  groups_.reserve(most_groups);
+  group_by_key_.reserve(most_groups);
+  absl::InlinedVector<std::uint32_t, 128> places;  // In groups_, for each group of each answer.
+  absl::InlinedVector<std::size_t, 64> sizes;
+  for (const ScanAnswer* answer : answers) {
+    for (std::size_t i = 0; i < answer->groups.size(); ++i) {
+      GroupKey key;
+      for (const std::size_t place : key_places) key.push_back(answer->keys[i * search_->group_by.size() + place]);
+      places.push_back(group_with(std::move(key)));
+      sizes.resize(groups_.size());
+      sizes[places.back()] += answer->groups[i].listed;
+    }
+  }
+  scanned_.resize(std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}));
+  for (std::size_t i = 0, first = 0; i < groups_.size(); first += sizes[i++])
+    groups_[i].scanned = {&scanned_[first], 0};
+  const std::uint32_t* place = places.data();
+  for (const ScanAnswer* answer : answers) {
+    std::span<const RankedRow> rest = answer->best;
+    for (const auto& [count, listed] : answer->groups) {
+      merge_rows(groups_[*place++], count, rest.first(listed));
+      rest = rest.subspan(listed);
+    }
+  }
+}
+
+// The group's part of scanned_ has room for `best` behind it, so the merge goes from the worst row up.
+void Shortlist::merge_rows(Group& group, std::uint32_t count, std::span<const RankedRow> best) {
+  const Worse worse{cluster_};
+  group.count += count;
+  const Entry last = entry_of(best.back());
+  if (count > best.size() && (group.bound.rank == 0 || worse(group.bound, last))) group.bound = last;
+  std::size_t known = group.scanned.size();
+  group.scanned = {group.scanned.data(), known + best.size()};
+  for (std::size_t added = best.size(); added != 0;) {
+    RankedRow& slot = group.scanned[known + added - 1];
+    const bool takes_known = known != 0 && worse(entry_of(group.scanned[known - 1]), entry_of(best[added - 1]));
+    slot = takes_known ? group.scanned[--known] : best[--added];
   }
 }
 
@@ -88,24 +140,17 @@ bool Shortlist::passes(const NodeInfo& node) const {
 
 bool Shortlist::is_void(const Entry& entry) const { return cluster_.node(entry.node).load_version > entry.as_of; }
 
+std::uint32_t Shortlist::group_with(GroupKey key) {
+  const auto [entry, is_new] = group_by_key_.try_emplace(std::move(key), groups_.size());
+  if (is_new) groups_.emplace_back();
+  return entry->second;
+}
+
 Shortlist::Group& Shortlist::group_of(const NodeInfo& node) {
   GroupKey key;
   for (const MirroredColumn* column : group_by_) key.push_back(column->value(node));
-  const auto [entry, is_new] = group_by_key_.try_emplace(std::move(key), groups_.size());
-  return is_new ? groups_.emplace_back() : groups_[entry->second];
-}
-
-void Shortlist::add_answer(const GroupAnswer& answer) {
-  const Worse worse{cluster_};
-  Group& group = group_of(cluster_.node(answer.best.front().row));
-  group.count += answer.count;
-  const auto entry_of = [&](const RankedRow& best) { return Entry{best.rank, best.row, cluster_.load_version()}; };
-  std::vector<Entry> merged(group.scanned.size() + answer.best.size());
-  std::ranges::merge(group.scanned, answer.best | std::views::reverse | std::views::transform(entry_of), merged.begin(),
-                     worse);
-  group.scanned = std::move(merged);
-  const Entry last = entry_of(answer.best.back());
-  if (answer.count > answer.best.size() && (group.bound.rank == 0 || worse(group.bound, last))) group.bound = last;
+  const std::uint32_t place = group_with(std::move(key));
+  return groups_[place];
 }
 
 void Shortlist::withdraw(const NodeInfo& node) {
@@ -150,25 +195,25 @@ void Shortlist::admit(Group& group, const Entry& entry) {
 }
 
 // The next winners lie anywhere in memory. A Node is found through its NodeInfo, which is therefore fetched earlier.
-void Shortlist::prefetch_runners_up(const std::vector<Entry>& scanned) const {
+void Shortlist::prefetch_runners_up(std::span<const RankedRow> scanned) const {
   if (scanned.size() < kInfoAhead) return;
-  prefetch(&cluster_.node(scanned[scanned.size() - kInfoAhead].node), sizeof(NodeInfo));
-  prefetch(cluster_.node(scanned[scanned.size() - kNodeAhead].node).node.get(), sizeof(Node));
+  prefetch(&cluster_.node(scanned[kInfoAhead - 1].row), sizeof(NodeInfo));
+  prefetch(cluster_.node(scanned[kNodeAhead - 1].row).node.get(), sizeof(Node));
 }
 
-const Shortlist::Entry* Shortlist::best_of(Group& group) const {
+Shortlist::Entry Shortlist::best_of(Group& group) const {
   const Worse worse{cluster_};
-  while (!group.scanned.empty() && is_void(group.scanned.back())) {
-    group.scanned.pop_back();
+  while (!group.scanned.empty() && is_void(entry_of(group.scanned.front()))) {
+    group.scanned = group.scanned.subspan(1);
     prefetch_runners_up(group.scanned);
   }
   while (!group.changed.empty() && is_void(group.changed.front())) {
     std::ranges::pop_heap(group.changed, worse);
     group.changed.pop_back();
   }
-  if (group.scanned.empty()) return group.changed.empty() ? nullptr : &group.changed.front();
-  return group.changed.empty() || worse(group.changed.front(), group.scanned.back()) ? &group.scanned.back()
-                                                                                     : &group.changed.front();
+  if (group.scanned.empty()) return group.changed.empty() ? Entry() : group.changed.front();
+  const Entry scanned = entry_of(group.scanned.front());
+  return group.changed.empty() || worse(group.changed.front(), scanned) ? scanned : group.changed.front();
 }
 
 bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
@@ -179,9 +224,9 @@ bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
       group = {};
       continue;
     }
-    const Entry* best = best_of(group);
-    if (best == nullptr || Worse{cluster_}(*best, group.bound)) return false;
-    finalists.push_back({{&cluster_.node(best->node), group.count}, score_of(best->rank)});
+    const Entry best = best_of(group);
+    if (best.rank == 0 || Worse{cluster_}(best, group.bound)) return false;
+    finalists.push_back({{&cluster_.node(best.node), group.count}, score_of(best.rank)});
   }
   return true;
 }
@@ -199,8 +244,8 @@ void Shortlist::find_runners_up(std::vector<RunnerUp>& runners_up) const {
       if (best.size() > kRunnersUp + 1) best.pop_back();
       return true;
     };
-    for (auto entry = group.scanned.rbegin(); entry != group.scanned.rend(); ++entry) {
-      if (!offer(*entry)) break;
+    for (const RankedRow& each : group.scanned) {
+      if (!offer(entry_of(each))) break;
     }
     for (absl::InlinedVector<std::size_t, 16> heap_places = {0}; !heap_places.empty();) {
       const std::size_t place = heap_places.back();

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
 
+#include <span>
 #include <vector>
 
 #include "framework/scan/plan.h"
@@ -28,12 +29,12 @@ class Shortlist {
  public:
   static constexpr std::size_t kRunnersUp = 3;
 
-  // The search's columns must be up to date.
-  Shortlist(const Cluster& cluster, SearchPtr search);
+  // From each shard's answer, with NodeIds in place of rows. The search's columns must be up to date.
+  Shortlist(const Cluster& cluster, SearchPtr search, std::span<const ScanAnswer* const> answers);
+  Shortlist(const Shortlist&) = delete;
+  Shortlist& operator=(const Shortlist&) = delete;
 
   [[nodiscard]] const SearchPtr& search() const { return search_; }
-  // Adds one shard's answer for one group. Its rows must have been replaced by NodeIds.
-  void add_answer(const GroupAnswer& answer);
   // Call these before and after each change to a node's pods, unless the node is set aside.
   void withdraw(const NodeInfo& node);
   void enter(const NodeInfo& node);
@@ -53,9 +54,9 @@ class Shortlist {
   };
   struct Group {
     std::uint32_t count = 0;
-    Entry bound;                 // No node that was left out is better than this; rank 0 if none was.
-    std::vector<Entry> scanned;  // From the shards, best last.
-    std::vector<Entry> changed;  // A heap of the nodes that have changed since.
+    Entry bound;                   // No node that was left out is better than this; rank 0 if none was.
+    std::span<RankedRow> scanned;  // From the shards, best first. A part of scanned_.
+    std::vector<Entry> changed;    // A heap of the nodes that have changed since.
   };
   // A need for room, with the resource's member looked up once.
   struct Room {
@@ -77,20 +78,26 @@ class Shortlist {
 
   [[nodiscard]] bool passes(const NodeInfo& node) const;
   [[nodiscard]] bool is_void(const Entry& entry) const;
+  [[nodiscard]] Entry entry_of(const RankedRow& scanned) const { return {scanned.rank, scanned.row, scanned_at_}; }
+  std::uint32_t group_with(GroupKey key);
   Group& group_of(const NodeInfo& node);
+  void merge(std::span<const ScanAnswer* const> answers, std::span<const std::size_t> key_places);
+  void merge_rows(Group& group, std::uint32_t count, std::span<const RankedRow> best);
   void rank_entered();
   void admit(Group& group, const Entry& entry);
-  // Null if the group's entries have run out.
-  const Entry* best_of(Group& group) const;
-  void prefetch_runners_up(const std::vector<Entry>& scanned) const;
+  // Of rank 0 if the group's entries have run out.
+  Entry best_of(Group& group) const;
+  void prefetch_runners_up(std::span<const RankedRow> scanned) const;
 
   const Cluster& cluster_;
   SearchPtr search_;
   std::uint64_t revision_;
+  std::uint64_t scanned_at_;  // The cluster's load_version.
   absl::InlinedVector<Room, 4> room_;
   // The search's columns, without those that stay 0.
   absl::InlinedVector<const MirroredColumn*, 8> reject_by_;
   absl::InlinedVector<const MirroredColumn*, 8> group_by_;
+  std::vector<RankedRow> scanned_;
   std::vector<Group> groups_;
   // Nodes that have entered, to be scored in one run when the list is next read.
   absl::InlinedVector<Unranked, 32> unranked_;

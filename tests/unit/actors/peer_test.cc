@@ -17,21 +17,12 @@
 #include "framework/support/input_error.h"
 #include "plugins/builtin.h"
 #include "tests/support/objects.h"
+#include "tests/unit/actors/free_address.h"
 
 namespace berth {
 namespace {
 
 using std::chrono::seconds;
-
-PeerAddress free_address() {
-  const int probe = socket(AF_INET, SOCK_STREAM, 0);
-  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  BERTH_CHECK(bind(probe, reinterpret_cast<sockaddr*>(&address), size) == 0 &&
-              getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size) == 0);
-  close(probe);
-  return {"127.0.0.1", ntohs(address.sin_port)};
-}
 
 absl::StatusOr<PeerMessage> ask(PeerClient& client, const PeerMessage& request, Duration timeout = seconds(30)) {
   const auto answer = std::make_shared<std::promise<absl::StatusOr<PeerMessage>>>();
@@ -64,7 +55,7 @@ TEST_F(Peers, ANodeActorRefusesTheReservationThatDoesNotFit) {
   const ShardServer server(there, address, Registry());
   const ShardReply reply = reply_as<ShardReply>(ask(client, first_call())).value();
   EXPECT_THAT(reply.refused, testing::ElementsAre(12));
-  EXPECT_EQ(reply.answers.at(0).at(0).best.at(0).row, 3);
+  EXPECT_EQ(reply.answers.at(0).best.at(0).row, 3);
 }
 
 TEST_F(Peers, AShardRefusesNonsenseAndLivesOn) {
@@ -181,7 +172,7 @@ TEST(PeerMessages, SurviveTheWire) {
   const auto batch = std::make_shared<const LedgerBatch>(
       LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d", "e", {{"f", 1}}}}, {"g"}, {{"h", "i"}}});
   for (const PeerMessage& message :
-       std::vector<PeerMessage>{first_call(), ShardReply{{1}, {{{2, {{9, 1}}}}}}, LedgerPull{"r", {1, 2}},
+       std::vector<PeerMessage>{first_call(), ShardReply{{1}, {{{{2, 1}}, {5}, {{9, 1}}}}}, LedgerPull{"r", {1, 2}},
                                 LedgerBatches{batch}, Proposals{"r", {{"p", "n"}}}, Deal{{"a"}, {"b"}}}) {
     const std::string bytes = encode_message(message);
     EXPECT_EQ(encode_message(decode_message(bytes).value()), bytes);
