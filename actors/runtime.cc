@@ -47,6 +47,7 @@ Runtime::Runtime(std::size_t threads, std::optional<PeerTls> peers)
     config_->set("middleman.heartbeat-interval", caf::timespan(std::chrono::seconds(1)));
     config_->set("middleman.connection-timeout", caf::timespan(std::chrono::seconds(10)));
     config_->set("middleman.workers", 0);
+    config_->set("middleman.manual-multiplexing", true);
     if (peers->cert_file.empty() != peers->key_file.empty() || peers->cert_file.empty() != peers->ca_file.empty())
       throw InputError("--peer-cert, --peer-key and --peer-ca go together");
   }
@@ -60,6 +61,7 @@ Runtime::Runtime(std::size_t threads, std::optional<PeerTls> peers)
   }
   system_ = std::make_unique<caf::actor_system>(*config_);
   system_->await_actors_before_shutdown(false);
+  if (peers) network_ = std::make_unique<NetworkLoop>(system_->middleman().backend());
 }
 
 Runtime::~Runtime() = default;

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "actors/network_loop.h"
+
 namespace caf {
 class actor_system;
 class actor_system_config;
@@ -32,12 +34,15 @@ class Runtime {
   void keep_workers_apart();
 
   [[nodiscard]] caf::actor_system& system() { return *system_; }
+  // Only with `peers`.
+  [[nodiscard]] NetworkLoop& network() { return *network_; }
   [[nodiscard]] bool has_tls() const { return has_tls_; }
 
  private:
   bool has_tls_;
   std::unique_ptr<caf::actor_system_config> config_;
   std::unique_ptr<caf::actor_system> system_;
+  std::unique_ptr<NetworkLoop> network_;
 };
 
 }  // namespace berth

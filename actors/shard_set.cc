@@ -121,9 +121,11 @@ void ShardSet::wait_for(std::span<const std::size_t> shards) {
   const bool is_brief = alarm.wake && first.peer;
   const Clock::time_point deadline =
       Clock::now() + kBriefWait + kBriefWaitPerRow * static_cast<std::int64_t>(first.rows);
+  const auto has_mail = [this] { return !mailbox_->actor->mailbox().empty(); };
   while (std::ranges::any_of(shards, [&](std::size_t shard) { return members_[shard].is_awaited; })) {
-    const Duration left = is_brief ? Duration(deadline - Clock::now()) : kRemoteTimeout;
-    if (!receive(std::max(left, Duration())) && is_brief) break;
+    const Clock::time_point until = is_brief ? deadline : Clock::now() + kRemoteTimeout;
+    const bool has_waited = first.peer && runtime_.network().run_until(has_mail, until);
+    if (!receive(has_waited ? Duration() : std::max<Duration>(until - Clock::now(), {})) && is_brief) break;
   }
   // A reply that comes before the alarm is set is found by take_reply(), which the caller tries next.
   alarm.is_set = is_brief && std::ranges::any_of(members_, &Member::is_awaited);
