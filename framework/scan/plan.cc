@@ -59,7 +59,12 @@ class PlanCache::Builder final : public Planner {
  public:
   Builder(PlanCache& cache, const Profile& profile, const PodPtr& pod) : cache_(cache), profile_(profile), pod_(pod) {
     query_.room.reserve(4);
+    query_.reject_by.reserve(4);
+    search_.reject_by.reserve(4);
+    query_.group_by.reserve(8);
+    search_.group_by.reserve(8);
     query_.kernels.reserve(2);
+    search_.kernels.reserve(2);
   }
 
   void plan_filters() {
@@ -184,8 +189,13 @@ class PlanCache::Builder final : public Planner {
     if (!std::exchange(sources_declared_, false) && plugin.reads() > Reads::kNodeAndPods) sources.any_object = true;
   }
 
-  [[nodiscard]] std::string name_of(char role, const std::string& key) const {
-    return CacheKey::of(reinterpret_cast<std::uintptr_t>(&profile_), bit_, role, filter_ != nullptr, key);
+  // Good until the next call.
+  [[nodiscard]] std::string_view name_of(char role, std::string_view key, std::string_view kernel = {}) const {
+    const auto plugin = static_cast<std::uint8_t>(std::countr_zero(bit_));
+    std::string& name = cache_.column_name_;
+    name.assign(CacheKey::of(reinterpret_cast<std::uintptr_t>(&profile_), plugin, role, filter_ != nullptr,
+                             static_cast<std::uint32_t>(kernel.size())));
+    return name.append(kernel).append(key);
   }
 
   ColumnPtr column(char role, const std::string& key, const MakeColumn& make) {
@@ -195,7 +205,7 @@ class PlanCache::Builder final : public Planner {
   }
 
   ColumnPtr kernel_column(const std::string& key, std::string_view kernel, const std::function<NodeRules()>& make) {
-    return cache_.columns_.get(name_of('n', CacheKey::of(kernel, key)), [&] {
+    return cache_.columns_.get(name_of('n', key, kernel), [&] {
       const auto found = std::ranges::find(cache_.kernels_, kernel, &Kernel::name);
       BERTH_CHECK(found != cache_.kernels_.end() && found->of_node != nullptr);
       auto call = std::make_shared<const NodeKernelCall>(NodeKernelCall{found->name, make()});

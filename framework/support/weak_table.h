@@ -2,8 +2,12 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
+
+#include "framework/support/hashed_view.h"
 
 namespace berth {
 
@@ -13,14 +17,16 @@ class WeakTable {
  public:
   // `make` returns a std::shared_ptr<T>. It must not use this table.
   template <class Make>
-  std::shared_ptr<T> get(std::string key, Make&& make) {
+  std::shared_ptr<T> get(std::string_view key, Make&& make) {
+    if (const auto known = entries_.find(key); known != entries_.end()) {
+      if (std::shared_ptr<T> held = known->second.lock()) return held;
+    }
     if (entries_.size() >= sweep_at_) {
       absl::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
       sweep_at_ = 2 * entries_.size() + 64;
     }
-    std::weak_ptr<T>& slot = entries_[std::move(key)];
-    std::shared_ptr<T> held = slot.lock();
-    if (!held) slot = held = make();
+    std::shared_ptr<T> held = make();
+    entries_.insert_or_assign(std::string(key), held);
     return held;
   }
 
@@ -33,7 +39,7 @@ class WeakTable {
   }
 
  private:
-  absl::flat_hash_map<std::string, std::weak_ptr<T>> entries_;
+  absl::flat_hash_map<std::string, std::weak_ptr<T>, HashedView::Hash, std::equal_to<>> entries_;
   std::size_t sweep_at_ = 0;
 };
 
