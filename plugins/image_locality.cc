@@ -1,5 +1,6 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <absl/container/inlined_vector.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -76,49 +77,59 @@ class ImageLocality final : public ScorePlugin {
     planner.score_by(CacheKey::of(pod.shape->images, pod.shape->volume_images, pod.shape->container_count), [&] {
       return Column{.value = [this, shape = pod.shape](const NodeInfo& node) { return score_for(*shape, node); },
                     .revision = [this] { return index_.revision(); },
-                    .support = [this, shape = pod.shape] { return nodes_that_may_score(*shape); }};
+                    .cells = [this, shape = pod.shape] { return scoring_nodes(*shape); }};
     });
   }
 
  private:
-  // Visits those of the pod's images that some node holds.
-  template <class Visit>
-  void for_each_image(const PodShape& shape, Visit&& visit) const {
+  using Images = absl::InlinedVector<const ImageIndex::Image*, 4>;
+
+  // Those of the pod's images that some node holds.
+  [[nodiscard]] Images images_of(const PodShape& shape) const {
+    Images images;
     const auto look_up = [&](const std::string& name) {
-      if (const ImageIndex::Image* image = index_.find(name)) visit(*image);
+      if (const ImageIndex::Image* image = index_.find(name)) images.push_back(image);
     };
     std::ranges::for_each(shape.images, look_up);
     if (counts_volumes_) std::ranges::for_each(shape.volume_images, look_up);
+    return images;
   }
 
   [[nodiscard]] std::int32_t score_for(const PodShape& shape, const NodeInfo& node) const {
-    return score_with(shape, [&](const ImageIndex::Image& image) { return image.nodes.contains(node.id); });
+    return score_with(shape, images_of(shape),
+                      [&](const ImageIndex::Image& image) { return image.nodes.contains(node.id); });
   }
 
   // The score of a node that holds the images for which `is_held` is true.
   template <class IsHeld>
-  [[nodiscard]] std::int32_t score_with(const PodShape& shape, IsHeld&& is_held) const {
+  [[nodiscard]] std::int32_t score_with(const PodShape& shape, const Images& images, IsHeld&& is_held) const {
     const std::int64_t sources = shape.container_count + (counts_volumes_ ? std::ssize(shape.volume_images) : 0);
     const std::int64_t most = kMostBytesPerContainer * std::max<std::int64_t>(sources, 1);
     std::int64_t bytes = 0;
-    for_each_image(shape, [&](const ImageIndex::Image& image) {
-      if (!is_held(image)) return;
-      const double share = static_cast<double>(image.nodes.size()) / static_cast<double>(cluster_.node_count());
+    for (const ImageIndex::Image* image : images) {
+      if (!is_held(*image)) continue;
+      const double share = static_cast<double>(image->nodes.size()) / static_cast<double>(cluster_.node_count());
       bytes += static_cast<std::int64_t>(
-          std::clamp(static_cast<double>(image.size_bytes) * share, 0.0, static_cast<double>(most)));
-    });
+          std::clamp(static_cast<double>(image->size_bytes) * share, 0.0, static_cast<double>(most)));
+    }
     return static_cast<std::int32_t>(kMaxNodeScore * (std::clamp(bytes, kLeastBytes, most) - kLeastBytes) /
                                      (most - kLeastBytes));
   }
 
-  [[nodiscard]] std::vector<NodeId> nodes_that_may_score(const PodShape& shape) const {
-    std::vector<NodeId> nodes;
+  [[nodiscard]] Column::Cells scoring_nodes(const PodShape& shape) const {
+    Column::Cells cells;
+    const Images images = images_of(shape);
     // An image counts by the share of nodes that hold it, so in a large cluster most are worth nothing.
-    if (score_with(shape, [](const ImageIndex::Image& /*image*/) { return true; }) == 0) return nodes;
-    for_each_image(shape, [&](const ImageIndex::Image& image) {
-      nodes.insert(nodes.end(), image.nodes.begin(), image.nodes.end());
-    });
-    return nodes;
+    if (score_with(shape, images, [](const ImageIndex::Image& /*image*/) { return true; }) == 0) return cells;
+    for (const ImageIndex::Image* listed : images) {
+      for (const NodeId node : listed->nodes) {
+        const auto is_held = [&](const ImageIndex::Image& image) {
+          return &image == listed || image.nodes.contains(node);
+        };
+        cells.emplace_back(node, score_with(shape, images, is_held));
+      }
+    }
+    return cells;
   }
 
   const Cluster& cluster_;

@@ -276,7 +276,9 @@ class PodTopologySpread final : public PreFilterPlugin,
   }
 
   std::shared_ptr<const Constraints> make_constraints(const PodShape& shape) {
-    const std::vector<SpreadConstraint> specs = shape.spread.empty() ? defaults_for(shape) : shape.spread;
+    const std::vector<SpreadConstraint> defaults =
+        shape.spread.empty() ? defaults_for(shape) : std::vector<SpreadConstraint>();
+    const std::vector<SpreadConstraint>& specs = shape.spread.empty() ? defaults : shape.spread;
     if (specs.empty()) return nullptr;
     auto made = std::make_shared<Constraints>();
     made->needs_every_key = !shape.spread.empty() || !system_defaults_;
@@ -288,11 +290,12 @@ class PodTopologySpread final : public PreFilterPlugin,
       if (spec.honor_node_affinity)
         std::tie(rule.node_selector, rule.node_affinity) = std::tie(shape.node_selector, shape.node_affinity.required);
       if (spec.honor_taints) rule.tolerations = shape.tolerations;
-      TopologyIndex::PodFilter filter{
-          {{spec.selector.matches_everything() ? LabelSelector::nothing() : spec.selector, {shape.ns}}}, true};
+      TopologyIndex::PodFilter filter{.skips_terminating = true};
+      filter.terms.push_back(
+          {spec.selector.matches_everything() ? LabelSelector::nothing() : spec.selector, {shape.ns}});
       const bool by_node = !spec.hard && spec.topology_key == kHostnameLabel;
-      auto selected =
-          by_node ? index_.count("", std::move(filter)) : index_.count(spec.topology_key, std::move(filter), rule);
+      auto selected = by_node ? index_.count("", std::move(filter))
+                              : index_.count(spec.topology_key, std::move(filter), std::move(rule));
       (spec.hard ? made->hard : made->soft)
           .push_back({spec, std::move(selected), index_.domains(spec.topology_key),
                       spec.selector.matches(shape.labels) ? 1 : 0});

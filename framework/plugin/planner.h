@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "framework/cluster/journal.h"
@@ -16,6 +17,8 @@ namespace berth {
 // A number for each node, which the engine mirrors in the shards. A node's value may change only with its Node
 // object, with an entry in `journal`, or with `revision`.
 struct Column {
+  using Cells = std::vector<std::pair<NodeId, std::int32_t>>;
+
   std::function<std::int32_t(const NodeInfo&)> value;
   // For a value that follows the node's own pods, or data that changes within Cluster::change_nodes. It must live as
   // long as `value`. The cluster's change_journal() serves for both.
@@ -24,6 +27,8 @@ struct Column {
   std::function<std::uint64_t()> revision;
   // Optional: lists the nodes whose value may be other than 0, to save asking about all.
   std::function<std::vector<NodeId>()> support;
+  // Optional, in place of `support`: lists those nodes with their values, to save asking about any.
+  std::function<Cells()> cells;
 };
 
 // What a node actor can check again when a pod is reserved on its node. The pod's requests are checked as far as

@@ -66,7 +66,13 @@ void ColumnMirror::refill(MirroredColumn& column, std::vector<ColumnEdit>& edits
   column.values.clear();
   column.revision = column.current_revision();
   if (column.call) return;
-  if (column.source.support) {
+  if (column.source.cells) {
+    const Column::Cells cells = column.source.cells();
+    for (ColumnEdit& edit : edits) edit.values.reserve(cells.size() / edits.size());
+    for (const auto& [id, value] : cells) {
+      if (homes_.of(id).exists()) set_cell(column, id, value, edits);
+    }
+  } else if (column.source.support) {
     const std::vector<NodeId> nodes = column.source.support();
     for (ColumnEdit& edit : edits) edit.values.reserve(nodes.size() / edits.size());
     for (const NodeId id : nodes) update_cell(column, id, true, edits);
@@ -83,9 +89,12 @@ void ColumnMirror::update_cell(MirroredColumn& column, NodeId id, bool was_zero,
   const NodeInfo& node = cluster_.node(id);
   if (!node.node) return;
   const std::int32_t value = column.source.value(node);
-  if (value == 0 && was_zero) return;
+  if (value != 0 || !was_zero) set_cell(column, id, value, edits);
+}
+
+void ColumnMirror::set_cell(MirroredColumn& column, NodeId id, std::int32_t value, std::vector<ColumnEdit>& edits) {
   if (column.source.journal == nullptr) {
-    if (value == column.value(node)) return;
+    if (value == (id < column.values.size() ? column.values[id] : 0)) return;
     column.values.resize(cluster_.slots().size());
     column.values[id] = value;
   }

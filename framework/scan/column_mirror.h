@@ -26,6 +26,7 @@ class ColumnMirror {
   void bring_up_to_date(const ColumnPtr& column, std::span<ShardRequest> requests);
   void refill(MirroredColumn& column, std::vector<ColumnEdit>& edits);
   void update_cell(MirroredColumn& column, NodeId id, bool was_zero, std::vector<ColumnEdit>& edits);
+  void set_cell(MirroredColumn& column, NodeId id, std::int32_t value, std::vector<ColumnEdit>& edits);
   void drop_idle(std::span<ShardRequest> requests);
 
   const Cluster& cluster_;

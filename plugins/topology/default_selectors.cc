@@ -1,7 +1,6 @@
 #include "plugins/topology/default_selectors.h"
 
 #include <algorithm>
-#include <iterator>
 #include <vector>
 
 namespace berth {
@@ -43,7 +42,11 @@ LabelSelector DefaultSelectors::of(const PodShape& shape) const {
 
   LabelSelector selector;
   const auto add = [&](const auto& owner) {
-    if (owner) std::ranges::copy(owner->selector.requirements, std::back_inserter(selector.requirements));
+    if (!owner) return;
+    // A workload and its Service often have the same selector.
+    for (const Requirement& each : owner->selector.requirements) {
+      if (std::ranges::count(selector.requirements, each) == 0) selector.requirements.push_back(each);
+    }
   };
   for (const Ptr<Service>& service : services) add(service);
   const auto& [api_version, kind, name, uid] = shape.controller;

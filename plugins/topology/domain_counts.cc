@@ -9,23 +9,22 @@
 namespace berth {
 
 void DomainCounts::start_with(std::span<const NodeId> nodes) {
-  counts_.reserve(std::min(nodes.size(), domains_->size()));
+  counts_.expect(nodes.size(), domains_->size());
   for (const NodeId node : nodes) {
     if (!covers(node)) continue;
-    ++counts_[domains_->of(node)];
+    counts_.add(domains_->of(node), 1);
     ++total_;
   }
   if (!scope_) return;
-  for (const auto& [domain, count] : counts_) ++domains_by_count_[count];
+  counts_.for_each([&](DomainId /*domain*/, std::int32_t count) { ++domains_by_count_[count]; });
 }
 
 void DomainCounts::add(NodeId node, std::int32_t pods) {
   if (!covers(node)) return;
   const DomainId domain = domains_->of(node);
-  const std::int32_t after = counts_[domain] += pods;
+  const std::int32_t after = counts_.add(domain, pods);
   const std::int32_t before = after - pods;
   total_ += pods;
-  if (after == 0) counts_.erase(domain);
   if (domains_->sole_node(domain) != kNoNode) journal_.record(node);
   if (!scope_) return;
   // An entry that falls to zero is used again for the new count, which saves an allocation.
@@ -62,15 +61,18 @@ void DomainCounts::plan(Planner& planner, const std::shared_ptr<const void>& own
       const DomainId domain = self->domains_->of(node.id);
       return domain != kNoDomain && self->domains_->sole_node(domain) != kNoNode ? self->in(domain) : 0;
     };
-    const auto support = [self] {
-      std::vector<NodeId> nodes;
-      nodes.reserve(self->counts_.size());
-      for (const auto& [domain, count] : self->counts_) {
-        if (const NodeId node = self->domains_->sole_node(domain); node != kNoNode) nodes.push_back(node);
-      }
-      return nodes;
+    const auto cells = [self] {
+      Column::Cells listed;
+      listed.reserve(self->counts_.size());
+      self->counts_.for_each([&](DomainId domain, std::int32_t count) {
+        if (const NodeId node = self->domains_->sole_node(domain); node != kNoNode) listed.emplace_back(node, count);
+      });
+      return listed;
     };
-    return Column{value, &self->journal_, [self] { return self->domains_->revision(); }, support};
+    return Column{.value = value,
+                  .journal = &self->journal_,
+                  .revision = [self] { return self->domains_->revision(); },
+                  .cells = cells};
   });
 }
 

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "framework/plugin/planner.h"
+#include "plugins/topology/count_table.h"
 #include "plugins/topology/domains.h"
 
 namespace berth {
@@ -40,10 +41,7 @@ class DomainCounts {
     return scope_ ? scope_->contains(node) : domains_->of(node) != kNoDomain;
   }
   [[nodiscard]] std::int64_t total() const { return total_; }
-  [[nodiscard]] std::int32_t in(DomainId domain) const {
-    const auto found = counts_.find(domain);
-    return found != counts_.end() ? found->second : 0;
-  }
+  [[nodiscard]] std::int32_t in(DomainId domain) const { return counts_.in(domain); }
   [[nodiscard]] std::int32_t in(DomainId domain, const Deltas& deltas) const {
     const auto found = deltas.empty() ? deltas.end() : deltas.find(domain);
     return in(domain) + (found != deltas.end() ? found->second : 0);
@@ -60,7 +58,7 @@ class DomainCounts {
   std::uint64_t id_;
   std::shared_ptr<const Domains> domains_;
   std::shared_ptr<const Scope> scope_;
-  absl::flat_hash_map<DomainId, std::int32_t> counts_;    // No zeros.
+  CountTable counts_;
   std::map<std::int32_t, std::size_t> domains_by_count_;  // Kept with a scope only.
   std::int64_t total_ = 0;
   std::int32_t lowest_priority_ = std::numeric_limits<std::int32_t>::max();

@@ -45,15 +45,15 @@ void Domains::join(NodeId node, const std::string& value) {
   by_node_[node] = entry->second;
 }
 
-bool NodeEligibility::admits(const Node& node) const {
-  return std::ranges::all_of(required_keys, [&](const std::string& key) { return node.labels.contains(key); }) &&
-         selects_node(node_selector, node_affinity, node) &&
-         (!tolerations || tolerates_hard_taints(*tolerations, node));
+bool Scope::admits(const NodeInfo& node) const {
+  return std::ranges::all_of(required_, [&](const auto& domains) { return domains->of(node.id) != kNoDomain; }) &&
+         selects_node(rule_.node_selector, rule_.node_affinity, *node.node) &&
+         (!rule_.tolerations || tolerates_hard_taints(*rule_.tolerations, *node.node));
 }
 
 void Scope::update(const NodeInfo& node) {
   if (node.id >= by_node_.size()) by_node_.resize(node.id + 1, kNoDomain);
-  const DomainId after = node.node && rule_.admits(*node.node) ? domains_->of(node.id) : kNoDomain;
+  const DomainId after = node.node && admits(node) ? domains_->of(node.id) : kNoDomain;
   const DomainId before = std::exchange(by_node_[node.id], after);
   if (before != kNoDomain && --nodes_by_domain_[before] == 0) nodes_by_domain_.erase(before);
   if (after != kNoDomain) ++nodes_by_domain_[after];

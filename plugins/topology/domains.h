@@ -63,15 +63,15 @@ struct NodeEligibility {
   Labels node_selector;
   std::optional<NodeSelector> node_affinity;
   std::optional<std::vector<Toleration>> tolerations;  // Absent: taints are ignored.
-
-  [[nodiscard]] bool admits(const Node& node) const;
 };
 
 // The nodes that one NodeEligibility admits, and the domains that they are in.
 class Scope {
  public:
-  Scope(std::shared_ptr<const Domains> domains, NodeEligibility rule)
-      : domains_(std::move(domains)), rule_(std::move(rule)) {}
+  // `required` are the domains of the rule's required keys.
+  Scope(std::shared_ptr<const Domains> domains, NodeEligibility rule,
+        std::vector<std::shared_ptr<const Domains>> required)
+      : domains_(std::move(domains)), rule_(std::move(rule)), required_(std::move(required)) {}
 
   // Call this after Domains::update for the same node.
   void update(const NodeInfo& node);
@@ -80,8 +80,11 @@ class Scope {
   [[nodiscard]] std::size_t domain_count() const { return nodes_by_domain_.size(); }
 
  private:
+  [[nodiscard]] bool admits(const NodeInfo& node) const;
+
   std::shared_ptr<const Domains> domains_;
   NodeEligibility rule_;
+  std::vector<std::shared_ptr<const Domains>> required_;
   std::vector<DomainId> by_node_;
   absl::flat_hash_map<DomainId, std::uint32_t> nodes_by_domain_;
 };

@@ -1,5 +1,7 @@
 #include "plugins/topology/label_index.h"
 
+#include <absl/hash/hash.h>
+
 #include <algorithm>
 #include <iterator>
 #include <utility>
@@ -8,6 +10,7 @@ namespace berth {
 namespace {
 
 constexpr std::size_t kMaxFollowedKeys = 16;
+constexpr std::size_t kRecentShapes = 4096;
 
 }  // namespace
 
@@ -25,9 +28,15 @@ LabelIndex::PodsByValue& LabelIndex::follow(const std::string& key) {
   if (const auto known = by_key_.find(key); known != by_key_.end()) return known->second;
   if (by_key_.size() == kMaxFollowedKeys) by_key_.clear();
   PodsByValue& by_value = by_key_[key];
+  // Replicas share a shape, so remembering recent shapes spares most readings of labels.
+  std::vector<std::pair<const PodShape*, Pods*>> recent(kRecentShapes);
   cluster_.for_each_pod([&](const Pod& pod, const NodeInfo& node) {
-    if (const std::string* value = pod.labels().find(key))
-      by_value[*value].added.push_back({pod.shape.get(), node.id, pod.terminating});
+    auto& [shape, pods] = recent[absl::HashOf(pod.shape.get()) % kRecentShapes];
+    if (std::exchange(shape, pod.shape.get()) != pod.shape.get()) {
+      const std::string* value = pod.labels().find(key);
+      pods = value != nullptr ? &by_value[*value] : nullptr;
+    }
+    if (pods != nullptr) pods->added.push_back({shape, node.id, pod.terminating});
   });
   return by_value;
 }

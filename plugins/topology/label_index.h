@@ -1,6 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
 
 #include <compare>
 #include <functional>
@@ -42,7 +42,7 @@ class LabelIndex {
 
     void apply_removals();
   };
-  using PodsByValue = absl::flat_hash_map<std::string, Pods, HashedView::Hash, std::equal_to<>>;
+  using PodsByValue = absl::node_hash_map<std::string, Pods, HashedView::Hash, std::equal_to<>>;
 
   PodsByValue& follow(const std::string& key);
 

@@ -35,7 +35,9 @@ std::shared_ptr<const TopologyIndex::Selected> TopologyIndex::count(const std::s
   if (eligibility) {
     const auto& [keys, selector, affinity, tolerations] = *eligibility;
     scope = scopes_.get(CacheKey::of(key, keys, selector, affinity, tolerations), [&] {
-      auto made = std::make_shared<Scope>(by_key, *eligibility);
+      std::vector<std::shared_ptr<const Domains>> required;
+      for (const std::string& each : eligibility->required_keys) required.push_back(domains(each));
+      auto made = std::make_shared<Scope>(by_key, *eligibility, std::move(required));
       cluster_.for_each_node([&](const NodeInfo& node) { made->update(node); });
       return made;
     });
@@ -61,23 +63,23 @@ void TopologyIndex::tally_selected(const Selected& selected, const Pod& pod, Nod
   if (!(selected.filter.skips_terminating && pod.terminating)) selected.counts->add(node, pods);
 }
 
-void TopologyIndex::fill(Selected& selected) {
-  const LabelSelector& selector = selected.filter.terms.front().selector;
-  if (selector.absent) return;
-  std::vector<NodeId> nodes;
+TopologyIndex::Selection TopologyIndex::select(const PodFilter& filter) {
+  Selection selection{filter};
+  const LabelSelector& selector = filter.terms.front().selector;
+  if (selector.absent) return selection;
   const PodShape* last_shape = nullptr;
   bool is_selected = false;
   const auto consider = [&](const LabelIndex::Entry& pod) {
     if (std::exchange(last_shape, pod.shape) != pod.shape) {
-      is_selected = matches(selected.filter, *pod.shape);
-      if (is_selected) selected.counts->note_priority(pod.shape->priority);
+      is_selected = matches(filter, *pod.shape);
+      if (is_selected) selection.lowest_priority = std::min(selection.lowest_priority, pod.shape->priority);
     }
-    if (is_selected && !(pod.terminating && selected.filter.skips_terminating)) nodes.push_back(pod.node);
+    if (is_selected && !(pod.terminating && filter.skips_terminating)) selection.nodes.push_back(pod.node);
   };
   if (const Requirement* requirement = narrowing_requirement(selector)) {
     for (const std::string& value : std::set(requirement->values.begin(), requirement->values.end())) {
       const std::span<const LabelIndex::Entry> pods = labels_.pods_with(requirement->key, value);
-      nodes.reserve(nodes.size() + pods.size());
+      selection.nodes.reserve(selection.nodes.size() + pods.size());
       std::ranges::for_each(pods, consider);
     }
   } else {
@@ -85,7 +87,13 @@ void TopologyIndex::fill(Selected& selected) {
       consider({pod.shape.get(), node.id, pod.terminating});
     });
   }
-  selected.counts->start_with(nodes);
+  return selection;
+}
+
+void TopologyIndex::fill(Selected& selected) {
+  if (!last_selection_ || last_selection_->filter != selected.filter) last_selection_ = select(selected.filter);
+  selected.counts->note_priority(last_selection_->lowest_priority);
+  selected.counts->start_with(last_selection_->nodes);
 }
 
 std::vector<TopologyIndex::Selecting> TopologyIndex::terms_selecting(const PodShape& shape) const {
@@ -106,8 +114,8 @@ const std::vector<std::shared_ptr<HeldTerms>>& TopologyIndex::terms_of(const Sha
   if (known.shape) return known.terms;
   known.shape = shape;
   for (HeldTerms::Terms& terms : HeldTerms::divide(*shape)) {
-    std::string key = CacheKey::of(terms);
-    known.terms.push_back(held_.get(std::move(key), [&] { return std::make_shared<HeldTerms>(std::move(terms)); }));
+    const std::string key = CacheKey::of(terms);
+    known.terms.push_back(held_.get(key, [&] { return std::make_shared<HeldTerms>(std::move(terms)); }));
   }
   return known.terms;
 }
@@ -142,6 +150,7 @@ void TopologyIndex::pod_replaced(const Pod& before, const Pod& after, const Node
 }
 
 void TopologyIndex::tally(const Pod& pod, NodeId node, std::int32_t pods) {
+  last_selection_.reset();
   selected_by_label_.for_each_candidate(
       pod.labels(), [&](const std::shared_ptr<Selected>& selected) { tally_selected(*selected, pod, node, pods); });
   pods > 0 ? labels_.add(pod, node) : labels_.remove(pod, node);

@@ -92,5 +92,29 @@ TEST(TopologyCounts, ANewCountIsRightAfterAnyHistory) {
   EXPECT_GT(counted, 0);
 }
 
+// The domains spread out and crowd together in turns, so that the table changes its form both ways.
+TEST(TopologyCounts, ATableOfCountsAgreesWithAPlainMap) {
+  for (std::uint64_t seed = 0; seed < seeds_to_run(40) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Generator random(seed);
+    CountTable table;
+    if (random.chance(50)) table.expect(random.below(20), random.below(100));
+    std::map<DomainId, std::int32_t> expected;
+    for (int step = 0, domains = 4; step < 600; ++step) {
+      if (step % 150 == 149) domains *= random.pick({2, 60});
+      const DomainId domain = random.below(random.chance(50) ? 4 : domains);
+      const std::int32_t amount = expected.contains(domain) && random.chance(60) ? -1 : 1;
+      EXPECT_EQ(table.add(domain, amount), expected[domain] += amount);
+      EXPECT_EQ(table.in(domain), expected[domain]);
+      if (expected[domain] == 0) expected.erase(domain);
+      EXPECT_EQ(table.size(), expected.size());
+    }
+    std::map<DomainId, std::int32_t> listed;
+    table.for_each([&](DomainId domain, std::int32_t count) { listed[domain] += count; });
+    EXPECT_EQ(listed, expected);
+    EXPECT_EQ(table.in(kNoDomain), 0);
+  }
+}
+
 }  // namespace
 }  // namespace berth
