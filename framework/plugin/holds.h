@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -22,6 +23,7 @@ struct Hold {
 };
 
 using Holds = std::vector<Hold>;
+using PodsOnNodes = std::vector<std::pair<NodeId, const Pod*>>;
 
 // Says which holds pods have. The scheduler sums them over bound pods and over Bindings that may still land, also a
 // former leader's, and grants no Binding that would take a sum past its limit. A pod that is refused is rolled back and
@@ -38,6 +40,8 @@ class HoldSource {
   virtual std::span<const Hold> holds_of(const Pod& pod, const NodeInfo& node) = 0;
   // True while no pod has a hold, which spares all calls. Call recount() when this changes.
   [[nodiscard]] virtual bool is_idle() const { return false; }
+  // Optional: the pods on known nodes that may have a hold, perhaps with repeats. A recount then reads no others.
+  [[nodiscard]] virtual std::optional<PodsOnNodes> possible_holders() const { return std::nullopt; }
   // With --parallel, pods for which this gives the same text are decided by one replica. Empty: any replica will do.
   [[nodiscard]] virtual std::string contends_for(const Pod& /*pod*/) const { return {}; }
 

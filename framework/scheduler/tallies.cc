@@ -3,8 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
+
+#include "framework/support/prefetch.h"
 
 namespace berth {
+namespace {
+
+constexpr std::size_t kHoldersAhead = 4;
+
+}  // namespace
 
 bool is_large_enough(const Node& node, const Pod& pod) {
   bool fits = true;
@@ -40,6 +48,23 @@ bool Tallies::is_counting() {
   return !is_stale_ && !is_idle_;
 }
 
+template <class Visit>
+void Tallies::for_each_possible_holder(Visit&& visit) const {
+  PodsOnNodes pods;
+  for (const Source& each : sources_) {
+    if (each.source->is_idle()) continue;
+    const std::optional<PodsOnNodes> listed = each.source->possible_holders();
+    if (!listed) return cluster_.for_each_pod(visit);
+    pods.insert(pods.end(), listed->begin(), listed->end());
+  }
+  std::ranges::sort(pods);
+  pods.erase(std::unique(pods.begin(), pods.end()), pods.end());
+  for (std::size_t i = 0; i < pods.size(); ++i) {
+    if (i + kHoldersAhead < pods.size()) prefetch(pods[i + kHoldersAhead].second, sizeof(Pod));
+    visit(*pods[i].second, cluster_.node(pods[i].first));
+  }
+}
+
 void Tallies::refresh() {
   if (is_counting() || !is_stale_) return;
   is_stale_ = false;
@@ -48,7 +73,7 @@ void Tallies::refresh() {
   tallies_.clear();
   if (!is_idle_) {
     std::vector<std::pair<const Pod*, Shares>> counted;
-    cluster_.for_each_pod([&](const Pod& pod, const NodeInfo& node) {
+    for_each_possible_holder([&](const Pod& pod, const NodeInfo& node) {
       if (pod.node_name.empty() && !is_granted_(pod)) return;
       if (Shares shares = take_shares(pod, node); !shares.empty()) counted.emplace_back(&pod, std::move(shares));
     });

@@ -87,6 +87,8 @@ class Tallies final : public ClusterIndex {
   [[nodiscard]] bool is_counting();
   void refresh();
   template <class Visit>
+  void for_each_possible_holder(Visit&& visit) const;
+  template <class Visit>
   void for_each_hold(const Pod& pod, const NodeInfo& node, Visit&& visit);
   void count_inherited(const Inherited& grant);
   Entry& add_share(Shares& shares, const std::string& key, std::int64_t amount);

@@ -27,15 +27,13 @@ std::map<std::string, std::int64_t> limits_in(const PolicyUsage& usage, UnitId i
 }  // namespace
 
 const Holds& PolicyHolds::holds_in(const PolicyUsage& usage, UnitId id, const Pod& pod) {
-  if (last_shape_ != pod.shape) {
-    last_shape_ = pod.shape;
-    last_holds_.clear();
-  }
+  HoldsOfShape& kept = kept_[pod.shape.get()];
+  if (!kept.shape) kept.shape = pod.shape;
   const PolicyUnit* unit = id != usage.outside() ? &usage.spec().units[id] : nullptr;
   const PolicyUsage::Members::const_iterator member =
       unit != nullptr && unit->overflow ? usage.members().find(pod.uid) : usage.members().end();
   const bool may_overflow = member != usage.members().end() && member->second.overflows;
-  Holds& holds = last_holds_[{usage.serial(), id, may_overflow}];
+  Holds& holds = kept.holds[{usage.serial(), id, may_overflow}];
   const bool has_share = unit != nullptr && unit->max_percent;
   if (holds.empty()) {
     const std::string policy = usage.policy()->key();
@@ -65,13 +63,21 @@ std::span<const Hold> PolicyHolds::holds_of(const Pod& pod, const NodeInfo& node
   return joined_;
 }
 
+std::optional<PodsOnNodes> PolicyHolds::possible_holders() const {
+  PodsOnNodes pods;
+  index_.for_each([&](const PolicyUsage& usage) {
+    for (const auto& [uid, member] : usage.members()) pods.emplace_back(member.node, member.pod);
+  });
+  return pods;
+}
+
 std::string PolicyHolds::contends_for(const Pod& pod) const {
   const PolicyIndex::Usages usages = index_.governing(*pod.shape);
   return usages.empty() ? "" : usages.front()->policy()->key();
 }
 
 void PolicyHolds::policies_changed() {
-  last_holds_.clear();
+  kept_ = RecentCache<const PodShape*, HoldsOfShape>(kKeptShapes);
   recount();
 }
 

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
 
 #include "framework/plugin/handle.h"
 #include "framework/plugin/holds.h"
+#include "framework/support/recent_cache.h"
 #include "plugins/resource_policy/policy_index.h"
 
 namespace berth {
@@ -23,17 +25,22 @@ class PolicyHolds final : public HoldSource, private PolicyIndex::Listener {
 
   std::span<const Hold> holds_of(const Pod& pod, const NodeInfo& node) override;
   [[nodiscard]] bool is_idle() const override { return index_.empty(); }
+  [[nodiscard]] std::optional<PodsOnNodes> possible_holders() const override;
   [[nodiscard]] std::string contends_for(const Pod& pod) const override;
 
  private:
+  static constexpr std::size_t kKeptShapes = 64;
+  struct HoldsOfShape {
+    ShapePtr shape;
+    // By the policy's serial, the unit and whether the pod may overflow.
+    std::map<std::tuple<std::uint64_t, UnitId, bool>, Holds> holds;
+  };
+
   void policies_changed() override;
   const Holds& holds_in(const PolicyUsage& usage, UnitId unit, const Pod& pod);
 
   PolicyIndex& index_;
-  // Replicas come in runs, so the last shape's holds are kept: by the policy's serial, the unit and whether the pod may
-  // overflow.
-  ShapePtr last_shape_;
-  std::map<std::tuple<std::uint64_t, UnitId, bool>, Holds> last_holds_;
+  RecentCache<const PodShape*, HoldsOfShape> kept_{kKeptShapes};
   Holds joined_;  // For a pod that several policies select.
 };
 

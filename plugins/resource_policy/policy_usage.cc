@@ -177,6 +177,7 @@ void PolicyUsage::add(const Pod& pod, NodeId node, std::size_t zone_hash) {
   lowest_priority_ = std::min(lowest_priority_, pod.priority());
   Member& member = entry->second;
   member.terminating = pod.terminating;
+  member.node = node;
   if (!pod.node_name.empty()) member.cost = own_cost(pod);
   member.shape = pod.shape.get();
   member.created = pod.created;

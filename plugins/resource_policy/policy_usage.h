@@ -58,6 +58,7 @@ class PolicyUsage {
     bool overflows = false;  // It was reserved past its unit's caps, so its grant has the overflow's limit.
     // The rest is copied from the pod and its node, so that a pass over many members reads few pods.
     bool terminating = false;
+    NodeId node = kNoNode;
     std::optional<std::int32_t> cost;  // Berth's deletion cost on the pod, or the one that goes with its Binding.
     const PodShape* shape = nullptr;
     Time created{};
