@@ -1,5 +1,7 @@
 #include "framework/cluster/cluster.h"
 
+#include <absl/hash/hash.h>
+
 #include <algorithm>
 #include <span>
 
@@ -124,12 +126,13 @@ Cluster::ByNamespace& Cluster::table_for(std::type_index type) {
   return objects_.emplace_back(type, ByNamespace()).second;
 }
 
+std::size_t Cluster::ObjectName::Hash::operator()(const ObjectName& key) const {
+  return absl::HashOf(key.kind, hash_of_text(key.ns), hash_of_text(key.name));
+}
+
 const Object* Cluster::find_object(std::type_index type, std::string_view ns, std::string_view name) const {
-  const ByNamespace& all = objects_of(type);
-  const auto names = all.find(ns);
-  if (names == all.end()) return nullptr;
-  const auto found = names->second.find(name);
-  return found != names->second.end() ? &found->second : nullptr;
+  const auto found = object_by_name_.find({&objects_of(type), ns, name});
+  return found != object_by_name_.end() ? found->second : nullptr;
 }
 
 ClusterIndex& Cluster::add_index(std::type_index type, std::unique_ptr<ClusterIndex> index) {
@@ -202,9 +205,15 @@ NodePtr Cluster::remove_node(std::string_view name) {
 
 std::optional<Object> Cluster::set_object(const Object& object) {
   const Meta& meta = std::get<AnyObject>(object).meta();
-  const auto [entry, is_new] = table_for(type_of(object))[meta.ns].try_emplace(meta.name, object);
+  ByNamespace& all = table_for(type_of(object));
   std::optional<Object> before;
-  if (!is_new) before = std::exchange(entry->second, object);
+  if (const auto known = object_by_name_.find({&all, meta.ns, meta.name}); known != object_by_name_.end()) {
+    before = std::exchange(*known->second, object);
+  } else {
+    auto& [ns, by_name] = *all.try_emplace(meta.ns).first;
+    auto& [name, stored] = *by_name.emplace(meta.name, object).first;
+    object_by_name_.emplace(ObjectName{&all, ns, name}, &stored);
+  }
   ++epoch_;
   notify(&ClusterIndex::object_changed, before ? &*before : nullptr, &object);
   return before;
@@ -216,6 +225,7 @@ std::optional<Object> Cluster::remove_object(const Object& object) {
   if (known == nullptr) return std::nullopt;
   const Object before = *known;
   ByNamespace& all = table_for(type_of(object));
+  object_by_name_.erase({&all, meta.ns, meta.name});
   ByName& by_name = all[meta.ns];
   by_name.erase(meta.name);
   if (by_name.empty()) all.erase(meta.ns);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <deque>
 #include <map>
 #include <memory>
@@ -150,6 +152,18 @@ class Cluster {
   using ByName = std::map<std::string, Object, std::less<>>;
   using ByNamespace = std::map<std::string, ByName, std::less<>>;
 
+  // The views point at the keys of `objects_`.
+  struct ObjectName {
+    const ByNamespace* kind = nullptr;
+    std::string_view ns;
+    std::string_view name;
+
+    bool operator==(const ObjectName&) const = default;
+    struct Hash {
+      std::size_t operator()(const ObjectName& key) const;
+    };
+  };
+
   [[nodiscard]] const ByNamespace& objects_of(std::type_index type) const;
   ByNamespace& table_for(std::type_index type);
   [[nodiscard]] const Object* find_object(std::type_index type, std::string_view ns, std::string_view name) const;
@@ -176,6 +190,7 @@ class Cluster {
   Placements placed_;
   Placements nominees_;
   std::deque<std::pair<std::type_index, ByNamespace>> objects_;
+  absl::flat_hash_map<ObjectName, Object*, ObjectName::Hash> object_by_name_;  // Quicker than the ordered maps.
   Journal node_journal_;
   Journal change_journal_;
   std::vector<std::pair<std::type_index, std::unique_ptr<ClusterIndex>>> indexes_;
