@@ -1,5 +1,6 @@
 #include "framework/profile/diagnosis.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <utility>
 
 #include "framework/plugin/trial_changes.h"
+#include "framework/support/prefetch.h"
 
 namespace berth {
 namespace {
@@ -29,7 +31,7 @@ bool room_is_checked_first(const Profile& profile, const CycleState& state, Plug
 }
 
 std::string none_available(std::size_t node_count, const std::string& why) {
-  return "0/" + std::to_string(node_count) + " nodes are available:" + (why.empty() ? "" : " " + why + ".");
+  return absl::StrCat("0/", node_count, " nodes are available:", why.empty() ? "" : " ", why, why.empty() ? "" : ".");
 }
 
 }  // namespace
@@ -42,13 +44,15 @@ void ReasonCounts::add(const Status& status, std::size_t nodes) {
 }
 
 std::string ReasonCounts::message(std::size_t node_count) const {
-  std::map<std::string_view, std::size_t> by_reason;
+  absl::flat_hash_map<std::string_view, std::size_t> by_reason;
+  by_reason.reserve(tallies_.size());
   for (const auto& [address, tally] : tallies_) {
     for (const std::string& reason : tally.status.reasons()) by_reason[reason] += tally.nodes;
   }
   std::vector<std::string> items;
   items.reserve(by_reason.size());
-  for (const auto& [reason, nodes] : by_reason) items.push_back(std::to_string(nodes) + " " + std::string(reason));
+  for (const auto& [reason, nodes] : by_reason)
+    items.push_back(absl::StrCat(nodes, " ", absl::string_view(reason.data(), reason.size())));
   std::ranges::sort(items);  // As text, like kube-scheduler: "11 ..." comes before "4 ...".
   return none_available(node_count, absl::StrJoin(items, ", "));
 }
@@ -117,6 +121,9 @@ bool Diagnosis::ByClass::take_census(std::uint32_t offers) {
   if (!taken) return false;
   std::vector<Verdict> judged;
   judged.reserve(taken->size());
+  // The samples lie anywhere in memory, and a Node is found through its NodeInfo.
+  for (const NodeClass& each : *taken) prefetch(&cluster->node(each.sample), sizeof(NodeInfo));
+  for (const NodeClass& each : *taken) prefetch(cluster->node(each.sample).node.get(), sizeof(Node));
   for (const NodeClass& each : *taken) {
     const Verdict& verdict = judged.emplace_back(judge(each.sample));
     if (verdict.status.ok() || (verdict.plugins & source.untold_filters) != 0) return false;
