@@ -4,10 +4,12 @@
 
 #include <utility>
 
+#include "framework/support/check.h"
+
 namespace berth {
 
 NetworkLoop::NetworkLoop(caf::io::network::multiplexer& events)
-    : events_(events), thread_([this] { run_unless_borrowed(); }) {}
+    : events_(events), thread_([this] { run_unless_lent(); }) {}
 
 NetworkLoop::~NetworkLoop() {
   {
@@ -24,19 +26,16 @@ void NetworkLoop::interrupt() {
   events_.post([] {});
 }
 
-// The caller holds running_.
-void NetworkLoop::run_while(const std::function<bool()>& goes_on) {
-  // CAF queues what the loop's thread posts without a lock, so a thread must keep that title only while it runs it.
-  events_.thread_id(std::this_thread::get_id());
-  while (goes_on()) events_.run_once();
-  events_.thread_id({});
-}
-
-void NetworkLoop::run_unless_borrowed() {
+void NetworkLoop::run_unless_lent() {
   while (!is_stopping_) {
     // This thread must not wait for a borrower, since it is the one that ends the borrower's wait.
-    if (const std::unique_lock running(running_, std::try_to_lock); running && !is_lent_)
-      run_while([this] { return !is_lent_ && !is_stopping_; });
+    if (const std::unique_lock running(running_, std::try_to_lock); running) {
+      // CAF queues what the loop's thread posts without a lock, so a thread has that title only while it holds
+      // running_.
+      events_.thread_id(std::this_thread::get_id());
+      while (!is_lent_ && !is_stopping_) events_.run_once();
+      events_.thread_id({});
+    }
     std::unique_lock lock(mutex_);
     stopped_.wait_for(lock, kPause, [this] { return is_stopping_.load(); });
     const bool is_overdue = borrowed_until_ && Clock::now() >= *borrowed_until_;
@@ -46,24 +45,31 @@ void NetworkLoop::run_unless_borrowed() {
   }
 }
 
-bool NetworkLoop::borrow(Clock::time_point deadline) {
-  std::unique_lock lock(mutex_);
-  if (borrowed_until_) return false;
-  borrowed_until_ = deadline;
-  if (is_lent_.exchange(true)) return true;
+NetworkLoop::Loan::Loan(NetworkLoop& loop) : loop_(loop) {
+  std::unique_lock lock(loop.mutex_);
+  BERTH_CHECK(!loop.borrowed_until_);
+  loop.borrowed_until_ = Clock::time_point::max();
+  const bool was_lent = loop.is_lent_.exchange(true);
   lock.unlock();
-  interrupt();
-  return true;
+  if (!was_lent) loop.interrupt();
+  loop.running_.lock();
+  loop.events_.thread_id(std::this_thread::get_id());
 }
 
-bool NetworkLoop::run_until(const std::function<bool()>& is_done, Clock::time_point deadline) {
-  if (!borrow(deadline)) return false;
-  const std::lock_guard running(running_);
-  run_while([&] { return !is_done() && Clock::now() < deadline; });
-  const std::lock_guard lock(mutex_);
-  borrowed_until_.reset();
-  was_used_ = true;
-  return true;
+NetworkLoop::Loan::~Loan() {
+  loop_.events_.thread_id({});
+  loop_.running_.unlock();
+  const std::lock_guard lock(loop_.mutex_);
+  loop_.borrowed_until_.reset();
+  loop_.was_used_ = true;
+}
+
+void NetworkLoop::Loan::run_until(const std::function<bool()>& is_done, Clock::time_point deadline) {
+  {
+    const std::lock_guard lock(loop_.mutex_);
+    loop_.borrowed_until_ = deadline;
+  }
+  while (!is_done() && Clock::now() < deadline) loop_.events_.run_once();
 }
 
 }  // namespace berth

@@ -24,19 +24,28 @@ class NetworkLoop {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kPause{5};
 
+  // Makes the calling thread the loop's for as long as it lives. One thread at a time may borrow a loop.
+  class Loan {
+   public:
+    explicit Loan(NetworkLoop& loop);
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+    // Runs the loop until `is_done`, which only one of the loop's events may make true. It gives up within a kPause
+    // after `deadline`.
+    void run_until(const std::function<bool()>& is_done, Clock::time_point deadline);
+
+   private:
+    NetworkLoop& loop_;
+  };
+
   // Nothing else may run `events` while this object lives.
   explicit NetworkLoop(caf::io::network::multiplexer& events);
   ~NetworkLoop();
 
-  // Runs the loop on the calling thread until `is_done`, which only one of the loop's events may make true. It gives up
-  // within a kPause after `deadline`. False if another thread has borrowed the loop, so that the caller must wait
-  // itself.
-  bool run_until(const std::function<bool()>& is_done, Clock::time_point deadline);
-
  private:
-  bool borrow(Clock::time_point deadline);
-  void run_while(const std::function<bool()>& goes_on);
-  void run_unless_borrowed();
+  void run_unless_lent();
   void interrupt();
 
   caf::io::network::multiplexer& events_;
@@ -44,9 +53,9 @@ class NetworkLoop {
   std::mutex mutex_;    // For changes to the rest.
   std::condition_variable stopped_;
   std::atomic<bool> is_stopping_ = false;
-  std::atomic<bool> is_lent_ = false;  // The loop's own thread keeps away.
-  bool was_used_ = false;              // By a borrower, in the current pause.
-  std::optional<Clock::time_point> borrowed_until_;
+  std::atomic<bool> is_lent_ = false;                // The loop's own thread keeps away.
+  bool was_used_ = false;                            // By a borrower, in the current pause.
+  std::optional<Clock::time_point> borrowed_until_;  // Set during a loan.
   std::thread thread_;
 };
 

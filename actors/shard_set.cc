@@ -84,6 +84,7 @@ void ShardSet::send(std::size_t shard, ShardRequest request) {
     for (const NodeEdit& edit : request.node_edits) member.rows = std::max<std::size_t>(member.rows, edit.row);
   }
   member.is_awaited = true;
+  if (member.peer && !network_) network_.emplace(runtime_.network());
   member.shard->submit(std::move(request),
                        [mailbox = caf::actor_cast<caf::actor>(mailbox_->actor), alarm = mailbox_->alarm,
                         incarnation = member.id.incarnation](absl::StatusOr<ShardReply> reply) {
@@ -124,9 +125,10 @@ void ShardSet::wait_for(std::span<const std::size_t> shards) {
   const auto has_mail = [this] { return !mailbox_->actor->mailbox().empty(); };
   while (std::ranges::any_of(shards, [&](std::size_t shard) { return members_[shard].is_awaited; })) {
     const Clock::time_point until = is_brief ? deadline : Clock::now() + kRemoteTimeout;
-    const bool has_waited = first.peer && runtime_.network().run_until(has_mail, until);
-    if (!receive(has_waited ? Duration() : std::max<Duration>(until - Clock::now(), {})) && is_brief) break;
+    if (network_) network_->run_until(has_mail, until);
+    if (!receive(network_ ? Duration() : std::max<Duration>(until - Clock::now(), {})) && is_brief) break;
   }
+  network_.reset();
   // A reply that comes before the alarm is set is found by take_reply(), which the caller tries next.
   alarm.is_set = is_brief && std::ranges::any_of(members_, &Member::is_awaited);
 }

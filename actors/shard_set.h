@@ -18,7 +18,8 @@ struct ShardHealth {
   std::size_t lost = 0;    // Peers that do not answer, or that were refused.
 };
 
-// The shard processes that answer or, while there are none, shards in this process.
+// The shard processes that answer or, while there are none, shards in this process. Of the sets that share a runtime,
+// only one may have peers.
 class ShardSet final : public ShardLink {
  public:
   // Throws InputError. `wake` must have the scheduler run again; it is called on any thread, and possibly after this
@@ -62,6 +63,7 @@ class ShardSet final : public ShardLink {
   std::vector<ShardId> ids_;  // Goes with members_.
   std::uint64_t incarnations_ = 0;
   std::unique_ptr<Mailbox> mailbox_;
+  std::optional<NetworkLoop::Loan> network_;  // From a request to a shard process until the wait for it ends.
 };
 
 }  // namespace berth

@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <atomic>
 #include <chrono>
 #include <future>
 #include <memory>
@@ -40,13 +39,13 @@ class BorrowedNetwork : public testing::Test {
 
 TEST_F(BorrowedNetwork, RepliesComeOnTheBorrowersThreadAndLaterOnTheLoopsOwn) {
   for (int round = 0; round < 10; ++round) {
-    std::future<std::thread::id> reply;
-    const auto is_answered = [&] {
-      if (!reply.valid()) reply = greet();
-      return has_come(reply);
-    };
-    ASSERT_TRUE(here.network().run_until(is_answered, far_off()));
-    EXPECT_EQ(reply.get(), std::this_thread::get_id());
+    {
+      NetworkLoop::Loan loan(here.network());
+      std::future<std::thread::id> reply = greet();
+      loan.run_until([&] { return has_come(reply); }, far_off());
+      ASSERT_TRUE(has_come(reply));
+      EXPECT_EQ(reply.get(), std::this_thread::get_id());
+    }
     EXPECT_NE(greet().get(), std::this_thread::get_id());
   }
 }
@@ -55,28 +54,26 @@ TEST_F(BorrowedNetwork, RepliesComeOnTheBorrowersThreadAndLaterOnTheLoopsOwn) {
 TEST_F(BorrowedNetwork, AWaitOnASilentNetworkEndsAfterItsDeadlineWheneverItBegins) {
   for (int pause = 0; pause < 24; ++pause) {
     const auto deadline = NetworkLoop::Clock::now() + std::chrono::milliseconds(1);
-    ASSERT_TRUE(here.network().run_until([] { return false; }, deadline));
+    NetworkLoop::Loan(here.network()).run_until([] { return false; }, deadline);
     EXPECT_GE(NetworkLoop::Clock::now(), deadline);
     std::this_thread::sleep_for(std::chrono::microseconds(NetworkLoop::kPause) * pause / 10);
   }
 }
 
-TEST_F(BorrowedNetwork, ASecondBorrowerIsTurnedAwayAndStillGetsItsReply) {
-  std::atomic<bool> is_borrowed = false;
-  std::atomic<bool> is_released = false;
-  const std::jthread first([&] {
-    const auto is_done = [&] {
-      is_borrowed = true;
-      is_borrowed.notify_one();
-      return is_released.load();
-    };
-    here.network().run_until(is_done, far_off());
-  });
-  is_borrowed.wait(false);
-  EXPECT_FALSE(here.network().run_until([] { return true; }, far_off()));
-  EXPECT_EQ(greet().get(), first.get_id());
-  is_released = true;
-  greet().wait();
+TEST_F(BorrowedNetwork, ACallThatABorrowerLeavesBehindIsStillMade) {
+  std::future<std::thread::id> reply;
+  {
+    const NetworkLoop::Loan loan(here.network());
+    reply = greet();
+  }
+  EXPECT_NE(reply.get(), std::this_thread::get_id());
+}
+
+TEST_F(BorrowedNetwork, TheCallsOfOtherThreadsAreServedDuringALoan) {
+  NetworkLoop::Loan loan(here.network());
+  std::future<std::thread::id> reply = std::async(std::launch::async, [this] { return greet(); }).get();
+  loan.run_until([&] { return has_come(reply); }, far_off());
+  EXPECT_TRUE(has_come(reply));
 }
 
 }  // namespace
