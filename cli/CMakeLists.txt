@@ -19,7 +19,8 @@ target_link_libraries(berth_cli PUBLIC berth_actors berth_plugins berth_simulati
 add_executable(berth main.cc)
 target_link_libraries(berth PRIVATE berth_cli)
 if(NOT BERTH_SANITIZE)
-  # Messages are made on one thread and freed on another, which glibc's allocator does slowly.
-  target_link_libraries(berth PRIVATE mimalloc)
+  # Messages are made on one thread and freed on another, which glibc's allocator does slowly. This one also reuses
+  # the block that was freed last, which is still in the cache.
+  target_link_libraries(berth PRIVATE tcmalloc_minimal)
 endif()
 set_target_properties(berth PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -28,7 +28,7 @@ add_executable(failover-soak EXCLUDE_FROM_ALL ${simulation} ${support})
 set_target_properties(failover-soak PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_link_libraries(failover-soak PRIVATE ${libraries})
 if(NOT BERTH_SANITIZE)
-  target_link_libraries(failover-soak PRIVATE mimalloc)
+  target_link_libraries(failover-soak PRIVATE tcmalloc_minimal)
 endif()
 
 # Code with sanitizers is not optimised, and runs up to forty times slower.
