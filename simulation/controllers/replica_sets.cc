@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "simulation/controllers/workload_controllers.h"
 
@@ -16,12 +17,13 @@ std::int32_t deletion_cost_of(const Pod& pod) {
   return text != nullptr && absl::SimpleAtoi(*text, &cost) ? cost : 0;
 }
 
-// A number for which `is_used` is false. If the numbers in use have no gaps it is the least, found in few steps.
+// A number for which `is_used` is false. If the numbers in use have no gaps it is the least, found in few steps, and in
+// the fewest if it is just above `guess`.
 template <class IsUsed>
-std::int64_t unused_number(IsUsed&& is_used) {
-  std::int64_t used = -1;
-  std::int64_t unused = 0;
-  for (; is_used(unused); unused = 2 * unused + 1) used = unused;
+std::int64_t unused_number(std::int64_t guess, IsUsed&& is_used) {
+  std::int64_t used = guess > 0 && is_used(guess - 1) ? guess - 1 : -1;
+  std::int64_t unused = used + 1;
+  for (std::int64_t step = 1; is_used(unused); unused += std::exchange(step, 2 * step)) used = unused;
   while (unused - used > 1) {
     const std::int64_t middle = used + (unused - used) / 2;
     (is_used(middle) ? used : unused) = middle;
@@ -43,8 +45,8 @@ void WorkloadControllers::sync_replicas(ObjectId id) {
   const char* suffix = api_.store.get("StatefulSet", set->ns, prefix).exists() ? "-new" : "";
   const auto name_of = [&](std::int64_t number) { return fmt::format("{}-{}{}", prefix, number, suffix); };
   const auto is_used = [&](const std::string& name) { return api_.store.find("Pod", set->ns, name) != kNoObject; };
-  for (std::int64_t number = unused_number([&](std::int64_t each) { return is_used(name_of(each)); }); lacking > 0;
-       ++number) {
+  const auto is_number_used = [&](std::int64_t number) { return is_used(name_of(number)); };
+  for (std::int64_t number = unused_number(set->replicas - lacking, is_number_used); lacking > 0; ++number) {
     std::string name = name_of(number);
     if (is_used(name)) continue;
     --lacking;
