@@ -20,7 +20,7 @@ class Progress {
 
   void show(std::string_view doing, std::size_t count, std::string_view things) {
     const auto now = std::chrono::steady_clock::now();
-    if (now < next_ || isatty(STDERR_FILENO) == 0) return;
+    if (now < next_ || !is_terminal_) return;
     next_ = now + std::chrono::milliseconds(100);
     shown_ = true;
     std::cerr << "\r\033[K" << doing << ": " << count << ' ' << things;
@@ -28,6 +28,7 @@ class Progress {
 
  private:
   std::chrono::steady_clock::time_point next_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
+  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
   bool shown_ = false;
 };
 
