@@ -27,22 +27,25 @@ class RemoteShard final : public Shard {
       if (edit.row >= rows_->size()) rows_->resize(edit.row + 1);
       (*rows_)[edit.row] = edit.type != NodeEdit::Type::kRemoveNode;
     }
-    std::vector<std::size_t> key_sizes;
-    key_sizes.reserve(request.scans.size());
-    for (const ShardRequest::Scan& scan : request.scans) key_sizes.push_back(scan.query->group_by.size());
-    peer_.client->call(ShardCall{peer_.session, number_++, std::move(request)}, timeout_,
-                       [rows = rows_, key_sizes = std::move(key_sizes),
-                        reply = std::move(reply)](absl::StatusOr<PeerMessage> message) {
-                         absl::StatusOr<ShardReply> answer = reply_as<ShardReply>(std::move(message));
-                         reply(!answer.ok() || makes_sense(*answer, key_sizes, *rows)
-                                   ? std::move(answer)
-                                   : absl::DataLossError("the reply does not fit the request"));
-                       });
+    Expected expected{.resources = request.census ? request.census->room.size() : 0};
+    for (const ShardRequest::Scan& scan : request.scans) expected.key_sizes.push_back(scan.query->group_by.size());
+    peer_.client->call(
+        ShardCall{peer_.session, number_++, std::move(request)}, timeout_,
+        [rows = rows_, expected = std::move(expected), reply = std::move(reply)](absl::StatusOr<PeerMessage> message) {
+          absl::StatusOr<ShardReply> answer = reply_as<ShardReply>(std::move(message));
+          reply(!answer.ok() || makes_sense(*answer, expected, *rows)
+                    ? std::move(answer)
+                    : absl::DataLossError("the reply does not fit the request"));
+        });
   }
 
  private:
-  static bool makes_sense(const ShardReply& reply, const std::vector<std::size_t>& key_sizes,
-                          const std::vector<bool>& rows) {
+  struct Expected {
+    std::vector<std::size_t> key_sizes;  // For each scan.
+    std::size_t resources = 0;           // Of the census.
+  };
+
+  static bool makes_sense(const ShardReply& reply, const Expected& expected, const std::vector<bool>& rows) {
     const auto exists = [&](RowId row) { return row < rows.size() && rows[row]; };
     const auto is_ranked = [&](const RankedRow& each) { return exists(each.row) && each.rank != 0; };
     const auto is_answer = [&](const ScanAnswer& answer, std::size_t key_size) {
@@ -51,7 +54,8 @@ class RemoteShard final : public Shard {
     const auto is_class = [&](const NodeClass& each) {
       return exists(each.sample) && std::ranges::all_of(each.offers, exists, &PreemptionOffer::node);
     };
-    return std::ranges::equal(reply.answers, key_sizes, is_answer) && std::ranges::all_of(reply.classes, is_class);
+    return std::ranges::equal(reply.answers, expected.key_sizes, is_answer) &&
+           reply.most_free.size() == expected.resources && std::ranges::all_of(reply.classes, is_class);
   }
 
   ShardPeers::Peer peer_;

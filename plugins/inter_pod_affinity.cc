@@ -59,9 +59,11 @@ struct Terms {
   std::vector<SelectedPtr> affinity;  // For each term's key, the pods that match all terms.
   std::vector<SelectedPtr> anti_affinity;
   std::vector<WeightedCounts> repelling;  // Other pods' required anti-affinity.
-  std::vector<WeightedCounts> scored;
   bool attracts_itself = false;
 };
+
+// Made apart from the Terms, since a pod that fits nowhere does not need them.
+using ScoredCounts = std::vector<WeightedCounts>;
 
 // The pod's terms, and how a what-if has changed their counts.
 struct FilterState {
@@ -96,7 +98,7 @@ struct FilterState {
 };
 
 struct ScoreState {
-  std::shared_ptr<const Terms> terms;
+  std::shared_ptr<const ScoredCounts> scored;
   absl::flat_hash_map<Labels::Entry, std::int64_t> tried;  // What a trial's changes add to each domain's score.
 };
 
@@ -109,7 +111,8 @@ class InterPodAffinity final : public PreFilterPlugin,
   explicit InterPodAffinity(const PluginContext& context)
       : cluster_(context.handle.cluster()),
         index_(context.handle.cluster().index<TopologyIndex>()),
-        memo_(cluster_, &index_.revision()),
+        terms_(cluster_, &index_.revision()),
+        scored_(cluster_, &index_.revision()),
         hard_weight_(context.args["hardPodAffinityWeight"].integer(1, 0, 100)),
         ignores_others_preferences_(context.args["ignorePreferredTermsOfExistingPods"].boolean(false)) {
     context.args.allow_only({"hardPodAffinityWeight", "ignorePreferredTermsOfExistingPods"});
@@ -186,22 +189,20 @@ class InterPodAffinity final : public PreFilterPlugin,
   }
 
   Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> /*candidates*/) override {
-    std::shared_ptr<const Terms> terms = terms_of(pod);
-    ScoreState prepared{std::move(terms)};
+    ScoreState prepared{scored_for(pod)};
     for (const TrialChange& change : trial_changes(state)) weigh_change(*pod.shape, change, prepared);
-    if (!prepared.terms && prepared.tried.empty()) return Status::skip();
-    if (!prepared.terms) prepared.terms = std::make_shared<const Terms>();
+    if (!prepared.scored && prepared.tried.empty()) return Status::skip();
+    if (!prepared.scored) prepared.scored = std::make_shared<const ScoredCounts>();
     const auto has_pods = [](const WeightedCounts& each) { return each.counts->total() > 0; };
-    if (prepared.tried.empty() && std::ranges::none_of(prepared.terms->scored, has_pods)) return Status::skip();
+    if (prepared.tried.empty() && std::ranges::none_of(*prepared.scored, has_pods)) return Status::skip();
     state.put(std::move(prepared));
     return Status::success();
   }
 
   std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     std::int64_t sum = 0;
-    const auto& [terms, tried] = state.get<ScoreState>();
-    for (const WeightedCounts& each : terms->scored)
-      sum += each.weight * each.counts->in(each.counts->domains().of(node.id));
+    const auto& [scored, tried] = state.get<ScoreState>();
+    for (const WeightedCounts& each : *scored) sum += each.weight * each.counts->in(each.counts->domains().of(node.id));
     if (tried.empty()) return sum;
     for (const Labels::Entry& label : node.labels()) {
       if (const auto found = tried.find(label); found != tried.end()) sum += found->second;
@@ -222,7 +223,7 @@ class InterPodAffinity final : public PreFilterPlugin,
 
   void plan_score(const Pod& pod, Planner& planner) override {
     planner.depends_on({&index_.revision()});
-    if (const std::shared_ptr<const Terms> terms = terms_of(pod)) plan_counts(terms->scored, planner);
+    if (const std::shared_ptr<const ScoredCounts> scored = scored_for(pod)) plan_counts(*scored, planner);
   }
 
   std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
@@ -283,7 +284,10 @@ class InterPodAffinity final : public PreFilterPlugin,
   }
 
   std::shared_ptr<const Terms> terms_of(const Pod& pod) {
-    return memo_.get(pod.shape, [&] { return make_terms(*pod.shape); });
+    return terms_.get(pod.shape, [&] { return make_terms(*pod.shape); });
+  }
+  std::shared_ptr<const ScoredCounts> scored_for(const Pod& pod) {
+    return scored_.get(pod.shape, [&] { return make_scored(*pod.shape); });
   }
 
   // Terms that share their counts appear once, so that a what-if changes them once.
@@ -291,36 +295,43 @@ class InterPodAffinity final : public PreFilterPlugin,
     if (std::ranges::count(terms, term) == 0) terms.push_back(std::move(term));
   }
 
+  // These two give null if there is nothing to count.
   std::shared_ptr<const Terms> make_terms(const PodShape& shape) {
-    const auto held_terms = index_.terms_selecting(shape);
-    if (held_terms.empty() && shape.affinity.empty() && shape.anti_affinity.empty()) return nullptr;
-    auto made = std::make_shared<Terms>();
-    const auto weigh = [&](const auto& owner, std::int64_t weight) {
-      if (weight != 0) made->scored.push_back({{owner, owner->counts.get()}, weight});
-    };
+    Terms made;
     for (const PodAffinityTerm& term : shape.affinity.required)
-      add_once(made->affinity, index_.count(term.topology_key, {shape.affinity.required}));
+      add_once(made.affinity, index_.count(term.topology_key, {shape.affinity.required}));
     for (const PodAffinityTerm& term : shape.anti_affinity.required)
-      add_once(made->anti_affinity, index_.count(term.topology_key, {{term}}));
-    for (const PodAffinityTerm& term : shape.affinity.preferred)
-      weigh(index_.count(term.topology_key, {{term}}), term.weight);
-    for (const PodAffinityTerm& term : shape.anti_affinity.preferred)
-      weigh(index_.count(term.topology_key, {{term}}), -term.weight);
-    made->attracts_itself = !made->affinity.empty() && index_.matches(made->affinity.front()->filter, shape);
-
-    const bool heeds_others =
-        !ignores_others_preferences_ || !shape.affinity.preferred.empty() || !shape.anti_affinity.preferred.empty();
-    for (const auto& [held, effect] : held_terms) {
-      if (effect.repels) made->repelling.push_back(weighted(held, 1));
-      const std::int64_t weight = effect.required_affinities * hard_weight_ + effect.preference;
-      if (heeds_others && weight != 0) made->scored.push_back(weighted(held, weight));
+      add_once(made.anti_affinity, index_.count(term.topology_key, {{term}}));
+    made.attracts_itself = !made.affinity.empty() && index_.matches(made.affinity.front()->filter, shape);
+    for (const auto& [held, effect] : index_.terms_selecting(shape)) {
+      if (effect.repels) made.repelling.push_back(weighted(held, 1));
     }
-    return made;
+    const bool is_empty = made.affinity.empty() && made.anti_affinity.empty() && made.repelling.empty();
+    return is_empty ? nullptr : std::make_shared<const Terms>(std::move(made));
+  }
+
+  std::shared_ptr<const ScoredCounts> make_scored(const PodShape& shape) {
+    if (ignores_others_preferences_ && shape.affinity.preferred.empty() && shape.anti_affinity.preferred.empty())
+      return nullptr;
+    ScoredCounts made;
+    const auto weigh = [&](const PodAffinityTerm& term, std::int64_t weight) {
+      if (weight == 0) return;
+      const SelectedPtr selected = index_.count(term.topology_key, {{term}});
+      made.push_back({{selected, selected->counts.get()}, weight});
+    };
+    for (const PodAffinityTerm& term : shape.affinity.preferred) weigh(term, term.weight);
+    for (const PodAffinityTerm& term : shape.anti_affinity.preferred) weigh(term, -term.weight);
+    for (const auto& [held, effect] : index_.terms_selecting(shape)) {
+      const std::int64_t weight = effect.required_affinities * hard_weight_ + effect.preference;
+      if (weight != 0) made.push_back(weighted(held, weight));
+    }
+    return made.empty() ? nullptr : std::make_shared<const ScoredCounts>(std::move(made));
   }
 
   const Cluster& cluster_;
   TopologyIndex& index_;
-  ShapeMemo<const Terms> memo_;
+  ShapeMemo<const Terms> terms_;
+  ShapeMemo<const ScoredCounts> scored_;
   std::optional<AffinityAdvice> advice_;
   std::int64_t hard_weight_;
   bool ignores_others_preferences_;

@@ -30,14 +30,14 @@ struct Constraint {
   [[nodiscard]] const DomainCounts& counts() const { return *selected->counts; }
 };
 
+// A pod's hard constraints, or its soft ones. They are made apart, since a pod that fits nowhere needs no soft ones.
 struct Constraints {
-  std::vector<Constraint> hard;
-  std::vector<Constraint> soft;
+  std::vector<Constraint> list;
   bool needs_every_key = true;
 
   [[nodiscard]] bool ignores(NodeId node) const {
     return needs_every_key &&
-           std::ranges::any_of(soft, [&](const Constraint& each) { return each.domains->of(node) == kNoDomain; });
+           std::ranges::any_of(list, [&](const Constraint& each) { return each.domains->of(node) == kNoDomain; });
   }
 };
 
@@ -94,7 +94,8 @@ class PodTopologySpread final : public PreFilterPlugin,
       : cluster_(context.handle.cluster()),
         index_(context.handle.cluster().index<TopologyIndex>()),
         selectors_(context.handle.cluster().index<DefaultSelectors>()),
-        memo_(cluster_, &selectors_.revision()),
+        hard_(cluster_, &selectors_.revision()),
+        soft_(cluster_, &selectors_.revision()),
         system_defaults_(context.args["defaultingType"].choice({"System", "List"}, 0) == 0) {
     context.args.allow_only({"defaultingType", "defaultConstraints"});
     for (const Settings& item : context.args["defaultConstraints"].items()) {
@@ -123,10 +124,10 @@ class PodTopologySpread final : public PreFilterPlugin,
   }
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
-    std::shared_ptr<const Constraints> constraints = constraints_of(pod);
-    if (!constraints || constraints->hard.empty()) return Status::skip();
+    std::shared_ptr<const Constraints> constraints = hard_of(pod);
+    if (!constraints) return Status::skip();
     SpreadFilterState& prepared = state.put(SpreadFilterState{std::move(constraints)});
-    prepared.deltas.resize(prepared.constraints->hard.size());
+    prepared.deltas.resize(prepared.constraints->list.size());
     return Status::success();
   }
 
@@ -140,7 +141,7 @@ class PodTopologySpread final : public PreFilterPlugin,
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     const auto& [constraints, deltas] = state.get<SpreadFilterState>();
     for (std::size_t i = 0; i < deltas.size(); ++i) {
-      const Constraint& each = constraints->hard[i];
+      const Constraint& each = constraints->list[i];
       const DomainId domain = each.domains->of(node.id);
       if (domain == kNoDomain) return unlabelled_;
       const bool enough_domains = each.counts().domain_count() >= static_cast<std::size_t>(each.spec.min_domains);
@@ -155,23 +156,23 @@ class PodTopologySpread final : public PreFilterPlugin,
     const auto counts_victims = [&](const Constraint& each) {
       return each.spec.selector.matches_everything() || each.counts().may_concern_pods_below(pod.priority());
     };
-    const bool can_change = std::ranges::any_of(state.get<SpreadFilterState>().constraints->hard, counts_victims);
+    const bool can_change = std::ranges::any_of(state.get<SpreadFilterState>().constraints->list, counts_victims);
     return can_change ? EvictionEffect::kAny : EvictionEffect::kNone;
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
     planner.depends_on({&selectors_.revision(), &index_.revision()});
-    if (const auto constraints = constraints_of(pod)) plan(constraints->hard, planner);
+    if (const auto constraints = hard_of(pod)) plan(constraints->list, planner);
   }
 
   Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> candidates) override {
-    SpreadScoreState prepared{constraints_of(pod)};
-    if (!prepared.constraints || prepared.constraints->soft.empty()) return Status::skip();
-    for (const Constraint& each : prepared.constraints->soft)
+    SpreadScoreState prepared{soft_of(pod)};
+    if (!prepared.constraints) return Status::skip();
+    for (const Constraint& each : prepared.constraints->list)
       prepared.weights.push_back(
           std::log(static_cast<double>(domains_among(*prepared.constraints, each, candidates) + 2)));
     if (const auto changes = trial_changes(state); !changes.empty()) {
-      for (const Constraint& each : prepared.constraints->soft) prepared.tried.push_back(deltas_of(each, changes));
+      for (const Constraint& each : prepared.constraints->list) prepared.tried.push_back(deltas_of(each, changes));
     }
     state.put(std::move(prepared));
     return Status::success();
@@ -182,7 +183,7 @@ class PodTopologySpread final : public PreFilterPlugin,
     if (constraints->ignores(node.id)) return kIgnored;
     double sum = 0;
     for (std::size_t i = 0; i < weights.size(); ++i) {
-      const Constraint& each = constraints->soft[i];
+      const Constraint& each = constraints->list[i];
       if (each.domains->of(node.id) == kNoDomain) continue;
       const DomainId domain = each.counts().domains().of(node.id);
       const std::int32_t pods = tried.empty() ? each.counts().in(domain) : each.counts().in(domain, tried[i]);
@@ -206,7 +207,7 @@ class PodTopologySpread final : public PreFilterPlugin,
 
   void plan_score(const Pod& pod, Planner& planner) override {
     planner.depends_on({&selectors_.revision(), &index_.revision()});
-    if (const auto constraints = constraints_of(pod)) plan(constraints->soft, planner);
+    if (const auto constraints = soft_of(pod)) plan(constraints->list, planner);
   }
 
   std::vector<Obstacle> obstacles(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
@@ -230,7 +231,7 @@ class PodTopologySpread final : public PreFilterPlugin,
     std::vector<SpreadAdvice> advice;
     const auto* prepared = state.find<SpreadFilterState>();
     for (std::size_t i = 0; prepared != nullptr && i < prepared->deltas.size(); ++i) {
-      const Constraint& each = prepared->constraints->hard[i];
+      const Constraint& each = prepared->constraints->list[i];
       advice.push_back({each.spec, each.counts(), prepared->deltas[i], each.self});
     }
     return advice;
@@ -257,56 +258,65 @@ class PodTopologySpread final : public PreFilterPlugin,
     if (other.ns() != pod.ns()) return;
     auto& [constraints, deltas] = state.get<SpreadFilterState>();
     for (std::size_t i = 0; i < deltas.size(); ++i) {
-      const Constraint& each = constraints->hard[i];
+      const Constraint& each = constraints->list[i];
       if (each.counts().covers(node.id) && each.spec.selector.matches(other.labels()))
         deltas[i][each.domains->of(node.id)] += pods;
     }
   }
 
-  std::shared_ptr<const Constraints> constraints_of(const Pod& pod) {
-    return memo_.get(pod.shape, [&] { return make_constraints(*pod.shape); });
+  // Each is null if the pod has none.
+  std::shared_ptr<const Constraints> hard_of(const Pod& pod) {
+    if (!may_have(*pod.shape, true)) return nullptr;
+    return hard_.get(pod.shape, [&] { return make_constraints(*pod.shape, true); });
+  }
+  std::shared_ptr<const Constraints> soft_of(const Pod& pod) {
+    if (!may_have(*pod.shape, false)) return nullptr;
+    return soft_.get(pod.shape, [&] { return make_constraints(*pod.shape, false); });
   }
 
-  [[nodiscard]] std::vector<SpreadConstraint> defaults_for(const PodShape& shape) const {
-    const LabelSelector selector = selectors_.of(shape);
-    if (selector.requirements.empty()) return {};
-    std::vector<SpreadConstraint> specs = defaults_;
-    for (SpreadConstraint& spec : specs) spec.selector = selector;
-    return specs;
+  [[nodiscard]] const std::vector<SpreadConstraint>& specs_for(const PodShape& shape) const {
+    return shape.spread.empty() ? defaults_ : shape.spread;
+  }
+  [[nodiscard]] bool may_have(const PodShape& shape, bool hard) const {
+    return std::ranges::count(specs_for(shape), hard, &SpreadConstraint::hard) != 0;
   }
 
-  std::shared_ptr<const Constraints> make_constraints(const PodShape& shape) {
-    const std::vector<SpreadConstraint> defaults =
-        shape.spread.empty() ? defaults_for(shape) : std::vector<SpreadConstraint>();
-    const std::vector<SpreadConstraint>& specs = shape.spread.empty() ? defaults : shape.spread;
-    if (specs.empty()) return nullptr;
+  std::shared_ptr<const Constraints> make_constraints(const PodShape& shape, bool hard) {
+    const LabelSelector by_default = shape.spread.empty() ? selectors_.of(shape) : LabelSelector();
+    if (shape.spread.empty() && by_default.requirements.empty()) return nullptr;
     auto made = std::make_shared<Constraints>();
     made->needs_every_key = !shape.spread.empty() || !system_defaults_;
-    for (const SpreadConstraint& spec : specs) {
-      NodeEligibility rule;
-      for (const SpreadConstraint& other : specs) {
-        if (other.hard == spec.hard && made->needs_every_key) rule.required_keys.push_back(other.topology_key);
-      }
-      if (spec.honor_node_affinity)
-        std::tie(rule.node_selector, rule.node_affinity) = std::tie(shape.node_selector, shape.node_affinity.required);
-      if (spec.honor_taints) rule.tolerations = shape.tolerations;
-      TopologyIndex::PodFilter filter{.skips_terminating = true};
-      filter.terms.push_back(
-          {spec.selector.matches_everything() ? LabelSelector::nothing() : spec.selector, {shape.ns}});
-      const bool by_node = !spec.hard && spec.topology_key == kHostnameLabel;
-      auto selected = by_node ? index_.count("", std::move(filter))
-                              : index_.count(spec.topology_key, std::move(filter), std::move(rule));
-      (spec.hard ? made->hard : made->soft)
-          .push_back({spec, std::move(selected), index_.domains(spec.topology_key),
-                      spec.selector.matches(shape.labels) ? 1 : 0});
+    for (const SpreadConstraint& spec : specs_for(shape)) {
+      if (spec.hard != hard) continue;
+      Constraint& each =
+          made->list.emplace_back(Constraint{.spec = spec, .domains = index_.domains(spec.topology_key)});
+      if (shape.spread.empty()) each.spec.selector = by_default;
+      each.selected = count_for(each.spec, shape, made->needs_every_key);
+      each.self = each.spec.selector.matches(shape.labels) ? 1 : 0;
     }
     return made;
+  }
+
+  std::shared_ptr<const TopologyIndex::Selected> count_for(const SpreadConstraint& spec, const PodShape& shape,
+                                                           bool needs_every_key) {
+    TopologyIndex::PodFilter filter{.skips_terminating = true};
+    filter.terms.push_back({spec.selector.matches_everything() ? LabelSelector::nothing() : spec.selector, {shape.ns}});
+    if (!spec.hard && spec.topology_key == kHostnameLabel) return index_.count("", std::move(filter));
+    NodeEligibility rule;
+    for (const SpreadConstraint& other : specs_for(shape)) {
+      if (other.hard == spec.hard && needs_every_key) rule.required_keys.push_back(other.topology_key);
+    }
+    if (spec.honor_node_affinity)
+      std::tie(rule.node_selector, rule.node_affinity) = std::tie(shape.node_selector, shape.node_affinity.required);
+    if (spec.honor_taints) rule.tolerations = shape.tolerations;
+    return index_.count(spec.topology_key, std::move(filter), std::move(rule));
   }
 
   const Cluster& cluster_;
   TopologyIndex& index_;
   const DefaultSelectors& selectors_;
-  ShapeMemo<const Constraints> memo_;
+  ShapeMemo<const Constraints> hard_;
+  ShapeMemo<const Constraints> soft_;
   bool system_defaults_;
   std::vector<SpreadConstraint> defaults_;
   const Status skewed_ = Status::unschedulable("node(s) didn't match pod topology spread constraints");

@@ -175,4 +175,5 @@ struct ShardReply {
   refused @0 :List(UInt64);
   answers @1 :List(ScanAnswer);
   classes @2 :List(NodeClass);
+  mostFree @3 :List(Int64);
 }

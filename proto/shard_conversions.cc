@@ -395,15 +395,16 @@ ShardCall read_shard_call(wire::ShardCall::Reader in) {
 }
 
 void write_shard_reply(wire::ShardReply::Builder out, const ShardReply& reply) {
-  const auto& [refused, answers, classes] = reply;
+  const auto& [refused, answers, classes, most_free] = reply;
   write_values(out.initRefused(refused.size()), refused);
   write_list(out.initAnswers(answers.size()), answers, write_answer);
   write_list(out.initClasses(classes.size()), classes, write_class);
+  write_values(out.initMostFree(most_free.size()), most_free);
 }
 
 ShardReply read_shard_reply(wire::ShardReply::Reader in) {
   return {read_list(in.getRefused(), same), read_list(in.getAnswers(), read_answer),
-          read_list(in.getClasses(), read_class)};
+          read_list(in.getClasses(), read_class), read_list(in.getMostFree(), same)};
 }
 
 }  // namespace berth

@@ -94,6 +94,11 @@ class PlanCache::Builder final : public Planner {
       each->plan_score(*pod_, *this);
       note_sources(*each.plugin);
     }
+  }
+
+  [[nodiscard]] const NamedAmounts& room() const { return query_.room; }
+
+  void make_search() {
     if (unplanned_score_ || highest_score_ > kMaxRankScore) return;
     plan.search = cache_.searches_.get(key_of(query_), [&] {
       search_.query = std::make_shared<const Query>(std::move(query_));
@@ -280,21 +285,42 @@ std::uint64_t PlanCache::Sources::version(const Cluster& cluster) const {
 PlanCache::PlanCache(const Cluster& cluster, std::vector<Kernel> kernels)
     : cluster_(cluster), kernels_(std::move(kernels)) {}
 
-Plan PlanCache::plan_for(const Profile& profile, const PodPtr& pod, PluginMask skipped) {
-  Entry& entry = plans_[{&profile, pod->shape.get()}];
-  const auto usable = [&](const Plan& plan) { return (plan.unplanned_filters & ~skipped) == 0; };
-  const bool for_another_pod = entry.sources.pod && entry.sources.pod != pod;
-  const bool current = entry.shape && !for_another_pod && entry.version == entry.sources.version(cluster_);
-  if (current && (entry.scores_planned || !usable(entry.plan))) return entry.plan;
+bool PlanCache::is_current(const Entry& entry, const PodPtr& pod) const {
+  return entry.shape && (!entry.sources.pod || entry.sources.pod == pod) &&
+         entry.version == entry.sources.version(cluster_);
+}
+
+template <class ExtentFor>
+void PlanCache::make(Entry& entry, const Profile& profile, const PodPtr& pod, ExtentFor&& extent_for) {
   Builder builder(*this, profile, pod);
   builder.plan_filters();
-  // Planning scores may set up counts over the whole cluster, which a pod for one named node must not pay for.
-  const bool plan_scores = usable(builder.plan);
-  if (plan_scores) builder.plan_scores();
-  if (for_another_pod && entry.plan.search != builder.plan.search)
+  const Extent extent = extent_for(builder.plan, builder.room());
+  if (extent == Extent::kAll) builder.plan_scores();
+  if (extent != Extent::kFilters) builder.make_search();
+  if (entry.sources.pod && entry.plan.search && entry.plan.search != builder.plan.search)
     displaced_searches_[displaced_count_++ % displaced_searches_.size()] = std::move(entry.plan.search);
   const std::uint64_t version = builder.sources.version(cluster_);
-  entry = {pod->shape, std::move(builder.sources), version, plan_scores, std::move(builder.plan)};
+  entry = {pod->shape, std::move(builder.sources), version, extent, std::move(builder.plan)};
+}
+
+Plan PlanCache::plan_for(const Profile& profile, const PodPtr& pod, PluginMask skipped, const RoomCeiling& ceiling) {
+  Entry& entry = plans_[{&profile, pod->shape.get()}];
+  const auto is_usable = [&](const Plan& plan) { return (plan.unplanned_filters & ~skipped) == 0; };
+  const bool suffices = entry.extent == Extent::kAll || !is_usable(entry.plan) ||
+                        (entry.plan.search && ceiling.rules_out(entry.plan.search->query->room));
+  if (suffices && is_current(entry, pod)) return entry.plan;
+  make(entry, profile, pod, [&](const Plan& filters, const NamedAmounts& room) {
+    return !is_usable(filters) ? Extent::kFilters : ceiling.rules_out(room) ? Extent::kSearchOfFilters : Extent::kAll;
+  });
+  return entry.plan;
+}
+
+Plan PlanCache::plan_of_filters(const Profile& profile, const PodPtr& pod) {
+  Entry& entry = plans_[{&profile, pod->shape.get()}];
+  // The plan keeps its extent, since dropping its search would drop the columns and counts that the next like pod
+  // needs.
+  if (!is_current(entry, pod))
+    make(entry, profile, pod, [kept = entry.extent](const Plan&, const NamedAmounts&) { return kept; });
   return entry.plan;
 }
 

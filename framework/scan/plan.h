@@ -11,6 +11,7 @@
 
 #include "framework/plugin/planner.h"
 #include "framework/profile/profile.h"
+#include "framework/scan/room_ceiling.h"
 #include "framework/scan/shard_messages.h"
 #include "framework/support/recent_cache.h"
 #include "framework/support/weak_table.h"
@@ -95,8 +96,10 @@ class PlanCache {
   PlanCache(const Cluster& cluster, std::vector<Kernel> kernels);
 
   // `skipped` are the filters that the pod's PreFilter has switched off, if it has run. A plan's search applies only
-  // if these cover its unplanned filters.
-  Plan plan_for(const Profile& profile, const PodPtr& pod, PluginMask skipped);
+  // if these cover its unplanned filters. It may lack the scores while `ceiling` rules it out.
+  Plan plan_for(const Profile& profile, const PodPtr& pod, PluginMask skipped, const RoomCeiling& ceiling);
+  // For a pod that has its node already. The plan's search may be null, or lack the scores.
+  Plan plan_of_filters(const Profile& profile, const PodPtr& pod);
 
  private:
   class Builder;
@@ -109,13 +112,21 @@ class PlanCache {
     // Rises when one of the sources changes.
     [[nodiscard]] std::uint64_t version(const Cluster& cluster) const;
   };
+  // How much of a plan has been made. Planning scores may set up counts over the whole cluster, which a pod for one
+  // named node, or one that fits nowhere, must not pay for.
+  enum class Extent : std::uint8_t { kFilters, kSearchOfFilters, kAll };
   struct Entry {
     ShapePtr shape;
     Sources sources;
     std::uint64_t version = 0;
-    bool scores_planned = false;
+    Extent extent = Extent::kFilters;
     Plan plan;
   };
+
+  [[nodiscard]] bool is_current(const Entry& entry, const PodPtr& pod) const;
+  // `extent_for` is given the plan of the filters, and the room that they require.
+  template <class ExtentFor>
+  void make(Entry& entry, const Profile& profile, const PodPtr& pod, ExtentFor&& extent_for);
 
   const Cluster& cluster_;
   std::vector<Kernel> kernels_;

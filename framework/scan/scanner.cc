@@ -15,6 +15,14 @@ namespace {
 constexpr std::size_t kMaxLive = 2 * Scanner::kLookAhead;
 constexpr std::size_t kMaxCensuses = 512;
 
+NamedAmounts most_free_in(const ShardMirror::Replies& replies, NamedAmounts resources) {
+  for (std::size_t i = 0; i < resources.size(); ++i) {
+    resources[i].second = 0;
+    for (const ShardReply& reply : replies) resources[i].second = std::max(resources[i].second, reply.most_free[i]);
+  }
+  return resources;
+}
+
 }  // namespace
 
 std::vector<Scanner::Live>::iterator Scanner::find(const SearchPtr& search) {
@@ -22,6 +30,11 @@ std::vector<Scanner::Live>::iterator Scanner::find(const SearchPtr& search) {
 }
 
 const std::vector<Finalist>* Scanner::finalists(const SearchPtr& search, const Upcoming& upcoming) {
+  if (ceiling_.rules_out(search->query->room)) {
+    finalists_.clear();
+    runners_up_.clear();
+    return &finalists_;
+  }
   auto live = find(search);
   if (live == live_.end() || !live->shortlist->is_current() || !live->shortlist->find_finalists(finalists_)) {
     if (live != live_.end()) {
@@ -49,6 +62,7 @@ NodeClasses Scanner::census(const SearchPtr& search, std::int32_t priority, std:
     return kept.classes;
   std::optional<ShardMirror::Replies> replies = mirror_->census(search, priority, offers_per_class);
   if (!replies) return nullptr;
+  ceiling_.set(most_free_in(*replies, search->query->room));
   std::size_t class_count = 0;
   for (const ShardReply& reply : *replies) class_count += reply.classes.size();
   std::vector<NodeClass> classes;
@@ -61,6 +75,7 @@ NodeClasses Scanner::census(const SearchPtr& search, std::int32_t priority, std:
 
 bool Scanner::fetch(const SearchPtr& search, const Upcoming& upcoming) {
   std::vector<SearchPtr> window = upcoming();
+  std::erase_if(window, [&](const SearchPtr& each) { return ceiling_.rules_out(each->query->room); });
   window.insert(window.begin(), search);
   std::vector<SearchPtr> wanted;
   for (std::size_t place = 0; place < window.size(); ++place) {
@@ -99,6 +114,7 @@ bool Scanner::update_set_aside(const NodeInfo& node) {
   } else {
     set_aside_.erase(node.id);
   }
+  if (regular) ceiling_.raise_to(node);
   return regular;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "framework/scan/plan.h"
+#include "framework/scan/room_ceiling.h"
 #include "framework/scan/shard_mirror.h"
 #include "framework/scan/shortlist.h"
 
@@ -27,12 +28,14 @@ class Scanner final : public ClusterIndex {
   // Before the cluster has any node.
   void connect(ShardLink& link) { mirror_.emplace(cluster_, link); }
 
+  // A search without scores will do only if the ceiling rules it out.
   const std::vector<Finalist>* finalists(const SearchPtr& search, const Upcoming& upcoming);
   // Has each later call of finalists() fill runners_up().
   void list_runners_up() { lists_runners_up_ = true; }
   [[nodiscard]] const std::vector<RunnerUp>& runners_up() const { return runners_up_; }
   NodeClasses census(const SearchPtr& search, std::int32_t priority, std::uint32_t offers_per_class);
   [[nodiscard]] const std::set<NodeId>& set_aside() const { return set_aside_; }
+  [[nodiscard]] const RoomCeiling& ceiling() const { return ceiling_; }
   [[nodiscard]] ShardMirror& mirror() { return *mirror_; }
 
   void node_changed(const NodeInfo& info, const Node* before) override;
@@ -68,6 +71,7 @@ class Scanner final : public ClusterIndex {
   std::optional<ShardMirror> mirror_;
   std::vector<Live> live_;
   std::set<NodeId> set_aside_;
+  RoomCeiling ceiling_;
   std::vector<Finalist> finalists_;
   bool lists_runners_up_ = false;
   std::vector<RunnerUp> runners_up_;

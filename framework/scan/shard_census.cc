@@ -202,6 +202,21 @@ class ShardTable::Classifier {
   std::vector<NodeClass> classes_;
 };
 
+std::int64_t ShardTable::most_free(std::string_view resource) const {
+  const ResourceColumns* columns = find_resource(resource);
+  if (columns == nullptr) return 0;
+  constexpr std::size_t kLanes = 4;  // Separate maxima need not wait for each other. This divides the number of rows.
+  std::array<double, kLanes> most{};
+  for (std::size_t first = 0; first < rows_; first += kLanes) {
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      const std::size_t row = first + lane;
+      const double free = columns->allocatable[row] - columns->requested[row];
+      most[lane] = std::max(most[lane], base_ranks_[row] != 0 ? free : 0);
+    }
+  }
+  return static_cast<std::int64_t>(std::ranges::max(most));
+}
+
 absl::StatusOr<std::vector<NodeClass>> ShardTable::classify(const CensusQuery& census) {
   if (census.room.size() > CensusQuery::kMaxResources)
     return absl::InvalidArgumentError("a census names too many resources");

@@ -142,9 +142,10 @@ struct ScanAnswer {
 };
 
 struct ShardReply {
-  std::vector<std::uint64_t> refused;  // Every other reservation of the request is accepted.
-  std::vector<ScanAnswer> answers;     // For each scan.
-  std::vector<NodeClass> classes;      // For the census, with rows in place of NodeIds.
+  std::vector<std::uint64_t> refused;   // Every other reservation of the request is accepted.
+  std::vector<ScanAnswer> answers;      // For each scan.
+  std::vector<NodeClass> classes;       // For the census, with rows in place of NodeIds.
+  std::vector<std::int64_t> most_free;  // For each resource of the census: the most that a row has left, or 0.
 };
 
 struct ShardId {

@@ -160,6 +160,7 @@ absl::StatusOr<ShardReply> ShardTable::answer(const ShardRequest& request, const
   auto classes = classify(*request.census);
   if (!classes.ok()) return classes.status();
   reply.classes = std::move(*classes);
+  for (const auto& [name, amount] : request.census->room) reply.most_free.push_back(most_free(name));
   return reply;
 }
 

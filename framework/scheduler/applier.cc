@@ -142,7 +142,7 @@ void Applier::reserve(Queue::Entry& entry, CycleState state, const NodeInfo& nod
   const Cluster::Placement nomination = cluster_.drop_nomination(entry.pod->uid);
   if (parts_.scanner != nullptr) {
     parts_.scanner->mirror().expect_reservation(parts_.bindings.next_ticket(),
-                                                parts_.cycle.reservation_checks(*entry.profile, entry.pod, state));
+                                                parts_.cycle.reservation_checks(*entry.profile, entry.pod));
   }
   const Decision decision = parts_.cycle.decision_for(*entry.profile, entry.pod, state, node);
   cluster_.place(entry.pod, node.id);

@@ -88,8 +88,7 @@ bool Cycle::allows(const Profile& profile, const PodPtr& pod, CycleState& state,
   // Whether there is still room is for the node actor to say. It knows nothing of the room that nominees need.
   const bool asks_node = scanner_ != nullptr && node.nominees.empty();
   const Verdict verdict =
-      asks_node ? profile.run_filters(state, *pod, node,
-                                      ~plans_.plan_for(profile, pod, state.skipped_filters).node_checked_filters)
+      asks_node ? profile.run_filters(state, *pod, node, ~plans_.plan_of_filters(profile, pod).node_checked_filters)
                 : profile.filter(state, *pod, node);
   if (!verdict.status.ok()) return false;
   if (prepared.node_names && !std::ranges::binary_search(*prepared.node_names, node.name())) return false;
@@ -101,8 +100,8 @@ bool Cycle::allows(const Profile& profile, const PodPtr& pod, CycleState& state,
   });
 }
 
-ReservationChecks Cycle::reservation_checks(const Profile& profile, const PodPtr& pod, const CycleState& state) {
-  return plans_.plan_for(profile, pod, state.skipped_filters).checks;
+ReservationChecks Cycle::reservation_checks(const Profile& profile, const PodPtr& pod) {
+  return plans_.plan_of_filters(profile, pod).checks;
 }
 
 CycleResult Cycle::conclude(Attempt& attempt, bool with_post_filter) {
@@ -175,7 +174,7 @@ std::vector<SearchPtr> Cycle::upcoming_searches() {
   for (const Queue::Entry* entry : queue_.active()) {
     if (++looked_at == Scanner::kLookAhead) break;
     if (concerns_extenders(*entry->pod)) continue;
-    if (Plan plan = plans_.plan_for(*entry->profile, entry->pod, 0); plan.search) {
+    if (Plan plan = plans_.plan_for(*entry->profile, entry->pod, 0, scanner_->ceiling()); plan.search) {
       searches.push_back(std::move(plan.search));
     }
   }
@@ -187,7 +186,7 @@ bool Cycle::search_shards(Attempt& attempt) {
   const auto& [profile, pod, state] = std::tie(attempt.profile, *attempt.pod, attempt.state);
   if (scanner_ == nullptr || attempt.explanation != nullptr || concerns_extenders(pod)) return false;
   if (!trial_changes(state).empty()) return false;
-  const Plan plan = plans_.plan_for(profile, attempt.pod, state.skipped_filters);
+  const Plan plan = plans_.plan_for(profile, attempt.pod, state.skipped_filters, scanner_->ceiling());
   if (!plan.search || (plan.unplanned_filters & ~state.skipped_filters) != 0) return false;
 
   const auto consider = [&](const Verdict& verdict, const Candidate& candidate, std::int64_t total) {

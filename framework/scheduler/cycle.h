@@ -37,7 +37,7 @@ class Cycle {
   // Whether `node` passes the filters and is in the highest tier that has a feasible node. The filters that its node
   // actor checks again are left to the actor, so the pod must then be reserved with reservation_checks().
   bool allows(const Profile& profile, const PodPtr& pod, CycleState& state, const NodeInfo& node);
-  ReservationChecks reservation_checks(const Profile& profile, const PodPtr& pod, const CycleState& state);
+  ReservationChecks reservation_checks(const Profile& profile, const PodPtr& pod);
 
   // Has decision_for() give the plugins' facts and, for the pod that was judged last, the runners-up.
   void describe_choices();
