@@ -17,6 +17,7 @@
 #include "actors/lease_actor.h"
 #include "actors/ledger_actor.h"
 #include "actors/random_id.h"
+#include "framework/ledger/view_freshness.h"
 #include "storage/format_1.h"
 
 namespace berth {
@@ -39,12 +40,13 @@ class Replica::Parts final : public SchedulerObserver {
         ReplicaOptions options, LedgerStore::Opened opened)
       : options_(std::move(options)),
         post_(std::move(post)),
-        backend_(backend),
         lost_history_(opened.ledger.header.lost_history),
         writer_(runtime, std::move(opened.store)),
         handle_(scheduler.handle()),
+        freshness_(backend, handle_.cluster(), post_, [this] { return grantor_.pods_in_doubt(); }),
         grantor_(scheduler, std::move(opened.ledger.state), ports(),
-                 {std::bind_front(&Parts::catch_up, this), log_corrections, options_.ignores_unfenceable_pods}),
+                 {std::bind_front(&ViewFreshness::catch_up, &freshness_), log_corrections,
+                  options_.ignores_unfenceable_pods}),
         feed_(scheduler.handle(), grantor_.ledger()),
         dealer_(scheduler),
         proposer_(scheduler, options_.identity),
@@ -123,36 +125,6 @@ class Replica::Parts final : public SchedulerObserver {
     return ports;
   }
 
-  // First lists that began after the last leader had gone are enough, unless they came from a cache. The pods then go
-  // first, since they decide what the other kinds must show.
-  void catch_up(const std::function<void()>& done) {
-    if (!began_after_last_leader_) return backend_.catch_up(posted(done));
-    const auto lacks_something = [this](const KindInfo& kind) {
-      return !kind.is<Pod>() && !cached_list_suffices(kind);
-    };
-    catch_up_with_cached(&KindInfo::is<Pod>, [=, this] { catch_up_with_cached(lacks_something, done); });
-  }
-
-  [[nodiscard]] bool cached_list_suffices(const KindInfo& kind) const {
-    const Cluster& cluster = handle_.cluster();
-    bool suffices = std::ranges::all_of(grantor_.pods_in_doubt(),
-                                        [&](const PodPtr& pod) { return kind.cached_list_suffices(cluster, *pod); });
-    cluster.for_each_pod([&](const Pod& pod, const NodeInfo& /*node*/) {
-      suffices = suffices && kind.cached_list_suffices(cluster, pod);
-    });
-    return suffices;
-  }
-
-  void catch_up_with_cached(const std::function<bool(const KindInfo&)>& is_wanted, const std::function<void()>& done) {
-    std::vector<const KindInfo*> kinds = backend_.kinds_from_cache();
-    std::erase_if(kinds, [&](const KindInfo* kind) { return !is_wanted(*kind); });
-    kinds.empty() ? done() : backend_.catch_up_with(kinds, posted(done));
-  }
-
-  [[nodiscard]] std::function<void()> posted(const std::function<void()>& task) const {
-    return [post = post_, task] { post(task); };
-  }
-
   Elector::Hooks hooks() {
     const auto on_observed = [this](const Lease& lease) {
       lease_holder_ = lease.holder;
@@ -175,8 +147,7 @@ class Replica::Parts final : public SchedulerObserver {
     leads_ = true;
     link_.follow("");
     const std::size_t open = grantor_.ledger().grants.size();
-    began_after_last_leader_ = view_is_fresh;
-    switch (grantor_.take_over(committed, random_id(), view_is_fresh && backend_.kinds_from_cache().empty())) {
+    switch (grantor_.take_over(committed, random_id(), freshness_.begin_term(view_is_fresh))) {
       case Grantor::Knowledge::kWholeLedger:
         return spdlog::info("taking over with the whole ledger and {} open grants", open);
       case Grantor::Knowledge::kNoOpenGrants:
@@ -188,14 +159,13 @@ class Replica::Parts final : public SchedulerObserver {
 
   ReplicaOptions options_;
   LeaderLink::Post post_;
-  ClusterBackend& backend_;
   bool lost_history_;
-  bool began_after_last_leader_ = false;  // The first lists did.
   bool leads_ = false;
   std::string lease_holder_;
   LedgerPosition committed_;
   LedgerWriter writer_;
   Handle& handle_;
+  ViewFreshness freshness_;
   Grantor grantor_;
   LedgerFeed feed_;
   Dealer dealer_;

@@ -73,6 +73,7 @@ struct ReflectorOptions {
 // It reads the current version, starts a watch from there, and lists beside that watch. A list may therefore take
 // longer than the server keeps history for watches, and changes keep arriving meanwhile. It lists again when a watch
 // cannot be resumed, when the server's version has gone back, and after an outage long enough for a restore of etcd.
+// With `starts_from_cache`, the first list is the server's cached one, which may lag; catch_up() makes up for that.
 class Reflector {
  public:
   Reflector(ReflectorSource& source, ReflectorOptions options);

@@ -102,11 +102,10 @@ bool shows_volumes_of(const Cluster& cluster, const Pod& pod) {
 
 // A former leader's work is not recorded in the other kinds, and claims and volumes are written with their versions as
 // preconditions. Any other lag does no more harm than a watch's does.
+bool always_suffices(const Cluster& /*cluster*/, const Pod& /*pod*/) { return true; }
+
 template <class T>
-bool cached_list_suffices(const Cluster& cluster, const Pod& pod) {
-  constexpr bool kNamesVolumes = std::is_same_v<T, PersistentVolumeClaim> || std::is_same_v<T, PersistentVolume>;
-  return !kNamesVolumes || shows_volumes_of(cluster, pod);
-}
+constexpr bool kNamesVolumes = std::is_same_v<T, PersistentVolumeClaim> || std::is_same_v<T, PersistentVolume>;
 
 template <class T>
 void add_storage_kind(Registry& registry, const char* api_version, const char* name, const char* resource,
@@ -120,7 +119,7 @@ void add_storage_kind(Registry& registry, const char* api_version, const char* n
                         .event_name = "StorageChange",
                         // Before v1.32, kube-scheduler's role cannot list these, and limits count only pods' volumes.
                         .may_be_forbidden = std::is_same_v<T, VolumeAttachment>,
-                        .cached_list_suffices = cached_list_suffices<T>},
+                        .cached_list_suffices = kNamesVolumes<T> ? shows_volumes_of : always_suffices},
                        [](const Field& object, T& decoded) { decode_body(object, decoded); });
 }
 
