@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "framework/cluster/label_pass.h"
 #include "framework/model/cache_key.h"
 
 namespace berth {
@@ -12,7 +13,7 @@ namespace berth {
 std::shared_ptr<const Domains> TopologyIndex::domains(const std::string& key) {
   return domains_.get(key, [&] {
     auto made = std::make_shared<Domains>(key);
-    cluster_.for_each_node([&](const NodeInfo& node) { made->update(node); });
+    for_each_node_by_labels(cluster_, [&](const NodeInfo& node) { made->update(node); });
     return made;
   });
 }
