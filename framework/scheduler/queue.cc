@@ -81,11 +81,16 @@ PluginMask Queue::wakers_of(const Entry& entry) {
   return entry.rejecters != 0 ? entry.rejecters | entry.hidden_rejecters | entry.despite_evictions.value_or(0) : 0;
 }
 
-bool Queue::may_help(const Entry& entry, const ClusterEvent& event) {
+bool Queue::may_help(const Waiters& waiters, const ClusterEvent& event) {
+  const Entry& entry = **waiters.entries.begin();
   const Pod& pod = *entry.pod;
-  if (entry.despite_evictions && event.types == kPodRemoved && event.old_value<Pod>()->priority() < pod.priority())
-    return *entry.despite_evictions != 0 && entry.profile->may_help(*entry.despite_evictions, pod, event);
-  return entry.profile->may_help(wakers_of(entry), pod, event);
+  PluginMask concerned = 0;
+  for (const auto& [plugin, events] : waiters.events_by_plugin) concerned |= event.is(events) ? plugin : 0;
+  if (entry.despite_evictions && event.types == kPodRemoved && event.old_value<Pod>()->priority() < pod.priority()) {
+    concerned = waiters.events_by_plugin.empty() ? *entry.despite_evictions : concerned & *entry.despite_evictions;
+    if (concerned == 0) return false;
+  }
+  return entry.profile->may_help(concerned, pod, event);
 }
 
 void Queue::leave(Entry& entry) {
@@ -196,7 +201,12 @@ void Queue::wait_for_events(Entry& entry, Place place, Time due) {
   gated_ += place == Place::kGated ? 1 : 0;
   Waiters& waiters = waiters_[key_of(entry)];
   if (waiters.entries.empty()) {
-    waiters.events = entry.profile->wake_events(wakers_of(entry), *entry.pod);
+    waiters.events = wakers_of(entry) == 0 ? kAnyEvent : 0;
+    for (PluginMask rest = wakers_of(entry); rest != 0; rest &= rest - 1) {
+      const PluginMask plugin = rest & -rest;
+      waiters.events |=
+          waiters.events_by_plugin.emplace_back(plugin, entry.profile->wake_events(plugin, *entry.pod)).second;
+    }
   }
   waiters.entries.insert(&entry);
   awaited_ |= waiters.events;
@@ -246,7 +256,7 @@ void Queue::wake(const ClusterEvent& event, Time now) {
   std::vector<Entry*> woken;
   awaited_ = 0;
   for (const auto& [key, waiters] : waiters_) {
-    if (event.is(waiters.events) && may_help(**waiters.entries.begin(), event)) {
+    if (event.is(waiters.events) && may_help(waiters, event)) {
       woken.insert(woken.end(), waiters.entries.begin(), waiters.entries.end());
     } else {
       awaited_ |= waiters.events;

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <absl/container/inlined_vector.h>
 
 #include <functional>
 #include <map>
@@ -149,6 +150,7 @@ class Queue {
   // Parked pods that the same events may help.
   struct Waiters {
     EventMask events = 0;
+    absl::InlinedVector<std::pair<PluginMask, EventMask>, 4> events_by_plugin;  // Empty if any event wakes them.
     absl::flat_hash_set<Entry*> entries;
   };
   using WaitersKey = std::tuple<const void*, PluginMask, std::optional<PluginMask>>;
@@ -161,7 +163,7 @@ class Queue {
 
   static WaitersKey key_of(const Entry& entry);
   static PluginMask wakers_of(const Entry& entry);
-  static bool may_help(const Entry& entry, const ClusterEvent& event);
+  static bool may_help(const Waiters& waiters, const ClusterEvent& event);
   [[nodiscard]] Entry* next() const;
   void leave(Entry& entry);
   void make_active(Entry& entry, std::string_view event);
