@@ -35,6 +35,7 @@ const std::vector<Finalist>* Scanner::finalists(const SearchPtr& search, const U
     runners_up_.clear();
     return &finalists_;
   }
+  enter_returned_node();
   auto live = find(search);
   if (live == live_.end() || !live->shortlist->is_current() || !live->shortlist->find_finalists(finalists_)) {
     if (live != live_.end()) {
@@ -120,6 +121,7 @@ bool Scanner::update_set_aside(const NodeInfo& node) {
 
 void Scanner::node_changed(const NodeInfo& info, const Node* /*before*/) {
   live_.clear();
+  returned_ = kNoNode;
   update_set_aside(info);
   mirror_->node_changed(info);
 }
@@ -128,12 +130,28 @@ void Scanner::before_pods_change(const NodeInfo& node) {
   // Keeping a list costs something for every change; past this many, a new scan is cheaper.
   const std::size_t patience = std::max(4 * kLookAhead, cluster_.node_count() / 64);
   std::erase_if(live_, [&](Live& live) { return ++live.idle_changes > patience; });
+  if (node.id == returned_) {
+    returned_ = kNoNode;
+    return;
+  }
+  enter_returned_node();
   if (set_aside_.contains(node.id)) return;
   for (const Live& live : live_) live.shortlist->withdraw(node);
 }
 
 void Scanner::after_pods_change(const NodeInfo& node) {
+  const bool was_set_aside = set_aside_.contains(node.id);
   if (!update_set_aside(node)) return;
+  if (was_set_aside && returned_ == kNoNode) {
+    returned_ = node.id;
+    return;
+  }
+  for (const Live& live : live_) live.shortlist->enter(node);
+}
+
+void Scanner::enter_returned_node() {
+  if (returned_ == kNoNode) return;
+  const NodeInfo& node = cluster_.node(std::exchange(returned_, kNoNode));
   for (const Live& live : live_) live.shortlist->enter(node);
 }
 

@@ -66,11 +66,15 @@ class Scanner final : public ClusterIndex {
   std::vector<Live>::iterator find(const SearchPtr& search);
   bool fetch(const SearchPtr& search, const Upcoming& upcoming);
   bool update_set_aside(const NodeInfo& node);
+  void enter_returned_node();
 
   Cluster& cluster_;
   std::optional<ShardMirror> mirror_;
   std::vector<Live> live_;
   std::set<NodeId> set_aside_;
+  // A node that has just lost its last nominee. It is still missing from the shortlists, since the nominee nearly
+  // always lands on it next.
+  NodeId returned_ = kNoNode;
   RoomCeiling ceiling_;
   std::vector<Finalist> finalists_;
   bool lists_runners_up_ = false;
