@@ -166,5 +166,29 @@ TEST(FullCluster, TheSearchGoesPastTheFirstOffers) {
   EXPECT_EQ(rig.shards.censuses, 3);
 }
 
+TEST(FullCluster, APodThatIsLargerThanAnyFreeRoomCostsNoScanUntilRoomIsFreed) {
+  Rig rig;
+  for (const std::string node : {"a", "b"}) {
+    rig.put(make_node(node, 4000));
+    rig.put(make_pod("small-" + node, make_shape(100), node));
+  }
+  const PodPtr occupant = make_pod("occupant", make_shape(3000), "a");
+  rig.put(occupant);
+  rig.put(make_pod("resident", make_shape(3000), "b"));
+  rig.put(make_pod("huge", make_shape(3950)));
+  rig.settle();
+  const std::size_t scans = rig.shards.scans;
+  rig.put(make_pod("large", make_shape(901, "other")));
+  rig.settle();
+  EXPECT_EQ(rig.decisions.back().message.substr(0, 44), "0/2 nodes are available: 2 Insufficient cpu.");
+  EXPECT_EQ(rig.shards.scans, scans);
+
+  rig.erase(occupant);
+  rig.pass(std::chrono::minutes(1));
+  rig.settle();
+  EXPECT_EQ(rig.node_of("large"), "a");
+  EXPECT_GT(rig.shards.scans, scans);
+}
+
 }  // namespace
 }  // namespace berth
