@@ -16,7 +16,7 @@ NetworkLoop::~NetworkLoop() {
     const std::lock_guard lock(mutex_);
     is_stopping_ = true;
   }
-  stopped_.notify_one();
+  resumed_.notify_one();
   interrupt();
   thread_.join();
 }
@@ -37,12 +37,22 @@ void NetworkLoop::run_unless_lent() {
       events_.thread_id({});
     }
     std::unique_lock lock(mutex_);
-    stopped_.wait_for(lock, kPause, [this] { return is_stopping_.load(); });
+    resumed_.wait_for(lock, kPause, [this] { return is_stopping_ || !is_lent_; });
     const bool is_overdue = borrowed_until_ && Clock::now() >= *borrowed_until_;
     is_lent_ = std::exchange(was_used_, false) || borrowed_until_;
     lock.unlock();
     if (is_overdue) interrupt();
   }
+}
+
+void NetworkLoop::end_pause() {
+  if (!is_lent_) return;
+  {
+    const std::lock_guard lock(mutex_);
+    BERTH_CHECK(!borrowed_until_);
+    is_lent_ = was_used_ = false;
+  }
+  resumed_.notify_one();
 }
 
 NetworkLoop::Loan::Loan(NetworkLoop& loop) : loop_(loop) {

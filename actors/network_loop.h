@@ -44,6 +44,9 @@ class NetworkLoop {
   explicit NetworkLoop(caf::io::network::multiplexer& events);
   ~NetworkLoop();
 
+  // Has the loop's own thread resume at once, for a borrower that will not return soon. Not during a loan.
+  void end_pause();
+
  private:
   void run_unless_lent();
   void interrupt();
@@ -51,7 +54,7 @@ class NetworkLoop {
   caf::io::network::multiplexer& events_;
   std::mutex running_;  // Held by the thread that runs the loop.
   std::mutex mutex_;    // For changes to the rest.
-  std::condition_variable stopped_;
+  std::condition_variable resumed_;
   std::atomic<bool> is_stopping_ = false;
   std::atomic<bool> is_lent_ = false;                // The loop's own thread keeps away.
   bool was_used_ = false;                            // By a borrower, in the current pause.

@@ -71,7 +71,7 @@ struct Call {
 
 using Probed = Box<absl::StatusOr<PeerAddress>>;
 // Makes one PeerClient's calls. It connects when it has to, and the calls that arrive meanwhile share that attempt.
-// It is a broker, and so runs on the network's thread, which saves waking a worker for each call and each reply.
+// It is a broker, and so runs in the network's loop, which saves waking a worker for each call and each reply.
 using Dialer = caf::typed_actor<caf::reacts_to<Box<Call>>, caf::reacts_to<Probed>, caf::reacts_to<caf::tick_atom>>;
 
 // What a dial holds that must not outlive the actor system. The client ends it at once when it is destroyed, since the

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "actors/tls_errors.h"
+#include "framework/support/check.h"
 #include "framework/support/input_error.h"
 
 namespace berth {
@@ -65,6 +66,11 @@ Runtime::Runtime(std::size_t threads, std::optional<PeerTls> peers)
 }
 
 Runtime::~Runtime() = default;
+
+NetworkLoop& Runtime::network() {
+  BERTH_CHECK(network_ != nullptr);
+  return *network_;
+}
 
 void Runtime::keep_workers_apart() {
   auto& pool = static_cast<caf::scheduler::coordinator<caf::policy::work_sharing>&>(system_->scheduler());

@@ -35,7 +35,7 @@ class Runtime {
 
   [[nodiscard]] caf::actor_system& system() { return *system_; }
   // Only with `peers`.
-  [[nodiscard]] NetworkLoop& network() { return *network_; }
+  [[nodiscard]] NetworkLoop& network();
   [[nodiscard]] bool has_tls() const { return has_tls_; }
 
  private:

@@ -1,5 +1,6 @@
 #include "actors/shard_set.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 #include <spdlog/spdlog.h>
@@ -85,12 +86,15 @@ void ShardSet::send(std::size_t shard, ShardRequest request) {
   }
   member.is_awaited = true;
   if (member.peer && !network_) network_.emplace(runtime_.network());
+  has_borrowed_network_ |= network_.has_value();
+  absl::Cleanup on_exception = [this] { network_.reset(); };
   member.shard->submit(std::move(request),
                        [mailbox = caf::actor_cast<caf::actor>(mailbox_->actor), alarm = mailbox_->alarm,
                         incarnation = member.id.incarnation](absl::StatusOr<ShardReply> reply) {
                          caf::anon_send(mailbox, incarnation, box(std::move(reply)));
                          if (alarm->is_set) alarm->wake();
                        });
+  std::move(on_exception).Cancel();
 }
 
 bool ShardSet::receive(Duration timeout) {
@@ -117,6 +121,7 @@ bool ShardSet::receive(Duration timeout) {
 // A shard in this process is only computing, so waiting for it is no different from computing here.
 void ShardSet::wait_for(std::span<const std::size_t> shards) {
   using Clock = std::chrono::steady_clock;
+  const absl::Cleanup end_loan = [this] { network_.reset(); };
   Mailbox::Alarm& alarm = *mailbox_->alarm;
   const Member& first = members_[shards.front()];
   const bool is_brief = alarm.wake && first.peer;
@@ -128,7 +133,6 @@ void ShardSet::wait_for(std::span<const std::size_t> shards) {
     if (network_) network_->run_until(has_mail, until);
     if (!receive(network_ ? Duration() : std::max<Duration>(until - Clock::now(), {})) && is_brief) break;
   }
-  network_.reset();
   // A reply that comes before the alarm is set is found by take_reply(), which the caller tries next.
   alarm.is_set = is_brief && std::ranges::any_of(members_, &Member::is_awaited);
 }
@@ -142,6 +146,10 @@ std::optional<ShardReply> ShardSet::take_reply(std::size_t shard) {
 
 void ShardSet::report_moves(std::size_t moved, std::size_t nodes) {
   spdlog::info("{} of {} nodes moved to another shard", moved, nodes);
+}
+
+void ShardSet::rest() {
+  if (std::exchange(has_borrowed_network_, false)) runtime_.network().end_pause();
 }
 
 ShardHealth ShardSet::health() const {

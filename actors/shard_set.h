@@ -34,6 +34,8 @@ class ShardSet final : public ShardLink {
   void wait_for(std::span<const std::size_t> shards) override;
   std::optional<ShardReply> take_reply(std::size_t shard) override;
   void report_moves(std::size_t moved, std::size_t nodes) override;
+  // For when the coordinator has nothing more to do for now, so that other traffic need not wait for its return.
+  void rest();
 
   // Thread-safe.
   [[nodiscard]] ShardHealth health() const;
@@ -60,7 +62,8 @@ class ShardSet final : public ShardLink {
   ShardPeers peers_;
   std::vector<ShardPeers::Peer> in_use_;
   std::vector<Member> members_;
-  std::vector<ShardId> ids_;  // Goes with members_.
+  std::vector<ShardId> ids_;           // Goes with members_.
+  bool has_borrowed_network_ = false;  // Since the last rest().
   std::uint64_t incarnations_ = 0;
   std::unique_ptr<Mailbox> mailbox_;
   std::optional<NetworkLoop::Loan> network_;  // From a request to a shard process until the wait for it ends.

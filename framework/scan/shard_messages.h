@@ -163,7 +163,7 @@ class ShardLink {
 
   // The shards to use from now on; never none. One that has failed or timed out is left out, or starts empty again.
   virtual std::span<const ShardId> refresh() = 0;
-  // Each round of these is followed by wait_for(), before which the requests may not leave.
+  // The caller must call wait_for() after each round of these. The requests might not leave until then.
   virtual void send(std::size_t shard, ShardRequest request) = 0;
   // Returns when each of these shards has answered or failed. The link may give up sooner. It then has the scheduler
   // run again when a late shard answers or fails.

@@ -46,6 +46,7 @@ TEST_F(BorrowedNetwork, RepliesComeOnTheBorrowersThreadAndLaterOnTheLoopsOwn) {
       ASSERT_TRUE(has_come(reply));
       EXPECT_EQ(reply.get(), std::this_thread::get_id());
     }
+    if (round % 2 == 0) here.network().end_pause();
     EXPECT_NE(greet().get(), std::this_thread::get_id());
   }
 }
