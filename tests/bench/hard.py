@@ -26,6 +26,8 @@ from harness import BERTH
 
 NODES, PODS, SEEDS = 5000, 2000, (0, 1, 2)
 UNIQUE_PODS, TURNS = 10_000, 5
+# A turn's share is made of differences between two runs, and strays by five points.
+SHARE_TURNS = 31
 MOST_SCANS = {"bound-volumes": 2, "storage-capacity": 3, "local-volumes": 3, "unschedulable": 2, "preemption": 5,
               "production": 3, "full": 8}
 SEEDED = {"unschedulable", "preemption", "production", "full"}
@@ -98,8 +100,8 @@ def share_of_own_process():
         return own / (own + shards)
 
     with files("full", NODES, (0, PODS)) as both:
-        share = median(share_in(both) for _ in range(TURNS))
-    return ("`full` with two shard processes", f"{share:.0%} of the CPU in the scheduler's process", "at most 40%",
+        share = median(share_in(both) for _ in range(SHARE_TURNS))
+    return ("`full` with two shard processes", f"{share:.1%} of the CPU in the scheduler's process", "at most 40%",
             share <= 0.4)
 
 
