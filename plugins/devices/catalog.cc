@@ -86,9 +86,9 @@ void Selector::forget(std::uint32_t slot) {
 }
 
 void Catalog::add_facts(const std::string& text, Description& description) {
-  const auto add = [&](std::size_t name_hash, std::string key) {
+  const auto add = [&](std::size_t name_hash, const std::string& key) {
     description.held_serials.push_back(
-        fact_serials_.get(std::move(key), [&] { return std::make_shared<const std::uint64_t>(++last_fact_serial_); }));
+        fact_serials_.get(key, [&] { return std::make_shared<const std::uint64_t>(++last_fact_serial_); }));
     description.facts.push_back({name_hash, *description.held_serials.back()});
   };
   thread_local simdjson::dom::parser parser;
