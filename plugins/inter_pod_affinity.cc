@@ -267,6 +267,11 @@ class InterPodAffinity final : public PreFilterPlugin,
     }
   }
 
+  // Whether other pods' terms count towards the pod's score. If not, it has no preferred terms of its own either.
+  [[nodiscard]] bool heeds_others(const PodShape& shape) const {
+    return !ignores_others_preferences_ || !shape.affinity.preferred.empty() || !shape.anti_affinity.preferred.empty();
+  }
+
   void weigh_change(const PodShape& shape, const TrialChange& change, ScoreState& state) const {
     const auto weigh = [&](const PodAffinityTerm& term, const PodShape& selected, std::int64_t weight) {
       const std::string* value = change.node->labels().find(term.topology_key);
@@ -276,8 +281,7 @@ class InterPodAffinity final : public PreFilterPlugin,
     const PodShape& other = *change.pod->shape;
     for (const PodAffinityTerm& term : shape.affinity.preferred) weigh(term, other, term.weight);
     for (const PodAffinityTerm& term : shape.anti_affinity.preferred) weigh(term, other, -term.weight);
-    if (ignores_others_preferences_ && shape.affinity.preferred.empty() && shape.anti_affinity.preferred.empty())
-      return;
+    if (!heeds_others(shape)) return;
     for (const PodAffinityTerm& term : other.affinity.required) weigh(term, shape, hard_weight_);
     for (const PodAffinityTerm& term : other.affinity.preferred) weigh(term, shape, term.weight);
     for (const PodAffinityTerm& term : other.anti_affinity.preferred) weigh(term, shape, -term.weight);
@@ -311,8 +315,7 @@ class InterPodAffinity final : public PreFilterPlugin,
   }
 
   std::shared_ptr<const ScoredCounts> make_scored(const PodShape& shape) {
-    if (ignores_others_preferences_ && shape.affinity.preferred.empty() && shape.anti_affinity.preferred.empty())
-      return nullptr;
+    if (!heeds_others(shape)) return nullptr;
     ScoredCounts made;
     const auto weigh = [&](const PodAffinityTerm& term, std::int64_t weight) {
       if (weight == 0) return;
