@@ -18,14 +18,13 @@ void CountTable::expect(std::size_t entries, std::size_t domains) {
   dense_.resize(span_);
 }
 
-std::int32_t CountTable::add(DomainId domain, std::int32_t amount) {
+std::int32_t CountTable::add_beyond_array(DomainId domain, std::int32_t amount) {
   if (std::cmp_greater_equal(domain, span_)) {
     span_ = static_cast<std::size_t>(domain) + 1;
     // The way back has a looser test than the way there, so that a growing table does not keep changing its form.
     if (is_dense_) suits_array(2 * (size_ + 1), span_) ? dense_.resize(span_) : make_sparse();
   }
-  const std::int32_t after = (is_dense_ ? dense_[domain] : sparse_[domain]) += amount;
-  size_ = size_ + (after != 0 ? 1 : 0) - (after != amount ? 1 : 0);
+  const std::int32_t after = add_to(is_dense_ ? dense_[domain] : sparse_[domain], amount);
   if (is_dense_) return after;
   if (after == 0) sparse_.erase(domain);
   if (suits_array(size_, span_)) make_dense();

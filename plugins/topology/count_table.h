@@ -17,7 +17,10 @@ class CountTable {
   // For an empty table that is about to get up to `entries` of `domains`.
   void expect(std::size_t entries, std::size_t domains);
   // Returns the new count.
-  std::int32_t add(DomainId domain, std::int32_t amount);
+  std::int32_t add(DomainId domain, std::int32_t amount) {
+    if (static_cast<std::size_t>(domain) >= dense_.size()) return add_beyond_array(domain, amount);
+    return add_to(dense_[domain], amount);
+  }
 
   // 0 for kNoDomain.
   [[nodiscard]] std::int32_t in(DomainId domain) const {
@@ -36,6 +39,12 @@ class CountTable {
   }
 
  private:
+  std::int32_t add_to(std::int32_t& count, std::int32_t amount) {
+    count += amount;
+    size_ = size_ + (count != 0 ? 1 : 0) - (count != amount ? 1 : 0);
+    return count;
+  }
+  std::int32_t add_beyond_array(DomainId domain, std::int32_t amount);
   void make_dense();
   void make_sparse();
 

@@ -9,10 +9,11 @@
 namespace berth {
 
 void DomainCounts::start_with(std::span<const NodeId> nodes) {
-  counts_.expect(nodes.size(), domains_->size());
+  counts_.expect(nodes.size(), domains_->id_limit());
   for (const NodeId node : nodes) {
-    if (!covers(node)) continue;
-    counts_.add(domains_->of(node), 1);
+    const DomainId domain = counted_domain(node);
+    if (domain == kNoDomain) continue;
+    counts_.add(domain, 1);
     ++total_;
   }
   if (!scope_) return;
@@ -20,8 +21,8 @@ void DomainCounts::start_with(std::span<const NodeId> nodes) {
 }
 
 void DomainCounts::add(NodeId node, std::int32_t pods) {
-  if (!covers(node)) return;
-  const DomainId domain = domains_->of(node);
+  const DomainId domain = counted_domain(node);
+  if (domain == kNoDomain) return;
   const std::int32_t after = counts_.add(domain, pods);
   const std::int32_t before = after - pods;
   total_ += pods;

@@ -37,9 +37,7 @@ class DomainCounts {
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const Domains& domains() const { return *domains_; }
-  [[nodiscard]] bool covers(NodeId node) const {
-    return scope_ ? scope_->contains(node) : domains_->of(node) != kNoDomain;
-  }
+  [[nodiscard]] bool covers(NodeId node) const { return counted_domain(node) != kNoDomain; }
   [[nodiscard]] std::int64_t total() const { return total_; }
   [[nodiscard]] std::int32_t in(DomainId domain) const { return counts_.in(domain); }
   [[nodiscard]] std::int32_t in(DomainId domain, const Deltas& deltas) const {
@@ -55,6 +53,10 @@ class DomainCounts {
   void plan(Planner& planner, const std::shared_ptr<const void>& owner) const;
 
  private:
+  [[nodiscard]] DomainId counted_domain(NodeId node) const {
+    return scope_ ? scope_->domain_of(node) : domains_->of(node);
+  }
+
   std::uint64_t id_;
   std::shared_ptr<const Domains> domains_;
   std::shared_ptr<const Scope> scope_;

@@ -7,24 +7,29 @@
 namespace berth {
 
 void Domains::update(const NodeInfo& node) {
-  const std::string* value = !node.node ? nullptr : key_.empty() ? &node.name() : node.labels().find(key_);
+  node_limit_ = std::max<std::size_t>(node_limit_, node.id + 1);
+  if (key_.empty()) return;
+  const std::string* value = node.node ? node.labels().find(key_) : nullptr;
   const DomainId before = of(node.id);
   if (before != kNoDomain && value != nullptr && *domains_[before].value == *value) return;
   if (before != kNoDomain) leave(node.id);
   if (value != nullptr) join(node.id, *value);
 }
 
+void Domains::count_node(DomainId id, NodeId node, std::int32_t nodes) {
+  Domain& domain = domains_[id];
+  const std::uint32_t before = std::exchange(domain.nodes, domain.nodes + nodes);
+  domain.xor_of_nodes ^= node;
+  sole_nodes_[id] = domain.nodes == 1 ? domain.xor_of_nodes : kNoNode;
+  sole_node_count_ = sole_node_count_ + (domain.nodes == 1 ? 1 : 0) - (before == 1 ? 1 : 0);
+  if (std::max(before, domain.nodes) == 2) ++revision_;
+}
+
 void Domains::leave(NodeId node) {
   const DomainId id = std::exchange(by_node_[node], kNoDomain);
-  Domain& domain = domains_[id];
-  domain.xor_of_nodes ^= node;
-  if (--domain.nodes == 1) {
-    ++sole_nodes_;
-    ++revision_;
-  }
-  if (domain.nodes != 0) return;
-  --sole_nodes_;
-  by_value_.erase(by_value_.find(*domain.value));
+  count_node(id, node, -1);
+  if (domains_[id].nodes != 0) return;
+  by_value_.erase(by_value_.find(*domains_[id].value));
   free_.push_back(id);
 }
 
@@ -33,14 +38,9 @@ void Domains::join(NodeId node, const std::string& value) {
       by_value_.try_emplace(value, free_.empty() ? static_cast<DomainId>(domains_.size()) : free_.back());
   if (is_new && free_.empty()) domains_.emplace_back();
   if (is_new && !free_.empty()) free_.pop_back();
-  Domain& domain = domains_[entry->second];
-  domain.value = &entry->first;
-  domain.xor_of_nodes ^= node;
-  if (++domain.nodes == 1) ++sole_nodes_;
-  if (domain.nodes == 2) {
-    --sole_nodes_;
-    ++revision_;
-  }
+  sole_nodes_.resize(domains_.size());
+  domains_[entry->second].value = &entry->first;
+  count_node(entry->second, node, 1);
   if (node >= by_node_.size()) by_node_.resize(node + 1, kNoDomain);
   by_node_[node] = entry->second;
 }

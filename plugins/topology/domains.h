@@ -18,7 +18,7 @@ using DomainId = std::int32_t;
 inline constexpr DomainId kNoDomain = -1;
 
 // Gives a small number to each topology domain of one key, that is, to each value that nodes have for that label. With
-// an empty key, each node is a domain of its own.
+// an empty key, each node is a domain of its own, whose number is the node's.
 class Domains {
  public:
   explicit Domains(std::string key) : key_(std::move(key)) {}
@@ -27,14 +27,18 @@ class Domains {
   void update(const NodeInfo& node);
 
   [[nodiscard]] const std::string& key() const { return key_; }
-  [[nodiscard]] std::size_t size() const { return by_value_.size(); }
+  // Above every domain's ID.
+  [[nodiscard]] std::size_t id_limit() const { return key_.empty() ? node_limit_ : domains_.size(); }
   // kNoDomain if the node lacks the label.
-  [[nodiscard]] DomainId of(NodeId node) const { return node < by_node_.size() ? by_node_[node] : kNoDomain; }
+  [[nodiscard]] DomainId of(NodeId node) const {
+    if (key_.empty()) return static_cast<DomainId>(node);
+    return node < by_node_.size() ? by_node_[node] : kNoDomain;
+  }
   // The domain's only node, or kNoNode if it has several.
   [[nodiscard]] NodeId sole_node(DomainId domain) const {
-    return domains_[domain].nodes == 1 ? domains_[domain].xor_of_nodes : kNoNode;
+    return key_.empty() ? static_cast<NodeId>(domain) : sole_nodes_[domain];
   }
-  [[nodiscard]] bool has_sole_nodes() const { return sole_nodes_ != 0; }
+  [[nodiscard]] bool has_sole_nodes() const { return key_.empty() || sole_node_count_ != 0; }
   // Rises when a domain goes from one node to several, or back.
   [[nodiscard]] std::uint64_t revision() const { return revision_; }
 
@@ -47,13 +51,16 @@ class Domains {
 
   void leave(NodeId node);
   void join(NodeId node, const std::string& value);
+  void count_node(DomainId id, NodeId node, std::int32_t nodes);
 
   std::string key_;
   std::vector<DomainId> by_node_;
   std::vector<Domain> domains_;
+  std::vector<NodeId> sole_nodes_;  // Goes with domains_. It is read far more often, so it is kept compact.
   std::vector<DomainId> free_;
   std::unordered_map<std::string, DomainId> by_value_;
-  std::size_t sole_nodes_ = 0;
+  std::size_t sole_node_count_ = 0;
+  std::size_t node_limit_ = 0;  // Above the ID of every node so far.
   std::uint64_t revision_ = 0;
 };
 
@@ -76,7 +83,8 @@ class Scope {
   // Call this after Domains::update for the same node.
   void update(const NodeInfo& node);
 
-  [[nodiscard]] bool contains(NodeId node) const { return node < by_node_.size() && by_node_[node] != kNoDomain; }
+  // kNoDomain if the node is not admitted.
+  [[nodiscard]] DomainId domain_of(NodeId node) const { return node < by_node_.size() ? by_node_[node] : kNoDomain; }
   [[nodiscard]] std::size_t domain_count() const { return nodes_by_domain_.size(); }
 
  private:
