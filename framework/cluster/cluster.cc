@@ -93,18 +93,20 @@ void Cluster::prefetch_slot(NodeId id) const {
   prefetch(&slot_names_[id], sizeof(std::string));
 }
 
-// A shape is found through its pod, and that through the node's list, so each is fetched one node before the next.
+// Labels are found through the shape, the shape through its pod, and that through the node's list, so each is fetched
+// one node before the next.
 void Cluster::prefetch_pods_after(NodeId id) const {
   const auto pods_on = [&](std::size_t slot) {
     return slot < slots_.size() ? std::span(slots_[slot].pods) : std::span<const Pod* const>();
   };
-  prefetch(pods_on(id + 3).data(), pods_on(id + 3).size_bytes());
-  for (const Pod* pod : pods_on(id + 2)) {
-    prefetch(&pod->shape, sizeof(ShapePtr));
+  prefetch(pods_on(id + 4).data(), pods_on(id + 4).size_bytes());
+  for (const Pod* pod : pods_on(id + 3)) {
+    prefetch(&pod->shape, 1);
     prefetch(&pod->node_name, sizeof(std::string));
-    prefetch(&pod->terminating, sizeof(bool));
+    prefetch(&pod->terminating, 1);
   }
-  for (const Pod* pod : pods_on(id + 1)) prefetch(&pod->shape->ns, sizeof(std::string) + sizeof(Labels));
+  for (const Pod* pod : pods_on(id + 2)) prefetch(&pod->shape->ns, sizeof(std::string) + sizeof(Labels));
+  for (const Pod* pod : pods_on(id + 1)) prefetch(std::to_address(pod->labels().begin()), sizeof(Labels::Entry));
 }
 
 const Cluster::ByNamespace& Cluster::objects_of(std::type_index type) const {

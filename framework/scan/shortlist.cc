@@ -218,6 +218,9 @@ Shortlist::Entry Shortlist::best_of(Group& group) const {
 
 bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
   finalists.clear();
+  for (const Group& group : groups_) {
+    if (!group.scanned.empty()) prefetch(&cluster_.node(group.scanned.front().row), sizeof(NodeInfo));
+  }
   rank_entered();
   for (Group& group : groups_) {
     if (group.count == 0) {
@@ -226,7 +229,9 @@ bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
     }
     const Entry best = best_of(group);
     if (best.rank == 0 || Worse{cluster_}(best, group.bound)) return false;
-    finalists.push_back({{&cluster_.node(best.node), group.count}, score_of(best.rank)});
+    const NodeInfo& node = cluster_.node(best.node);
+    prefetch(node.node.get(), sizeof(Node));
+    finalists.push_back({{&node, group.count}, score_of(best.rank)});
   }
   return true;
 }

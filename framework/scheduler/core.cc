@@ -30,8 +30,8 @@ Queue::Timing timing_of(const SchedulerOptions& options) {
   return {options.config.initial_backoff, options.config.max_backoff, options.sweep_after};
 }
 
-// A pod's places in the tables are found through its UID, the UID through the Pod, and the Pod through its entry. Each
-// of these is fetched one cycle before the next.
+// A pod's places in the tables are found through its UID, the UID and shape through the Pod, and the Pod through its
+// entry. Each of these is fetched one cycle before the next.
 void prefetch_next_pods(const Queue& queue, const Cluster& cluster) {
   auto entry = queue.active().begin();
   const auto end = queue.active().end();
@@ -40,6 +40,7 @@ void prefetch_next_pods(const Queue& queue, const Cluster& cluster) {
   queue.prefetch((*entry)->pod->uid);
   if (++entry == end) return;
   prefetch((*entry)->pod->uid.data(), (*entry)->pod->uid.size());
+  prefetch((*entry)->pod->shape.get(), sizeof(PodShape));
   if (++entry == end) return;
   prefetch((*entry)->pod.get(), sizeof(Pod));
   if (++entry != end) prefetch(*entry, sizeof(Queue::Entry));

@@ -1,10 +1,12 @@
 #include "framework/scheduler/cycle.h"
 
+#include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
+#include <ranges>
 #include <span>
 #include <string>
 #include <tuple>
@@ -13,6 +15,7 @@
 
 #include "framework/plugin/rank.h"
 #include "framework/profile/trial.h"
+#include "framework/support/prefetch.h"
 
 namespace berth {
 namespace {
@@ -170,9 +173,13 @@ bool Cycle::try_nominated_node(Attempt& attempt, const Profile::PreFiltered& pre
 
 std::vector<SearchPtr> Cycle::upcoming_searches() {
   std::vector<SearchPtr> searches;
-  std::size_t looked_at = 0;
-  for (const Queue::Entry* entry : queue_.active()) {
-    if (++looked_at == Scanner::kLookAhead) break;
+  absl::InlinedVector<const Queue::Entry*, Scanner::kLookAhead> entries;
+  for (const Queue::Entry* entry : queue_.active() | std::views::take(Scanner::kLookAhead - 1)) {
+    entries.push_back(entry);
+    prefetch(&entry->pod->shape, sizeof(ShapePtr));
+  }
+  for (const Queue::Entry* entry : entries) prefetch(entry->pod->shape.get(), sizeof(PodShape));
+  for (const Queue::Entry* entry : entries) {
     if (concerns_extenders(*entry->pod)) continue;
     if (Plan plan = plans_.plan_for(*entry->profile, entry->pod, 0, scanner_->ceiling()); plan.search) {
       searches.push_back(std::move(plan.search));
