@@ -29,34 +29,29 @@ using DriverNeeds = std::vector<DriverNeed>;
 // Why a node cannot take the volumes. kDriverMissing + i stands for the driver of the i-th need.
 enum LimitProblem : std::int32_t { kWithinLimits, kOverLimit, kLimitsUnreadable, kDriverMissing };
 
-const CsiNode::Driver* driver_on(const NodeVolumes::OnNode& node, const std::string& name) {
-  if (!node.csi_node) return nullptr;
-  const auto found = std::ranges::find(node.csi_node->drivers, name, &CsiNode::Driver::name);
-  return found != node.csi_node->drivers.end() ? &*found : nullptr;
-}
-
-// `exceeds(need, limit)` says whether the need would take the node past that limit.
+// `exceeds(need, driver)` says whether the need would take the driver past its limit on the node.
 template <class Exceeds>
 std::int32_t limit_problem(const DriverNeeds& needs, const NodeVolumes::OnNode& node, Exceeds&& exceeds) {
-  if (node.csi_node && !node.csi_node->unreadable.empty()) return kLimitsUnreadable;
+  if (node.is_unreadable) return kLimitsUnreadable;
   std::int32_t problem = kWithinLimits;
   for (std::size_t i = 0; i < needs.size(); ++i) {
-    const CsiNode::Driver* driver = driver_on(node, needs[i].driver);
-    if (driver == nullptr && !needs[i].if_missing.ok()) return kDriverMissing + static_cast<std::int32_t>(i);
-    if (driver != nullptr && driver->volume_limit && exceeds(needs[i], *driver->volume_limit)) problem = kOverLimit;
+    const NodeVolumes::Driver* driver = node.find_driver(needs[i].driver);
+    const bool is_installed = driver != nullptr && driver->is_installed;
+    if (!is_installed && !needs[i].if_missing.ok()) return kDriverMissing + static_cast<std::int32_t>(i);
+    if (is_installed && driver->volume_limit && exceeds(needs[i], *driver)) problem = kOverLimit;
   }
   return problem;
 }
 
 // For a node as it is in the cluster.
 std::int32_t limit_problem(const DriverNeeds& needs, const NodeVolumes::OnNode& node) {
-  return limit_problem(needs, node, [&](const DriverNeed& need, std::int64_t limit) {
+  return limit_problem(needs, node, [&](const DriverNeed& need, const NodeVolumes::Driver& driver) {
     const auto is_mounted_here = [&](const CsiVolume& volume) {
       const auto use = node.volumes.find(volume);
       return use != node.volumes.end() && use->second.pods > 0;
     };
     const std::int64_t more = std::ssize(need.volumes) - std::ranges::count_if(need.mounted, is_mounted_here);
-    return more > 0 && node.count_for(need.driver) + more > limit;
+    return more > 0 && driver.volumes + more > driver.volume_limit;
   });
 }
 
@@ -71,7 +66,7 @@ void tell_node_actors_of_attachments(Cluster& cluster) {
     return attachments;
   };
   source.limit_of = [&index = cluster.index<NodeVolumes>()](const NodeInfo& node, const std::string& name) {
-    const CsiNode::Driver* driver = driver_on(index.on(node.id), name);
+    const NodeVolumes::Driver* driver = index.on(node.id).find_driver(name);
     return driver != nullptr ? std::optional<std::int64_t>(driver->volume_limit) : std::nullopt;
   };
 }
@@ -111,9 +106,9 @@ class NodeVolumeLimits final : public VolumeFilter {
 
   Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
     const DriverNeeds& needs = *state.get<std::shared_ptr<const DriverNeeds>>();
-    const NodeVolumes::OnNode& attached = index_.on(node.id);
     const std::int32_t problem = limit_problem(
-        needs, attached, [&](const DriverNeed& need, std::int64_t limit) { return exceeds(need, limit, node); });
+        needs, index_.on(node.id),
+        [&](const DriverNeed& need, const NodeVolumes::Driver& driver) { return exceeds(need, driver, node); });
     if (problem >= kDriverMissing) return needs[problem - kDriverMissing].if_missing;
     return problem == kOverLimit ? full_ : problem == kLimitsUnreadable ? unreadable_ : Status::success();
   }
@@ -155,20 +150,19 @@ class NodeVolumeLimits final : public VolumeFilter {
   }
 
   // `node` may be a copy with other pods than the index knows of, so this counts from the pods.
-  [[nodiscard]] bool exceeds(const DriverNeed& need, std::int64_t limit, const NodeInfo& node) const {
-    const NodeVolumes::OnNode& attached = index_.on(node.id);
-    std::int64_t at_most = attached.count_for(need.driver) + std::ssize(need.volumes);
+  [[nodiscard]] bool exceeds(const DriverNeed& need, const NodeVolumes::Driver& driver, const NodeInfo& node) const {
+    std::int64_t at_most = driver.volumes + std::ssize(need.volumes);
     if (&node != &cluster_.node(node.id)) {
       for (const Pod* other : node.pods) at_most += std::ssize(other->shape->volumes);
     }
-    if (at_most <= limit) return false;
+    if (at_most <= driver.volume_limit) return false;
     std::set<CsiVolume> used;
     for (const Pod* other : node.pods) collect_csi_volumes(cluster_, *other, used);
     const auto more = std::ranges::count_if(need.volumes, [&](const CsiVolume& each) { return !used.contains(each); });
-    for (const auto& [volume, use] : attached.volumes) {
+    for (const auto& [volume, use] : index_.on(node.id).volumes) {
       if (use.attachments > 0) used.insert(volume);
     }
-    return more > 0 && std::ranges::count(used, need.driver, &CsiVolume::first) + more > limit;
+    return more > 0 && std::ranges::count(used, need.driver, &CsiVolume::first) + more > driver.volume_limit;
   }
 
   const NodeVolumes& index_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "plugins/volumes/claims.h"
 #include "plugins/volumes/migration.h"
@@ -28,6 +29,28 @@ const T* changed_object(const Object* before, const Object* after) {
   return object_as<T>(after != nullptr ? after : before);
 }
 
+NodeVolumes::Driver& driver_entry(NodeVolumes::OnNode& node, const std::string& name) {
+  auto* found = std::ranges::find(node.drivers, name, &NodeVolumes::Driver::name);
+  return found != node.drivers.end() ? *found : node.drivers.emplace_back(NodeVolumes::Driver{name});
+}
+
+void drop_unused_drivers(NodeVolumes::OnNode& node) {
+  const auto unused = std::ranges::remove_if(
+      node.drivers, [](const NodeVolumes::Driver& each) { return each.volumes == 0 && !each.is_installed; });
+  node.drivers.erase(unused.begin(), unused.end());
+}
+
+void set_csi_node(NodeVolumes::OnNode& node, Ptr<CsiNode> csi_node) {
+  for (NodeVolumes::Driver& each : node.drivers) each = {std::move(each.name), each.volumes};
+  for (const auto& [name, limit] : csi_node ? std::span(csi_node->drivers) : std::span<const CsiNode::Driver>()) {
+    NodeVolumes::Driver& driver = driver_entry(node, name);
+    if (!std::exchange(driver.is_installed, true)) driver.volume_limit = limit;
+  }
+  drop_unused_drivers(node);
+  node.is_unreadable = csi_node && !csi_node->unreadable.empty();
+  node.csi_node = std::move(csi_node);
+}
+
 }  // namespace
 
 void collect_csi_volumes(const Cluster& cluster, const Pod& pod, std::set<CsiVolume>& volumes) {
@@ -40,11 +63,9 @@ void collect_csi_volumes(const Cluster& cluster, const Pod& pod, std::set<CsiVol
   }
 }
 
-std::int32_t NodeVolumes::OnNode::count_for(const std::string& driver) const {
-  for (const auto& [name, count] : volumes_by_driver) {
-    if (name == driver) return count;
-  }
-  return 0;
+const NodeVolumes::Driver* NodeVolumes::OnNode::find_driver(const std::string& name) const {
+  const auto* found = std::ranges::find(drivers, name, &Driver::name);
+  return found != drivers.end() ? found : nullptr;
 }
 
 std::int32_t NodeVolumes::users_of(const PersistentVolumeClaim& claim) const {
@@ -93,13 +114,11 @@ void NodeVolumes::count(const std::string& node_name, const CsiVolume& volume, U
     const auto [entry, is_new] = node.volumes.try_emplace(volume);
     Use& use = entry->second;
     use = {use.pods + change.pods, use.attachments + change.attachments};
-    auto& by_driver = node.volumes_by_driver;
-    auto* driver = std::ranges::find(by_driver, volume.first, &std::pair<std::string, std::int32_t>::first);
-    if (driver == by_driver.end()) driver = &by_driver.emplace_back(volume.first, 0);
-    if (is_new) ++driver->second;
+    Driver& driver = driver_entry(node, volume.first);
+    if (is_new) ++driver.volumes;
     if (use.pods != 0 || use.attachments != 0) return;
     node.volumes.erase(entry);
-    if (--driver->second == 0) by_driver.erase(driver);
+    if (--driver.volumes == 0) drop_unused_drivers(node);
   });
 }
 
@@ -210,7 +229,7 @@ void NodeVolumes::object_changed(const Object* before, const Object* after) {
     replace_attachment(object_as<VolumeAttachment>(before), find_ptr<VolumeAttachment>(after));
   } else if (const auto* csi_node = changed_object<CsiNode>(before, after)) {
     const auto replace = [&](OnNode& node) {
-      node.csi_node = after != nullptr ? object_ptr<CsiNode>(*after) : nullptr;
+      set_csi_node(node, after != nullptr ? object_ptr<CsiNode>(*after) : nullptr);
     };
     change_node(csi_node->name, [&] { edit_entry(csi_node->name, replace); });
   } else if (changed_object<StorageClass>(before, after) != nullptr) {

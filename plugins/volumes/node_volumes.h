@@ -5,6 +5,7 @@
 #include <absl/container/node_hash_map.h>
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -30,12 +31,21 @@ class NodeVolumes final : public ClusterIndex {
     std::int32_t pods = 0;
     std::int32_t attachments = 0;
   };
+  // A driver that the node's CSINode lists, or that has volumes on the node.
+  struct Driver {
+    std::string name;
+    std::int32_t volumes = 0;
+    bool is_installed = false;
+    std::optional<std::int32_t> volume_limit;
+  };
   struct OnNode {
+    // These two repeat parts of csi_node, so that a pass over all nodes reads one block of memory for each.
+    absl::InlinedVector<Driver, 1> drivers;
+    bool is_unreadable = false;
     Ptr<CsiNode> csi_node;  // May be null.
     absl::flat_hash_map<CsiVolume, Use> volumes;
-    absl::InlinedVector<std::pair<std::string, std::int32_t>, 1> volumes_by_driver;
 
-    [[nodiscard]] std::int32_t count_for(const std::string& driver) const;
+    [[nodiscard]] const Driver* find_driver(const std::string& name) const;
   };
 
   explicit NodeVolumes(Cluster& cluster) : cluster_(cluster), attachment_source_(cluster.index<AttachmentSource>()) {}
