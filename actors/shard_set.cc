@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <thread>
 #include <utility>
 
 #include "actors/box.h"
@@ -25,12 +26,14 @@ using ShardOutcome = Box<absl::StatusOr<ShardReply>>;
 
 }  // namespace
 
-// Replies come to an actor of their own, because the coordinator's actor is in the middle of a cycle when it waits.
+// Replies from other threads come to an actor of their own, because the coordinator's actor is in the middle of a cycle
+// when it waits.
 struct ShardSet::Mailbox {
   // Shared with the replies' callbacks.
   struct Alarm {
     std::function<void()> wake;
-    std::atomic<bool> is_set = false;  // While a shard is late.
+    std::atomic<bool> is_set = false;     // While a shard is late.
+    std::atomic<std::thread::id> waiter;  // The coordinator's thread, while it runs the network's loop.
   };
 
   explicit Mailbox(caf::actor_system& system) : actor(system, true) {}
@@ -89,12 +92,29 @@ void ShardSet::send(std::size_t shard, ShardRequest request) {
   has_borrowed_network_ |= network_.has_value();
   absl::Cleanup on_exception = [this] { network_.reset(); };
   member.shard->submit(std::move(request),
-                       [mailbox = caf::actor_cast<caf::actor>(mailbox_->actor), alarm = mailbox_->alarm,
+                       [this, mailbox = caf::actor_cast<caf::actor>(mailbox_->actor), alarm = mailbox_->alarm,
                         incarnation = member.id.incarnation](absl::StatusOr<ShardReply> reply) {
-                         caf::anon_send(mailbox, incarnation, box(std::move(reply)));
+                         if (alarm->waiter == std::this_thread::get_id()) {
+                           accept(incarnation, std::move(reply));
+                         } else {
+                           caf::anon_send(mailbox, incarnation, box(std::move(reply)));
+                         }
                          if (alarm->is_set) alarm->wake();
                        });
   std::move(on_exception).Cancel();
+}
+
+void ShardSet::accept(std::uint64_t incarnation, absl::StatusOr<ShardReply> outcome) {
+  const auto member = std::ranges::find(members_, incarnation, [](const Member& each) { return each.id.incarnation; });
+  if (member == members_.end()) return;
+  member->is_awaited = false;
+  if (outcome.ok()) {
+    member->reply = std::move(*outcome);
+    return;
+  }
+  BERTH_CHECK(member->peer.has_value());  // A shard in this process refuses only what makes no sense.
+  member->has_failed = true;
+  peers_.failed(member->peer->address, outcome.status());
 }
 
 bool ShardSet::receive(Duration timeout) {
@@ -102,17 +122,7 @@ bool ShardSet::receive(Duration timeout) {
   mailbox_->actor->receive(
       [&](std::uint64_t incarnation, const ShardOutcome& outcome) {
         received = true;
-        const auto member =
-            std::ranges::find(members_, incarnation, [](const Member& each) { return each.id.incarnation; });
-        if (member == members_.end()) return;
-        member->is_awaited = false;
-        if (outcome->ok()) {
-          member->reply = std::move(**outcome);
-          return;
-        }
-        BERTH_CHECK(member->peer.has_value());  // A shard in this process refuses only what makes no sense.
-        member->has_failed = true;
-        peers_.failed(member->peer->address, outcome->status());
+        accept(incarnation, std::move(*outcome));
       },
       caf::after(std::chrono::ceil<std::chrono::microseconds>(timeout)) >> [] {});
   return received;
@@ -121,16 +131,23 @@ bool ShardSet::receive(Duration timeout) {
 // A shard in this process is only computing, so waiting for it is no different from computing here.
 void ShardSet::wait_for(std::span<const std::size_t> shards) {
   using Clock = std::chrono::steady_clock;
-  const absl::Cleanup end_loan = [this] { network_.reset(); };
   Mailbox::Alarm& alarm = *mailbox_->alarm;
+  const absl::Cleanup end_loan = [&] {
+    alarm.waiter = std::thread::id();
+    network_.reset();
+  };
+  if (network_) alarm.waiter = std::this_thread::get_id();
   const Member& first = members_[shards.front()];
   const bool is_brief = alarm.wake && first.peer;
   const Clock::time_point deadline =
       Clock::now() + kBriefWait + kBriefWaitPerRow * static_cast<std::int64_t>(first.rows);
-  const auto has_mail = [this] { return !mailbox_->actor->mailbox().empty(); };
-  while (std::ranges::any_of(shards, [&](std::size_t shard) { return members_[shard].is_awaited; })) {
+  const auto have_answered = [&] {
+    return std::ranges::none_of(shards, [&](std::size_t shard) { return members_[shard].is_awaited; });
+  };
+  while (!have_answered()) {
     const Clock::time_point until = is_brief ? deadline : Clock::now() + kRemoteTimeout;
-    if (network_) network_->run_until(has_mail, until);
+    if (network_) network_->run_until([&] { return have_answered() || !mailbox_->actor->mailbox().empty(); }, until);
+    if (have_answered()) break;
     if (!receive(network_ ? Duration() : std::max<Duration>(until - Clock::now(), {})) && is_brief) break;
   }
   // A reply that comes before the alarm is set is found by take_reply(), which the caller tries next.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/status/statusor.h>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -53,6 +55,7 @@ class ShardSet final : public ShardLink {
   struct Mailbox;
 
   void replace_members(const std::vector<ShardPeers::Peer>& answering);
+  void accept(std::uint64_t incarnation, absl::StatusOr<ShardReply> outcome);
   // Takes one reply from the mailbox. False if none has come within `timeout`.
   bool receive(Duration timeout);
 

@@ -354,12 +354,12 @@ void write_class(wire::NodeClass::Builder out, const NodeClass& nodes) {
   out.setSample(sample);
   out.setCount(count);
   out.setOutlook(static_cast<std::uint8_t>(outlook));
-  write_list(out.initOffers(offers.size()), offers, write_offer);
+  if (!offers.empty()) write_list(out.initOffers(offers.size()), offers, write_offer);
 }
 
 NodeClass read_class(wire::NodeClass::Reader in) {
-  NodeClass nodes{in.getSample(), in.getCount(), read_enum(in.getOutlook(), NodeClass::Outlook::kRoom),
-                  read_list(in.getOffers(), read_offer)};
+  NodeClass nodes{in.getSample(), in.getCount(), read_enum(in.getOutlook(), NodeClass::Outlook::kRoom)};
+  if (in.hasOffers()) nodes.offers = read_list(in.getOffers(), read_offer);
   KJ_REQUIRE(nodes.offers.empty() == (nodes.outlook != NodeClass::Outlook::kRoom) &&
              nodes.offers.size() <= nodes.count);
   return nodes;
