@@ -102,7 +102,6 @@ void Cluster::prefetch_pods_after(NodeId id) const {
   prefetch(pods_on(id + 4).data(), pods_on(id + 4).size_bytes());
   for (const Pod* pod : pods_on(id + 3)) {
     prefetch(&pod->shape, 1);
-    prefetch(&pod->node_name, sizeof(std::string));
     prefetch(&pod->terminating, 1);
   }
   for (const Pod* pod : pods_on(id + 2)) prefetch(&pod->shape->ns, sizeof(std::string) + sizeof(Labels));

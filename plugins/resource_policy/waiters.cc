@@ -32,8 +32,9 @@ UnitId unit_to_wait_for(const UnitChoices& choices, const Pod& pod, Time now) {
 PodsByPolicy unplaced_by_policy(const PolicyIndex& index, std::span<const PodPtr> pending) {
   PodsByPolicy pods;
   for (const PodPtr& pod : pending) {
-    if (index.cluster().find_placed(pod->uid) != nullptr) continue;
-    for (const PolicyUsage* usage : index.governing(*pod->shape)) pods[usage].push_back(pod);
+    for (const PolicyUsage* usage : index.governing(*pod->shape)) {
+      if (index.cluster().find_placed(pod->uid) == nullptr) pods[usage].push_back(pod);
+    }
   }
   return pods;
 }
