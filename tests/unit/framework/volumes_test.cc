@@ -130,6 +130,28 @@ TEST(Volumes, ANodeActorKnowsThatAClaimAndTheVolumeItGotAreOneAttachment) {
   EXPECT_EQ(rig.shards.refusals, 0);
 }
 
+TEST(Volumes, AttachedVolumesStayCountedWhileTheirNodesLimitComesAndGoes) {
+  Rig rig;
+  rig.put(make_node("n0"));
+  const auto lands = [&](int index) {
+    rig.put(make_volume(numbered("pv", index), "disk", 10, kHostnameLabel, "n0"));
+    add_stateful_pod(rig, index, numbered("pv", index));
+    rig.settle();
+    return rig.node_of(numbered("db-", index)) == "n0";
+  };
+  EXPECT_TRUE(lands(0));
+  rig.put(make_csi_node("n0", 1));
+  EXPECT_FALSE(lands(1));
+  rig.erase(make_csi_node("n0", 1));
+  rig.pass(std::chrono::seconds(20));
+  EXPECT_EQ(rig.node_of("db-1"), "n0");
+  rig.put(make_csi_node("n0", 3));
+  EXPECT_TRUE(lands(2));
+  EXPECT_FALSE(lands(3));
+  EXPECT_THAT(rig.decisions.back().message, HasSubstr("exceed max volume count"));
+  EXPECT_EQ(rig.shards.refusals, 0);
+}
+
 TEST(Volumes, ADriverCanKeepPodsOffNodesThatLackIt) {
   Rig rig;
   rig.put(make_node("n0"));

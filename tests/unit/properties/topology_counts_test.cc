@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <ranges>
 #include <string>
 
 #include "plugins/topology/topology_index.h"
@@ -90,6 +92,30 @@ TEST(TopologyCounts, ANewCountIsRightAfterAnyHistory) {
     }
   }
   EXPECT_GT(counted, 0);
+}
+
+TEST(TopologyCounts, ADomainKnowsItsOnlyNodeAfterAnyHistory) {
+  for (std::uint64_t seed = 0; seed < seeds_to_run(40) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Generator random(seed);
+    Cluster cluster(seed);
+    const auto domains = cluster.index<TopologyIndex>().domains("rack");
+    for (int step = 0; step < 200; ++step) {
+      const std::string name = "n" + std::to_string(random.below(8));
+      if (random.chance(30)) {
+        cluster.remove_node(name);
+      } else {
+        cluster.set_node(make_node(name, 1000, {{"rack", random.pick({"a", "b", "c"})}}));
+      }
+      std::map<std::string, int> sizes;
+      cluster.for_each_node([&](const NodeInfo& node) { ++sizes[*node.labels().find("rack")]; });
+      cluster.for_each_node([&](const NodeInfo& node) {
+        const bool is_alone = sizes[*node.labels().find("rack")] == 1;
+        EXPECT_EQ(domains->sole_node(domains->of(node.id)), is_alone ? node.id : kNoNode);
+      });
+      EXPECT_EQ(domains->has_sole_nodes(), std::ranges::count(sizes | std::views::values, 1) != 0);
+    }
+  }
 }
 
 // The domains spread out and crowd together in turns, so that the table changes its form both ways.
