@@ -84,10 +84,16 @@ def in_scans():
 
 
 def growth():
-    with files("full", 500, (0, PODS // 10)) as small, files("full", NODES, (0, PODS // 10, PODS)) as large:
-        (few_nodes,), (few_pods, many_pods) = added_seconds(*small), added_seconds(*large)
-    for what, ratio in (("nodes, 500 to 5,000", few_pods / few_nodes), ("backlog, 200 to 2,000", many_pods / few_pods)):
-        yield f"`full`, ten times the {what}", f"{ratio:.1f}× the CPU", "at most 12×", ratio <= 12
+    def ratios(seed: int) -> tuple[float, float]:
+        with (files("full", NODES // 10, (0, PODS // 10), seed) as small,
+              files("full", NODES, (0, PODS // 10, PODS), seed) as large):
+            (few_nodes,), (few_pods, many_pods) = added_seconds(*small), added_seconds(*large)
+        return few_pods / few_nodes, many_pods / few_pods
+
+    for what, by_seed in zip(("nodes, 500 to 5,000", "backlog, 200 to 2,000"), zip(*map(ratios, SEEDS))):
+        listed = ", ".join(f"{each:.1f}×" for each in by_seed)
+        yield (f"`full`, ten times the {what}", f"CPU by seed: {listed}", "at most 12×",
+               all(0 < each <= 12 for each in by_seed))
 
 
 def share_of_own_process():
@@ -99,10 +105,14 @@ def share_of_own_process():
         own, shards = (busy - empty for empty, busy in zip(*map(own_and_shards, both)))
         return own / (own + shards)
 
-    with files("full", NODES, (0, PODS)) as both:
-        share = median(share_in(both) for _ in range(SHARE_TURNS))
-    return ("`full` with two shard processes", f"{share:.1%} of the CPU in the scheduler's process", "at most 40%",
-            share <= 0.4)
+    def median_share(seed: int) -> float:
+        with files("full", NODES, (0, PODS), seed) as both:
+            return median(share_in(both) for _ in range(SHARE_TURNS))
+
+    shares = [*map(median_share, SEEDS)]
+    listed = ", ".join(f"{each:.1%}" for each in shares)
+    return ("`full` with two shard processes", f"the scheduler's share of the CPU, by seed: {listed}", "at most 40%",
+            max(shares) <= 0.4)
 
 
 def kube_metric(port: int, pattern: str) -> float:
