@@ -61,11 +61,12 @@ class CacheKey {
   void add(const Resources& resources);
   void add(const PodShape& shape);
 
-  void append(std::string_view bytes) {
-    if (bytes.size() > text_.size() - size_) text_.resize(2 * (size_ + bytes.size()));
-    std::ranges::copy(bytes, text_.data() + size_);
+  [[gnu::always_inline]] void append(std::string_view bytes) {
+    if (bytes.size() > text_.size() - size_) grow(bytes.size());
+    bytes.copy(text_.data() + size_, bytes.size());
     size_ += bytes.size();
   }
+  void grow(std::size_t more);
 
   static constexpr std::size_t kUsualSize = 512;
   absl::InlinedVector<char, kUsualSize> text_ = absl::InlinedVector<char, kUsualSize>(kUsualSize);
