@@ -22,6 +22,13 @@ SchedulerOptions& without_waits(SchedulerOptions& options) {
   return options;
 }
 
+// Null unless the write is of a kind that comes in large batches.
+const Pod* pod_changed_by(const Write& write) {
+  if (const auto* binding = std::get_if<BindPod>(&write)) return binding->pod.get();
+  const auto* annotation = std::get_if<AnnotatePod>(&write);
+  return annotation != nullptr ? annotation->pod.get() : nullptr;
+}
+
 }  // namespace
 
 SchedulerDriver::SchedulerDriver(const Registry& registry, SchedulerOptions options, ShardLink* shards, ApiServer& api)
@@ -106,13 +113,13 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   writes_.reserve(writes.size());
   std::vector<absl::Status> outcomes;
   outcomes.reserve(writes.size());
-  const auto pod_to_bind = [&](std::size_t place) {
-    const auto* binding = place < writes.size() ? std::get_if<BindPod>(&writes[place].first) : nullptr;
-    return binding != nullptr ? binding->pod.get() : nullptr;
+  const auto pod_at = [&](std::size_t place) {
+    return place < writes.size() ? pod_changed_by(writes[place].first) : nullptr;
   };
   for (std::size_t i = 0; i < writes.size(); ++i) {
-    prefetch(pod_to_bind(i + 2 * kWritesAhead), sizeof(Pod));
-    if (const Pod* pod = pod_to_bind(i + kWritesAhead)) api_.store.prefetch("Pod", pod->ns(), pod->name);
+    prefetch(pod_at(i + 3 * kWritesAhead), sizeof(Pod));
+    if (const Pod* pod = pod_at(i + 2 * kWritesAhead)) prefetch(&pod->ns(), sizeof(std::string) + sizeof(Labels));
+    if (const Pod* pod = pod_at(i + kWritesAhead)) api_.store.prefetch("Pod", pod->ns(), pod->name);
     outcomes.push_back(api_.write(writes[i].first));
   }
   // As from a quick watch, the changes arrive before the answers.

@@ -1,25 +1,35 @@
 #include "plugins/resource_policy/cost_writer.h"
 
 #include <utility>
+#include <vector>
 
+#include "framework/support/prefetch.h"
 #include "plugins/resource_policy/deletion_cost.h"
 
 namespace berth {
 namespace {
 
 constexpr std::size_t kMaxCostWrites = 1024;
+constexpr std::size_t kPodsAhead = 2;
 
 }  // namespace
 
 bool CostWriter::correct(std::span<const PodRank> ranks) {
-  bool is_done = true;
+  std::vector<const PodRank*> wrong;
   for (const PodRank& rank : ranks) {
-    if (rank.member->cost == rank.cost) continue;
+    if (rank.member->cost != rank.cost) wrong.push_back(&rank);
+  }
+  const auto pod_at = [&](std::size_t place) { return place < wrong.size() ? wrong[place]->member->pod : nullptr; };
+  bool is_done = true;
+  for (std::size_t i = 0; i < wrong.size(); ++i) {
     if (being_annotated_.size() >= kMaxCostWrites) return false;
-    const Pod& pod = *rank.member->pod;
+    prefetch(pod_at(i + 3 * kPodsAhead), sizeof(Pod));
+    if (const Pod* later = pod_at(i + 2 * kPodsAhead)) prefetch(later->uid.data(), later->uid.size());
+    if (const Pod* later = pod_at(i + kPodsAhead)) handle_.cluster().prefetch_placement(later->uid);
+    const Pod& pod = *pod_at(i);
     if (pod.node_name.empty() || has_foreign_cost(pod) || index_.sole_policy(*pod.shape) == nullptr) continue;
     AnnotatePod write{handle_.cluster().find_placed(pod.uid)->pod};
-    write_cost(rank.cost, write.set);
+    write_cost(wrong[i]->cost, write.set);
     is_done &= annotate(std::move(write));
   }
   return is_done;

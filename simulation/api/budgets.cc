@@ -6,6 +6,14 @@
 #include <memory>
 
 namespace berth::simulation {
+namespace {
+
+bool counts_alike(const Record& a, const Record& b) {
+  return a.pod() != nullptr && b.pod() != nullptr && a.pod()->shape == b.pod()->shape && a.owner == b.owner &&
+         a.is_draft == b.is_draft && is_ready(a.pod()) == is_ready(b.pod());
+}
+
+}  // namespace
 
 template <class Visit>
 void Budgets::for_each_selecting(const Pod& pod, Visit&& visit) const {
@@ -23,7 +31,7 @@ void Budgets::for_each_selecting(const Pod& pod, Visit&& visit) const {
 void Budgets::on_change(ObjectId id, const Record& before, const Record& after) {
   const Record& either = after.exists() ? after : before;
   if (either.pod() != nullptr) {
-    if (budgets_.empty() || is_stale_) return;
+    if (budgets_.empty() || is_stale_ || counts_alike(before, after)) return;
     count(before, -1);
     return count(after, 1);
   }
