@@ -1,6 +1,7 @@
 #include "framework/cluster/node_info.h"
 
 #include <algorithm>
+#include <cstddef>
 
 #include "framework/support/check.h"
 #include "framework/support/prefetch.h"
@@ -20,6 +21,10 @@ void NodeInfo::remove(const Pod& pod) {
   pods.pop_back();
   requested -= pod.requests();
   padded -= pod.shape->demand.padded_when_placed;
+}
+
+void prefetch_room_and_taints(const NodeInfo& node) {
+  prefetch(&node.node->allocatable, offsetof(Node, json) - offsetof(Node, allocatable));
 }
 
 void prefetch_pods(const NodeInfo& node) {

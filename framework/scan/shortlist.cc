@@ -230,7 +230,7 @@ bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
     const Entry best = best_of(group);
     if (best.rank == 0 || Worse{cluster_}(best, group.bound)) return false;
     const NodeInfo& node = cluster_.node(best.node);
-    prefetch(node.node.get(), sizeof(Node));
+    prefetch_room_and_taints(node);
     finalists.push_back({{&node, group.count}, score_of(best.rank)});
   }
   return true;
