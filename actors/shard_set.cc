@@ -32,8 +32,9 @@ struct ShardSet::Mailbox {
   // Shared with the replies' callbacks.
   struct Alarm {
     std::function<void()> wake;
-    std::atomic<bool> is_set = false;     // While a shard is late.
-    std::atomic<std::thread::id> waiter;  // The coordinator's thread, while it runs the network's loop.
+    std::atomic<bool> is_set = false;  // While a shard is late.
+    // The coordinator's thread while it runs the network's loop in wait_for(). Only then may a callback use the set.
+    std::atomic<std::thread::id> waiter;
   };
 
   explicit Mailbox(caf::actor_system& system) : actor(system, true) {}
