@@ -27,7 +27,7 @@ class RemoteShard final : public Shard {
       if (edit.row >= rows_->size()) rows_->resize(edit.row + 1);
       (*rows_)[edit.row] = edit.type != NodeEdit::Type::kRemoveNode;
     }
-    Expected expected{.resources = request.census ? request.census->room.size() : 0};
+    Expected expected{.census = request.census};
     for (const ShardRequest::Scan& scan : request.scans) expected.key_sizes.push_back(scan.query->group_by.size());
     peer_.client->call(
         ShardCall{peer_.session, number_++, std::move(request)}, timeout_,
@@ -42,7 +42,7 @@ class RemoteShard final : public Shard {
  private:
   struct Expected {
     std::vector<std::size_t> key_sizes;  // For each scan.
-    std::size_t resources = 0;           // Of the census.
+    std::shared_ptr<const CensusQuery> census;
   };
 
   static bool makes_sense(const ShardReply& reply, const Expected& expected, const std::vector<bool>& rows) {
@@ -51,11 +51,13 @@ class RemoteShard final : public Shard {
     const auto is_answer = [&](const ScanAnswer& answer, std::size_t key_size) {
       return answer.keys.size() == answer.groups.size() * key_size && std::ranges::all_of(answer.best, is_ranked);
     };
-    const auto is_class = [&](const NodeClass& each) {
-      return exists(each.sample) && std::ranges::all_of(each.offers, exists, &PreemptionOffer::node);
-    };
-    return std::ranges::equal(reply.answers, expected.key_sizes, is_answer) &&
-           reply.most_free.size() == expected.resources && std::ranges::all_of(reply.classes, is_class);
+    if (!std::ranges::equal(reply.answers, expected.key_sizes, is_answer)) return false;
+    const auto& [classes, keys, offers, most_free] = reply.census;
+    if (!expected.census) return classes.empty();
+    return most_free.size() == expected.census->room.size() &&
+           keys.size() == classes.size() * expected.census->key_size() &&
+           std::ranges::all_of(classes, exists, &CensusAnswer::Class::sample) &&
+           std::ranges::all_of(offers, exists, &CensusAnswer::Offer::row);
   }
 
   ShardPeers::Peer peer_;
@@ -97,7 +99,7 @@ void ShardPeers::look() {
   std::unique_lock lock(mutex_);
   if (std::exchange(unresolved_, unresolved) < unresolved)
     spdlog::warn("{} of the names in --shard-peers have no address", unresolved);
-  std::erase_if(known_, [&](const auto& entry) { return !addresses.contains(entry.first); });
+  revision_ += std::erase_if(known_, [&](const auto& entry) { return !addresses.contains(entry.first); });
   std::vector<std::pair<Known*, std::future<absl::Status>>> probes;
   for (const PeerAddress& address : addresses) {
     Known& known = known_[address];
@@ -118,6 +120,7 @@ void ShardPeers::look() {
 
 void ShardPeers::note(Known& known, const absl::Status& status) {
   if (std::exchange(known.answers, status.ok()) == status.ok()) return;
+  ++revision_;
   if (status.ok()) return spdlog::info("shard {} is in use", known.peer.address.text());
   spdlog::warn("shard {} is lost, and its nodes go elsewhere: {}", known.peer.address.text(),
                std::string(status.message()));

@@ -2,6 +2,7 @@
 
 #include <absl/status/status.h>
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -33,6 +34,8 @@ class ShardPeers {
   ShardPeers(Runtime& runtime, const std::vector<std::string>& names, ShardHello hello);
 
   [[nodiscard]] std::vector<Peer> answering() const;
+  // Rises whenever answering() may have changed.
+  [[nodiscard]] std::uint64_t revision() const { return revision_; }
   [[nodiscard]] std::size_t lost() const;
   // The peer is not used for a few seconds, even if it answers.
   void failed(const PeerAddress& address, const absl::Status& why);
@@ -54,6 +57,7 @@ class ShardPeers {
   std::condition_variable_any stopped_;
   std::map<PeerAddress, Known> known_;
   std::size_t unresolved_ = 0;
+  std::atomic<std::uint64_t> revision_ = 0;  // Changes under mutex_.
   std::jthread looker_;
 };
 

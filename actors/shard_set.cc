@@ -56,8 +56,10 @@ ShardSet::ShardSet(Runtime& runtime, const Registry& registry, std::size_t local
 ShardSet::~ShardSet() = default;
 
 std::span<const ShardId> ShardSet::refresh() {
-  std::vector<ShardPeers::Peer> answering = peers_.answering();
-  if (members_.empty() || answering != in_use_ || std::ranges::any_of(members_, &Member::has_failed)) {
+  const bool lacks_a_shard = members_.empty() || std::ranges::any_of(members_, &Member::has_failed);
+  const std::uint64_t revision = peers_.revision();
+  if (std::exchange(peers_revision_, revision) == revision && !lacks_a_shard) return ids_;
+  if (std::vector<ShardPeers::Peer> answering = peers_.answering(); lacks_a_shard || answering != in_use_) {
     replace_members(answering);
     in_use_ = std::move(answering);
   }

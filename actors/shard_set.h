@@ -63,6 +63,7 @@ class ShardSet final : public ShardLink {
   std::vector<Kernel> kernels_;
   std::size_t local_shards_;
   ShardPeers peers_;
+  std::uint64_t peers_revision_ = 0;  // As of the last refresh().
   std::vector<ShardPeers::Peer> in_use_;
   std::vector<Member> members_;
   std::vector<ShardId> ids_;           // Goes with members_.

@@ -14,7 +14,7 @@
 
 namespace berth {
 
-inline constexpr std::uint32_t kPeerVersion = 3;
+inline constexpr std::uint32_t kPeerVersion = 4;
 inline constexpr std::size_t kMaxPeerMessageBytes = std::size_t{256} << 20U;
 
 // Asks whether a process is there and speaks this version. The answer is another Hello.

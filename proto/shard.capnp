@@ -155,25 +155,15 @@ struct ScanAnswer {
   rows @4 :List(UInt32);  # Goes with ranks.
 }
 
-struct PreemptionOffer {
-  row @0 :UInt32;
-  topPriority @1 :Int32;
-  budgetViolations @2 :UInt32;
-  victims @3 :UInt32;
-  prioritySum @4 :Int64;
-  topAge @5 :Int64;
-}
-
-struct NodeClass {
-  sample @0 :UInt32;
-  count @1 :UInt32;
-  outlook @2 :UInt8;
-  offers @3 :List(PreemptionOffer);
+struct CensusAnswer {
+  classes @0 :List(UInt32);  # Four numbers for each: its sample, count, number of offers and outlook.
+  keys @1 :List(Int32);
+  offers @2 :List(Int64);  # Seven numbers for each: its row, its rank, and the members of its Harm.
+  mostFree @3 :List(Int64);
 }
 
 struct ShardReply {
   refused @0 :List(UInt64);
   answers @1 :List(ScanAnswer);
-  classes @2 :List(NodeClass);
-  mostFree @3 :List(Int64);
+  census @2 :CensusAnswer;
 }

@@ -3,6 +3,7 @@
 #include <kj/debug.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <span>
 #include <utility>
@@ -43,8 +44,8 @@ std::vector<Item> read_pairs(Firsts firsts, Seconds seconds) {
 }
 
 template <class Enum>
-Enum read_enum(std::uint8_t value, Enum last) {
-  KJ_REQUIRE(value <= static_cast<std::uint8_t>(last));
+Enum read_enum(std::uint32_t value, Enum last) {
+  KJ_REQUIRE(value <= static_cast<std::uint32_t>(last));
   return static_cast<Enum>(value);
 }
 
@@ -333,36 +334,70 @@ CensusQuery read_census(wire::CensusQuery::Reader in) {
           in.getOffersPerClass()};
 }
 
-void write_offer(wire::PreemptionOffer::Builder out, const PreemptionOffer& offer) {
-  const auto& [row, least] = offer;
-  const auto& [budget_violations, top_priority, priority_sum, victims, top_age] = least;
-  out.setRow(row);
-  out.setBudgetViolations(static_cast<std::uint32_t>(budget_violations));
-  out.setTopPriority(top_priority);
-  out.setPrioritySum(priority_sum);
-  out.setVictims(static_cast<std::uint32_t>(victims));
-  out.setTopAge(top_age);
+constexpr unsigned kNumbersInClass = 4;
+constexpr unsigned kNumbersInOffer = 7;
+
+// Writes each item as the array of numbers that `numbers_of` gives.
+template <class List, class Item, class NumbersOf>
+void write_in_rows(List list, const std::vector<Item>& items, NumbersOf numbers_of) {
+  unsigned index = 0;
+  for (const Item& item : items) {
+    for (const auto number : numbers_of(item)) list.set(index++, number);
+  }
 }
 
-PreemptionOffer read_offer(wire::PreemptionOffer::Reader in) {
-  return {in.getRow(),
-          {in.getBudgetViolations(), in.getTopPriority(), in.getPrioritySum(), in.getVictims(), in.getTopAge()}};
+void write_census_answer(wire::CensusAnswer::Builder out, const CensusAnswer& answer) {
+  const auto& [classes, keys, offers, most_free] = answer;
+  write_in_rows(out.initClasses(kNumbersInClass * classes.size()), classes, [](const CensusAnswer::Class& each) {
+    const auto& [sample, count, listed, outlook] = each;
+    return std::array<std::uint32_t, kNumbersInClass>{sample, count, listed, static_cast<std::uint32_t>(outlook)};
+  });
+  write_values(out.initKeys(keys.size()), keys);
+  write_in_rows(out.initOffers(kNumbersInOffer * offers.size()), offers, [](const CensusAnswer::Offer& offer) {
+    const auto& [row, rank, least] = offer;
+    const auto& [budget_violations, top_priority, priority_sum, victims, top_age] = least;
+    return std::array<std::int64_t, kNumbersInOffer>{row,
+                                                     static_cast<std::int64_t>(rank),
+                                                     budget_violations,
+                                                     top_priority,
+                                                     priority_sum,
+                                                     static_cast<std::int64_t>(victims),
+                                                     top_age};
+  });
+  write_values(out.initMostFree(most_free.size()), most_free);
 }
 
-void write_class(wire::NodeClass::Builder out, const NodeClass& nodes) {
-  const auto& [sample, count, outlook, offers] = nodes;
-  out.setSample(sample);
-  out.setCount(count);
-  out.setOutlook(static_cast<std::uint8_t>(outlook));
-  if (!offers.empty()) write_list(out.initOffers(offers.size()), offers, write_offer);
+std::vector<CensusAnswer::Class> read_classes(capnp::List<std::uint32_t>::Reader in) {
+  KJ_REQUIRE(in.size() % kNumbersInClass == 0);
+  std::vector<CensusAnswer::Class> classes(in.size() / kNumbersInClass);
+  unsigned at = 0;
+  for (CensusAnswer::Class& each : classes) {
+    each = {in[at], in[at + 1], in[at + 2], read_enum(in[at + 3], NodeClass::Outlook::kRoom)};
+    KJ_REQUIRE((each.listed != 0) == (each.outlook == NodeClass::Outlook::kRoom) && each.listed <= each.count);
+    at += kNumbersInClass;
+  }
+  return classes;
 }
 
-NodeClass read_class(wire::NodeClass::Reader in) {
-  NodeClass nodes{in.getSample(), in.getCount(), read_enum(in.getOutlook(), NodeClass::Outlook::kRoom)};
-  if (in.hasOffers()) nodes.offers = read_list(in.getOffers(), read_offer);
-  KJ_REQUIRE(nodes.offers.empty() == (nodes.outlook != NodeClass::Outlook::kRoom) &&
-             nodes.offers.size() <= nodes.count);
-  return nodes;
+std::vector<CensusAnswer::Offer> read_offers(capnp::List<std::int64_t>::Reader in) {
+  KJ_REQUIRE(in.size() % kNumbersInOffer == 0);
+  std::vector<CensusAnswer::Offer> offers;
+  offers.reserve(in.size() / kNumbersInOffer);
+  for (unsigned at = 0; at < in.size(); at += kNumbersInOffer) {
+    const Harm least{in[at + 2], static_cast<std::int32_t>(in[at + 3]), in[at + 4],
+                     static_cast<std::size_t>(in[at + 5]), in[at + 6]};
+    offers.push_back({static_cast<RowId>(in[at]), static_cast<std::uint64_t>(in[at + 1]), least});
+  }
+  return offers;
+}
+
+CensusAnswer read_census_answer(wire::CensusAnswer::Reader in) {
+  CensusAnswer answer{read_classes(in.getClasses()), read_list(in.getKeys(), same), read_offers(in.getOffers()),
+                      read_list(in.getMostFree(), same)};
+  std::size_t listed = 0;
+  for (const CensusAnswer::Class& each : answer.classes) listed += each.listed;
+  KJ_REQUIRE(listed == answer.offers.size());
+  return answer;
 }
 
 }  // namespace
@@ -395,16 +430,15 @@ ShardCall read_shard_call(wire::ShardCall::Reader in) {
 }
 
 void write_shard_reply(wire::ShardReply::Builder out, const ShardReply& reply) {
-  const auto& [refused, answers, classes, most_free] = reply;
+  const auto& [refused, answers, census] = reply;
   write_values(out.initRefused(refused.size()), refused);
   write_list(out.initAnswers(answers.size()), answers, write_answer);
-  write_list(out.initClasses(classes.size()), classes, write_class);
-  write_values(out.initMostFree(most_free.size()), most_free);
+  write_census_answer(out.initCensus(), census);
 }
 
 ShardReply read_shard_reply(wire::ShardReply::Reader in) {
   return {read_list(in.getRefused(), same), read_list(in.getAnswers(), read_answer),
-          read_list(in.getClasses(), read_class), read_list(in.getMostFree(), same)};
+          read_census_answer(in.getCensus())};
 }
 
 }  // namespace berth

@@ -3,11 +3,11 @@
 #include <absl/container/inlined_vector.h>
 
 #include <algorithm>
-#include <iterator>
 #include <span>
 #include <utility>
 
 #include "framework/plugin/rank.h"
+#include "framework/scan/census_merge.h"
 
 namespace berth {
 namespace {
@@ -18,7 +18,8 @@ constexpr std::size_t kMaxCensuses = 512;
 NamedAmounts most_free_in(const ShardMirror::Replies& replies, NamedAmounts resources) {
   for (std::size_t i = 0; i < resources.size(); ++i) {
     resources[i].second = 0;
-    for (const ShardReply& reply : replies) resources[i].second = std::max(resources[i].second, reply.most_free[i]);
+    for (const ShardReply& reply : replies)
+      resources[i].second = std::max(resources[i].second, reply.census.most_free[i]);
   }
   return resources;
 }
@@ -64,13 +65,8 @@ NodeClasses Scanner::census(const SearchPtr& search, std::int32_t priority, std:
   std::optional<ShardMirror::Replies> replies = mirror_->census(search, priority, offers_per_class);
   if (!replies) return nullptr;
   ceiling_.set(most_free_in(*replies, search->query->room));
-  std::size_t class_count = 0;
-  for (const ShardReply& reply : *replies) class_count += reply.classes.size();
-  std::vector<NodeClass> classes;
-  classes.reserve(class_count);
-  for (ShardReply& reply : *replies) std::ranges::move(reply.classes, std::back_inserter(classes));
   kept = {search, search->revision(), offers_per_class,
-          std::make_shared<const std::vector<NodeClass>>(std::move(classes))};
+          std::make_shared<const std::vector<NodeClass>>(merge_censuses(cluster_, *replies, offers_per_class))};
   return kept.classes;
 }
 

@@ -32,11 +32,12 @@ class ShardTable::Classifier {
     }
   }
 
-  absl::StatusOr<std::vector<NodeClass>> run() {
+  absl::StatusOr<CensusAnswer> run() {
     for (const ColumnId id : census_.columns) {
       const auto found = table_.columns_.find(id);
       if (found == table_.columns_.end() || !found->second.holds_codes)
         return absl::InvalidArgumentError("a census names an unknown column");
+      columns_.push_back(&found->second);
       if (!found->second.cells.empty()) add_to_keys(found->second);
     }
     for (std::size_t place = 0; place < needs_.size(); ++place) add_to_supplies(needs_[place], 2 * place);
@@ -50,8 +51,7 @@ class ShardTable::Classifier {
         return absl::FailedPreconditionError("a node has not listed its possible victims");
       }
     }
-    for (NodeClass& each : classes_) std::ranges::sort_heap(each.offers, Better{table_});
-    return std::move(classes_);
+    return list_classes();
   }
 
  private:
@@ -82,6 +82,32 @@ class ShardTable::Classifier {
   };
 
   [[nodiscard]] bool has_lower_pods(RowId row) const { return table_.lowest_priorities_[row] < census_.priority; }
+
+  CensusAnswer list_classes() {
+    CensusAnswer answer;
+    answer.classes.reserve(classes_.size());
+    answer.keys.resize(classes_.size() * census_.key_size());
+    for (const auto& [key, place] : class_by_key_)
+      write_key(classes_[place].sample, key.second, &answer.keys[place * census_.key_size()]);
+    for (auto& [sample, count, outlook, offers] : classes_) {
+      answer.classes.push_back({sample, count, static_cast<std::uint32_t>(offers.size()), outlook});
+      std::ranges::sort_heap(offers, Better{table_});
+      for (const auto& [row, least] : offers) answer.offers.push_back({row, table_.base_ranks_[row], least});
+    }
+    for (const auto& [name, amount] : census_.room) answer.most_free.push_back(table_.most_free(name));
+    return answer;
+  }
+
+  // Each shard has its own codes, so the coordinator gets the values that they stand for.
+  void write_key(RowId sample, std::uint64_t supplies, std::int32_t* key) const {
+    for (const ValueColumn* column : columns_) {
+      if (!column->cells.empty())
+        column->cells.read([&](const auto* cells) { *key = column->values_by_code[cells[sample]]; });
+      ++key;
+    }
+    key[0] = static_cast<std::int32_t>(supplies >> 32U);
+    key[1] = static_cast<std::int32_t>(supplies);
+  }
 
   // The columns' codes are the digits of a row's key.
   void add_to_keys(const ValueColumn& column) {
@@ -191,6 +217,7 @@ class ShardTable::Classifier {
   const ShardTable& table_;
   const CensusQuery& census_;
   std::size_t keep_;
+  std::vector<const ValueColumn*> columns_;
   std::vector<Need> needs_;
   VictimTable::Yields& pod_yields_;
   std::vector<std::uint64_t> keys_;      // By row.
@@ -217,7 +244,7 @@ std::int64_t ShardTable::most_free(std::string_view resource) const {
   return static_cast<std::int64_t>(std::ranges::max(most));
 }
 
-absl::StatusOr<std::vector<NodeClass>> ShardTable::classify(const CensusQuery& census) {
+absl::StatusOr<CensusAnswer> ShardTable::classify(const CensusQuery& census) {
   if (census.room.size() > CensusQuery::kMaxResources)
     return absl::InvalidArgumentError("a census names too many resources");
   victims_.begin_census(census.exhausted_budgets);

@@ -106,6 +106,9 @@ struct CensusQuery {
   std::int32_t priority = 0;
   std::vector<std::uint8_t> exhausted_budgets;  // See BudgetIndex::exhausted.
   std::uint32_t offers_per_class = 1;
+
+  // A class's key has its value in each column, and then two numbers for how it stands with the resources.
+  [[nodiscard]] std::size_t key_size() const { return columns.size() + 2; }
 };
 
 struct ShardRequest {
@@ -141,11 +144,31 @@ struct ScanAnswer {
   std::vector<RankedRow> best;     // Its best rows, best first.
 };
 
+// The rows by class. Classes of different shards that have equal keys are parts of one NodeClass.
+struct CensusAnswer {
+  struct Class {
+    RowId sample = 0;
+    std::uint32_t count = 0;
+    std::uint32_t listed = 0;  // How many of its rows are in `offers`. It is 0 unless the outlook is kRoom.
+    NodeClass::Outlook outlook = NodeClass::Outlook::kNoLowerPods;
+  };
+  struct Offer {
+    RowId row = 0;
+    std::uint64_t rank = 0;  // Without a score. It decides between equal harms.
+    Harm least;
+  };
+
+  std::vector<Class> classes;
+  // These two go through the classes in turn.
+  std::vector<std::int32_t> keys;
+  std::vector<Offer> offers;            // Each class's best first.
+  std::vector<std::int64_t> most_free;  // For each resource of the query: the most that a row has left, or 0.
+};
+
 struct ShardReply {
-  std::vector<std::uint64_t> refused;   // Every other reservation of the request is accepted.
-  std::vector<ScanAnswer> answers;      // For each scan.
-  std::vector<NodeClass> classes;       // For the census, with rows in place of NodeIds.
-  std::vector<std::int64_t> most_free;  // For each resource of the census: the most that a row has left, or 0.
+  std::vector<std::uint64_t> refused;  // Every other reservation of the request is accepted.
+  std::vector<ScanAnswer> answers;     // For each scan.
+  CensusAnswer census;                 // Empty if the request has none.
 };
 
 struct ShardId {

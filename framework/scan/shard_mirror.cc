@@ -312,10 +312,8 @@ void ShardMirror::name_nodes(Replies& replies) const {
     for (ScanAnswer& answer : replies[shard].answers) {
       for (RankedRow& best : answer.best) best.row = homes_.node_at(shard, best.row);
     }
-    for (NodeClass& each : replies[shard].classes) {
-      each.sample = homes_.node_at(shard, each.sample);
-      for (PreemptionOffer& offer : each.offers) offer.node = homes_.node_at(shard, offer.node);
-    }
+    for (CensusAnswer::Class& each : replies[shard].census.classes) each.sample = homes_.node_at(shard, each.sample);
+    for (CensusAnswer::Offer& offer : replies[shard].census.offers) offer.row = homes_.node_at(shard, offer.row);
   }
 }
 

@@ -157,10 +157,9 @@ absl::StatusOr<ShardReply> ShardTable::answer(const ShardRequest& request, const
   if (!answers.ok()) return answers.status();
   ShardReply reply{.answers = std::move(*answers)};
   if (!request.census) return reply;
-  auto classes = classify(*request.census);
-  if (!classes.ok()) return classes.status();
-  reply.classes = std::move(*classes);
-  for (const auto& [name, amount] : request.census->room) reply.most_free.push_back(most_free(name));
+  auto census = classify(*request.census);
+  if (!census.ok()) return census.status();
+  reply.census = std::move(*census);
   return reply;
 }
 

@@ -60,7 +60,7 @@ class ShardTable {
   absl::Status reset(const ColumnEdit& edit);
   absl::Status apply(const ColumnEdit& edit);
   absl::StatusOr<std::vector<ScanAnswer>> scan(const std::vector<ShardRequest::Scan>& scans, const OfferWork& offer);
-  [[nodiscard]] absl::StatusOr<std::vector<NodeClass>> classify(const CensusQuery& census);
+  [[nodiscard]] absl::StatusOr<CensusAnswer> classify(const CensusQuery& census);
   [[nodiscard]] std::int64_t most_free(std::string_view resource) const;
 
   std::vector<Kernel> kernels_;

@@ -181,6 +181,34 @@ TEST(PeerMessages, SurviveTheWire) {
   EXPECT_EQ(*std::get<LedgerBatches>(decode_message(encode_message(LedgerBatches{batch})).value()).at(0), *batch);
 }
 
+CensusAnswer census_answer() {
+  return {{{3, 9, 2, NodeClass::Outlook::kRoom}, {4, 1, 0, NodeClass::Outlook::kStillNoRoom}},
+          {-1, 0, 1, 7, 0, 2},
+          {{3, ~std::uint64_t{0}, {1, -2'000'000'000, -4'000'000'000, 2, 5}}, {5, 1, {2, 3, 4, 5, -6}}},
+          {8}};
+}
+
+TEST(PeerMessages, ACensusAnswerSurvivesTheWire) {
+  const CensusAnswer sent = census_answer();
+  const std::string bytes = encode_message(ShardReply{.census = sent});
+  const ShardReply got = std::get<ShardReply>(decode_message(bytes).value());
+  EXPECT_EQ(encode_message(got), bytes);
+  EXPECT_EQ(got.census.keys, sent.keys);
+  EXPECT_EQ(got.census.offers.at(0).rank, sent.offers[0].rank);
+  EXPECT_EQ(got.census.offers.at(0).least, sent.offers[0].least);
+}
+
+TEST(PeerMessages, ACensusAnswerWhoseOffersDoNotGoWithItsClassesIsRefused) {
+  std::vector<CensusAnswer> answers(5, census_answer());
+  answers[0].offers.pop_back();
+  answers[1].offers.emplace_back();
+  answers[2].classes[0].count = 1;
+  answers[3].classes[1].outlook = NodeClass::Outlook::kRoom;
+  answers[4].classes[0].outlook = NodeClass::Outlook::kNoLowerPods;
+  for (const CensusAnswer& answer : answers)
+    EXPECT_FALSE(decode_message(encode_message(ShardReply{.census = answer})).ok());
+}
+
 TEST(PeerMessages, AnotherVersionIsRefusedByName) {
   std::string bytes = encode_message(Hello{});
   ++bytes[16];  // After the segment table and the root pointer.

@@ -1,12 +1,17 @@
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "framework/profile/diagnosis.h"
 #include "tests/support/generator.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
@@ -145,6 +150,59 @@ TEST(FullCluster, ShardsGiveTheSameMessagesAndVictimsAsJudgingEveryNode) {
   EXPECT_GT(preemptions, 200);
   EXPECT_GT(failures, 200);
   EXPECT_GT(censuses, 400);
+}
+
+// Notes each class that it is shown, without the sample, which may be any of its nodes.
+class ClassNoter final : public PostFilterPlugin {
+ public:
+  explicit ClassNoter(std::multiset<std::string>& lines) : lines_(lines) {}
+
+  PostFilterResult post_filter(const CycleState& /*state*/, const Pod& pod, const Diagnosis& diagnosis) override {
+    for (const NodeClass& each : diagnosis.classes()) {
+      std::string line = absl::StrCat(pod.name, ": ", each.count, " with outlook ", static_cast<int>(each.outlook));
+      for (const auto& [node, least] : each.offers) absl::StrAppend(&line, ", ", least.victims, " victims on ", node);
+      lines_.insert(line);
+    }
+    return {.status = Status::unschedulable("noted")};
+  }
+
+ private:
+  std::multiset<std::string>& lines_;
+};
+
+std::multiset<std::string> classes_found(std::uint64_t seed, std::size_t shards) {
+  std::multiset<std::string> lines;
+  Rig rig({.profile = "{plugins: {postFilter: {disabled: [{name: '*'}], enabled: [{name: ClassNoter}]}}}",
+           .shards = shards,
+           .extend = [&](Registry& registry) {
+             registry.add({"ClassNoter", [&](const PluginContext&) { return std::make_unique<ClassNoter>(lines); }});
+           }});
+  Generator random(seed);
+  for (int i = 0; i < 200; ++i) {
+    const std::string node = "n" + std::to_string(i);
+    rig.put(random.node(node));
+    for (int count = 4 + random.below(3); count > 0; --count)
+      rig.put(make_pod(absl::StrCat(node, "-", count), make_shape(1000, "web", random.pick({0, 10, 100})), node));
+  }
+  for (int i = 0; i < 20; ++i) {
+    PodShape shape = random.shape();
+    shape.priority = random.pick({0, 5, 50, 500});
+    shape.demand.requests.cpu_millis = random.pick({3950, 7000});
+    rig.put(make_pod("p" + std::to_string(i), shape));
+  }
+  rig.run();
+  return lines;
+}
+
+TEST(FullCluster, TheClassesAndTheirOffersDoNotDependOnTheNumberOfShards) {
+  for (std::uint64_t seed = 0; seed < seeds_to_run(6); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const std::multiset<std::string> of_one_shard = classes_found(seed, 1);
+    EXPECT_GT(
+        std::ranges::count_if(of_one_shard, [](const std::string& line) { return absl::StrContains(line, "victims"); }),
+        0);
+    for (const std::size_t shards : {2, 5}) EXPECT_EQ(classes_found(seed, shards), of_one_shard);
+  }
 }
 
 // Every node looks as if its least important pod would do, but only on one does that pod hold the port.
