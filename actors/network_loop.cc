@@ -1,24 +1,43 @@
 #include "actors/network_loop.h"
 
 #include <caf/io/network/multiplexer.hpp>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
-#include <utility>
+#include <cerrno>
+#include <cstdint>
+#include <system_error>
 
 #include "framework/support/check.h"
 
 namespace berth {
 
 NetworkLoop::NetworkLoop(caf::io::network::multiplexer& events)
-    : events_(events), thread_([this] { run_unless_lent(); }) {}
+    : events_(events), alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) {
+  if (alarm_ < 0) throw std::system_error(errno, std::generic_category(), "cannot make a timer");
+  thread_ = std::thread([this] { run_unless_lent(); });
+}
 
 NetworkLoop::~NetworkLoop() {
   {
     const std::lock_guard lock(mutex_);
     is_stopping_ = true;
+    set_alarm(Clock::now());
   }
-  resumed_.notify_one();
   interrupt();
   thread_.join();
+  close(alarm_);
+}
+
+void NetworkLoop::set_alarm(Clock::time_point time) {
+  alarm_time_ = time;
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
+  const itimerspec once{.it_value = {seconds.time_since_epoch().count(), (time - seconds).count()}};
+  BERTH_CHECK(timerfd_settime(alarm_, TFD_TIMER_ABSTIME, &once, nullptr) == 0);
+}
+
+void NetworkLoop::put_off_alarm() {
+  if (const Clock::time_point now = Clock::now(); alarm_time_ < now + kPause) set_alarm(now + 2 * kPause);
 }
 
 // Ends the wait of whichever thread runs the loop.
@@ -36,10 +55,13 @@ void NetworkLoop::run_unless_lent() {
       while (!is_lent_ && !is_stopping_) events_.run_once();
       events_.thread_id({});
     }
+    // Only a signal makes this fail.
+    if (std::uint64_t rings = 0; read(alarm_, &rings, sizeof rings) < 0) continue;
     std::unique_lock lock(mutex_);
-    resumed_.wait_for(lock, kPause, [this] { return is_stopping_ || !is_lent_; });
-    const bool is_overdue = borrowed_until_ && Clock::now() >= *borrowed_until_;
-    is_lent_ = std::exchange(was_used_, false) || borrowed_until_;
+    const Clock::time_point now = Clock::now();
+    const bool is_overdue = borrowed_until_ && now >= *borrowed_until_;
+    is_lent_ = borrowed_until_ || now < alarm_time_;
+    if (borrowed_until_) set_alarm(now + kPause);
     lock.unlock();
     if (is_overdue) interrupt();
   }
@@ -47,12 +69,9 @@ void NetworkLoop::run_unless_lent() {
 
 void NetworkLoop::end_pause() {
   if (!is_lent_) return;
-  {
-    const std::lock_guard lock(mutex_);
-    BERTH_CHECK(!borrowed_until_);
-    is_lent_ = was_used_ = false;
-  }
-  resumed_.notify_one();
+  const std::lock_guard lock(mutex_);
+  BERTH_CHECK(!borrowed_until_);
+  set_alarm(Clock::now());
 }
 
 NetworkLoop::Loan::Loan(NetworkLoop& loop) : loop_(loop) {
@@ -60,6 +79,7 @@ NetworkLoop::Loan::Loan(NetworkLoop& loop) : loop_(loop) {
   BERTH_CHECK(!loop.borrowed_until_);
   loop.borrowed_until_ = Clock::time_point::max();
   const bool was_lent = loop.is_lent_.exchange(true);
+  if (!was_lent) loop.put_off_alarm();
   lock.unlock();
   if (!was_lent) loop.interrupt();
   loop.running_.lock();
@@ -71,7 +91,7 @@ NetworkLoop::Loan::~Loan() {
   loop_.running_.unlock();
   const std::lock_guard lock(loop_.mutex_);
   loop_.borrowed_until_.reset();
-  loop_.was_used_ = true;
+  loop_.put_off_alarm();
 }
 
 void NetworkLoop::Loan::run_until(const std::function<bool()>& is_done, Clock::time_point deadline) {

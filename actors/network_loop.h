@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -17,8 +16,8 @@ namespace berth {
 // Runs the event loop of CAF's network. It has a thread of its own, but a thread that waits for a peer's reply can
 // borrow the loop, so that neither the request nor the reply has to wake a second thread.
 //
-// A borrower usually returns soon, so the loop's own thread resumes only after a whole kPause without one. Other
-// traffic therefore waits for at most two of those.
+// A borrower usually returns soon, so the loop's own thread resumes only after one to two kPause without one. Other
+// traffic waits no longer than that. The borrowers put off the thread's alarm, so it sleeps for as long as they come.
 class NetworkLoop {
  public:
   using Clock = std::chrono::steady_clock;
@@ -33,7 +32,7 @@ class NetworkLoop {
     ~Loan();
 
     // Runs the loop until `is_done`, which only one of the loop's events may make true. It gives up within a kPause
-    // after `deadline`.
+    // after `deadline`, or two after the start of the loan if that is later.
     void run_until(const std::function<bool()>& is_done, Clock::time_point deadline);
 
    private:
@@ -50,14 +49,18 @@ class NetworkLoop {
  private:
   void run_unless_lent();
   void interrupt();
+  // These two need mutex_.
+  void set_alarm(Clock::time_point time);
+  void put_off_alarm();
 
   caf::io::network::multiplexer& events_;
   std::mutex running_;  // Held by the thread that runs the loop.
   std::mutex mutex_;    // For changes to the rest.
-  std::condition_variable resumed_;
+  // A timerfd, for which the loop's own thread waits. Unlike a time-out, it can be moved without waking the thread.
+  int alarm_;
+  Clock::time_point alarm_time_;
   std::atomic<bool> is_stopping_ = false;
   std::atomic<bool> is_lent_ = false;                // The loop's own thread keeps away.
-  bool was_used_ = false;                            // By a borrower, in the current pause.
   std::optional<Clock::time_point> borrowed_until_;  // Set during a loan.
   std::thread thread_;
 };
