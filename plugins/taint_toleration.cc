@@ -29,8 +29,34 @@ void plan_taints(const Pod& pod, std::string_view kernel, Planner& planner) {
                         [&] { return NodeRules{pod.shape->tolerations}; });
 }
 
+// Most clusters have no PreferNoSchedule taint most of the time, and scoring then need not read any Node.
+class SoftTaints final : public ClusterIndex {
+ public:
+  explicit SoftTaints(const Cluster& /*cluster*/) {}
+
+  void node_changed(const NodeInfo& info, const Node* before) override {
+    const bool existed = exist();
+    count_ += count_on(info.node.get()) - count_on(before);
+    if (exist() != existed) ++revision_;
+  }
+
+  [[nodiscard]] bool exist() const { return count_ != 0; }
+  // Rises when exist() changes.
+  [[nodiscard]] const std::uint64_t& revision() const { return revision_; }
+
+ private:
+  static std::int64_t count_on(const Node* node) { return node != nullptr ? untolerated_soft_taints({}, *node) : 0; }
+
+  std::int64_t count_ = 0;
+  std::uint64_t revision_ = 0;
+};
+
 class TaintToleration final : public FilterPlugin, public ScorePlugin, public ExplainPlugin {
  public:
+  explicit TaintToleration(const PluginContext& context) : soft_taints_(context.handle.cluster().index<SoftTaints>()) {
+    context.args.allow_only({});
+  }
+
   [[nodiscard]] Reads reads() const override { return Reads::kNode; }
   [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override { return kNodeAdded | kNodeTaintsChanged; }
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
@@ -42,7 +68,7 @@ class TaintToleration final : public FilterPlugin, public ScorePlugin, public Ex
   }
 
   std::int64_t score(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
-    return untolerated_soft_taints(pod.shape->tolerations, *node.node);
+    return soft_taints_.exist() ? untolerated_soft_taints(pod.shape->tolerations, *node.node) : 0;
   }
 
   Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
@@ -52,7 +78,14 @@ class TaintToleration final : public FilterPlugin, public ScorePlugin, public Ex
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override { plan_taints(pod, kHardTaintKernel, planner); }
-  void plan_score(const Pod& pod, Planner& planner) override { plan_taints(pod, kSoftTaintKernel, planner); }
+  void plan_score(const Pod& pod, Planner& planner) override {
+    planner.depends_on({&soft_taints_.revision()});
+    if (soft_taints_.exist()) return plan_taints(pod, kSoftTaintKernel, planner);
+    // All nodes get the full score, which still counts in the totals that users see.
+    planner.group_by("", [] {
+      return Column{.value = [](const NodeInfo& /*node*/) { return 0; }, .cells = [] { return Column::Cells(); }};
+    });
+  }
 
   std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
     std::vector<Obstacle> found;
@@ -71,6 +104,7 @@ class TaintToleration final : public FilterPlugin, public ScorePlugin, public Ex
   }
 
  private:
+  const SoftTaints& soft_taints_;
   const Status tainted_ = Status::unresolvable("node(s) had untolerated taint(s)");
 };
 

@@ -286,6 +286,24 @@ TEST_P(FastPath, HoldsWhenManyNodesChangeBetweenLikePods) {
 INSTANTIATE_TEST_SUITE_P(EachInstructionSet, FastPath,
                          testing::Values(InstructionSet::kBaseline, InstructionSet::kAvx2));
 
+// A plan that is made while no node has such a taint has no column for them.
+TEST(Plans, FollowTheFirstAndTheLastPreferNoScheduleTaint) {
+  Rig rig;
+  const NodePtr large = make_node("large", 64'000);
+  rig.put(large);
+  rig.put(make_node("small", 1000));
+  const auto node_for = [&](const std::string& pod) {
+    rig.put(make_pod(pod));
+    rig.settle();
+    return rig.node_of(pod);
+  };
+  EXPECT_EQ(node_for("before"), "large");
+  rig.put(edited(large, [](Node& node) { node.taints = {{"aging", "", TaintEffect::kPreferNoSchedule}}; }));
+  EXPECT_EQ(node_for("during"), "small");
+  rig.put(large);
+  EXPECT_EQ(node_for("after"), "large");
+}
+
 }  // namespace
 
 }  // namespace berth
