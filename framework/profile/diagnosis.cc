@@ -92,7 +92,8 @@ void Diagnosis::forget_summaries() {
 }
 
 void Diagnosis::judge_all(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod) {
-  if (by_class_) *this = {};
+  if (!has_every_entry_) *this = {};
+  has_every_entry_ = true;
   const Reads reads = profile.filters_read(state);
   const auto changed = cluster.change_journal().since(position_);
   const bool comparable = changed && reads == reads_ && reads != Reads::kAnything && skipped_ == state.skipped_filters;
@@ -165,6 +166,7 @@ bool Diagnosis::judge_classes(const Cluster& cluster, const Profile& profile, co
   ByClass judged{&cluster, &profile, state, pod, std::move(source), agree};
   if (!judged.take_census(kFirstOffers)) return false;
   entries_.clear();
+  has_every_entry_ = false;
   for (const NodeId node : outside) entries_.push_back({node, judged.judge(node)});
   by_class_ = std::move(judged);
   const Reads reads = profile.filters_read(state);
@@ -173,6 +175,12 @@ bool Diagnosis::judge_classes(const Cluster& cluster, const Profile& profile, co
   skipped_ = state.skipped_filters;
   forget_summaries();
   return true;
+}
+
+void Diagnosis::forget_classes() {
+  if (!by_class_) return;
+  by_class_.reset();
+  forget_summaries();
 }
 
 void Diagnosis::judge_named(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod,

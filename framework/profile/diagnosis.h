@@ -88,6 +88,8 @@ class Diagnosis {
   // caller must then use judge_all.
   bool judge_classes(const Cluster& cluster, const Profile& profile, const CycleState& state, const PodPtr& pod,
                      ClassSource source, const std::set<NodeId>& outside);
+  // Once the pod's attempt is over. The classes serve no later pod, and cost less to free while they are in the cache.
+  void forget_classes();
   void judge_named(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod,
                    const Profile::PreFiltered& narrowed);
   // PreFilter's refusal stands for every node.
@@ -130,6 +132,7 @@ class Diagnosis {
   mutable std::optional<ByClass> by_class_;
   Verdict rest_;
   bool refused_outright_ = false;
+  bool has_every_entry_ = false;  // From judge_all.
   Reads reads_ = Reads::kAnything;
   PluginMask skipped_ = 0;
   Journal::Position position_ = 0;

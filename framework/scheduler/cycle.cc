@@ -69,7 +69,9 @@ Cycle::Cycle(Handle& handle, const Queue& queue, Scanner* scanner, std::vector<K
 
 CycleResult Cycle::judge(const Profile& profile, const PodPtr& pod, CycleState& state, bool with_post_filter) {
   Attempt attempt{profile, pod, state};
-  return conclude(attempt, with_post_filter);
+  CycleResult result = conclude(attempt, with_post_filter);
+  if (attempt.diagnosis) attempt.diagnosis->forget_classes();
+  return result;
 }
 
 CycleResult Cycle::explain(const Profile& profile, const PodPtr& pod, Explanation& explanation) {
