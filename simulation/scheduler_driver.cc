@@ -118,7 +118,7 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   };
   for (std::size_t i = 0; i < writes.size(); ++i) {
     prefetch(pod_at(i + 3 * kWritesAhead), sizeof(Pod));
-    if (const Pod* pod = pod_at(i + 2 * kWritesAhead)) prefetch(&pod->ns(), sizeof(std::string) + sizeof(Labels));
+    if (const Pod* pod = pod_at(i + 2 * kWritesAhead)) prefetch_namespace_and_labels(*pod->shape);
     if (const Pod* pod = pod_at(i + kWritesAhead)) api_.store.prefetch("Pod", pod->ns(), pod->name);
     outcomes.push_back(api_.write(writes[i].first));
   }

@@ -104,7 +104,7 @@ void Cluster::prefetch_pods_after(NodeId id) const {
     prefetch(&pod->shape, 1);
     prefetch(&pod->terminating, 1);
   }
-  for (const Pod* pod : pods_on(id + 2)) prefetch(&pod->shape->ns, sizeof(std::string) + sizeof(Labels));
+  for (const Pod* pod : pods_on(id + 2)) prefetch_namespace_and_labels(*pod->shape);
   for (const Pod* pod : pods_on(id + 1)) prefetch(std::to_address(pod->labels().begin()), sizeof(Labels::Entry));
 }
 

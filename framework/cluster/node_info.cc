@@ -27,12 +27,15 @@ void prefetch_room_and_taints(const NodeInfo& node) {
   prefetch(&node.node->allocatable, offsetof(Node, json) - offsetof(Node, allocatable));
 }
 
+void prefetch_namespace_and_labels(const PodShape& shape) {
+  prefetch(&shape, offsetof(PodShape, labels) + sizeof(Labels));
+}
+
 void prefetch_pods(const NodeInfo& node) {
   for (const Pod* pod : node.pods) prefetch(pod, sizeof(Pod));
   for (const Pod* pod : node.pods) {
     prefetch(pod->uid.data(), pod->uid.size());
-    prefetch(&pod->shape->ns, sizeof(std::string));
-    prefetch(&pod->shape->labels, sizeof(Labels));
+    prefetch_namespace_and_labels(*pod->shape);
   }
 }
 
