@@ -1,5 +1,6 @@
 #include "plugins/resource_policy/cost_writer.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -15,9 +16,11 @@ constexpr std::size_t kPodsAhead = 2;
 }  // namespace
 
 bool CostWriter::correct(std::span<const PodRank> ranks) {
+  const auto is_wrong = [](const PodRank& rank) { return rank.member->cost != rank.cost; };
+  if (being_annotated_.size() >= kMaxCostWrites) return std::ranges::none_of(ranks, is_wrong);
   std::vector<const PodRank*> wrong;
   for (const PodRank& rank : ranks) {
-    if (rank.member->cost != rank.cost) wrong.push_back(&rank);
+    if (is_wrong(rank)) wrong.push_back(&rank);
   }
   const auto pod_at = [&](std::size_t place) { return place < wrong.size() ? wrong[place]->member->pod : nullptr; };
   bool is_done = true;
