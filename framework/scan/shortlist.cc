@@ -83,11 +83,6 @@ Shortlist::Shortlist(const Cluster& cluster, SearchPtr search, std::span<const S
     groups_by_kernel_ |= group_by_.back()->call != nullptr;
     key_places.push_back(place);
   }
-  for (const auto* columns : {&reject_by_, &group_by_}) {
-    for (const MirroredColumn* column : *columns) {
-      if (column->source.journal != nullptr) journals_.push_back(column->source.journal);
-    }
-  }
   merge(answers, {key_places.data(), key_places.size()});
 }
 
@@ -136,22 +131,12 @@ void Shortlist::merge_rows(Group& group, std::uint32_t count, std::span<const Ra
   }
 }
 
-bool Shortlist::has_room(const NodeInfo& node) const {
+bool Shortlist::passes(const NodeInfo& node) const {
   const Resources& allocatable = node.node->allocatable;
   for (const auto& [field, resource, amount] : room_) {
     if (amount > amount_of(allocatable, field, resource) - amount_of(node.requested, field, resource)) return false;
   }
-  return true;
-}
-
-bool Shortlist::is_rejected(const NodeInfo& node) const {
-  return std::ranges::any_of(reject_by_, [&](const MirroredColumn* column) { return column->value(node) != 0; });
-}
-
-std::uint64_t Shortlist::column_changes() const {
-  std::uint64_t sum = 0;
-  for (const Journal* journal : journals_) sum += journal->end();
-  return sum;
+  return std::ranges::none_of(reject_by_, [&](const MirroredColumn* column) { return column->value(node) != 0; });
 }
 
 bool Shortlist::is_void(const Entry& entry) const { return cluster_.node(entry.node).load_version > entry.as_of; }
@@ -162,26 +147,23 @@ std::uint32_t Shortlist::group_with(GroupKey key) {
   return entry->second;
 }
 
-std::uint32_t Shortlist::group_of(const NodeInfo& node) {
+Shortlist::Group& Shortlist::group_of(const NodeInfo& node) {
   GroupKey key;
   for (const MirroredColumn* column : group_by_) key.push_back(column->value(node));
-  return group_with(std::move(key));
+  const std::uint32_t place = group_with(std::move(key));
+  return groups_[place];
 }
 
 void Shortlist::withdraw(const NodeInfo& node) {
-  if (!has_room(node) || is_rejected(node)) return;
-  withdrawn_ = {node.id, group_of(node), column_changes()};
-  --groups_[withdrawn_.group].count;
+  if (passes(node)) --group_of(node).count;
 }
 
 void Shortlist::enter(const NodeInfo& node) {
-  if (!has_room(node)) return;
-  // A pod that comes or goes is counted in few lists' columns, so in most the node returns to its group.
-  const bool returns = withdrawn_.node == node.id && withdrawn_.column_changes == column_changes();
-  if (!returns && is_rejected(node)) return;
-  const std::uint32_t group = returns ? withdrawn_.group : group_of(node);
-  ++groups_[group].count;
-  unranked_.push_back({{.node = node.id, .as_of = node.load_version}, group});
+  if (!passes(node)) return;
+  Group& group = group_of(node);
+  ++group.count;
+  unranked_.push_back(
+      {{.node = node.id, .as_of = node.load_version}, static_cast<std::size_t>(&group - groups_.data())});
   if (unranked_.size() == kMaxRunRows) rank_entered();
 }
 

@@ -76,21 +76,11 @@ class Shortlist {
   };
   using GroupKey = absl::InlinedVector<std::int32_t, 8>;
 
-  // The node that was withdrawn last, if it was in a group.
-  struct Withdrawn {
-    NodeId node = kNoNode;
-    std::uint32_t group = 0;
-    std::uint64_t column_changes = 0;
-  };
-
-  [[nodiscard]] bool has_room(const NodeInfo& node) const;
-  [[nodiscard]] bool is_rejected(const NodeInfo& node) const;
-  // Rises whenever a value changes in one of reject_by_ or group_by_.
-  [[nodiscard]] std::uint64_t column_changes() const;
+  [[nodiscard]] bool passes(const NodeInfo& node) const;
   [[nodiscard]] bool is_void(const Entry& entry) const;
   [[nodiscard]] Entry entry_of(const RankedRow& scanned) const { return {scanned.rank, scanned.row, scanned_at_}; }
   std::uint32_t group_with(GroupKey key);
-  std::uint32_t group_of(const NodeInfo& node);
+  Group& group_of(const NodeInfo& node);
   void merge(std::span<const ScanAnswer* const> answers, std::span<const std::size_t> key_places);
   void merge_rows(Group& group, std::uint32_t count, std::span<const RankedRow> best);
   void rank_entered();
@@ -107,9 +97,7 @@ class Shortlist {
   // The search's columns, without those that stay 0.
   absl::InlinedVector<const MirroredColumn*, 8> reject_by_;
   absl::InlinedVector<const MirroredColumn*, 8> group_by_;
-  absl::InlinedVector<const Journal*, 4> journals_;  // Of those columns.
-  bool groups_by_kernel_ = false;                    // If so, some plugin will read the Node of each finalist.
-  Withdrawn withdrawn_;
+  bool groups_by_kernel_ = false;  // If so, some plugin will read the Node of each finalist.
   std::vector<RankedRow> scanned_;
   std::vector<Group> groups_;
   // Nodes that have entered, to be scored in one run when the list is next read.
