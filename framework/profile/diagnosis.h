@@ -89,6 +89,7 @@ class Diagnosis {
   bool judge_classes(const Cluster& cluster, const Profile& profile, const CycleState& state, const PodPtr& pod,
                      ClassSource source, const std::set<NodeId>& outside);
   // Once the pod's attempt is over. The classes serve no later pod, and cost less to free while they are in the cache.
+  // If there were classes, the diagnosis must not be read again until the nodes have been judged anew.
   void forget_classes();
   void judge_named(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod,
                    const Profile::PreFiltered& narrowed);

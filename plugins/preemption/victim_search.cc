@@ -86,7 +86,7 @@ class VictimSearch::Run {
     counted_ += nodes;
   }
 
-  // False if a node that its shard has not offered yet could beat the best so far.
+  // False if a node that is not among the offers could beat the best so far.
   bool try_offers() {
     std::vector<std::pair<Tier, const NodeClass*>> classes;
     for (std::size_t i = 0; i < diagnosis_.classes().size(); ++i) {

@@ -44,7 +44,7 @@ void CountTable::make_dense() {
   sparse_ = std::vector<Slot>();
 }
 
-// The table is not rebuilt again before it has more than `entries`.
+// Leaves room for `entries` domains. One whose count falls to 0 keeps its slot until the table is rebuilt.
 void CountTable::make_sparse(std::size_t entries) {
   CountTable rebuilt;
   rebuilt.sparse_.resize(2 * (entries + 1));
