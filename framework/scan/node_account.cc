@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "framework/model/matching.h"
+#include "framework/support/prefetch.h"
 
 namespace berth {
 
@@ -49,6 +50,7 @@ bool NodeAccount::accepts(const PodRecord& pod, const ReservationChecks& checks)
 
 void NodeAccount::add(const PodRecord& pod) {
   pods_.push_back(pod);
+  lowest_priority_ = std::min(lowest_priority_, pod.priority);
   requested_ += pod.demand->requests;
   padded_ += pod.demand->padded_when_placed;
 }
@@ -60,6 +62,8 @@ void NodeAccount::remove(PodId id) {
   padded_ -= found->demand->padded_when_placed;
   std::swap(*found, pods_.back());
   pods_.pop_back();
+  lowest_priority_ = std::numeric_limits<std::int32_t>::max();
+  for (const PodRecord& pod : pods_) lowest_priority_ = std::min(lowest_priority_, pod.priority);
 }
 
 bool NodeAccount::apply(const NodeEdit& edit) {
@@ -74,6 +78,7 @@ bool NodeAccount::apply(const NodeEdit& edit) {
       was_removed_ = true;
       break;
     case NodeEdit::Type::kReserve:
+      prefetch(pods_.data() + pods_.size(), sizeof(PodRecord));
       if (!accepts(edit.pod, edit.checks)) return false;
       add(edit.pod);
       break;
@@ -99,7 +104,7 @@ NodeReport NodeAccount::report(std::optional<std::int32_t> preemptor) {
   if (std::exchange(node_is_new_, false)) report.new_node = node_;
   report.tie_break = tie_break_;
   report.nominees = nominees_;
-  for (const PodRecord& pod : pods_) report.lowest_priority = std::min(report.lowest_priority, pod.priority);
+  report.lowest_priority = lowest_priority_;
   report.allocatable = node_->allocatable;
   report.requested = requested_;
   report.padded = padded_;

@@ -43,6 +43,7 @@ class NodeAccount {
   NodePtr node_;
   std::uint64_t tie_break_ = 0;
   std::uint32_t nominees_ = 0;
+  std::int32_t lowest_priority_ = std::numeric_limits<std::int32_t>::max();  // Among pods_.
   bool node_is_new_ = false;
   bool was_removed_ = false;
   Resources requested_;

@@ -199,7 +199,10 @@ void Shortlist::admit(Group& group, const Entry& entry) {
 void Shortlist::prefetch_runners_up(std::span<const RankedRow> scanned) const {
   if (scanned.size() < kInfoAhead) return;
   prefetch(&cluster_.node(scanned[kInfoAhead - 1].row), sizeof(NodeInfo));
-  prefetch_room_and_taints(cluster_.node(scanned[kNodeAhead - 1].row));
+  const NodeInfo& next = cluster_.node(scanned[kNodeAhead - 1].row);
+  if (!next.node) return;
+  prefetch(&next.name(), sizeof(std::string));
+  prefetch_room_and_taints(next);
 }
 
 Shortlist::Entry Shortlist::best_of(Group& group) const {
