@@ -30,7 +30,7 @@ bool CostWriter::correct(std::span<const PodRank> ranks) {
     if (const Pod* later = pod_at(i + 2 * kPodsAhead)) prefetch(later->uid.data(), later->uid.size());
     if (const Pod* later = pod_at(i + kPodsAhead)) handle_.cluster().prefetch_placement(later->uid);
     const Pod& pod = *pod_at(i);
-    if (pod.node_name.empty() || has_foreign_cost(pod) || index_.sole_policy(*pod.shape) == nullptr) continue;
+    if (pod.node_name.empty() || has_foreign_cost(pod) || index_.sole_policy(pod) == nullptr) continue;
     AnnotatePod write{handle_.cluster().find_placed(pod.uid)->pod};
     write_cost(wrong[i]->cost, write.set);
     is_done &= annotate(std::move(write));
@@ -42,7 +42,7 @@ void CostWriter::clean_strays() {
   std::erase_if(strays_, [&](const std::string& uid) {
     const Cluster::Placement* placed = handle_.cluster().find_placed(uid);
     if (placed == nullptr || !placed->pod->annotations.contains(kCostMarkAnnotation) ||
-        !index_.governing(*placed->pod->shape).empty())
+        !index_.governing(*placed->pod).empty())
       return true;
     AnnotatePod write{placed->pod, {}, {std::string(kCostMarkAnnotation)}};
     if (!has_foreign_cost(*placed->pod)) write.remove.emplace_back(kDeletionCostAnnotation);

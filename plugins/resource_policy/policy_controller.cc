@@ -51,7 +51,7 @@ void PolicyController::pod_changed(const PodPtr& pod, bool deleted) {
   if (deleted) costs_.forget(pod->uid);
   if (deleted || !pod->node_name.empty()) index_.end_wait(pod->uid);
   demand_.pod_changed(pod, deleted);
-  for (const PolicyUsage* usage : index_.governing(*pod->shape)) stale_.insert(usage->serial());
+  for (const PolicyUsage* usage : index_.governing(*pod)) stale_.insert(usage->serial());
   if (!deleted) rebalancer_.pod_changed(pod);
 }
 

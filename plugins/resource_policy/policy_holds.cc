@@ -52,7 +52,7 @@ const Holds& PolicyHolds::holds_in(const PolicyUsage& usage, UnitId id, const Po
 }
 
 std::span<const Hold> PolicyHolds::holds_of(const Pod& pod, const NodeInfo& node) {
-  const PolicyIndex::Usages usages = index_.governing(*pod.shape);
+  const PolicyIndex::Usages usages = index_.governing(pod);
   joined_.clear();
   for (const PolicyUsage* usage : usages) {
     if (!usage->counts(pod)) continue;
@@ -72,7 +72,7 @@ std::optional<PodsOnNodes> PolicyHolds::possible_holders() const {
 }
 
 std::string PolicyHolds::contends_for(const Pod& pod) const {
-  const PolicyIndex::Usages usages = index_.governing(*pod.shape);
+  const PolicyIndex::Usages usages = index_.governing(pod);
   return usages.empty() ? "" : usages.front()->policy()->key();
 }
 

@@ -17,8 +17,15 @@ PolicyIndex::Usages PolicyIndex::governing(const PodShape& shape) const {
   return selecting;
 }
 
-PolicyUsage* PolicyIndex::sole_policy(const PodShape& shape) const {
-  const Usages usages = governing(shape);
+PolicyIndex::Usages PolicyIndex::governing(const Pod& pod) const {
+  if (usages_.empty()) return {};
+  if (last_answer_.shape != pod.shape || last_answer_.revision != revision_)
+    last_answer_ = {pod.shape, revision_, governing(*pod.shape)};
+  return last_answer_.usages;
+}
+
+PolicyUsage* PolicyIndex::sole_policy(const Pod& pod) const {
+  const Usages usages = governing(pod);
   return usages.size() == 1 ? usages.front() : nullptr;
 }
 
@@ -45,7 +52,7 @@ std::size_t PolicyIndex::zone_hash_of(const NodeInfo& node) {
 
 template <class Edit>
 void PolicyIndex::edit_usages(const Pod& pod, Edit&& edit) {
-  const Usages usages = governing(*pod.shape);
+  const Usages usages = governing(pod);
   for (PolicyUsage* usage : usages) {
     edit(*usage);
     for (Listener* listener : listeners_) listener->member_changed(*usage, pod);
@@ -78,11 +85,11 @@ void PolicyIndex::pod_replaced(const Pod& before, const Pod& after, const NodeIn
 }
 
 void PolicyIndex::nominee_added(const Pod& pod, const NodeInfo& node) {
-  for (PolicyUsage* usage : governing(*pod.shape)) usage->count_nominee(pod, node.id, 1);
+  for (PolicyUsage* usage : governing(pod)) usage->count_nominee(pod, node.id, 1);
 }
 
 void PolicyIndex::nominee_removed(const Pod& pod, const NodeInfo& node) {
-  for (PolicyUsage* usage : governing(*pod.shape)) usage->count_nominee(pod, node.id, -1);
+  for (PolicyUsage* usage : governing(pod)) usage->count_nominee(pod, node.id, -1);
 }
 
 std::unique_ptr<PolicyUsage> PolicyIndex::count_afresh(const Ptr<ResourcePolicy>& policy,
@@ -104,7 +111,7 @@ std::unique_ptr<PolicyUsage> PolicyIndex::count_afresh(const Ptr<ResourcePolicy>
 
 void PolicyIndex::report_strays(const PolicyUsage& former) const {
   for (const auto& [uid, member] : former.members()) {
-    if (!member.pod->annotations.contains(kCostMarkAnnotation) || !governing(*member.pod->shape).empty()) continue;
+    if (!member.pod->annotations.contains(kCostMarkAnnotation) || !governing(*member.pod).empty()) continue;
     for (Listener* listener : listeners_) listener->stray_cost(*member.pod);
   }
 }

@@ -42,8 +42,10 @@ class PolicyIndex final : public ClusterIndex {
   [[nodiscard]] const std::uint64_t& revision() const { return revision_; }
   // The policies of the highest precedence among those that select the shape, in order of name.
   [[nodiscard]] Usages governing(const PodShape& shape) const;
-  // Null unless exactly one policy governs the shape.
-  [[nodiscard]] PolicyUsage* sole_policy(const PodShape& shape) const;
+  // The same, but quick for the shape that was asked about last. Each step of a pod's placement asks several times.
+  [[nodiscard]] Usages governing(const Pod& pod) const;
+  // Null unless exactly one policy governs the pod.
+  [[nodiscard]] PolicyUsage* sole_policy(const Pod& pod) const;
   [[nodiscard]] const PolicyUsage* find(const std::string& ns, const std::string& name) const;
   template <class Visit>
   void for_each(Visit&& visit) const {
@@ -70,6 +72,11 @@ class PolicyIndex final : public ClusterIndex {
 
  private:
   using ByName = std::map<std::string, std::unique_ptr<PolicyUsage>>;
+  struct Answer {
+    ShapePtr shape;
+    std::uint64_t revision = 0;
+    Usages usages;
+  };
 
   std::unique_ptr<PolicyUsage> count_afresh(const Ptr<ResourcePolicy>& policy, std::vector<LabelSelector> overriding);
   void report_strays(const PolicyUsage& former) const;
@@ -84,6 +91,7 @@ class PolicyIndex final : public ClusterIndex {
   std::vector<bool> known_nodes_;         // Lags the cluster while this index is first being filled.
   std::vector<std::size_t> zone_hashes_;  // By NodeId; 0 until one is needed.
   std::uint64_t revision_ = 0;
+  mutable Answer last_answer_;
   absl::flat_hash_map<std::string, Time> wait_starts_;  // By UID.
 };
 

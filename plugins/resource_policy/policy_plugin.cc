@@ -61,7 +61,7 @@ EventMask ResourcePolicyPlugin::wake_events(const Pod& /*pod*/) const {
 
 bool ResourcePolicyPlugin::may_help(const Pod& pod, const ClusterEvent& event) const {
   if (!event.is(kAnyPodEvent)) return true;
-  return std::ranges::any_of(index_.governing(*pod.shape), [&](const PolicyUsage* usage) {
+  return std::ranges::any_of(index_.governing(pod), [&](const PolicyUsage* usage) {
     const auto selects = [&](const Pod* other) { return other != nullptr && usage->selects(*other->shape); };
     return selects(event.old_value<Pod>()) || (selects(event.new_value<Pod>()) && gains_from_more_pods(*usage));
   });
@@ -81,7 +81,7 @@ Status ResourcePolicyPlugin::check_policies(const PolicyIndex::Usages& usages) c
 }
 
 PreFilterResult ResourcePolicyPlugin::pre_filter(CycleState& state, const Pod& pod) {
-  const PolicyIndex::Usages usages = index_.governing(*pod.shape);
+  const PolicyIndex::Usages usages = index_.governing(pod);
   if (usages.empty()) return Status::skip();
   if (Status status = check_policies(usages); !status.ok()) return status;
   const PolicyUsage& usage = *usages.front();
@@ -159,7 +159,7 @@ Status ResourcePolicyPlugin::judge(const UnitChoices& choices, UnitId unit) {
 
 void ResourcePolicyPlugin::plan_filter(const Pod& pod, Planner& planner) {
   planner.depends_on({&index_.revision()});
-  const PolicyUsage* usage = index_.sole_policy(*pod.shape);
+  const PolicyUsage* usage = index_.sole_policy(pod);
   if (usage == nullptr) return;
   std::vector<LabelSelector> selectors;
   for (const UnitId unit : usage->order()) selectors.push_back(usage->spec().units[unit].node_selector);
@@ -184,7 +184,7 @@ EvictionEffect ResourcePolicyPlugin::effect_of_evictions(const CycleState& state
 
 // The caps are checked again through the pod's holds.
 bool ResourcePolicyPlugin::still_allows(const Pod& pod, const NodeInfo& /*node*/) const {
-  return index_.governing(*pod.shape).size() <= 1;
+  return index_.governing(pod).size() <= 1;
 }
 
 std::int64_t ResourcePolicyPlugin::tier(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) const {
@@ -219,7 +219,7 @@ Status ResourcePolicyPlugin::reserve(CycleState& state, const Pod& pod, const No
   auto* attempt = state.find<Attempt>();
   if (attempt == nullptr) return Status::success();
   attempt->status_by_unit.clear();
-  PolicyUsage& usage = *index_.sole_policy(*pod.shape);
+  PolicyUsage& usage = *index_.sole_policy(pod);
   bool overflows = false;
   if (const UnitId unit = usage.unit_of(node.id); unit != usage.outside() && usage.spec().units[unit].overflow) {
     UnitChoices choices(index_, usage, pod, state.now);

@@ -44,7 +44,7 @@ void PolicyReport::on_change(const Change& change) {
 }
 
 void PolicyReport::describe_placement(const Pod& pod, Labels& members) {
-  const PolicyUsage* usage = index_.sole_policy(*pod.shape);
+  const PolicyUsage* usage = index_.sole_policy(pod);
   if (usage == nullptr) return;
   const auto member = usage->members().find(pod.uid);
   if (member != usage->members().end() && member->second.unit != usage->outside())

@@ -198,11 +198,13 @@ void PolicyUsage::remove(const Pod& pod) {
 
 void PolicyUsage::replace(const Pod& before, const Pod& after, NodeId node) {
   const HashedView uid(after.uid);
+  prefetch_entry(members_, uid);
+  const std::optional<std::int32_t> cost = own_cost(after);
   auto& [key, member] = *members_.find(uid);
   repoint_key(key, uid);
   member.pod = &after;
   member.shape = after.shape.get();
-  if (!after.node_name.empty()) member.cost = own_cost(after);
+  if (!after.node_name.empty()) member.cost = cost;
   if (member.counted == counts(after)) return;
   const std::size_t zone_hash = member.zone_hash;
   remove(before);

@@ -68,7 +68,7 @@ void Rebalancer::resume(MoveRecord record) {
   }
   // The former leader's eviction may land at any moment, so the move goes on if the pod can still go to a better unit.
   const Pod& pod = *cluster.find_placed(uid)->pod;
-  const PolicyUsage* usage = index_.sole_policy(*pod.shape);
+  const PolicyUsage* usage = index_.sole_policy(pod);
   const NodeInfo* target = nullptr;
   if (usage != nullptr && usage->spec().rebalance && usage->members().contains(uid) && is_movable(cluster, pod)) {
     target =
@@ -154,7 +154,7 @@ void Rebalancer::start_moves(const PolicyUsage& usage, std::span<const PodRank> 
         stuck.contains(likeness))
       continue;
     const std::vector<UnitId> units = better_units(index_, usage, *rank.member, rank.is_over_cap, now);
-    if (units.empty() || index_.sole_policy(*pod.shape) == nullptr || !may_lose_a_pod(usage, pod, ready)) {
+    if (units.empty() || index_.sole_policy(pod) == nullptr || !may_lose_a_pod(usage, pod, ready)) {
       stuck.insert(likeness);
     } else if (const Time old_enough = pod.created + usage.spec().rebalance->min_age; old_enough > now) {
       look_again_at(usage, old_enough);

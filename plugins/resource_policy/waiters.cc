@@ -32,7 +32,7 @@ UnitId unit_to_wait_for(const UnitChoices& choices, const Pod& pod, Time now) {
 PodsByPolicy unplaced_by_policy(const PolicyIndex& index, std::span<const PodPtr> pending) {
   PodsByPolicy pods;
   for (const PodPtr& pod : pending) {
-    for (const PolicyUsage* usage : index.governing(*pod->shape)) {
+    for (const PolicyUsage* usage : index.governing(*pod)) {
       if (index.cluster().find_placed(pod->uid) == nullptr) pods[usage].push_back(pod);
     }
   }
@@ -50,7 +50,7 @@ std::vector<Waiter> assign_waiters(const PolicyIndex& index, const PolicyUsage& 
     UnitChoices::Supposed& workload = workloads[workload_of(*pod->shape)];
     UnitChoices choices(index, usage, *pod, now);
     choices.suppose(group, workload);
-    const bool is_held = index.sole_policy(*pod->shape) == nullptr;
+    const bool is_held = index.sole_policy(*pod) == nullptr;
     const UnitId unit = is_held ? usage.outside() : unit_to_wait_for(choices, *pod, now);
     group.add(*pod, unit, 1);
     workload.add(*pod, unit, 1);
