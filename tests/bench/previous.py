@@ -10,6 +10,8 @@ from harness import BERTH
 
 MOST = 1.15
 TARGET = f"at most {MOST}"
+# On a shared machine a short run's time strays by a fifth, which is more than the target allows for.
+SHORT_TURNS = 31
 
 
 def both() -> tuple[str, str]:
@@ -30,7 +32,7 @@ def row(what: str, unit: str, now: float, before: float):
 def against_last_release():
     sizes = {"mixed": 20_000, "unique": 20_000, "preemption": 500}
     for name in workloads.WORKLOADS | workloads.SCENES:
-        now, before = in_turns(name, engine.NODES, sizes.get(name, engine.PODS), 9)
+        now, before = in_turns(name, engine.NODES, sizes.get(name, engine.PODS), SHORT_TURNS)
         yield row(f"`{name}`", "µs a pod", now["cpu_us"], before["cpu_us"])
     now, before = in_turns("basic", 1_000_000, 1_000_000, 3)
     yield row("A million pods on a million nodes, time", "s", now["scheduleSeconds"], before["scheduleSeconds"])
