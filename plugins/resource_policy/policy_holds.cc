@@ -30,9 +30,8 @@ const Holds& PolicyHolds::holds_in(const PolicyUsage& usage, UnitId id, const Po
   HoldsOfShape& kept = kept_[pod.shape.get()];
   if (!kept.shape) kept.shape = pod.shape;
   const PolicyUnit* unit = id != usage.outside() ? &usage.spec().units[id] : nullptr;
-  const PolicyUsage::Members::const_iterator member =
-      unit != nullptr && unit->overflow ? usage.members().find(pod.uid) : usage.members().end();
-  const bool may_overflow = member != usage.members().end() && member->second.overflows;
+  const PolicyUsage::Member* member = unit != nullptr && unit->overflow ? usage.find_member(pod.uid) : nullptr;
+  const bool may_overflow = member != nullptr && member->overflows;
   Holds& holds = kept.holds[{usage.serial(), id, may_overflow}];
   const bool has_share = unit != nullptr && unit->max_percent;
   if (holds.empty()) {
@@ -66,7 +65,7 @@ std::span<const Hold> PolicyHolds::holds_of(const Pod& pod, const NodeInfo& node
 std::optional<PodsOnNodes> PolicyHolds::possible_holders() const {
   PodsOnNodes pods;
   index_.for_each([&](const PolicyUsage& usage) {
-    for (const auto& [uid, member] : usage.members()) pods.emplace_back(member.node, member.pod);
+    for (const PolicyUsage::Member& member : usage.members()) pods.emplace_back(member.node, member.pod);
   });
   return pods;
 }

@@ -110,7 +110,7 @@ std::unique_ptr<PolicyUsage> PolicyIndex::count_afresh(const Ptr<ResourcePolicy>
 }
 
 void PolicyIndex::report_strays(const PolicyUsage& former) const {
-  for (const auto& [uid, member] : former.members()) {
+  for (const PolicyUsage::Member& member : former.members()) {
     if (!member.pod->annotations.contains(kCostMarkAnnotation) || !governing(*member.pod).empty()) continue;
     for (Listener* listener : listeners_) listener->stray_cost(*member.pod);
   }

@@ -46,9 +46,8 @@ void PolicyReport::on_change(const Change& change) {
 void PolicyReport::describe_placement(const Pod& pod, Labels& members) {
   const PolicyUsage* usage = index_.sole_policy(pod);
   if (usage == nullptr) return;
-  const auto member = usage->members().find(pod.uid);
-  if (member != usage->members().end() && member->second.unit != usage->outside())
-    members.set("unit", usage->name_of(member->second.unit));
+  const PolicyUsage::Member* member = usage->find_member(pod.uid);
+  if (member != nullptr && member->unit != usage->outside()) members.set("unit", usage->name_of(member->unit));
 }
 
 std::vector<ResultSection> PolicyReport::result_sections() {

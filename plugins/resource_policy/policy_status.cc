@@ -28,7 +28,7 @@ using Shapes = absl::flat_hash_set<const PodShape*>;
 
 std::vector<PolicyStatus::Unit> count_units(const PolicyUsage& usage) {
   std::vector<std::map<std::string_view, std::int64_t>> pods(usage.outside() + 1);
-  for (const auto& [uid, member] : usage.members()) {
+  for (const PolicyUsage::Member& member : usage.members()) {
     if (member.counted) ++pods[member.unit][member.group->first];
   }
   std::vector<PolicyStatus::Unit> units;
@@ -158,7 +158,7 @@ PolicyStatus status_of(const PolicyIndex& index, const PolicyUsage& usage, std::
   status.split = split_of(status.units);
   Shapes shapes;
   for (const PodPtr& pod : pending) shapes.insert(pod->shape.get());
-  for (const auto& [uid, member] : usage.members()) shapes.insert(member.shape);
+  for (const PolicyUsage::Member& member : usage.members()) shapes.insert(member.shape);
   const auto add = [&](std::string type, const char* lead, const Findings& findings) {
     const auto old = std::ranges::find(policy.status.conditions, type, &PolicyStatus::Condition::type);
     const bool holds = !findings.empty();

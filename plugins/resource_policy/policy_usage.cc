@@ -76,6 +76,11 @@ PolicyUsage::PolicyUsage(Ptr<ResourcePolicy> policy, std::vector<LabelSelector> 
   std::ranges::stable_sort(order_, std::greater<>(), [&](UnitId unit) { return tiers_[unit]; });
 }
 
+const PolicyUsage::Member* PolicyUsage::find_member(std::string_view uid) const {
+  const auto found = place_by_uid_.find(uid);
+  return found != place_by_uid_.end() ? &members_[found->second] : nullptr;
+}
+
 const PodCount* PolicyUsage::find_group(const PodShape& shape) const { return find_count(groups_, group_of(shape)); }
 
 const PodCount* PolicyUsage::find_workload(const PodShape& shape) const {
@@ -127,7 +132,7 @@ std::size_t PolicyUsage::shared_place(const Member& member) const {
 }
 
 std::int32_t PolicyUsage::note_reserved(const Pod& pod, bool overflows) {
-  Member& member = members_.at(pod.uid);
+  Member& member = members_[place_by_uid_.at(pod.uid)];
   member.overflows = overflows;
   if (has_percentages_ && !overflows && member.unit != outside())
     return member.cost.emplace(deletion_cost(kSharedLevel, shared_place(member)));
@@ -171,11 +176,10 @@ void PolicyUsage::count_member(const Member& member, int sign) {
 }
 
 void PolicyUsage::add(const Pod& pod, NodeId node, std::size_t zone_hash) {
-  const auto [entry, is_new] = members_.try_emplace(
-      HashedView(pod.uid), Member{&pod, join(groups_, group_of(*pod.shape)), unit_of(node), counts(pod)});
+  const bool is_new = place_by_uid_.try_emplace(HashedView(pod.uid), members_.size()).second;
   BERTH_CHECK(is_new);
   lowest_priority_ = std::min(lowest_priority_, pod.priority());
-  Member& member = entry->second;
+  Member& member = members_.emplace_back(Member{&pod, join(groups_, group_of(*pod.shape)), unit_of(node), counts(pod)});
   member.terminating = pod.terminating;
   member.node = node;
   if (!pod.node_name.empty()) member.cost = own_cost(pod);
@@ -189,7 +193,10 @@ void PolicyUsage::add(const Pod& pod, NodeId node, std::size_t zone_hash) {
 }
 
 void PolicyUsage::remove(const Pod& pod) {
-  Member member = members_.extract(pod.uid).mapped();
+  const std::size_t place = place_by_uid_.extract(pod.uid).mapped();
+  Member member = std::exchange(members_[place], Member(members_.back()));
+  members_.pop_back();
+  if (place < members_.size()) place_by_uid_.at(members_[place].pod->uid) = place;
   member.pod = &pod;
   count_member(member, -1);
   if (!pod.terminating && --cohort_sizes_[cohort_of(member)] == 0) cohort_sizes_.erase(cohort_of(member));
@@ -198,10 +205,11 @@ void PolicyUsage::remove(const Pod& pod) {
 
 void PolicyUsage::replace(const Pod& before, const Pod& after, NodeId node) {
   const HashedView uid(after.uid);
-  prefetch_entry(members_, uid);
+  prefetch_entry(place_by_uid_, uid);
   const std::optional<std::int32_t> cost = own_cost(after);
-  auto& [key, member] = *members_.find(uid);
+  const auto& [key, place] = *place_by_uid_.find(uid);
   repoint_key(key, uid);
+  Member& member = members_[place];
   member.pod = &after;
   member.shape = after.shape.get();
   if (!after.node_name.empty()) member.cost = cost;

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <deque>
 #include <limits>
 #include <map>
 #include <optional>
@@ -66,7 +67,6 @@ class PolicyUsage {
     std::size_t zone_hash = 0;
     std::size_t lineage = 0;  // A hash of its group, controller and zone.
   };
-  using Members = MapByView<Member>;  // By UID.
 
   // The policy does not govern pods that any of `overriding` selects.
   PolicyUsage(Ptr<ResourcePolicy> policy, std::vector<LabelSelector> overriding, std::uint64_t serial);
@@ -90,8 +90,11 @@ class PolicyUsage {
   [[nodiscard]] const std::vector<UnitId>& order() const { return order_; }
   [[nodiscard]] UnitId unit_of(NodeId node) const { return unit_by_node_[node]; }
   [[nodiscard]] std::size_t nodes_in(UnitId unit) const { return node_counts_[unit]; }
-  [[nodiscard]] const Counts& groups() const { return groups_; }  // By group_of().
-  [[nodiscard]] const Members& members() const { return members_; }
+  [[nodiscard]] const Counts& groups() const { return groups_; }                // By group_of().
+  [[nodiscard]] const std::deque<Member>& members() const { return members_; }  // In no order.
+  // Null for a pod that is no member.
+  [[nodiscard]] const Member* find_member(std::string_view uid) const;
+  void prefetch_member(std::string_view uid) const { prefetch_entry(place_by_uid_, uid); }
   // No member has ever had a lower priority.
   [[nodiscard]] std::int32_t lowest_priority() const { return lowest_priority_; }
   // Each is null if it has no pods yet. Workloads are counted only for a policy with percentages.
@@ -134,7 +137,9 @@ class PolicyUsage {
   std::vector<std::size_t> node_counts_;
   Counts groups_;
   Counts workloads_;
-  Members members_;
+  // The members are kept outside the hash table, so that the newest lie together and the table stays small.
+  std::deque<Member> members_;
+  MapByView<std::size_t> place_by_uid_;
   std::int32_t lowest_priority_ = std::numeric_limits<std::int32_t>::max();
   absl::flat_hash_map<std::pair<std::size_t, std::int32_t>, std::size_t> cohort_sizes_;  // Without terminating pods.
 };

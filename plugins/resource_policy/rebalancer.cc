@@ -70,10 +70,10 @@ void Rebalancer::resume(MoveRecord record) {
   const Pod& pod = *cluster.find_placed(uid)->pod;
   const PolicyUsage* usage = index_.sole_policy(pod);
   const NodeInfo* target = nullptr;
-  if (usage != nullptr && usage->spec().rebalance && usage->members().contains(uid) && is_movable(cluster, pod)) {
-    target =
-        find_target(handle_, *usage, pod,
-                    better_units(index_, *usage, usage->members().at(uid), move.record.was_over_cap, handle_.now()));
+  const PolicyUsage::Member* member = usage != nullptr ? usage->find_member(uid) : nullptr;
+  if (member != nullptr && usage->spec().rebalance && is_movable(cluster, pod)) {
+    target = find_target(handle_, *usage, pod,
+                         better_units(index_, *usage, *member, move.record.was_over_cap, handle_.now()));
   }
   if (target == nullptr) return give_up(move, "a new leader found no better node", true);
   move.record.to_node = target->name();
@@ -138,7 +138,7 @@ void Rebalancer::start_moves(const PolicyUsage& usage, std::span<const PodRank> 
   PolicyState& state = state_of(usage);
   if (now < std::max(all_paused_until_, state.paused_until)) return;
   // Pods move in the order in which a scale-down would take them, but those whose moves have failed go last.
-  std::erase_if(state.failures_by_pod, [&](const auto& each) { return !usage.members().contains(each.first); });
+  std::erase_if(state.failures_by_pod, [&](const auto& each) { return usage.find_member(each.first) == nullptr; });
   std::vector<PodRank> order(ranks.begin(), ranks.end());
   std::ranges::stable_sort(order, {}, [&](const PodRank& rank) {
     const auto failed = state.failures_by_pod.find(rank.member->pod->uid);
@@ -254,11 +254,11 @@ void Rebalancer::give_up(Move& move, std::string why, bool may_yet_land) {
 }
 
 bool Rebalancer::has_moved_well(const PolicyUsage& usage, const Move& move) const {
-  const auto replacement = usage.members().find(move.replacement_uid);
-  if (replacement == usage.members().end()) return true;  // Nothing is known against it.
+  const PolicyUsage::Member* replacement = usage.find_member(move.replacement_uid);
+  if (replacement == nullptr) return true;  // Nothing is known against it.
   const auto from = std::ranges::find(usage.spec().units, move.record.from_unit, &PolicyUnit::name);
   return is_improvement(usage, static_cast<UnitId>(from - usage.spec().units.begin()), move.record.was_over_cap,
-                        replacement->second.unit);
+                        replacement->unit);
 }
 
 void Rebalancer::end_complete_moves(const PolicyUsage& usage, const ReadyCounts& ready) {
@@ -268,8 +268,8 @@ void Rebalancer::end_complete_moves(const PolicyUsage& usage, const ReadyCounts&
     if (record.ns != usage.policy()->ns || record.policy != usage.policy()->name || !move.is_evicting ||
         is_running(index_.cluster(), uid))
       continue;
-    const auto replacement = usage.members().find(move.replacement_uid);
-    const bool is_replaced = replacement != usage.members().end() && replacement->second.pod->ready;
+    const PolicyUsage::Member* replacement = usage.find_member(move.replacement_uid);
+    const bool is_replaced = replacement != nullptr && replacement->pod->ready;
     const bool is_whole = ready.contains(record.workload) && ready.at(record.workload) >= record.ready_before;
     if (!is_replaced && !is_whole) continue;
     move.failure = has_moved_well(usage, move) ? "" : "the replacement is in no better unit";

@@ -35,7 +35,7 @@ using RankedPods = std::vector<RankedPod*>;
 std::vector<RankedPod> living_members(const PolicyUsage& usage) {
   std::vector<RankedPod> pods;
   pods.reserve(usage.members().size());
-  for (const auto& [uid, member] : usage.members()) {
+  for (const PolicyUsage::Member& member : usage.members()) {
     if (!member.terminating)
       pods.push_back(
           {&member, member.cost, usage.tier_of(member.unit), member.created, member.uid_hash, member.lineage});

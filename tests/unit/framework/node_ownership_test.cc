@@ -43,6 +43,19 @@ TEST_F(NodeActorState, ARefusalChangesNothingAndNeitherDoesItsRollback) {
   EXPECT_TRUE(reserve(3, 400));
 }
 
+TEST_F(NodeActorState, TheLowestPriorityFollowsThePods) {
+  const auto apply = [&](NodeEdit::Type type, PodId id, std::int32_t priority) {
+    const PodRecord pod{.id = id, .priority = priority, .demand = std::make_shared<const Demand>()};
+    EXPECT_TRUE(account.apply({.type = type, .pod = pod}));
+    return account.report(std::nullopt).lowest_priority;
+  };
+  EXPECT_EQ(apply(NodeEdit::Type::kAddPod, 1, 5), 5);
+  EXPECT_EQ(apply(NodeEdit::Type::kReserve, 2, -3), -3);
+  EXPECT_EQ(apply(NodeEdit::Type::kUpdatePod, 2, 9), 5);
+  EXPECT_EQ(apply(NodeEdit::Type::kRemovePod, 1, 0), 9);
+  EXPECT_EQ(apply(NodeEdit::Type::kRemovePod, 2, 0), NodeReport().lowest_priority);
+}
+
 TEST_F(NodeActorState, AHostPortHasOneHolder) {
   const PodClaims web{.ports = {{.port = 80}}};
   EXPECT_TRUE(reserve(1, 0, web));
