@@ -30,14 +30,13 @@ Queue::Timing timing_of(const SchedulerOptions& options) {
   return {options.config.initial_backoff, options.config.max_backoff, options.sweep_after};
 }
 
-// A pod's places in the tables are found through its UID, the UID and shape through the Pod, and the Pod through its
+// A pod's place in the view is found through its UID, the UID and shape through the Pod, and the Pod through its
 // entry. Each of these is fetched one cycle before the next.
 void prefetch_next_pods(const Queue& queue, const Cluster& cluster) {
   auto entry = queue.active().begin();
   const auto end = queue.active().end();
   if (entry == end) return;
   cluster.prefetch_placement((*entry)->pod->uid);
-  queue.prefetch((*entry)->pod->uid);
   if (++entry == end) return;
   prefetch((*entry)->pod->uid.data(), (*entry)->pod->uid.size());
   prefetch((*entry)->pod->shape.get(), sizeof(PodShape));

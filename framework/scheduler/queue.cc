@@ -30,6 +30,7 @@ Queue::Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued)
     : timing_(timing), on_queued_(std::move(on_queued)), active_(ByOrder{&sort}), lendable_(ByOrder{&sort}) {}
 
 Queue::Entry* Queue::find(std::string_view uid) const {
+  if (last_taken_ != nullptr && last_taken_->pod->uid == uid) return last_taken_;
   const auto found = entries_.find(uid);
   return found != entries_.end() ? found->second.get() : nullptr;
 }
@@ -68,6 +69,7 @@ void Queue::update(Entry& entry, PodPtr pod) {
 
 void Queue::erase(Entry& entry) {
   leave(entry);
+  if (last_taken_ == &entry) last_taken_ = nullptr;
   entries_.erase(entries_.find(entry.pod->uid));
 }
 
@@ -130,7 +132,7 @@ void Queue::leave(Entry& entry) {
 
 Queue::Entry* Queue::take(Entry* entry) {
   leave(*entry);
-  return entry;
+  return last_taken_ = entry;
 }
 
 Queue::Entry* Queue::next() const {

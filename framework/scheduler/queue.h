@@ -176,6 +176,7 @@ class Queue {
   bool lending_ = false;
   std::uint64_t arrivals_ = 0;
   MapByView<std::unique_ptr<Entry>> entries_;  // By UID.
+  Entry* last_taken_ = nullptr;                // Its own cycle finds it without a look-up, which would miss the cache.
   Ordered active_;
   Ordered lendable_;
   std::map<WaitKey, Line> lines_;
