@@ -137,7 +137,7 @@ Status Applier::place(const Proposal::Placement& placement, Tiers tiers, bool in
   return Status::unschedulable("pod " + entry.pod->key() + " was refused by a Reserve or Permit plugin");
 }
 
-void Applier::reserve(Queue::Entry& entry, CycleState state, const NodeInfo& node, Duration began, bool in_group) {
+void Applier::reserve(Queue::Entry& entry, CycleState&& state, const NodeInfo& node, Duration began, bool in_group) {
   parts_.reporter.forget(entry.pod->uid);
   const Cluster::Placement nomination = cluster_.drop_nomination(entry.pod->uid);
   if (parts_.scanner != nullptr) {
@@ -145,6 +145,7 @@ void Applier::reserve(Queue::Entry& entry, CycleState state, const NodeInfo& nod
                                                 parts_.cycle.reservation_checks(*entry.profile, entry.pod));
   }
   const Decision decision = parts_.cycle.decision_for(*entry.profile, entry.pod, state, node);
+  parts_.tallies.expect_reservation(*entry.pod);
   cluster_.place(entry.pod, node.id);
   if (nomination.node != node.id) parts_.owner.room_freed(nomination);
   parts_.observers.tell(&SchedulerObserver::on_decision, decision, parts_.observers.reading() - began);

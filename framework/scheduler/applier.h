@@ -29,6 +29,7 @@ class Applier {
     Queue& queue;
     Cycle& cycle;
     BindingCycles& bindings;
+    Tallies& tallies;
     PendingReporter& reporter;
     Scanner* scanner;
     const Observers& observers;
@@ -44,7 +45,7 @@ class Applier {
   Status check(const Proposal& proposal);
   void make_room(const Proposal& proposal);
   // The smallest proposal: one pod, out of the queue, whose cycle has just chosen `node` and left `state`.
-  void reserve(Queue::Entry& entry, CycleState state, const NodeInfo& node, Duration began, bool in_group = false);
+  void reserve(Queue::Entry& entry, CycleState&& state, const NodeInfo& node, Duration began, bool in_group = false);
 
   // Changes the view only. Empty text releases the nomination.
   void set_nomination(const PodPtr& pod, const std::string& node_name);

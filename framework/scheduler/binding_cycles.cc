@@ -41,14 +41,9 @@ Done BindingCycles::done_for(const Binding& binding) {
   return [this, ticket = binding.entry->ticket](Status status) { results_.push_back({ticket, std::move(status)}); };
 }
 
-void BindingCycles::begin(Queue::Entry& entry, CycleState state, const NodeInfo& node, bool needs_confirmation) {
+void BindingCycles::begin(Queue::Entry& entry, CycleState&& state, const NodeInfo& node, bool needs_confirmation) {
   entry.ticket = ++last_ticket_;
-  Binding& binding = *(bindings_[entry.ticket] = std::make_unique<Binding>());
-  binding.entry = &entry;
-  binding.state = std::move(state);
-  binding.node = node.name();
-  binding.slot = node.id;
-  binding.judged = entry.pod;
+  Binding& binding = *(bindings_[entry.ticket] = std::make_unique<Binding>(entry, std::move(state), node));
   binding.confirmed = !needs_confirmation;
   Verdict verdict = reserve(binding, node);
   if (verdict.status.ok()) verdict = permit(binding, node);

@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "framework/scheduler/authority.h"
@@ -47,7 +48,7 @@ class BindingCycles {
 
   [[nodiscard]] std::uint64_t next_ticket() const { return last_ticket_ + 1; }
   // The pod is already placed on `node`. With `needs_confirmation` it goes no further than Permit until confirm().
-  void begin(Queue::Entry& entry, CycleState state, const NodeInfo& node, bool needs_confirmation);
+  void begin(Queue::Entry& entry, CycleState&& state, const NodeInfo& node, bool needs_confirmation);
   void confirm(std::uint64_t ticket, bool accepted);
   bool end_wait(const Queue::Entry& entry, std::string_view plugin, Status status);
   // Refuses a pod that waits in Permit; false if it does not.
@@ -79,11 +80,14 @@ class BindingCycles {
     std::size_t ready = 0;
   };
   struct Binding {
-    Queue::Entry* entry = nullptr;
+    Binding(Queue::Entry& entry, CycleState&& state, const NodeInfo& node)
+        : entry(&entry), state(std::move(state)), node(node.name()), slot(node.id), judged(entry.pod) {}
+
+    Queue::Entry* entry;
     CycleState state;
     std::string node;
-    NodeId slot = kNoNode;  // The node's, which the reservation keeps from being reused.
-    PodPtr judged;          // The version whose shape was judged; from the grant on, the granted one.
+    NodeId slot;    // The node's, which the reservation keeps from being reused.
+    PodPtr judged;  // The version whose shape was judged; from the grant on, the granted one.
     Stage stage = Stage::kWaiting;
     bool confirmed = false;
     PluginMask awaited_permits = 0;

@@ -75,7 +75,7 @@ Scheduler::Core::Core(const Registry& registry, SchedulerOptions options, Schedu
       cycle_(*this, queue_, scanner_, registry.kernels(), observers_),
       bindings_(*this, *this, queue_, tallies_, observers_),
       reporter_(*this, queue_),
-      applier_({*this, *this, queue_, cycle_, bindings_, reporter_, scanner_, observers_}),
+      applier_({*this, *this, queue_, cycle_, bindings_, tallies_, reporter_, scanner_, observers_}),
       lending_(*this, queue_, cycle_, applier_, lending_hooks()) {
   const PluginNames enabled = enabled_plugins(registry, options_.config);
   for (const auto& [plugin, make] : registry.controllers()) {

@@ -30,7 +30,6 @@ Queue::Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued)
     : timing_(timing), on_queued_(std::move(on_queued)), active_(ByOrder{&sort}), lendable_(ByOrder{&sort}) {}
 
 Queue::Entry* Queue::find(std::string_view uid) const {
-  if (last_taken_ != nullptr && last_taken_->pod->uid == uid) return last_taken_;
   const auto found = entries_.find(uid);
   return found != entries_.end() ? found->second.get() : nullptr;
 }
@@ -69,7 +68,6 @@ void Queue::update(Entry& entry, PodPtr pod) {
 
 void Queue::erase(Entry& entry) {
   leave(entry);
-  if (last_taken_ == &entry) last_taken_ = nullptr;
   entries_.erase(entries_.find(entry.pod->uid));
 }
 
@@ -100,16 +98,16 @@ void Queue::leave(Entry& entry) {
     case Place::kOut:
       break;
     case Place::kActive:
-      active_.erase(entry.position);
+      active_.erase(entry);
       break;
     case Place::kLendable:
-      lendable_.erase(entry.position);
+      lendable_.erase(entry);
       break;
     case Place::kSuspended:
       lines_.at(entry.awaited).suspended = nullptr;
       break;
     case Place::kInLine:
-      lines_.at(entry.awaited).waiting.erase(entry.position);
+      lines_.at(entry.awaited).waiting.erase(entry);
       break;
     case Place::kBackoff:
       backoff_.erase(&entry);
@@ -132,16 +130,16 @@ void Queue::leave(Entry& entry) {
 
 Queue::Entry* Queue::take(Entry* entry) {
   leave(*entry);
-  return last_taken_ = entry;
+  return entry;
 }
 
 Queue::Entry* Queue::next() const {
-  Entry* first = active_.empty() ? nullptr : *active_.begin();
+  Entry* first = active_.front();
   for (const auto& [key, line] : lines_) {
     if (line.unanswered) continue;
     if (line.suspended != nullptr) return line.suspended;
-    if (line.waiting.empty()) continue;
-    if (first == nullptr || active_.key_comp()(*line.waiting.begin(), first)) first = *line.waiting.begin();
+    Entry* waiting = line.waiting.front();
+    if (waiting != nullptr && (first == nullptr || active_.order()(waiting, first))) first = waiting;
   }
   return first != nullptr || backoff_.empty() ? first : *backoff_.begin();
 }
@@ -152,11 +150,11 @@ Queue::Entry* Queue::pop() {
 }
 
 void Queue::suspend(Entry& entry, WaitKey key) {
-  Line& line = lines_.try_emplace(key, Line{Ordered(active_.key_comp())}).first->second;
+  Line& line = lines_.try_emplace(key, active_.order()).first->second;
   entry.awaited = key;
   if (is_waited_for(key)) {
     entry.place = Place::kInLine;
-    entry.position = line.waiting.insert(&entry).first;
+    line.waiting.insert(entry);
   } else {
     entry.place = Place::kSuspended;
     line.suspended = &entry;
@@ -173,15 +171,17 @@ bool Queue::is_waited_for(WaitKey key) const {
   return line != lines_.end() && (line->second.unanswered || line->second.suspended != nullptr);
 }
 
-Queue::Entry* Queue::pop_lendable() { return lendable_.empty() ? nullptr : take(*lendable_.begin()); }
+Queue::Entry* Queue::pop_lendable() {
+  Entry* entry = lendable_.front();
+  return entry != nullptr ? take(entry) : nullptr;
+}
 
 void Queue::make_active(Entry& entry, std::string_view event) {
   entry.goes_first = std::ranges::any_of(
       entry.profile->points().group, [&](const Enabled<GroupPlugin>& each) { return each->goes_first(*entry.pod); });
   const bool lendable = lending_ && !entry.goes_first && entry.attempts == 0 && !entry.leader_only;
-  Ordered& line = lendable ? lendable_ : active_;
   entry.place = lendable ? Place::kLendable : Place::kActive;
-  entry.position = line.insert(line.end(), &entry);
+  (lendable ? lendable_ : active_).insert(entry);
   if (!event.empty()) on_queued_("active", event);
 }
 
@@ -287,8 +287,9 @@ Time Queue::next_due() const {
 
 void Queue::set_lending(bool on) {
   if (std::exchange(lending_, on) == on) return;
-  const Ordered& from = on ? active_ : lendable_;
-  for (Entry* entry : std::vector(from.begin(), from.end())) make_active(*take(entry), "");
+  std::vector<Entry*> ready;
+  for (Entry* entry : on ? active_ : lendable_) ready.push_back(entry);
+  for (Entry* entry : ready) make_active(*take(entry), "");
 }
 
 QueueSizes Queue::sizes() const {

@@ -14,6 +14,7 @@
 #include "framework/profile/profile.h"
 #include "framework/scheduler/scheduler.h"
 #include "framework/support/hashed_view.h"
+#include "framework/support/sorted_line.h"
 
 namespace berth {
 
@@ -42,9 +43,9 @@ class Queue {
     const QueueSortPlugin* sort = nullptr;
     bool operator()(const Entry* a, const Entry* b) const;
   };
-  using Ordered = std::set<Entry*, ByOrder>;
+  using Ordered = SortedLine<Entry, ByOrder>;
 
-  struct Entry : QueuedPod {
+  struct Entry : QueuedPod, Ordered::Link {
     using CallsByQuestion = std::map<std::string, std::shared_ptr<ExtenderCalls>>;
 
     void count_attempt(Time now) {
@@ -71,7 +72,6 @@ class Queue {
     Time backoff_until{};
     Time due = kNever;
     WaitKey awaited = 0;
-    Ordered::iterator position;
   };
 
   struct Rejection {
@@ -156,6 +156,8 @@ class Queue {
   using WaitersKey = std::tuple<const void*, PluginMask, std::optional<PluginMask>>;
 
   struct Line {
+    explicit Line(ByOrder order) : waiting(order) {}
+
     Ordered waiting;
     Entry* suspended = nullptr;
     bool unanswered = false;  // Stays set if the suspended pod is deleted, which bounds the calls under way.
@@ -176,7 +178,6 @@ class Queue {
   bool lending_ = false;
   std::uint64_t arrivals_ = 0;
   MapByView<std::unique_ptr<Entry>> entries_;  // By UID.
-  Entry* last_taken_ = nullptr;                // Its own cycle finds it without a look-up, which would miss the cache.
   Ordered active_;
   Ordered lendable_;
   std::map<WaitKey, Line> lines_;

@@ -231,6 +231,7 @@ void Tallies::node_changed(const NodeInfo& info, const Node* before) {
 }
 
 void Tallies::pod_added(const Pod& pod, const NodeInfo& node) {
+  if (std::exchange(new_reservation_, nullptr) == &pod) return;
   if (!is_counting() || (pod.node_name.empty() && !is_granted_(pod))) return;
   if (count(pod, node) && keeps_all_ && !pod.node_name.empty()) changes_.uids.insert(pod.uid);
 }

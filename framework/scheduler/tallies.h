@@ -40,6 +40,8 @@ class Tallies final : public ClusterIndex {
   static Tallies& make(const Registry& registry, std::span<const std::unique_ptr<Profile>> profiles, Handle& handle,
                        std::function<bool(const Pod&)> is_granted);
 
+  // The next pod added is this new reservation, so there is no need to ask whether it has a grant.
+  void expect_reservation(const Pod& pod) { new_reservation_ = &pod; }
   // Counts a reserved pod that is about to be granted, until it leaves the node. If that passes a limit, the result
   // says which, and the caller must take the pod off the node.
   [[nodiscard]] std::string admit(const Pod& pod, const NodeInfo& node, const Profile& profile);
@@ -101,6 +103,7 @@ class Tallies final : public ClusterIndex {
   const Cluster& cluster_;
   std::vector<Source> sources_;
   std::function<bool(const Pod&)> is_granted_;
+  const Pod* new_reservation_ = nullptr;
   bool keeps_all_ = false;
   bool is_stale_ = true;
   bool is_idle_ = true;
