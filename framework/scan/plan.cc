@@ -315,7 +315,7 @@ Plan PlanCache::plan_for(const Profile& profile, const PodPtr& pod, PluginMask s
   return entry.plan;
 }
 
-Plan PlanCache::plan_of_filters(const Profile& profile, const PodPtr& pod) {
+const Plan& PlanCache::plan_of_filters(const Profile& profile, const PodPtr& pod) {
   Entry& entry = plans_[{&profile, pod->shape.get()}];
   // The plan keeps its extent, since dropping its search would drop the columns and counts that the next like pod
   // needs.

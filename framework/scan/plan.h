@@ -98,8 +98,9 @@ class PlanCache {
   // `skipped` are the filters that the pod's PreFilter has switched off, if it has run. A plan's search applies only
   // if these cover its unplanned filters. It may lack the scores while `ceiling` rules it out.
   Plan plan_for(const Profile& profile, const PodPtr& pod, PluginMask skipped, const RoomCeiling& ceiling);
-  // For a pod that has its node already. The plan's search may be null, or lack the scores.
-  Plan plan_of_filters(const Profile& profile, const PodPtr& pod);
+  // For a pod that has its node already. The plan's search may be null, or lack the scores. The result is good until
+  // the next call.
+  const Plan& plan_of_filters(const Profile& profile, const PodPtr& pod);
 
  private:
   class Builder;

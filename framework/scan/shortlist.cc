@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "framework/plugin/rank.h"
 #include "framework/support/prefetch.h"
@@ -81,6 +82,7 @@ Shortlist::Shortlist(const Cluster& cluster, SearchPtr search, std::span<const S
     if (search_->group_by[place]->stays_zero()) continue;
     group_by_.push_back(search_->group_by[place].get());
     groups_by_kernel_ |= group_by_.back()->call != nullptr;
+    groups_follow_pods_ |= group_by_.back()->source.journal != nullptr;
     key_places.push_back(place);
   }
   merge(answers, {key_places.data(), key_places.size()});
@@ -147,23 +149,28 @@ std::uint32_t Shortlist::group_with(GroupKey key) {
   return entry->second;
 }
 
-Shortlist::Group& Shortlist::group_of(const NodeInfo& node) {
+std::size_t Shortlist::group_of(const NodeInfo& node) {
   GroupKey key;
   for (const MirroredColumn* column : group_by_) key.push_back(column->value(node));
-  const std::uint32_t place = group_with(std::move(key));
-  return groups_[place];
+  return group_with(std::move(key));
 }
 
+// The node that changes is most often a finalist, whose group is known without reading its columns.
 void Shortlist::withdraw(const NodeInfo& node) {
-  if (passes(node)) --group_of(node).count;
+  const auto led =
+      std::exchange(finalists_stand_, false) ? std::ranges::find(groups_, node.id, &Group::finalist) : groups_.end();
+  if (led == groups_.end() && !passes(node)) return;
+  const std::size_t group = led != groups_.end() ? led - groups_.begin() : group_of(node);
+  --groups_[group].count;
+  last_withdrawn_ = {node.id, group};
 }
 
 void Shortlist::enter(const NodeInfo& node) {
   if (!passes(node)) return;
-  Group& group = group_of(node);
-  ++group.count;
-  unranked_.push_back(
-      {{.node = node.id, .as_of = node.load_version}, static_cast<std::size_t>(&group - groups_.data())});
+  const bool is_known = !groups_follow_pods_ && last_withdrawn_.node == node.id;
+  const std::size_t group = is_known ? last_withdrawn_.group : group_of(node);
+  ++groups_[group].count;
+  unranked_.push_back({{.node = node.id, .as_of = node.load_version}, group});
   if (unranked_.size() == kMaxRunRows) rank_entered();
 }
 
@@ -222,6 +229,7 @@ Shortlist::Entry Shortlist::best_of(Group& group) const {
 
 bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
   finalists.clear();
+  finalists_stand_ = false;
   for (const Group& group : groups_) {
     if (!group.scanned.empty()) prefetch(&cluster_.node(group.scanned.front().row), sizeof(NodeInfo));
   }
@@ -234,9 +242,11 @@ bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
     const Entry best = best_of(group);
     if (best.rank == 0 || Worse{cluster_}(best, group.bound)) return false;
     const NodeInfo& node = cluster_.node(best.node);
+    group.finalist = best.node;
     if (groups_by_kernel_) prefetch_room_and_taints(node);
     finalists.push_back({{&node, group.count}, score_of(best.rank)});
   }
+  finalists_stand_ = true;
   return true;
 }
 

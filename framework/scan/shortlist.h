@@ -54,6 +54,7 @@ class Shortlist {
   };
   struct Group {
     std::uint32_t count = 0;
+    NodeId finalist = kNoNode;     // From the last find_finalists().
     Entry bound;                   // No node that was left out is better than this; rank 0 if none was.
     std::span<RankedRow> scanned;  // From the shards, best first. A part of scanned_.
     std::vector<Entry> changed;    // A heap of the nodes that have changed since.
@@ -68,6 +69,10 @@ class Shortlist {
     Entry entry;
     std::size_t group = 0;
   };
+  struct Withdrawn {
+    NodeId node = kNoNode;
+    std::size_t group = 0;
+  };
   struct Worse {
     const Cluster& cluster;
     bool operator()(const Entry& a, const Entry& b) const {
@@ -80,7 +85,8 @@ class Shortlist {
   [[nodiscard]] bool is_void(const Entry& entry) const;
   [[nodiscard]] Entry entry_of(const RankedRow& scanned) const { return {scanned.rank, scanned.row, scanned_at_}; }
   std::uint32_t group_with(GroupKey key);
-  Group& group_of(const NodeInfo& node);
+  // A place in groups_.
+  std::size_t group_of(const NodeInfo& node);
   void merge(std::span<const ScanAnswer* const> answers, std::span<const std::size_t> key_places);
   void merge_rows(Group& group, std::uint32_t count, std::span<const RankedRow> best);
   void rank_entered();
@@ -97,7 +103,10 @@ class Shortlist {
   // The search's columns, without those that stay 0.
   absl::InlinedVector<const MirroredColumn*, 8> reject_by_;
   absl::InlinedVector<const MirroredColumn*, 8> group_by_;
-  bool groups_by_kernel_ = false;  // If so, some plugin will read the Node of each finalist.
+  bool groups_by_kernel_ = false;    // If so, some plugin will read the Node of each finalist.
+  bool groups_follow_pods_ = false;  // Otherwise a node never changes its group.
+  bool finalists_stand_ = false;     // No node has been withdrawn since find_finalists() succeeded.
+  Withdrawn last_withdrawn_;
   std::vector<RankedRow> scanned_;
   std::vector<Group> groups_;
   // Nodes that have entered, to be scored in one run when the list is next read.

@@ -285,14 +285,13 @@ void Cycle::ask_extenders(Attempt& attempt) {
 
 void Cycle::keep_highest_tier(Attempt& attempt) {
   if (candidates_.size() < 2 || !attempt.profile.has_tiers(attempt.state)) return;
-  const auto tier_of = [&](std::size_t i) {
-    return attempt.profile.tier(attempt.state, *attempt.pod, *candidates_[i].node);
-  };
-  Tier highest = tier_of(0);
-  for (std::size_t i = 1; i < candidates_.size(); ++i) highest = std::max(highest, tier_of(i));
+  absl::InlinedVector<Tier, 8> tiers;
+  for (const Candidate& each : candidates_)
+    tiers.push_back(attempt.profile.tier(attempt.state, *attempt.pod, *each.node));
+  const Tier& highest = *std::ranges::max_element(tiers);
   std::size_t kept = 0;
   for (std::size_t i = 0; i < candidates_.size(); ++i) {
-    if (tier_of(i) == highest) {
+    if (tiers[i] == highest) {
       candidates_[kept] = candidates_[i];
       totals_[kept++] = totals_[i];
     } else if (attempt.explanation != nullptr) {
