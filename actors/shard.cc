@@ -26,8 +26,10 @@ using ShardActor = caf::typed_actor<caf::reacts_to<Box<ShardBatch>>, caf::reacts
 // sends the shard a message, which halves the messages.
 struct ShardBatch {
   struct NodePart {
-    RowId row = 0;
-    std::span<const NodeEdit> edits;
+    explicit NodePart(RowId row, std::span<const std::uint64_t> edits = {}) : row(row), edits(edits) {}
+
+    RowId row;
+    std::span<const std::uint64_t> edits;  // A part of `edits_by_row`.
     NodeReport report;
     std::vector<std::uint64_t> refused;
   };
@@ -35,6 +37,7 @@ struct ShardBatch {
   ShardRequest request;
   Shard::Reply reply;
   ShardActor shard;
+  std::vector<std::uint64_t> edits_by_row;  // Sorted. Each has an edit's row above its place in the request.
   std::vector<NodePart> parts;
   std::atomic<std::size_t> unreported = 0;
 };
@@ -44,7 +47,8 @@ struct NodeState {
 
   void receive(const Box<ShardBatch>& batch, std::size_t index) {
     ShardBatch::NodePart& part = batch->parts[index];
-    for (const NodeEdit& edit : part.edits) {
+    for (const std::uint64_t row_and_place : part.edits) {
+      const NodeEdit& edit = batch->request.node_edits[static_cast<std::uint32_t>(row_and_place)];
       if (!account.apply(edit)) part.refused.push_back(edit.number);
     }
     const std::shared_ptr<const CensusQuery>& census = batch->request.census;
@@ -65,20 +69,16 @@ using HelperActor = SlimActor<HelperState, Box<std::function<void()>>>;
 
 // Makes a part for each row that has edits, in order of row.
 void divide_by_row(ShardBatch& batch) {
-  std::vector<NodeEdit>& edits = batch.request.node_edits;
-  if (!std::ranges::is_sorted(edits, {}, &NodeEdit::row)) {
-    std::vector<std::uint64_t> order(edits.size());
-    for (std::size_t i = 0; i < order.size(); ++i) order[i] = std::uint64_t{edits[i].row} << 32U | i;
-    std::ranges::sort(order);
-    std::vector<NodeEdit> sorted;
-    sorted.reserve(edits.size());
-    for (const std::uint64_t place : order) sorted.push_back(std::move(edits[static_cast<std::uint32_t>(place)]));
-    edits = std::move(sorted);
-  }
-  batch.parts.reserve(edits.size());
-  for (auto first = edits.begin(); first != edits.end();) {
-    const auto end = std::find_if(first, edits.end(), [&](const NodeEdit& edit) { return edit.row != first->row; });
-    batch.parts.push_back({first->row, {first, end}});
+  const std::vector<NodeEdit>& edits = batch.request.node_edits;
+  std::vector<std::uint64_t>& order = batch.edits_by_row;
+  order.resize(edits.size());
+  for (std::size_t i = 0; i < order.size(); ++i) order[i] = std::uint64_t{edits[i].row} << 32U | i;
+  if (!std::ranges::is_sorted(order)) std::ranges::sort(order);
+  batch.parts.reserve(order.size());
+  for (auto first = order.begin(); first != order.end();) {
+    const auto row = static_cast<RowId>(*first >> 32U);
+    const auto end = std::find_if(first, order.end(), [&](std::uint64_t each) { return each >> 32U != row; });
+    batch.parts.emplace_back(row, std::span(first, end));
     first = end;
   }
 }
@@ -94,7 +94,7 @@ struct ShardState {
     for (const RowId row : table->rows_without_victims(batch.request.census->priority)) {
       if (!std::ranges::binary_search(batch.parts.begin(), batch.parts.begin() + edited, row, {},
                                       &ShardBatch::NodePart::row))
-        batch.parts.push_back({row});
+        batch.parts.emplace_back(row);
     }
   }
 

@@ -60,8 +60,10 @@ void NodeAccount::remove(PodId id) {
   if (found == pods_.end()) return;
   requested_ -= found->demand->requests;
   padded_ -= found->demand->padded_when_placed;
+  const bool was_lowest = found->priority == lowest_priority_;
   std::swap(*found, pods_.back());
   pods_.pop_back();
+  if (!was_lowest) return;
   lowest_priority_ = std::numeric_limits<std::int32_t>::max();
   for (const PodRecord& pod : pods_) lowest_priority_ = std::min(lowest_priority_, pod.priority);
 }

@@ -286,7 +286,9 @@ void ShardMirror::send_and_wait() {
     awaited.push_back(shard);
     if (std::exchange(progress.is_busy, true)) continue;
     progress.sent.swap(progress.queued);
+    const std::size_t edits = requests_[shard].node_edits.size();
     link_.send(shard, std::exchange(requests_[shard], {}));
+    requests_[shard].node_edits.reserve(std::min(edits, kBatchEdits));  // The next batch is likely to be as large.
   }
   if (!awaited.empty()) link_.wait_for({awaited.data(), awaited.size()});
 }

@@ -46,7 +46,7 @@ void ShardTable::grow(std::size_t rows) {
   for (auto& [id, column] : columns_) column.cells.grow(rows_);
 }
 
-void ShardTable::set_row(RowId row, NodeReport report) {
+void ShardTable::set_row(RowId row, NodeReport&& report) {
   if (row >= rows_) grow(row + 1);
   if (report.new_node || report.was_removed) set_node(row, std::move(report.new_node), report.was_removed);
   victims_.set_row(row, std::move(report.evictions));

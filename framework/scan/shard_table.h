@@ -25,7 +25,7 @@ class ShardTable {
   ShardTable(std::vector<Kernel> kernels, InstructionSet instruction_set);
 
   // `row` is below kMaxRows.
-  void set_row(RowId row, NodeReport report);
+  void set_row(RowId row, NodeReport&& report);
   // The rows whose node actors must report with this preemptor's priority before a census for it can be answered.
   [[nodiscard]] std::vector<RowId> rows_without_victims(std::int32_t priority) const;
   // Applies the request's column edits, and answers its scans and census. Its node edits must have reached set_row.
