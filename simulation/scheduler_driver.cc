@@ -13,6 +13,9 @@ namespace {
 // Turns have no time limit, so that no result depends on timing.
 constexpr std::size_t kCyclesPerTurn = 256;
 constexpr std::size_t kWritesAhead = 4;
+// A batch is read several times, so it should fit in the cache.
+constexpr std::size_t kFirstChangesPerBatch = 512;
+constexpr std::size_t kPodsAhead = 16;
 constexpr int kMaxStrikes = 2;
 
 // A pod is tried again as soon as something may have helped it, and never for time's passing alone.
@@ -72,12 +75,18 @@ void SchedulerDriver::pod_changed(const Record& before, const Record& after) {
 
 void SchedulerDriver::start(const std::vector<ObjectId>& pods) {
   deliver();
-  undelivered_.reserve(api_.index.nodes().size() + pods.size());
-  for (const ObjectId node : api_.index.nodes()) undelivered_.push_back({api_.store[node].object});
-  for (const ObjectId pod : pods) undelivered_.push_back({api_.store[pod].object});
   has_started_ = true;
+  scheduler_.expect(api_.index.nodes().size(), pods.size(), api_.index.pending_pods().size());
+  const auto add = [&](ObjectId id) {
+    undelivered_.push_back({api_.store[id].object});
+    if (undelivered_.size() == kFirstChangesPerBatch) deliver();
+  };
+  for (const ObjectId node : api_.index.nodes()) add(node);
+  for (std::size_t i = 0; i < pods.size(); ++i) {
+    if (i + kPodsAhead < pods.size()) prefetch(api_.store[pods[i + kPodsAhead]].pod(), sizeof(Pod));
+    add(pods[i]);
+  }
   deliver();
-  undelivered_.shrink_to_fit();
   scheduler_.mark_synced(api_.now);
 }
 
@@ -118,7 +127,10 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   };
   for (std::size_t i = 0; i < writes.size(); ++i) {
     prefetch(pod_at(i + 3 * kWritesAhead), sizeof(Pod));
-    if (const Pod* pod = pod_at(i + 2 * kWritesAhead)) prefetch_namespace_and_labels(*pod->shape);
+    if (const Pod* pod = pod_at(i + 2 * kWritesAhead)) {
+      prefetch_namespace_and_labels(*pod->shape);
+      prefetch(pod->uid.data(), pod->uid.size());
+    }
     if (const Pod* pod = pod_at(i + kWritesAhead)) api_.store.prefetch("Pod", pod->ns(), pod->name);
     outcomes.push_back(api_.write(writes[i].first));
   }

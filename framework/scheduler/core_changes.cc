@@ -3,10 +3,13 @@
 #include "framework/support/prefetch.h"
 
 namespace berth {
-namespace {
 
-// Sizes the tables for a first batch, which saves growing them if it is large.
-void make_room_for(std::span<const Change> changes, Cluster& cluster, Queue& queue) {
+void Scheduler::Core::expect(std::size_t nodes, std::size_t pods, std::size_t pending) {
+  cluster_.expect(nodes, pods);
+  queue_.expect(pending);
+}
+
+void Scheduler::Core::expect_all_of(std::span<const Change> changes) {
   std::size_t nodes = 0;
   std::size_t pods = 0;
   std::size_t pending = 0;
@@ -16,15 +19,12 @@ void make_room_for(std::span<const Change> changes, Cluster& cluster, Queue& que
     pods += pod != nullptr ? 1 : 0;
     pending += pod != nullptr && pod->node_name.empty() ? 1 : 0;
   }
-  cluster.expect(nodes, pods);
-  queue.expect(pending);
+  expect(nodes, pods, pending);
 }
-
-}  // namespace
 
 // In a large cluster each look-up misses the cache, so those of later changes are started early.
 void Scheduler::Core::apply_all(std::span<const Change> changes) {
-  if (!synced_ && cluster_.slots().empty()) make_room_for(changes, cluster_, queue_);
+  if (!synced_ && cluster_.slots().empty()) expect_all_of(changes);
   constexpr std::size_t kAhead = 4;
   const auto pod_at = [&](std::size_t place) {
     const PodPtr* pod = place < changes.size() ? std::get_if<PodPtr>(&changes[place].object) : nullptr;

@@ -24,6 +24,10 @@ Handle& Scheduler::handle() { return *core_; }
 const std::vector<std::string>& Scheduler::warnings() const { return core_->warnings_; }
 std::span<const std::unique_ptr<Profile>> Scheduler::profiles() const { return core_->profiles_; }
 
+void Scheduler::expect(std::size_t nodes, std::size_t pods, std::size_t pending) {
+  core_->expect(nodes, pods, pending);
+}
+
 void Scheduler::apply(const Change& change, Time now) {
   core_->now_ = now;
   core_->apply(change);
