@@ -12,8 +12,8 @@
 
 namespace berth {
 
-NetworkLoop::NetworkLoop(caf::io::network::multiplexer& events)
-    : events_(events), alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) {
+NetworkLoop::NetworkLoop(caf::io::network::multiplexer& events, Clock::duration pause)
+    : events_(events), pause_(pause), alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) {
   if (alarm_ < 0) throw std::system_error(errno, std::generic_category(), "cannot make a timer");
   thread_ = std::thread([this] { run_unless_lent(); });
 }
@@ -37,7 +37,7 @@ void NetworkLoop::set_alarm(Clock::time_point time) {
 }
 
 void NetworkLoop::put_off_alarm() {
-  if (const Clock::time_point now = Clock::now(); alarm_time_ < now + kPause) set_alarm(now + 2 * kPause);
+  if (const Clock::time_point now = Clock::now(); alarm_time_ < now + pause_) set_alarm(now + 2 * pause_);
 }
 
 // Ends the wait of whichever thread runs the loop.
@@ -61,7 +61,7 @@ void NetworkLoop::run_unless_lent() {
     const Clock::time_point now = Clock::now();
     const bool is_overdue = borrowed_until_ && now >= *borrowed_until_;
     is_lent_ = borrowed_until_ || now < alarm_time_;
-    if (borrowed_until_) set_alarm(now + kPause);
+    if (borrowed_until_) set_alarm(now + pause_);
     lock.unlock();
     if (is_overdue) interrupt();
   }

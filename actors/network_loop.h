@@ -16,7 +16,7 @@ namespace berth {
 // Runs the event loop of CAF's network. It has a thread of its own, but a thread that waits for a peer's reply can
 // borrow the loop, so that neither the request nor the reply has to wake a second thread.
 //
-// A borrower usually returns soon, so the loop's own thread resumes only after one to two kPause without one. Other
+// A borrower usually returns soon, so the loop's own thread resumes only after one to two pauses without one. Other
 // traffic waits no longer than that. The borrowers put off the thread's alarm, so it sleeps for as long as they come.
 class NetworkLoop {
  public:
@@ -31,7 +31,7 @@ class NetworkLoop {
     Loan& operator=(const Loan&) = delete;
     ~Loan();
 
-    // Runs the loop until `is_done`, which only one of the loop's events may make true. It gives up within a kPause
+    // Runs the loop until `is_done`, which only one of the loop's events may make true. It gives up within a pause
     // after `deadline`, or two after the start of the loan if that is later.
     void run_until(const std::function<bool()>& is_done, Clock::time_point deadline);
 
@@ -40,7 +40,7 @@ class NetworkLoop {
   };
 
   // Nothing else may run `events` while this object lives.
-  explicit NetworkLoop(caf::io::network::multiplexer& events);
+  explicit NetworkLoop(caf::io::network::multiplexer& events, Clock::duration pause = kPause);
   ~NetworkLoop();
 
   // Has the loop's own thread resume at once, for a borrower that will not return soon. Not during a loan.
@@ -54,6 +54,7 @@ class NetworkLoop {
   void put_off_alarm();
 
   caf::io::network::multiplexer& events_;
+  Clock::duration pause_;
   std::mutex running_;  // Held by the thread that runs the loop.
   std::mutex mutex_;    // For changes to the rest.
   // A timerfd, for which the loop's own thread waits. Unlike a time-out, it can be moved without waking the thread.

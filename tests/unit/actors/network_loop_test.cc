@@ -1,5 +1,6 @@
 #include "actors/network_loop.h"
 
+#include <caf/io/network/default_multiplexer.hpp>
 #include <gtest/gtest.h>
 
 #include <chrono>
@@ -75,6 +76,19 @@ TEST_F(BorrowedNetwork, TheCallsOfOtherThreadsAreServedDuringALoan) {
   std::future<std::thread::id> reply = std::async(std::launch::async, [this] { return greet(); }).get();
   loan.run_until([&] { return has_come(reply); }, far_off());
   EXPECT_TRUE(has_come(reply));
+}
+
+TEST(NetworkLoop, ItsOwnThreadKeepsAwayAfterALoanUntilThePauseIsEnded) {
+  Runtime runtime(1, PeerTls());
+  std::promise<void> served;
+  caf::io::network::default_multiplexer events(&runtime.system());
+  NetworkLoop loop(events, std::chrono::hours(1));
+  NetworkLoop::Loan(loop).run_until([] { return true; }, NetworkLoop::Clock::now());
+  events.post([&] { served.set_value(); });
+  const std::future<void> is_served = served.get_future();
+  EXPECT_EQ(is_served.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
+  loop.end_pause();
+  EXPECT_EQ(is_served.wait_for(std::chrono::minutes(1)), std::future_status::ready);
 }
 
 }  // namespace
