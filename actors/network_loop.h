@@ -39,7 +39,7 @@ class NetworkLoop {
     NetworkLoop& loop_;
   };
 
-  // Nothing else may run `events` while this object lives.
+  // Nothing else may run `events` while this object lives. `pause` is the length of one pause, as described above.
   explicit NetworkLoop(caf::io::network::multiplexer& events, Clock::duration pause = kPause);
   ~NetworkLoop();
 

@@ -37,7 +37,7 @@ struct ShardBatch {
   ShardRequest request;
   Shard::Reply reply;
   ShardActor shard;
-  std::vector<std::uint64_t> edits_by_row;  // Sorted. Each has an edit's row above its place in the request.
+  std::vector<std::uint64_t> edits_by_row;  // For each edit, `row << 32 | index in request.node_edits`. Sorted.
   std::vector<NodePart> parts;
   std::atomic<std::size_t> unreported = 0;
 };

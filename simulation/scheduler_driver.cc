@@ -75,6 +75,7 @@ void SchedulerDriver::pod_changed(const Record& before, const Record& after) {
 
 void SchedulerDriver::start(const std::vector<ObjectId>& pods) {
   deliver();
+  undelivered_.shrink_to_fit();
   has_started_ = true;
   scheduler_.expect(api_.index.nodes().size(), pods.size(), api_.index.pending_pods().size());
   const auto add = [&](ObjectId id) {

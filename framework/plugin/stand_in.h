@@ -56,7 +56,7 @@ class StandIn {
   // edit the pod and write other objects. `explain` calls only this hook, when it reads files.
   virtual void admit(Pod& /*pod*/) {}
   // Reports each change, including the first version of each object and the changes that undo a scenario. It must not
-  // write.
+  // write. Changes come in batches, so the cluster may not show all of the first objects until reconcile().
   virtual void on_change(const Change& /*change*/) {}
   // Does the work that changes have called for. It runs between the scheduler's turns, until nothing more is written.
   virtual void reconcile() {}

@@ -99,7 +99,7 @@ class PlanCache {
   // if these cover its unplanned filters. It may lack the scores while `ceiling` rules it out.
   Plan plan_for(const Profile& profile, const PodPtr& pod, PluginMask skipped, const RoomCeiling& ceiling);
   // For a pod that has its node already. The plan's search may be null, or lack the scores. The result is good until
-  // the next call.
+  // the cache is next used.
   const Plan& plan_of_filters(const Profile& profile, const PodPtr& pod);
 
  private:

@@ -54,7 +54,7 @@ class Shortlist {
   };
   struct Group {
     std::uint32_t count = 0;
-    NodeId finalist = kNoNode;     // From the last find_finalists().
+    NodeId finalist = kNoNode;     // Good only while finalists_stand_.
     Entry bound;                   // No node that was left out is better than this; rank 0 if none was.
     std::span<RankedRow> scanned;  // From the shards, best first. A part of scanned_.
     std::vector<Entry> changed;    // A heap of the nodes that have changed since.
@@ -104,7 +104,7 @@ class Shortlist {
   absl::InlinedVector<const MirroredColumn*, 8> reject_by_;
   absl::InlinedVector<const MirroredColumn*, 8> group_by_;
   bool groups_by_kernel_ = false;    // If so, some plugin will read the Node of each finalist.
-  bool groups_follow_pods_ = false;  // Otherwise a node never changes its group.
+  bool groups_follow_pods_ = false;  // Otherwise no node changes its group while the list is current.
   bool finalists_stand_ = false;     // No node has been withdrawn since find_finalists() succeeded.
   Withdrawn last_withdrawn_;
   std::vector<RankedRow> scanned_;

@@ -40,7 +40,7 @@ class Tallies final : public ClusterIndex {
   static Tallies& make(const Registry& registry, std::span<const std::unique_ptr<Profile>> profiles, Handle& handle,
                        std::function<bool(const Pod&)> is_granted);
 
-  // The next pod added is this new reservation, so there is no need to ask whether it has a grant.
+  // For a pod that is on no node and is about to be reserved on a known one. This saves asking whether it has a grant.
   void expect_reservation(const Pod& pod) { new_reservation_ = &pod; }
   // Counts a reserved pod that is about to be granted, until it leaves the node. If that passes a limit, the result
   // says which, and the caller must take the pod off the node.

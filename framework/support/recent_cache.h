@@ -20,7 +20,8 @@ class RecentCache {
 
  private:
   using Entry = std::pair<const Key, Value>;
-  // Like pods come in runs, so the same key is often asked for again. A cache must not point into another.
+  // Like pods come in runs, so the same key is often asked for again. A copy or a move forgets the entry,
+  // which is in the other cache's table.
   struct LastUsed {
     LastUsed() = default;
     LastUsed(const LastUsed& /*other*/) noexcept {}
