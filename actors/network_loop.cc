@@ -15,6 +15,7 @@ namespace berth {
 NetworkLoop::NetworkLoop(caf::io::network::multiplexer& events, Clock::duration pause)
     : events_(events), pause_(pause), alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) {
   if (alarm_ < 0) throw std::system_error(errno, std::generic_category(), "cannot make a timer");
+  events_.thread_id({});  // CAF begins with the thread that made the loop, which does not hold running_.
   thread_ = std::thread([this] { run_unless_lent(); });
 }
 

@@ -78,6 +78,16 @@ TEST_F(BorrowedNetwork, TheCallsOfOtherThreadsAreServedDuringALoan) {
   EXPECT_TRUE(has_come(reply));
 }
 
+// CAF would queue that thread's messages without a lock, while the loop's own thread starts to read them.
+TEST(NetworkLoop, TheThreadThatMakesItIsNeverTakenForItsOwn) {
+  Runtime runtime(1, PeerTls());
+  for (int round = 0; round < 50; ++round) {
+    caf::io::network::default_multiplexer events(&runtime.system());
+    const NetworkLoop loop(events);
+    ASSERT_NE(events.thread_id(), std::this_thread::get_id());
+  }
+}
+
 TEST(NetworkLoop, ItsOwnThreadKeepsAwayAfterALoanUntilThePauseIsEnded) {
   Runtime runtime(1, PeerTls());
   std::promise<void> served;
