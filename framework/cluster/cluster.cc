@@ -54,14 +54,17 @@ void Cluster::notify(Hook hook, const Args&... args) {
 }
 
 void Cluster::begin_change(NodeInfo& info) {
-  if (info.node) notify(&ClusterIndex::before_pods_change, info);
+  if (info.node) {
+    for (ClusterIndex* index : around_changes_) index->before_pods_change(info);
+  }
   ++info.version;
   info.load_version = ++load_version_;
   change_journal_.record(info.id);
 }
 
 void Cluster::end_change(const NodeInfo& info) {
-  if (info.node) notify(&ClusterIndex::after_pods_change, info);
+  if (!info.node) return;
+  for (ClusterIndex* index : around_changes_) index->after_pods_change(info);
 }
 
 template <class Edit>

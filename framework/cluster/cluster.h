@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string_view>
+#include <type_traits>
 #include <typeindex>
 #include <vector>
 
@@ -38,6 +39,12 @@ class ClusterIndex {
   virtual void before_pods_change(const NodeInfo& /*node*/) {}
   virtual void after_pods_change(const NodeInfo& /*node*/) {}
 };
+
+// An index that overrides neither of the last two hooks. Most are such, and even an empty call takes time.
+template <class T>
+concept LacksHooksAroundChanges =
+    std::is_same_v<decltype(&T::before_pods_change), decltype(&ClusterIndex::before_pods_change)> &&
+    std::is_same_v<decltype(&T::after_pods_change), decltype(&ClusterIndex::after_pods_change)>;
 
 // The scheduler's view: nodes, the pods bound to or reserved on them, nominations and all other objects.
 // Pending pods live in the queue. The scheduler owns the view and is the only one to change it. Use it on the
@@ -107,7 +114,9 @@ class Cluster {
     for (const auto& [type, index] : indexes_) {
       if (type == typeid(T)) return static_cast<T&>(*index);
     }
-    return static_cast<T&>(add_index(typeid(T), std::make_unique<T>(*this)));
+    auto& added = static_cast<T&>(add_index(typeid(T), std::make_unique<T>(*this)));
+    if constexpr (!LacksHooksAroundChanges<T>) around_changes_.push_back(&added);
+    return added;
   }
 
   // Rises whenever an object other than a node or a pod changes. What a plugin has derived from such objects is good
@@ -194,6 +203,7 @@ class Cluster {
   Journal node_journal_;
   Journal change_journal_;
   std::vector<std::pair<std::type_index, std::unique_ptr<ClusterIndex>>> indexes_;
+  std::vector<ClusterIndex*> around_changes_;  // The indexes that have before_pods_change or after_pods_change.
 };
 
 }  // namespace berth

@@ -254,6 +254,29 @@ TEST_F(ExtensionPoints, ANodeThatRefusesTheReservationGetsNoBinding) {
   EXPECT_EQ(rig.writes<BindPod>().size(), 1);
 }
 
+class IndexWithPrivateHook : public ClusterIndex {
+ public:
+  explicit IndexWithPrivateHook(const Cluster& /*cluster*/) {}
+
+  std::vector<std::size_t> pods_before;
+
+ private:
+  void before_pods_change(const NodeInfo& node) override { pods_before.push_back(node.pods.size()); }
+};
+
+TEST(ClusterIndex, AHookIsCalledEvenIfItIsPrivateAndInherited) {
+  struct Heir : IndexWithPrivateHook {
+    using IndexWithPrivateHook::IndexWithPrivateHook;
+  };
+  Cluster cluster(0);
+  cluster.set_node(make_node("only"));
+  const Heir& index = cluster.index<Heir>();
+  const PodPtr pod = make_pod("pod");
+  cluster.place(pod, "only");
+  cluster.unplace(pod->uid);
+  EXPECT_THAT(index.pods_before, ElementsAre(0, 1));
+}
+
 }  // namespace
 
 }  // namespace berth
