@@ -229,4 +229,8 @@ void SchedulerDriver::report_unmodelled(std::string object, std::string reason) 
   api_.history.unmodelled.add(std::move(object), std::move(reason));
 }
 
+void SchedulerDriver::report_notice(std::string object, std::string text) {
+  api_.history.notices.add(std::move(object), std::move(text));
+}
+
 }  // namespace berth::simulation

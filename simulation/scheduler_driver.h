@@ -63,6 +63,7 @@ class SchedulerDriver final : public StoreListener,
   absl::Status write(const ApiWrite& write) override;
   void put(Object object) override;
   void report_unmodelled(std::string object, std::string reason) override;
+  void report_notice(std::string object, std::string text) override;
 
   void send(Write write, WriteDone done) override;
   void on_decision(const Decision& decision, Duration took) override;

@@ -53,7 +53,7 @@ void CacheKey::add(const PodShape& shape) {
           shape.node_selector, shape.node_affinity.required, shape.node_affinity.preferred);
   add_all(shape.affinity.required, shape.affinity.preferred, shape.anti_affinity.required,
           shape.anti_affinity.preferred, shape.spread, shape.volumes, shape.fields);
-  add_all(shape.volume_images, shape.required_features, shape.unreadable);
+  add_all(shape.volume_images, shape.required_features, shape.local_volumes, shape.unreadable);
   add(shape.extended_requests.size());
   for (const ExtendedRequest& each : shape.extended_requests)
     add_all(each.container, each.resource, each.amount, each.container_index, each.request_index);

@@ -36,6 +36,8 @@ struct ReplicationController : Meta {
 
 // On a ReplicaSet: the replicas of its Deployment, which a rollout divides between several sets.
 inline constexpr std::string_view kDesiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas";
+// On a ReplicaSet: a number that is highest for the set that its Deployment rolls out to.
+inline constexpr std::string_view kRevisionAnnotation = "deployment.kubernetes.io/revision";
 
 struct DisruptionBudget : Meta {
   LabelSelector selector = LabelSelector::nothing();

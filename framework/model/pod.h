@@ -138,6 +138,7 @@ struct PodShape {
   Labels fields;           // JSON text by path, for the fields that plugins asked for with Registry::read_pod_field.
   std::vector<std::string> volume_images;      // One for each image volume.
   std::vector<std::string> required_features;  // What the node must list in status.declaredFeatures.
+  std::vector<std::string> local_volumes;      // The names of its hostPath volumes, and of emptyDir ones on disk.
 
   bool operator==(const PodShape&) const = default;
 };

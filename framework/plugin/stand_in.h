@@ -36,6 +36,8 @@ class SimulatedCluster {
 
   // Lists an assumption in the result's `unmodelled`. `object` is KIND/NAME or KIND/NAMESPACE/NAME. Repeats are merged.
   virtual void report_unmodelled(std::string object, std::string reason) = 0;
+  // The same for its `notices`, which tell of likely mistakes.
+  virtual void report_notice(std::string object, std::string text) = 0;
 };
 
 // A part of a simulation's result.

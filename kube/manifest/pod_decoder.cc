@@ -206,6 +206,8 @@ void decode_volume(const Field& volume, PodShape& shape) {
     shape.volumes.push_back({PodVolume::Type::kEphemeral, volume["name"].required_text()});
   } else if (const Field image = volume["image"]; image.present()) {
     shape.volume_images.push_back(image["reference"].text());
+  } else if (const Field scratch = volume["emptyDir"]; scratch.present() || volume["hostPath"].present()) {
+    if (scratch["medium"].view() != "Memory") shape.local_volumes.push_back(volume["name"].text());
   } else if (DiskSource disk = decode_disk(volume);
              disk.type != DiskSource::Type::kOther && disk.type != DiskSource::Type::kCsi) {
     shape.volumes.push_back({PodVolume::Type::kInline, volume["name"].text(), std::move(disk)});

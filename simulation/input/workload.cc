@@ -137,7 +137,7 @@ Workload decode_workload(Workload::Type type, const Field& object, ObjectDecoder
   workload.controller = decode_controller(metadata);
   workload.replicas = type == kJob ? pods_wanted_by_job(object) : spec["replicas"].int32(1, 0);
   workload.strategy = decode_strategy(type, spec);
-  workload.revision = number_in(meta.annotations, "deployment.kubernetes.io/revision").value_or(0);
+  workload.revision = number_in(meta.annotations, kRevisionAnnotation).value_or(0);
   workload.desired_replicas = number_in(meta.annotations, kDesiredReplicasAnnotation);
   workload.first_ordinal = spec["ordinals"]["start"].int32(0, 0);
   workload.is_ordered = spec["podManagementPolicy"].choice({"OrderedReady", "Parallel"}, 0) == 0;
