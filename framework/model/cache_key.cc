@@ -56,7 +56,7 @@ void CacheKey::add(const PodShape& shape) {
   add_all(shape.volume_images, shape.required_features, shape.local_volumes, shape.unreadable);
   add(shape.extended_requests.size());
   for (const ExtendedRequest& each : shape.extended_requests)
-    add_all(each.container, each.resource, each.amount, each.container_index, each.request_index);
+    add_all(each.container, each.resource, each.amount, each.container_index, each.request_index, each.ends_early);
 }
 
 }  // namespace berth

@@ -107,6 +107,7 @@ struct ExtendedRequest {
   std::int64_t amount = 0;
   std::int32_t container_index = 0;  // Init containers come first.
   std::int32_t request_index = 0;    // Among all of the container's requests, in order of name.
+  bool ends_early = false;           // Of an init container that is not a sidecar.
 
   bool operator==(const ExtendedRequest&) const = default;
 };

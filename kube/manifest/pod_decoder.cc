@@ -179,7 +179,7 @@ void decode_container(const Field& container, bool keeps_running, bool host_netw
 // A limit stands for a request that is not given.
 void decode_extended_requests(const Field& spec, PodShape& shape) {
   std::int32_t container_index = 0;
-  const auto decode = [&](const Field& container) {
+  const auto decode = [&](const Field& container, bool ends_early) {
     std::map<std::string_view, std::int64_t> requests;
     for (const char* side : {"requests", "limits"}) {
       container["resources"][side].for_each_member([&](std::string_view name, const Field& amount) {
@@ -190,13 +190,13 @@ void decode_extended_requests(const Field& spec, PodShape& shape) {
     for (const auto& [name, amount] : requests) {
       if (amount > 0 && name.find('/') != std::string_view::npos)
         shape.extended_requests.push_back(
-            {container["name"].text(), std::string(name), amount, container_index, request_index});
+            {container["name"].text(), std::string(name), amount, container_index, request_index, ends_early});
       ++request_index;
     }
     ++container_index;
   };
-  spec["initContainers"].for_each(decode);
-  spec["containers"].for_each(decode);
+  spec["initContainers"].for_each([&](const Field& each) { decode(each, each["restartPolicy"].view() != "Always"); });
+  spec["containers"].for_each([&](const Field& each) { decode(each, false); });
 }
 
 void decode_volume(const Field& volume, PodShape& shape) {
