@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "BERTH_CHECK stays on; NDEBUG ends only the libraries' own checks")
-project(Berth VERSION 0.1.0 DESCRIPTION "A Kubernetes scheduler for large clusters" LANGUAGES CXX)
+project(Berth VERSION 0.2.0 DESCRIPTION "A Kubernetes scheduler for large clusters" LANGUAGES CXX)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)

@@ -104,7 +104,6 @@ struct ShardState {
     if (batch->request.census) add_parts_for_census(*batch);
     if (batch->parts.empty()) return finish(*batch);
     batch->unreported = batch->parts.size();
-    for (const ShardBatch::NodePart& part : batch->parts) NodeActor::prefetch(nodes[part.row]);
     for (std::size_t i = 0; i < batch->parts.size(); ++i) {
       NodeActor::Handle& node = nodes[batch->parts[i].row];
       if (!node) node = NodeActor::spawn(system);

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "framework/support/check.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
 
@@ -23,10 +22,6 @@ class SlimActor final : public caf::monitorable_actor, private caf::resumable {
     caf::actor_config config;
     return caf::actor_cast<Handle>(
         caf::make_actor<SlimActor, caf::strong_actor_ptr>(system.next_actor_id(), system.node(), &system, config));
-  }
-
-  static void prefetch(const Handle& actor) {
-    berth::prefetch(caf::actor_cast<caf::actor_control_block*>(actor), sizeof(caf::actor_storage<SlimActor>));
   }
 
   // For spawn().

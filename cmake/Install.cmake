@@ -15,23 +15,6 @@ install(DIRECTORY framework DESTINATION include/berth COMPONENT development FILE
 install(FILES cli/app.h DESTINATION include/berth/cli COMPONENT development)
 install(DIRECTORY plugins DESTINATION include/berth COMPONENT development FILES_MATCHING PATTERN *.h)
 
-# Plugins that were written against the first release find its names, and its headers by their paths of then.
-target_compile_options(berth_framework INTERFACE $<INSTALL_INTERFACE:-includeplugins/compatibility.h>)
-function(berth_forward_header former current)
-  file(CONFIGURE OUTPUT forwarding/${former} CONTENT "#pragma once\n#include \"${current}\"\n")
-endfunction()
-foreach(name check hashed_view input_error prefetch recent_cache weak_table)
-  berth_forward_header(framework/${name}.h framework/support/${name}.h)
-endforeach()
-berth_forward_header(framework/model/policy.h plugins/resource_policy/policy.h)
-berth_forward_header(framework/model/storage.h plugins/volumes/storage.h)
-berth_forward_header(framework/policy/deletion_cost.h plugins/resource_policy/deletion_cost.h)
-berth_forward_header(framework/scan/kernel.h framework/plugin/kernel.h)
-berth_forward_header(framework/scan/planner.h framework/plugin/planner.h)
-berth_forward_header(framework/scan/rank.h framework/plugin/rank.h)
-berth_forward_header(framework/scheduler/decision.h framework/plugin/decision.h)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/forwarding/ DESTINATION include/berth COMPONENT development)
-
 install(EXPORT Berth NAMESPACE Berth:: FILE BerthTargets.cmake DESTINATION ${package_folder} COMPONENT development)
 install(FILES cmake/BerthConfig.cmake cmake/FindCAF.cmake DESTINATION ${package_folder} COMPONENT development)
 

@@ -28,7 +28,7 @@ struct Grant {
   resourceVersion @2 :Text;
   node @3 :Text;
   requests @4 :List(Amount);
-  labels @5 :List(Label);
+  unused @5 :List(Label);  # Stored grants may have the pod's labels here, which nothing reads.
   holds @6 :List(Amount);  # Named by their keys. Since format 2.
 }
 

@@ -36,14 +36,12 @@ void write_grant(wire::Grant::Builder out, const Grant& grant) {
   out.setResourceVersion(grant.resource_version);
   out.setNode(grant.node);
   write_requests(out, grant.requests);
-  write_list(out.initLabels(grant.labels.size()), grant.labels, write_label);
   write_holds(out, grant.holds);
 }
 
 Grant read_grant(wire::Grant::Reader in) {
   Grant grant{text_of(in.getPodUid()), text_of(in.getPod()), text_of(in.getResourceVersion()), text_of(in.getNode()),
               read_requests(in.getRequests())};
-  for (const auto& [key, value] : read_list(in.getLabels(), read_label)) grant.labels.set(key, value);
   grant.holds = read_list(in.getHolds(), read_hold);
   return grant;
 }

@@ -45,9 +45,8 @@ def units_of(sources: set[Path]) -> list[Unit]:
     units = [unit for unit in built if unit.path.suffix == ".cc" and sources & set(unit.sources())]
     # The examples and the fuzz targets are not part of this build.
     others = sources.difference(*(unit.sources() for unit in units))
-    flags = [f"-I{ROOT}", f"-I{ROOT}/build", f"-I{ROOT}/build/forwarding", LLVM_HEADERS, "-std=c++20"]
-    as_installed = [*flags, "-includeplugins/compatibility.h"]
-    return units + [Unit(path, as_installed if "plugin" in path.name else flags) for path in sorted(others)]
+    flags = [f"-I{ROOT}", f"-I{ROOT}/build", LLVM_HEADERS, "-std=c++20"]
+    return units + [Unit(path, flags) for path in sorted(others)]
 
 
 def check(unit: Unit) -> str:

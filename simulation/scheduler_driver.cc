@@ -5,17 +5,14 @@
 
 #include "framework/profile/enabled_plugins.h"
 #include "framework/profile/profile.h"
-#include "framework/support/prefetch.h"
 
 namespace berth::simulation {
 namespace {
 
 // Turns have no time limit, so that no result depends on timing.
 constexpr std::size_t kCyclesPerTurn = 256;
-constexpr std::size_t kWritesAhead = 4;
 // A batch is read several times, so it should fit in the cache.
 constexpr std::size_t kFirstChangesPerBatch = 512;
-constexpr std::size_t kPodsAhead = 16;
 constexpr int kMaxStrikes = 2;
 
 // A pod is tried again as soon as something may have helped it, and never for time's passing alone.
@@ -23,13 +20,6 @@ SchedulerOptions& without_waits(SchedulerOptions& options) {
   options.config.initial_backoff = options.config.max_backoff = options.sweep_after = {};
   options.wait_for_extenders = true;
   return options;
-}
-
-// Null unless the write is of a kind that comes in large batches.
-const Pod* pod_changed_by(const Write& write) {
-  if (const auto* binding = std::get_if<BindPod>(&write)) return binding->pod.get();
-  const auto* annotation = std::get_if<AnnotatePod>(&write);
-  return annotation != nullptr ? annotation->pod.get() : nullptr;
 }
 
 }  // namespace
@@ -77,16 +67,12 @@ void SchedulerDriver::start(const std::vector<ObjectId>& pods) {
   deliver();
   undelivered_.shrink_to_fit();
   has_started_ = true;
-  scheduler_.expect(api_.index.nodes().size(), pods.size(), api_.index.pending_pods().size());
   const auto add = [&](ObjectId id) {
     undelivered_.push_back({api_.store[id].object});
     if (undelivered_.size() == kFirstChangesPerBatch) deliver();
   };
   for (const ObjectId node : api_.index.nodes()) add(node);
-  for (std::size_t i = 0; i < pods.size(); ++i) {
-    if (i + kPodsAhead < pods.size()) prefetch(api_.store[pods[i + kPodsAhead]].pod(), sizeof(Pod));
-    add(pods[i]);
-  }
+  for (const ObjectId pod : pods) add(pod);
   deliver();
   scheduler_.mark_synced(api_.now);
 }
@@ -123,18 +109,7 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   writes_.reserve(writes.size());
   std::vector<absl::Status> outcomes;
   outcomes.reserve(writes.size());
-  const auto pod_at = [&](std::size_t place) {
-    return place < writes.size() ? pod_changed_by(writes[place].first) : nullptr;
-  };
-  for (std::size_t i = 0; i < writes.size(); ++i) {
-    prefetch(pod_at(i + 3 * kWritesAhead), sizeof(Pod));
-    if (const Pod* pod = pod_at(i + 2 * kWritesAhead)) {
-      prefetch_namespace_and_labels(*pod->shape);
-      prefetch(pod->uid.data(), pod->uid.size());
-    }
-    if (const Pod* pod = pod_at(i + kWritesAhead)) api_.store.prefetch("Pod", pod->ns(), pod->name);
-    outcomes.push_back(api_.write(writes[i].first));
-  }
+  for (const auto& [write, done] : writes) outcomes.push_back(api_.write(write));
   // As from a quick watch, the changes arrive before the answers.
   deliver();
   for (std::size_t i = 0; i < writes.size(); ++i) {

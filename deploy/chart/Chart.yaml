@@ -1,5 +1,5 @@
 apiVersion: v2
 name: berth
 description: A Kubernetes scheduler for large clusters, with ResourcePolicy
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -1,9 +1,6 @@
 #include "framework/cluster/cluster.h"
 
-#include <absl/hash/hash.h>
-
 #include <algorithm>
-#include <span>
 
 #include "framework/support/check.h"
 
@@ -33,12 +30,10 @@ Cluster::Placement take_from(Cluster::Placements& placements, std::string_view u
   return found != placements.end() ? std::move(placements.extract(found).mapped()) : Cluster::Placement();
 }
 
-// Returns the pod's former entry, if it had one.
-Cluster::Placement put_in(Cluster::Placements& placements, PodPtr pod, NodeId node) {
-  const HashedView uid(pod->uid);
-  const auto entry = placements.try_emplace(uid).first;
-  repoint_key(entry->first, uid);
-  return std::exchange(entry->second, {std::move(pod), node});
+void put_in(Cluster::Placements& placements, PodPtr pod, NodeId node) {
+  const std::string_view uid = pod->uid;
+  const bool is_new = placements.try_emplace(uid, Cluster::Placement{std::move(pod), node}).second;
+  BERTH_CHECK(is_new);
 }
 
 }  // namespace
@@ -54,17 +49,14 @@ void Cluster::notify(Hook hook, const Args&... args) {
 }
 
 void Cluster::begin_change(NodeInfo& info) {
-  if (info.node) {
-    for (ClusterIndex* index : around_changes_) index->before_pods_change(info);
-  }
+  if (info.node) notify(&ClusterIndex::before_pods_change, info);
   ++info.version;
   info.load_version = ++load_version_;
   change_journal_.record(info.id);
 }
 
 void Cluster::end_change(const NodeInfo& info) {
-  if (!info.node) return;
-  for (ClusterIndex* index : around_changes_) index->after_pods_change(info);
+  if (info.node) notify(&ClusterIndex::after_pods_change, info);
 }
 
 template <class Edit>
@@ -81,62 +73,20 @@ const NodeInfo* Cluster::find_node(std::string_view name) const {
 
 const Cluster::Placement* Cluster::find_placed(std::string_view uid) const { return find_in(placed_, uid); }
 
-const Cluster::Placement* Cluster::find_nominee(std::string_view uid) const {
-  return nominees_.empty() ? nullptr : find_in(nominees_, uid);
-}
-
-void Cluster::expect(std::size_t nodes, std::size_t pods) {
-  slots_.reserve(nodes);
-  slot_by_name_.reserve(nodes);
-  placed_.reserve(pods);
-}
-
-void Cluster::prefetch_slot(NodeId id) const {
-  prefetch(&slots_[id], sizeof(NodeInfo));
-  prefetch(&slot_names_[id], sizeof(std::string));
-}
-
-// Labels are found through the shape, the shape through its pod, and that through the node's list, so each is fetched
-// one node before the next.
-void Cluster::prefetch_pods_after(NodeId id) const {
-  const auto pods_on = [&](std::size_t slot) {
-    return slot < slots_.size() ? std::span(slots_[slot].pods) : std::span<const Pod* const>();
-  };
-  prefetch(pods_on(id + 4).data(), pods_on(id + 4).size_bytes());
-  for (const Pod* pod : pods_on(id + 3)) {
-    prefetch(&pod->shape, 1);
-    prefetch(&pod->terminating, 1);
-  }
-  for (const Pod* pod : pods_on(id + 2)) prefetch_namespace_and_labels(*pod->shape);
-  for (const Pod* pod : pods_on(id + 1)) prefetch(std::to_address(pod->labels().begin()), sizeof(Labels::Entry));
-}
+const Cluster::Placement* Cluster::find_nominee(std::string_view uid) const { return find_in(nominees_, uid); }
 
 const Cluster::ByNamespace& Cluster::objects_of(std::type_index type) const {
   static const ByNamespace none;
-  // Comparing the addresses of the types' names first saves comparing their texts, which is slow on a mismatch.
-  for (const auto& [known, objects] : objects_) {
-    if (known.name() == type.name()) return objects;
-  }
-  for (const auto& [known, objects] : objects_) {
-    if (known == type) return objects;
-  }
-  return none;
-}
-
-Cluster::ByNamespace& Cluster::table_for(std::type_index type) {
-  for (auto& [known, objects] : objects_) {
-    if (known == type) return objects;
-  }
-  return objects_.emplace_back(type, ByNamespace()).second;
-}
-
-std::size_t Cluster::ObjectName::Hash::operator()(const ObjectName& key) const {
-  return absl::HashOf(key.kind, hash_of_text(key.ns), hash_of_text(key.name));
+  const auto found = objects_.find(type);
+  return found != objects_.end() ? found->second : none;
 }
 
 const Object* Cluster::find_object(std::type_index type, std::string_view ns, std::string_view name) const {
-  const auto found = object_by_name_.find({&objects_of(type), ns, name});
-  return found != object_by_name_.end() ? found->second : nullptr;
+  const ByNamespace& all = objects_of(type);
+  const auto by_name = all.find(ns);
+  if (by_name == all.end()) return nullptr;
+  const auto found = by_name->second.find(name);
+  return found != by_name->second.end() ? &found->second : nullptr;
 }
 
 ClusterIndex& Cluster::add_index(std::type_index type, std::unique_ptr<ClusterIndex> index) {
@@ -162,7 +112,9 @@ NodeId Cluster::slot_for(const std::string& name) {
   }
   const NodeId id = free_slots_.back();
   free_slots_.pop_back();
-  slot_by_name_.emplace(HashedView(slot_names_[id] = name), id);
+  BERTH_CHECK(!slots_[id].node && slots_[id].pods.empty() && slots_[id].nominees.empty());
+  slot_names_[id] = name;
+  slot_by_name_.emplace(name, id);
   slots_[id].tie_break = stable_hash(seed_, name);
   return id;
 }
@@ -170,7 +122,8 @@ NodeId Cluster::slot_for(const std::string& name) {
 void Cluster::release_if_unused(NodeId id) {
   const NodeInfo& info = slots_[id];
   if (info.node || !info.pods.empty() || !info.nominees.empty()) return;
-  slot_by_name_.erase(slot_names_[id]);
+  const bool was_in_use = slot_by_name_.erase(slot_names_[id]) == 1;
+  BERTH_CHECK(was_in_use);
   free_slots_.push_back(id);
 }
 
@@ -202,6 +155,7 @@ NodePtr Cluster::set_node(NodePtr node) {
 NodePtr Cluster::remove_node(std::string_view name) {
   const NodeInfo* known = find_node(name);
   if (known == nullptr) return nullptr;
+  notify(&ClusterIndex::before_node_removed, *known);
   NodePtr before = replace_node(slots_[known->id], nullptr);
   release_if_unused(known->id);
   return before;
@@ -209,15 +163,9 @@ NodePtr Cluster::remove_node(std::string_view name) {
 
 std::optional<Object> Cluster::set_object(const Object& object) {
   const Meta& meta = std::get<AnyObject>(object).meta();
-  ByNamespace& all = table_for(type_of(object));
+  const auto [stored, is_new] = objects_[type_of(object)][meta.ns].try_emplace(meta.name, object);
   std::optional<Object> before;
-  if (const auto known = object_by_name_.find({&all, meta.ns, meta.name}); known != object_by_name_.end()) {
-    before = std::exchange(*known->second, object);
-  } else {
-    auto& [ns, by_name] = *all.try_emplace(meta.ns).first;
-    auto& [name, stored] = *by_name.emplace(meta.name, object).first;
-    object_by_name_.emplace(ObjectName{&all, ns, name}, &stored);
-  }
+  if (!is_new) before = std::exchange(stored->second, object);
   ++epoch_;
   notify(&ClusterIndex::object_changed, before ? &*before : nullptr, &object);
   return before;
@@ -228,8 +176,7 @@ std::optional<Object> Cluster::remove_object(const Object& object) {
   const Object* known = find_object(type_of(object), meta.ns, meta.name);
   if (known == nullptr) return std::nullopt;
   const Object before = *known;
-  ByNamespace& all = table_for(type_of(object));
-  object_by_name_.erase({&all, meta.ns, meta.name});
+  ByNamespace& all = objects_[type_of(object)];
   ByName& by_name = all[meta.ns];
   by_name.erase(meta.name);
   if (by_name.empty()) all.erase(meta.ns);
@@ -239,19 +186,19 @@ std::optional<Object> Cluster::remove_object(const Object& object) {
 }
 
 Cluster::Placement Cluster::place(PodPtr pod, const std::string& node_name) {
-  // Most versions are of a pod that is already there, and its entry has to be read anyway.
-  const Placement* known = find_placed(pod->uid);
-  const bool stays = known != nullptr && slot_names_[known->node] == node_name;
-  return place(std::move(pod), stays ? known->node : slot_for(node_name));
+  return place(std::move(pod), slot_for(node_name));
 }
 
 Cluster::Placement Cluster::place(PodPtr pod, NodeId node) {
   const Pod& added = *pod;
-  Placement before = put_in(placed_, std::move(pod), node);
+  Placement before = take_from(placed_, added.uid);
+  put_in(placed_, std::move(pod), node);
   NodeInfo& info = slots_[node];
   if (before.node == node && counts_alike(*before.pod, added)) {
-    *std::ranges::find(info.pods, before.pod.get()) = &added;
-    // Caches hold pointers to pods, so this is a change to them, though not to any amount.
+    const auto listed = std::ranges::find(info.pods, before.pod.get());
+    BERTH_CHECK(listed != info.pods.end());
+    *listed = &added;
+    // Caches keep pointers to pods, so this is a change to them, though not to any amount.
     ++info.version;
     change_journal_.record(node);
     if (info.node) notify(&ClusterIndex::pod_replaced, *before.pod, added, info);
@@ -262,6 +209,7 @@ Cluster::Placement Cluster::place(PodPtr pod, NodeId node) {
     change_pods(former, [&] {
       former.remove(*before.pod);
       if (former.node) notify(&ClusterIndex::pod_removed, *before.pod, former);
+      if (!former.node && before.node != node) notify(&ClusterIndex::pod_left_unknown_node, *before.pod);
     });
   }
   change_pods(info, [&] {
@@ -279,6 +227,7 @@ Cluster::Placement Cluster::unplace(std::string_view uid) {
   change_pods(info, [&] {
     info.remove(*before.pod);
     if (info.node) notify(&ClusterIndex::pod_removed, *before.pod, info);
+    if (!info.node) notify(&ClusterIndex::pod_left_unknown_node, *before.pod);
   });
   release_if_unused(before.node);
   return before;
@@ -297,12 +246,12 @@ Cluster::Placement Cluster::nominate(PodPtr pod, const std::string& node_name) {
 }
 
 Cluster::Placement Cluster::drop_nomination(std::string_view uid) {
-  if (nominees_.empty()) return {};
   Placement before = take_from(nominees_, uid);
   if (!before.pod) return before;
   NodeInfo& info = slots_[before.node];
   change_pods(info, [&] {
-    std::erase(info.nominees, before.pod.get());
+    const bool was_listed = std::erase(info.nominees, before.pod.get()) == 1;
+    BERTH_CHECK(was_listed);
     if (info.node) notify(&ClusterIndex::nominee_removed, *before.pod, info);
   });
   release_if_unused(before.node);

@@ -2,18 +2,17 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string_view>
-#include <type_traits>
 #include <typeindex>
 #include <vector>
 
 #include "framework/cluster/journal.h"
 #include "framework/cluster/node_info.h"
 #include "framework/model/objects.h"
-#include "framework/support/hashed_view.h"
+#include "framework/support/text_hash.h"
 
 namespace berth {
 
@@ -33,18 +32,17 @@ class ClusterIndex {
   virtual void pod_replaced(const Pod& /*before*/, const Pod& /*after*/, const NodeInfo& /*node*/) {}
   virtual void nominee_added(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
   virtual void nominee_removed(const Pod& /*pod*/, const NodeInfo& /*node*/) {}
+  // A deleted Node may be registered again while its pods still run, so a limit must go on counting them. The first
+  // hook runs before they are reported as removed. Each is then either added again with its node, or passed to the
+  // second.
+  virtual void before_node_removed(const NodeInfo& /*node*/) {}
+  virtual void pod_left_unknown_node(const Pod& /*pod*/) {}
   // Called for kinds other than Pod and Node. `before` is null for a new object, and `after` for a deleted one.
   virtual void object_changed(const Object* /*before*/, const Object* /*after*/) {}
   // These two run before and after every change to what is on a node, and so around the other hooks of all indexes.
   virtual void before_pods_change(const NodeInfo& /*node*/) {}
   virtual void after_pods_change(const NodeInfo& /*node*/) {}
 };
-
-// An index that overrides neither of the last two hooks. Most are such, and even an empty call takes time.
-template <class T>
-concept LacksHooksAroundChanges =
-    std::is_same_v<decltype(&T::before_pods_change), decltype(&ClusterIndex::before_pods_change)> &&
-    std::is_same_v<decltype(&T::after_pods_change), decltype(&ClusterIndex::after_pods_change)>;
 
 // The scheduler's view: nodes, the pods bound to or reserved on them, nominations and all other objects.
 // Pending pods live in the queue. The scheduler owns the view and is the only one to change it. Use it on the
@@ -55,7 +53,8 @@ class Cluster {
     PodPtr pod;  // A reserved pod's node_name is still empty.
     NodeId node = kNoNode;
   };
-  using Placements = MapByView<Placement>;  // By UID.
+  // By UID. Each key points into its entry's pod.
+  using Placements = absl::flat_hash_map<std::string_view, Placement, TextHash>;
 
   explicit Cluster(std::uint64_t seed) : seed_(seed) {}
   Cluster(const Cluster&) = delete;
@@ -63,7 +62,7 @@ class Cluster {
   ~Cluster();
 
   [[nodiscard]] std::size_t node_count() const { return node_count_; }
-  // Indexed by NodeId. Slots whose `node` is null are free, or hold pods whose node is unknown.
+  // Indexed by NodeId. Slots whose `node` is null are free, or have pods whose node is unknown.
   [[nodiscard]] const std::vector<NodeInfo>& slots() const { return slots_; }
   [[nodiscard]] const NodeInfo& node(NodeId id) const { return slots_[id]; }
   [[nodiscard]] const NodeInfo* find_node(std::string_view name) const;
@@ -77,7 +76,6 @@ class Cluster {
   template <class Visit>
   void for_each_pod(Visit&& visit) const {
     for (const NodeInfo& info : slots_) {
-      prefetch_pods_after(info.id);
       if (!info.node) continue;
       for (const Pod* pod : info.pods) visit(*pod, info);
     }
@@ -114,9 +112,7 @@ class Cluster {
     for (const auto& [type, index] : indexes_) {
       if (type == typeid(T)) return static_cast<T&>(*index);
     }
-    auto& added = static_cast<T&>(add_index(typeid(T), std::make_unique<T>(*this)));
-    if constexpr (!LacksHooksAroundChanges<T>) around_changes_.push_back(&added);
-    return added;
+    return static_cast<T&>(add_index(typeid(T), std::make_unique<T>(*this)));
   }
 
   // Rises whenever an object other than a node or a pod changes. What a plugin has derived from such objects is good
@@ -141,11 +137,6 @@ class Cluster {
     for (const NodeId id : nodes) end_change(slots_[id]);
   }
 
-  // These prepare for work that is coming. They change nothing but its speed.
-  void expect(std::size_t nodes, std::size_t pods);
-  void prefetch_placement(std::string_view uid) const { prefetch_entry(placed_, uid); }
-  void prefetch_slot(NodeId id) const;
-
   // Each returns the version that it replaced or removed, if any.
   NodePtr set_node(NodePtr node);
   NodePtr remove_node(std::string_view name);
@@ -161,23 +152,9 @@ class Cluster {
   using ByName = std::map<std::string, Object, std::less<>>;
   using ByNamespace = std::map<std::string, ByName, std::less<>>;
 
-  // The views point at the keys of `objects_`.
-  struct ObjectName {
-    const ByNamespace* kind = nullptr;
-    std::string_view ns;
-    std::string_view name;
-
-    bool operator==(const ObjectName&) const = default;
-    struct Hash {
-      std::size_t operator()(const ObjectName& key) const;
-    };
-  };
-
   [[nodiscard]] const ByNamespace& objects_of(std::type_index type) const;
-  ByNamespace& table_for(std::type_index type);
   [[nodiscard]] const Object* find_object(std::type_index type, std::string_view ns, std::string_view name) const;
   ClusterIndex& add_index(std::type_index type, std::unique_ptr<ClusterIndex> index);
-  void prefetch_pods_after(NodeId id) const;
   NodeId slot_for(const std::string& name);
   void release_if_unused(NodeId id);
   NodePtr replace_node(NodeInfo& info, NodePtr node);
@@ -193,17 +170,15 @@ class Cluster {
   std::uint64_t load_version_ = 0;
   std::size_t node_count_ = 0;
   std::vector<NodeInfo> slots_;
-  std::deque<std::string> slot_names_;  // They stay in place, for the keys of slot_by_name_.
+  std::vector<std::string> slot_names_;  // Also of the slots whose node is unknown.
   std::vector<NodeId> free_slots_;
-  MapByView<NodeId> slot_by_name_;
+  absl::flat_hash_map<std::string, NodeId, TextHash, std::equal_to<>> slot_by_name_;
   Placements placed_;
   Placements nominees_;
-  std::deque<std::pair<std::type_index, ByNamespace>> objects_;
-  absl::flat_hash_map<ObjectName, Object*, ObjectName::Hash> object_by_name_;  // Quicker than the ordered maps.
+  std::map<std::type_index, ByNamespace> objects_;
   Journal node_journal_;
   Journal change_journal_;
   std::vector<std::pair<std::type_index, std::unique_ptr<ClusterIndex>>> indexes_;
-  std::vector<ClusterIndex*> around_changes_;  // The indexes that have before_pods_change or after_pods_change.
 };
 
 }  // namespace berth

@@ -32,11 +32,4 @@ struct NodeInfo {
   void remove(const Pod& pod);
 };
 
-// Starts to bring the node's pods, with their UIDs and shapes, into the cache. For a pass over all pods of the cluster.
-void prefetch_pods(const NodeInfo& node);
-// The same for a shape's namespace and its list of labels, though not yet for the labels in that list.
-void prefetch_namespace_and_labels(const PodShape& shape);
-// The same for the part of the Node that is read for every pod: its resources, taints and cordon.
-void prefetch_room_and_taints(const NodeInfo& node);
-
 }  // namespace berth

@@ -60,7 +60,7 @@ struct ExtenderConfig {
     std::string name;
     bool ignored_by_scheduler = false;
   };
-  // The *_pem fields hold decoded data.
+  // The *_pem fields have decoded data.
   struct Tls {
     bool insecure = false;
     std::string server_name;

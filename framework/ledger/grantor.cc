@@ -190,7 +190,7 @@ void Grantor::add_grants(Request request, LedgerBatch& batch, Tasks& when_commit
   for (std::size_t i = 0; i < versions.size(); ++i) {
     const Pod& pod = *versions[i];
     batch.grants.push_back({pod.uid, pod.key(), pod.resource_version, std::move(request.pods[i].node), pod.requests(),
-                            pod.labels(), scheduler_.tallies().holds_of(pod.uid)});
+                            scheduler_.tallies().holds_of(pod.uid)});
   }
   when_committed.emplace_back([done = std::move(request.done), versions = std::move(versions)] { done(versions); });
 }

@@ -35,7 +35,6 @@ struct Grant {
   std::string resource_version;
   std::string node;  // Empty if it is unknown: a leader without the whole ledger could not fence the pod.
   Resources requests;
-  Labels labels;
   Holds holds;
   bool operator==(const Grant&) const = default;
 };

@@ -73,12 +73,12 @@ struct NodeSelectorTerm {
   std::vector<Requirement> expressions;
   std::vector<Requirement> fields;  // On metadata.name.
 
-  // A term without requirements matches nothing.
+  // A selector term without requirements matches nothing.
   [[nodiscard]] bool matches(const std::string& node_name, const Labels& labels) const;
   bool operator==(const NodeSelectorTerm&) const = default;
 };
 
-// Matches when any one term does.
+// Matches when any one of its selector terms does.
 struct NodeSelector {
   std::vector<NodeSelectorTerm> terms;
 

@@ -7,7 +7,7 @@
 
 namespace berth {
 
-// The metadata of every kind but Pod and Node. There are so many of those that they keep only what they need.
+// The metadata of every kind but Pod and Node, which are so numerous that they keep only the fields that they need.
 struct Meta {
   std::string ns;  // Empty for cluster-scoped kinds.
   std::string name;
@@ -18,7 +18,7 @@ struct Meta {
   Labels labels;
   Labels annotations;
   bool terminating = false;
-  // If not empty, why the rest of the object could not be decoded. Hold the pods that depend on it, and say this.
+  // If not empty, why the rest of the object could not be decoded. Keep its pods waiting, and say this.
   std::string unreadable;
 
   [[nodiscard]] std::string key() const { return ns.empty() ? name : ns + '/' + name; }

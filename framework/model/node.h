@@ -27,7 +27,7 @@ struct NodeImage {
   bool operator==(const NodeImage&) const = default;
 };
 
-// One version of a node, immutable once shared. It holds nothing that a heartbeat changes, so a heartbeat is no event.
+// One version of a node, immutable once shared. It has nothing that a heartbeat changes, so a heartbeat is no event.
 struct Node {
   std::string name;
   std::string uid;

@@ -53,17 +53,17 @@ class AnyObject {
  public:
   template <std::derived_from<Meta> T>
   AnyObject(std::shared_ptr<T> object)  // NOLINT(google-explicit-constructor)
-      : held_(std::make_shared<const Held<std::remove_const_t<T>>>(std::move(object))) {}
+      : boxed_(std::make_shared<const Boxed<std::remove_const_t<T>>>(std::move(object))) {}
 
-  [[nodiscard]] std::type_index type() const { return held_->type; }
-  [[nodiscard]] const Meta& meta() const { return *held_->meta; }
+  [[nodiscard]] std::type_index type() const { return boxed_->type; }
+  [[nodiscard]] const Meta& meta() const { return *boxed_->meta; }
   // Null if the object is of another kind.
   template <class T>
   [[nodiscard]] const Ptr<T>* as() const {
-    return held_->type == typeid(T) ? &static_cast<const Held<T>&>(*held_).object : nullptr;
+    return boxed_->type == typeid(T) ? &static_cast<const Boxed<T>&>(*boxed_).object : nullptr;
   }
   // True for two references to one version of one object.
-  bool operator==(const AnyObject& other) const { return held_->meta == other.held_->meta; }
+  bool operator==(const AnyObject& other) const { return boxed_->meta == other.boxed_->meta; }
 
  private:
   struct Header {
@@ -71,12 +71,12 @@ class AnyObject {
     const Meta* meta;
   };
   template <class T>
-  struct Held : Header {
-    explicit Held(Ptr<T> object) : Header{typeid(T), object.get()}, object(std::move(object)) {}
+  struct Boxed : Header {
+    explicit Boxed(Ptr<T> object) : Header{typeid(T), object.get()}, object(std::move(object)) {}
     Ptr<T> object;
   };
 
-  std::shared_ptr<const Header> held_;
+  std::shared_ptr<const Header> boxed_;
 };
 
 // Any object that scheduling reads. It is immutable, so threads may share it.
@@ -96,15 +96,15 @@ const Ptr<T>* find_ptr(const Object* object) {
 // Null if `object` is null or of another kind.
 template <class T>
 const T* object_as(const Object* object) {
-  const Ptr<T>* held = find_ptr<T>(object);
-  return held != nullptr ? held->get() : nullptr;
+  const Ptr<T>* found = find_ptr<T>(object);
+  return found != nullptr ? found->get() : nullptr;
 }
 
 // Null if `object` is of another kind.
 template <class T>
 Ptr<T> object_ptr(const Object& object) {
-  const Ptr<T>* held = find_ptr<T>(&object);
-  return held != nullptr ? *held : nullptr;
+  const Ptr<T>* found = find_ptr<T>(&object);
+  return found != nullptr ? *found : nullptr;
 }
 
 inline std::type_index type_of(const Object& object) {

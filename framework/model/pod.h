@@ -51,13 +51,13 @@ struct NodeAffinity {
 };
 
 // matchLabelKeys are already merged into `selector`. With neither namespaces nor a namespace selector in the
-// manifest, `namespaces` holds the owner's own.
+// manifest, `namespaces` has the owner's own.
 struct PodAffinityTerm {
   LabelSelector selector;
   std::vector<std::string> namespaces;
   LabelSelector namespace_selector = LabelSelector::nothing();
   std::string topology_key;
-  std::int32_t weight = 0;  // Preferred terms only.
+  std::int32_t weight = 0;  // Only for preferred affinity.
 
   bool operator==(const PodAffinityTerm&) const = default;
 };

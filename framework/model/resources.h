@@ -18,7 +18,7 @@ struct Resources {
   std::int64_t cpu_millis = 0;
   std::int64_t memory_bytes = 0;
   std::int64_t storage_bytes = 0;
-  std::int64_t pods = 0;                                      // A pod's own requests hold 1.
+  std::int64_t pods = 0;                                      // It is 1 in a pod's own requests.
   std::vector<std::pair<std::string, std::int64_t>> scalars;  // Extended resources and huge pages: sorted, no zeros.
 
   [[nodiscard]] std::int64_t get(std::string_view name) const {

@@ -48,7 +48,7 @@ class CycleState {
 
   Time now{};                  // When the attempt began.
   Labels binding_annotations;  // Reserve and PreBind may add to these; they reach the pod with its Binding.
-  // Set by a PreFilter whose verdicts, this once, do not hold for other pods of the shape.
+  // Set by a PreFilter whose verdicts, this once, do not apply to other pods of the shape.
   bool is_pod_specific = false;
   // The reason in the pod's PodScheduled condition if no node fits. Autoscalers act only on this default.
   const char* pending_reason = "Unschedulable";

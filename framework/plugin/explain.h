@@ -34,7 +34,7 @@ struct Remarks {
 
 // Lets a plugin say more than its Status does. It serves wherever the plugin is enabled, and needs no configuration.
 // No call may change anything but caches. A pod that is already bound is explained as if it were pending: the Cluster
-// still holds it, while `state` and the NodeInfo have seen remove_pod.
+// still has it, while `state` and the NodeInfo have seen remove_pod.
 class ExplainPlugin : public virtual Plugin {
  public:
   // For `berth explain`, on a node that this plugin's Filter refused. With none, the refusal's reasons are shown.

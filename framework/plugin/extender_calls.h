@@ -20,7 +20,7 @@ namespace berth {
 // A cycle never waits. Its first question without an answer starts the call and suspends the attempt. When the answer
 // has come, the scheduler runs the whole cycle again on the cluster as it then is, and this time the question is
 // answered from memory. Each extender gets each question once, so the attempt ends however much the cluster changes.
-// Answers are kept by name, and hold no pointer into the cluster.
+// Answers are kept by name, and have no pointer into the cluster.
 class ExtenderCalls : public std::enable_shared_from_this<ExtenderCalls> {
  public:
   using Post = std::function<void(std::function<void()>)>;
@@ -36,7 +36,7 @@ class ExtenderCalls : public std::enable_shared_from_this<ExtenderCalls> {
   static absl::StatusOr<std::vector<Victims>> preempt(const CycleState& state, Extender& extender, const Pod& pod,
                                                       const std::vector<Victims>& choices);
   [[nodiscard]] static bool is_suspended(const CycleState& state);
-  // True if an answer was about other nodes or victims than would be offered now. What is left of it still holds, but
+  // True if an answer was about other nodes or victims than would be offered now. What is left of it is valid, but
   // if that is nothing, the extenders should be asked afresh.
   [[nodiscard]] static bool is_outdated(const CycleState& state);
   [[nodiscard]] static bool has_refused(const CycleState& state);
@@ -58,7 +58,7 @@ class ExtenderCalls : public std::enable_shared_from_this<ExtenderCalls> {
     absl::flat_hash_map<std::string, std::size_t> offered;  // Each node's place in the question.
     std::optional<absl::StatusOr<std::vector<T>>> answer;
   };
-  // What a CycleState holds of this.
+  // What a CycleState keeps of this.
   struct Link {
     std::shared_ptr<ExtenderCalls> calls;
   };

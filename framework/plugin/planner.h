@@ -80,7 +80,7 @@ class Planner {
   // Every node is judged singly for this shape, unless the plugin's PreFilter skips the pod.
   virtual void give_up() = 0;
 
-  // What the plugin plans in this call holds until one of these counters rises. With none, it always holds. The
+  // What the plugin plans in this call is valid until one of these counters rises, or for good with none. The
   // counters must outlive the plugin.
   virtual void depends_on(std::initializer_list<const std::uint64_t*> revisions) = 0;
   // What the plugin plans in this call depends on the pod's own objects, such as its claims. It is asked again for each

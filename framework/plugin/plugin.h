@@ -25,7 +25,7 @@ enum class Reads : std::uint8_t {
   kNode,         // The Node object.
   kNodeAndPods,  // The NodeInfo.
   // From here on, every node is asked about for every pod, unless the plugin overrides its plan.
-  kCluster,   // Whatever the Cluster holds.
+  kCluster,   // Anything in the Cluster.
   kAnything,  // Also the pod's own identity, the time or the plugin's own state.
 };
 
@@ -129,7 +129,7 @@ class FilterPlugin : public virtual Plugin {
   [[nodiscard]] virtual EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const {
     return reads() == Reads::kNode ? EvictionEffect::kNone : EvictionEffect::kAny;
   }
-  // Asked just before the grant, for limits that must hold against all that was seen while the pod waited in Permit
+  // Asked just before the grant, for limits that must be kept against all that was seen while the pod waited in Permit
   // or PreBind. The pod is already counted on `node`. False rolls the reservation back, and the pod is tried again.
   [[nodiscard]] virtual bool still_allows(const Pod& /*pod*/, const NodeInfo& /*node*/) const { return true; }
 };
@@ -192,7 +192,7 @@ class ReservePlugin : public virtual Plugin {
 };
 
 struct PermitResult {
-  Status status;       // Success allows, a rejection refuses, and Wait holds the pod for Handle::allow or reject.
+  Status status;       // Success allows, a rejection refuses, and Wait keeps the pod for Handle::allow or reject.
   Duration timeout{};  // Of a wait, at most 15 minutes; then the pod is refused.
 };
 
@@ -209,7 +209,7 @@ class PreBindPlugin : public virtual Plugin {
 
 class BindPlugin : public virtual Plugin {
  public:
-  // `pod` is the granted version. Skip passes it to the next plugin. After any failure its room stays held until
+  // `pod` is the granted version. Skip passes it to the next plugin. After any failure its room stays reserved until
   // the cluster shows the outcome, unless Status::bind_error says that the Binding was refused.
   virtual void bind(CycleState& state, const PodPtr& pod, const std::string& node_name, Done done) = 0;
 };

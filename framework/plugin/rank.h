@@ -25,7 +25,7 @@ inline bool wins_tie(const NodeInfo& a, const NodeInfo& b) {
   return a.pods.size() != b.pods.size() ? a.pods.size() < b.pods.size() : a.tie_break > b.tie_break;
 }
 
-// Whether a node's amounts can stand in columns. Other nodes, and those with nominees, are set aside and judged singly.
+// Whether a node's amounts can stand in columns. Other nodes, and those with nominees, are judged singly.
 inline bool fits_columns(const Resources& allocatable, const Resources& requested, const PaddedRequests& padded) {
   const auto regular = [](std::int64_t amount) { return amount >= 0 && amount <= kMaxColumnAmount; };
   bool fits = requested.pods < kRankPodLimit && regular(padded.cpu_millis) && regular(padded.memory_bytes);

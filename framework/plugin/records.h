@@ -28,7 +28,7 @@ class Records {
   virtual bool put(std::string key, std::string value) = 0;
   virtual void erase(std::string_view key) = 0;
 
-  // Runs `task` after a commit that began after this call and holds all edits so far. That proves that this replica
+  // Runs `task` after a commit that began after this call and has all edits so far. That proves that this replica
   // still led after the call: on a deposed leader `task` never runs. Without a ledger it runs in the next turn.
   virtual void after_commit(std::function<void()> task) = 0;
   // Call this from a constructor. `task` runs when this replica begins to schedule: the view is fresh, the records are

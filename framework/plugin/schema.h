@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/config/release.h"
 #include "framework/model/objects.h"
 #include "framework/plugin/cluster_event.h"
 #include "framework/support/input_error.h"
@@ -38,7 +39,7 @@ struct KindSpec {
   // A custom resource with this set is also done without while its lists keep failing.
   bool may_be_forbidden = false;
   // If set, the first list may come from the API server's cache, which is quicker and may lag. A new leader then asks
-  // this about each pod that has been bound or may still be: does the view hold what counts against the pod's node? If
+  // this about each pod that has been bound or may still be: does the view show what counts against the pod's node? If
   // not, it lists the kind consistently before it schedules.
   bool (*cached_list_suffices)(const Cluster& cluster, const Pod& pod) = nullptr;
 };
@@ -46,7 +47,7 @@ struct KindSpec {
 // A kind that Berth can read.
 struct KindInfo : KindSpec {
   std::type_index type = typeid(void);
-  // Null for Pod and Node. Throws InputError, unless `lenient`: the object then holds what was decoded before the
+  // Null for Pod and Node. Throws InputError, unless `lenient`: the object then has what was decoded before the
   // fault, and Meta::unreadable says what the fault was. Called on any thread.
   std::function<AnyObject(const Field& object, Meta meta, bool lenient)> decode;
   // May be null. True if the two versions differ in nothing that is read, so that the second need not be delivered.
@@ -131,6 +132,7 @@ struct Schema {
   std::vector<ExtraField> node_fields;
   std::vector<Right> rights;  // Beyond listing and watching the kinds.
   bool keeps_json = false;    // Whether to fill Pod::json and Node::json, which extenders need.
+  KubernetesRelease release;  // Whose rules decide how much a pod requests while it is resized.
 };
 
 }  // namespace berth

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "framework/plugin/trial_changes.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
 namespace {
@@ -122,9 +121,6 @@ bool Diagnosis::ByClass::take_census(std::uint32_t offers) {
   if (!taken) return false;
   std::vector<Verdict> judged;
   judged.reserve(taken->size());
-  // The samples lie anywhere in memory, and a Node is found through its NodeInfo.
-  for (const NodeClass& each : *taken) prefetch(&cluster->node(each.sample), sizeof(NodeInfo));
-  for (const NodeClass& each : *taken) prefetch_room_and_taints(cluster->node(each.sample));
   for (const NodeClass& each : *taken) {
     const Verdict& verdict = judged.emplace_back(judge(each.sample));
     if (verdict.status.ok() || (verdict.plugins & source.untold_filters) != 0) return false;

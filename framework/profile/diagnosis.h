@@ -64,7 +64,7 @@ class Diagnosis {
   [[nodiscard]] std::optional<LastingRefusal> lasting_refusal(std::size_t place) const;
   // Replaces classes() by ones with more offers. False if the shards cannot answer now.
   [[nodiscard]] bool ask_for_more_offers() const;
-  // True if, in a class whose outlook is kStillNoRoom, one node's refusal after the evictions holds for all.
+  // True if, in a class whose outlook is kStillNoRoom, one node's refusal after the evictions applies to all.
   [[nodiscard]] bool do_emptied_nodes_agree() const { return by_class_->do_emptied_nodes_agree; }
 
   // True if each verdict depends only on the pod's shape and that NodeInfo. The diagnosis is then brought up to date

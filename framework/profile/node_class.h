@@ -31,7 +31,7 @@ struct PreemptionOffer {
   Harm least;
 };
 
-// Nodes that a pod's filters cannot tell apart, so that the verdict on one of them holds for all.
+// Nodes that a pod's filters cannot tell apart, so that the verdict on one of them applies to all.
 struct NodeClass {
   // What evicting every pod of lower priority would do.
   enum class Outlook : std::uint8_t { kNoLowerPods, kStillNoRoom, kRoom };

@@ -7,7 +7,7 @@
 
 namespace berth {
 
-// One number for each row of a shard. A shard holds thousands of such columns, and their numbers are nearly always
+// One number for each row of a shard. A shard has thousands of such columns, and their numbers are nearly always
 // small, so a cell takes one byte until some number needs more.
 class Cells {
  public:
@@ -37,7 +37,7 @@ class Cells {
     }
   }
 
-  // The new rows hold 0.
+  // The new rows are 0.
   void grow(std::size_t rows) {
     if (!narrow_.empty()) narrow_.resize(rows);
     if (!wide_.empty()) wide_.resize(rows);

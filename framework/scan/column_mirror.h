@@ -31,7 +31,7 @@ class ColumnMirror {
 
   const Cluster& cluster_;
   const NodeHomes& homes_;
-  std::vector<ColumnPtr> columns_;  // Those that the shards hold.
+  std::vector<ColumnPtr> columns_;  // Those that the shards have.
   std::size_t sweep_at_ = 0;
   std::uint64_t round_ = 0;
 };

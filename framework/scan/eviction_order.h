@@ -81,7 +81,7 @@ class EvictionOrder {
 
   // How many pods of at most `largest` each it takes to free `amount`.
   static std::int64_t pods_to_free(double amount, double largest) {
-    constexpr double kMost = 1 << 20;  // More than a row can hold.
+    constexpr double kMost = 1 << 20;  // More than a row can have.
     if (largest <= 0 || amount <= largest) return 1;
     const double ratio = std::min(amount / largest, kMost);
     const auto whole = static_cast<std::int64_t>(ratio);

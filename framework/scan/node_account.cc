@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "framework/model/matching.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
 
@@ -80,7 +79,6 @@ bool NodeAccount::apply(const NodeEdit& edit) {
       was_removed_ = true;
       break;
     case NodeEdit::Type::kReserve:
-      prefetch(pods_.data() + pods_.size(), sizeof(PodRecord));
       if (!accepts(edit.pod, edit.checks)) return false;
       add(edit.pod);
       break;

@@ -33,7 +33,7 @@ struct MirroredColumn {
   Journal::Position node_position = 0;
   Journal::Position pod_position = 0;
   // By NodeId, for a column that follows Node objects only. With `call`, the coordinator computes a cell only when it
-  // needs it. Otherwise these are the values that the shards hold, and absent cells are 0.
+  // needs it. Otherwise these are the values that the shards have, and absent cells are 0.
   mutable std::vector<std::int32_t> values;
 
   // No Node may have changed since the column was last brought up to date.

@@ -79,7 +79,7 @@ class Scanner final : public ClusterIndex {
   std::vector<Finalist> finalists_;
   bool lists_runners_up_ = false;
   std::vector<RunnerUp> runners_up_;
-  // By search and priority. They hold while no node and no budget changes.
+  // By search and priority. They are valid while no node and no budget changes.
   absl::flat_hash_map<std::pair<const Search*, std::int32_t>, KeptCensus> censuses_;
   std::uint64_t censuses_version_ = 0;
 };

@@ -13,7 +13,7 @@ constexpr std::size_t kBatchEdits = 2048;
 // Past this many unsent edits, the coordinator waits for a late shard until it answers or times out.
 constexpr std::size_t kMaxBacklogEdits = 64 * kBatchEdits;
 
-PodId id_of(const Pod& pod) { return hash_of_text(pod.uid); }
+PodId id_of(const Pod& pod) { return TextHash()(pod.uid); }
 
 }  // namespace
 
@@ -187,7 +187,6 @@ void ShardMirror::send_node(const NodeInfo& info) {
   if (auto entry = homeless_.extract(info.id)) waiting = std::move(entry.mapped());
   std::ranges::sort(waiting, {}, &Reservation::ticket);
   std::vector<const Pod*> reserved(waiting.size());
-  prefetch_pods(info);
   for (const Pod* pod : info.pods) {
     // A pod that was rolled back and reserved again has several, and the last one counts.
     const auto last = waiting.empty() || !pod->node_name.empty()

@@ -14,7 +14,7 @@ namespace berth {
 
 // The coordinator's end of the shard protocol. It tells the node actors of changes to the Cluster in batches, asks
 // them to accept reservations, and puts questions to the shards. When a shard comes or goes, it sends the nodes that
-// move to their new shards, so a shard holds nothing that could be lost. A late shard holds up only the reservations
+// move to their new shards, so a shard has nothing that could be lost. A late shard delays only the reservations
 // on its own nodes.
 class ShardMirror {
  public:
@@ -37,7 +37,7 @@ class ShardMirror {
 
   // Sends the edits so far, and collects the node actors' verdicts. Those of a late shard come with a later call.
   void flush();
-  // These two give nothing while a shard is late, or while the view holds a reservation that was refused. The caller
+  // These two give nothing while a shard is late, or while the view has a reservation that was refused. The caller
   // then has to judge the nodes itself.
   std::optional<Replies> scan(std::span<const SearchPtr> searches);
   std::optional<Replies> census(const SearchPtr& search, std::int32_t priority, std::uint32_t offers_per_class);

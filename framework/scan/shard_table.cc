@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "framework/plugin/rank.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
 
@@ -116,7 +115,6 @@ std::vector<RowId> ShardTable::rows_without_victims(std::int32_t priority) const
 }
 
 absl::Status ShardTable::reset(const ColumnEdit& edit) {
-  constexpr std::size_t kNodesAhead = 8;
   ValueColumn& column = columns_[edit.column];
   column = {.holds_codes = edit.type == ColumnEdit::Type::kResetCodes, .codes = {{0, 0}}, .values_by_code = {0}};
   if (!edit.call) return absl::OkStatus();
@@ -126,7 +124,6 @@ absl::Status ShardTable::reset(const ColumnEdit& edit) {
   column.function = kernel->of_node;
   column.call = edit.call;
   for (RowId row = 0; row < rows_; ++row) {
-    if (row + kNodesAhead < rows_) prefetch(nodes_[row + kNodesAhead].get(), sizeof(Node));
     if (nodes_[row]) set_cell(column, row, column.function(column.call->rules, *nodes_[row]));
   }
   return absl::OkStatus();

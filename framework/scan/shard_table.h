@@ -66,7 +66,7 @@ class ShardTable {
   std::vector<Kernel> kernels_;
   InstructionSet instruction_set_;
   std::size_t rows_ = 0;                   // Every column has this many cells or none.
-  std::vector<std::uint64_t> base_ranks_;  // 0 for a row that is empty or set aside.
+  std::vector<std::uint64_t> base_ranks_;  // 0 for a row that is empty or judged singly.
   std::vector<std::uint64_t> tie_breaks_;
   std::vector<NodePtr> nodes_;
   std::vector<std::int32_t> lowest_priorities_;

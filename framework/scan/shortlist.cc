@@ -9,13 +9,9 @@
 #include <utility>
 
 #include "framework/plugin/rank.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
 namespace {
-
-constexpr std::size_t kInfoAhead = 6;
-constexpr std::size_t kNodeAhead = 3;
 
 using Nodes = std::span<const NodeInfo* const>;
 
@@ -81,7 +77,6 @@ Shortlist::Shortlist(const Cluster& cluster, SearchPtr search, std::span<const S
   for (std::size_t place = 0; place < search_->group_by.size(); ++place) {
     if (search_->group_by[place]->stays_zero()) continue;
     group_by_.push_back(search_->group_by[place].get());
-    groups_by_kernel_ |= group_by_.back()->call != nullptr;
     groups_follow_pods_ |= group_by_.back()->source.journal != nullptr;
     key_places.push_back(place);
   }
@@ -202,21 +197,10 @@ void Shortlist::admit(Group& group, const Entry& entry) {
   std::ranges::push_heap(group.changed, worse);
 }
 
-// The next winners lie anywhere in memory. A Node is found through its NodeInfo, which is therefore fetched earlier.
-void Shortlist::prefetch_runners_up(std::span<const RankedRow> scanned) const {
-  if (scanned.size() < kInfoAhead) return;
-  prefetch(&cluster_.node(scanned[kInfoAhead - 1].row), sizeof(NodeInfo));
-  const NodeInfo& next = cluster_.node(scanned[kNodeAhead - 1].row);
-  if (!next.node) return;
-  prefetch(&next.name(), sizeof(std::string));
-  prefetch_room_and_taints(next);
-}
-
 Shortlist::Entry Shortlist::best_of(Group& group) const {
   const Worse worse{cluster_};
   while (!group.scanned.empty() && is_void(entry_of(group.scanned.front()))) {
     group.scanned = group.scanned.subspan(1);
-    prefetch_runners_up(group.scanned);
   }
   while (!group.changed.empty() && is_void(group.changed.front())) {
     std::ranges::pop_heap(group.changed, worse);
@@ -230,9 +214,6 @@ Shortlist::Entry Shortlist::best_of(Group& group) const {
 bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
   finalists.clear();
   finalists_stand_ = false;
-  for (const Group& group : groups_) {
-    if (!group.scanned.empty()) prefetch(&cluster_.node(group.scanned.front().row), sizeof(NodeInfo));
-  }
   rank_entered();
   for (Group& group : groups_) {
     if (group.count == 0) {
@@ -243,7 +224,6 @@ bool Shortlist::find_finalists(std::vector<Finalist>& finalists) {
     if (best.rank == 0 || Worse{cluster_}(best, group.bound)) return false;
     const NodeInfo& node = cluster_.node(best.node);
     group.finalist = best.node;
-    if (groups_by_kernel_) prefetch_room_and_taints(node);
     finalists.push_back({{&node, group.count}, score_of(best.rank)});
   }
   finalists_stand_ = true;

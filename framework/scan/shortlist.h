@@ -35,7 +35,7 @@ class Shortlist {
   Shortlist& operator=(const Shortlist&) = delete;
 
   [[nodiscard]] const SearchPtr& search() const { return search_; }
-  // Call these before and after each change to a node's pods, unless the node is set aside.
+  // Call these before and after each change to a node's pods, unless the node is judged singly.
   void withdraw(const NodeInfo& node);
   void enter(const NodeInfo& node);
 
@@ -93,7 +93,6 @@ class Shortlist {
   void admit(Group& group, const Entry& entry);
   // Of rank 0 if the group's entries have run out.
   Entry best_of(Group& group) const;
-  void prefetch_runners_up(std::span<const RankedRow> scanned) const;
 
   const Cluster& cluster_;
   SearchPtr search_;
@@ -103,7 +102,6 @@ class Shortlist {
   // The search's columns, without those that stay 0.
   absl::InlinedVector<const MirroredColumn*, 8> reject_by_;
   absl::InlinedVector<const MirroredColumn*, 8> group_by_;
-  bool groups_by_kernel_ = false;    // If so, some plugin will read the Node of each finalist.
   bool groups_follow_pods_ = false;  // Otherwise no node changes its group while the list is current.
   bool finalists_stand_ = false;     // No node has been withdrawn since find_finalists() succeeded.
   Withdrawn last_withdrawn_;

@@ -145,7 +145,6 @@ void Applier::reserve(Queue::Entry& entry, CycleState&& state, const NodeInfo& n
                                                 parts_.cycle.reservation_checks(*entry.profile, entry.pod));
   }
   const Decision decision = parts_.cycle.decision_for(*entry.profile, entry.pod, state, node);
-  parts_.tallies.expect_reservation(*entry.pod);
   cluster_.place(entry.pod, node.id);
   if (nomination.node != node.id) parts_.owner.room_freed(nomination);
   parts_.observers.tell(&SchedulerObserver::on_decision, decision, parts_.observers.reading() - began);

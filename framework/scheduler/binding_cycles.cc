@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "framework/plugin/extender.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
 namespace {
@@ -158,19 +157,8 @@ void BindingCycles::advance(Time now) {
   while (!results_.empty()) {
     const Result result = std::move(results_.front());
     results_.pop_front();
-    prefetch_nodes();
     if (Binding* binding = find(result.ticket)) handle(*binding, result);
   }
-}
-
-// For the checks before a grant. A Node is found through its NodeInfo, which is therefore fetched earlier.
-void BindingCycles::prefetch_nodes() const {
-  const auto node_for = [&](std::size_t place) {
-    const NodeId node = place < results_.size() ? results_[place].node : kNoNode;
-    return node != kNoNode ? &handle_.cluster().node(node) : nullptr;
-  };
-  prefetch(node_for(8), sizeof(NodeInfo));
-  if (const NodeInfo* info = node_for(4)) prefetch(info->node.get(), sizeof(Node));
 }
 
 Time BindingCycles::next_due(Time now) const {
@@ -220,7 +208,6 @@ void BindingCycles::run_pre_bind(Binding& binding) {
     // Most plugins have nothing to do for a pod and answer at once, and then the next need not wait for advance().
     Result& last = results_.back();
     if (last.ticket != binding.entry->ticket || last.permit != 0) return;
-    last.node = binding.slot;
     if (binding.next_plugin == plugins.size() || !(last.status.ok() || last.status.skipped())) return;
     results_.pop_back();
   }

@@ -102,14 +102,12 @@ class BindingCycles {
     std::uint64_t ticket = 0;
     Status status;
     PluginMask permit = 0;  // The Permit plugin that answers, if that is what this is.
-    NodeId node = kNoNode;  // If set, the checks before a grant are about to read this node.
   };
 
   Binding* find(std::uint64_t ticket) const;
   Done done_for(const Binding& binding);
   Verdict reserve(Binding& binding, const NodeInfo& node);
   Verdict permit(Binding& binding, const NodeInfo& node);
-  void prefetch_nodes() const;
   void handle(Binding& binding, const Result& result);
   void leave_waiting(Binding& binding);
   void run_pre_bind(Binding& binding);

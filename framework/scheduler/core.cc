@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "framework/profile/enabled_plugins.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
 namespace {
@@ -28,21 +27,6 @@ Scanner* connect_scanner(Cluster& cluster, ShardLink* link) {
 
 Queue::Timing timing_of(const SchedulerOptions& options) {
   return {options.config.initial_backoff, options.config.max_backoff, options.sweep_after};
-}
-
-// A pod's place in the view is found through its UID, the UID and shape through the Pod, and the Pod through its
-// entry. Each of these is fetched one cycle before the next.
-void prefetch_next_pods(const Queue& queue, const Cluster& cluster) {
-  auto entry = queue.active().begin();
-  const auto end = queue.active().end();
-  if (entry == end) return;
-  cluster.prefetch_placement((*entry)->pod->uid);
-  if (++entry == end) return;
-  prefetch((*entry)->pod->uid.data(), (*entry)->pod->uid.size());
-  prefetch((*entry)->pod->shape.get(), sizeof(PodShape));
-  if (++entry == end) return;
-  prefetch((*entry)->pod.get(), sizeof(Pod));
-  if (++entry != end) prefetch(*entry, sizeof(Queue::Entry));
 }
 
 Decision decision_of(const PodPtr& pod, const CycleResult& result) {
@@ -167,7 +151,6 @@ Time Scheduler::Core::run(std::size_t max_cycles, const std::function<bool()>& s
   for (std::size_t cycles = 0; cycles < max_cycles && may_schedule() && bindings_.next_ticket() < last_ticket;
        ++cycles) {
     Queue::Entry* entry = queue_.pop();
-    prefetch_next_pods(queue_, cluster_);
     if (entry == nullptr || !schedule(*entry) || (should_pause && should_pause())) break;
   }
   confirm_reservations();

@@ -70,9 +70,6 @@ class Scheduler::Core final : public Handle, public Applier::Owner {
   [[nodiscard]] bool may_be_binding(const Pod& pod) const { return is_granted(pod) || set_aside_.contains(pod.uid); }
   Lending::Hooks lending_hooks();
 
-  void expect(std::size_t nodes, std::size_t pods, std::size_t pending);
-  void expect_all_of(std::span<const Change> changes);
-  void apply_all(std::span<const Change> changes);
   void apply(const Change& change);
   void node_changed(const NodePtr& node, bool deleted);
   void object_changed(const Change& change);

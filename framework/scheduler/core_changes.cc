@@ -1,49 +1,7 @@
 #include "framework/scheduler/core.h"
 #include "framework/scheduler/events.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
-
-void Scheduler::Core::expect(std::size_t nodes, std::size_t pods, std::size_t pending) {
-  cluster_.expect(nodes, pods);
-  queue_.expect(pending);
-}
-
-void Scheduler::Core::expect_all_of(std::span<const Change> changes) {
-  std::size_t nodes = 0;
-  std::size_t pods = 0;
-  std::size_t pending = 0;
-  for (const Change& change : changes) {
-    const Pod* pod = object_as<Pod>(&change.object);
-    nodes += std::holds_alternative<NodePtr>(change.object) ? 1 : 0;
-    pods += pod != nullptr ? 1 : 0;
-    pending += pod != nullptr && pod->node_name.empty() ? 1 : 0;
-  }
-  expect(nodes, pods, pending);
-}
-
-// In a large cluster each look-up misses the cache, so those of later changes are started early.
-void Scheduler::Core::apply_all(std::span<const Change> changes) {
-  if (!synced_ && cluster_.slots().empty()) expect_all_of(changes);
-  constexpr std::size_t kAhead = 4;
-  const auto pod_at = [&](std::size_t place) {
-    const PodPtr* pod = place < changes.size() ? std::get_if<PodPtr>(&changes[place].object) : nullptr;
-    return pod != nullptr ? pod->get() : nullptr;
-  };
-  for (std::size_t i = 0; i < changes.size(); ++i) {
-    prefetch(pod_at(i + 4 * kAhead), sizeof(Pod));
-    if (const Pod* pod = pod_at(i + 3 * kAhead)) prefetch(pod->uid.data(), pod->uid.size());
-    if (const Pod* pod = pod_at(i + 2 * kAhead)) {
-      queue_.prefetch(pod->uid);
-      cluster_.prefetch_placement(pod->uid);
-    }
-    if (const Pod* pod = pod_at(i + kAhead); pod != nullptr && !pod->node_name.empty()) {
-      if (const Cluster::Placement* placed = cluster_.find_placed(pod->uid)) cluster_.prefetch_slot(placed->node);
-      prefetch(queue_.find(pod->uid), sizeof(Queue::Entry));
-    }
-    apply(changes[i]);
-  }
-}
 
 void Scheduler::Core::apply(const Change& change) {
   observers_.tell(&SchedulerObserver::before_change, change);

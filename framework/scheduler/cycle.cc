@@ -15,7 +15,6 @@
 
 #include "framework/plugin/rank.h"
 #include "framework/profile/trial.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
 namespace {
@@ -175,13 +174,7 @@ bool Cycle::try_nominated_node(Attempt& attempt, const Profile::PreFiltered& pre
 
 std::vector<SearchPtr> Cycle::upcoming_searches() {
   std::vector<SearchPtr> searches;
-  absl::InlinedVector<const Queue::Entry*, Scanner::kLookAhead> entries;
   for (const Queue::Entry* entry : queue_.active() | std::views::take(Scanner::kLookAhead - 1)) {
-    entries.push_back(entry);
-    prefetch(&entry->pod->shape, sizeof(ShapePtr));
-  }
-  for (const Queue::Entry* entry : entries) prefetch(entry->pod->shape.get(), sizeof(PodShape));
-  for (const Queue::Entry* entry : entries) {
     if (concerns_extenders(*entry->pod)) continue;
     if (Plan plan = plans_.plan_for(*entry->profile, entry->pod, 0, scanner_->ceiling()); plan.search) {
       searches.push_back(std::move(plan.search));

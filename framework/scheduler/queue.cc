@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/plugin/group.h"
+#include "framework/support/check.h"
 
 namespace berth {
 namespace {
@@ -18,6 +19,8 @@ std::string_view name_of(const ClusterEvent& event) {
   if (event.is(kPodLabelsChanged | kPodRequestsChanged | kPodTerminating)) return "AssignedPodUpdate";
   return event.name;
 }
+
+Queue::Entry* first_of(const Queue::Ordered& line) { return line.empty() ? nullptr : *line.begin(); }
 
 }  // namespace
 
@@ -40,21 +43,21 @@ Queue::Entry& Queue::add(PodPtr pod, const Profile& profile) {
   entry.pod = std::move(pod);
   entry.profile = &profile;
   entry.arrival = ++arrivals_;
-  entries_.emplace(HashedView(entry.pod->uid), std::move(owned));
+  const bool is_new = entries_.try_emplace(entry.pod->uid, std::move(owned)).second;
+  BERTH_CHECK(is_new);
   activate(entry, "UnschedulablePodAdd");
   return entry;
 }
 
 void Queue::update(Entry& entry, PodPtr pod) {
   const Pod& old = *entry.pod;
+  BERTH_CHECK(old.uid == pod->uid);
   const bool same_shape = old.shape == pod->shape || *old.shape == *pod->shape;
   const bool differs = !same_shape || old.scheduling_gates != pod->scheduling_gates || old.fields != pod->fields ||
                        entry.profile->annotations_may_help(entry.rejecters, old, *pod);
   const Place place = entry.place;
   const Time due = entry.due;
   if (place != Place::kSuspended) leave(entry);
-  const HashedView uid(pod->uid);
-  repoint_key(entries_.find(uid)->first, uid);
   entry.pod = std::move(pod);
   if (place == Place::kOut || place == Place::kSuspended) return;
   if (place == Place::kParked && !differs) return wait_for_events(entry, place, due);
@@ -98,16 +101,16 @@ void Queue::leave(Entry& entry) {
     case Place::kOut:
       break;
     case Place::kActive:
-      active_.erase(entry);
+      active_.erase(entry.position);
       break;
     case Place::kLendable:
-      lendable_.erase(entry);
+      lendable_.erase(entry.position);
       break;
     case Place::kSuspended:
       lines_.at(entry.awaited).suspended = nullptr;
       break;
     case Place::kInLine:
-      lines_.at(entry.awaited).waiting.erase(entry);
+      lines_.at(entry.awaited).waiting.erase(entry.position);
       break;
     case Place::kBackoff:
       backoff_.erase(&entry);
@@ -121,6 +124,7 @@ void Queue::leave(Entry& entry) {
     case Place::kParked: {
       parked_.erase(&entry);
       const auto waiters = waiters_.find(key_of(entry));
+      BERTH_CHECK(waiters != waiters_.end());
       waiters->second.entries.erase(&entry);
       if (waiters->second.entries.empty()) waiters_.erase(waiters);
     }
@@ -134,12 +138,12 @@ Queue::Entry* Queue::take(Entry* entry) {
 }
 
 Queue::Entry* Queue::next() const {
-  Entry* first = active_.front();
+  Entry* first = first_of(active_);
   for (const auto& [key, line] : lines_) {
     if (line.unanswered) continue;
     if (line.suspended != nullptr) return line.suspended;
-    Entry* waiting = line.waiting.front();
-    if (waiting != nullptr && (first == nullptr || active_.order()(waiting, first))) first = waiting;
+    Entry* waiting = first_of(line.waiting);
+    if (waiting != nullptr && (first == nullptr || active_.key_comp()(waiting, first))) first = waiting;
   }
   return first != nullptr || backoff_.empty() ? first : *backoff_.begin();
 }
@@ -150,11 +154,11 @@ Queue::Entry* Queue::pop() {
 }
 
 void Queue::suspend(Entry& entry, WaitKey key) {
-  Line& line = lines_.try_emplace(key, active_.order()).first->second;
+  Line& line = lines_.try_emplace(key, active_.key_comp()).first->second;
   entry.awaited = key;
   if (is_waited_for(key)) {
     entry.place = Place::kInLine;
-    line.waiting.insert(entry);
+    entry.position = line.waiting.insert(&entry);
   } else {
     entry.place = Place::kSuspended;
     line.suspended = &entry;
@@ -172,7 +176,7 @@ bool Queue::is_waited_for(WaitKey key) const {
 }
 
 Queue::Entry* Queue::pop_lendable() {
-  Entry* entry = lendable_.front();
+  Entry* entry = first_of(lendable_);
   return entry != nullptr ? take(entry) : nullptr;
 }
 
@@ -181,7 +185,8 @@ void Queue::make_active(Entry& entry, std::string_view event) {
       entry.profile->points().group, [&](const Enabled<GroupPlugin>& each) { return each->goes_first(*entry.pod); });
   const bool lendable = lending_ && !entry.goes_first && entry.attempts == 0 && !entry.leader_only;
   entry.place = lendable ? Place::kLendable : Place::kActive;
-  (lendable ? lendable_ : active_).insert(entry);
+  Ordered& line = lendable ? lendable_ : active_;
+  entry.position = line.insert(line.end(), &entry);
   if (!event.empty()) on_queued_("active", event);
 }
 

@@ -13,14 +13,13 @@
 
 #include "framework/profile/profile.h"
 #include "framework/scheduler/scheduler.h"
-#include "framework/support/hashed_view.h"
-#include "framework/support/sorted_line.h"
+#include "framework/support/text_hash.h"
 
 namespace berth {
 
 class ExtenderCalls;
 
-// Holds each of the scheduler's unbound pods, from its arrival until it is seen bound or gone. It owns the entries,
+// Keeps each of the scheduler's unbound pods, from its arrival until it is seen bound or gone. It owns the entries,
 // whose addresses are stable. For the scheduler's thread only.
 class Queue {
  public:
@@ -43,9 +42,9 @@ class Queue {
     const QueueSortPlugin* sort = nullptr;
     bool operator()(const Entry* a, const Entry* b) const;
   };
-  using Ordered = SortedLine<Entry, ByOrder>;
+  using Ordered = std::multiset<Entry*, ByOrder>;
 
-  struct Entry : QueuedPod, Ordered::Link {
+  struct Entry : QueuedPod {
     using CallsByQuestion = std::map<std::string, std::shared_ptr<ExtenderCalls>>;
 
     void count_attempt(Time now) {
@@ -66,6 +65,7 @@ class Queue {
     friend class Queue;
     bool goes_first = false;  // See GroupPlugin::goes_first.
     Place place = Place::kOut;
+    Ordered::const_iterator position;  // While it is active, lendable or in line.
     PluginMask rejecters = 0;
     std::optional<PluginMask> despite_evictions;  // See Rejection.
     PluginMask hidden_rejecters = 0;              // See Rejection::hidden_plugins.
@@ -79,7 +79,7 @@ class Queue {
     Time retry_at = kNever;
     bool skips_backoff = false;
     bool keeps_turn = false;  // Otherwise the pod goes behind the others of its priority.
-    // Set if no evictions would let the pod fit. It holds the filters that read other nodes. Their events also wake the
+    // Set if no evictions would let the pod fit. It names the filters that read other nodes. Their events also wake the
     // pod, and they alone decide whether the removal of a pod of lower priority does.
     std::optional<PluginMask> despite_evictions;
     // The filters that would refuse the pod once the pods of lower priority were gone. Their events also wake it, since
@@ -96,8 +96,6 @@ class Queue {
   Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued);
 
   [[nodiscard]] Entry* find(std::string_view uid) const;
-  void expect(std::size_t pods) { entries_.reserve(pods); }
-  void prefetch(std::string_view uid) const { prefetch_entry(entries_, uid); }
   Entry& add(PodPtr pod, const Profile& profile);
   // Stores a new version of the pod. A parked pod is tried again if the change bears on scheduling.
   void update(Entry& entry, PodPtr pod);
@@ -117,7 +115,7 @@ class Queue {
   // Makes the pod ready to be tried, wherever it is, unless PreEnqueue refuses it. It keeps its place in the order.
   void activate(Entry& entry, std::string_view event);
 
-  // Sets the pod aside until resume(key). If another attempt already waits for `key`, the pod goes in line behind it.
+  // Keeps the pod back until resume(key). If another attempt already waits for `key`, the pod goes in line behind it.
   void suspend(Entry& entry, WaitKey key);
   // The answer has come. The suspended pod is the next to be popped, and those in line take their turns again.
   void resume(WaitKey key);
@@ -177,7 +175,7 @@ class Queue {
   OnQueued on_queued_;
   bool lending_ = false;
   std::uint64_t arrivals_ = 0;
-  MapByView<std::unique_ptr<Entry>> entries_;  // By UID.
+  absl::flat_hash_map<std::string, std::unique_ptr<Entry>, TextHash, std::equal_to<>> entries_;  // By UID.
   Ordered active_;
   Ordered lendable_;
   std::map<WaitKey, Line> lines_;

@@ -24,10 +24,6 @@ Handle& Scheduler::handle() { return *core_; }
 const std::vector<std::string>& Scheduler::warnings() const { return core_->warnings_; }
 std::span<const std::unique_ptr<Profile>> Scheduler::profiles() const { return core_->profiles_; }
 
-void Scheduler::expect(std::size_t nodes, std::size_t pods, std::size_t pending) {
-  core_->expect(nodes, pods, pending);
-}
-
 void Scheduler::apply(const Change& change, Time now) {
   core_->now_ = now;
   core_->apply(change);
@@ -35,7 +31,7 @@ void Scheduler::apply(const Change& change, Time now) {
 
 void Scheduler::apply_all(std::span<const Change> changes, Time now) {
   core_->now_ = now;
-  core_->apply_all(changes);
+  for (const Change& change : changes) core_->apply(change);
 }
 
 void Scheduler::mark_synced(Time now) {

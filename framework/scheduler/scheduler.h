@@ -80,8 +80,6 @@ class Scheduler {
 
   // For callbacks and tasks, which read the time from the Handle.
   void set_time(Time now);
-  // Optional: sizes the tables for the first lists, which saves growing them. `pending` of the pods have no node.
-  void expect(std::size_t nodes, std::size_t pods, std::size_t pending);
   void apply(const Change& change, Time now);
   void apply_all(std::span<const Change> changes, Time now);
   // No cycle runs before this.

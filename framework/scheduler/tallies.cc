@@ -5,14 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "framework/support/prefetch.h"
-
 namespace berth {
-namespace {
-
-constexpr std::size_t kHoldersAhead = 4;
-
-}  // namespace
 
 bool is_large_enough(const Node& node, const Pod& pod) {
   bool fits = true;
@@ -59,10 +52,7 @@ void Tallies::for_each_possible_holder(Visit&& visit) const {
   }
   std::ranges::sort(pods);
   pods.erase(std::unique(pods.begin(), pods.end()), pods.end());
-  for (std::size_t i = 0; i < pods.size(); ++i) {
-    if (i + kHoldersAhead < pods.size()) prefetch(pods[i + kHoldersAhead].second, sizeof(Pod));
-    visit(*pods[i].second, cluster_.node(pods[i].first));
-  }
+  for (const auto& [node, pod] : pods) visit(*pod, cluster_.node(node));
 }
 
 void Tallies::refresh() {
@@ -72,13 +62,9 @@ void Tallies::refresh() {
   holders_.clear();
   tallies_.clear();
   if (!is_idle_) {
-    std::vector<std::pair<const Pod*, Shares>> counted;
     for_each_possible_holder([&](const Pod& pod, const NodeInfo& node) {
-      if (pod.node_name.empty() && !is_granted_(pod)) return;
-      if (Shares shares = take_shares(pod, node); !shares.empty()) counted.emplace_back(&pod, std::move(shares));
+      if (!pod.node_name.empty() || is_granted_(pod)) count(pod, node);
     });
-    holders_.reserve(counted.size());
-    for (auto& [pod, shares] : counted) holders_.emplace(pod->uid, std::move(shares));
   }
   for (const auto& [uid, grant] : inherited_) count_inherited(grant);
   changes_ = {.all = keeps_all_};
@@ -121,13 +107,11 @@ bool Tallies::set_shares(const std::string& uid, Shares shares) {
   return differs;
 }
 
-Tallies::Shares Tallies::take_shares(const Pod& pod, const NodeInfo& node) {
+bool Tallies::count(const Pod& pod, const NodeInfo& node) {
   Shares shares;
   for_each_hold(pod, node, [&](const Source& /*source*/, const Hold& hold) { add_share(shares, key_, hold.amount); });
-  return shares;
+  return set_shares(pod.uid, std::move(shares));
 }
-
-bool Tallies::count(const Pod& pod, const NodeInfo& node) { return set_shares(pod.uid, take_shares(pod, node)); }
 
 void Tallies::count_inherited(const Inherited& grant) {
   std::map<std::string, std::int64_t> most;
@@ -151,7 +135,6 @@ void Tallies::count_inherited(const Inherited& grant) {
 std::string Tallies::admit(const Pod& pod, const NodeInfo& node, const Profile& profile) {
   refresh();
   if (is_idle_) return {};
-  prefetch_entry(holders_, pod.uid);
   Shares shares;
   Shares limits;
   for_each_hold(pod, node, [&](const Source& source, const Hold& hold) {
@@ -231,7 +214,6 @@ void Tallies::node_changed(const NodeInfo& info, const Node* before) {
 }
 
 void Tallies::pod_added(const Pod& pod, const NodeInfo& node) {
-  if (std::exchange(new_reservation_, nullptr) == &pod) return;
   if (!is_counting() || (pod.node_name.empty() && !is_granted_(pod))) return;
   if (count(pod, node) && keeps_all_ && !pod.node_name.empty()) changes_.uids.insert(pod.uid);
 }
@@ -243,7 +225,6 @@ void Tallies::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
 
 void Tallies::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) {
   if (!is_counting() || (after.node_name.empty() && !is_granted_(after))) return;
-  prefetch_entry(holders_, after.uid);
   const bool differs = count(after, node);
   if (keeps_all_ && (differs || (before.node_name != after.node_name && holders_.contains(after.uid))))
     changes_.uids.insert(after.uid);

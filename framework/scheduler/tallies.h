@@ -16,7 +16,7 @@
 
 #include "framework/plugin/holds.h"
 #include "framework/profile/profile.h"
-#include "framework/support/hashed_view.h"
+#include "framework/support/text_hash.h"
 
 namespace berth {
 
@@ -40,8 +40,6 @@ class Tallies final : public ClusterIndex {
   static Tallies& make(const Registry& registry, std::span<const std::unique_ptr<Profile>> profiles, Handle& handle,
                        std::function<bool(const Pod&)> is_granted);
 
-  // For a pod that is on no node and is about to be reserved on a known one. This saves asking whether it has a grant.
-  void expect_reservation(const Pod& pod) { new_reservation_ = &pod; }
   // Counts a reserved pod that is about to be granted, until it leaves the node. If that passes a limit, the result
   // says which, and the caller must take the pod off the node.
   [[nodiscard]] std::string admit(const Pod& pod, const NodeInfo& node, const Profile& profile);
@@ -94,8 +92,6 @@ class Tallies final : public ClusterIndex {
   void for_each_hold(const Pod& pod, const NodeInfo& node, Visit&& visit);
   void count_inherited(const Inherited& grant);
   Entry& add_share(Shares& shares, const std::string& key, std::int64_t amount);
-  // Adds the pod's holds to the sums. The caller must keep the result in holders_.
-  Shares take_shares(const Pod& pod, const NodeInfo& node);
   // Both return whether the pod's shares are other than before.
   bool count(const Pod& pod, const NodeInfo& node);
   bool set_shares(const std::string& uid, Shares shares);
@@ -103,14 +99,13 @@ class Tallies final : public ClusterIndex {
   const Cluster& cluster_;
   std::vector<Source> sources_;
   std::function<bool(const Pod&)> is_granted_;
-  const Pod* new_reservation_ = nullptr;
   bool keeps_all_ = false;
   bool is_stale_ = true;
   bool is_idle_ = true;
   // The entries of tallies_ stay in place.
-  absl::node_hash_map<std::string, Tally, HashedView::Hash, std::equal_to<>> tallies_;
-  absl::flat_hash_map<std::string, Shares, HashedView::Hash, std::equal_to<>> holders_;  // By UID.
-  std::map<std::string, Inherited> inherited_;                                           // By UID.
+  absl::node_hash_map<std::string, Tally, TextHash, std::equal_to<>> tallies_;
+  absl::flat_hash_map<std::string, Shares, TextHash, std::equal_to<>> holders_;  // By UID.
+  std::map<std::string, Inherited> inherited_;                                   // By UID.
   Changes changes_;
   std::string key_;  // Saves an allocation for each look-up.
 };

@@ -4,35 +4,26 @@
 #include <utility>
 #include <vector>
 
-#include "framework/support/prefetch.h"
 #include "plugins/resource_policy/deletion_cost.h"
 
 namespace berth {
 namespace {
 
 constexpr std::size_t kMaxCostWrites = 1024;
-constexpr std::size_t kPodsAhead = 2;
 
 }  // namespace
 
 bool CostWriter::correct(std::span<const PodRank> ranks) {
   const auto is_wrong = [](const PodRank& rank) { return rank.member->cost != rank.cost; };
   if (being_annotated_.size() >= kMaxCostWrites) return std::ranges::none_of(ranks, is_wrong);
-  std::vector<const PodRank*> wrong;
-  for (const PodRank& rank : ranks) {
-    if (is_wrong(rank)) wrong.push_back(&rank);
-  }
-  const auto pod_at = [&](std::size_t place) { return place < wrong.size() ? wrong[place]->member->pod : nullptr; };
   bool is_done = true;
-  for (std::size_t i = 0; i < wrong.size(); ++i) {
+  for (const PodRank& rank : ranks) {
+    if (!is_wrong(rank)) continue;
     if (being_annotated_.size() >= kMaxCostWrites) return false;
-    prefetch(pod_at(i + 3 * kPodsAhead), sizeof(Pod));
-    if (const Pod* later = pod_at(i + 2 * kPodsAhead)) prefetch(later->uid.data(), later->uid.size());
-    if (const Pod* later = pod_at(i + kPodsAhead)) handle_.cluster().prefetch_placement(later->uid);
-    const Pod& pod = *pod_at(i);
+    const Pod& pod = *rank.member->pod;
     if (pod.node_name.empty() || has_foreign_cost(pod) || index_.sole_policy(pod) == nullptr) continue;
     AnnotatePod write{handle_.cluster().find_placed(pod.uid)->pod};
-    write_cost(wrong[i]->cost, write.set);
+    write_cost(rank.cost, write.set);
     is_done &= annotate(std::move(write));
   }
   return is_done;

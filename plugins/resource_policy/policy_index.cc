@@ -8,10 +8,9 @@ namespace berth {
 
 PolicyIndex::Usages PolicyIndex::governing(const PodShape& shape) const {
   Usages selecting;
-  if (usages_.empty()) return selecting;
-  const auto usages = by_namespace_.find(shape.ns);
-  if (usages == by_namespace_.end()) return selecting;
-  for (const auto& [name, usage] : *usages->second) {
+  const auto usages = usages_.find(shape.ns);
+  if (usages == usages_.end()) return selecting;
+  for (const auto& [name, usage] : usages->second) {
     if (usage->selects(shape)) selecting.push_back(usage.get());
   }
   return selecting;
@@ -47,7 +46,7 @@ std::size_t PolicyIndex::zone_hash_of(const NodeInfo& node) {
   std::size_t& hash = zone_hashes_[node.id];
   if (hash != 0) return hash;
   const std::string* zone = node.labels().find(kZoneLabel);
-  return hash = hash_of_text(zone != nullptr ? std::string_view(*zone) : "");
+  return hash = TextHash()(zone != nullptr ? std::string_view(*zone) : "");
 }
 
 template <class Edit>
@@ -120,8 +119,7 @@ void PolicyIndex::object_changed(const Object* before, const Object* after) {
   const Ptr<ResourcePolicy>* held = find_ptr<ResourcePolicy>(after != nullptr ? after : before);
   if (held == nullptr) return;
   const Ptr<ResourcePolicy>& changed = *held;
-  auto& [ns, usages] = *usages_.try_emplace(changed->ns).first;
-  by_namespace_.try_emplace(HashedView(ns), &usages);
+  ByName& usages = usages_[changed->ns];
   std::unique_ptr<PolicyUsage>& slot = usages[changed->name];
   if (after != nullptr && slot && slot->policy()->uid == changed->uid && slot->spec() == changed->spec)
     return slot->set_policy(changed);
@@ -139,10 +137,7 @@ void PolicyIndex::object_changed(const Object* before, const Object* after) {
     std::unique_ptr<PolicyUsage>& usage = usages[policy->name];
     if (!usage || usage->overriding() != overriding) usage = count_afresh(policy, std::move(overriding));
   }
-  if (usages.empty()) {
-    by_namespace_.erase(changed->ns);
-    usages_.erase(changed->ns);
-  }
+  if (usages.empty()) usages_.erase(changed->ns);
   ++revision_;
   for (Listener* listener : listeners_) listener->policies_changed();
   if (former) report_strays(*former);

@@ -85,8 +85,7 @@ class PolicyIndex final : public ClusterIndex {
   void edit_usages(const Pod& pod, Edit&& edit);
 
   const Cluster& cluster_;
-  std::map<std::string, ByName> usages_;   // By namespace.
-  MapByView<const ByName*> by_namespace_;  // The same, for the look-up that every pod needs.
+  std::map<std::string, ByName> usages_;  // By namespace.
   std::vector<Listener*> listeners_;
   std::vector<bool> known_nodes_;         // Lags the cluster while this index is first being filled.
   std::vector<std::size_t> zone_hashes_;  // By NodeId; 0 until one is needed.

@@ -85,7 +85,6 @@ PreFilterResult ResourcePolicyPlugin::pre_filter(CycleState& state, const Pod& p
   if (usages.empty()) return Status::skip();
   if (Status status = check_policies(usages); !status.ok()) return status;
   const PolicyUsage& usage = *usages.front();
-  usage.prefetch_member(pod.uid);
   if (usage.times_waits() && cluster_.find_placed(pod.uid) == nullptr) index_.begin_wait(pod, state.now);
   UnitChoices& choices = state.put(Attempt{{index_, usage, pod, state.now}}).choices;
   // The outcome then depends on the pod's age, so it must not be kept for the other pods of its shape.

@@ -176,7 +176,7 @@ void PolicyUsage::count_member(const Member& member, int sign) {
 }
 
 void PolicyUsage::add(const Pod& pod, NodeId node, std::size_t zone_hash) {
-  const bool is_new = place_by_uid_.try_emplace(HashedView(pod.uid), members_.size()).second;
+  const bool is_new = place_by_uid_.try_emplace(pod.uid, members_.size()).second;
   BERTH_CHECK(is_new);
   lowest_priority_ = std::min(lowest_priority_, pod.priority());
   Member& member = members_.emplace_back(Member{&pod, join(groups_, group_of(*pod.shape)), unit_of(node), counts(pod)});
@@ -204,15 +204,12 @@ void PolicyUsage::remove(const Pod& pod) {
 }
 
 void PolicyUsage::replace(const Pod& before, const Pod& after, NodeId node) {
-  const HashedView uid(after.uid);
-  prefetch_entry(place_by_uid_, uid);
-  const std::optional<std::int32_t> cost = own_cost(after);
-  const auto& [key, place] = *place_by_uid_.find(uid);
-  repoint_key(key, uid);
+  const std::size_t place = place_by_uid_.extract(before.uid).mapped();
+  place_by_uid_.emplace(after.uid, place);
   Member& member = members_[place];
   member.pod = &after;
   member.shape = after.shape.get();
-  if (!after.node_name.empty()) member.cost = cost;
+  if (!after.node_name.empty()) member.cost = own_cost(after);
   if (member.counted == counts(after)) return;
   const std::size_t zone_hash = member.zone_hash;
   remove(before);

@@ -94,7 +94,6 @@ class PolicyUsage {
   [[nodiscard]] const std::deque<Member>& members() const { return members_; }  // In no order.
   // Null for a pod that is no member.
   [[nodiscard]] const Member* find_member(std::string_view uid) const;
-  void prefetch_member(std::string_view uid) const { prefetch_entry(place_by_uid_, uid); }
   // No member has ever had a lower priority.
   [[nodiscard]] std::int32_t lowest_priority() const { return lowest_priority_; }
   // Each is null if it has no pods yet. Workloads are counted only for a policy with percentages.
@@ -139,7 +138,7 @@ class PolicyUsage {
   Counts workloads_;
   // The members are kept outside the hash table, so that the newest lie together and the table stays small.
   std::deque<Member> members_;
-  MapByView<std::size_t> place_by_uid_;
+  absl::flat_hash_map<std::string_view, std::size_t, TextHash> place_by_uid_;  // The keys point into the pods.
   std::int32_t lowest_priority_ = std::numeric_limits<std::int32_t>::max();
   absl::flat_hash_map<std::pair<std::size_t, std::int32_t>, std::size_t> cohort_sizes_;  // Without terminating pods.
 };

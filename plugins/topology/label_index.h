@@ -42,7 +42,7 @@ class LabelIndex {
 
     void apply_removals();
   };
-  using PodsByValue = absl::node_hash_map<std::string, Pods, HashedView::Hash, std::equal_to<>>;
+  using PodsByValue = absl::node_hash_map<std::string, Pods, TextHash, std::equal_to<>>;
 
   PodsByValue& follow(const std::string& key);
 

@@ -6,21 +6,14 @@
 #include <span>
 #include <utility>
 
-#include "framework/cluster/label_pass.h"
 #include "framework/model/cache_key.h"
-#include "framework/support/prefetch.h"
 
 namespace berth {
-namespace {
-
-constexpr std::size_t kShapesAhead = 4;
-
-}  // namespace
 
 std::shared_ptr<const Domains> TopologyIndex::domains(const std::string& key) {
   return domains_.get(key, [&] {
     auto made = std::make_shared<Domains>(key);
-    for_each_node_by_labels(cluster_, [&](const NodeInfo& node) { made->update(node); });
+    cluster_.for_each_node([&](const NodeInfo& node) { made->update(node); });
     return made;
   });
 }
@@ -88,12 +81,7 @@ TopologyIndex::Selection TopologyIndex::select(const PodFilter& filter) {
     for (const std::string& value : std::set(requirement->values.begin(), requirement->values.end())) {
       const std::span<const LabelIndex::Entry> pods = labels_.pods_with(requirement->key, value);
       selection.nodes.reserve(selection.nodes.size() + pods.size());
-      // The pods of a StatefulSet have a shape each.
-      for (std::size_t i = 0; i < pods.size(); ++i) {
-        if (i + 2 * kShapesAhead < pods.size()) prefetch(pods[i + 2 * kShapesAhead].shape, offsetof(PodShape, demand));
-        if (i + kShapesAhead < pods.size()) prefetch(std::to_address(pods[i + kShapesAhead].shape->labels.begin()), 1);
-        consider(pods[i]);
-      }
+      for (const LabelIndex::Entry& pod : pods) consider(pod);
     }
   } else {
     cluster_.for_each_pod([&](const Pod& pod, const NodeInfo& node) {

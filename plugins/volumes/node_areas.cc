@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/cluster/label_pass.h"
 #include "framework/model/cache_key.h"
 
 namespace berth {
@@ -81,7 +80,7 @@ NodeAreas::Partition& NodeAreas::partition_for(const Keys& keys) {
   if (const auto known = partitions_.find(keys); known != partitions_.end()) return known->second;
   if (partitions_.size() >= drop_partitions_at_) drop_unused_partitions();
   Partition& partition = partitions_[keys];
-  for_each_node_by_labels(cluster_, [&](const NodeInfo& node) { join(node, keys, partition); });
+  cluster_.for_each_node([&](const NodeInfo& node) { join(node, keys, partition); });
   return partition;
 }
 

@@ -4,14 +4,13 @@
 #include <fmt/core.h>
 
 #include "framework/support/check.h"
-#include "framework/support/hashed_view.h"
-#include "framework/support/prefetch.h"
+#include "framework/support/text_hash.h"
 
 namespace berth::simulation {
 namespace {
 
 std::size_t hash_of_name(std::string_view kind, std::string_view ns, std::string_view name) {
-  return absl::HashOf(hash_of_text(kind), hash_of_text(ns), hash_of_text(name));
+  return absl::HashOf(TextHash()(kind), TextHash()(ns), TextHash()(name));
 }
 
 }  // namespace
@@ -19,10 +18,6 @@ std::size_t hash_of_name(std::string_view kind, std::string_view ns, std::string
 ObjectId Store::find(std::string_view kind, std::string_view ns, std::string_view name) const {
   const auto found = ids_.find(hash_of_name(kind, ns, name));
   return found != ids_.end() ? found->second : kNoObject;
-}
-
-void Store::prefetch(std::string_view kind, std::string_view ns, std::string_view name) const {
-  prefetch_entry(ids_, hash_of_name(kind, ns, name));
 }
 
 ObjectId Store::id_for(std::string_view kind, std::string_view ns, std::string_view name) {

@@ -72,8 +72,6 @@ class Store {
 
   // kNoObject for a name that has never been used.
   [[nodiscard]] ObjectId find(std::string_view kind, std::string_view ns, std::string_view name) const;
-  // Starts to bring what find() will read into the cache.
-  void prefetch(std::string_view kind, std::string_view ns, std::string_view name) const;
   // Gives a new name its place.
   ObjectId id_for(std::string_view kind, std::string_view ns, std::string_view name);
   // Accepts kNoObject, which does not exist.

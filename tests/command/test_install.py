@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import unittest
 
-from harness import ROOT, FileTest, config, main, node, pod, policy, unit
+from harness import ROOT, FileTest, main, node, pod
 from outside import BUILD, build_outside
 
 
@@ -43,15 +43,6 @@ class InstallTest(FileTest):
         self.assertEqual({each["pod"]: each["node"] for each in result["placements"]},
                          {"default/pair-1": "cool", "default/pair-2": "cool"})
         self.assertIn("waiting too long for plugin Racks", result["unschedulable"][0]["message"])
-
-    def test_a_plugin_in_the_first_releases_idioms_still_works(self):
-        shutil.copytree(ROOT / "examples/plugin", self.dir / "old")
-        shutil.copy(ROOT / "tests/command/first_release_plugin.cc", self.dir / "old/main.cc")
-        program = build_outside(self.dir / "old", self.dir) / "rack-scheduler"
-        storage = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "disks"}}
-        file = self.write([node("only", pool="od"), storage, policy(unit("od", 1), name="rule"), pod("web")])
-        settings = self.write(config(profiles=[{"plugins": {"multiPoint": {"enabled": [{"name": "Witness"}]}}}]), "c.json")
-        self.assertIn("1 seen disks rule", self.call(program, "simulate", "-f", file, "--config", settings, "-o", "json"))
 
     def test_the_project_builds_without_a_features_folder_and_its_line(self):
         copy = self.dir / "copy"

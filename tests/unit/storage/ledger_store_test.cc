@@ -36,7 +36,7 @@ LedgerBatch format_1_batch() {
   };
   return {.position = {7, 1},
           .replaces_all = true,
-          .grants = {{"uid-1", "shop/web-1", "41", "node-1", sample_requests(), {{"app", "web"}}}},
+          .grants = {{"uid-1", "shop/web-1", "41", "node-1", sample_requests()}},
           .holders = {{"uid-0",
                        "shop/web-0",
                        {hold("cpu", 250), hold("example.com/gpu", 2), hold("memory", 1 << 20), hold("pods", 1)}}}};
