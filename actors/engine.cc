@@ -113,7 +113,6 @@ class Engine::Parts final : public BackendListener {
     Coordinator::Turn turn = coordinator_.take_turn();
     if (!turn.writes.empty()) self->send(binder_, box(std::move(turn.writes)));
     if (turn.next_in == Duration()) return ask_for_turn(self);
-    shards.rest();
     // A delayed message cannot be cancelled, so an earlier one is sent beside it.
     const Duration delay = turn.next_in;
     if (Clock::now() + delay + std::chrono::milliseconds(1) >= alarm_at_) return;

@@ -6,7 +6,6 @@
 #include <caf/openssl/middleman_actor.hpp>
 #include <caf/openssl/publish.hpp>
 
-#include <chrono>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -72,7 +71,7 @@ struct Call {
 using Probed = Box<absl::StatusOr<PeerAddress>>;
 // Makes one PeerClient's calls. It connects when it has to, and the calls that arrive meanwhile share that attempt.
 // It is a broker, and so runs in the network's loop, which saves waking a worker for each call and each reply.
-using Dialer = caf::typed_actor<caf::reacts_to<Box<Call>>, caf::reacts_to<Probed>, caf::reacts_to<caf::tick_atom>>;
+using Dialer = caf::typed_actor<caf::reacts_to<Box<Call>>, caf::reacts_to<Probed>>;
 
 // What a dial holds that must not outlive the actor system. The client ends it at once when it is destroyed, since the
 // system may stop before the dialer has handled its exit.
@@ -98,53 +97,25 @@ class DialResources {
   caf::io::middleman_actor connector_;
 };
 
-using Clock = std::chrono::steady_clock;
-
 struct DialerState {
   caf::actor peer;
   std::shared_ptr<DialResources> dial;
   std::vector<Box<Call>> awaiting_connection;
-  // By the ID of the awaited reply. A CAF time-out wakes two threads even after its reply has come, so the calls share
-  // one timer instead.
-  std::map<caf::message_id, Clock::time_point> deadlines;
-  Clock::time_point next_tick = Clock::time_point::max();
 };
 
 using DialerSelf = Dialer::stateful_broker_pointer<DialerState>;
 
-void tick_by(DialerSelf self, Clock::time_point deadline) {
-  if (deadline >= self->state.next_tick) return;
-  self->state.next_tick = deadline;
-  self->scheduled_send(caf::actor_cast<Dialer>(self), deadline, caf::tick_atom::value);
-}
-
-void time_out_overdue_calls(DialerSelf self) {
-  const Clock::time_point now = Clock::now();
-  if (self->state.next_tick <= now) self->state.next_tick = Clock::time_point::max();
-  for (const auto& [reply_id, deadline] : self->state.deadlines) {
-    if (deadline > now) {
-      tick_by(self, deadline);
-    } else {
-      self->eq_impl(reply_id, nullptr, self->context(), caf::make_error(caf::sec::request_timeout));
-    }
-  }
-}
-
 void send_call(DialerSelf self, const Box<Call>& call) {
-  auto request = self->request(self->state.peer, caf::infinite, std::move(call->bytes));
-  const auto on_reply = [self, call, id = request.id()](const std::string& bytes) {
-    self->state.deadlines.erase(id);
+  const auto on_reply = [call](const std::string& bytes) {
     absl::StatusOr<PeerMessage> reply = decode_message(bytes);
     const auto* refusal = reply.ok() ? std::get_if<Refusal>(&*reply) : nullptr;
     call->reply(refusal != nullptr ? absl::FailedPreconditionError(refusal->cause) : std::move(reply));
   };
-  const auto on_failure = [self, call, id = request.id()](const caf::error& error) {
-    self->state.deadlines.erase(id);
+  const auto on_failure = [self, call](const caf::error& error) {
     self->state.peer = nullptr;
     call->reply(absl::UnavailableError(self->system().render(error)));
   };
-  request.then(on_reply, on_failure);
-  tick_by(self, self->state.deadlines[request.id()] = Clock::now() + call->timeout);
+  self->request(self->state.peer, call->timeout, std::move(call->bytes)).then(on_reply, on_failure);
 }
 
 void finish_dial(DialerSelf self, const absl::Status& outcome) {
@@ -197,8 +168,7 @@ Dialer::behavior_type dialer(DialerSelf self, const Box<PeerAddress>& address, c
           },
           [self](const Probed& outcome) {
             outcome->ok() ? connect_to_peer(self, **outcome) : finish_dial(self, outcome->status());
-          },
-          [self](caf::tick_atom) { time_out_overdue_calls(self); }};
+          }};
 }
 
 }  // namespace

@@ -34,9 +34,8 @@ class PeerServer {
 // Connects when it has to. A peer that does not answer holds up no other client, and not shutdown. Thread-safe.
 class PeerClient {
  public:
-  // Runs once, unless the client goes first. It runs in the NetworkLoop, and so perhaps on the coordinator's thread in
-  // the middle of a cycle. It must not block. A Refusal comes as an error. After a time-out the peer may still act on
-  // the request.
+  // Runs once, unless the client goes first. It runs on the network's thread, and must not block. A Refusal comes as
+  // an error. After a time-out the peer may still act on the request.
   using Reply = std::function<void(absl::StatusOr<PeerMessage>)>;
 
   // Throws InputError for an address that needs TLS.

@@ -15,7 +15,6 @@
 #include <vector>
 
 #include "actors/tls_errors.h"
-#include "framework/support/check.h"
 #include "framework/support/input_error.h"
 
 namespace berth {
@@ -48,7 +47,6 @@ Runtime::Runtime(std::size_t threads, std::optional<PeerTls> peers)
     config_->set("middleman.heartbeat-interval", caf::timespan(std::chrono::seconds(1)));
     config_->set("middleman.connection-timeout", caf::timespan(std::chrono::seconds(10)));
     config_->set("middleman.workers", 0);
-    config_->set("middleman.manual-multiplexing", true);
     if (peers->cert_file.empty() != peers->key_file.empty() || peers->cert_file.empty() != peers->ca_file.empty())
       throw InputError("--peer-cert, --peer-key and --peer-ca go together");
   }
@@ -62,15 +60,9 @@ Runtime::Runtime(std::size_t threads, std::optional<PeerTls> peers)
   }
   system_ = std::make_unique<caf::actor_system>(*config_);
   system_->await_actors_before_shutdown(false);
-  if (peers) network_ = std::make_unique<NetworkLoop>(system_->middleman().backend());
 }
 
 Runtime::~Runtime() = default;
-
-NetworkLoop& Runtime::network() {
-  BERTH_CHECK(network_ != nullptr);
-  return *network_;
-}
 
 void Runtime::keep_workers_apart() {
   auto& pool = static_cast<caf::scheduler::coordinator<caf::policy::work_sharing>&>(system_->scheduler());

@@ -4,8 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "actors/network_loop.h"
-
 namespace caf {
 class actor_system;
 class actor_system_config;
@@ -34,15 +32,12 @@ class Runtime {
   void keep_workers_apart();
 
   [[nodiscard]] caf::actor_system& system() { return *system_; }
-  // Only with `peers`.
-  [[nodiscard]] NetworkLoop& network();
   [[nodiscard]] bool has_tls() const { return has_tls_; }
 
  private:
   bool has_tls_;
   std::unique_ptr<caf::actor_system_config> config_;
   std::unique_ptr<caf::actor_system> system_;
-  std::unique_ptr<NetworkLoop> network_;
 };
 
 }  // namespace berth

@@ -3,137 +3,105 @@
 #include <absl/status/status.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdint>
+#include <map>
 #include <optional>
-#include <span>
 #include <utility>
 
 #include "actors/box.h"
-#include "actors/slim_actor.h"
 #include "framework/scan/shard_table.h"
+#include "framework/support/check.h"
 
 namespace berth {
 namespace {
 
-struct ShardBatch;
-using reported_atom = caf::atom_constant<caf::atom("reported")>;
+// One node's part of a request.
+struct NodeTask {
+  RowId row = 0;
+  std::vector<NodeEdit> edits;
+  std::optional<std::int32_t> preemptor;  // See NodeAccount::report.
+};
 
-// The first message is a request. The second says that every node actor that the request concerns has reported.
-using ShardActor = caf::typed_actor<caf::reacts_to<Box<ShardBatch>>, caf::reacts_to<reported_atom, Box<ShardBatch>>>;
+struct NodeAnswer {
+  RowId row = 0;
+  NodeReport report;
+  std::vector<std::uint64_t> refused;  // The tickets of reservations.
+};
 
-// A request on its way through the node actors. Each of them writes only its own part, and only the last to finish
-// sends the shard a message, which halves the messages.
-struct ShardBatch {
-  struct NodePart {
-    explicit NodePart(RowId row, std::span<const std::uint64_t> edits = {}) : row(row), edits(edits) {}
-
-    RowId row;
-    std::span<const std::uint64_t> edits;  // A part of `edits_by_row`.
-    NodeReport report;
-    std::vector<std::uint64_t> refused;
-  };
-
+struct ShardTask {
   ShardRequest request;
   Shard::Reply reply;
-  ShardActor shard;
-  std::vector<std::uint64_t> edits_by_row;  // For each edit, `row << 32 | index in request.node_edits`. Sorted.
-  std::vector<NodePart> parts;
-  std::atomic<std::size_t> unreported = 0;
 };
 
-struct NodeState {
-  NodeAccount account;
+using NodeActor = caf::typed_actor<caf::replies_to<Box<NodeTask>>::with<Box<NodeAnswer>>>;
+// Takes one task at a time. It replies once every node actor that the task concerns has answered.
+using ShardActor = caf::typed_actor<caf::reacts_to<Box<ShardTask>>, caf::reacts_to<Box<NodeAnswer>>>;
 
-  void receive(const Box<ShardBatch>& batch, std::size_t index) {
-    ShardBatch::NodePart& part = batch->parts[index];
-    for (const std::uint64_t row_and_place : part.edits) {
-      const NodeEdit& edit = batch->request.node_edits[static_cast<std::uint32_t>(row_and_place)];
-      if (!account.apply(edit)) part.refused.push_back(edit.number);
+NodeActor::behavior_type node_actor(NodeActor::stateful_pointer<NodeAccount> self) {
+  return {[self](const Box<NodeTask>& task) {
+    std::vector<std::uint64_t> refused;
+    for (const NodeEdit& edit : task->edits) {
+      if (!self->state.apply(edit)) refused.push_back(edit.number);
     }
-    const std::shared_ptr<const CensusQuery>& census = batch->request.census;
-    part.report = account.report(census ? std::optional(census->priority) : std::nullopt);
-    if (--batch->unreported == 0) caf::anon_send(batch->shard, reported_atom::value, batch);
-  }
-};
-
-// Its message asks it to apply the edits of the batch's n-th part, and to leave its verdicts and report there.
-using NodeActor = SlimActor<NodeState, Box<ShardBatch>, std::size_t>;
-
-struct HelperState {
-  static void receive(const Box<std::function<void()>>& job) { (*job)(); }
-};
-
-// Runs on a worker that has nothing else to do, so that a slow core does not hold up a batch of scans.
-using HelperActor = SlimActor<HelperState, Box<std::function<void()>>>;
-
-// Makes a part for each row that has edits, in order of row.
-void divide_by_row(ShardBatch& batch) {
-  const std::vector<NodeEdit>& edits = batch.request.node_edits;
-  std::vector<std::uint64_t>& order = batch.edits_by_row;
-  order.resize(edits.size());
-  for (std::size_t i = 0; i < order.size(); ++i) order[i] = std::uint64_t{edits[i].row} << 32U | i;
-  if (!std::ranges::is_sorted(order)) std::ranges::sort(order);
-  batch.parts.reserve(order.size());
-  for (auto first = order.begin(); first != order.end();) {
-    const auto row = static_cast<RowId>(*first >> 32U);
-    const auto end = std::find_if(first, order.end(), [&](std::uint64_t each) { return each >> 32U != row; });
-    batch.parts.emplace_back(row, std::span(first, end));
-    first = end;
-  }
+    return box(NodeAnswer{task->row, self->state.report(task->preemptor), std::move(refused)});
+  }};
 }
 
 struct ShardState {
-  OfferWork offer_work;
   std::optional<ShardTable> table;
-  std::vector<NodeActor::Handle> nodes;  // By row.
+  std::vector<NodeActor> nodes;  // By row.
+  ShardTask task;
+  std::size_t asked = 0;
+  std::vector<Box<NodeAnswer>> answers;
 
-  // A census also concerns the nodes that have not listed their possible victims yet.
-  void add_parts_for_census(ShardBatch& batch) const {
-    const auto edited = static_cast<std::ptrdiff_t>(batch.parts.size());
-    for (const RowId row : table->rows_without_victims(batch.request.census->priority)) {
-      if (!std::ranges::binary_search(batch.parts.begin(), batch.parts.begin() + edited, row, {},
-                                      &ShardBatch::NodePart::row))
-        batch.parts.emplace_back(row);
+  void start(ShardActor::pointer self, ShardTask next) {
+    BERTH_CHECK(asked == 0);
+    task = std::move(next);
+    std::map<RowId, std::vector<NodeEdit>> edits_by_row;
+    for (NodeEdit& edit : task.request.node_edits) edits_by_row[edit.row].push_back(std::move(edit));
+    std::optional<std::int32_t> preemptor;
+    if (task.request.census) {
+      // A census also concerns the nodes that have not listed their possible victims yet.
+      preemptor = task.request.census->priority;
+      for (const RowId row : table->rows_without_victims(*preemptor)) edits_by_row.try_emplace(row);
     }
+    asked = edits_by_row.size();
+    for (auto& [row, edits] : edits_by_row) {
+      if (row >= nodes.size()) nodes.resize(row + 1);
+      if (!nodes[row]) nodes[row] = self->system().spawn<caf::lazy_init + caf::hidden>(node_actor);
+      self->send(nodes[row], box(NodeTask{row, std::move(edits), preemptor}));
+    }
+    if (asked == 0) finish();
   }
 
-  void start(caf::actor_system& system, const Box<ShardBatch>& batch) {
-    divide_by_row(*batch);
-    if (!batch->parts.empty()) nodes.resize(std::max<std::size_t>(nodes.size(), batch->parts.back().row + 1));
-    if (batch->request.census) add_parts_for_census(*batch);
-    if (batch->parts.empty()) return finish(*batch);
-    batch->unreported = batch->parts.size();
-    for (std::size_t i = 0; i < batch->parts.size(); ++i) {
-      NodeActor::Handle& node = nodes[batch->parts[i].row];
-      if (!node) node = NodeActor::spawn(system);
-      caf::anon_send(node, batch, i);
-    }
+  void take(const Box<NodeAnswer>& answer) {
+    answers.push_back(answer);
+    if (answers.size() == asked) finish();
   }
 
-  void finish(ShardBatch& batch) {
+  void finish() {
+    // No result may depend on which node actor was the quickest.
+    std::ranges::sort(answers, {}, [](const Box<NodeAnswer>& answer) { return answer->row; });
     std::vector<std::uint64_t> refused;
-    for (ShardBatch::NodePart& part : batch.parts) {
-      if (!part.report.exists) nodes[part.row] = nullptr;
-      table->set_row(part.row, std::move(part.report));
-      refused.insert(refused.end(), part.refused.begin(), part.refused.end());
+    for (const Box<NodeAnswer>& answer : answers) {
+      if (!answer->report.exists) nodes[answer->row] = nullptr;
+      table->set_row(answer->row, std::move(answer->report));
+      refused.insert(refused.end(), answer->refused.begin(), answer->refused.end());
     }
-    absl::StatusOr<ShardReply> reply = table->answer(batch.request, offer_work);
+    answers.clear();
+    asked = 0;
+    const ShardTask done = std::exchange(task, {});
+    absl::StatusOr<ShardReply> reply = table->answer(done.request);
     if (reply.ok()) reply->refused = std::move(refused);
-    batch.reply(std::move(reply));
+    done.reply(std::move(reply));
   }
 };
 
 ShardActor::behavior_type shard_actor(ShardActor::stateful_pointer<ShardState> self,
                                       const Box<std::vector<Kernel>>& kernels) {
   self->state.table.emplace(*kernels, native_instruction_set());
-  if (self->system().scheduler().num_workers() > 1) {
-    self->state.offer_work = [helper = HelperActor::spawn(self->system())](std::function<void()> job) {
-      caf::anon_send(helper, box(std::move(job)));
-    };
-  }
-  return {[self](const Box<ShardBatch>& batch) { self->state.start(self->system(), batch); },
-          [self](reported_atom, const Box<ShardBatch>& batch) { self->state.finish(*batch); }};
+  return {[self](const Box<ShardTask>& task) { self->state.start(self, std::move(*task)); },
+          [self](const Box<NodeAnswer>& answer) { self->state.take(answer); }};
 }
 
 // The actors end when nothing refers to them.
@@ -142,11 +110,7 @@ class LocalShard final : public Shard {
   explicit LocalShard(ShardActor actor) : actor_(std::move(actor)) {}
 
   void submit(ShardRequest request, Reply reply) override {
-    const Box<ShardBatch> batch{std::make_shared<ShardBatch>()};
-    batch->request = std::move(request);
-    batch->reply = std::move(reply);
-    batch->shard = actor_;
-    caf::anon_send(actor_, batch);
+    caf::anon_send(actor_, box(ShardTask{std::move(request), std::move(reply)}));
   }
 
  private:

@@ -1,6 +1,5 @@
 #include "actors/shard_set.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 #include <spdlog/spdlog.h>
@@ -8,7 +7,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <thread>
 #include <utility>
 
 #include "actors/box.h"
@@ -26,15 +24,13 @@ using ShardOutcome = Box<absl::StatusOr<ShardReply>>;
 
 }  // namespace
 
-// Replies from other threads come to an actor of their own, because the coordinator's actor is in the middle of a cycle
+// Replies come to an actor of their own, because the coordinator's actor is in the middle of a cycle
 // when it waits.
 struct ShardSet::Mailbox {
   // Shared with the replies' callbacks.
   struct Alarm {
     std::function<void()> wake;
     std::atomic<bool> is_set = false;  // While a shard is late.
-    // The coordinator's thread while it runs the network's loop in wait_for(). Only then may a callback use the set.
-    std::atomic<std::thread::id> waiter;
   };
 
   explicit Mailbox(caf::actor_system& system) : actor(system, true) {}
@@ -91,20 +87,12 @@ void ShardSet::send(std::size_t shard, ShardRequest request) {
     for (const NodeEdit& edit : request.node_edits) member.rows = std::max<std::size_t>(member.rows, edit.row);
   }
   member.is_awaited = true;
-  if (member.peer && !network_) network_.emplace(runtime_.network());
-  has_borrowed_network_ |= network_.has_value();
-  absl::Cleanup on_exception = [this] { network_.reset(); };
   member.shard->submit(std::move(request),
-                       [this, mailbox = caf::actor_cast<caf::actor>(mailbox_->actor), alarm = mailbox_->alarm,
+                       [mailbox = caf::actor_cast<caf::actor>(mailbox_->actor), alarm = mailbox_->alarm,
                         incarnation = member.id.incarnation](absl::StatusOr<ShardReply> reply) {
-                         if (alarm->waiter == std::this_thread::get_id()) {
-                           accept(incarnation, std::move(reply));
-                         } else {
-                           caf::anon_send(mailbox, incarnation, box(std::move(reply)));
-                         }
+                         caf::anon_send(mailbox, incarnation, box(std::move(reply)));
                          if (alarm->is_set) alarm->wake();
                        });
-  std::move(on_exception).Cancel();
 }
 
 void ShardSet::accept(std::uint64_t incarnation, absl::StatusOr<ShardReply> outcome) {
@@ -135,11 +123,6 @@ bool ShardSet::receive(Duration timeout) {
 void ShardSet::wait_for(std::span<const std::size_t> shards) {
   using Clock = std::chrono::steady_clock;
   Mailbox::Alarm& alarm = *mailbox_->alarm;
-  const absl::Cleanup end_loan = [&] {
-    alarm.waiter = std::thread::id();
-    network_.reset();
-  };
-  if (network_) alarm.waiter = std::this_thread::get_id();
   const Member& first = members_[shards.front()];
   const bool is_brief = alarm.wake && first.peer;
   const Clock::time_point deadline =
@@ -149,9 +132,7 @@ void ShardSet::wait_for(std::span<const std::size_t> shards) {
   };
   while (!have_answered()) {
     const Clock::time_point until = is_brief ? deadline : Clock::now() + kRemoteTimeout;
-    if (network_) network_->run_until([&] { return have_answered() || !mailbox_->actor->mailbox().empty(); }, until);
-    if (have_answered()) break;
-    if (!receive(network_ ? Duration() : std::max<Duration>(until - Clock::now(), {})) && is_brief) break;
+    if (!receive(std::max<Duration>(until - Clock::now(), {})) && is_brief) break;
   }
   // A reply that comes before the alarm is set is found by take_reply(), which the caller tries next.
   alarm.is_set = is_brief && std::ranges::any_of(members_, &Member::is_awaited);
@@ -166,10 +147,6 @@ std::optional<ShardReply> ShardSet::take_reply(std::size_t shard) {
 
 void ShardSet::report_moves(std::size_t moved, std::size_t nodes) {
   spdlog::info("{} of {} nodes moved to another shard", moved, nodes);
-}
-
-void ShardSet::rest() {
-  if (std::exchange(has_borrowed_network_, false)) runtime_.network().end_pause();
 }
 
 ShardHealth ShardSet::health() const {

@@ -20,8 +20,7 @@ struct ShardHealth {
   std::size_t lost = 0;    // Peers that do not answer, or that were refused.
 };
 
-// The shard processes that answer or, while there are none, shards in this process. Of the sets that share a runtime,
-// only one may have peers.
+// The shard processes that answer or, while there are none, shards in this process.
 class ShardSet final : public ShardLink {
  public:
   // Throws InputError. `wake` must have the scheduler run again; it is called on any thread, and possibly after this
@@ -36,8 +35,6 @@ class ShardSet final : public ShardLink {
   void wait_for(std::span<const std::size_t> shards) override;
   std::optional<ShardReply> take_reply(std::size_t shard) override;
   void report_moves(std::size_t moved, std::size_t nodes) override;
-  // For when the coordinator has nothing more to do for now, so that other traffic need not wait for its return.
-  void rest();
 
   // Thread-safe.
   [[nodiscard]] ShardHealth health() const;
@@ -66,11 +63,9 @@ class ShardSet final : public ShardLink {
   std::uint64_t peers_revision_ = 0;  // As of the last refresh().
   std::vector<ShardPeers::Peer> in_use_;
   std::vector<Member> members_;
-  std::vector<ShardId> ids_;           // Goes with members_.
-  bool has_borrowed_network_ = false;  // Since the last rest().
+  std::vector<ShardId> ids_;  // Goes with members_.
   std::uint64_t incarnations_ = 0;
   std::unique_ptr<Mailbox> mailbox_;
-  std::optional<NetworkLoop::Loan> network_;  // From a request to a shard process until the wait for it ends.
 };
 
 }  // namespace berth

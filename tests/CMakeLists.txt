@@ -10,9 +10,6 @@ endif()
 add_executable(parse-speed EXCLUDE_FROM_ALL bench/parse_speed.cc)
 target_link_libraries(parse-speed PRIVATE simdjson::simdjson)
 
-add_executable(actor-costs EXCLUDE_FROM_ALL bench/actor_costs.cc)
-target_link_libraries(actor-costs PRIVATE berth_actors)
-
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 berth_units(support ${support})
 set(libraries berth_actors berth_plugins berth_simulation rocksdb simdjson::simdjson spdlog::spdlog GTest::gmock

@@ -22,10 +22,6 @@ constexpr std::size_t kMaxDirectGroups = 4096;
 // Up to this many of a group's best rows are kept sorted, so that each new one raises the rank that the next must beat.
 // A longer list is only trimmed now and then.
 constexpr std::size_t kMaxSortedRows = 64;
-// These make one step of shared work take some tens of microseconds, which is about what waking a thread costs.
-constexpr std::size_t kPassesPerTask = 8;
-constexpr std::size_t kRowsPerStep = 4 * kMaxRunRows;
-constexpr std::size_t kFewestStepsToShare = 4;
 constexpr std::size_t kCounters = 4;
 constexpr std::array<double, kMaxRunRows> kNoAmounts{};
 
@@ -276,23 +272,16 @@ class ShardTable::Pass {
   std::vector<BestRows> groups_;
 };
 
-absl::StatusOr<std::vector<ScanAnswer>> ShardTable::scan(const std::vector<ShardRequest::Scan>& scans,
-                                                         const OfferWork& offer) {
+absl::StatusOr<std::vector<ScanAnswer>> ShardTable::scan(const std::vector<ShardRequest::Scan>& scans) {
   std::vector<Pass> passes;
   passes.reserve(scans.size());
   for (const ShardRequest::Scan& scan : scans) {
     if (absl::Status status = passes.emplace_back(*this, scan).prepare(*scan.query); !status.ok()) return status;
   }
-  const std::size_t tasks = (passes.size() + kPassesPerTask - 1) / kPassesPerTask;
-  const std::size_t steps = (rows_ + kRowsPerStep - 1) / kRowsPerStep;
-  const auto run = [&](std::size_t task, std::size_t step) {
-    const std::size_t end = std::min(rows_, (step + 1) * kRowsPerStep);
-    for (std::size_t first = step * kRowsPerStep; first < end; first += kMaxRunRows) {
-      for (std::size_t i = task * passes.size() / tasks; i < (task + 1) * passes.size() / tasks; ++i)
-        passes[i].run(first, std::min(kMaxRunRows, end - first));
-    }
-  };
-  share_work(tasks, steps, run, tasks > 1 && steps >= kFewestStepsToShare ? offer : OfferWork());
+  // All queries see a run of rows while it is in the cache.
+  for (std::size_t first = 0; first < rows_; first += kMaxRunRows) {
+    for (Pass& pass : passes) pass.run(first, std::min(kMaxRunRows, rows_ - first));
+  }
   std::vector<ScanAnswer> answers;
   answers.reserve(passes.size());
   for (Pass& pass : passes) answers.push_back(pass.finish());

@@ -146,11 +146,11 @@ absl::Status ShardTable::apply(const ColumnEdit& edit) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ShardReply> ShardTable::answer(const ShardRequest& request, const OfferWork& offer) {
+absl::StatusOr<ShardReply> ShardTable::answer(const ShardRequest& request) {
   for (const ColumnEdit& edit : request.column_edits) {
     if (absl::Status status = apply(edit); !status.ok()) return status;
   }
-  auto answers = scan(request.scans, offer);
+  auto answers = scan(request.scans);
   if (!answers.ok()) return answers.status();
   ShardReply reply{.answers = std::move(*answers)};
   if (!request.census) return reply;

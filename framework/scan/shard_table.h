@@ -12,7 +12,6 @@
 #include "framework/scan/node_account.h"
 #include "framework/scan/shard_messages.h"
 #include "framework/scan/victim_table.h"
-#include "framework/scan/work_sharing.h"
 
 namespace berth {
 
@@ -30,7 +29,7 @@ class ShardTable {
   [[nodiscard]] std::vector<RowId> rows_without_victims(std::int32_t priority) const;
   // Applies the request's column edits, and answers its scans and census. Its node edits must have reached set_row.
   // Requests may come from another process, so one that makes no sense is an error, not a bug.
-  absl::StatusOr<ShardReply> answer(const ShardRequest& request, const OfferWork& offer = {});
+  absl::StatusOr<ShardReply> answer(const ShardRequest& request);
 
  private:
   struct ResourceColumns {
@@ -59,7 +58,7 @@ class ShardTable {
   [[nodiscard]] const ResourceColumns* find_resource(std::string_view name) const;
   absl::Status reset(const ColumnEdit& edit);
   absl::Status apply(const ColumnEdit& edit);
-  absl::StatusOr<std::vector<ScanAnswer>> scan(const std::vector<ShardRequest::Scan>& scans, const OfferWork& offer);
+  absl::StatusOr<std::vector<ScanAnswer>> scan(const std::vector<ShardRequest::Scan>& scans);
   [[nodiscard]] absl::StatusOr<CensusAnswer> classify(const CensusQuery& census);
   [[nodiscard]] std::int64_t most_free(std::string_view resource) const;
 
