@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -22,8 +23,9 @@ class LineFormatter final : public spdlog::formatter {
   void format(const spdlog::details::log_msg& message, spdlog::memory_buf_t& out) override {
     const std::string_view text(message.payload.data(), message.payload.size());
     const std::string time = format_micro_time(message.time);
-    const auto level = spdlog::level::to_string_view(message.level);
-    out.append(json_ ? fmt::format("{{\"ts\":\"{}\",\"level\":\"{}\",\"msg\":{}}}\n", time, level, json_string(text))
+    const auto name = spdlog::level::to_string_view(message.level);
+    const std::string_view level(name.data(), name.size());
+    out.append(json_ ? json_text({{"ts", time}, {"level", level}, {"msg", text}}) + '\n'
                      : fmt::format("{}Z {}: {}\n", time.substr(0, 23), level, printable(text)));
   }
 

@@ -1,6 +1,7 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -27,6 +28,7 @@
 #include "cli/run/shadow.h"
 #include "cli/run/start_up.h"
 #include "cli/signals.h"
+#include "framework/json/json_text.h"
 #include "framework/support/input_error.h"
 #include "kube/client/live_cluster.h"
 #include "kube/client/snapshot.h"
@@ -145,7 +147,9 @@ class LiveScheduler final : private SchedulerObserver {
             {"/metrics", {"text/plain; version=0.0.4", scrape}},
             {"/configz",
              {"application/json",
-              [this](const std::string&) { return R"({"componentconfig":)" + config_to_json(config_, true) + "}\n"; }}},
+              [this](const std::string&) {
+                return json_text({{"componentconfig", nlohmann::json::parse(config_to_json(config_, true))}}) + '\n';
+              }}},
             {"/decisions", {"application/json", [this](const std::string& pod) { return decisions_.to_json(pod); }}}};
   }
 

@@ -2,18 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
 namespace berth {
 
-void append_json_string(std::string& out, std::string_view text) {
-  if (std::ranges::all_of(text, [](unsigned char letter) {
-        return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
-      })) {
-    out.append(1, '"').append(text).append(1, '"');
-  } else {
-    out += nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  }
+std::string json_text(const nlohmann::json& value) {
+  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
+
+std::string json_string(std::string_view text) { return json_text(text); }
 
 }  // namespace berth

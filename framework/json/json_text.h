@@ -1,17 +1,15 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <string>
 #include <string_view>
 
 namespace berth {
 
-// Appends `text` as a JSON string. For hot paths; elsewhere nlohmann-json builds the text.
-void append_json_string(std::string& out, std::string_view text);
-
-inline std::string json_string(std::string_view text) {
-  std::string out;
-  append_json_string(out, text);
-  return out;
-}
+// On one line. Bytes that are not UTF-8 become U+FFFD, where dump() would throw.
+std::string json_text(const nlohmann::json& value);
+// The same for one string, with its quotes. It is also a YAML scalar.
+std::string json_string(std::string_view text);
 
 }  // namespace berth

@@ -34,8 +34,8 @@ absl::StatusOr<std::string> AccessReview::ask(ApiClient& api, ApiRequest request
 }
 
 absl::StatusOr<AccessReview::User> AccessReview::user_of(const std::string& token) {
-  const auto answer = ask(tokens_, {"POST", "/apis/authentication.k8s.io/v1/tokenreviews",
-                                    R"({"spec":{"token":)" + json_string(token) + "}}"});
+  const auto answer =
+      ask(tokens_, {"POST", "/apis/authentication.k8s.io/v1/tokenreviews", json_text({{"spec", {{"token", token}}}})});
   if (!answer.ok()) return answer.status();
   if (!value_at(*answer, "/status/authenticated", false)) return absl::UnauthenticatedError("the token is not valid");
   return User{value_at<std::string>(*answer, "/status/user/username", ""),
@@ -50,8 +50,8 @@ absl::StatusOr<bool> AccessReview::may_get(const User& user, const std::string& 
                      {"uid", user.uid},
                      {"extra", json::parse(user.extra_json)},
                      {"nonResourceAttributes", {{"verb", "get"}, {"path", path}}}};
-  const auto answer = ask(access_, {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-                                    json{{"spec", spec}}.dump(-1, ' ', false, json::error_handler_t::replace)});
+  const auto answer =
+      ask(access_, {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", json_text({{"spec", spec}})});
   return answer.ok() ? absl::StatusOr<bool>(value_at(*answer, "/status/allowed", false)) : answer.status();
 }
 

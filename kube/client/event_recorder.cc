@@ -2,6 +2,7 @@
 
 #include <absl/hash/hash.h>
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <chrono>
 
@@ -27,44 +28,54 @@ RecordEvent event_about(const Pod& pod, bool is_warning = false, std::string rea
   return {"v1", "Pod", pod.ns(), pod.name, pod.uid, is_warning, std::move(reason), std::move(action), std::move(note)};
 }
 
-std::string reference_in(const RecordEvent& event) {
-  return fmt::format(R"({{"apiVersion":{},"kind":{},"namespace":{},"name":{},"uid":{}}})",
-                     json_string(event.api_version), json_string(event.kind), json_string(event.ns),
-                     json_string(event.name), json_string(event.uid));
+nlohmann::json reference_in(const RecordEvent& event) {
+  return {{"apiVersion", event.api_version},
+          {"kind", event.kind},
+          {"namespace", event.ns},
+          {"name", event.name},
+          {"uid", event.uid}};
+}
+
+ApiRequest creation_of(const std::string& ns, const nlohmann::json& body) {
+  return {.method = "POST",
+          .path = object_path(kEventsApiVersion, ns.empty() ? "default" : ns, "events"),
+          .body = json_text(body),
+          .queue = RequestQueue::kEvent};
 }
 
 }  // namespace
 
-ApiRequest EventRecorder::creation_of(const RecordEvent& event, const std::string& controller, Time first_seen,
-                                      std::string_view more_members) const {
-  std::string body = fmt::format(
-      R"({{"metadata":{{"name":{}}},"eventTime":"{}","reportingController":{},"reportingInstance":{},"type":"{}","reason":{},"action":{},"note":{},"regarding":{}{}{}}})",
-      json_string(event_name(event.name, first_seen)), format_micro_time(first_seen), json_string(controller),
-      json_string((controller + "-" + instance_).substr(0, 128)), event.is_warning ? "Warning" : "Normal",
-      json_string(event.reason), json_string(event.action),
-      json_string(event.note.size() > kMaxNoteBytes ? event.note.substr(0, kMaxNoteBytes) + " ..." : event.note),
-      reference_in(event), more_members.empty() ? "" : ",", more_members);
-  return {.method = "POST",
-          .path = object_path(kEventsApiVersion, event.ns.empty() ? "default" : event.ns, "events"),
-          .body = std::move(body),
-          .queue = RequestQueue::kEvent};
+nlohmann::json EventRecorder::body_of(const RecordEvent& event, const std::string& controller, Time first_seen) const {
+  nlohmann::json body;
+  body["metadata"]["name"] = event_name(event.name, first_seen);
+  body["eventTime"] = format_micro_time(first_seen);
+  body["reportingController"] = controller;
+  body["reportingInstance"] = (controller + "-" + instance_).substr(0, 128);
+  body["type"] = event.is_warning ? "Warning" : "Normal";
+  body["reason"] = event.reason;
+  body["action"] = event.action;
+  body["note"] = event.note.size() > kMaxNoteBytes ? event.note.substr(0, kMaxNoteBytes) + " ..." : event.note;
+  body["regarding"] = reference_in(event);
+  return body;
 }
 
-void EventRecorder::record(const RecordEvent& event, Time now) { api_.send(creation_of(event, "berth", now), nullptr); }
+void EventRecorder::record(const RecordEvent& event, Time now) {
+  api_.send(creation_of(event.ns, body_of(event, "berth", now)), nullptr);
+}
 
 void EventRecorder::scheduled(const Pod& pod, const std::string& node, Time now) {
   const RecordEvent event =
       event_about(pod, false, "Scheduled", "Binding", "Successfully assigned " + pod.key() + " to " + node);
-  api_.send(creation_of(event, pod.shape->scheduler_name, now), nullptr);
+  api_.send(creation_of(event.ns, body_of(event, pod.shape->scheduler_name, now)), nullptr);
 }
 
 void EventRecorder::preempted(const EvictPod& eviction, Time now) {
   const Pod& preemptor = *eviction.preemptor;
   const RecordEvent event = event_about(*eviction.victim, false, "Preempted", "Preempting",
                                         "Preempted by pod " + preemptor.uid + " on node " + eviction.node);
-  api_.send(
-      creation_of(event, preemptor.shape->scheduler_name, now, R"("related":)" + reference_in(event_about(preemptor))),
-      nullptr);
+  nlohmann::json body = body_of(event, preemptor.shape->scheduler_name, now);
+  body["related"] = reference_in(event_about(preemptor));
+  api_.send(creation_of(event.ns, body), nullptr);
 }
 
 std::optional<EventRecorder::Series> EventRecorder::count_failure(const std::string& uid, const std::string& note,
@@ -81,11 +92,10 @@ std::optional<EventRecorder::Series> EventRecorder::count_failure(const std::str
 void EventRecorder::failed(const Pod& pod, const std::string& note, Time now) {
   const std::optional<Series> series = count_failure(pod.uid, note, now);
   if (!series) return;
-  const std::string repeats = series->count == 1 ? ""
-                                                 : fmt::format(R"("series":{{"count":{},"lastObservedTime":"{}"}})",
-                                                               series->count, format_micro_time(now));
-  ApiRequest creation = creation_of(event_about(pod, true, "FailedScheduling", "Scheduling", note),
-                                    pod.shape->scheduler_name, series->began, repeats);
+  nlohmann::json body =
+      body_of(event_about(pod, true, "FailedScheduling", "Scheduling", note), pod.shape->scheduler_name, series->began);
+  if (series->count != 1) body["series"] = {{"count", series->count}, {"lastObservedTime", format_micro_time(now)}};
+  ApiRequest creation = creation_of(pod.ns(), body);
   creation.key = "event " + pod.uid;
   // Once a creation has failed, the pod's next failure begins a new series.
   const auto on_created = [this, uid = pod.uid, began = series->began](const ApiResponse& response) {
@@ -95,7 +105,7 @@ void EventRecorder::failed(const Pod& pod, const std::string& note, Time now) {
   };
   if (series->count == 1) return api_.send(std::move(creation), on_created);
   api_.send({"PATCH", object_path(kEventsApiVersion, pod.ns(), "events", event_name(pod.name, series->began)),
-             '{' + repeats + '}', kMergePatch, RequestQueue::kEvent},
+             json_text({{"series", body["series"]}}), kMergePatch, RequestQueue::kEvent},
             [this, creation = std::move(creation), on_created](const ApiResponse& response) {
               if (absl::IsNotFound(response.status)) api_.send(creation, on_created);  // The event has expired.
             });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <cstdint>
 #include <mutex>
 #include <optional>
@@ -34,9 +36,7 @@ class EventRecorder {
 
   // Returns the pod's series if it is to be written now.
   std::optional<Series> count_failure(const std::string& uid, const std::string& note, Time now);
-  // `more_members` is JSON text, added to the event's own members.
-  [[nodiscard]] ApiRequest creation_of(const RecordEvent& event, const std::string& controller, Time first_seen,
-                                       std::string_view more_members = {}) const;
+  [[nodiscard]] nlohmann::json body_of(const RecordEvent& event, const std::string& controller, Time first_seen) const;
 
   ApiClient& api_;
   std::string instance_;

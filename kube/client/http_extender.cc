@@ -52,14 +52,14 @@ const json& member(const json& object, const char* name) {
 }
 
 // A pod that a workload's template stands for has no stored text.
-std::string json_of(const Pod& pod) {
+json json_of(const Pod& pod) {
   json object = pod.json.empty() ? json::object() : json::parse(pod.json);
   json& metadata = object["metadata"];
   metadata["name"] = pod.name;
   metadata["namespace"] = pod.ns();
   metadata["uid"] = pod.uid;
   for (const auto& [key, value] : pod.labels()) metadata["labels"][key] = value;
-  return object.dump();
+  return object;
 }
 
 // A failure whose text becomes the pod's message as it is, as in kube-scheduler.
@@ -177,16 +177,16 @@ class HttpExtender final : public Extender {
   }
 
   void start_preempt(const Pod& pod, const std::vector<Victims>& choices, Reply<NamedVictims> reply) override {
-    const auto describe = [&](std::string* out, const Pod* victim) {
-      *out += config_.node_cache_capable ? R"({"UID":)" + json_string(victim->uid) + "}" : json_of(*victim);
-    };
-    const std::string by_node = absl::StrJoin(choices, ",", [&](std::string* out, const Victims& choice) {
-      *out += fmt::format(R"({}:{{"Pods":[{}],"NumPDBViolations":{}}})", json_string(choice.node->name()),
-                          absl::StrJoin(choice.pods, ",", describe), choice.budget_violations);
-    });
+    json by_node = json::object();
+    for (const Victims& choice : choices) {
+      json pods = json::array();
+      for (const Pod* victim : choice.pods)
+        pods.push_back(config_.node_cache_capable ? json{{"UID", victim->uid}} : json_of(*victim));
+      by_node[choice.node->name()] = {{"Pods", std::move(pods)}, {"NumPDBViolations", choice.budget_violations}};
+    }
     const char* field = config_.node_cache_capable ? "NodeNameToMetaVictims" : "NodeNameToVictims";
-    ask(config_.preempt_verb, fmt::format(R"({{"Pod":{},"{}":{{{}}}}})", json_of(pod), field, by_node),
-        RequestQueue::kRead, &read_victims, std::move(reply));
+    ask(config_.preempt_verb, json_text({{"Pod", json_of(pod)}, {field, std::move(by_node)}}), RequestQueue::kRead,
+        &read_victims, std::move(reply));
   }
 
   void bind(const Pod& pod, const std::string& node_name, std::function<void(absl::Status)> done) override {
@@ -195,19 +195,23 @@ class HttpExtender final : public Extender {
       throw_if_reported(answer);
       return true;
     };
-    ask(config_.bind_verb, body.dump(), RequestQueue::kBinding, read,
+    ask(config_.bind_verb, json_text(body), RequestQueue::kBinding, read,
         [done = std::move(done)](const absl::StatusOr<bool>& outcome) { done(outcome.status()); });
   }
 
  private:
   [[nodiscard]] std::string arguments(const Pod& pod, std::span<const Candidate> nodes) const {
-    const bool by_name = config_.node_cache_capable;
-    const std::string list = absl::StrJoin(nodes, ",", [&](std::string* out, const Candidate& each) {
-      *out += by_name ? json_string(each.node->name()) : each.node->node->json;
-    });
-    return R"({"Pod":)" + json_of(pod) +
-           (by_name ? R"(,"Nodes":null,"NodeNames":[)" + list + "]}"
-                    : R"(,"NodeNames":null,"Nodes":{"metadata":{},"items":[)" + list + "]}}");
+    json body = {{"NodeNames", nullptr}, {"Nodes", nullptr}, {"Pod", json_of(pod)}};
+    if (config_.node_cache_capable) {
+      body["NodeNames"] = node_names_of(nodes);
+      return json_text(body);
+    }
+    // Parsing every Node again for each pod would stall the scheduler, so their stored text goes in as it is. Keys are
+    // written in order of name, which makes `items` the first list.
+    body["Nodes"] = {{"items", json::array()}, {"metadata", json::object()}};
+    std::string text = json_text(body);
+    const auto append = [](std::string* out, const Candidate& each) { *out += each.node->node->json; };
+    return text.insert(text.find('[') + 1, absl::StrJoin(nodes, ",", append));
   }
 
   template <class Read>

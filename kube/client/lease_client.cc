@@ -11,6 +11,7 @@
 #include <sstream>
 #include <string>
 
+#include "framework/json/json_text.h"
 #include "framework/json/selectors.h"
 #include "framework/support/input_error.h"
 
@@ -45,8 +46,7 @@ std::string encode_commitment(const Commitment& commitment, const std::string& l
                                   {"noOpenGrants", commitment.no_open_grants},
                                   {"noRecords", commitment.no_records},
                                   {"schedulerNames", commitment.scheduler_names}};
-  return fmt::format("{} {} {}", commitment.position.epoch, commitment.position.sequence,
-                     details.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  return fmt::format("{} {} {}", commitment.position.epoch, commitment.position.sequence, json_text(details));
 }
 
 absl::StatusOr<Lease> decode_lease(const ApiResponse& response) try {

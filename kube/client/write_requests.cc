@@ -1,6 +1,5 @@
 #include "kube/client/write_requests.h"
 
-#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <string>
@@ -15,43 +14,32 @@ using nlohmann::json;
 
 constexpr const char* kFenceAnnotation = "berth.scheduling/fence";
 
-std::string text_of(const json& body) { return body.dump(-1, ' ', false, json::error_handler_t::replace); }
 std::string path_of(const Pod& pod) { return object_path("v1", pod.ns(), "pods", pod.name); }
 
 json this_version_of(const Pod& pod) { return {{"uid", pod.uid}, {"resourceVersion", pod.resource_version}}; }
 
-// The same as members of a JSON object, for the requests that every pod needs.
-std::string version_members(const Pod& pod) {
-  return fmt::format(R"("uid":{},"resourceVersion":{})", json_string(pod.uid), json_string(pod.resource_version));
-}
-
-ApiRequest status_patch(const Pod& pod, std::string patch, std::string_view type, RequestQueue queue) {
+ApiRequest status_patch(const Pod& pod, const json& patch, RequestQueue queue,
+                        std::string_view type = kStrategicMergePatch) {
   return {.method = "PATCH",
           .path = path_of(pod) + "/status",
-          .body = std::move(patch),
+          .body = json_text(patch),
           .content_type = type,
           .queue = queue,
           .accept = kMetadataOnly};
-}
-
-ApiRequest status_patch(const Pod& pod, const json& patch, RequestQueue queue) {
-  return status_patch(pod, text_of(patch), kStrategicMergePatch, queue);
 }
 
 }  // namespace
 
 ApiRequest request_for(const BindPod& write, Time /*now*/) {
   const Pod& pod = *write.pod;
-  std::string annotations;
-  for (const auto& [key, value] : write.annotations)
-    annotations += fmt::format("{}{}:{}", annotations.empty() ? "" : ",", json_string(key), json_string(value));
-  std::string binding =
-      fmt::format(R"({{"apiVersion":"v1","kind":"Binding","metadata":{{{},"name":{},"annotations":{{{}}}}},)"
-                  R"("target":{{"kind":"Node","name":{}}}}})",
-                  version_members(pod), json_string(pod.name), annotations, json_string(write.node));
+  json binding = {{"apiVersion", "v1"}, {"kind", "Binding"}};
+  json& metadata = binding["metadata"] = this_version_of(pod);
+  metadata["name"] = pod.name;
+  for (const auto& [key, value] : write.annotations) metadata["annotations"][key] = value;
+  binding["target"] = {{"kind", "Node"}, {"name", write.node}};
   return {.method = "POST",
           .path = path_of(pod) + "/binding",
-          .body = std::move(binding),
+          .body = json_text(binding),
           .queue = RequestQueue::kBinding,
           .key = pod.uid,
           .goes_first = write.urgent};
@@ -64,10 +52,9 @@ ApiRequest request_for(const FencePod& write, Time /*now*/) {
         *write.pod, {{"metadata", this_version_of(*write.pod)}, {"status", {{"conditions", json::array({condition})}}}},
         RequestQueue::kBinding);
   }
-  return status_patch(*write.pod,
-                      fmt::format(R"({{"metadata":{{{},"annotations":{{"{}":{}}}}}}})", version_members(*write.pod),
-                                  kFenceAnnotation, json_string(write.nonce)),
-                      kMergePatch, RequestQueue::kBinding);
+  json metadata = this_version_of(*write.pod);
+  metadata["annotations"][kFenceAnnotation] = write.nonce;
+  return status_patch(*write.pod, {{"metadata", metadata}}, RequestQueue::kBinding, kMergePatch);
 }
 
 ApiRequest request_for(const EvictPod& write, Time now) {
@@ -85,7 +72,7 @@ ApiRequest request_for(const EvictPod& write, Time now) {
 }
 
 ApiRequest deletion_of(const Pod& pod) {
-  return {"DELETE", path_of(pod), text_of({{"preconditions", {{"uid", pod.uid}}}}), kJson, RequestQueue::kBinding};
+  return {"DELETE", path_of(pod), json_text({{"preconditions", {{"uid", pod.uid}}}}), kJson, RequestQueue::kBinding};
 }
 
 ApiRequest request_for(const ReportPending& write, Time now) {
@@ -134,11 +121,11 @@ ApiRequest request_for(const ApiWrite& write, Time /*now*/) {
   if (write.supersedes && !posts_to_collection) request.key = request.path;
   // A body that is no JSON object goes as it is, for the server to refuse.
   json body = write.body.empty() ? json::object() : json::parse(write.body, nullptr, false);
-  const char* holder = write.verb == kDelete ? "preconditions" : "metadata";
-  if (!body.is_object() || (body.contains(holder) && !body[holder].is_object())) return request;
-  if (!write.uid.empty()) body[holder]["uid"] = write.uid;
-  if (!write.resource_version.empty()) body[holder]["resourceVersion"] = write.resource_version;
-  request.body = text_of(body);
+  const char* section = write.verb == kDelete ? "preconditions" : "metadata";
+  if (!body.is_object() || (body.contains(section) && !body[section].is_object())) return request;
+  if (!write.uid.empty()) body[section]["uid"] = write.uid;
+  if (!write.resource_version.empty()) body[section]["resourceVersion"] = write.resource_version;
+  request.body = json_text(body);
   return request;
 }
 
@@ -148,7 +135,7 @@ ApiRequest request_for(const RequestEviction& write, Time /*now*/) {
                          {"kind", "Eviction"},
                          {"metadata", {{"namespace", pod.ns()}, {"name", pod.name}}},
                          {"deleteOptions", {{"preconditions", {{"uid", pod.uid}}}}}};
-  return {"POST", path_of(pod) + "/eviction", text_of(eviction), kJson, RequestQueue::kStatus};
+  return {"POST", path_of(pod) + "/eviction", json_text(eviction), kJson, RequestQueue::kStatus};
 }
 
 }  // namespace berth

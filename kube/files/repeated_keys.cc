@@ -1,7 +1,7 @@
 #include "kube/files/repeated_keys.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <string_view>
@@ -29,26 +29,22 @@ bool has_repeated_key(simdjson::dom::element value) {
   return std::ranges::adjacent_find(keys) != keys.end();
 }
 
-std::string keep_later_values(simdjson::dom::element value, std::size_t line, std::vector<RepeatedKey>& found) {
-  std::string json;
+nlohmann::json keep_later_values(simdjson::dom::element value, std::size_t line, std::vector<RepeatedKey>& found) {
   if (value.is_array()) {
+    nlohmann::json items = nlohmann::json::array();
     for (const simdjson::dom::element item : simdjson::dom::array(value))
-      json.append(json.empty() ? "" : ",").append(keep_later_values(item, line, found));
-    return "[" + json + "]";
+      items.push_back(keep_later_values(item, line, found));
+    return items;
   }
-  if (!value.is_object()) return simdjson::minify(value);
-  std::vector<std::pair<std::string_view, std::string>> members;
-  absl::flat_hash_map<std::string_view, std::size_t> positions;
+  if (!value.is_object()) return nlohmann::json::parse(simdjson::minify(value));
+  nlohmann::json members = nlohmann::json::object();
   for (const auto [key, member] : simdjson::dom::object(value)) {
-    std::string text = keep_later_values(member, line, found);
-    const auto [position, is_new] = positions.try_emplace(key, members.size());
-    if (is_new) members.emplace_back(key, "");
-    std::string& kept = members[position->second].second;
-    if (!is_new) found.push_back({std::string(key), line, kept != text});
-    kept = std::move(text);
+    const std::string name(key);
+    nlohmann::json later = keep_later_values(member, line, found);
+    if (members.contains(name)) found.push_back({name, line, members[name] != later});
+    members[name] = std::move(later);
   }
-  for (const auto& [key, text] : members) json.append(json.empty() ? "" : ",").append(json_string(key) + ":" + text);
-  return "{" + json + "}";
+  return members;
 }
 
 }  // namespace
@@ -56,7 +52,7 @@ std::string keep_later_values(simdjson::dom::element value, std::size_t line, st
 std::optional<std::string> without_repeated_keys(simdjson::dom::element value, std::size_t line,
                                                  std::vector<RepeatedKey>& found) {
   if (!has_repeated_key(value)) return std::nullopt;
-  return keep_later_values(value, line, found);
+  return json_text(keep_later_values(value, line, found));
 }
 
 }  // namespace berth

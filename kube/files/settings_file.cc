@@ -1,7 +1,7 @@
 #include "kube/files/settings_file.h"
 
-#include <absl/strings/str_join.h>
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 #include <simdjson.h>
 
 #include <algorithm>
@@ -10,7 +10,6 @@
 #include <utility>
 #include <variant>
 
-#include "framework/json/json_text.h"
 #include "framework/support/input_error.h"
 #include "kube/files/documents.h"
 #include "kube/files/file_text.h"
@@ -38,25 +37,21 @@ SettingValue convert(simdjson::dom::element value) {
   return value.is_null() ? SettingValue() : SettingValue{static_cast<double>(value)};
 }
 
-struct Printer {
-  std::string operator()(std::monostate /*null*/) const { return "null"; }
-  std::string operator()(const std::string& text) const { return json_string(text); }
-  std::string operator()(const SettingValue::List& list) const {
-    return "[" +
-           absl::StrJoin(
-               list, ",",
-               [](std::string* out, const SettingValue& item) { *out += std::visit(Printer(), item.value); }) +
-           "]";
+struct ToJson {
+  using Json = nlohmann::ordered_json;
+
+  Json operator()(std::monostate /*null*/) const { return {}; }
+  Json operator()(const SettingValue::List& list) const {
+    Json items = Json::array();
+    for (const SettingValue& item : list) items.push_back(std::visit(*this, item.value));
+    return items;
   }
-  std::string operator()(const SettingValue::Map& map) const {
-    return "{" +
-           absl::StrJoin(map, ",",
-                         [](std::string* out, const auto& member) {
-                           *out += json_string(member.name) + ":" + std::visit(Printer(), member.value.value);
-                         }) +
-           "}";
+  Json operator()(const SettingValue::Map& map) const {
+    Json members = Json::object();
+    for (const auto& member : map) members[member.name] = std::visit(*this, member.value.value);
+    return members;
   }
-  std::string operator()(auto number) const { return fmt::format("{}", number); }
+  Json operator()(const auto& scalar) const { return scalar; }
 };
 
 }  // namespace
@@ -90,7 +85,8 @@ Settings read_settings_file(const std::string& path, std::vector<std::string>* w
 }
 
 std::string settings_to_json(const Settings& settings) {
-  return settings.present() ? std::visit(Printer(), settings.raw()->value) : "null";
+  const ToJson::Json value = settings.present() ? std::visit(ToJson(), settings.raw()->value) : ToJson::Json();
+  return value.dump(-1, ' ', false, ToJson::Json::error_handler_t::replace);
 }
 
 }  // namespace berth

@@ -219,8 +219,7 @@ class Converter {
   static std::string object_of(const Members& members) {
     std::string json = "{";
     for (const auto& [key, text] : members) {
-      append_json_string(json.append(json.size() > 1 ? "," : ""), key);
-      json.append(":").append(text);
+      json.append(json.size() > 1 ? "," : "").append(json_string(key)).append(":").append(text);
     }
     json += '}';
     return json;

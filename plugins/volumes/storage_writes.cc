@@ -1,24 +1,28 @@
 #include "plugins/volumes/storage_writes.h"
 
+#include <nlohmann/json.hpp>
+
 #include "framework/json/json_text.h"
 
 namespace berth {
 
 BindVolume::operator ApiWrite() const {
-  const std::string reference = R"({"apiVersion":"v1","kind":"PersistentVolumeClaim","namespace":)" +
-                                json_string(claim->ns) + R"(,"name":)" + json_string(claim->name) + R"(,"uid":)" +
-                                json_string(claim->uid) + "}";
+  nlohmann::json patch;
+  patch["metadata"]["annotations"]["pv.kubernetes.io/bound-by-controller"] = "yes";
+  patch["spec"]["claimRef"] = {{"apiVersion", "v1"},
+                               {"kind", "PersistentVolumeClaim"},
+                               {"namespace", claim->ns},
+                               {"name", claim->name},
+                               {"uid", claim->uid}};
   return {.target = {"v1", "persistentvolumes", "", volume->name},
-          .body = R"({"metadata":{"annotations":{"pv.kubernetes.io/bound-by-controller":"yes"}},"spec":{"claimRef":)" +
-                  reference + "}}",
+          .body = json_text(patch),
           .resource_version = volume->resource_version,
           .blocks_binding = true};
 }
 
 SelectClaimNode::operator ApiWrite() const {
   return {.target = {"v1", "persistentvolumeclaims", claim->ns, claim->name},
-          .body = R"({"metadata":{"annotations":{)" + json_string(kSelectedNodeAnnotation) + ":" + json_string(node) +
-                  "}}}",
+          .body = json_text({{"metadata", {{"annotations", {{kSelectedNodeAnnotation, node}}}}}}),
           .resource_version = claim->resource_version,
           .blocks_binding = true};
 }
