@@ -62,7 +62,8 @@ class ImageLocality final : public ScorePlugin {
   explicit ImageLocality(const PluginContext& context)
       : cluster_(context.handle.cluster()),
         index_(context.handle.cluster().index<ImageIndex>()),
-        counts_volumes_(context.handle.release().at_least(36)) {
+        counts_volumes_(context.handle.release().at_least(36)),
+        volumes_raise_most_(context.handle.release().at_least(37)) {
     context.args.allow_only({});
   }
 
@@ -103,7 +104,7 @@ class ImageLocality final : public ScorePlugin {
   // The score of a node that holds the images for which `is_held` is true.
   template <class IsHeld>
   [[nodiscard]] std::int32_t score_with(const PodShape& shape, const Images& images, IsHeld&& is_held) const {
-    const std::int64_t sources = shape.container_count + (counts_volumes_ ? std::ssize(shape.volume_images) : 0);
+    const std::int64_t sources = shape.container_count + (volumes_raise_most_ ? std::ssize(shape.volume_images) : 0);
     const std::int64_t most = kMostBytesPerContainer * std::max<std::int64_t>(sources, 1);
     std::int64_t bytes = 0;
     for (const ImageIndex::Image* image : images) {
@@ -135,6 +136,7 @@ class ImageLocality final : public ScorePlugin {
   const Cluster& cluster_;
   const ImageIndex& index_;
   bool counts_volumes_;
+  bool volumes_raise_most_;  // Each then raises the size that earns the full score, as a container does.
 };
 
 }  // namespace

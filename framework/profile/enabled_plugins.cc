@@ -16,6 +16,7 @@ PluginNames enabled_plugins(const Registry& registry, const SchedulerConfig& con
 Schema schema_for(const Registry& registry, const SchedulerConfig& config) {
   Schema schema = registry.schema(enabled_plugins(registry, config));
   schema.keeps_json = !config.extenders.empty();
+  schema.release = config.release;
   return schema;
 }
 

@@ -19,7 +19,7 @@ namespace {
 PodPtr unreadable_pod(const Field& object, const std::string& cause) {
   auto pod = std::make_shared<Pod>();
   PodShape shape;
-  if (!salvage_pod(object, cause, shape, *pod))
+  if (!salvage_pod(object, decoder_.schema().release, cause, shape, *pod))
     spdlog::warn("the requests of pod {}/{} cannot be counted", shape.ns, pod->name);
   pod->shape = std::make_shared<const PodShape>(std::move(shape));
   return pod;

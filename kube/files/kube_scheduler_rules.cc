@@ -143,6 +143,12 @@ void drop_leftovers(SchedulerConfig& config) {
   for (ProfileConfig& profile : config.profiles) {
     drop_removed_plugins(profile.multi_point, config.warnings);
     for (PluginSet& set : profile.points) drop_removed_plugins(set, config.warnings);
+    for (const char* point : {"placementGenerate", "placementScore", "podGroupPostFilter"}) {
+      const Settings enabled = profile.source["plugins"][point]["enabled"];
+      if (enabled.items().empty()) continue;
+      config.warnings.push_back(
+          fmt::format("{}: these plugins are ignored, because Berth's own plugin places gangs", enabled.place()));
+    }
     for (PluginArgs& each : profile.args) {
       const UpstreamPlugin* known = find_upstream(each.plugin.name);
       if (known == nullptr || known->takes_args || !each.args.present()) continue;

@@ -54,7 +54,8 @@ ProfileConfig decode_profile(const Settings& item) {
   (void)item["percentageOfNodesToScore"].integer(0, 0, 100);
   const Settings plugins = item["plugins"];
   plugins.allow_only({"multiPoint", "preEnqueue", "queueSort", "preFilter", "filter", "postFilter", "preScore", "score",
-                      "reserve", "permit", "preBind", "bind", "postBind"});
+                      "reserve", "permit", "preBind", "bind", "postBind", "placementGenerate", "placementScore",
+                      "podGroupPostFilter"});
   ProfileConfig profile{item["schedulerName"].text(), decode_plugin_set(plugins["multiPoint"])};
   if (profile.scheduler_name.empty()) profile.scheduler_name = kDefaultSchedulerName;
   for (std::size_t point = 0; point < kPointNames.size(); ++point)

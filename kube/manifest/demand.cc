@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -51,7 +53,9 @@ struct Container {
   enum class Role : std::uint8_t { kRegular, kInit, kSidecar };
   Role role = Role::kRegular;
   Amounts requests;
-  Amounts while_resizing;
+  // What the kubelet has allotted to the container, and what it runs with. Nothing if its status does not say.
+  std::optional<Amounts> allocated;
+  std::optional<Amounts> actual;
 };
 
 using Containers = absl::InlinedVector<Container, 2>;
@@ -69,25 +73,23 @@ Container decode_container_demand(const Field& container, Container::Role role, 
   resources.allow_only("requests limits claims");
   Container decoded{role, Amounts(resources["requests"])};
   decoded.requests.fill_from(Amounts(resources["limits"]));
-  decoded.while_resizing = decoded.requests;
-  if (role == Container::Role::kInit) return decoded;
   status[role == Container::Role::kRegular ? "containerStatuses" : "initContainerStatuses"].for_each(
-      [&](const Field& actual) {
-        if (!actual["resources"].present() || actual["name"].view() != container["name"].view()) return;
-        if (is_resize_infeasible(status)) decoded.while_resizing = {};
-        decoded.while_resizing.raise_to(Amounts(actual["resources"]["requests"]));
-        decoded.while_resizing.raise_to(Amounts(actual["allocatedResources"]));
+      [&](const Field& each) {
+        if (each["name"].view() != container["name"].view()) return;
+        if (each["allocatedResources"].present()) decoded.allocated = Amounts(each["allocatedResources"]);
+        if (each["resources"].present()) decoded.actual = Amounts(each["resources"]["requests"]);
       });
   return decoded;
 }
 
-// The most that the containers need at any one time.
-Amounts peak_of(const Containers& containers, Amounts Container::*which, const Amounts& substitutes) {
+// The most that the containers need at any one time, if each needs `amounts_of` it.
+template <class AmountsOf>
+Amounts peak_of(const Containers& containers, const AmountsOf& amounts_of, const Amounts& substitutes) {
   Amounts running;
   Amounts sidecars;
   Amounts starting;
   for (const Container& container : containers) {
-    Amounts own = container.*which;
+    Amounts own = std::invoke(amounts_of, container);
     own.fill_from(substitutes);
     if (container.role == Container::Role::kSidecar) sidecars.add(own);
     if (container.role != Container::Role::kInit) {
@@ -99,6 +101,34 @@ Amounts peak_of(const Containers& containers, Amounts Container::*which, const A
   }
   running.raise_to(starting);
   return running;
+}
+
+// Up to 1.36, each container that is being resized counts with the most of its spec and its status.
+Amounts sum_of_maxima(const Containers& containers, const Field& status, const Amounts& substitutes) {
+  const auto most = [&](const Container& each) {
+    if (each.role == Container::Role::kInit || !each.actual) return each.requests;
+    Amounts amounts = is_resize_infeasible(status) ? Amounts() : each.requests;
+    amounts.raise_to(*each.actual);
+    if (each.allocated) amounts.raise_to(*each.allocated);
+    return amounts;
+  };
+  return peak_of(containers, most, substitutes);
+}
+
+// From 1.37 the spec and the two kinds of status are each summed first, so containers that swap sizes need no more
+// room.
+Amounts maximum_of_sums(const Containers& containers, const Field& status, const Amounts& substitutes) {
+  const bool is_infeasible = is_resize_infeasible(status);
+  const auto wanted = [&](const Container& each) { return is_infeasible ? Amounts() : each.requests; };
+  const auto allocated = [&](const Container& each) { return each.allocated ? *each.allocated : wanted(each); };
+  const auto actual = [&](const Container& each) {
+    return each.actual && !each.actual->empty() ? *each.actual : allocated(each);
+  };
+  Amounts most = is_infeasible ? Amounts() : peak_of(containers, wanted, substitutes);
+  const bool has_totals = status["allocatedResources"].present() && status["resources"]["requests"].present();
+  most.raise_to(has_totals ? Amounts(status["allocatedResources"]) : peak_of(containers, allocated, substitutes));
+  most.raise_to(has_totals ? Amounts(status["resources"]["requests"]) : peak_of(containers, actual, substitutes));
+  return most;
 }
 
 Amounts pod_level_requests(const Field& resources, const Containers& containers) {
@@ -113,13 +143,13 @@ Amounts pod_level_requests(const Field& resources, const Containers& containers)
   return requests;
 }
 
-// While a pod-level resize is under way, the pod holds the most that its spec asks for and its node has given it.
-void raise_to_held(Amounts& pod_level, const Field& status) {
+// While a pod-level resize is under way, the pod takes the most that its spec asks for and its node has given it.
+void raise_to_given(Amounts& pod_level, const Field& status) {
   if (pod_level.empty() || !status["resources"].present()) return;
-  Amounts held(status["resources"]["requests"]);
-  held.raise_to(Amounts(status["allocatedResources"]));
+  Amounts given(status["resources"]["requests"]);
+  given.raise_to(Amounts(status["allocatedResources"]));
   const bool spec_counts = !is_resize_infeasible(status);
-  for (const auto& [name, amount] : held) {
+  for (const auto& [name, amount] : given) {
     if (pod_level.has(name)) pod_level.at(name) = spec_counts ? std::max(Millis{pod_level.at(name)}, amount) : amount;
   }
 }
@@ -138,7 +168,7 @@ Resources rounded(const Amounts& amounts) {
 
 Resources decode_resources(const Field& list) { return rounded(Amounts(list)); }
 
-Demand decode_demand(const Field& spec, const Field& status) {
+Demand decode_demand(const Field& spec, const Field& status, const KubernetesRelease& release) {
   Containers containers;
   spec["containers"].for_each([&](const Field& each) {
     containers.push_back(decode_container_demand(each, Container::Role::kRegular, status));
@@ -148,10 +178,10 @@ Demand decode_demand(const Field& spec, const Field& status) {
         each, each["restartPolicy"].view() == "Always" ? Container::Role::kSidecar : Container::Role::kInit, status));
   });
   Amounts pod_level = pod_level_requests(spec["resources"], containers);
-  raise_to_held(pod_level, status);
+  raise_to_given(pod_level, status);
   const Amounts overhead(spec["overhead"]);
   const auto total = [&](const Amounts& substitutes, Amounts overriding) {
-    overriding.fill_from(peak_of(containers, &Container::while_resizing, substitutes));
+    overriding.fill_from((release.at_least(37) ? maximum_of_sums : sum_of_maxima)(containers, status, substitutes));
     overriding.add(overhead);
     return overriding;
   };

@@ -61,7 +61,7 @@ Object ObjectDecoder::decode(const KindInfo& kind, const Field& object) {
   if (kind.is<Pod>()) {
     auto pod = std::make_shared<Pod>();
     PodShape shape;
-    decode_pod(object, shape, *pod);
+    decode_pod(object, schema_.release, shape, *pod);
     decode_extra_fields(schema_, object, shape, *pod);
     pod->shape = shapes_.intern(std::move(shape));
     if (schema_.keeps_json) pod->json = simdjson::minify(object.raw());

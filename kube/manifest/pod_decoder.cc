@@ -233,7 +233,8 @@ void decode_status(const Field& status, Pod& pod) {
 }
 
 // False if the requests had to be skipped.
-bool decode_spec_parts(const Field& spec, const Field& status, PodShape& shape, Pod& pod, PodParts parts) {
+bool decode_spec_parts(const Field& spec, const Field& status, const KubernetesRelease& release, PodShape& shape,
+                       Pod& pod, PodParts parts) {
   parts.one([&] { spec.expect_only(kSpecFields); });
   const bool host_network = spec["hostNetwork"].boolean();
   shape.container_count = 0;
@@ -247,7 +248,7 @@ bool decode_spec_parts(const Field& spec, const Field& status, PodShape& shape, 
   if (host_network && spec["hostUsers"].present() && !spec["hostUsers"].boolean())
     require_feature("UserNamespacesHostNetworkSupport", shape);
   shape.demand.requests.pods = 1;
-  const bool has_demand = parts.one([&] { shape.demand = decode_demand(spec, status); });
+  const bool has_demand = parts.one([&] { shape.demand = decode_demand(spec, status, release); });
   if (!shape.extended_resources.empty()) parts.one([&] { decode_extended_requests(spec, shape); });
   if (!spec["schedulerName"].view().empty()) shape.scheduler_name = spec["schedulerName"].text();
   shape.priority = spec["priority"].int32();
@@ -265,7 +266,8 @@ bool decode_spec_parts(const Field& spec, const Field& status, PodShape& shape, 
   return has_demand;
 }
 
-bool decode_pod_parts(const Field& object, PodShape& shape, Pod& pod, PodParts parts) {
+bool decode_pod_parts(const Field& object, const KubernetesRelease& release, PodShape& shape, Pod& pod,
+                      PodParts parts) {
   object.expect_only("apiVersion kind metadata spec status");
   const Field metadata = object["metadata"];
   Meta meta = decode_meta(metadata, true);
@@ -279,7 +281,7 @@ bool decode_pod_parts(const Field& object, PodShape& shape, Pod& pod, PodParts p
   pod.created = meta.created;
   pod.annotations = std::move(meta.annotations);
   pod.terminating = meta.terminating;
-  const bool has_demand = decode_spec_parts(object["spec"], object["status"], shape, pod, parts);
+  const bool has_demand = decode_spec_parts(object["spec"], object["status"], release, shape, pod, parts);
   parts.one([&] { decode_status(object["status"], pod); });
   return has_demand;
 }
@@ -287,18 +289,19 @@ bool decode_pod_parts(const Field& object, PodShape& shape, Pod& pod, PodParts p
 }  // namespace
 
 void decode_pod_spec(const Field& spec, const Field& status, PodShape& shape, Pod& pod) {
-  decode_spec_parts(spec, status, shape, pod, PodParts(false));
+  decode_spec_parts(spec, status, {}, shape, pod, PodParts(false));
 }
 
-void decode_pod(const Field& object, PodShape& shape, Pod& pod) {
-  decode_pod_parts(object, shape, pod, PodParts(false));
+void decode_pod(const Field& object, const KubernetesRelease& release, PodShape& shape, Pod& pod) {
+  decode_pod_parts(object, release, shape, pod, PodParts(false));
 }
 
-bool salvage_pod(const Field& object, const std::string& cause, PodShape& shape, Pod& pod) {
+bool salvage_pod(const Field& object, const KubernetesRelease& release, const std::string& cause, PodShape& shape,
+                 Pod& pod) {
   shape = {};
   pod = {};
   shape.unreadable = cause;
-  return decode_pod_parts(object, shape, pod, PodParts(true));
+  return decode_pod_parts(object, release, shape, pod, PodParts(true));
 }
 
 }  // namespace berth

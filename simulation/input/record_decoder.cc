@@ -32,13 +32,14 @@ bool has_ready_condition(const Field& object) {
 
 // A pod that someone typed is refused, so that they can mend it. One that is bound or comes from a cluster is a fact.
 // Returns whether all of it could be read.
-bool decode_or_salvage(const Field& object, const Field::Warn& warn, PodShape& shape, Pod& pod) try {
-  decode_pod(object, shape, pod);
+bool decode_or_salvage(const Field& object, const KubernetesRelease& release, const Field::Warn& warn, PodShape& shape,
+                       Pod& pod) try {
+  decode_pod(object, release, shape, pod);
   return true;
 } catch (const InputError& error) {
   const bool is_dumped = !object["metadata"]["uid"].view().empty();
   if (!warn || (!is_dumped && object["spec"]["nodeName"].view().empty())) throw;
-  const bool has_requests = salvage_pod(is_dumped ? Field(object.raw()) : object, error.what(), shape, pod);
+  const bool has_requests = salvage_pod(is_dumped ? Field(object.raw()) : object, release, error.what(), shape, pod);
   if (!has_requests && !is_dumped) throw;
   warn(fmt::format("Pod {}/{}: {}; {}", shape.ns, pod.name, error.what(),
                    pod.node_name.empty() ? "it stays pending"
@@ -107,7 +108,7 @@ Record RecordDecoder::decode(const KindSpec& kind, const Field& object, const Fi
 Record RecordDecoder::decode_pod_record(const Field& object, const Field::Warn& warn) {
   auto pod = std::make_shared<Pod>();
   PodShape shape;
-  const bool is_whole = decode_or_salvage(object, warn, shape, *pod);
+  const bool is_whole = decode_or_salvage(object, decoder_.schema().release, warn, shape, *pod);
   decode_extra_fields(schema_, object, shape, *pod);
   const bool is_stored = !pod->uid.empty();
   if (!is_stored) add_default_tolerations(shape);

@@ -7,6 +7,7 @@ from harness import FileTest, berth, main, node, pod
 from workloads import one_per_host
 
 NEWER = ("--kubernetes-version", "1.36")
+NEWEST = ("--kubernetes-version", "1.37")
 
 
 def sized(name: str, cpu: int, gib: int, **spec) -> dict:
@@ -43,7 +44,8 @@ class ReleasesTest(FileTest):
         holder["status"]["images"] = [{"names": ["model:1"], "sizeBytes": 2000 << 20}]
         objects = [holder, node("other"), pod("p", volumes=[{"name": "model", "image": {"reference": "model:1"}}])]
         self.assertEqual(self.scores("ImageLocality", objects), {"holder": 0, "other": 0})
-        self.assertEqual(self.scores("ImageLocality", objects, *NEWER), {"holder": 49, "other": 0})
+        self.assertEqual(self.scores("ImageLocality", objects, *NEWER), {"holder": 100, "other": 0})
+        self.assertEqual(self.scores("ImageLocality", objects, *NEWEST), {"holder": 49, "other": 0})
 
     def test_a_pod_goes_only_where_its_features_are_declared(self):
         able = node("able", "1")
@@ -80,6 +82,40 @@ class ReleasesTest(FileTest):
         self.assertEqual(self.placed(objects("1", "4"), *NEWER), {})
         self.assertEqual(self.placed(objects("4", "1"), *NEWER), {})
         self.assertEqual(self.placed(objects("40", "1", **infeasible), *NEWER), {"p": "n"})
+
+    def test_a_resized_pod_takes_the_largest_of_its_totals(self):
+        def cpu(amount: int) -> dict:
+            return {"cpu": str(amount)}
+
+        def taken(release: tuple, sizes: list[tuple], first_is_init=False, **status) -> int:
+            """Each size is a container's CPUs in its spec, as allocated and as it runs. None is no status."""
+            containers = [{"name": f"c{i}", "image": "app", "resources": {"requests": cpu(size[0])}}
+                          for i, size in enumerate(sizes)]
+            statuses = [{"name": f"c{i}"} | ({"allocatedResources": cpu(allocated)} if allocated else {})
+                        | ({"resources": {"requests": cpu(actual)}} if actual else {})
+                        for i, (_, allocated, actual) in enumerate(sizes)]
+            inits = int(first_is_init)
+            resized = pod("resized", nodeName="n", initContainers=containers[:inits], containers=containers[inits:])
+            resized["status"] = {"initContainerStatuses": statuses[:inits], "containerStatuses": statuses[inits:], **status}
+            return 12 - len(self.placed([node("n", "12"), resized, *(pod(f"p{i}", 1000) for i in range(12))], *release))
+
+        infeasible = {"conditions": [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]}
+        totals = {"allocatedResources": cpu(5), "resources": {"requests": cpu(3)}}
+        for sizes, more, before, since in [([(3, 1, 1), (1, 3, 3)], {}, 6, 4), ([(1, 4, 2), (1, 1, 2)], {}, 6, 5),
+                                           ([(1, 3, None), (2, None, None)], {}, 3, 5),
+                                           ([(9, 2, 2), (3, None, None)], infeasible, 5, 2),
+                                           ([(1, 6, 6), (2, 2, 2)], {"first_is_init": True}, 2, 6),
+                                           ([(1, 4, 4), (1, 4, 4)], totals, 8, 5)]:
+            with self.subTest(sizes=sizes):
+                self.assertEqual([taken(release, sizes, **more) for release in (NEWER, NEWEST)], [before, since])
+
+    def test_a_configuration_may_have_the_newer_extension_points(self):
+        points: dict = {"placementGenerate": {}, "placementScore": {}, "podGroupPostFilter": {}}
+        self.assertEqual(self.placed([node("a"), pod("p")], profiles=[{"plugins": points}]), {"p": "a"})
+        self.assertEqual(self.log, "")
+        points["placementScore"] = {"enabled": [{"name": "NodeResourcesFit"}]}
+        self.assertEqual(self.placed([node("a"), pod("p")], profiles=[{"plugins": points}]), {"p": "a"})
+        self.assertIn("placementScore.enabled: these plugins are ignored", self.log)
 
     def test_tolerations_compare_numbers(self):
         nodes = [{**node(value), "spec": {"taints": [{"key": "sla", "value": value, "effect": "NoSchedule"}]}}
