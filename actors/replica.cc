@@ -18,7 +18,6 @@
 #include "actors/ledger_actor.h"
 #include "actors/random_id.h"
 #include "framework/ledger/view_freshness.h"
-#include "storage/format_1.h"
 
 namespace berth {
 namespace {

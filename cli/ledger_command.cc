@@ -18,11 +18,10 @@
 #include "cli/inputs.h"
 #include "cli/logging.h"
 #include "cli/table.h"
-#include "framework/ledger/holders.h"
+#include "framework/ledger/bound_pods.h"
 #include "framework/scheduler/tallies.h"
 #include "framework/support/input_error.h"
 #include "kube/client/snapshot.h"
-#include "storage/format_1.h"
 #include "storage/ledger_store.h"
 
 namespace berth {
@@ -54,11 +53,9 @@ void show(const StoredLedger& ledger, bool as_json) {
               {"cluster", cluster},
               {"epoch", std::to_string(position.epoch)},
               {"sequence", position.sequence},
-              {"counts", Json::array()},
               {"grants", Json::array()},
               {"tallies", Json::array()},
               {"records", ledger.state.records}};
-  Table counts({"POLICY", "GROUP", "UNIT", "PODS", "CPU", "MEMORY"});
   Table grants({"OPEN GRANT", "VERSION", "NODE"});
   Table tallies({"TALLY", "BOUND", "GRANTED"});
   Table records({"RECORD", "BYTES"});
@@ -67,16 +64,6 @@ void show(const StoredLedger& ledger, bool as_json) {
     tallies.add({key, std::to_string(tally.bound), std::to_string(tally.granted)});
   }
   for (const auto& [key, value] : ledger.state.records) records.add({key, std::to_string(value.size())});
-  for (const UnitCount& count : unit_counts(ledger.state)) {
-    out["counts"].push_back({{"policy", count.policy},
-                             {"group", count.group},
-                             {"unit", count.unit},
-                             {"pods", count.requests.pods},
-                             {"requests", amounts_of(count.requests)}});
-    counts.add({count.policy, count.group.empty() ? "-" : count.group, count.unit.empty() ? "(outside)" : count.unit,
-                std::to_string(count.requests.pods), format_amount(kCpu, count.requests.cpu_millis),
-                format_amount(kMemory, count.requests.memory_bytes)});
-  }
   for (const auto& [uid, grant] : ledger.state.grants) {
     out["grants"].push_back({{"pod", grant.pod},
                              {"uid", uid},
@@ -88,7 +75,6 @@ void show(const StoredLedger& ledger, bool as_json) {
   if (as_json) return void(std::cout << out.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n');
   std::cout << fmt::format("Format {}, cluster {}, epoch {}, sequence {}, {}.\n", format, printable(cluster),
                            position.epoch, position.sequence, counted(ledger.state.grants.size(), "open grant"));
-  counts.print(std::cout);
   grants.print(std::cout);
   tallies.print(std::cout);
   records.print(std::cout);
@@ -99,8 +85,8 @@ void keep_holds_of(const std::vector<std::string>& plugins, LedgerState& ledger)
   const auto is_unknown = [&](const Hold& hold) {
     return std::ranges::count(plugins, hold.key.substr(0, hold.key.find(' '))) == 0;
   };
-  for (auto& [uid, holder] : ledger.holders) std::erase_if(holder.holds, is_unknown);
-  std::erase_if(ledger.holders, [](const auto& entry) { return entry.second.holds.empty(); });
+  for (auto& [uid, bound_pod] : ledger.bound_pods) std::erase_if(bound_pod.holds, is_unknown);
+  std::erase_if(ledger.bound_pods, [](const auto& entry) { return entry.second.holds.empty(); });
 }
 
 std::set<std::string> differences(const LedgerFlags& flags, const Connection& connection, const Registry& registry) {
@@ -114,7 +100,7 @@ std::set<std::string> differences(const LedgerFlags& flags, const Connection& co
                               {});
   keep_holds_of(read_only.scheduler().tallies().plugins(), ledger.state);
   std::set<std::string> found;
-  for (const LedgerDifference& each : ledger.state.differences_from(count_holders(read_only.scheduler())))
+  for (const LedgerDifference& each : ledger.state.differences_from(count_bound_pods(read_only.scheduler())))
     found.insert(describe(each));
   for (const auto& [uid, grant] : ledger.state.grants) {
     const PodPtr pod = read_only.scheduler().find_pending(uid);

@@ -32,13 +32,13 @@ struct Grant {
   holds @6 :List(Amount);  # Named by their keys. Since format 2.
 }
 
-struct Holder {
+struct BoundPod {
   podUid @0 :Text;
   pod @1 :Text;
   holds @2 :List(Amount);
 }
 
-# Format 1 had these in place of holders.
+# Format 1 had these in place of bound pods.
 struct Member {
   policy @0 :Text;
   podUid @1 :Text;
@@ -56,7 +56,7 @@ struct Batch {
   settled @3 :List(Text);
   grants @4 :List(Grant);
   departed @5 :List(Text);
-  holders @6 :List(Holder);
+  boundPods @6 :List(BoundPod);
   erased @7 :List(Text);
   records @8 :List(Label);
 }

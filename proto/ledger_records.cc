@@ -46,13 +46,13 @@ Grant read_grant(wire::Grant::Reader in) {
   return grant;
 }
 
-void write_holder(wire::Holder::Builder out, const Holder& holder) {
-  out.setPodUid(holder.pod_uid);
-  out.setPod(holder.pod);
-  write_holds(out, holder.holds);
+void write_bound_pod(wire::BoundPod::Builder out, const BoundPod& bound_pod) {
+  out.setPodUid(bound_pod.pod_uid);
+  out.setPod(bound_pod.pod);
+  write_holds(out, bound_pod.holds);
 }
 
-Holder read_holder(wire::Holder::Reader in) {
+BoundPod read_bound_pod(wire::BoundPod::Reader in) {
   return {text_of(in.getPodUid()), text_of(in.getPod()), read_list(in.getHolds(), read_hold)};
 }
 
@@ -86,7 +86,7 @@ void write_batch(wire::Batch::Builder out, const LedgerBatch& batch) {
   write_values(out.initSettled(batch.settled.size()), batch.settled);
   write_list(out.initGrants(batch.grants.size()), batch.grants, write_grant);
   write_values(out.initDeparted(batch.departed.size()), batch.departed);
-  write_list(out.initHolders(batch.holders.size()), batch.holders, write_holder);
+  write_list(out.initBoundPods(batch.bound_pods.size()), batch.bound_pods, write_bound_pod);
   write_values(out.initErased(batch.erased.size()), batch.erased);
   write_list(out.initRecords(batch.records.size()), batch.records, write_label);
 }
@@ -94,7 +94,7 @@ void write_batch(wire::Batch::Builder out, const LedgerBatch& batch) {
 LedgerBatch read_batch(wire::Batch::Reader in) {
   return {{in.getEpoch(), in.getSequence()},    in.getReplacesAll(),
           read_list(in.getSettled(), text_of),  read_list(in.getGrants(), read_grant),
-          read_list(in.getDeparted(), text_of), read_list(in.getHolders(), read_holder),
+          read_list(in.getDeparted(), text_of), read_list(in.getBoundPods(), read_bound_pod),
           read_list(in.getErased(), text_of),   read_list(in.getRecords(), read_label)};
 }
 
@@ -112,8 +112,8 @@ std::string encode_record(const Grant& grant) {
   return to_bytes<wire::Grant>([&](auto out) { write_grant(out, grant); });
 }
 
-std::string encode_record(const Holder& holder) {
-  return to_bytes<wire::Holder>([&](auto out) { write_holder(out, holder); });
+std::string encode_record(const BoundPod& bound_pod) {
+  return to_bytes<wire::BoundPod>([&](auto out) { write_bound_pod(out, bound_pod); });
 }
 
 absl::StatusOr<LedgerHeader> decode_header(std::string_view bytes) {
@@ -124,7 +124,9 @@ absl::StatusOr<LedgerHeader> decode_header(std::string_view bytes) {
 }
 
 absl::StatusOr<Grant> decode_grant(std::string_view bytes) { return from_bytes<wire::Grant>(bytes, read_grant); }
-absl::StatusOr<Holder> decode_holder(std::string_view bytes) { return from_bytes<wire::Holder>(bytes, read_holder); }
+absl::StatusOr<BoundPod> decode_bound_pod(std::string_view bytes) {
+  return from_bytes<wire::BoundPod>(bytes, read_bound_pod);
+}
 absl::StatusOr<Format1Member> decode_member(std::string_view bytes) {
   return from_bytes<wire::Member>(bytes, read_member);
 }

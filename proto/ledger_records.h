@@ -31,12 +31,12 @@ struct Format1Member {
 
 std::string encode_record(const LedgerHeader& header);
 std::string encode_record(const Grant& grant);
-std::string encode_record(const Holder& holder);
+std::string encode_record(const BoundPod& bound_pod);
 
 // kDataLoss for bytes that are no such record.
 absl::StatusOr<LedgerHeader> decode_header(std::string_view bytes);
 absl::StatusOr<Grant> decode_grant(std::string_view bytes);
-absl::StatusOr<Holder> decode_holder(std::string_view bytes);
+absl::StatusOr<BoundPod> decode_bound_pod(std::string_view bytes);
 absl::StatusOr<Format1Member> decode_member(std::string_view bytes);
 
 }  // namespace berth

@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A key is one of these letters, then the record's own key.
-constexpr char kHolderPrefix = 'b';
+constexpr char kBoundPodPrefix = 'b';
 constexpr char kGrantPrefix = 'g';
 constexpr char kRecordPrefix = 'r';
 constexpr char kFormat1MemberPrefix = 'm';
@@ -77,7 +77,7 @@ absl::StatusOr<StoredLedger> load(rocksdb::DB& db) {
     const std::string_view key = each->key().ToStringView();
     const std::string_view value = each->value().ToStringView();
     if (key.starts_with(kGrantPrefix)) status = insert(decode_grant(value), key, ledger.state.grants);
-    if (key.starts_with(kHolderPrefix)) status = insert(decode_holder(value), key, ledger.state.holders);
+    if (key.starts_with(kBoundPodPrefix)) status = insert(decode_bound_pod(value), key, ledger.state.bound_pods);
     if (key.starts_with(kRecordPrefix)) ledger.state.records.emplace(key.substr(1), value);
     if (key.starts_with(kFormat1MemberPrefix)) {
       const absl::StatusOr<Format1Member> member = decode_member(value);
@@ -209,8 +209,9 @@ absl::Status LedgerStore::write_with_header(const LedgerBatch& batch) {
   if (batch.replaces_all) edits.DeleteRange("a", "z");
   for (const std::string& uid : batch.settled) edits.Delete(kGrantPrefix + uid);
   for (const Grant& grant : batch.grants) edits.Put(kGrantPrefix + grant.pod_uid, encode_record(grant));
-  for (const std::string& uid : batch.departed) edits.Delete(kHolderPrefix + uid);
-  for (const Holder& holder : batch.holders) edits.Put(kHolderPrefix + holder.pod_uid, encode_record(holder));
+  for (const std::string& uid : batch.departed) edits.Delete(kBoundPodPrefix + uid);
+  for (const BoundPod& bound_pod : batch.bound_pods)
+    edits.Put(kBoundPodPrefix + bound_pod.pod_uid, encode_record(bound_pod));
   for (const std::string& key : batch.erased) edits.Delete(kRecordPrefix + key);
   for (const auto& [key, value] : batch.records) edits.Put(kRecordPrefix + key, value);
   edits.Put(kHeaderKey, encode_record(header_));

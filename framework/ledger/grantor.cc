@@ -6,7 +6,7 @@
 #include <utility>
 #include <variant>
 
-#include "framework/ledger/holders.h"
+#include "framework/ledger/bound_pods.h"
 #include "framework/scheduler/record_table.h"
 #include "framework/scheduler/tallies.h"
 
@@ -70,17 +70,17 @@ void Grantor::caught_up() {
 void Grantor::begin_term() {
   const bool is_whole = knowledge_ == Knowledge::kWholeLedger;
   const bool was_written = ledger().position.epoch != 0;
-  // A whole ledger is only corrected, which spares writing all its holders again before the first Binding.
+  // A whole ledger is only corrected, which spares writing all its bound pods again before the first Binding.
   LedgerBatch batch{{epoch_, 1}, !is_whole || !was_written};
-  std::map<std::string, Holder> holders = count_holders(scheduler_);
-  const auto corrections = was_written ? ledger().differences_from(holders) : std::vector<LedgerDifference>();
+  std::map<std::string, BoundPod> bound_pods = count_bound_pods(scheduler_);
+  const auto corrections = was_written ? ledger().differences_from(bound_pods) : std::vector<LedgerDifference>();
   corrections_ += corrections.size();
   if (batch.replaces_all) {
-    for (auto& [uid, holder] : holders) batch.holders.push_back(std::move(holder));
+    for (auto& [uid, bound_pod] : bound_pods) batch.bound_pods.push_back(std::move(bound_pod));
   } else {
     for (const auto& [uid, grant] : ledger().grants) batch.settled.push_back(uid);
-    for (const auto& [holder, is_in_ledger] : corrections)
-      is_in_ledger ? batch.departed.push_back(holder.pod_uid) : batch.holders.push_back(holder);
+    for (const auto& [bound_pod, is_in_ledger] : corrections)
+      is_in_ledger ? batch.departed.push_back(bound_pod.pod_uid) : batch.bound_pods.push_back(bound_pod);
   }
   batch.grants = is_whole ? inheritance_.take_on(ledger().grants) : inheritance_.take_on({});
   std::set<std::string> names = inheritance_.scheduler_names();
@@ -174,8 +174,8 @@ void Grantor::commit_news() {
   Tasks when_committed;
   for (Request& request : std::exchange(requests_, {})) add_grants(std::move(request), batch, when_committed);
   add_records(batch, when_committed);
-  add_changed_holders(scheduler_, ledger(), batch);
-  // A successor that lacks a batch of only settlements and holders finds the same facts in the cluster.
+  add_changed_bound_pods(scheduler_, ledger(), batch);
+  // A successor that lacks a batch of only settlements and bound pods finds the same facts in the cluster.
   const bool needs_lease = !when_committed.empty() || !batch.records.empty() || !batch.erased.empty();
   if (needs_lease || batch.size() != 0) commit(std::move(batch), std::move(when_committed), needs_lease);
 }

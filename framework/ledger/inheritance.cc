@@ -32,8 +32,7 @@ void Inheritance::see(const PodPtr& pod, bool deleted) {
 
 bool Inheritance::may_have_grant(const Pod& pod, const LedgerState& ledger) const {
   if (scheduler_.find_pending(pod.uid) || ledger.grants.contains(pod.uid)) return true;
-  return former_names_ &&
-         (former_names_->empty() || std::ranges::count(*former_names_, pod.shape->scheduler_name) != 0);
+  return std::ranges::count(former_names_, pod.shape->scheduler_name) != 0;
 }
 
 std::vector<PodPtr> Inheritance::pods_in_doubt(const LedgerState& ledger, bool is_whole) const {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -51,7 +50,7 @@ class Inheritance {
   Fencer& fencer_;
   bool ignores_unfenceable_;
   bool has_taken_on_ = false;
-  std::optional<std::vector<std::string>> former_names_;
+  std::vector<std::string> former_names_;
   std::set<std::string> scheduler_names_;
   // All three are by UID.
   std::map<std::string, PodPtr> pending_;  // Of every scheduler, since profiles may have changed. Until take_on().

@@ -1,5 +1,7 @@
 #include "framework/ledger/ledger_state.h"
 
+#include <fmt/core.h>
+
 namespace berth {
 namespace {
 
@@ -17,25 +19,34 @@ void add_wrapping(std::int64_t& sum, std::int64_t amount) {
 
 }  // namespace
 
+std::string describe(const LedgerDifference& difference) {
+  std::string holds;
+  for (const Hold& hold : difference.bound_pod.holds)
+    holds += fmt::format("{}{} of \"{}\"", holds.empty() ? "" : ", ", hold.amount, hold.key);
+  return fmt::format(
+      "pod {} is {}, with {}", difference.bound_pod.pod,
+      difference.is_in_ledger ? "in the ledger but not in the cluster" : "in the cluster but not in the ledger", holds);
+}
+
 void LedgerState::apply(const LedgerBatch& batch) {
   if (batch.replaces_all) *this = {};
   position = batch.position;
   for (const std::string& uid : batch.settled) grants.erase(uid);
   for (const Grant& grant : batch.grants) grants[grant.pod_uid] = grant;
-  for (const std::string& uid : batch.departed) holders.erase(uid);
-  for (const Holder& holder : batch.holders) holders[holder.pod_uid] = holder;
+  for (const std::string& uid : batch.departed) bound_pods.erase(uid);
+  for (const BoundPod& bound_pod : batch.bound_pods) bound_pods[bound_pod.pod_uid] = bound_pod;
   for (const std::string& key : batch.erased) records.erase(key);
   for (const auto& [key, value] : batch.records) records[key] = value;
 }
 
 LedgerBatch LedgerState::snapshot() const {
-  return {position, true, {}, values_of(grants), {}, values_of(holders), {}, {records.begin(), records.end()}};
+  return {position, true, {}, values_of(grants), {}, values_of(bound_pods), {}, {records.begin(), records.end()}};
 }
 
 std::map<std::string, LedgerState::Tally> LedgerState::tallies() const {
   std::map<std::string, Tally> sums;
-  for (const auto& [uid, holder] : holders) {
-    for (const Hold& hold : holder.holds) add_wrapping(sums[hold.key].bound, hold.amount);
+  for (const auto& [uid, bound_pod] : bound_pods) {
+    for (const Hold& hold : bound_pod.holds) add_wrapping(sums[hold.key].bound, hold.amount);
   }
   for (const auto& [uid, grant] : grants) {
     for (const Hold& hold : grant.holds) add_wrapping(sums[hold.key].granted, hold.amount);
@@ -43,13 +54,13 @@ std::map<std::string, LedgerState::Tally> LedgerState::tallies() const {
   return sums;
 }
 
-std::vector<LedgerDifference> LedgerState::differences_from(const std::map<std::string, Holder>& cluster) const {
+std::vector<LedgerDifference> LedgerState::differences_from(const std::map<std::string, BoundPod>& cluster) const {
   std::vector<LedgerDifference> differences;
   for (const bool is_in_ledger : {true, false}) {
-    const std::map<std::string, Holder>& other = is_in_ledger ? cluster : holders;
-    for (const auto& [uid, holder] : is_in_ledger ? holders : cluster) {
+    const std::map<std::string, BoundPod>& other = is_in_ledger ? cluster : bound_pods;
+    for (const auto& [uid, bound_pod] : is_in_ledger ? bound_pods : cluster) {
       const auto found = other.find(uid);
-      if (found == other.end() || found->second != holder) differences.push_back({holder, is_in_ledger});
+      if (found == other.end() || found->second != bound_pod) differences.push_back({bound_pod, is_in_ledger});
     }
   }
   return differences;

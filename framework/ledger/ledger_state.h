@@ -14,7 +14,7 @@
 namespace berth {
 
 struct LedgerPosition {
-  std::uint64_t epoch = 0;  // Names one leader's term: it is random, and 0 in a ledger that was never written.
+  std::uint64_t epoch = 0;  // Names one leader's term. It is random, and 0 in a ledger that was never written.
   std::uint64_t sequence = 0;
   bool operator==(const LedgerPosition&) const = default;
 };
@@ -24,7 +24,7 @@ struct Commitment {
   LedgerPosition position;  // Of the last batch that a successor must have.
   bool no_open_grants = false;
   bool no_records = false;
-  std::vector<std::string> scheduler_names;  // Only their pods can have open grants. Empty: any pod can.
+  std::vector<std::string> scheduler_names;  // Only their pods can have open grants.
   bool operator==(const Commitment&) const = default;
 };
 
@@ -40,11 +40,11 @@ struct Grant {
 };
 
 // A bound pod that has holds.
-struct Holder {
+struct BoundPod {
   std::string pod_uid;
   std::string pod;  // NAMESPACE/NAME
   Holds holds;      // In order of key.
-  bool operator==(const Holder&) const = default;
+  bool operator==(const BoundPod&) const = default;
 };
 
 // Applied whole or not at all, in the order of its fields.
@@ -53,13 +53,13 @@ struct LedgerBatch {
   bool replaces_all = false;
   std::vector<std::string> settled;  // The pod UIDs of grants that are no longer open.
   std::vector<Grant> grants;
-  std::vector<std::string> departed;  // The pod UIDs of former holders.
-  std::vector<Holder> holders;
+  std::vector<std::string> departed;  // The pod UIDs of former bound pods.
+  std::vector<BoundPod> bound_pods;
   std::vector<std::string> erased;  // The keys of former records.
   std::vector<std::pair<std::string, std::string>> records;
 
   [[nodiscard]] std::size_t size() const {
-    return settled.size() + grants.size() + departed.size() + holders.size() + erased.size() + records.size();
+    return settled.size() + grants.size() + departed.size() + bound_pods.size() + erased.size() + records.size();
   }
   bool operator==(const LedgerBatch&) const = default;
 };
@@ -68,9 +68,12 @@ using BatchPtr = std::shared_ptr<const LedgerBatch>;
 
 // A pod whose holds are in only one of the ledger and the cluster.
 struct LedgerDifference {
-  Holder holder;
+  BoundPod bound_pod;
   bool is_in_ledger = false;
 };
+
+// One sentence, for the log and for `berth ledger verify`.
+[[nodiscard]] std::string describe(const LedgerDifference& difference);
 
 struct LedgerState {
   struct Tally {
@@ -80,15 +83,15 @@ struct LedgerState {
   };
 
   LedgerPosition position;
-  std::map<std::string, Grant> grants;    // By pod UID.
-  std::map<std::string, Holder> holders;  // By pod UID.
+  std::map<std::string, Grant> grants;         // By pod UID.
+  std::map<std::string, BoundPod> bound_pods;  // By pod UID.
   std::map<std::string, std::string, std::less<>> records;
 
   void apply(const LedgerBatch& batch);
   [[nodiscard]] LedgerBatch snapshot() const;
   [[nodiscard]] std::map<std::string, Tally> tallies() const;
   // A pod whose holds are not the same in both comes twice.
-  [[nodiscard]] std::vector<LedgerDifference> differences_from(const std::map<std::string, Holder>& cluster) const;
+  [[nodiscard]] std::vector<LedgerDifference> differences_from(const std::map<std::string, BoundPod>& cluster) const;
 };
 
 }  // namespace berth

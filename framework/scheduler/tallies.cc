@@ -42,7 +42,7 @@ bool Tallies::is_counting() {
 }
 
 template <class Visit>
-void Tallies::for_each_possible_holder(Visit&& visit) const {
+void Tallies::for_each_pod_to_count(Visit&& visit) const {
   PodsOnNodes pods;
   for (const Source& each : sources_) {
     if (each.source->is_idle()) continue;
@@ -59,10 +59,10 @@ void Tallies::refresh() {
   if (is_counting() || !is_stale_) return;
   is_stale_ = false;
   is_idle_ = std::ranges::all_of(sources_, [](const Source& each) { return each.source->is_idle(); });
-  holders_.clear();
+  shares_.clear();
   tallies_.clear();
   if (!is_idle_) {
-    for_each_possible_holder([&](const Pod& pod, const NodeInfo& node) {
+    for_each_pod_to_count([&](const Pod& pod, const NodeInfo& node) {
       if (!pod.node_name.empty() || is_granted_(pod)) count(pod, node);
     });
   }
@@ -92,17 +92,17 @@ Tallies::Entry& Tallies::add_share(Shares& shares, const std::string& key, std::
 }
 
 bool Tallies::set_shares(const std::string& uid, Shares shares) {
-  const auto holder = holders_.find(uid);
-  if (holder == holders_.end()) return !shares.empty() && holders_.emplace(uid, std::move(shares)).second;
-  const bool differs = holder->second != shares;
-  for (const auto& [entry, amount] : holder->second) {
+  const auto known = shares_.find(uid);
+  if (known == shares_.end()) return !shares.empty() && shares_.emplace(uid, std::move(shares)).second;
+  const bool differs = known->second != shares;
+  for (const auto& [entry, amount] : known->second) {
     entry->second.amount -= amount;
     if (--entry->second.users == 0) tallies_.erase(tallies_.find(entry->first));
   }
   if (shares.empty()) {
-    holders_.erase(holder);
+    shares_.erase(known);
   } else {
-    holder->second = std::move(shares);
+    known->second = std::move(shares);
   }
   return differs;
 }
@@ -177,20 +177,20 @@ Tallies::Changes Tallies::take_changes() {
 Holds Tallies::holds_of(const std::string& uid) {
   refresh();
   Holds holds;
-  const auto holder = holders_.find(uid);
-  if (holder == holders_.end()) return holds;
-  for (const auto& [entry, amount] : holder->second) {
+  const auto known = shares_.find(uid);
+  if (known == shares_.end()) return holds;
+  for (const auto& [entry, amount] : known->second) {
     if (amount != 0) holds.push_back({entry->first, amount});
   }
   std::ranges::sort(holds, {}, &Hold::key);
   return holds;
 }
 
-std::vector<std::string> Tallies::holders() {
+std::vector<std::string> Tallies::pods_with_holds() {
   refresh();
   std::vector<std::string> uids;
-  uids.reserve(holders_.size());
-  for (const auto& [uid, shares] : holders_) uids.push_back(uid);
+  uids.reserve(shares_.size());
+  for (const auto& [uid, shares] : shares_) uids.push_back(uid);
   return uids;
 }
 
@@ -226,7 +226,7 @@ void Tallies::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
 void Tallies::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) {
   if (!is_counting() || (after.node_name.empty() && !is_granted_(after))) return;
   const bool differs = count(after, node);
-  if (keeps_all_ && (differs || (before.node_name != after.node_name && holders_.contains(after.uid))))
+  if (keeps_all_ && (differs || (before.node_name != after.node_name && shares_.contains(after.uid))))
     changes_.uids.insert(after.uid);
 }
 

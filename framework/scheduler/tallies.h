@@ -21,7 +21,7 @@
 namespace berth {
 
 // Sums the holds of bound pods and open grants, and decides whether one more grant fits under its limits. Every grant
-// passes through here, whichever replica proposed the node, and also where no ledger is kept.
+// passes through here, whichever replica chose the node, and also where no ledger is kept.
 //
 // Outside a HoldSource a key is written in full: the plugin's name, a space, and the source's own key. Nothing is
 // counted before it is needed, so a standby pays nothing.
@@ -56,7 +56,7 @@ class Tallies final : public ClusterIndex {
   // What is counted for a pod: in order of key, and without limits.
   [[nodiscard]] Holds holds_of(const std::string& uid);
   // The UIDs of all pods that have holds, in no order.
-  [[nodiscard]] std::vector<std::string> holders();
+  [[nodiscard]] std::vector<std::string> pods_with_holds();
   [[nodiscard]] std::vector<std::string> plugins() const;
   [[nodiscard]] std::string contends_for(const Pod& pod) const;
 
@@ -87,7 +87,7 @@ class Tallies final : public ClusterIndex {
   [[nodiscard]] bool is_counting();
   void refresh();
   template <class Visit>
-  void for_each_possible_holder(Visit&& visit) const;
+  void for_each_pod_to_count(Visit&& visit) const;
   template <class Visit>
   void for_each_hold(const Pod& pod, const NodeInfo& node, Visit&& visit);
   void count_inherited(const Inherited& grant);
@@ -104,13 +104,13 @@ class Tallies final : public ClusterIndex {
   bool is_idle_ = true;
   // The entries of tallies_ stay in place.
   absl::node_hash_map<std::string, Tally, TextHash, std::equal_to<>> tallies_;
-  absl::flat_hash_map<std::string, Shares, TextHash, std::equal_to<>> holders_;  // By UID.
-  std::map<std::string, Inherited> inherited_;                                   // By UID.
+  absl::flat_hash_map<std::string, Shares, TextHash, std::equal_to<>> shares_;  // By UID.
+  std::map<std::string, Inherited> inherited_;                                  // By UID.
   Changes changes_;
   std::string key_;  // Saves an allocation for each look-up.
 };
 
-// Whether the node could hold the pod if it were empty.
+// Whether the node would have room for the pod if it were empty.
 [[nodiscard]] bool is_large_enough(const Node& node, const Pod& pod);
 
 }  // namespace berth

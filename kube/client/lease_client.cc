@@ -19,7 +19,7 @@ namespace berth {
 namespace {
 
 constexpr const char* kApiVersion = "coordination.k8s.io/v1";
-// "EPOCH SEQUENCE DETAILS". The details are JSON. Releases with ledger format 1 neither write nor read them.
+// "EPOCH SEQUENCE DETAILS". The details are JSON.
 constexpr const char* kCommittedAnnotation = "berth.scheduling/committed";
 // "ADDRESS HOLDER": kube-scheduler keeps annotations, so the address says whose it is.
 constexpr const char* kPeerAnnotation = "berth.scheduling/peer";
@@ -30,7 +30,6 @@ std::optional<Commitment> decode_commitment(const std::string& text, const std::
   std::istringstream words(text);
   if (!(words >> commitment.position.epoch >> commitment.position.sequence) || commitment.position.epoch == 0)
     return std::nullopt;
-  if (words.eof()) return commitment;
   const nlohmann::json details = nlohmann::json::parse(words);
   if (details.at("lease").get<std::string>() != lease_uid) return std::nullopt;
   details.at("noOpenGrants").get_to(commitment.no_open_grants);

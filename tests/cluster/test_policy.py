@@ -54,7 +54,8 @@ class PolicyTest(ClusterTest):
         self.eventually(self.split, {"od": 3, "spot": 1})
         self.assert_ledger_is_clean()
         shown = json.loads(berth("ledger", "show", "--data-dir", self.dir / "data", "-o", "json").stdout)
-        self.assertEqual({each["unit"]: each["pods"] for each in shown["counts"]}, {"od": 3, "spot": 1})
+        pods = {each["key"].split()[-1]: each["bound"] for each in shown["tallies"] if " pods " in each["key"]}
+        self.assertEqual(pods, {"od": 3, "spot": 1})
 
     def test_scale_down_keeps_zones_level(self):
         web = controller("Deployment", pod("web"), replicas=12)
@@ -176,7 +177,7 @@ class PolicyTest(ClusterTest):
         run = berth("ledger", "verify", "--data-dir", self.dir / "data", "--kubeconfig", self.plane.kubeconfig)
         self.assertEqual(run.returncode, 1)
         self.assertIn("default/unseen", run.stdout)
-        self.start().says('ledger corrected: default/web: pod default/unseen in unit "od"')
+        self.start().says('ledger corrected: pod default/unseen is in the cluster but not in the ledger')
         self.assert_ledger_is_clean()
 
     def test_fifty_kills_during_a_burst_never_pass_a_cap(self):

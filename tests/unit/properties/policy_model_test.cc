@@ -1,3 +1,4 @@
+#include <absl/strings/str_split.h>
 #include <gtest/gtest.h>
 
 #include <chrono>
@@ -10,7 +11,6 @@
 #include "plugins/resource_policy/deletion_cost.h"
 #include "plugins/resource_policy/policy_index.h"
 #include "plugins/resource_policy/scale_down.h"
-#include "storage/format_1.h"
 #include "tests/support/generator.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
@@ -62,8 +62,12 @@ Counts counts_in(const PolicyUsage& usage) {
 
 Counts counts_in(const LedgerState& ledger) {
   Counts counts;
-  for (const UnitCount& count : unit_counts(ledger))
-    counts[{count.group, count.unit}] = {count.requests.pods, count.requests.cpu_millis};
+  for (const auto& [key, tally] : ledger.tallies()) {
+    const std::vector<std::string> words = absl::StrSplit(key, ' ');  // PLUGIN POLICY GROUP RESOURCE UNIT
+    if (words.size() != 5 || tally.bound == 0) continue;
+    if (words[3] == kPods) counts[{words[2], words[4]}].first = tally.bound;
+    if (words[3] == kCpu) counts[{words[2], words[4]}].second = tally.bound;
+  }
   return counts;
 }
 
@@ -113,7 +117,7 @@ TEST(PolicyCounts, TheIndexAndTheLedgerEqualAPlainRecount) {
       rig.run();
       rig.pass(std::chrono::seconds(1));
       ASSERT_EQ(counts_in(disk), model.recount()) << "seed " << seed << " step " << step;
-      ASSERT_LE(disk.holders.size(), model.pods.size());
+      ASSERT_LE(disk.bound_pods.size(), model.pods.size());
     }
   }
 }

@@ -15,8 +15,8 @@
 #include <thread>
 #include <utility>
 
+#include "framework/ledger/bound_pods.h"
 #include "framework/ledger/grantor.h"
-#include "framework/ledger/holders.h"
 #include "storage/format_1.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
@@ -37,9 +37,9 @@ LedgerBatch format_1_batch() {
   return {.position = {7, 1},
           .replaces_all = true,
           .grants = {{"uid-1", "shop/web-1", "41", "node-1", sample_requests()}},
-          .holders = {{"uid-0",
-                       "shop/web-0",
-                       {hold("cpu", 250), hold("example.com/gpu", 2), hold("memory", 1 << 20), hold("pods", 1)}}}};
+          .bound_pods = {{"uid-0",
+                          "shop/web-0",
+                          {hold("cpu", 250), hold("example.com/gpu", 2), hold("memory", 1 << 20), hold("pods", 1)}}}};
 }
 
 LedgerBatch sample_batch() {
@@ -112,8 +112,6 @@ TEST_F(Store, OpensFormatOneWhole) {
   const StoredLedger unmigrated = LedgerStore::read(dir).value();
   EXPECT_EQ(unmigrated.header.format, 1);
   EXPECT_EQ(unmigrated.state.snapshot(), format_1_batch());
-  EXPECT_THAT(unit_counts(unmigrated.state),
-              testing::ElementsAre(UnitCount{"shop/web", "revision=1", "spot", sample_requests()}));
   for (int opening = 0; opening < 2; ++opening) {
     const LedgerStore::Opened opened = open();
     EXPECT_EQ(opened.damage, "");
@@ -130,7 +128,7 @@ TEST_F(Store, AMigratedMemberHasTheHoldsThatItsPolicyGivesToday) {
   rig.put(pod);
   LedgerState migrated;
   add_member({"default/web", pod->uid, pod->key(), "app=web", "spot", pod->requests()}, migrated);
-  EXPECT_EQ(count_holders(rig.scheduler), migrated.holders);
+  EXPECT_EQ(count_bound_pods(rig.scheduler), migrated.bound_pods);
 }
 
 TEST_F(Store, RefusesASecondUserAnotherClusterAndANewerFormat) {

@@ -7,14 +7,14 @@
 #include "framework/ledger/ledger_state.h"
 #include "framework/scheduler/scheduler.h"
 
-// The ledger's holders as a scheduler's view shows them.
+// The ledger's bound pods as a scheduler's view shows them.
 namespace berth {
 
 // Nothing for a pod that is not bound or has no holds.
-[[nodiscard]] std::optional<Holder> find_holder(Scheduler& scheduler, const std::string& uid);
+[[nodiscard]] std::optional<BoundPod> find_bound_pod(Scheduler& scheduler, const std::string& uid);
 // Counts the whole cluster afresh. From then on the scheduler's tallies note their changes.
-[[nodiscard]] std::map<std::string, Holder> count_holders(Scheduler& scheduler);
+[[nodiscard]] std::map<std::string, BoundPod> count_bound_pods(Scheduler& scheduler);
 // Adds what brings `ledger` up to date with the changes that the tallies have noted.
-void add_changed_holders(Scheduler& scheduler, const LedgerState& ledger, LedgerBatch& batch);
+void add_changed_bound_pods(Scheduler& scheduler, const LedgerState& ledger, LedgerBatch& batch);
 
 }  // namespace berth
