@@ -109,7 +109,7 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   writes_.reserve(writes.size());
   std::vector<absl::Status> outcomes;
   outcomes.reserve(writes.size());
-  for (const auto& [write, done] : writes) outcomes.push_back(api_.write(write));
+  for (auto& [write, done] : writes) outcomes.push_back(api_.write(write));
   // As from a quick watch, the changes arrive before the answers.
   deliver();
   for (std::size_t i = 0; i < writes.size(); ++i) {

@@ -16,10 +16,10 @@ namespace berth {
 namespace {
 
 // Keeps what is needed to count its room if it is bound, and to say why it waits if it is not.
-PodPtr unreadable_pod(const Field& object, const std::string& cause) {
+PodPtr unreadable_pod(const Field& object, const KubernetesRelease& release, const std::string& cause) {
   auto pod = std::make_shared<Pod>();
   PodShape shape;
-  if (!salvage_pod(object, decoder_.schema().release, cause, shape, *pod))
+  if (!salvage_pod(object, release, cause, shape, *pod))
     spdlog::warn("the requests of pod {}/{} cannot be counted", shape.ns, pod->name);
   pod->shape = std::make_shared<const PodShape>(std::move(shape));
   return pod;
@@ -78,7 +78,7 @@ std::optional<Object> KindDecoder::decode(const Field& object) try {
   } catch (const InputError& error) {
     const Meta meta = decode_meta(object["metadata"], kind_.namespaced);
     spdlog::warn("cannot read {} {}/{}: {}", kind_.name, meta.ns, meta.name, error.what());
-    if (kind_.is<Pod>()) return unreadable_pod(object, error.what());
+    if (kind_.is<Pod>()) return unreadable_pod(object, decoder_.schema().release, error.what());
     if (!kind_.keeps_unreadable || !kind_.decode) return std::nullopt;
     return kind_.decode(object, meta, true);
   }
