@@ -4,8 +4,10 @@ kind: ClusterRole
 metadata:
   name: berth-resource-policies
 rules:
-- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies], verbs: [list, watch]}
-- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies/status], verbs: [patch]}
+- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies, clusterresourcepolicies], verbs: [list, watch]}
+- apiGroups: [scheduling.sigs.x-k8s.io]
+  resources: [resourcepolicies/status, clusterresourcepolicies/status]
+  verbs: [patch]
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -78,6 +78,13 @@ groups:
     labels: {severity: info}
     annotations:
       summary: Unit {{ $labels.unit }} of {{ $labels.policy }} has held pods past its cap for hours.
+  - alert: BerthPolicyLikelyMistake
+    # A new policy may come before its pods, and a pool may be empty for a while.
+    expr: max by (job, policy, condition) (berth_policy_problem{condition!="Unreadable"}) == 1
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: Policy {{ $labels.policy }} has the condition {{ $labels.condition }}, so it may not do what was meant.
   - alert: BerthPolicyUnreadable
     expr: max by (job, policy) (berth_policy_unreadable) == 1
     for: 2m

@@ -23,9 +23,11 @@ lease:
   name: ""
   namespace: ""
 
-# A namespace for the placeholder pods that ask an autoscaler for nodes, for a ResourcePolicy's units that have
-# requestCapacity. Berth may create Jobs there, so keep nothing else in it. Without one, no capacity is requested.
+# Placeholder pods ask an autoscaler for the nodes that a ResourcePolicy's pods wait for. Berth may create Jobs in
+# their namespace, so keep nothing else in it.
 capacityRequests:
+  enabled: true
+  # RELEASE-capacity by default.
   namespace: ""
   createNamespace: true
 

@@ -7,7 +7,6 @@ metadata:
 spec:
   podSelector:
     matchLabels: {app: web}
-  matchLabelKeys: [pod-template-hash]
   rebalance: {maxUnavailable: 1, minAge: 10m}
   units:
   - name: on-demand

@@ -19,6 +19,8 @@ inline constexpr std::string_view kCostMarkAnnotation = "berth.scheduling/deleti
 // A pod's cost is its level times kLevelWidth, less its place within that level, so the lowest level leaves first and
 // within a level the last place does. A pod's level is its unit's tier, 1 and up, or else one of these.
 inline constexpr std::int32_t kOverCapLevel = -2;
+// The old pods in a capped unit, during a rollout, have this level less their tier.
+inline constexpr std::int32_t kOutgoingLevel = -10;
 inline constexpr std::int32_t kOutsideTier = -1;
 // For a policy with percentages, whose units must shrink together: all their pods share this level.
 inline constexpr std::int32_t kSharedLevel = 100;

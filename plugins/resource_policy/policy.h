@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "framework/model/meta.h"
+#include "framework/model/objects.h"
 
 // docs/resource-policy.md gives each field's meaning.
 namespace berth {
@@ -18,6 +18,8 @@ inline constexpr std::string_view kPolicyApiVersion = "scheduling.sigs.x-k8s.io/
 inline constexpr std::size_t kMaxPolicyUnits = 64;
 // On a pod: the UID of the policy under which Berth placed it.
 inline constexpr std::string_view kPlacedUnderAnnotation = "berth.scheduling/policy-uid";
+// The schedulerName of placeholders. No scheduler has it.
+inline constexpr std::string_view kPlaceholderScheduler = "berth-placeholder";
 
 struct PolicyUnit {
   struct Overflow {
@@ -36,7 +38,11 @@ struct PolicyUnit {
   std::optional<std::int32_t> max_percent;
   std::optional<Overflow> overflow;
   bool requests_capacity = false;
+  bool states_priority = true;
 
+  // Whether it has a cap that a group's pods share.
+  [[nodiscard]] bool caps_groups() const { return max_count || !max_resources.empty(); }
+  [[nodiscard]] bool has_caps() const { return caps_groups() || max_percent; }
   // How many of a workload's replicas maxPercent allows, which must be set.
   [[nodiscard]] std::int64_t share_of(std::int64_t replicas) const { return (replicas * *max_percent + 99) / 100; }
   bool operator==(const PolicyUnit&) const = default;
@@ -53,7 +59,7 @@ struct PolicySpec {
   LabelSelector pod_selector;
   bool required = true;  // False for strategy `prefer`.
   std::vector<std::string> match_label_keys;
-  bool ignore_terminating_pods = false;
+  bool ignore_terminating_pods = true;
   bool ignore_previous_pods = false;
   bool force_max_num = false;
   std::vector<PolicyUnit> units;  // Empty only in a policy that cannot be read.
@@ -61,6 +67,11 @@ struct PolicySpec {
   bool preempts_before_next_unit = false;
   std::int32_t precedence = 0;
   std::optional<Rebalance> rebalance;
+  LabelSelector namespace_selector;  // Of a cluster-wide policy.
+  bool caps_each_workload = false;
+  bool keeps_split = true;           // False for `waitForTerminating: false`, with which no pod waits for a place.
+  bool names_growing_units = false;  // Some unit says `requestCapacity: true`, so no other nodes are asked for.
+  bool guards_nodes = true;
 
   bool operator==(const PolicySpec&) const = default;
 };
@@ -97,6 +108,22 @@ struct ResourcePolicy : Meta {
   PolicySpec spec;
   PolicyStatus status;
   std::vector<std::string> unknown_fields;  // Paths in the spec that this release does not know.
+
+  [[nodiscard]] bool is_cluster_wide() const { return ns.empty(); }
+  [[nodiscard]] std::string kind() const { return is_cluster_wide() ? "ClusterResourcePolicy" : "ResourcePolicy"; }
+  [[nodiscard]] std::string resource() const {
+    return is_cluster_wide() ? "clusterresourcepolicies" : "resourcepolicies";
+  }
+  [[nodiscard]] std::string title() const { return kind() + ' ' + name; }
 };
+
+// It has a type of its own only because a type identifies a kind.
+struct ClusterResourcePolicy : ResourcePolicy {};
+
+// Null unless the object is a policy, of either kind.
+inline Ptr<ResourcePolicy> policy_in(const Object& object) {
+  const Ptr<ResourcePolicy> own = object_ptr<ResourcePolicy>(object);
+  return own ? own : object_ptr<ClusterResourcePolicy>(object);
+}
 
 }  // namespace berth

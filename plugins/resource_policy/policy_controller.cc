@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "plugins/resource_policy/policy_events.h"
 #include "plugins/resource_policy/policy_metrics.h"
 #include "plugins/resource_policy/policy_status.h"
 #include "plugins/resource_policy/waiters.h"
@@ -22,9 +23,10 @@ constexpr Duration kRestampAfter = std::chrono::minutes(4);
 PolicyController::PolicyController(Handle& handle)
     : handle_(handle),
       index_(handle.cluster().index<PolicyIndex>()),
-      costs_(handle, index_, [this] { all_stale_ = true; }),
+      annotator_(handle, index_, [this] { all_stale_ = true; }),
+      guard_(handle, index_, annotator_),
       rebalancer_(handle, index_, [this](const PolicyUsage& usage) { stale_.insert(usage.serial()); }),
-      demand_(handle) {
+      demand_(handle, index_, [this](const PolicyUsage& usage) { stale_.insert(usage.serial()); }) {
   index_.add_listener(this);
   handle.metrics().on_scrape([this](MetricSet& metrics) {
     read_policy_metrics(handle_, index_, metrics);
@@ -34,39 +36,51 @@ PolicyController::PolicyController(Handle& handle)
 
 void PolicyController::on_change(const Change& change) {
   if (const PodPtr* pod = find_ptr<Pod>(&change.object)) return pod_changed(*pod, change.deleted);
-  if (const auto* policy = object_as<ResourcePolicy>(&change.object)) {
+  if (const Ptr<ResourcePolicy> policy = policy_in(change.object)) {
     if (const PolicyUsage* usage = index_.find(policy->ns, policy->name)) stale_.insert(usage->serial());
     if (change.deleted) written_.erase(policy->uid);
-  } else if (const auto* object = std::get_if<AnyObject>(&change.object); object != nullptr && !index_.empty()) {
-    const std::type_index type = object->type();
-    if (type != typeid(DisruptionBudget) && type != typeid(ReplicaSet) && type != typeid(StatefulSet)) return;
-    index_.for_each([&](const PolicyUsage& usage) {
-      if (usage.policy()->ns == object->meta().ns && (usage.has_percentages() || usage.spec().rebalance))
-        stale_.insert(usage.serial());
-    });
   }
+  if (object_as<Node>(&change.object) != nullptr) guard_.look_again();
+  have_budgets_changed_ |= !index_.empty() && object_as<DisruptionBudget>(&change.object) != nullptr;
+}
+
+void PolicyController::members_changed(const PolicyUsage& usage) {
+  stale_.insert(usage.serial());
+  guard_.look_again();
 }
 
 void PolicyController::pod_changed(const PodPtr& pod, bool deleted) {
-  if (deleted) costs_.forget(pod->uid);
+  if (deleted) annotator_.forget(pod->uid);
   if (deleted || !pod->node_name.empty()) index_.end_wait(pod->uid);
   demand_.pod_changed(pod, deleted);
+  guard_.pod_changed(*pod, deleted);
   for (const PolicyUsage* usage : index_.governing(*pod)) stale_.insert(usage->serial());
   if (!deleted) rebalancer_.pod_changed(pod);
 }
 
 void PolicyController::reconcile() {
   const Time now = handle_.now();
+  // The old revision's costs must be in place by the time that the first new pod is ready.
+  if (const std::set<std::uint64_t> rolling = std::exchange(rolling_, {}); !rolling.empty()) {
+    index_.for_each([&](const PolicyUsage& usage) {
+      if (rolling.contains(usage.serial())) correct_costs(usage, rank_for_scale_down(index_, usage));
+    });
+  }
   rebalancer_.advance();
   demand_.advance();
+  guard_.advance();
+  std::erase_if(stale_at_, [&](const auto& each) {
+    if (each.second <= now) stale_.insert(each.first);
+    return each.second <= now;
+  });
   if (now >= next_review_ && !pass_is_due_) {
     next_review_ = now + kReviewEvery;
     all_stale_ |= !index_.empty();
   }
-  if (pass_is_due_ || (!all_stale_ && stale_.empty() && !costs_.has_strays())) return;
+  if (pass_is_due_ || (!all_stale_ && !have_budgets_changed_ && stale_.empty() && !annotator_.has_strays())) return;
   pass_is_due_ = true;
   // A pass reads every pod of a policy, so a large cluster gets fewer.
-  const Duration by_size = std::chrono::microseconds(20) * handle_.cluster().placed().size();
+  const Duration by_size = std::chrono::microseconds(20) * (handle_.cluster().placed().size() + 10 * index_.size());
   handle_.at(now + kCoalesceFor + by_size, [this, by_size] {
     pass_is_due_ = false;
     // The next review is never due at once, or a simulation of a large cluster would not come to rest.
@@ -75,23 +89,47 @@ void PolicyController::reconcile() {
   });
 }
 
+// The pods of a policy that cannot be read keep the costs that they have.
+void PolicyController::correct_costs(const PolicyUsage& usage, std::span<const PodRank> ranks) {
+  if (usage.policy()->unreadable.empty() && !annotator_.correct_costs(ranks)) stale_.insert(usage.serial());
+}
+
 void PolicyController::run_pass() {
   const bool takes_all = std::exchange(all_stale_, false);
+  const bool takes_rebalancing = std::exchange(have_budgets_changed_, false);
   const std::set<std::uint64_t> stale = std::exchange(stale_, {});
-  costs_.clean_strays();
-  demand_.drop_policies_not_in(index_);
+  if (takes_all) guard_.look_again();
+  annotator_.clean_strays();
+  demand_.drop_gone_policies();
   if (index_.empty()) return;
   const Time now = handle_.now();
   PodsByPolicy pending = unplaced_by_policy(index_, handle_.pending_pods());
   index_.for_each([&](const PolicyUsage& usage) {
-    if (!takes_all && !stale.contains(usage.serial())) return;
-    const std::vector<PodRank> ranks = rank_for_scale_down(handle_.cluster(), usage);
-    // The pods of a policy that cannot be read keep the costs that they have.
-    if (usage.policy()->unreadable.empty() && !costs_.correct(ranks)) stale_.insert(usage.serial());
-    write_status(*usage.policy(), status_of(index_, usage, ranks, pending[&usage], now));
-    demand_.set_demand(index_, usage, pending[&usage]);
+    if (!takes_all && !stale.contains(usage.serial()) && !(takes_rebalancing && usage.spec().rebalance)) return;
+    const std::vector<PodRank> ranks = rank_for_scale_down(index_, usage);
+    correct_costs(usage, ranks);
+    PolicyStatus status = status_of(index_, usage, ranks, pending[&usage], now);
+    record_warnings(usage, status);
+    write_status(*usage.policy(), std::move(status));
+    if (const Time changes = demand_.set_demand(usage, pending[&usage]); changes != kNever)
+      stale_at_[usage.serial()] = changes;
     rebalancer_.start_moves(usage, ranks);
   });
+}
+
+// A problem is told once, when it appears or changes.
+void PolicyController::record_warnings(const PolicyUsage& usage, const PolicyStatus& status) {
+  const ResourcePolicy& policy = *usage.policy();
+  Written& written = written_[policy.uid];
+  const PolicyStatus& former = written.at != Time() ? written.status : policy.status;
+  for (const PolicyStatus::Condition& condition : status.conditions) {
+    if (is_problem(condition) &&
+        std::ranges::count(former.conditions, condition.message, &PolicyStatus::Condition::message) == 0)
+      handle_.record_event(warning_about(policy, condition.type, "Checking", condition.message));
+  }
+  const std::string lost = describe_lost_splits(index_, usage, handle_.now());
+  if (std::exchange(written.lost_splits, lost) != lost && !lost.empty())
+    handle_.record_event(warning_about(policy, "SplitNotKept", "Checking", lost));
 }
 
 void PolicyController::write_status(const ResourcePolicy& policy, PolicyStatus status) {
@@ -100,16 +138,17 @@ void PolicyController::write_status(const ResourcePolicy& policy, PolicyStatus s
   // An older CRD drops the fields that it lacks, so what is stored may never equal what was written.
   const bool is_stored = status == policy.status || (status == written.status && status.split == policy.status.split);
   if (is_stored && now < written.at + kRestampAfter) return;
-  handle_.write({.target = {std::string(kPolicyApiVersion), "resourcepolicies", policy.ns, policy.name, "status"},
+  handle_.write({.target = {std::string(kPolicyApiVersion), policy.resource(), policy.ns, policy.name, "status"},
                  .body = status_patch_for(status, now),
                  .uid = policy.uid,
                  .supersedes = true},
                 [this, uid = policy.uid](const absl::Status& outcome) {
                   if (!is_worth_repeating(outcome)) return;
-                  written_.erase(uid);
+                  if (const auto lost = written_.find(uid); lost != written_.end()) lost->second.at -= kRestampAfter;
                   all_stale_ = true;
                 });
-  written = {std::move(status), now};
+  written.status = std::move(status);
+  written.at = now;
 }
 
 }  // namespace berth

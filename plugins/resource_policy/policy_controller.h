@@ -8,13 +8,14 @@
 
 #include "framework/plugin/controller.h"
 #include "plugins/resource_policy/capacity_demand.h"
-#include "plugins/resource_policy/cost_writer.h"
+#include "plugins/resource_policy/node_guard.h"
+#include "plugins/resource_policy/pod_annotator.h"
 #include "plugins/resource_policy/rebalancer.h"
 
 namespace berth {
 
 // Notes which policies are out of date, and goes over them in coalesced passes: their pods' deletion costs, their
-// status, the moves that they call for and their demand for nodes.
+// status, the moves that they call for, their demand for nodes and the marks that keep their nodes.
 class PolicyController final : public Controller, private PolicyIndex::Listener {
  public:
   explicit PolicyController(Handle& handle);
@@ -27,25 +28,33 @@ class PolicyController final : public Controller, private PolicyIndex::Listener 
   struct Written {
     PolicyStatus status;
     Time at{};
+    std::string lost_splits;
   };
 
-  void member_changed(const PolicyUsage& usage, const Pod& /*pod*/) override { stale_.insert(usage.serial()); }
+  void members_changed(const PolicyUsage& usage) override;
+  void rollout_began(const PolicyUsage& usage) override { rolling_.insert(usage.serial()); }
   void policies_changed() override { all_stale_ = true; }
   void nodes_changed() override { all_stale_ |= !index_.empty(); }
-  void stray_cost(const Pod& pod) override { costs_.note_stray(pod.uid); }
+  void stray_cost(const Pod& pod) override { annotator_.note_stray(pod.uid); }
 
   void pod_changed(const PodPtr& pod, bool deleted);
+  void correct_costs(const PolicyUsage& usage, std::span<const PodRank> ranks);
   void run_pass();
+  void record_warnings(const PolicyUsage& usage, const PolicyStatus& status);
   void write_status(const ResourcePolicy& policy, PolicyStatus status);
 
   Handle& handle_;
   PolicyIndex& index_;
-  CostWriter costs_;
+  PodAnnotator annotator_;
+  NodeGuard guard_;
   Rebalancer rebalancer_;
   CapacityDemand demand_;
   bool all_stale_ = false;
+  bool have_budgets_changed_ = false;
   bool pass_is_due_ = false;
-  std::set<std::uint64_t> stale_;           // Serials of PolicyUsage.
+  std::set<std::uint64_t> stale_;    // Serials of PolicyUsage, here and in the next two.
+  std::set<std::uint64_t> rolling_;  // Their costs cannot wait for a pass.
+  std::map<std::uint64_t, Time> stale_at_;
   std::map<std::string, Written> written_;  // By the policy's UID.
   Time next_review_{};
 };

@@ -29,6 +29,8 @@ LabelSelector required_selector(const Field& selector) {
   return decode_label_selector(selector);
 }
 
+bool boolean_or(const Field& flag, bool fallback) { return flag.present() ? flag.boolean() : fallback; }
+
 std::optional<std::int32_t> optional_count(const Field& count,
                                            std::int32_t most = std::numeric_limits<std::int32_t>::max()) {
   return count.present() ? std::optional(count.int32(0, 0, most)) : std::nullopt;
@@ -70,7 +72,8 @@ PolicyUnit decode_unit(const Field& unit, Paths& unknown) {
                      .max_count = optional_count(unit["maxCount"]),
                      .fallback_after = optional_duration(unit["fallbackAfter"]),
                      .max_percent = optional_count(unit["maxPercent"], 100),
-                     .requests_capacity = unit["requestCapacity"].boolean()};
+                     .requests_capacity = unit["requestCapacity"].boolean(),
+                     .states_priority = unit["priority"].present()};
   if (decoded.name.size() > 63) unit["name"].reject("must have at most 63 characters");
   decode_resource_caps(unit["maxResources"], decoded);
   if (unit["overflow"].present()) decoded.overflow = decode_overflow(unit["overflow"], decoded, unknown);
@@ -95,6 +98,25 @@ PolicySpec::Rebalance decode_rebalance(const Field& rebalance, Paths& unknown) {
   const PolicySpec::Rebalance defaults;
   return {rebalance["maxUnavailable"].int32(defaults.max_unavailable, 1),
           optional_duration(rebalance["minAge"]).value_or(defaults.min_age)};
+}
+
+void decode_match_policy(const Field& match, PolicySpec& spec, Paths& unknown) {
+  check_fields(match, "ignoreTerminatingPod ignorePreviousPod waitForTerminating", unknown);
+  const Field waits = match["waitForTerminating"];
+  // Whether to wait for terminating pods is a question only if they count.
+  spec.ignore_terminating_pods = boolean_or(match["ignoreTerminatingPod"], !waits.present());
+  spec.ignore_previous_pods = match["ignorePreviousPod"].boolean();
+  spec.waits_for_terminating = waits.boolean();
+  spec.keeps_split = boolean_or(waits, true);
+}
+
+// If no unit is named as one that may grow, all may that do not say otherwise.
+void choose_growing_units(const Field& units, PolicySpec& spec) {
+  spec.names_growing_units = std::ranges::any_of(spec.units, &PolicyUnit::requests_capacity);
+  auto decoded = spec.units.begin();
+  units.for_each([&](const Field& unit) {
+    (decoded++)->requests_capacity = boolean_or(unit["requestCapacity"], !spec.names_growing_units);
+  });
 }
 
 // A status that cannot be read counts as empty, since it is about to be replaced.
@@ -135,23 +157,24 @@ void decode_policy(const Field& object, ResourcePolicy& policy) {
   const Field spec = object["spec"];
   Paths& unknown = policy.unknown_fields;
   policy.spec.precedence = std::numeric_limits<std::int32_t>::max();
-  check_fields(spec,
-               "podSelector strategy matchLabelKeys matchPolicy forceMaxNum units precedence preemption rebalance",
-               unknown);
+  if (policy.is_cluster_wide()) policy.spec.namespace_selector = LabelSelector::nothing();
+  const std::string fields =
+      "podSelector strategy matchLabelKeys matchPolicy forceMaxNum units precedence preemption rebalance "
+      "perWorkload guardNodes";
+  check_fields(spec, policy.is_cluster_wide() ? fields + " namespaceSelector" : fields, unknown);
   policy.spec.pod_selector = required_selector(spec["podSelector"]);
+  if (policy.is_cluster_wide()) policy.spec.namespace_selector = required_selector(spec["namespaceSelector"]);
   policy.spec.precedence = spec["precedence"].int32();
-  const Field match = spec["matchPolicy"];
-  check_fields(match, "ignoreTerminatingPod ignorePreviousPod waitForTerminating", unknown);
-  PolicySpec whole{.pod_selector = policy.spec.pod_selector,
-                   .required = spec["strategy"].choice({"required", "prefer"}, 0) == 0,
-                   .match_label_keys = spec["matchLabelKeys"].texts(),
-                   .ignore_terminating_pods = match["ignoreTerminatingPod"].boolean(),
-                   .ignore_previous_pods = match["ignorePreviousPod"].boolean(),
-                   .force_max_num = spec["forceMaxNum"].boolean(),
-                   .units = decode_units(spec["units"], unknown),
-                   .waits_for_terminating = match["waitForTerminating"].boolean(),
-                   .preempts_before_next_unit = spec["preemption"].choice({"AfterAllUnits", "BeforeNextUnit"}, 0) == 1,
-                   .precedence = policy.spec.precedence};
+  PolicySpec whole = policy.spec;
+  whole.required = spec["strategy"].choice({"required", "prefer"}, 0) == 0;
+  whole.match_label_keys = spec["matchLabelKeys"].texts();
+  whole.force_max_num = spec["forceMaxNum"].boolean();
+  whole.units = decode_units(spec["units"], unknown);
+  whole.preempts_before_next_unit = spec["preemption"].choice({"AfterAllUnits", "BeforeNextUnit"}, 0) == 1;
+  whole.caps_each_workload = spec["perWorkload"].boolean();
+  whole.guards_nodes = boolean_or(spec["guardNodes"], true);
+  decode_match_policy(spec["matchPolicy"], whole, unknown);
+  choose_growing_units(spec["units"], whole);
   if (spec["rebalance"].present()) whole.rebalance = decode_rebalance(spec["rebalance"], unknown);
   policy.spec = std::move(whole);
 }

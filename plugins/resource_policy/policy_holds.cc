@@ -9,9 +9,10 @@ namespace berth {
 namespace {
 
 // By resource. Every resource that the pod requests has an entry.
-std::map<std::string, std::int64_t> limits_in(const PolicyUsage& usage, UnitId id, const Pod& pod, bool may_overflow) {
+std::map<std::string, std::int64_t> limits_in(const PolicyUsage& usage, UnitId id, const Resources& taken,
+                                              bool may_overflow) {
   std::map<std::string, std::int64_t> limits;
-  pod.requests().for_each([&](std::string_view name, std::int64_t /*amount*/) { limits.emplace(name, kNoLimit); });
+  taken.for_each([&](std::string_view name, std::int64_t /*amount*/) { limits.emplace(name, kNoLimit); });
   std::int64_t& max_pods = limits.try_emplace(std::string(kPods), kNoLimit).first->second;
   if (id == usage.outside()) {
     if (usage.spec().required) max_pods = 0;
@@ -26,7 +27,8 @@ std::map<std::string, std::int64_t> limits_in(const PolicyUsage& usage, UnitId i
 
 }  // namespace
 
-const Holds& PolicyHolds::holds_in(const PolicyUsage& usage, UnitId id, const Pod& pod) {
+const Holds& PolicyHolds::holds_in(const PolicyUsage& usage, const Pod& pod, const NodeInfo& node) {
+  const UnitId id = usage.unit_of(node.id);
   HoldsOfShape& kept = kept_[pod.shape.get()];
   if (!kept.shape) kept.shape = pod.shape;
   const PolicyUnit* unit = id != usage.outside() ? &usage.spec().units[id] : nullptr;
@@ -34,13 +36,16 @@ const Holds& PolicyHolds::holds_in(const PolicyUsage& usage, UnitId id, const Po
   const bool may_overflow = member != nullptr && member->overflows;
   Holds& holds = kept.holds[{usage.serial(), id, may_overflow}];
   const bool has_share = unit != nullptr && unit->max_percent;
+  // Like pods may have unlike claims.
+  if (usage.may_cap_devices()) holds.clear();
   if (holds.empty()) {
+    const Resources taken = usage.taken_by(pod, &node);
     const std::string policy = usage.policy()->key();
-    for (const auto& [name, limit] : limits_in(usage, id, pod, may_overflow)) {
+    for (const auto& [name, limit] : limits_in(usage, id, taken, may_overflow)) {
       holds.push_back({fmt::format("{} {} {} {}", policy, usage.group_of(*pod.shape), name, usage.name_of(id)),
-                       name == kPods ? 1 : pod.requests().get(name), limit});
+                       name == kPods ? 1 : taken.get(name), limit});
     }
-    if (has_share) holds.push_back({fmt::format("{} {}/{}", policy, workload_of(*pod.shape), unit->name), 1});
+    if (has_share) holds.push_back({fmt::format("{} {}/{}", policy, usage.workload_key(*pod.shape), unit->name), 1});
   }
   if (has_share && !may_overflow) {
     const PodCount* workload = usage.find_workload(*pod.shape);
@@ -54,8 +59,8 @@ std::span<const Hold> PolicyHolds::holds_of(const Pod& pod, const NodeInfo& node
   const PolicyIndex::Usages usages = index_.governing(pod);
   joined_.clear();
   for (const PolicyUsage* usage : usages) {
-    if (!usage->counts(pod)) continue;
-    const Holds& holds = holds_in(*usage, usage->unit_of(node.id), pod);
+    if (!is_counted(usage->standing_of(pod, node))) continue;
+    const Holds& holds = holds_in(*usage, pod, node);
     if (usages.size() == 1) return holds;
     joined_.insert(joined_.end(), holds.begin(), holds.end());
   }
@@ -72,7 +77,7 @@ std::optional<PodsOnNodes> PolicyHolds::possible_holders() const {
 
 std::string PolicyHolds::contends_for(const Pod& pod) const {
   const PolicyIndex::Usages usages = index_.governing(pod);
-  return usages.empty() ? "" : usages.front()->policy()->key();
+  return usages.empty() ? "" : usages.front()->policy()->key() + usages.front()->group_of(*pod.shape);
 }
 
 void PolicyHolds::policies_changed() {

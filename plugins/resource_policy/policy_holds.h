@@ -16,7 +16,8 @@ namespace berth {
 
 // A pod holds its requests, and one of "pods", in its group's part of its node's unit, under keys that read
 // "NAMESPACE/POLICY GROUP RESOURCE UNIT". In a unit with maxPercent it also holds one of
-// "NAMESPACE/POLICY KIND/WORKLOAD/UNIT". Ledgers store these keys, so their spelling must not change.
+// "NAMESPACE/POLICY KIND/WORKLOAD/UNIT". A cluster-wide policy has its name alone, and the pod's namespace
+// begins the group and the workload. Ledgers store these keys, so their spelling must not change.
 //
 // The limits are the unit's caps or, for a pod that was reserved in overflow, its overflow's.
 class PolicyHolds final : public HoldSource, private PolicyIndex::Listener {
@@ -37,7 +38,8 @@ class PolicyHolds final : public HoldSource, private PolicyIndex::Listener {
   };
 
   void policies_changed() override;
-  const Holds& holds_in(const PolicyUsage& usage, UnitId unit, const Pod& pod);
+  void devices_recounted() override { recount(); }
+  const Holds& holds_in(const PolicyUsage& usage, const Pod& pod, const NodeInfo& node);
 
   PolicyIndex& index_;
   RecentCache<const PodShape*, HoldsOfShape> kept_{kKeptShapes};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "plugins/resource_policy/policy_status.h"
 #include "plugins/resource_policy/waiters.h"
 
 namespace berth {
@@ -16,6 +17,11 @@ void read_policy_metrics(const Handle& handle, const PolicyIndex& index, MetricS
     for (const Waiter& waiter : assign_waiters(index, usage, pending[&usage], handle.now())) ++waiting[waiter.unit];
     metrics.gauge("berth_policy_unreadable", "1 while a policy cannot be read, and holds its pods.",
                   {{"policy", policy.key()}}, policy.unreadable.empty() ? 0 : 1);
+    for (const PolicyStatus::Condition& condition : policy.status.conditions) {
+      if (!is_problem(condition)) continue;
+      metrics.gauge("berth_policy_problem", "1 for each condition of a policy's status that tells of a likely mistake.",
+                    {{"condition", condition.type}, {"policy", policy.key()}}, 1);
+    }
     for (UnitId id = 0; id <= usage.outside(); ++id) {
       const Labels labels = {{"policy", policy.key()}, {"unit", std::string(usage.name_of(id))}};
       const auto gauge = [&](const char* name, const char* help, auto value) {

@@ -33,7 +33,29 @@ bool gains_from_more_pods(const PolicyUsage& usage) {
 template <class Workload>
 bool has_grown(const Pod& pod, const Workload* before, const Workload* after) {
   return after != nullptr && after->ns == pod.ns() && after->name == pod.shape->controller.name &&
-         (before == nullptr || after->replicas > before->replicas);
+         (before == nullptr || after->replicas > before->replicas || after->annotations != before->annotations);
+}
+
+bool changes_the_rules(const Pod& pod, const ResourcePolicy* before, const ResourcePolicy* after) {
+  const ResourcePolicy& either = before != nullptr ? *before : *after;
+  return (either.is_cluster_wide() || either.ns == pod.ns()) &&
+         (before == nullptr || after == nullptr || before->spec != after->spec ||
+          before->unreadable != after->unreadable);
+}
+
+// Follows the objection to a unit, which an autoscaler takes to have room for the pod.
+const char* advice_on(Unrequested why) {
+  switch (why) {
+    case Unrequested::kNoNamespace:
+      return "; autoscalers cannot see this and add no node unless Berth runs with --capacity-namespace";
+    case Unrequested::kRefused:
+      return "; autoscalers cannot see this and add no node until --capacity-namespace admits Berth's placeholders";
+    case Unrequested::kNoLikeness:
+      return "; autoscalers cannot see this and no placeholder can stand in for the pod";
+    case Unrequested::kNo:
+      break;
+  }
+  return "";
 }
 
 }  // namespace
@@ -45,10 +67,10 @@ ResourcePolicyPlugin::ResourcePolicyPlugin(const PluginContext& context)
       strict_(context.args["order"].choice({"Strict", "Weighted"}, 0) == 0),
       has_placeholders_(!context.handle.flag(kCapacityNamespaceFlag).empty()) {
   context.args.allow_only({"order"});
-  wake_on<ResourcePolicy>([](const Pod& pod, const ResourcePolicy* before, const ResourcePolicy* after) {
-    return (before != nullptr ? before : after)->ns == pod.ns() &&
-           (before == nullptr || after == nullptr || before->spec != after->spec ||
-            before->unreadable != after->unreadable);
+  wake_on<ResourcePolicy>(changes_the_rules);
+  wake_on<ClusterResourcePolicy>(changes_the_rules);
+  wake_on<Namespace>([](const Pod& pod, const Namespace* /*before*/, const Namespace* after) {
+    return after != nullptr && after->name == pod.ns();
   });
   wake_on<ReplicaSet>(has_grown<ReplicaSet>);
   wake_on<StatefulSet>(has_grown<StatefulSet>);
@@ -56,14 +78,18 @@ ResourcePolicyPlugin::ResourcePolicyPlugin(const PluginContext& context)
 }
 
 EventMask ResourcePolicyPlugin::wake_events(const Pod& /*pod*/) const {
-  return kAnyPodEvent | kNodeAdded | kNodeRemoved | kNodeLabelsChanged;
+  return kAnyPodEvent | kNodeAdded | kNodeRemoved | kNodeLabelsChanged | kNodeTaintsChanged;
 }
 
 bool ResourcePolicyPlugin::may_help(const Pod& pod, const ClusterEvent& event) const {
   if (!event.is(kAnyPodEvent)) return true;
   return std::ranges::any_of(index_.governing(pod), [&](const PolicyUsage* usage) {
-    const auto selects = [&](const Pod* other) { return other != nullptr && usage->selects(*other->shape); };
-    return selects(event.old_value<Pod>()) || (selects(event.new_value<Pod>()) && gains_from_more_pods(*usage));
+    const auto shares_caps = [&](const Pod* other) {
+      return other != nullptr && other->ns() == pod.ns() && index_.governs(*usage, *other->shape) &&
+             (other->shape->controller == pod.shape->controller ||
+              usage->group_of(*other->shape) == usage->group_of(*pod.shape));
+    };
+    return shares_caps(event.old_value<Pod>()) || (gains_from_more_pods(*usage) && shares_caps(event.new_value<Pod>()));
   });
 }
 
@@ -71,10 +97,10 @@ Status ResourcePolicyPlugin::check_policies(const PolicyIndex::Usages& usages) c
   for (const PolicyUsage* usage : usages) {
     const ResourcePolicy& policy = *usage->policy();
     if (!policy.unreadable.empty())
-      return Status::unresolvable("ResourcePolicy " + policy.name + " cannot be read: " + policy.unreadable);
+      return Status::unresolvable(policy.title() + " cannot be read: " + policy.unreadable);
   }
   if (usages.size() == 1) return Status::success();
-  return Status::unresolvable("the pod is selected by more than one ResourcePolicy: " +
+  return Status::unresolvable("the pod is selected by more than one " + usages.front()->policy()->kind() + ": " +
                               absl::StrJoin(usages, ", ", [](std::string* out, const PolicyUsage* usage) {
                                 out->append(usage->policy()->name);
                               }));
@@ -85,17 +111,42 @@ PreFilterResult ResourcePolicyPlugin::pre_filter(CycleState& state, const Pod& p
   if (usages.empty()) return Status::skip();
   if (Status status = check_policies(usages); !status.ok()) return status;
   const PolicyUsage& usage = *usages.front();
-  if (usage.times_waits() && cluster_.find_placed(pod.uid) == nullptr) index_.begin_wait(pod, state.now);
-  UnitChoices& choices = state.put(Attempt{{index_, usage, pod, state.now}}).choices;
-  // The outcome then depends on the pod's age, so it must not be kept for the other pods of its shape.
-  state.is_pod_specific |= choices.depends_on_time();
-  if (has_placeholders_ && std::ranges::any_of(usage.spec().units, &PolicyUnit::requests_capacity))
-    state.pending_reason = kWaitingForCapacity;
+  Attempt& attempt = state.put(Attempt{{index_, usage, pod, state.now}});
+  UnitChoices& choices = attempt.choices;
+  if ((usage.times_waits() || choices.awaits_a_place()) && cluster_.find_placed(pod.uid) == nullptr)
+    index_.begin_wait(pod, state.now);
+  attempt.unrequested = choose_pending_reason(state, pod, choices);
+  // The outcome then depends on the pod's age or its placeholder, so it must not be kept for the others of its shape.
+  state.is_pod_specific |= choices.depends_on_time() || index_.unrequested(pod) != Unrequested::kNo;
+  // Like pods may have unlike claims.
+  state.is_pod_specific |= usage.may_cap_devices() && pod.shape->has_resource_claims;
   if (usage.spec().preempts_before_next_unit && !is_in_own_trial_) {
     state.is_pod_specific = true;
     if (const auto unit = unit_to_preempt_in(choices, pod, state.now)) choices.await_preemption_in(*unit);
   }
   return Status::success();
+}
+
+Unrequested ResourcePolicyPlugin::choose_pending_reason(CycleState& state, const Pod& pod,
+                                                        const UnitChoices& choices) const {
+  if (choices.awaits_a_place()) {
+    state.pending_reason = kWaitingForCapacity;
+    return Unrequested::kNo;
+  }
+  const PolicySpec& spec = choices.usage().spec();
+  if (index_.is_simulated || is_expendable(pod) || std::ranges::none_of(spec.units, &PolicyUnit::requests_capacity))
+    return Unrequested::kNo;
+  if (!has_placeholders_) return Unrequested::kNoNamespace;
+  // An autoscaler knows which nodes have a pod's devices, and a placeholder cannot tell it.
+  if (pod.shape->has_resource_claims && !choices.first_refusing()) return Unrequested::kNo;
+  const Unrequested why = index_.unrequested(pod);
+  if (why == Unrequested::kNo) state.pending_reason = kWaitingForCapacity;
+  return why;
+}
+
+const UnitChoices* ResourcePolicyPlugin::choices_in(const CycleState& state) {
+  const auto* attempt = state.find<Attempt>();
+  return attempt != nullptr ? &attempt->choices : nullptr;
 }
 
 std::optional<UnitId> ResourcePolicyPlugin::unit_to_preempt_in(const UnitChoices& choices, const Pod& pod, Time now) {
@@ -139,29 +190,38 @@ void ResourcePolicyPlugin::remove_pod(CycleState& state, const Pod& /*pod*/, con
 }
 
 Status ResourcePolicyPlugin::filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) {
-  const auto& [choices, status_by_unit] = state.get<Attempt>();
-  const UnitId unit = choices.usage().unit_of(node.id);
-  status_by_unit.resize(choices.usage().outside() + 1);
-  if (!status_by_unit[unit]) status_by_unit[unit] = judge(choices, unit);
-  return *status_by_unit[unit];
+  const Attempt& attempt = state.get<Attempt>();
+  const PolicyUsage& usage = attempt.choices.usage();
+  const UnitId unit = usage.unit_of(node.id);
+  attempt.status_by_unit.resize(usage.outside() + 1);
+  std::optional<Status>& status = attempt.status_by_unit[unit];
+  if (!status) status = judge(attempt, unit);
+  return *status;
 }
 
-Status ResourcePolicyPlugin::judge(const UnitChoices& choices, UnitId unit) {
+Status ResourcePolicyPlugin::judge(const Attempt& attempt, UnitId unit) {
+  const UnitChoices& choices = attempt.choices;
   if (choices.allows(unit)) return Status::success();
-  Status& refusal = refusals_[choices.refusal_key(unit)];
+  // The advice is given once, and only if some unit could take the pod on a new node.
+  const auto may_grow = [&](UnitId other) {
+    return choices.usage().spec().units[other].requests_capacity && choices.allows(other);
+  };
+  const bool advises = attempt.unrequested != Unrequested::kNo && choices.first_refusing() == unit &&
+                       std::ranges::any_of(choices.usage().order(), may_grow);
+  const Unrequested advice = advises ? attempt.unrequested : Unrequested::kNo;
+  Status& refusal = refusals_[choices.refusal_key(unit, static_cast<std::int64_t>(advice))];
   if (!refusal.ok()) return refusal;
   // Evicting pods of the same group can bring a unit under its cap.
   const bool is_capped = unit != choices.usage().outside() && !choices.has_room(unit) && !choices.overflows(unit);
   return refusal = Status(is_capped ? Status::Code::kUnschedulable : Status::Code::kUnresolvable,
-                          {"node(s) " + choices.objection_to(unit)}, choices.opens_at(unit));
+                          {"node(s) " + choices.objection_to(unit) + advice_on(advice)}, choices.opens_at(unit));
 }
 
 void ResourcePolicyPlugin::plan_filter(const Pod& pod, Planner& planner) {
   planner.depends_on({&index_.revision()});
   const PolicyUsage* usage = index_.sole_policy(pod);
   if (usage == nullptr) return;
-  std::vector<LabelSelector> selectors;
-  for (const UnitId unit : usage->order()) selectors.push_back(usage->spec().units[unit].node_selector);
+  const std::vector<LabelSelector> selectors = PolicyUsage::selectors_in_order(usage->spec());
   // Policies whose units select alike share the column.
   planner.group_in_shards(CacheKey::of(selectors), kUnitKernel,
                           [&] { return NodeRules{.selector_lists = {selectors}}; });
@@ -177,7 +237,8 @@ Kernel ResourcePolicyPlugin::unit_kernel() {
 }
 
 EvictionEffect ResourcePolicyPlugin::effect_of_evictions(const CycleState& state, const Pod& pod) const {
-  const bool has_victims = state.get<Attempt>().choices.usage().lowest_priority() < pod.priority();
+  const UnitChoices& choices = state.get<Attempt>().choices;
+  const bool has_victims = choices.awaits_a_place() || choices.usage().lowest_priority() < pod.priority();
   return has_victims ? EvictionEffect::kAny : EvictionEffect::kNone;
 }
 
@@ -225,7 +286,7 @@ Status ResourcePolicyPlugin::reserve(CycleState& state, const Pod& pod, const No
     choices.adjust(pod, node.id, -1);
     overflows = choices.overflows(unit);
   }
-  const std::int32_t cost = usage.note_reserved(pod, overflows);
+  const std::int32_t cost = usage.note_reserved(pod, overflows, state.now);
   state.binding_annotations.reserve(3);
   state.binding_annotations.set(kPlacedUnderAnnotation, usage.policy()->uid);
   if (!has_foreign_cost(pod)) write_cost(cost, state.binding_annotations);

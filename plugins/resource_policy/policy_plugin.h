@@ -26,6 +26,8 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
 
   // Tells nodes apart by the first of a policy's units that selects them.
   static Kernel unit_kernel();
+  // Those of the attempt or trial that has this state. Null if no policy governs its pod.
+  static const UnitChoices* choices_in(const CycleState& state);
 
   [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
   [[nodiscard]] EventMask wake_events(const Pod& pod) const override;
@@ -56,13 +58,16 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
   // What one attempt keeps.
   struct Attempt {
     UnitChoices choices;
+    Unrequested unrequested = Unrequested::kNo;
     mutable absl::InlinedVector<std::optional<Status>, 4> status_by_unit;
 
     void adjust(const Pod& other, NodeId node, int sign);
   };
 
   [[nodiscard]] Status check_policies(const PolicyIndex::Usages& usages) const;
-  Status judge(const UnitChoices& choices, UnitId unit);
+  // Chooses the reason by which autoscalers see the pod or pass it over, and returns why no placeholder stands in.
+  Unrequested choose_pending_reason(CycleState& state, const Pod& pod, const UnitChoices& choices) const;
+  Status judge(const Attempt& attempt, UnitId unit);
   // The highest unit, above the lowest tier that the pod may use, where evicting lower priorities would make it fit.
   std::optional<UnitId> unit_to_preempt_in(const UnitChoices& choices, const Pod& pod, Time now);
 

@@ -49,7 +49,7 @@ void add_unit_remarks(const Cluster& cluster, const UnitChoices& choices, const 
   const UnitId chosen = explanation.decision.node.empty() ? usage.outside() : unit_of(explanation.decision.node);
   Json details = {{"name", usage.policy()->key()}, {"unit", text_or_null(usage.name_of(chosen))}};
   if (choices.overflows(chosen)) details["overflow"] = true;
-  Remarks::Table table{"ResourcePolicy " + usage.policy()->key(), {"UNIT", "TAKEN", "PASSED OVER BECAUSE"}};
+  Remarks::Table table{usage.policy()->kind() + ' ' + usage.policy()->key(), {"UNIT", "TAKEN", "PASSED OVER BECAUSE"}};
   for (const UnitId id : usage.order()) {
     const PolicyUnit& unit = usage.spec().units[id];
     const std::string why = why_passed_over(choices, id, refusals[id]);

@@ -33,6 +33,7 @@ OrderedJson unit_as_json(const PolicyStatus::Unit& unit) {
 
 PolicyReport::PolicyReport(SimulatedCluster& cluster)
     : cluster_(cluster), index_(cluster.handle().cluster().index<PolicyIndex>()) {
+  cluster.handle().cluster().index<PolicyIndex>().is_simulated = true;
   cluster.handle().cluster().index<MoveLog>().on_evicted = [this](const MoveRecord& move) { moves_.push_back(move); };
 }
 
@@ -61,22 +62,26 @@ ResultSection PolicyReport::policies_section() const {
   OrderedJson policies = OrderedJson::array();
   PodsByPolicy pending = unplaced_by_policy(index_, cluster_.handle().pending_pods());
   index_.for_each([&](const PolicyUsage& usage) {
-    const PolicyStatus status = status_of(index_, usage, rank_for_scale_down(index_.cluster(), usage), pending[&usage],
-                                          cluster_.handle().now());
+    const PolicyStatus status =
+        status_of(index_, usage, rank_for_scale_down(index_, usage), pending[&usage], cluster_.handle().now());
     const std::string name = usage.policy()->key();
+    const std::string object = usage.policy()->kind() + '/' + name;
     OrderedJson& policy = policies.emplace_back(OrderedJson{{"policy", name}, {"pendingPods", status.pending_pods}});
     for (const PolicyStatus::Unit& unit : status.units) {
       policy["units"].push_back(unit_as_json(unit));
       const auto spec = std::ranges::find(usage.spec().units, unit.name, &PolicyUnit::name);
-      if (spec->requests_capacity && unit.waiting_pods != 0)
-        cluster_.report_unmodelled("ResourcePolicy/" + name, "no autoscaler adds nodes to unit " + unit.name);
+      if (usage.spec().names_growing_units && spec->requests_capacity && unit.waiting_pods != 0)
+        cluster_.report_unmodelled(object, "no autoscaler adds nodes to unit " + unit.name);
     }
     std::vector<std::string> raised;
     for (const PolicyStatus::Condition& condition : status.conditions) {
       if (!condition.holds) continue;
       raised.push_back(condition.type);
+      if (is_problem(condition)) cluster_.report_notice(object, condition.message);
       policy["conditions"].push_back({{"type", condition.type}, {"message", condition.message}});
     }
+    if (std::string lost = describe_lost_splits(index_, usage, cluster_.handle().now()); !lost.empty())
+      cluster_.report_notice(object, std::move(lost));
     section.table.push_back({name, status.split, std::to_string(status.pending_pods), absl::StrJoin(raised, ", ")});
   });
   section.json = section_text(policies);

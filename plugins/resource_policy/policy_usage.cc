@@ -3,6 +3,7 @@
 #include <absl/hash/hash.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "framework/support/check.h"
@@ -11,10 +12,11 @@
 namespace berth {
 namespace {
 
-template <class Workload>
-std::optional<std::int64_t> replicas_of(const Cluster& cluster, const PodShape& shape) {
-  const Ptr<Workload> workload = cluster.get<Workload>(shape.ns, shape.controller.name);
-  return workload ? std::optional<std::int64_t>(workload->replicas) : std::nullopt;
+std::vector<UnitId> highest_first(const PolicySpec& spec) {
+  std::vector<UnitId> order(spec.units.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater<>(), [&](UnitId unit) { return spec.units[unit].priority; });
+  return order;
 }
 
 const PodCount* find_count(const PolicyUsage::Counts& counts, const std::string& key) {
@@ -28,9 +30,9 @@ void leave_count(PolicyUsage::Counts& counts, PolicyUsage::Counts::iterator coun
 
 }  // namespace
 
-void UnitUse::add(const Pod& pod, int sign) {
+void UnitUse::add(const Resources& of_pod, int sign) {
   pods += sign;
-  sign > 0 ? requests += pod.requests() : requests -= pod.requests();
+  sign > 0 ? requests += of_pod : requests -= of_pod;
 }
 
 void UnitUse::add(const UnitUse& other, int sign) {
@@ -45,38 +47,55 @@ bool UnitUse::is_within(const PolicyUnit& unit) const {
   return (!unit.max_count || pods <= *unit.max_count) && std::ranges::all_of(unit.max_resources, holds);
 }
 
-std::string workload_of(const PodShape& shape) { return shape.controller.kind + '/' + shape.controller.name; }
-
-std::optional<std::int64_t> desired_replicas(const Cluster& cluster, const PodShape& shape) {
-  const ControllerRef& owner = shape.controller;
-  // Other API groups have kinds of these names too.
-  if (owner.api_version != "apps/v1" && owner.api_version != "v1") return std::nullopt;
-  if (owner.kind == "ReplicaSet") return replicas_of<ReplicaSet>(cluster, shape);
-  if (owner.kind == "StatefulSet") return replicas_of<StatefulSet>(cluster, shape);
-  if (owner.kind == "ReplicationController") return replicas_of<ReplicationController>(cluster, shape);
-  return std::nullopt;
+void PodCount::add(const Resources& of_pod, UnitId unit, Standing standing, int sign) {
+  if (is_counted(standing)) units[unit].add(of_pod, sign);
+  if (standing == Standing::kStays) active += sign;
+  if (standing == Standing::kTerminates) terminating[unit].add(of_pod, sign);
+  if (standing == Standing::kVacates) vacating[unit] += sign;
 }
 
-PolicyUsage::PolicyUsage(Ptr<ResourcePolicy> policy, std::vector<LabelSelector> overriding, std::uint64_t serial)
+UnitUse PodCount::staying_in(UnitId unit) const {
+  UnitUse use = units[unit];
+  use.add(terminating[unit], -1);
+  return use;
+}
+
+std::vector<LabelSelector> PolicyUsage::selectors_in_order(const PolicySpec& spec) {
+  std::vector<LabelSelector> selectors;
+  for (const UnitId unit : highest_first(spec)) selectors.push_back(spec.units[unit].node_selector);
+  return selectors;
+}
+
+PolicyUsage::PolicyUsage(Ptr<ResourcePolicy> policy, std::shared_ptr<const NodeUnits> nodes, const Room& room,
+                         std::uint64_t serial)
     : policy_(std::move(policy)),
-      overriding_(std::move(overriding)),
+      nodes_(std::move(nodes)),
+      room_(room),
       serial_(serial),
       times_waits_(spec().waits_for_terminating),
-      node_counts_(outside() + 1) {
+      order_(highest_first(spec())) {
   BERTH_CHECK(spec().units.size() <= kMaxPolicyUnits);
   std::set<std::int32_t> priorities;
   for (const PolicyUnit& unit : spec().units) priorities.insert(unit.priority);
   for (const PolicyUnit& unit : spec().units) {
-    order_.push_back(static_cast<UnitId>(tiers_.size()));
     tiers_.push_back(1 + static_cast<std::int32_t>(std::distance(priorities.begin(), priorities.find(unit.priority))));
+    has_caps_ |= unit.has_caps();
+    for (const auto& [name, cap] : unit.max_resources) may_cap_devices_ |= name.find('/') != std::string::npos;
     has_percentages_ |= unit.max_percent.has_value();
     times_waits_ |= unit.overflow.has_value();
   }
   tiers_.push_back(kOutsideTier);
-  std::ranges::stable_sort(order_, std::greater<>(), [&](UnitId unit) { return tiers_[unit]; });
 }
 
-const PolicyUsage::Member* PolicyUsage::find_member(std::string_view uid) const {
+bool PolicyUsage::splits_at(UnitId unit) const {
+  return unit != outside() && spec().units[unit].has_caps() && (tier_of(unit) > 1 || !spec().required);
+}
+
+std::size_t PolicyUsage::nodes_in(UnitId unit) const {
+  return nodes_->nodes_at(std::ranges::find(order_, unit) - order_.begin());
+}
+
+const PolicyUsage::Member* PolicyUsage::find_member(const std::string& uid) const {
   const auto found = place_by_uid_.find(uid);
   return found != place_by_uid_.end() ? &members_[found->second] : nullptr;
 }
@@ -84,35 +103,45 @@ const PolicyUsage::Member* PolicyUsage::find_member(std::string_view uid) const 
 const PodCount* PolicyUsage::find_group(const PodShape& shape) const { return find_count(groups_, group_of(shape)); }
 
 const PodCount* PolicyUsage::find_workload(const PodShape& shape) const {
-  return has_percentages_ ? find_count(workloads_, workload_of(shape)) : nullptr;
+  return has_caps_ ? find_count(workloads_, workload_key(shape)) : nullptr;
 }
 
-bool PolicyUsage::selects(const PodShape& shape) const {
-  return shape.ns == policy_->ns && shape.controller.kind != "DaemonSet" && spec().pod_selector.matches(shape.labels) &&
-         std::ranges::none_of(overriding_, [&](const LabelSelector& other) { return other.matches(shape.labels); });
+const PodCount* PolicyUsage::find_sibling(const PodShape& shape, const std::string& set_name) const {
+  const PodCount* set = find_count(workloads_, in_namespace(shape, "ReplicaSet/" + set_name));
+  return set != nullptr && set->group_hash == absl::HashOf(group_of(shape)) ? set : nullptr;
+}
+
+std::string PolicyUsage::in_namespace(const PodShape& shape, std::string name) const {
+  return policy_->is_cluster_wide() ? shape.ns + '/' + name : std::move(name);
 }
 
 std::string PolicyUsage::group_of(const PodShape& shape) const {
-  std::string group;
+  std::string group = policy_->is_cluster_wide() ? shape.ns : "";
+  const auto append = [&](const std::string& part) { group += group.empty() ? part : ',' + part; };
+  if (spec().caps_each_workload) append(whole_workload_of(shape));
   for (const std::string& key : spec().match_label_keys) {
-    group += group.empty() ? key : ',' + key;
+    append(key);
     if (const std::string* value = shape.labels.find(key)) group += '=' + *value;
   }
   return group;
 }
 
-bool PolicyUsage::counts(const Pod& pod) const {
-  if (pod.terminating && spec().ignore_terminating_pods) return false;
-  if (!spec().ignore_previous_pods || pod.node_name.empty() || pod.created >= policy_->created) return true;
-  const std::string* placed_under = pod.annotations.find(kPlacedUnderAnnotation);
-  return placed_under != nullptr && *placed_under == policy_->uid;
+Standing PolicyUsage::standing_of(const Pod& pod, const NodeInfo& node) const {
+  if (spec().ignore_previous_pods && !pod.node_name.empty() && pod.created < policy_->created) {
+    const std::string* placed_under = pod.annotations.find(kPlacedUnderAnnotation);
+    if (placed_under == nullptr || *placed_under != policy_->uid) return Standing::kIgnored;
+  }
+  if (!pod.terminating) return Standing::kStays;
+  if (is_dead(*node.node)) return Standing::kIgnored;
+  if (!spec().ignore_terminating_pods) return Standing::kTerminates;
+  return is_closed(*node.node) ? Standing::kIgnored : Standing::kVacates;
 }
 
 // The member's place in a workload that grows with every percentage filled. For the usual policy, with a percentage in
 // its highest unit, this is the place that rank_for_scale_down gives it.
 std::size_t PolicyUsage::shared_place(const Member& member) const {
   const PodCount& workload = *find_workload(*member.pod->shape);
-  const auto living_in = [&](UnitId unit) { return workload.units[unit].pods - workload.terminating[unit].pods; };
+  const auto living_in = [&](UnitId unit) { return workload.staying_in(unit).pods; };
   if (const std::int32_t percent = spec().units[member.unit].max_percent.value_or(0); percent > 0)
     return std::max<std::int64_t>(living_in(member.unit) - 1, 0) * 100 / percent;
   std::int64_t others = 0;
@@ -131,8 +160,9 @@ std::size_t PolicyUsage::shared_place(const Member& member) const {
   return fewest - 1;
 }
 
-std::int32_t PolicyUsage::note_reserved(const Pod& pod, bool overflows) {
+std::int32_t PolicyUsage::note_reserved(const Pod& pod, bool overflows, Time now) {
   Member& member = members_[place_by_uid_.at(pod.uid)];
+  if (has_caps_) workloads_.at(workload_key(*pod.shape)).last_placed = now;
   member.overflows = overflows;
   if (has_percentages_ && !overflows && member.unit != outside())
     return member.cost.emplace(deletion_cost(kSharedLevel, shared_place(member)));
@@ -140,90 +170,72 @@ std::int32_t PolicyUsage::note_reserved(const Pod& pod, bool overflows) {
   return member.cost.emplace(deletion_cost(level, cohort_sizes_.at(cohort_of(member)) - 1));
 }
 
-void PolicyUsage::node_changed(const NodeInfo& node, bool existed) {
-  if (node.id >= unit_by_node_.size()) unit_by_node_.resize(node.id + 1);
-  if (existed) --node_counts_[unit_by_node_[node.id]];
-  if (node.node) ++node_counts_[unit_by_node_[node.id] = select_unit(node.labels())];
-}
-
-UnitId PolicyUsage::select_unit(const Labels& node_labels) const {
-  for (const UnitId unit : order_) {
-    if (spec().units[unit].node_selector.matches(node_labels)) return unit;
-  }
-  return outside();
-}
-
 PolicyUsage::Counts::iterator PolicyUsage::join(Counts& counts, std::string key) const {
-  const auto [count, is_new] = counts.try_emplace(std::move(key));
-  if (is_new) count->second.units = count->second.terminating = std::vector<UnitUse>(outside() + 1);
+  const auto count = counts.try_emplace(std::move(key), outside() + 1).first;
   ++count->second.users;
   return count;
 }
 
-void PolicyUsage::count_member(const Member& member, int sign) {
-  const Pod& pod = *member.pod;
-  const auto count_in = [&](PodCount& count) {
-    if (!member.counted) return;
-    count.units[member.unit].add(pod, sign);
-    if (pod.terminating) return count.terminating[member.unit].add(pod, sign);
-    count.active += sign;
-  };
-  count_in(member.group->second);
-  if (!has_percentages_) return;
-  const auto workload = sign > 0 ? join(workloads_, workload_of(*pod.shape)) : workloads_.find(workload_of(*pod.shape));
-  count_in(workload->second);
-  if (sign < 0) leave_count(workloads_, workload);
+void PolicyUsage::count(const Pod& pod, const Resources& taken, Counts::iterator group, UnitId unit, Standing standing,
+                        int sign) {
+  group->second.add(taken, unit, standing, sign);
+  if (!has_caps_) return;
+  std::string key = workload_key(*pod.shape);
+  const auto entry = sign > 0 ? join(workloads_, std::move(key)) : workloads_.find(key);
+  PodCount& workload = entry->second;
+  workload.add(taken, unit, standing, sign);
+  if (sign < 0) return leave_count(workloads_, entry);
+  if (workload.users == 1) workload.group_hash = absl::HashOf(group->first);
+  workload.last_placed = std::max(workload.last_placed, pod.created);
 }
 
-void PolicyUsage::add(const Pod& pod, NodeId node, std::size_t zone_hash) {
+void PolicyUsage::add(const Pod& pod, const NodeInfo& node) {
   const bool is_new = place_by_uid_.try_emplace(pod.uid, members_.size()).second;
   BERTH_CHECK(is_new);
   lowest_priority_ = std::min(lowest_priority_, pod.priority());
-  Member& member = members_.emplace_back(Member{&pod, join(groups_, group_of(*pod.shape)), unit_of(node), counts(pod)});
-  member.terminating = pod.terminating;
-  member.node = node;
+  Member& member = members_.emplace_back(Member{&pod, join(groups_, group_of(*pod.shape)), node.id, unit_of(node.id),
+                                                standing_of(pod, node), taken_by(pod, &node)});
   if (!pod.node_name.empty()) member.cost = own_cost(pod);
-  member.shape = pod.shape.get();
-  member.created = pod.created;
   member.uid_hash = std::hash<std::string>()(pod.uid);
-  member.zone_hash = zone_hash;
+  if (const std::string* zone = node.labels().find(kZoneLabel)) member.zone_hash = absl::HashOf(*zone);
   member.lineage = absl::HashOf(member.group->first, pod.shape->controller.uid, member.zone_hash);
-  count_member(member, 1);
+  count(pod, member.taken, member.group, member.unit, member.standing, 1);
   if (!pod.terminating) ++cohort_sizes_[cohort_of(member)];
 }
 
 void PolicyUsage::remove(const Pod& pod) {
   const std::size_t place = place_by_uid_.extract(pod.uid).mapped();
-  Member member = std::exchange(members_[place], Member(members_.back()));
+  const Member member = std::exchange(members_[place], Member(members_.back()));
   members_.pop_back();
   if (place < members_.size()) place_by_uid_.at(members_[place].pod->uid) = place;
-  member.pod = &pod;
-  count_member(member, -1);
+  count(pod, member.taken, member.group, member.unit, member.standing, -1);
   if (!pod.terminating && --cohort_sizes_[cohort_of(member)] == 0) cohort_sizes_.erase(cohort_of(member));
   leave_count(groups_, member.group);
 }
 
-void PolicyUsage::replace(const Pod& before, const Pod& after, NodeId node) {
-  const std::size_t place = place_by_uid_.extract(before.uid).mapped();
-  place_by_uid_.emplace(after.uid, place);
-  Member& member = members_[place];
+void PolicyUsage::replace(const Pod& before, const Pod& after, const NodeInfo& node) {
+  Member& member = members_[place_by_uid_.at(after.uid)];
   member.pod = &after;
-  member.shape = after.shape.get();
   if (!after.node_name.empty()) member.cost = own_cost(after);
-  if (member.counted == counts(after)) return;
-  const std::size_t zone_hash = member.zone_hash;
+  if (member.standing == standing_of(after, node)) return;
   remove(before);
-  add(after, node, zone_hash);
+  add(after, node);
+}
+
+void PolicyUsage::recount(const Pod& pod, const NodeInfo& node) {
+  Member& member = members_[place_by_uid_.at(pod.uid)];
+  const Resources before = std::exchange(member.taken, taken_by(pod, &node));
+  count(pod, member.taken, member.group, member.unit, member.standing, 1);
+  count(pod, before, member.group, member.unit, member.standing, -1);
 }
 
 void PolicyUsage::count_nominee(const Pod& pod, NodeId node, int sign) {
-  const auto count_in = [&](Counts& counts, const std::string& key) {
-    const auto count = sign > 0 ? join(counts, key) : counts.find(key);
-    count->second.units[unit_of(node)].add(pod, sign);
-    if (sign < 0) leave_count(counts, count);
-  };
-  count_in(groups_, group_of(*pod.shape));
-  if (has_percentages_) count_in(workloads_, workload_of(*pod.shape));
+  const auto group = sign > 0 ? join(groups_, group_of(*pod.shape)) : groups_.find(group_of(*pod.shape));
+  if (sign > 0) nominees_[&pod] = taken_by(pod);
+  count(pod, nominees_.at(&pod), group, unit_of(node), Standing::kNominated, sign);
+  if (sign > 0) return;
+  nominees_.erase(&pod);
+  leave_count(groups_, group);
 }
 
 }  // namespace berth

@@ -10,6 +10,7 @@
 #include "framework/plugin/metrics.h"
 #include "framework/plugin/proposal.h"
 #include "framework/plugin/records.h"
+#include "framework/plugin/status.h"
 #include "plugins/resource_policy/move_targets.h"
 
 namespace berth {
@@ -150,7 +151,7 @@ void Rebalancer::start_moves(const PolicyUsage& usage, std::span<const PodRank> 
   for (const PodRank& rank : order) {
     const Pod& pod = *rank.member->pod;
     const std::tuple likeness(pod.shape.get(), rank.member->unit, rank.is_over_cap);
-    if (pod.node_name.empty() || !pod.ready || !rank.member->counted || moves_.contains(pod.uid) ||
+    if (pod.node_name.empty() || !pod.ready || !rank.member->counted() || moves_.contains(pod.uid) ||
         stuck.contains(likeness))
       continue;
     const std::vector<UnitId> units = better_units(index_, usage, *rank.member, rank.is_over_cap, now);

@@ -1,6 +1,7 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
+#include <type_traits>
 
 #include "plugins/entries.h"
 #include "plugins/resource_policy/placeholder.h"
@@ -21,6 +22,19 @@ std::string check_namespace_name(const std::string& name) {
   return is_valid ? "" : "must be the name of a namespace";
 }
 
+template <class Policy>
+void add_policy_kind(Registry& registry, const std::string& name, const std::string& resource) {
+  registry.add_kind<Policy>({kPolicyPlugin},
+                            {.api_version = std::string(kPolicyApiVersion),
+                             .name = name,
+                             .resource = resource,
+                             .namespaced = std::is_same_v<Policy, ResourcePolicy>,
+                             .optional = true,
+                             .event_name = "ResourcePolicyChange"},
+                            decode_policy);
+  registry.add_rights(kPolicyPlugin, {"scheduling.sigs.x-k8s.io", resource + "/status", {"patch"}});
+}
+
 }  // namespace
 
 void add_resource_policy(Registry& registry) {
@@ -28,22 +42,16 @@ void add_resource_policy(Registry& registry) {
   entry.aliases = {"resourcepolicy"};
   registry.add(std::move(entry));
   registry.add_kernel(ResourcePolicyPlugin::unit_kernel());
-  registry.add_kind<ResourcePolicy>({kPolicyPlugin},
-                                    {.api_version = std::string(kPolicyApiVersion),
-                                     .name = "ResourcePolicy",
-                                     .resource = "resourcepolicies",
-                                     .namespaced = true,
-                                     .optional = true,
-                                     .event_name = "ResourcePolicyChange"},
-                                    decode_policy);
+  add_policy_kind<ResourcePolicy>(registry, "ResourcePolicy", "resourcepolicies");
+  add_policy_kind<ClusterResourcePolicy>(registry, "ClusterResourcePolicy", "clusterresourcepolicies");
   registry.add_holds(kPolicyPlugin, [](Handle& handle) { return std::make_unique<PolicyHolds>(handle); });
   registry.add_controller<PolicyController>(kPolicyPlugin);
   registry.add_stand_in(kPolicyPlugin,
                         [](SimulatedCluster& cluster) { return std::make_unique<PolicyReport>(cluster); });
-  registry.add_flag({std::string(kCapacityNamespaceFlag),
-                     "Keep placeholder pods in this namespace, for the units of a ResourcePolicy that request capacity",
-                     check_namespace_name});
-  registry.add_rights(kPolicyPlugin, {"scheduling.sigs.x-k8s.io", "resourcepolicies/status", {"patch"}});
+  registry.add_flag(
+      {std::string(kCapacityNamespaceFlag),
+       "Keep placeholder pods in this namespace, which have an autoscaler grow the units of a ResourcePolicy",
+       check_namespace_name});
   registry.add_rights(kPolicyPlugin, {"", "pods/eviction", {"create"}});
   registry.add_rights(kPolicyPlugin, {"batch", "jobs", {"create", "patch"}, {}, std::string(kCapacityNamespaceFlag)});
 }

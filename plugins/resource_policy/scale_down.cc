@@ -24,6 +24,7 @@ struct RankedPod {
   std::size_t uid_hash = 0;
   std::size_t lineage = 0;
   std::size_t place_in_zone = 0;
+  bool is_over_cap = false;
 
   [[nodiscard]] const Pod& pod() const { return *member->pod; }
   [[nodiscard]] const std::string& group() const { return member->group->first; }
@@ -36,9 +37,9 @@ std::vector<RankedPod> living_members(const PolicyUsage& usage) {
   std::vector<RankedPod> pods;
   pods.reserve(usage.members().size());
   for (const PolicyUsage::Member& member : usage.members()) {
-    if (!member.terminating)
+    if (!member.pod->terminating)
       pods.push_back(
-          {&member, member.cost, usage.tier_of(member.unit), member.created, member.uid_hash, member.lineage});
+          {&member, member.cost, usage.tier_of(member.unit), member.pod->created, member.uid_hash, member.lineage});
   }
   std::ranges::sort(pods, [](const RankedPod& a, const RankedPod& b) {
     if (a.cost != b.cost) return a.cost > b.cost;
@@ -60,7 +61,7 @@ RankedPods in_turns_of_zones(const PolicyUsage& usage, std::vector<RankedPod>& p
   absl::flat_hash_map<std::tuple<const std::string*, UnitId, std::size_t>, std::size_t> zone_sizes;
   RankedPods counted;
   for (RankedPod& each : pods) {
-    if (!each.member->counted || each.member->unit == usage.outside()) continue;
+    if (!each.member->counted() || each.member->unit == usage.outside()) continue;
     each.place_in_zone = zone_sizes[{&each.group(), each.member->unit, each.member->zone_hash}]++;
     counted.push_back(&each);
   }
@@ -76,7 +77,7 @@ void mark_over_cap(const Cluster& cluster, const PolicyUsage& usage, RankedPods 
   std::map<std::pair<const PodCount*, UnitId>, std::int64_t> shares;
   for (RankedPod* each : pods) {
     const PolicyUnit& unit = usage.spec().units[each->member->unit];
-    if (!unit.max_count && !unit.max_percent && unit.max_resources.empty()) continue;
+    if (!unit.has_caps()) continue;
     const PodShape& shape = *each->pod().shape;
     const PodCount* workload = usage.find_workload(shape);
     std::int64_t& share = shares[{workload, each->member->unit}];
@@ -84,13 +85,23 @@ void mark_over_cap(const Cluster& cluster, const PolicyUsage& usage, RankedPods 
         !unit.max_percent ||
         share < unit.share_of(std::max(desired_replicas(cluster, shape).value_or(0), workload->active));
     UnitUse& use = uses[{each->group(), each->member->unit}];
-    use.add(each->pod(), 1);
+    use.add(each->member->taken, 1);
     if (is_within_share && use.is_within(unit)) {
       ++share;
     } else {
-      use.add(each->pod(), -1);
+      use.add(each->member->taken, -1);
       each->level = kOverCapLevel;
+      each->is_over_cap = true;
     }
+  }
+}
+
+// A rollout then takes these pods first, which frees their places for the new revision.
+void mark_outgoing(const Revisions& revisions, const PolicyUsage& usage, std::vector<RankedPod>& pods) {
+  for (RankedPod& each : pods) {
+    const PolicyUsage::Member& member = *each.member;
+    if (member.counted() && usage.hands_over_places(member.unit) && revisions.is_outgoing(*member.pod->shape))
+      each.level = kOutgoingLevel - usage.tier_of(member.unit);
   }
 }
 
@@ -141,7 +152,7 @@ void interleave_units(const PolicyUsage& usage, const std::vector<RankedPods>& b
 void rank_by_shares(const PolicyUsage& usage, const RankedPods& pods) {
   std::map<const PodCount*, std::vector<RankedPods>> workloads;
   for (RankedPod* each : pods) {
-    if (each->level == kOverCapLevel) continue;
+    if (each->level <= kOverCapLevel) continue;
     each->level = kSharedLevel;
     std::vector<RankedPods>& by_unit = workloads[usage.find_workload(*each->pod().shape)];
     by_unit.resize(usage.outside());
@@ -165,17 +176,17 @@ void rank_by_zones(std::vector<RankedPod>& pods) {
 
 }  // namespace
 
-std::vector<PodRank> rank_for_scale_down(const Cluster& cluster, const PolicyUsage& usage) {
+std::vector<PodRank> rank_for_scale_down(const PolicyIndex& index, const PolicyUsage& usage) {
   std::vector<RankedPod> pods = living_members(usage);
-  if (usage.has_percentages() || may_be_over_cap(usage)) {
-    const RankedPods counted = in_turns_of_zones(usage, pods);
-    mark_over_cap(cluster, usage, counted);
-    if (usage.has_percentages()) rank_by_shares(usage, counted);
-  }
+  const RankedPods counted =
+      usage.has_percentages() || may_be_over_cap(usage) ? in_turns_of_zones(usage, pods) : RankedPods();
+  mark_over_cap(index.cluster(), usage, counted);
+  mark_outgoing(index.revisions(), usage, pods);
+  if (usage.has_percentages()) rank_by_shares(usage, counted);
   rank_by_zones(pods);
   std::vector<PodRank> ranks;
   ranks.reserve(pods.size());
-  for (const RankedPod& each : pods) ranks.push_back({each.member, *each.cost, each.level == kOverCapLevel});
+  for (const RankedPod& each : pods) ranks.push_back({each.member, *each.cost, each.is_over_cap});
   return ranks;
 }
 

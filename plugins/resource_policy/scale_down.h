@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "plugins/resource_policy/policy_usage.h"
+#include "plugins/resource_policy/policy_index.h"
 
 namespace berth {
 
@@ -14,6 +14,6 @@ struct PodRank {
 };
 
 // Ranks the members that are not terminating. Costs that can stay do, so a second pass changes nothing.
-std::vector<PodRank> rank_for_scale_down(const Cluster& cluster, const PolicyUsage& usage);
+std::vector<PodRank> rank_for_scale_down(const PolicyIndex& index, const PolicyUsage& usage);
 
 }  // namespace berth

@@ -7,27 +7,28 @@
 
 namespace berth {
 
-void UnitChoices::Supposed::add(const Pod& pod, UnitId unit, int sign) {
-  units[unit].add(pod, sign);
-  if (!pod.terminating) active += sign;
+UnitChoices::Counts UnitChoices::counts_for(const PolicyIndex& index, const PolicyUsage& usage, const Pod& pod) {
+  const auto copy_of = [&](const PodCount* count) { return count != nullptr ? *count : PodCount(usage.outside() + 1); };
+  Counts counts{copy_of(usage.find_group(*pod.shape)), copy_of(usage.find_workload(*pod.shape))};
+  const Cluster::Placement* nomination = index.cluster().find_nominee(pod.uid);
+  if (nomination != nullptr && index.cluster().node(nomination->node).node &&
+      index.governs(usage, *nomination->pod->shape)) {
+    for (PodCount* count : {&counts.group, &counts.workload})
+      count->add(usage.taken_by_nominee(*nomination->pod), usage.unit_of(nomination->node), Standing::kNominated, -1);
+  }
+  return counts;
 }
 
-UnitChoices::UnitChoices(const PolicyIndex& index, const PolicyUsage& usage, const Pod& pod, Time now)
-    : usage_(&usage),
+UnitChoices::UnitChoices(const PolicyIndex& index, const PolicyUsage& usage, const Pod& pod, Time now, Counts counts)
+    : index_(&index),
+      usage_(&usage),
       pod_(&pod),
       now_(now),
-      wait_start_(usage.times_waits() ? index.wait_start(pod, now) : now),
-      group_(usage.find_group(*pod.shape)),
-      workload_(usage.find_workload(*pod.shape)) {
-  const Cluster& cluster = index.cluster();
-  if (usage.has_percentages()) desired_replicas_ = desired_replicas(cluster, *pod.shape).value_or(0);
-  const Cluster::Placement* nomination = cluster.find_nominee(pod.uid);
-  if (nomination != nullptr && cluster.node(nomination->node).node && usage.selects(*nomination->pod->shape)) {
-    in_group_.units[usage.unit_of(nomination->node)].add(*nomination->pod, -1);
-    in_workload_.units = in_group_.units;
-  }
-  find_awaited();
-}
+      wait_start_(index.wait_start(pod, now)),
+      desired_replicas_(usage.has_caps() ? desired_replicas(index.cluster(), *pod.shape).value_or(0) : 0),
+      taken_(usage.taken_by(pod)),
+      counts_(std::move(counts)),
+      wait_(find_wait()) {}
 
 Time UnitChoices::end_of_wait_for(UnitId id) const {
   const PolicySpec& spec = usage_->spec();
@@ -42,65 +43,97 @@ Time UnitChoices::end_of_wait_for(UnitId id) const {
              : Time::min();
 }
 
-void UnitChoices::find_awaited() {
-  awaited_ = usage_->outside();
-  waits_until_ = kNever;
-  for (const UnitId unit : usage_->order()) {
-    const Time until = end_of_wait_for(unit);
-    if (until <= now_) continue;
-    awaited_ = unit;
-    waits_until_ = until;
-    return;
+UnitChoices::Goal UnitChoices::find_goal() const {
+  Goal goal{desired_replicas_, PodCount(usage_->outside() + 1)};
+  const std::optional<Revisions::Rollout> rollout = index_->revisions().rollout_of(*pod_->shape);
+  if (!rollout) return goal;
+  goal.replicas = std::max(goal.replicas, rollout->replicas);
+  for (const Revisions::Set& set : rollout->sets) {
+    const bool is_own = set.name == pod_->shape->controller.name;
+    const PodCount* older = is_own ? nullptr : usage_->find_sibling(*pod_->shape, set.name);
+    if (older == nullptr) continue;
+    goal.outgoing.active += older->active;
+    for (const UnitId unit : usage_->order()) goal.outgoing.units[unit].add(older->staying_in(unit), 1);
   }
+  return goal;
 }
 
-void UnitChoices::await_preemption_in(UnitId unit) {
-  awaited_ = unit;
-  waits_until_ = kNever;
+// How many pods like this one the unit will take in the places of those that are terminating or outgoing.
+std::int64_t UnitChoices::places_being_freed(UnitId id, const Goal& goal) const {
+  const PolicyUnit& unit = usage_->spec().units[id];
+  const PodCount& rivals = unit.caps_groups() ? counts_.group : counts_.workload;
+  const UnitUse outgoing = usage_->hands_over_places(id) ? goal.outgoing.units[id] : UnitUse();
+  std::int64_t places = rivals.terminating[id].pods + rivals.vacating[id] + outgoing.pods;
+  if (places == 0) return 0;
+  UnitUse staying = counts_.group.staying_in(id);
+  staying.add(outgoing, -1);
+  if (unit.max_count) places = std::min(places, *unit.max_count - staying.pods);
+  if (unit.max_percent) places = std::min(places, unit.share_of(goal.replicas) - counts_.workload.staying_in(id).pods);
+  for (const auto& [name, cap] : unit.max_resources) {
+    if (const std::int64_t each = taken_.get(name); each > 0)
+      places = std::min(places, (cap - std::clamp<std::int64_t>(staying.requests.get(name), 0, cap)) / each);
+  }
+  return std::max<std::int64_t>(places, 0);
+}
+
+Time UnitChoices::end_of_wait_for_place(const Goal& goal) const {
+  if (counts_.workload.active == 0 && goal.outgoing.active >= goal.replicas)
+    return wait_start_ + kLongestWaitForFirstPlace;
+  return std::min(std::max(wait_start_, counts_.workload.last_placed) + kLongestWaitForPlace,
+                  wait_start_ + kLongestWaitInAll);
+}
+
+// A pod waits for places that are being freed once its workload needs no others, since it then has its final share of
+// the lower tiers. So all other pods start at once, and a rollout has the new pods that it needs to go on.
+UnitChoices::Wait UnitChoices::find_wait() const {
+  const std::optional<Goal> goal =
+      usage_->has_caps() && usage_->spec().keeps_split ? std::optional(find_goal()) : std::nullopt;
+  std::int64_t places = 0;
+  for (const UnitId unit : usage_->order()) {
+    if (const Time until = end_of_wait_for(unit); until > now_) return {unit, until};
+    if (!goal || goal->replicas == 0 || !usage_->splits_at(unit)) continue;
+    const std::int64_t in_unit = places_being_freed(unit, *goal);
+    places += in_unit;
+    if (in_unit == 0 || goal->replicas - counts_.workload.active > places) continue;
+    if (const Time until = end_of_wait_for_place(*goal); until > now_) return {unit, until, Wait::Cause::kPlace};
+  }
+  return {usage_->outside()};
 }
 
 void UnitChoices::adjust(const Pod& other, NodeId node, int sign) {
-  if (!usage_->selects(*other.shape) || !usage_->counts(other)) return;
+  if (!other.terminating && other.priority() < pod_->priority()) victims_ -= sign;
+  if (other.ns() != pod_->ns() || !index_->governs(*usage_, *other.shape)) return;
   const UnitId unit = usage_->unit_of(node);
-  if (usage_->group_of(*other.shape) == usage_->group_of(*pod_->shape)) in_group_.add(other, unit, sign);
-  if (usage_->has_percentages() && workload_of(*other.shape) == workload_of(*pod_->shape))
-    in_workload_.add(other, unit, sign);
-  if (other.uid == pod_->uid) find_awaited();
-}
-
-void UnitChoices::suppose(Supposed group, Supposed workload) {
-  in_group_ = std::move(group);
-  in_workload_ = std::move(workload);
-  find_awaited();
-}
-
-UnitUse UnitChoices::use_of(UnitId unit) const {
-  UnitUse use = group_ != nullptr ? group_->units[unit] : UnitUse();
-  if (const auto supposed = in_group_.units.find(unit); supposed != in_group_.units.end()) use.add(supposed->second, 1);
-  return use;
-}
-
-std::int64_t UnitChoices::workload_pods_in(UnitId unit) const {
-  const auto supposed = in_workload_.units.find(unit);
-  return (workload_ != nullptr ? workload_->units[unit].pods : 0) +
-         (supposed != in_workload_.units.end() ? supposed->second.pods : 0);
+  const NodeInfo& host = index_->cluster().node(node);
+  const Standing standing = usage_->standing_of(other, host);
+  const Resources taken = usage_->taken_by(other, &host);
+  if (usage_->group_of(*other.shape) == usage_->group_of(*pod_->shape)) counts_.group.add(taken, unit, standing, sign);
+  if (workload_of(*other.shape) == workload_of(*pod_->shape)) counts_.workload.add(taken, unit, standing, sign);
+  // Victims do not change what the pod waits for.
+  if (wait_.cause != Wait::Cause::kPreemption && other.priority() >= pod_->priority()) wait_ = find_wait();
 }
 
 // A controller's new pods can arrive before its new size does, and some controllers state no size. The pods that
 // there are then stand in for it, which gives the same split once all of them have a node.
-std::int64_t UnitChoices::replicas() const {
-  return std::max(desired_replicas_, (workload_ != nullptr ? workload_->active : 0) + in_workload_.active + 1);
-}
+std::int64_t UnitChoices::replicas() const { return std::max(desired_replicas_, counts_.workload.active + 1); }
 
 bool UnitChoices::fits_under_caps(UnitId id, bool once_terminating_have_gone) const {
   if (id == usage_->outside()) return !usage_->spec().required;
   const PolicyUnit& unit = usage_->spec().units[id];
-  UnitUse use = use_of(id);
-  if (once_terminating_have_gone && group_ != nullptr) use.add(group_->terminating[id], -1);
-  use.add(*pod_, 1);
-  if (!use.is_within(unit)) return false;
-  const std::int64_t leaving = once_terminating_have_gone && workload_ != nullptr ? workload_->terminating[id].pods : 0;
-  return !unit.max_percent || workload_pods_in(id) - leaving < unit.share_of(replicas());
+  if (!unit.has_caps()) return true;
+  const auto use_in = [&](const PodCount& count) {
+    return once_terminating_have_gone ? count.staying_in(id) : count.units[id];
+  };
+  UnitUse use = use_in(counts_.group);
+  use.add(taken_, 1);
+  return use.is_within(unit) && (!unit.max_percent || use_in(counts_.workload).pods < unit.share_of(replicas()));
+}
+
+std::optional<UnitId> UnitChoices::first_refusing() const {
+  const auto refuses = [&](UnitId unit) { return usage_->nodes_in(unit) != 0 && !allows(unit); };
+  const auto found = std::ranges::find_if(usage_->order(), refuses);
+  if (found != usage_->order().end()) return *found;
+  return refuses(usage_->outside()) ? std::optional(usage_->outside()) : std::nullopt;
 }
 
 Time UnitChoices::overflow_opens(UnitId unit) const {
@@ -111,11 +144,11 @@ Time UnitChoices::overflow_opens(UnitId unit) const {
 }
 
 Time UnitChoices::opens_at(UnitId unit) const {
-  return std::max(is_held_above(unit) ? waits_until_ : now_, has_room(unit) ? now_ : overflow_opens(unit));
+  return std::max(is_held_above(unit) ? wait_.until : now_, has_room(unit) ? now_ : overflow_opens(unit));
 }
 
 bool UnitChoices::depends_on_time() const {
-  if (waits_until_ != kNever) return true;
+  if (wait_.until != kNever) return true;
   return usage_->times_waits() && std::ranges::any_of(usage_->order(), [&](UnitId unit) {
            const Time opens = overflow_opens(unit);
            return opens > now_ && opens != kNever && !has_room(unit);
@@ -123,13 +156,13 @@ bool UnitChoices::depends_on_time() const {
 }
 
 std::string UnitChoices::describe_use(UnitId id) const {
-  const UnitUse use = use_of(id);
+  const UnitUse& use = use_of(id);
   const PolicyUnit& unit = usage_->spec().units[id];
   std::string text =
       unit.max_count ? fmt::format("{} of {} pods", use.pods, *unit.max_count) : fmt::format("{} pods", use.pods);
   if (unit.max_percent) {
-    text += fmt::format("; {} of the {} that are {}% of {} replicas", workload_pods_in(id), unit.share_of(replicas()),
-                        *unit.max_percent, replicas());
+    text += fmt::format("; {} of the {} that are {}% of {} replicas", counts_.workload.units[id].pods,
+                        unit.share_of(replicas()), *unit.max_percent, replicas());
   }
   for (const auto& [name, cap] : unit.max_resources)
     text += fmt::format("; {} {} of {}", name, format_amount(name, use.requests.get(name)), format_amount(name, cap));
@@ -138,7 +171,7 @@ std::string UnitChoices::describe_use(UnitId id) const {
 }
 
 std::string UnitChoices::objection_to(UnitId unit) const {
-  const std::string policy = "ResourcePolicy " + usage_->policy()->name;
+  const std::string policy = usage_->policy()->title();
   const auto named = [&](UnitId id) { return fmt::format("unit {} of {}", usage_->name_of(id), policy); };
   const auto until = [](const char* words, Time time) { return time != kNever ? words + format_time(time) : ""; };
   if (unit == usage_->outside() && usage_->spec().required) return "are outside every unit of " + policy;
@@ -146,21 +179,23 @@ std::string UnitChoices::objection_to(UnitId unit) const {
     return fmt::format("are in {} which is at its cap ({}){}", named(unit), describe_use(unit),
                        until(" until the pod may overflow at ", overflow_opens(unit)));
   }
-  return fmt::format("come after {} ({}) which the pod waits for{}", named(awaited_), describe_use(awaited_),
-                     until(" until ", waits_until_));
+  return fmt::format(
+      "come after {} ({}) {}{}", named(wait_.unit), describe_use(wait_.unit),
+      awaits_a_place() ? "where the pod waits for the place of one that is leaving" : "which the pod waits for",
+      until(" until ", wait_.until));
 }
 
-UnitChoices::RefusalKey UnitChoices::refusal_key(UnitId unit) const {
+UnitChoices::RefusalKey UnitChoices::refusal_key(UnitId unit, std::int64_t remark) const {
   const auto serial = static_cast<std::int64_t>(usage_->serial());
-  if (unit == usage_->outside() && usage_->spec().required) return {{serial, unit}, {}};
+  if (unit == usage_->outside() && usage_->spec().required) return {{serial, unit, remark}, {}};
   const bool waits = has_room(unit) || overflows(unit);
-  const UnitId cited = waits ? awaited_ : unit;
-  const UnitUse use = use_of(cited);
+  const UnitId cited = waits ? wait_.unit : unit;
+  const UnitUse& use = use_of(cited);
   const bool has_share = usage_->has_percentages();
-  return {{serial, unit, waits ? cited : -1, use.pods, use.requests.cpu_millis, use.requests.memory_bytes,
-           use.requests.storage_bytes, use.requests.pods, has_share ? workload_pods_in(cited) : 0,
-           has_share ? replicas() : 0, waits_until_.time_since_epoch().count(),
-           overflow_opens(unit).time_since_epoch().count()},
+  return {{serial, unit, remark, awaits_a_place() ? 1 : 0, waits ? cited : -1, use.pods, use.requests.cpu_millis,
+           use.requests.memory_bytes, use.requests.storage_bytes, use.requests.pods,
+           has_share ? counts_.workload.units[cited].pods : 0, has_share ? replicas() : 0,
+           wait_.until.time_since_epoch().count(), overflow_opens(unit).time_since_epoch().count()},
           use.requests.scalars};
 }
 

@@ -1,5 +1,6 @@
 #include "plugins/resource_policy/waiters.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -27,6 +28,17 @@ UnitId unit_to_wait_for(const UnitChoices& choices, const Pod& pod, Time now) {
   return best;
 }
 
+std::vector<UnitId> units_to_grow(const UnitChoices& choices, UnitId best, bool is_best_enough) {
+  const PolicyUsage& usage = choices.usage();
+  std::vector<UnitId> units;
+  for (auto id = std::ranges::find(usage.order(), best); id != usage.order().end(); ++id) {
+    if (usage.spec().units[*id].requests_capacity && choices.allows(*id)) units.push_back(*id);
+  }
+  if (!usage.spec().names_growing_units && choices.allows(usage.outside())) units.push_back(usage.outside());
+  if (is_best_enough && !units.empty()) units.resize(1);
+  return units;
+}
+
 }  // namespace
 
 PodsByPolicy unplaced_by_policy(const PolicyIndex& index, std::span<const PodPtr> pending) {
@@ -41,20 +53,26 @@ PodsByPolicy unplaced_by_policy(const PolicyIndex& index, std::span<const PodPtr
 
 std::vector<Waiter> assign_waiters(const PolicyIndex& index, const PolicyUsage& usage, std::span<const PodPtr> pods,
                                    Time now) {
-  std::map<std::string, UnitChoices::Supposed> groups;
-  std::map<std::string, UnitChoices::Supposed> workloads;
+  // The counts as they would be if the waiters so far had their nodes.
+  std::map<std::string, PodCount> groups;
+  std::map<std::string, PodCount> workloads;
   std::vector<Waiter> waiters;
   for (const PodPtr& pod : pods) {
     if (!pod->scheduling_gates.empty() || index.cluster().find_nominee(pod->uid) != nullptr) continue;
-    UnitChoices::Supposed& group = groups[usage.group_of(*pod->shape)];
-    UnitChoices::Supposed& workload = workloads[workload_of(*pod->shape)];
-    UnitChoices choices(index, usage, *pod, now);
-    choices.suppose(group, workload);
-    const bool is_held = index.sole_policy(*pod) == nullptr;
-    const UnitId unit = is_held ? usage.outside() : unit_to_wait_for(choices, *pod, now);
-    group.add(*pod, unit, 1);
-    workload.add(*pod, unit, 1);
-    waiters.push_back({pod, unit});
+    const UnitChoices::Counts present = UnitChoices::counts_for(index, usage, *pod);
+    PodCount& group = groups.try_emplace(usage.group_of(*pod->shape), present.group).first->second;
+    PodCount& workload = workloads.try_emplace(usage.workload_key(*pod->shape), present.workload).first->second;
+    const UnitChoices choices(index, usage, *pod, now, {group, workload});
+    Waiter& waiter = waiters.emplace_back(Waiter{pod, usage.outside()});
+    if (index.sole_policy(*pod) == nullptr || !usage.policy()->unreadable.empty()) continue;
+    // Such a pod takes a place that is counted already.
+    if (choices.awaits_a_place()) {
+      waiter.unit = choices.awaited();
+      continue;
+    }
+    waiter.unit = unit_to_wait_for(choices, *pod, now);
+    waiter.wanted = units_to_grow(choices, waiter.unit, now < index.wait_start(*pod, now) + kAskBestUnitFor);
+    for (PodCount* count : {&group, &workload}) count->add(usage.taken_by(*pod), waiter.unit, Standing::kStays, 1);
   }
   return waiters;
 }

@@ -35,6 +35,7 @@ ObjectId WorkloadControllers::add_replica_set(ObjectId deployment, const std::st
   auto object =
       std::make_shared<ReplicaSet>(ReplicaSet{{set.ns, name, uid}, set.selector, static_cast<std::int32_t>(replicas)});
   object->annotations.set(kDesiredReplicasAnnotation, std::to_string(*set.desired_replicas));
+  object->annotations.set(kRevisionAnnotation, std::to_string(set.revision));
   const ObjectId id = api_.store.id_for(set.kind, set.ns, name);
   api_.store.set(id, {std::move(object), std::make_shared<const Workload>(std::move(set)), deployment});
   return id;
@@ -147,6 +148,12 @@ void WorkloadControllers::sync_deployment(ObjectId id) {
       api_.history.notices.add(deployment->title(), "it is paused, so its template is not rolled out");
     return;
   }
+  if (current != kNoObject && current != sets.back()) {
+    // A rollback makes an earlier set the newest.
+    Workload renewed = *workload_at(current);
+    renewed.revision = workload_at(sets.back())->revision + 1;
+    update(current, std::move(renewed));
+  }
   std::erase(sets, current);
   if (current == kNoObject) {
     const std::string* hash = deployment->shape().labels.find(kTemplateHashLabel);
@@ -154,7 +161,7 @@ void WorkloadControllers::sync_deployment(ObjectId id) {
     api_.unmodelled_limits.note_creation(api_.store[current]);
   }
   std::erase_if(sets, [&](ObjectId set) { return workload_at(set)->replicas == 0; });
-  for (const ObjectId set : sets) sync_replicas(set);
+  for (const ObjectId set : sets) scale_replica_set(set, workload_at(set)->replicas, *deployment);
   // A rollout is over once all pods are of the new template and ready. A first set is no rollout.
   const bool is_rolling = !sets.empty() || api_.history.rollouts.contains(id);
   while (roll_deployment(*deployment, current, sets)) {

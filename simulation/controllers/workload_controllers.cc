@@ -94,6 +94,7 @@ void WorkloadControllers::update(ObjectId id, Workload workload) {
     copy->replicas = static_cast<std::int32_t>(workload.replicas);
     if (workload.desired_replicas)
       copy->annotations.set(kDesiredReplicasAnnotation, std::to_string(*workload.desired_replicas));
+    if (workload.revision != 0) copy->annotations.set(kRevisionAnnotation, std::to_string(workload.revision));
     if (copy->replicas != set->replicas || copy->annotations != set->annotations) record.object = std::move(copy);
   };
   follow(object_as<ReplicaSet>(&record.object));

@@ -13,6 +13,7 @@ namespace {
 constexpr auto kKindsOfOneVersion = std::to_array<std::string_view>({"CSIDriver",
                                                                      "CSINode",
                                                                      "CSIStorageCapacity",
+                                                                     "ClusterResourcePolicy",
                                                                      "DaemonSet",
                                                                      "Deployment",
                                                                      "Job",

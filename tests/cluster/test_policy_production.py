@@ -4,6 +4,7 @@ import json
 import threading
 import time
 
+from autoscalers import causes_scale_up
 from controlplane import ApiError, free_port, path_of, wait_for
 from harness import COST, POLICY_API, PATIENT_LEASE, ClusterTest, berth, controller, main, node, pod, policy, unit
 from proxy import Proxy
@@ -14,18 +15,6 @@ CRD = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/resourcepolicies.
 
 def is_ready(each: dict) -> bool:
     return each["status"]["phase"] == "Running" and "deletionTimestamp" not in each["metadata"]
-
-
-def causes_scale_up(each: dict) -> bool:
-    """The rule that Cluster Autoscaler and Karpenter both document, and what each adds to it."""
-    spec, status = each["spec"], each["status"]
-    is_unschedulable = any((c["type"], c["status"], c.get("reason")) == ("PodScheduled", "False", "Unschedulable")
-                           for c in status.get("conditions", []))
-    is_wanted = not (spec.get("nodeName") or status.get("nominatedNodeName") or "deletionTimestamp" in each["metadata"])
-    for_cluster_autoscaler = spec.get("priority", 0) >= -10
-    owners = {owner["kind"] for owner in each["metadata"].get("ownerReferences", [])}
-    for_karpenter = not owners & {"DaemonSet", "Node"} and "matchFields" not in json.dumps(spec.get("affinity"))
-    return is_unschedulable and is_wanted and for_cluster_autoscaler and for_karpenter
 
 
 class ProductionPolicyTest(ClusterTest):

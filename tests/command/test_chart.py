@@ -52,6 +52,8 @@ class ChartTest(FileTest):
         printed = berth("rbac", "--config", settings, "--capacity-namespace=capacity")
         self.assertEqual(rights(chart.values()), rights(self.parse(printed.stdout)), printed.stderr)
         self.assertIn("--capacity-namespace=capacity", json.dumps(chart["StatefulSet/berth"]))
+        self.assertIn("--capacity-namespace=berth-capacity", json.dumps(self.render()["StatefulSet/berth"]))
+        self.assertNotIn("capacity-namespace", json.dumps(self.render(capacityRequests={"enabled": False})))
         of_shadow = rights(self.render(shadow=True).values())
         writes = {right[2] for right in of_shadow if right[3] not in ("get", "list", "watch")}
         self.assertEqual(writes, {"tokenreviews", "subjectaccessreviews"})

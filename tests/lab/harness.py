@@ -54,6 +54,12 @@ def policy(*units: dict, name: str = "web", **spec) -> dict:
             "spec": {"podSelector": {"matchLabels": {"app": "web"}}, "units": list(units), **spec}}
 
 
+def cluster_policy(*units: dict, namespaces: dict, name: str = "fleet", **spec) -> dict:
+    """Selects every pod of the namespaces that have these labels."""
+    made = policy(*units, **{"namespaceSelector": {"matchLabels": namespaces}, "podSelector": {}, **spec})
+    return made | {"kind": "ClusterResourcePolicy", "metadata": {"name": name}}
+
+
 def config(**settings) -> dict:
     return {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", **settings}
 
@@ -147,7 +153,8 @@ class ClusterTest(FileTest):
     @classmethod
     def install_crd(cls) -> None:
         cls.kubectl("apply", "-f", ROOT / "deploy/chart/crds")
-        wait_for(lambda: cls.find(f"/apis/{POLICY_API}") and cls.find(f"/apis/{POLICY_API}/resourcepolicies"), "CRD")
+        for kind in ("resourcepolicies", "clusterresourcepolicies"):
+            wait_for(lambda: cls.find(f"/apis/{POLICY_API}") and cls.find(f"/apis/{POLICY_API}/{kind}"), "CRD")
 
     @classmethod
     def kubectl(cls, *arguments, tool: str = "kubectl") -> str:
@@ -185,6 +192,7 @@ class ClusterTest(FileTest):
         here = "namespaces/default"
         for path in [f"/apis/apps/v1/{here}/deployments", f"/apis/apps/v1/{here}/daemonsets",
                      f"/apis/apps/v1/{here}/replicasets", f"/apis/{POLICY_API}/{here}/resourcepolicies",
+                     f"/apis/apps/v1/{here}/statefulsets", f"/apis/{POLICY_API}/clusterresourcepolicies",
                      f"/api/v1/{here}/pods", "/api/v1/nodes",
                      "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"]:
             self.find(path + "?gracePeriodSeconds=0", "DELETE")

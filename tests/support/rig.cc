@@ -20,7 +20,10 @@ SchedulerOptions options_for(const Rig::Options& options) {
                            options.profile + "]";
   SchedulerConfig config = decode_scheduler_config(parse_settings(file, "config.yaml"));
   config.release = options.release;
-  return {.config = std::move(config), .extenders = options.extenders, .sweep_after = {}};
+  return {.config = std::move(config),
+          .extenders = options.extenders,
+          .sweep_after = {},
+          .plugin_flags = options.plugin_flags};
 }
 
 template <class Message>

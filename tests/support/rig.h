@@ -65,6 +65,7 @@ class Rig final : private Outbox, private SchedulerObserver {
     std::vector<std::shared_ptr<Extender>> extenders;
     ShardLink* link = nullptr;  // Used in place of inline shards.
     KubernetesRelease release;
+    Labels plugin_flags;
   };
   struct Sent {
     Write write;

@@ -7,6 +7,12 @@
 {{ ((.Values.config).leaderElection).resourceNamespace | default .Values.lease.namespace | default .Release.Namespace }}
 {{- end }}
 {{- define "berth.lease" -}}{{ include "berth.leaseNamespace" . }}/{{ include "berth.leaseName" . }}{{- end }}
+{{- define "berth.capacityNamespace" -}}
+{{- $given := .Values.capacityRequests | default dict }}
+{{- if ne (toString $given.enabled) "false" }}
+{{- $given.namespace | default (and $given.enabled (printf "%s-capacity" .Release.Name)) | default "" }}
+{{- end }}
+{{- end }}
 {{- define "berth.peerSecret" -}}{{ .Values.peerTLS.existingSecret | default (printf "%s-peers" .Release.Name) }}{{- end }}
 
 {{- define "berth.labels" -}}

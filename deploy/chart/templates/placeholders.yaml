@@ -1,5 +1,5 @@
-{{- if and (.Values.capacityRequests).namespace (not .Values.shadow) }}
-{{- $namespace := (.Values.capacityRequests).namespace }}
+{{- $namespace := include "berth.capacityNamespace" . }}
+{{- if and $namespace (not .Values.shadow) }}
 {{- if eq $namespace .Release.Namespace }}
 {{- fail "capacityRequests.namespace must not be Berth's own: whoever creates Jobs there can use its service accounts" }}
 {{- end }}

@@ -22,7 +22,7 @@ rules:
 - apiGroups: [resource.k8s.io]
   resources: [deviceclasses, resourceslices, devicetaintrules, resourceclaims, resourceclaimtemplates]
   verbs: [list, watch]
-- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies], verbs: [list, watch]}
+- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies, clusterresourcepolicies], verbs: [list, watch]}
 - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
   resources: [podgroups]
   verbs: [list, watch]
@@ -38,7 +38,9 @@ rules:
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [get, update, patch]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
 - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
-- {apiGroups: [scheduling.sigs.x-k8s.io], resources: [resourcepolicies/status], verbs: [patch]}
+- apiGroups: [scheduling.sigs.x-k8s.io]
+  resources: [resourcepolicies/status, clusterresourcepolicies/status]
+  verbs: [patch]
 - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
   resources: [podgroups/status]
   verbs: [patch]

@@ -55,7 +55,7 @@ spec:
         - --shards={{ .Values.shardThreads }}
         - --peer-listen=[$(POD_IP)]:10260
         {{- include "berth.peerArgs" . | nindent 8 }}
-        {{- with (.Values.capacityRequests).namespace }}
+        {{- with include "berth.capacityNamespace" $ }}
         - {{ printf "--capacity-namespace=%s" . | quote }}
         {{- end }}
         {{- if .Values.parallel }}

@@ -74,9 +74,9 @@ class Replicas : public testing::Test {
   const PolicyUsage& usage() { return *rig.cluster().index<PolicyIndex>().find("default", "web"); }
   std::vector<std::string> raised() {
     std::vector<std::string> types;
-    const PolicyStatus status =
-        status_of(rig.cluster().index<PolicyIndex>(), usage(), rank_for_scale_down(rig.cluster(), usage()),
-                  rig.scheduler.pending_pods(), rig.now);
+    const PolicyStatus status = status_of(rig.cluster().index<PolicyIndex>(), usage(),
+                                          rank_for_scale_down(rig.cluster().index<PolicyIndex>(), usage()),
+                                          rig.scheduler.pending_pods(), rig.now);
     for (const PolicyStatus::Condition& each : status.conditions) {
       if (each.holds) types.push_back(each.type);
     }
@@ -147,7 +147,7 @@ TEST_F(Replicas, AShareHoldsAtEverySizeWhetherOrNotTheNewSizeIsSeenFirst) {
       rig.put(make_policy({with_percent(percent), make_unit("spot", 0)}));
       want(knows_size ? 40 : 0);
       create(40);
-      for (const PodRank& rank : rank_for_scale_down(rig.cluster(), usage()))
+      for (const PodRank& rank : rank_for_scale_down(rig.cluster().index<PolicyIndex>(), usage()))
         EXPECT_EQ(own_cost(*rank.member->pod), rank.cost) << "the Binding's cost needs no correction at " << percent;
       for (std::vector<PodPtr> pods = running(); !pods.empty(); pods.pop_back()) {
         ASSERT_EQ(split()["od"], (std::ssize(pods) * percent + 99) / 100) << percent << "% of " << pods.size();
@@ -170,8 +170,10 @@ TEST_F(Replicas, TheLowerOfCountAndPercentWins) {
 
 TEST_F(Replicas, ANewPodWaitsForATerminatingPodsPlaceButNotForEver) {
   add_node("spot");
-  rig.put(make_policy({make_unit("od", 5, 1), make_unit("spot", 0)},
-                      [](PolicySpec& spec) { spec.waits_for_terminating = true; }));
+  rig.put(make_policy({make_unit("od", 5, 1), make_unit("spot", 0)}, [](PolicySpec& spec) {
+    spec.waits_for_terminating = true;
+    spec.ignore_terminating_pods = false;
+  }));
   const auto terminate = [&] { rig.put(edited(running().front(), [](Pod& pod) { pod.terminating = true; })); };
   create(1);
   terminate();
@@ -334,13 +336,14 @@ TEST_F(Replicas, PlaceholdersShareOutTheZonesThatASpreadCallsFor) {
   rig.put(make_pod("running", make_shape(), "a"));
   PodShape shape = make_shape();
   shape.spread = {{std::string(kZoneLabel), LabelSelector::equal_to({{"app", "web"}})}};
-  PlaceholderSpecs specs(rig.cluster(), usage());
+  PlaceholderShapes shapes(rig.cluster(), usage());
+  const std::vector<UnitId> units = {0};
   for (const char* zone : {"b", "a", "b"}) {
-    EXPECT_THAT(specs.spec_for(*make_pod("waiting", shape), 0).value(),
+    EXPECT_THAT(placeholder_spec(shapes.shape_for(*make_pod("waiting", shape), units).value()),
                 testing::HasSubstr(R"(zone","operator":"In","values":[")" + std::string(zone)));
   }
   shape.node_affinity.required = NodeSelector{{{{}, {{"metadata.name", Operator::kIn, {"a"}}}}}};
-  EXPECT_EQ(specs.spec_for(*make_pod("pinned", shape), 0), std::nullopt);
+  EXPECT_FALSE(shapes.shape_for(*make_pod("pinned", shape), units));
 }
 
 }  // namespace

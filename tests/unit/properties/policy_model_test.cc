@@ -131,11 +131,11 @@ TEST(DeletionCosts, ASecondPassChangesNothing) {
     for (int step = 0; step < 200; ++step) {
       change_something(random, model, rig);
       const PolicyUsage& usage = *rig.cluster().index<PolicyIndex>().find("default", "web");
-      for (const auto& [member, cost, is_over_cap] : rank_for_scale_down(rig.cluster(), usage)) {
+      for (const auto& [member, cost, is_over_cap] : rank_for_scale_down(rig.cluster().index<PolicyIndex>(), usage)) {
         rig.put(
             edited(model.pods.at(member->pod->name), [cost = cost](Pod& pod) { write_cost(cost, pod.annotations); }));
       }
-      for (const auto& [member, cost, is_over_cap] : rank_for_scale_down(rig.cluster(), usage))
+      for (const auto& [member, cost, is_over_cap] : rank_for_scale_down(rig.cluster().index<PolicyIndex>(), usage))
         ASSERT_EQ(own_cost(*member->pod), cost) << "seed " << seed << " step " << step;
     }
   }

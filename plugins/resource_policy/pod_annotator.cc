@@ -1,25 +1,21 @@
-#include "plugins/resource_policy/cost_writer.h"
+#include "plugins/resource_policy/pod_annotator.h"
 
-#include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "plugins/resource_policy/deletion_cost.h"
 
 namespace berth {
 namespace {
 
-constexpr std::size_t kMaxCostWrites = 1024;
+constexpr std::size_t kMaxPodWrites = 1024;
 
 }  // namespace
 
-bool CostWriter::correct(std::span<const PodRank> ranks) {
-  const auto is_wrong = [](const PodRank& rank) { return rank.member->cost != rank.cost; };
-  if (being_annotated_.size() >= kMaxCostWrites) return std::ranges::none_of(ranks, is_wrong);
+bool PodAnnotator::correct_costs(std::span<const PodRank> ranks) {
   bool is_done = true;
   for (const PodRank& rank : ranks) {
-    if (!is_wrong(rank)) continue;
-    if (being_annotated_.size() >= kMaxCostWrites) return false;
+    if (rank.member->cost == rank.cost) continue;
+    if (being_annotated_.size() >= kMaxPodWrites) return false;
     const Pod& pod = *rank.member->pod;
     if (pod.node_name.empty() || has_foreign_cost(pod) || index_.sole_policy(pod) == nullptr) continue;
     AnnotatePod write{handle_.cluster().find_placed(pod.uid)->pod};
@@ -29,7 +25,7 @@ bool CostWriter::correct(std::span<const PodRank> ranks) {
   return is_done;
 }
 
-void CostWriter::clean_strays() {
+void PodAnnotator::clean_strays() {
   std::erase_if(strays_, [&](const std::string& uid) {
     const Cluster::Placement* placed = handle_.cluster().find_placed(uid);
     if (placed == nullptr || !placed->pod->annotations.contains(kCostMarkAnnotation) ||
@@ -41,9 +37,9 @@ void CostWriter::clean_strays() {
   });
 }
 
-bool CostWriter::annotate(AnnotatePod write) {
+bool PodAnnotator::annotate(AnnotatePod write) {
   const std::string uid = write.pod->uid;
-  if (being_annotated_.size() >= kMaxCostWrites || !being_annotated_.insert(uid).second) return false;
+  if (being_annotated_.size() >= kMaxPodWrites || !being_annotated_.insert(uid).second) return false;
   handle_.outbox().send(std::move(write), [this, uid](const absl::Status& outcome) {
     being_annotated_.erase(uid);
     if (!is_worth_repeating(outcome)) return;

@@ -13,15 +13,17 @@
 
 namespace berth {
 
-// Writes the deletion costs that have changed since pods were bound, and removes those that no policy calls for.
-class CostWriter {
+// Annotates bound pods, with one write under way for each. It corrects the deletion costs that have changed since pods
+// were bound, and removes those that no policy calls for.
+class PodAnnotator {
  public:
   // `on_failure` runs after a write that is worth repeating.
-  CostWriter(Handle& handle, const PolicyIndex& index, std::function<void()> on_failure)
+  PodAnnotator(Handle& handle, const PolicyIndex& index, std::function<void()> on_failure)
       : handle_(handle), index_(index), on_failure_(std::move(on_failure)) {}
 
-  // False if some writes were put off, because too many are under way.
-  bool correct(std::span<const PodRank> ranks);
+  // Each is false if a write was put off, because too many are under way.
+  bool annotate(AnnotatePod write);
+  bool correct_costs(std::span<const PodRank> ranks);
 
   // A stray is a pod that has a cost of Berth's and no policy.
   void note_stray(const std::string& uid) { strays_.insert(uid); }
@@ -30,8 +32,6 @@ class CostWriter {
   void clean_strays();
 
  private:
-  bool annotate(AnnotatePod write);
-
   Handle& handle_;
   const PolicyIndex& index_;
   std::function<void()> on_failure_;

@@ -1,0 +1,104 @@
+#include "plugins/resource_policy/workloads.h"
+
+#include <absl/strings/numbers.h>
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+namespace berth {
+namespace {
+
+constexpr std::string_view kPodTemplateHash = "pod-template-hash";
+
+template <class Workload>
+std::optional<std::int64_t> replicas_of(const Cluster& cluster, const PodShape& shape) {
+  const Ptr<Workload> workload = cluster.get<Workload>(shape.ns, shape.controller.name);
+  return workload ? std::optional<std::int64_t>(workload->replicas) : std::nullopt;
+}
+
+std::string without_hash(const std::string& set_name) { return set_name.substr(0, set_name.rfind('-')); }
+
+std::optional<std::int64_t> annotated_number(const ReplicaSet& set, std::string_view key) {
+  const std::string* text = set.annotations.find(key);
+  std::int32_t number = 0;
+  return text != nullptr && absl::SimpleAtoi(*text, &number) ? std::optional<std::int64_t>(number) : std::nullopt;
+}
+
+const Revisions::Set* own_set(std::span<const Revisions::Set> sets, const PodShape& shape) {
+  const auto found = std::ranges::find(sets, shape.controller.name, &Revisions::Set::name);
+  return found != sets.end() ? &*found : nullptr;
+}
+
+}  // namespace
+
+std::string workload_of(const PodShape& shape) { return shape.controller.kind + '/' + shape.controller.name; }
+
+std::string whole_workload_of(const PodShape& shape) {
+  const bool is_revision = shape.controller.kind == "ReplicaSet" && shape.labels.contains(kPodTemplateHash);
+  return is_revision ? "Deployment/" + without_hash(shape.controller.name) : workload_of(shape);
+}
+
+std::optional<std::int64_t> desired_replicas(const Cluster& cluster, const PodShape& shape) {
+  const ControllerRef& owner = shape.controller;
+  // Other API groups have kinds of these names too.
+  if (owner.api_version != "apps/v1" && owner.api_version != "v1") return std::nullopt;
+  if (owner.kind == "ReplicaSet") return replicas_of<ReplicaSet>(cluster, shape);
+  if (owner.kind == "StatefulSet") return replicas_of<StatefulSet>(cluster, shape);
+  if (owner.kind == "ReplicationController") return replicas_of<ReplicationController>(cluster, shape);
+  return std::nullopt;
+}
+
+bool Revisions::set_changed(const ReplicaSet* before, const ReplicaSet* after) {
+  const ReplicaSet& changed = after != nullptr ? *after : *before;
+  const auto entry = sets_.try_emplace(changed.ns + '/' + without_hash(changed.name)).first;
+  std::vector<Set>& sets = entry->second;
+  const std::string former_newest = sets.empty() ? "" : sets.back().name;
+  std::erase_if(sets, [&](const Set& set) { return set.name == changed.name; });
+  if (const auto whole = annotated_number(changed, kDesiredReplicasAnnotation); whole && after != nullptr) {
+    sets.push_back(
+        {changed.name, annotated_number(changed, kRevisionAnnotation).value_or(0), changed.replicas, *whole});
+    std::ranges::sort(sets, {}, [](const Set& set) { return std::tie(set.number, set.name); });
+  }
+  if (sets.empty()) {
+    sets_.erase(entry);
+    return false;
+  }
+  return sets.back().name != former_newest || before == nullptr ||
+         !before->annotations.contains(kDesiredReplicasAnnotation);
+}
+
+std::span<const Revisions::Set> Revisions::beside(const std::string& ns, const std::string& set_name) const {
+  const auto found = sets_.find(ns + '/' + without_hash(set_name));
+  return found != sets_.end() ? found->second : std::span<const Set>();
+}
+
+std::span<const Revisions::Set> Revisions::sets_of(const PodShape& shape) const {
+  return shape.controller.kind == "ReplicaSet" ? beside(shape.ns, shape.controller.name) : std::span<const Set>();
+}
+
+std::optional<Revisions::Rollout> Revisions::rollout_of(const PodShape& shape) const {
+  const std::span<const Set> sets = sets_of(shape);
+  if (sets.empty()) return std::nullopt;
+  // A pod can be seen before its set is, or before a rollback has given its set replicas and the highest number.
+  const Set* own = own_set(sets, shape);
+  const bool is_newest =
+      own != nullptr ? own == &sets.back() || own->replicas == 0 : shape.labels.contains(kPodTemplateHash);
+  return is_newest ? std::optional(Rollout{sets.back().whole_replicas, sets}) : std::nullopt;
+}
+
+bool Revisions::is_outgoing(const PodShape& shape) const {
+  const std::span<const Set> sets = sets_of(shape);
+  const Set* own = own_set(sets, shape);
+  return own != nullptr && own->number < sets.back().number;
+}
+
+bool Revisions::is_rolling_out(const PodShape& shape) const {
+  const std::span<const Set> sets = sets_of(shape);
+  const Set* own = own_set(sets, shape);
+  return own != nullptr && std::ranges::any_of(sets, [&](const Set& set) {
+           return set.replicas != (&set == own ? set.whole_replicas : 0);
+         });
+}
+
+}  // namespace berth
