@@ -124,10 +124,19 @@ void Room::recount(const Pod& placed, const NodeInfo& node) {
 void Room::pod_added(const Pod& pod, const NodeInfo& node) {
   forget_leaver();
   if (Resources extras = from_sources(pod, &node, RoomSource::Bound::kMost); extras != Resources())
-    extras_.insert_or_assign(pod.uid, std::move(extras));
+    extras_.try_emplace(pod.uid, std::move(extras));
+}
+
+void Room::node_changed(const NodeInfo& /*info*/, const Node* /*before*/) {
+  is_node_going_ = false;
+  forget_leaver();
 }
 
 void Room::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
+  if (!is_node_going_) pod_left_unknown_node(pod);
+}
+
+void Room::pod_left_unknown_node(const Pod& pod) {
   leaver_ = &pod;
   const auto known = extras_.empty() ? extras_.end() : extras_.find(pod.uid);
   leavers_extras_ = known != extras_.end() ? std::move(extras_.extract(known).mapped()) : Resources();

@@ -65,7 +65,8 @@ class Room final : public ClusterIndex {
   [[nodiscard]] std::uint64_t stock_revision(std::string_view resource) const;
 
   // For limits: the pod's requests, and the most that it takes from sources. `node` is where it would go, if known.
-  // For a placed pod the answer is the same from pod_added up to and within pod_removed, unless on_recount says so.
+  // For a placed pod the answer is the same from pod_added up to and within pod_removed, or pod_left_unknown_node if
+  // its Node is deleted, unless on_recount says so.
   [[nodiscard]] Resources taken_by(const Pod& pod, const NodeInfo* node = nullptr) const;
   // For sums that rule nodes out: the least that a pending pod needs of a node's free stock, for itself alone.
   [[nodiscard]] Resources needed_by(const Pod& pod) const;
@@ -94,7 +95,9 @@ class Room final : public ClusterIndex {
 
   void pod_added(const Pod& pod, const NodeInfo& node) override;
   void pod_removed(const Pod& pod, const NodeInfo& node) override;
-  void node_changed(const NodeInfo& /*info*/, const Node* /*before*/) override { forget_leaver(); }
+  void node_changed(const NodeInfo& /*info*/, const Node* /*before*/) override;
+  void before_node_removed(const NodeInfo& /*node*/) override { is_node_going_ = true; }
+  void pod_left_unknown_node(const Pod& pod) override;
   void after_pods_change(const NodeInfo& /*node*/) override { forget_leaver(); }
 
  private:
@@ -109,6 +112,7 @@ class Room final : public ClusterIndex {
   // The pod that the other indexes are still being told has been removed.
   const Pod* leaver_ = nullptr;
   Resources leavers_extras_;
+  bool is_node_going_ = false;  // Its pods keep their entries.
   std::uint64_t revision_ = 0;
   std::uint64_t changed_in_epoch_ = 0;
 };

@@ -1,27 +1,13 @@
 #include "plugins/devices/allocation.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
-
-#include "framework/json/json_text.h"
+#include <random>
 
 namespace berth::devices {
 namespace {
-
-// Starts the next item of a JSON array, or the next member of an object.
-std::string& next_item(std::string& json) { return json.back() == '[' || json.back() == '{' ? json : json += ','; }
-
-void add_requirements(std::string& json, std::string_view member, const std::vector<Requirement>& requirements) {
-  constexpr std::array kOperators = {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"};
-  if (requirements.empty()) return;
-  next_item(json).append(json_string(member)).append(":[");
-  for (const Requirement& each : requirements) {
-    next_item(json).append(R"({"key":)").append(json_string(each.key)).append(R"(,"operator":")");
-    json.append(kOperators.at(static_cast<std::size_t>(each.op))).append(R"(","values":)");
-    json.append(json_strings(each.values)).append("}");
-  }
-  json += ']';
-}
 
 void add_distinct(std::vector<Requirement>& joined, const std::vector<Requirement>& more) {
   for (const Requirement& added : more) {
@@ -50,14 +36,11 @@ std::optional<NodeSelector> nodes_for(const Supply& supply, std::span<const Pick
   return NodeSelector{{std::move(joined)}};
 }
 
-std::string config_json(const Need& need, const ClaimSpec& spec, std::span<const Pick> picks) {
+std::vector<NewAllocation::Config> config_for(const Need& need, const ClaimSpec& spec, std::span<const Pick> picks,
+                                              bool shortens) {
+  std::vector<NewAllocation::Config> all;
   const auto has_config = [&](const Pick& each) { return !need.choices[each.choice].device_class->config.empty(); };
-  if (spec.config.empty() && std::ranges::none_of(picks, has_config)) return "";
-  std::string json = "[";
-  const auto add = [&](std::string_view source, std::span<const std::string> requests, const std::string& opaque) {
-    next_item(json).append(R"({"source":")").append(source).append(R"(","requests":)").append(json_strings(requests));
-    json.append(R"(,"opaque":)").append(opaque).append("}");
-  };
+  if (spec.config.empty() && std::ranges::none_of(picks, has_config)) return all;
   std::vector<const Pick*> chosen;  // The first pick of each request.
   std::vector<std::pair<const DeviceClass*, std::vector<std::string>>> classes;
   for (const Pick& pick : picks) {
@@ -69,73 +52,75 @@ std::string config_json(const Need& need, const ClaimSpec& spec, std::span<const
     if (known == classes.end()) known = classes.insert(known, {choice.device_class.get(), {}});
     known->second.push_back(choice.option->name);
   }
-  for (const auto& [device_class, requests] : classes) {
-    for (const std::string& opaque : device_class->config) add("FromClass", requests, opaque);
+  for (auto& [device_class, requests] : classes) {
+    if (shortens && requests.size() == chosen.size()) requests.clear();
+    for (const std::string& opaque : device_class->config) all.push_back({true, requests, opaque});
   }
   for (const ClaimConfig& config : spec.config) {
-    if (config.requests.empty()) add("FromClaim", {}, config.opaque);
-    for (const Pick* pick : chosen) {
-      if (std::ranges::count(config.requests, need.steps[pick->step].request->name) != 0 ||
-          std::ranges::count(config.requests, need.choices[pick->choice].option->name) != 0)
-        add("FromClaim", config.requests, config.opaque);
+    const std::size_t covered = std::ranges::count_if(chosen, [&](const Pick* pick) {
+      return std::ranges::count(config.requests, need.steps[pick->step].request->name) != 0 ||
+             std::ranges::count(config.requests, need.choices[pick->choice].option->name) != 0;
+    });
+    if (config.requests.empty() || (shortens && covered == chosen.size())) {
+      all.push_back({false, {}, config.opaque});
+    } else {
+      all.insert(all.end(), shortens ? std::min<std::size_t>(covered, 1) : covered,
+                 {false, config.requests, config.opaque});
     }
   }
-  return json + ']';
+  return all;
 }
 
-Ptr<NewAllocation> make_allocation(const Need& need, const ClaimSpec& spec, const Supply& supply,
-                                   std::span<const Pick> picks) {
+// A UUID that differs for every result of every version of a claim. It is derived and not drawn, so that a simulation
+// gives the same each time.
+std::string share_id(const ResourceClaim& claim, std::size_t result) {
+  const std::string name =
+      fmt::format("{} {} {} {} {}", claim.key(), claim.uid, claim.owner_uid, claim.resource_version, result);
+  std::array<std::uint32_t, 4> words{};
+  std::seed_seq(name.begin(), name.end()).generate(words.begin(), words.end());
+  return fmt::format("{:08x}-{:04x}-4{:03x}-{:04x}-{:04x}{:08x}", words[0], words[1] >> 16U, words[1] & 0xFFFU,
+                     (words[2] >> 18U) | 0x8000U, words[2] & 0xFFFFU, words[3]);
+}
+
+Amounts consumed_of(const Device& device, const Option& option) {
+  Amounts consumed;
+  if (!device.capacities) return consumed;
+  for (const Capacity& each : *device.capacities)
+    consumed.push_back({each.name, each.consumed_by(option.capacity).value_or(each.value)});
+  return consumed;
+}
+
+std::shared_ptr<NewAllocation> make_allocation(const Need& need, const ResourceClaim& claim, const Supply& supply,
+                                               std::span<const Pick> picks) {
   auto made = std::make_shared<NewAllocation>();
   made->devices.reserve(picks.size());
   for (const Pick& pick : picks) {
     const Option& option = *need.choices[pick.choice].option;
     const Offer& offer = supply.offers[pick.offer];
-    made->devices.push_back(
-        {option.name, offer.slice->driver, offer.slice->pool, offer.device->name, option.admin_access});
+    const Device& device = *offer.device;
+    made->devices.push_back({option.name, offer.slice->driver, offer.slice->pool, device.name, option.admin_access,
+                             std::nullopt, device.binding_conditions});
+    if (device.is_shared)
+      made->devices.back().share = {share_id(claim, made->devices.size()), consumed_of(device, option)};
     if (option.tolerations_json.empty()) continue;
     made->tolerations.resize(made->devices.size());
     made->tolerations.back() = option.tolerations_json;
   }
-  made->config = config_json(need, spec, picks);
   made->nodes = nodes_for(supply, picks);
   return made;
 }
 
 }  // namespace
 
-std::string NewAllocation::json() const {
-  std::string text = R"({"devices":{"results":[)";
-  for (std::size_t i = 0; i < devices.size(); ++i) {
-    append_json_string(next_item(text).append(R"({"request":)"), devices[i].request);
-    append_json_string(text.append(R"(,"driver":)"), devices[i].driver);
-    append_json_string(text.append(R"(,"pool":)"), devices[i].pool);
-    append_json_string(text.append(R"(,"device":)"), devices[i].device);
-    if (devices[i].admin_access) text.append(R"(,"adminAccess":true)");
-    if (i < tolerations.size() && !tolerations[i].empty()) text.append(R"(,"tolerations":)").append(tolerations[i]);
-    text += '}';
-  }
-  text.append(R"(],"config":)").append(config.empty() ? "[]" : config).append("}");
-  if (nodes) {
-    text.append(R"(,"nodeSelector":{"nodeSelectorTerms":[{)");
-    add_requirements(text, "matchExpressions", nodes->terms.front().expressions);
-    add_requirements(text, "matchFields", nodes->terms.front().fields);
-    text.append("}]}");
-  }
-  return text + '}';
-}
-
-std::string json_strings(std::span<const std::string> texts) {
-  std::string json = "[";
-  for (const std::string& text : texts) append_json_string(next_item(json), text);
-  return json + ']';
-}
-
-std::vector<Ptr<NewAllocation>> make_allocations(const Need& need, std::span<const Ptr<ClaimSpec>> specs,
-                                                 const Supply& supply, std::span<const Pick> picks) {
+std::vector<Ptr<NewAllocation>> make_allocations(const Need& need, std::span<const Ptr<ResourceClaim>> claims,
+                                                 const Supply& supply, std::span<const Pick> picks,
+                                                 bool shortens_config) {
   std::vector<Ptr<NewAllocation>> allocations;
-  for (std::size_t claim = 0; claim < specs.size(); ++claim) {
+  for (std::size_t claim = 0; claim < claims.size(); ++claim) {
     const auto count = std::ranges::count(picks, claim, [&](const Pick& each) { return need.steps[each.step].claim; });
-    allocations.push_back(make_allocation(need, *specs[claim], supply, picks.first(count)));
+    std::shared_ptr<NewAllocation> made = make_allocation(need, *claims[claim], supply, picks.first(count));
+    made->config = config_for(need, *claims[claim]->spec, picks.first(count), shortens_config);
+    allocations.push_back(std::move(made));
     picks = picks.subspan(count);
   }
   return allocations;

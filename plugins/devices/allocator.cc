@@ -21,9 +21,12 @@ const SearchResult& Allocator::search(const Need& need, const Supply& supply, co
   result_.steps = 0;
   result_.selector_cost = 0;
   result_.most_picked = 0;
+  result_.shortage.reset();
+  looks_ahead_ = false;
   if (!prepare()) return result_;
   const std::int64_t first_try = may_fail_ ? options.max_steps : kStepsBeforeLookingAhead;
   if (solve_from(0, first_try) || may_fail_ || result_.outcome != Outcome::kOutOfSteps) return result_;
+  looks_ahead_ = supply.counters != 0;
   // If the last requests cannot be met even by themselves, there is no need to try every way to meet the first.
   for (std::size_t step = need.steps.size(); step-- > 0 && solve_from(step, options.max_steps);) {
   }
@@ -34,11 +37,14 @@ bool Allocator::solve_from(std::size_t step, std::int64_t max_steps) {
   step_limit_ = std::min(max_steps, options_.max_steps);
   result_.outcome = Outcome::kNotFound;
   result_.picks.clear();
-  users_.assign(supply_->offers.size(), 0);
   claim_sizes_.assign(need_->claims.size(), 0);
   constrained_.resize(need_->constraints.size());
   for (std::vector<std::uint32_t>& each : constrained_) each.clear();
   if (satisfy(step)) result_.outcome = Outcome::kFound;
+  for (auto each = result_.picks.rbegin(); each != result_.picks.rend(); ++each) {
+    --users_[each->offer];
+    draw(each->offer, -1);
+  }
   return result_.outcome == Outcome::kFound;
 }
 
@@ -63,16 +69,18 @@ bool Allocator::satisfy(std::size_t step) {
 
 bool Allocator::take_some(std::size_t step, std::size_t choice, std::size_t from, std::int64_t wanted) {
   if (wanted == 0) return satisfy(step + 1);
+  if (looks_ahead_ && !can_go_on(step, choice, from, wanted)) return false;
   const auto& [list, has_fault] = candidates_[choice];
   absl::InlinedVector<std::uint32_t, 8> failed_twins;
   // kube-scheduler goes on to the end of the list even when too few are left, and so meets any fault.
   const std::size_t needed_after = has_fault ? 0 : wanted - 1;
   for (std::size_t i = from; i + needed_after < list.size() && spend_step(); ++i) {
     const std::uint32_t offer = list[i].offer;
-    if (list[i].is_fault && (need_->choices[choice].option->admin_access || users_[offer] == 0))
+    if (list[i].is_fault && (need_->choices[choice].option->admin_access || !is_in_use(step, choice, offer)))
       return fail_on(need_->steps[step], choice, supply_->offers[offer]);
     if (is_in_use(step, choice, offer) || !meets_constraints(choice, offer)) continue;
     if (!failed_twins.empty() && users_[offer] == 0 && std::ranges::count(failed_twins, twins_[offer]) != 0) continue;
+    if (!has_amounts(choice, offer)) continue;
     pick({step, choice, offer});
     if (take_some(step, choice, i + 1, wanted - 1)) return true;
     unpick();
@@ -85,12 +93,12 @@ bool Allocator::take_some(std::size_t step, std::size_t choice, std::size_t from
 bool Allocator::take_all(std::size_t step, std::size_t choice) {
   const std::size_t picked_before = result_.picks.size();
   const bool has_all = std::ranges::all_of(candidates_[choice].list, [&](const Candidate& each) {
-    if (!spend_step() || !each.is_usable || is_in_use(step, choice, each.offer)) return false;
+    if (!spend_step() || !each.is_usable || is_in_use(step, choice, each.offer) || !has_amounts(choice, each.offer))
+      return false;
     if (!meets_constraints(choice, each.offer)) {
       const Offer& offer = supply_->offers[each.offer];
       return fail(claim_name(need_->steps[step]) + ", request " + need_->choices[choice].option->name +
-                  ": cannot add device " + device_id(offer.slice->driver, offer.slice->pool, offer.device->name) +
-                  " because a claim constraint would not be satisfied");
+                  ": cannot add device " + offer.id() + " because a claim constraint would not be satisfied");
     }
     pick({step, choice, each.offer});
     return true;
@@ -102,7 +110,8 @@ bool Allocator::take_all(std::size_t step, std::size_t choice) {
 
 // Admin access may share a device with another claim, but never repeats one within its own.
 bool Allocator::is_in_use(std::size_t step, std::size_t choice, std::size_t offer) const {
-  if (users_[offer] == 0 || !need_->choices[choice].option->admin_access) return users_[offer] != 0;
+  if (users_[offer] == 0 || supply_->offers[offer].device->is_shared) return false;
+  if (!need_->choices[choice].option->admin_access) return true;
   const auto own = std::span(result_.picks).last(claim_sizes_[need_->steps[step].claim]);
   return std::ranges::count(own, offer, &Pick::offer) != 0;
 }
@@ -120,6 +129,7 @@ bool Allocator::meets_constraints(std::size_t choice, std::size_t offer) const {
 void Allocator::pick(const Pick& pick) {
   result_.picks.push_back(pick);
   result_.most_picked = std::max(result_.most_picked, result_.picks.size());
+  draw(pick.offer, 1);
   ++users_[pick.offer];
   ++claim_sizes_[need_->steps[pick.step].claim];
   for (const std::size_t constraint : need_->choices[pick.choice].constraints)
@@ -130,6 +140,7 @@ void Allocator::unpick() {
   const Pick last = result_.picks.back();
   result_.picks.pop_back();
   --users_[last.offer];
+  draw(last.offer, -1);
   --claim_sizes_[need_->steps[last.step].claim];
   for (const std::size_t constraint : need_->choices[last.choice].constraints) constrained_[constraint].pop_back();
 }

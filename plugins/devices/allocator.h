@@ -8,32 +8,26 @@
 #include <vector>
 
 #include "plugins/devices/need.h"
+#include "plugins/devices/outline.h"
 
 namespace berth::devices {
-
-// A device as one node sees it.
-struct Offer {
-  const ResourceSlice* slice = nullptr;
-  const Device* device = nullptr;
-  const Description* description = nullptr;
-  bool is_taken = false;
-  const std::string* duplicate = nullptr;  // If the device's pool is invalid, a name that it lists twice.
-};
-
-// All that an allocation on one node may choose from. It points into the objects that it was made from.
-struct Supply {
-  const Node* node = nullptr;
-  std::vector<Offer> offers;  // In the order of the search.
-  // A slice of the first pool that is incomplete or invalid, if any is.
-  const ResourceSlice* unusable_pool = nullptr;
-  bool is_incomplete = false;  // And not invalid.
-  std::span<const Ptr<DeviceTaintRule>> taint_rules;
-};
 
 struct Pick {
   std::size_t step = 0;    // In Need::steps.
   std::size_t choice = 0;  // In Need::choices.
   std::size_t offer = 0;   // In Supply::offers.
+};
+
+// Why there is too little for a device that the selectors accept.
+struct Shortage {
+  enum class Of : std::uint8_t { kCapacityName, kPolicy, kCapacity, kCounter, kOverdrawnPool, kLostDevice };
+
+  Of of = Of::kCapacity;
+  std::size_t offer = 0;
+  const std::string* name = nullptr;  // Of the capacity or counter.
+  Amount wanted;
+  Amount left;
+  const std::string* counter_set = nullptr;
 };
 
 struct SearchOptions {
@@ -57,17 +51,19 @@ struct SearchResult {
   // How one choice fares by itself.
   struct Tally {
     std::size_t matching = 0;
-    std::size_t usable = 0;           // The matching devices that are free, tolerated and not left out.
-    LeftOut left_out = LeftOut::kNo;  // The cause for the first matching device that is.
+    std::size_t usable = 0;            // The matching devices that are free, tolerated, large enough and not left out.
+    LeftOut left_out = LeftOut::kNo;   // The cause for the first matching device that is.
+    std::optional<Shortage> shortage;  // Of the first free one that is not large enough.
   };
 
   Outcome outcome = Outcome::kNotFound;
-  std::vector<Pick> picks;         // The solution, in the order of the search.
-  std::vector<Tally> tallies;      // By choice.
-  std::string error;               // In kube-scheduler's words.
-  std::int64_t steps = 0;          // Of the search itself, so they do not depend on what selectors have kept.
-  std::int64_t selector_cost = 0;  // Of compiling and evaluating, beyond what is free.
-  std::size_t most_picked = 0;     // The most devices that any partial solution had.
+  std::vector<Pick> picks;           // The solution, in the order of the search.
+  std::vector<Tally> tallies;        // By choice.
+  std::string error;                 // In kube-scheduler's words.
+  std::int64_t steps = 0;            // Of the search itself, so they do not depend on what selectors have kept.
+  std::int64_t selector_cost = 0;    // Of compiling and evaluating, beyond what is free.
+  std::size_t most_picked = 0;       // The most devices that any partial solution had.
+  std::optional<Shortage> shortage;  // The first that earlier picks caused.
 };
 
 // Finds the allocation that kube-scheduler's depth-first search finds first, or the error that it meets first.
@@ -107,6 +103,15 @@ class Allocator {
   bool fail_on(const Need::Step& step, std::size_t choice, const Offer& offer);
   bool fail(std::string error);
 
+  // Counters and capacities: allocator_amounts.cc.
+  [[nodiscard]] std::optional<Shortage> lack_of_capacity(std::size_t choice, std::size_t offer) const;
+  [[nodiscard]] std::optional<Shortage> lack_of_counters(std::size_t offer) const;
+  [[nodiscard]] bool draws(std::size_t offer) const;
+  bool has_amounts(std::size_t choice, std::size_t offer);
+  void draw(std::size_t offer, int sign);
+  bool has_enough_left(std::size_t step, std::size_t choice, std::size_t from, std::int64_t wanted);
+  bool can_go_on(std::size_t step, std::size_t choice, std::size_t from, std::int64_t wanted);
+
   // The search: allocator.cc.
   bool solve_from(std::size_t step, std::int64_t max_steps);
   bool satisfy(std::size_t step);
@@ -124,8 +129,10 @@ class Allocator {
   SearchOptions options_;
   SearchResult result_;
   std::int64_t step_limit_ = 0;
-  std::uint64_t free_cost_ = 0;         // What cheap evaluations may still cost in this search.
-  bool may_fail_ = false;               // The search can end in an error, so its order must not change.
+  std::uint64_t free_cost_ = 0;  // What cheap evaluations may still cost in this search.
+  bool may_fail_ = false;        // The search can end in an error, so its order must not change.
+  bool looks_ahead_ = false;
+  std::vector<Nanos> drawn_;            // By counter: what the picks draw. All 0 between searches.
   std::vector<Candidates> candidates_;  // By choice.
   std::vector<std::uint32_t> users_;    // By offer: how many picks have it.
   std::vector<std::uint32_t> twins_;    // By offer: equal for devices that the need cannot tell apart. Made on demand.

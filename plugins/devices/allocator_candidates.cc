@@ -9,8 +9,6 @@
 namespace berth::devices {
 namespace {
 
-// An evaluation up to this cost is cheap. Selectors in real use cost 5 to 100.
-constexpr std::uint64_t kCheapCost = 200;
 // Cheap evaluations are free up to this sum for each device, because their results are kept.
 constexpr std::uint64_t kFreeCostPerDevice = 1000;
 
@@ -75,7 +73,7 @@ void Allocator::evaluate(Selector& selector, const Description& description) {
 // kUnknown if a selector costs more than the search may still spend.
 Match Allocator::match(const Need::Choice& choice, const Description& description) {
   for (const std::shared_ptr<Selector>& selector : choice.selectors) {
-    if (selector->known(description) == Match::kUnknown) evaluate(*selector, description);
+    if (selector->recall(description) == Match::kUnknown) evaluate(*selector, description);
     if (const Match found = selector->known(description); found != Match::kYes) return found;
   }
   return Match::kYes;
@@ -111,11 +109,16 @@ bool Allocator::list_candidates(std::size_t choice) {
     if (matched == Match::kNo && (left_out != LeftOut::kUnreadable || !has_matching_sibling(offer))) continue;
     const bool is_free = left_out == LeftOut::kNo && (option.admin_access || !offer.is_taken);
     const bool is_fault = left_out == LeftOut::kNo && (matched == Match::kError || offer.duplicate != nullptr);
-    const bool is_usable = is_free && !is_fault && is_tolerated(option, offer);
+    std::optional<Shortage> lack = is_fault ? std::nullopt : lack_of_capacity(choice, i);
+    // A request for all devices leaves out those that lack the capacity, but fails on those that lack counters.
+    const bool is_listed = !lack || !option.takes_all;
+    if (!lack && is_free) lack = lack_of_counters(i);
+    const bool is_usable = is_free && !is_fault && !lack && is_tolerated(option, offer);
+    if (is_free && !tally.shortage) tally.shortage = lack;
     ++tally.matching;
     tally.usable += is_usable ? 1 : 0;
     if (tally.left_out == LeftOut::kNo) tally.left_out = left_out;
-    if (!option.takes_all && !is_usable && !(is_fault && is_free)) continue;
+    if (!is_listed || (!option.takes_all && !is_usable && !(is_fault && is_free))) continue;
     found.list.push_back({i, is_usable, is_fault});
     found.has_fault |= is_fault;
   }
@@ -125,7 +128,7 @@ bool Allocator::list_candidates(std::size_t choice) {
 
 // "All" is known only if every pool on the node is whole, and every selector has an answer.
 bool Allocator::check_all_devices(const Need::Step& step, std::size_t choice) {
-  const ResourceSlice* pool = supply_->unusable_pool;
+  const ResourceSlice* pool = supply_->faults.first;
   for (const Candidate& each : candidates_[choice].list) {
     const Offer& offer = supply_->offers[each.offer];
     if (pool != nullptr && std::tie(offer.slice->driver, offer.slice->pool) >= std::tie(pool->driver, pool->pool))
@@ -134,13 +137,15 @@ bool Allocator::check_all_devices(const Need::Step& step, std::size_t choice) {
   }
   return pool == nullptr || fail(claim_name(step) + ", request " + need_->choices[choice].option->name +
                                  ": asks for all devices, but resource pool " + pool->driver + "/" + pool->pool +
-                                 " is currently " + (supply_->is_incomplete ? "being updated" : "invalid"));
+                                 " is currently " + (supply_->faults.is_incomplete ? "being updated" : "invalid"));
 }
 
 // False if the outcome is settled without a search.
 bool Allocator::prepare() {
   may_fail_ = false;
   twins_.clear();
+  users_.assign(supply_->offers.size(), 0);
+  if (drawn_.size() < supply_->counters) drawn_.resize(supply_->counters);
   free_cost_ = kFreeCostPerDevice * supply_->offers.size();
   result_.tallies.assign(need_->choices.size(), {});
   if (candidates_.size() < need_->choices.size()) candidates_.resize(need_->choices.size());
@@ -177,27 +182,33 @@ bool Allocator::prepare() {
   return true;
 }
 
-// Values are equal if their types and texts are, so versions that differ in build metadata differ.
 void Allocator::number_attributes() {
   attributes_.resize(need_->constraints.size());
   for (std::size_t i = 0; i < attributes_.size(); ++i) {
-    Numbering<std::pair<cel::Type, std::string>> number;
+    const std::string& name = need_->constraints[i]->attribute;
+    Numbering<std::string> number;
     attributes_[i].clear();
     for (const Offer& offer : supply_->offers) {
-      const cel::Value* value = offer.description->attribute(need_->constraints[i]->attribute);
-      const bool is_version = value != nullptr && value->is(cel::Type::kSemver);
-      attributes_[i].push_back(
-          value == nullptr ? 0 : number({value->type(), is_version ? value->semver().text : cel::to_text(*value)}));
+      const Description& device = *offer.description;
+      attributes_[i].push_back(device.attribute(name) != nullptr ? number(device.attribute_key(name)) : 0);
     }
   }
 }
 
 // Two devices are twins if they are candidates for the same choices, with the same values for those choices'
-// constraints. Swapping twins turns any solution into another.
+// constraints, and have and consume the same amounts. Swapping twins turns any solution into another.
 void Allocator::find_twins() {
   twins_.assign(supply_->offers.size(), 0);
   Numbering<std::array<std::size_t, 3>> number;
-  std::size_t round = 0;
+  std::size_t round = 2;
+  for (std::size_t i = 0; i < twins_.size(); ++i) {
+    const Offer& offer = supply_->offers[i];
+    const auto address = [](const auto& list) { return reinterpret_cast<std::uintptr_t>(list.get()); };
+    if (offer.device->is_shared)
+      twins_[i] = number({0, address(offer.device->capacities), offer.holders->has_shares() ? i + 1 : 0});
+    if (offer.device->consumes)
+      twins_[i] = number({2, number({1, twins_[i], offer.first_counter}), address(offer.device->consumes)});
+  }
   for (std::size_t choice = 0; choice < need_->choices.size(); ++choice) {
     const auto refine = [&](const auto& trait_of) {
       ++round;

@@ -13,26 +13,33 @@
 #include "framework/support/weak_table.h"
 #include "plugins/devices/cel/program.h"
 #include "plugins/devices/model.h"
+#include "plugins/devices/selector_reads.h"
 
 namespace berth::devices {
 
 // What selectors can see of a device. All devices that look the same share one.
-struct Description {
-  // One attribute or capacity with its value, or else all other fields together.
-  struct Fact {
-    std::size_t name_hash = 0;  // Of the name without its domain. 0 for the other fields.
-    std::uint64_t serial = 0;   // Equal only for equal facts, and never used again.
-  };
+class Description {
+ public:
+  Description(Ptr<Facts> facts, std::uint32_t slot) : facts_(std::move(facts)), slot_(slot) {}
 
-  cel::Value value;
-  std::uint32_t slot = 0;  // Small, and unique among the descriptions that are alive.
-  std::vector<Fact> facts;
-  // Keeps the serials alive, so that a later description with the same fact gets the same serial.
-  std::vector<Ptr<std::uint64_t>> held_serials;
-
+  [[nodiscard]] const Facts& facts() const { return *facts_; }
+  // Small, and unique among the descriptions that are alive.
+  [[nodiscard]] std::uint32_t slot() const { return slot_; }
   // `name` is "domain/name". Null if the device lacks the attribute.
   [[nodiscard]] const cel::Value* attribute(std::string_view name) const;
+  // Equal for attributes of equal types and texts, so versions that differ in build metadata differ.
+  [[nodiscard]] std::string attribute_key(std::string_view name) const;
+  // The value of `device` in a selector. It is made at its first use, which for most descriptions never comes.
+  [[nodiscard]] const cel::Value& value() const;
+
+ private:
+  Ptr<Facts> facts_;
+  std::uint32_t slot_;
+  mutable cel::Value value_;
 };
+
+// An evaluation up to this cost is cheap. Selectors in real use cost 5 to 100.
+inline constexpr std::uint64_t kCheapCost = 200;
 
 enum class Match : std::uint8_t { kUnknown, kYes, kNo, kError };
 
@@ -43,8 +50,10 @@ class Selector {
   explicit Selector(std::string expression) : expression_(std::move(expression)) {}
 
   [[nodiscard]] Match known(const Description& description) const {
-    return description.slot < results_.size() ? results_[description.slot] : Match::kUnknown;
+    return description.slot() < results_.size() ? results_[description.slot()] : Match::kUnknown;
   }
+  // The same, but it also takes the result for another description that agrees in all that the expression reads.
+  Match recall(const Description& description);
   [[nodiscard]] bool is_compiled() const { return program_ != nullptr; }
   // Compiles the expression unless that is done, and returns the cost.
   std::uint64_t compile();
@@ -54,35 +63,34 @@ class Selector {
   [[nodiscard]] std::uint64_t worst_cost() const { return worst_cost_; }
   // For a description whose result is kError, in kube-scheduler's words: "CEL runtime error: no such key: model".
   [[nodiscard]] const std::string& error_for(const Description& description);
+  // Empty until it is compiled.
+  [[nodiscard]] const std::vector<Pin>& pins() const { return pins_; }
   void forget(std::uint32_t slot);
 
  private:
-  using Facts = absl::InlinedVector<std::uint64_t, 4>;
+  using Serials = absl::InlinedVector<std::uint64_t, 4>;
 
-  [[nodiscard]] Facts facts_read_in(const Description& description) const;
+  [[nodiscard]] Serials facts_read_in(const Description& description) const;
   void remember(const Description& description, Match match);
 
   std::string expression_;
   std::unique_ptr<const cel::Program> program_;
   std::vector<Match> results_;                           // By Description::slot.
   std::optional<std::vector<std::size_t>> name_hashes_;  // Sorted. Nothing if it may read any name.
-  absl::flat_hash_map<Facts, Match> by_facts_;
+  absl::flat_hash_map<Serials, Match> by_facts_;
+  std::vector<Pin> pins_;
   std::uint64_t worst_cost_ = 0;
   std::string error_;  // The latest that was asked for.
   std::uint32_t error_slot_ = 0;
 };
 
-// Shares descriptions and selectors by their text, for as long as someone holds them. For one thread.
+// Shares equal descriptions and selectors, for as long as someone holds them. For one thread.
 class Catalog {
  public:
-  Ptr<Description> description(const std::string& text);
+  Ptr<Description> description(const Ptr<Facts>& facts);
   std::shared_ptr<Selector> selector(const std::string& expression);
 
  private:
-  void add_facts(const std::string& text, Description& description);
-
-  WeakTable<const std::uint64_t> fact_serials_;
-  std::uint64_t last_fact_serial_ = 0;
   WeakTable<const Description> descriptions_;
   WeakTable<Selector> selectors_;
   std::uint32_t slots_ = 0;

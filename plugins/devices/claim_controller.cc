@@ -1,5 +1,7 @@
 #include "plugins/devices/claim_controller.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -48,6 +50,8 @@ class ClaimController final : public StandIn {
       const auto found =
           std::ranges::find_if(slice->devices, [](const Device& each) { return each.left_out != LeftOut::kNo; });
       if (found != slice->devices.end()) left_out_.emplace_back(slice->name, found->left_out);
+      has_binding_conditions_ |=
+          std::ranges::any_of(slice->devices, [](const Device& each) { return each.binding_conditions != nullptr; });
     }
   }
 
@@ -63,6 +67,8 @@ class ClaimController final : public StandIn {
     for (const auto& [name, cause] : std::exchange(left_out_, {}))
       simulated_.report_unmodelled("ResourceSlice/" + name,
                                    "devices are left out that " + std::string(describe(cause)));
+    if (std::exchange(has_binding_conditions_, false))
+      simulated_.report_notice("ResourceSlice", "devices' binding conditions are taken to be met at once");
     writer_.store_at_once([&](Ptr<ResourceClaim> claim) { simulated_.put(std::move(claim)); });
     if (std::exchange(checks_all_bound_, false)) {
       for (const auto& [uid, placed] : cluster_.placed()) {
@@ -75,7 +81,7 @@ class ClaimController final : public StandIn {
 
   void describe_placement(const Pod& pod, Labels& members) override {
     std::string ids;
-    for (const Ptr<ResourceClaim>& claim : claims_of(pod)) {
+    for (const Ptr<ResourceClaim>& claim : classes_.stored_claims_of(pod)) {
       if (!claim->allocation) continue;
       for (const AllocatedDevice& each : claim->allocation->devices) ids += (ids.empty() ? "" : " ") + each.id();
     }
@@ -98,14 +104,13 @@ class ClaimController final : public StandIn {
       for (const Device& each : slice->devices)
         allocated += inventory.is_allocated(device_id(slice->driver, slice->pool, each.name)) ? 1 : 0;
     });
-    ResultSection section{"devices", "[", {{"DRIVER", "ALLOCATED", "DEVICES"}}};
+    ResultSection section{"devices", "", {{"DRIVER", "ALLOCATED", "DEVICES"}}};
+    nlohmann::ordered_json rows = nlohmann::ordered_json::array();
     for (const auto& [driver, count] : counts) {
-      const auto& row = section.table.emplace_back(
-          std::vector{std::string(driver), std::to_string(count.first), std::to_string(count.second)});
-      section.json += std::string(section.json == "[" ? "" : ",") + R"({"driver":)" + json_string(driver) +
-                      R"(,"allocated":)" + row[1] + R"(,"devices":)" + row[2] + "}";
+      section.table.push_back({std::string(driver), std::to_string(count.first), std::to_string(count.second)});
+      rows.push_back({{"driver", driver}, {"allocated", count.first}, {"devices", count.second}});
     }
-    section.json += ']';
+    section.json = rows.dump();
     return {std::move(section)};
   }
 
@@ -145,7 +150,7 @@ class ClaimController final : public StandIn {
   // Returns whether the pod has changed.
   bool make_claims(Pod& pod) {
     if (!pod.shape->has_resource_claims || !pod.node_name.empty()) return false;
-    std::string statuses;
+    nlohmann::json statuses;
     bool has_changed = false;
     for (ClaimEntry& entry : readable_entries(pod)) {
       const auto source =
@@ -163,30 +168,16 @@ class ClaimController final : public StandIn {
       } else if (!entry.has_status) {
         continue;
       }
-      statuses += (statuses.empty() ? R"({"name":)" : R"(,{"name":)") + json_string(entry.name) +
-                  R"(,"resourceClaimName":)" + json_string(entry.claim_name) + '}';
+      statuses.push_back({{"name", entry.name}, {"resourceClaimName", entry.claim_name}});
     }
-    if (has_changed) pod.fields.set(kClaimStatusesField, '[' + statuses + ']');
+    if (has_changed) pod.fields.set(kClaimStatusesField, json_text(statuses));
     return has_changed;
-  }
-
-  [[nodiscard]] std::vector<Ptr<ResourceClaim>> claims_of(const Pod& pod) const {
-    std::vector<Ptr<ResourceClaim>> claims;
-    if (pod.shape->has_resource_claims) {
-      for (const ClaimEntry& entry : readable_entries(pod)) {
-        const Ptr<ResourceClaim> claim = cluster_.get<ResourceClaim>(pod.ns(), entry.claim_name);
-        if (claim && std::ranges::count(claims, claim) == 0) claims.push_back(claim);
-      }
-    }
-    if (Ptr<ResourceClaim> extended = classes_.extended_claim(pod); extended && extended->is_stored)
-      claims.push_back(std::move(extended));
-    return claims;
   }
 
   // The real controller also deletes a claim that the pod owns. Here such a claim stays, without its devices.
   void release_claims(const Pod& pod) {
     if (cluster_.find_placed(pod.uid) != nullptr || handle_.find_pending(pod.uid)) return;  // A scenario was undone.
-    for (const Ptr<ResourceClaim>& claim : claims_of(pod)) {
+    for (const Ptr<ResourceClaim>& claim : classes_.stored_claims_of(pod)) {
       if (!claim->is_reserved_for(pod.uid) && (claim->owner_uid != pod.uid || !claim->allocation)) continue;
       const auto next = std::make_shared<ResourceClaim>(*claim);
       std::erase_if(next->reserved_for, [&](const Consumer& each) { return each.uid == pod.uid; });
@@ -206,6 +197,7 @@ class ClaimController final : public StandIn {
   std::set<std::string> without_template_;
   std::vector<PodPtr> bound_;
   bool checks_all_bound_ = false;
+  bool has_binding_conditions_ = false;
   std::vector<std::pair<std::string, LeftOut>> left_out_;
 };
 

@@ -1,5 +1,3 @@
-#include <absl/strings/str_split.h>
-
 #include <algorithm>
 
 #include "framework/json/selectors.h"
@@ -78,7 +76,8 @@ class SpecDecoder {
 
   Option option(const Field& given, std::string name) {
     if (std::ranges::count(names_, name) != 0) given.reject("the name " + name + " is used twice");
-    know(given, {"name", "deviceClassName", "selectors", "allocationMode", "count", "adminAccess", "tolerations"});
+    know(given,
+         {"name", "deviceClassName", "selectors", "allocationMode", "count", "adminAccess", "tolerations", "capacity"});
     Option decoded{names_.emplace_back(std::move(name)), given["deviceClassName"].required_text(),
                    decode_selectors(given, spec_.unsupported)};
     decoded.takes_all = given["allocationMode"].choice({"ExactCount", "All"}, 0) == 1;
@@ -91,6 +90,9 @@ class SpecDecoder {
       return decode_device_toleration(each, spec_.unsupported);
     });
     if (!decoded.tolerations.empty()) decoded.tolerations_json = json_or_empty(given["tolerations"]);
+    const Field capacity = given["capacity"];
+    know(capacity, {"requests"});
+    decoded.capacity = decode_amounts(capacity["requests"]);
     return decoded;
   }
 
@@ -131,19 +133,40 @@ class SpecDecoder {
   std::vector<std::string> names_;  // Of requests and alternatives.
 };
 
+// Each device is listed before the rest of its result is read, so that after a fault it stays taken, and whole.
 void decode_allocation(const Field& given, Allocation& allocation) {
-  given["devices"]["results"].for_each([&](const Field& result) {
+  const Field devices = given["devices"];
+  const Field results = devices["results"];
+  results.for_each([&](const Field& result) {
     allocation.devices.push_back({result["request"].text(), result["driver"].required_text(),
                                   result["pool"].required_text(), result["device"].required_text(),
                                   result["adminAccess"].boolean()});
-    allocation.has_binding_conditions |= !result["bindingConditions"].texts().empty();
+  });
+  auto next = allocation.devices.begin();
+  results.for_each([&](const Field& result) {
+    AllocatedDevice& device = *next++;
+    if (const Field id = result["shareID"]; id.present())
+      device.share = {id.text(), decode_amounts(result["consumedCapacity"])};
+    device.binding_conditions = decode_binding_conditions(result);
   });
   allocation.nodes = decode_node_selector(given["nodeSelector"]);
 }
 
-Intent decode_intent(const std::string& text) {
-  std::vector<std::string> words = absl::StrSplit(text, absl::MaxSplits(' ', kMaxDevicesPerClaim));
-  return {words.front(), {words.begin() + 1, words.end()}};
+// `statuses` is the claim's status.devices.
+Readiness readiness_of(const AllocatedDevice& device, const Field& statuses) {
+  if (!device.binding_conditions) return Readiness::kReady;
+  std::vector<std::string_view> met;
+  statuses.for_each([&](const Field& status) {
+    if (device_id(status["driver"].view(), status["pool"].view(), status["device"].view()) != device.id()) return;
+    // Each share of a device may have an entry of its own.
+    if (device.share && status["shareID"].view(device.share->id) != device.share->id) return;
+    status["conditions"].for_each([&](const Field& each) {
+      if (each["status"].view() == "True") met.push_back(each["type"].view());
+    });
+  });
+  const auto is_met = [&](const std::string& type) { return std::ranges::count(met, type) != 0; };
+  if (std::ranges::any_of(device.binding_conditions->failed, is_met)) return Readiness::kFailed;
+  return std::ranges::all_of(device.binding_conditions->ready, is_met) ? Readiness::kReady : Readiness::kPending;
 }
 
 }  // namespace
@@ -165,12 +188,15 @@ void decode_claim(const Field& object, ResourceClaim& decoded) {
     const auto allocation = std::make_shared<Allocation>();
     decoded.allocation = allocation;
     decode_allocation(given, *allocation);
+    decoded.allocated_at = given["allocationTimestamp"].time(kNever);
+    for (const AllocatedDevice& each : allocation->devices)
+      decoded.readiness = std::max(decoded.readiness, readiness_of(each, status["devices"]));
   }
   const Field metadata = object["metadata"];
   decoded.finalizers = metadata["finalizers"].texts();
   const std::string* intent = decoded.annotations.find(kIntentAnnotation);
   if (intent != nullptr && !intent->empty() && !decoded.allocation && decoded.has_finalizer())
-    decoded.intent = decode_intent(*intent);
+    decoded.intent = Intent::parse(*intent);
   decoded.owner_uid = decode_controller(metadata).uid;
   status["reservedFor"].for_each([&](const Field& each) {
     decoded.reserved_for.push_back(

@@ -21,6 +21,15 @@ constexpr Duration kPauseAfterRefusal = seconds(10);
 constexpr Duration kPatienceWithController = seconds(2);
 // A scheduler of another name may be alive, and between its two writes.
 constexpr Duration kPatienceWithOtherSchedulers = seconds(60);
+// A rival that has not seen an allocation yet may be about to store its own. So a pod waits until the rival has been
+// quiet for a moment, but not for ever.
+constexpr Duration kRivalsQuiet = seconds(1);
+constexpr Duration kLongestWaitForRival = seconds(10);
+constexpr Duration kRivalIsRemembered = std::chrono::hours(1);
+
+std::string overallocated(const DeviceId& device) {
+  return "another scheduler has allocated device " + device + ", or what it needs, in the meantime";
+}
 
 Consumer consumer_of(const Pod& pod) { return {"", "pods", pod.name, pod.uid}; }
 
@@ -50,26 +59,27 @@ bool ClaimWriter::is_writing(const ResourceClaim& claim) const {
 void ClaimWriter::allocate(const Ptr<ResourceClaim>& claim, Ptr<NewAllocation> allocation) {
   Job& job = job_for(claim);
   drop_allocation(job);
-  inventory_.hold(*allocation);
+  inventory_.count(allocation->uses(), 1);
   job.subject = claim;
   job.allocation = std::move(allocation);
 }
 
 void ClaimWriter::drop_allocation(Job& job) {
-  if (job.allocation) inventory_.release(*std::exchange(job.allocation, nullptr));
+  if (job.allocation) inventory_.count(std::exchange(job.allocation, nullptr)->uses(), -1);
 }
 
 void ClaimWriter::reserve(const Pod& pod, const Ptr<ResourceClaim>& claim, Ptr<Allocation> allocation) {
   job_for(claim).users.push_back({pod.uid, claim->uid, std::move(allocation)});
 }
 
-void ClaimWriter::store(const PodPtr& pod, const ResourceClaim& claim, Done done) {
+void ClaimWriter::store(const PodPtr& pod, const ResourceClaim& claim, Duration binding_timeout, Done done) {
   const std::string key = claim.key();
   Job& job = jobs_.at(key);
   const Ptr<ResourceClaim> latest = cluster_.get<ResourceClaim>(claim.ns, claim.name);
   User& user = *std::ranges::find(job.users, pod->uid, &User::pod_uid);
   user.pod = pod;
   user.done = std::move(done);
+  user.binding_timeout = binding_timeout;
   user.first_version = latest ? latest->resource_version : "";
   std::erase(job.leavers, pod->uid);
   job.writes_without_progress = 0;
@@ -95,10 +105,23 @@ void ClaimWriter::deallocate(const Ptr<ResourceClaim>& claim, bool deletes) {
   due_.push_back(claim->key());
 }
 
+bool ClaimWriter::has_rival() const { return rival_seen_at_ && handle_->now() - *rival_seen_at_ < kRivalIsRemembered; }
+
+// kube-scheduler adds the finalizer and then the allocation, and announces neither.
+void ClaimWriter::note_rival(const ResourceClaim& before, const ResourceClaim& after) {
+  if (is_simulated_ || before.allocation) return;
+  const std::string* text = after.allocation ? after.annotations.find(kIntentAnnotation) : nullptr;
+  const Intent announced = before.intent ? *before.intent : text != nullptr ? Intent::parse(*text) : Intent();
+  const bool is_ours = scheduler_names_.contains(announced.scheduler_name) && announced.uses == after.uses();
+  const bool is_prepared = !after.intent && after.has_finalizer() && !before.has_finalizer();
+  if (after.allocation ? !is_ours : is_prepared) rival_seen_at_ = handle_->now();
+}
+
 void ClaimWriter::object_changed(const Object* before, const Object* after) {
   const auto* old = object_as<ResourceClaim>(before);
   const auto* claim = object_as<ResourceClaim>(after);
   if (claim == nullptr && old == nullptr) return;
+  if (claim != nullptr && old != nullptr) note_rival(*old, *claim);
   if (jobs_.empty() && (claim == nullptr || !claim->intent)) return;
   const std::string key = (claim != nullptr ? claim : old)->key();
   if (claim != nullptr && claim->intent && (old == nullptr || old->intent != claim->intent)) {
@@ -208,7 +231,7 @@ Ptr<ResourceClaim> ClaimWriter::final_version(Job& job, const ResourceClaim* cla
   return is_awaited || left != 0 || claim->intent ? next : nullptr;
 }
 
-std::optional<Status> ClaimWriter::outcome_for(const Job& job, const User& user, const ResourceClaim* claim) {
+std::optional<Status> ClaimWriter::outcome_for(Job& job, User& user, const ResourceClaim* claim) {
   const auto error = [&](const char* cause) { return Status::error("claim " + job.subject->key() + cause); };
   const bool is_reserved = job.allocation && user.allocation == job.allocation;
   if (claim == nullptr) return is_reserved ? std::nullopt : std::optional(error(" got deleted in the meantime"));
@@ -218,17 +241,50 @@ std::optional<Status> ClaimWriter::outcome_for(const Job& job, const User& user,
   if (!claim->allocation) return is_reserved ? std::nullopt : std::optional(error(" got deallocated in the meantime"));
   if (claim->allocation != user.allocation && *claim->allocation != *user.allocation)
     return error(" got allocated elsewhere in the meantime");
-  const bool is_done = claim->is_reserved_for(user.pod_uid) && claim->resource_version != user.first_version;
-  return is_done ? std::optional(Status::success()) : std::nullopt;
+  if (!claim->is_reserved_for(user.pod_uid) || claim->resource_version == user.first_version) {
+    user.stored_at = kNever;
+    return std::nullopt;
+  }
+  // No driver runs in a simulation, so binding conditions are taken to be met.
+  return is_simulated_ ? Status::success() : outcome_once_stored(job, user, *claim);
+}
+
+std::optional<Status> ClaimWriter::outcome_once_stored(Job& job, User& user, const ResourceClaim& claim) {
+  const Time now = handle_->now();
+  if (user.stored_at == kNever) {
+    user.stored_at = now;
+    job.writes_without_progress = 0;
+    if (claim.readiness == Readiness::kPending) {
+      handle_->record_event({"v1", "Pod", user.pod->ns(), user.pod->name, user.pod_uid, false,
+                             "BindingConditionsPending", "Scheduling",
+                             "waiting for the binding conditions of claim " + claim.key()});
+    }
+  }
+  // Once another pod may be running with the allocation, giving it up would only add to the harm.
+  const bool may_yield = std::ranges::all_of(claim.reserved_for, [&](const Consumer& each) {
+    return std::ranges::count(job.users, each.uid, &User::pod_uid) != 0;
+  });
+  if (const std::optional<DeviceId> device =
+          may_yield ? inventory_.find_overallocated(claim.uses(), true) : std::nullopt) {
+    job.to_deallocate = cluster_.get<ResourceClaim>(claim.ns, claim.name);
+    return Status::error("claim " + claim.key() + " gives way: " + overallocated(*device));
+  }
+  if (claim.has_failed_to_bind(now, user.binding_timeout) ||
+      (claim.readiness == Readiness::kPending && now - user.stored_at > user.binding_timeout)) {
+    return Status::error(
+        "claim " + claim.key() +
+        (claim.readiness == Readiness::kFailed ? " failed to bind" : " timed out waiting for its binding conditions"));
+  }
+  const bool awaits_rival = may_yield && has_rival() && now - user.stored_at < kLongestWaitForRival &&
+                            now - std::max(user.stored_at, *rival_seen_at_) < kRivalsQuiet;
+  return claim.readiness == Readiness::kReady && !awaits_rival ? std::optional(Status::success()) : std::nullopt;
 }
 
 void ClaimWriter::settle(Job& job, const ResourceClaim* claim) {
   // A claim that was to be created has come. A late create of an earlier attempt may have other requests.
   if (job.allocation && !job.subject->is_stored && claim != nullptr && claim->spec &&
       claim->owner_uid == job.subject->owner_uid) {
-    const auto is_met = [&](const Request& request) {
-      return std::ranges::count(job.allocation->devices, request.name, &AllocatedDevice::request) != 0;
-    };
+    const auto is_met = [&](const Request& request) { return job.allocation->meets(request.name); };
     const auto& requests = claim->spec->requests;
     if (std::ranges::all_of(requests, is_met) &&
         std::ssize(requests) == std::ranges::count_if(job.subject->spec->requests, is_met))
@@ -236,13 +292,18 @@ void ClaimWriter::settle(Job& job, const ResourceClaim* claim) {
   }
   const bool is_same = job.subject->is_stored ? claim != nullptr && claim->uid == job.subject->uid : claim == nullptr;
   if (!is_same || (claim != nullptr && claim->allocation)) drop_allocation(job);
-  std::erase_if(job.users, [&](const User& user) {
-    const std::optional<Status> outcome = user.done ? outcome_for(job, user, claim) : std::nullopt;
-    if (!outcome) return false;
+  std::vector<std::pair<std::string, Status>> outcomes;
+  for (User& user : job.users) {
+    if (std::optional<Status> outcome = user.done ? outcome_for(job, user, claim) : std::nullopt)
+      outcomes.emplace_back(user.pod_uid, std::move(*outcome));
+  }
+  for (auto& [uid, outcome] : outcomes) {
+    const auto user = std::ranges::find(job.users, uid, &User::pod_uid);
+    const Done done = std::move(user->done);
+    job.users.erase(user);
     job.writes_without_progress = 0;
-    user.done(*outcome);
-    return true;
-  });
+    done(std::move(outcome));
+  }
 }
 
 // Their allocation stays until they are unreserved.
@@ -257,7 +318,7 @@ void ClaimWriter::fail_users(Job& job, const std::string& cause) {
 bool ClaimWriter::store_allocation(Job& job, const ResourceClaim* claim) {
   const auto first = std::ranges::find_if(job.users, [](const User& each) { return each.done != nullptr; });
   if (!job.allocation || first == job.users.end()) return false;
-  const Intent intent{*scheduler_names_.begin(), job.allocation->exclusive_devices()};
+  const Intent intent{*scheduler_names_.begin(), job.allocation->uses()};
   if (claim == nullptr || claim->intent != intent) {
     Turns& turns = turns_[job.subject->ns];
     if (turns.taken == kTurnsPerNamespace) {
@@ -272,12 +333,11 @@ bool ClaimWriter::store_allocation(Job& job, const ResourceClaim* claim) {
     return true;
   }
   if (!is_committed(job, *claim)) return true;
-  for (const DeviceId& device : intent.devices) {
-    if (!inventory_.is_allocated(device)) continue;
-    fail_users(job, "another scheduler has allocated device " + device + " in the meantime");
+  if (const std::optional<DeviceId> device = inventory_.find_overallocated(intent.uses, false)) {
+    fail_users(job, overallocated(*device));
     return true;
   }
-  send(job, set_allocation(*claim, *job.allocation, {consumer_of(*first->pod)}));
+  send(job, set_allocation(*claim, *job.allocation, handle_->now(), {consumer_of(*first->pod)}));
   return true;
 }
 
@@ -285,7 +345,7 @@ bool ClaimWriter::store_consumers(Job& job, const ResourceClaim& claim) {
   std::vector<Consumer> consumers = claim.reserved_for;
   bool is_awaited = false;
   for (const User& user : job.users) {
-    if (!user.done) continue;
+    if (!user.done || user.stored_at != kNever) continue;
     is_awaited = true;
     // The server refuses a longer list. Only the pods that do not fit in are to get that refusal.
     const bool has_room = consumers.size() < kMostConsumers || consumers.size() == claim.reserved_for.size();

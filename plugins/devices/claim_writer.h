@@ -25,6 +25,9 @@ namespace berth::devices {
 // So every later leader sees the intent of any status write that can still land. It counts those devices as taken until
 // it has fenced the claim by removing the intent. Writes that take something from a claim also wait for a commit, and a
 // pod is bound only after each of its claims has changed, so a late one of those fails too.
+//
+// Another scheduler's writes cannot be fenced. So a pod is bound only if the stored allocations, its own among them,
+// give none of its devices twice. Otherwise its allocation is cleared, and it is tried again.
 class ClaimWriter final : public ClusterIndex {
  public:
   explicit ClaimWriter(Cluster& cluster) : cluster_(cluster), inventory_(cluster.index<Inventory>()) {}
@@ -40,8 +43,11 @@ class ClaimWriter final : public ClusterIndex {
   void allocate(const Ptr<ResourceClaim>& claim, Ptr<NewAllocation> allocation);
   // The pod relies on the claim having this allocation, stored or reserved.
   void reserve(const Pod& pod, const Ptr<ResourceClaim>& claim, Ptr<Allocation> allocation);
-  // Calls `done` once the view shows the claim allocated and reserved for the pod, or with an error.
-  void store(const PodPtr& pod, const ResourceClaim& claim, Done done);
+  // Calls `done` once the view shows the claim allocated, reserved for the pod and with its binding conditions met, or
+  // with an error.
+  void store(const PodPtr& pod, const ResourceClaim& claim, Duration binding_timeout, Done done);
+  // Whether another scheduler has allocated a claim lately.
+  [[nodiscard]] bool has_rival() const;
   // Undoes reserve(), and then takes the pod out of reservedFor if it is still pending. A stored allocation stays.
   void unreserve(const Pod& pod, const Ptr<ResourceClaim>& claim, bool may_be_stored);
   // Clears the status of this version of the claim, and then deletes the claim if asked to. Best effort.
@@ -66,6 +72,8 @@ class ClaimWriter final : public ClusterIndex {
     PodPtr pod;
     Done done;
     std::optional<std::string> first_version;  // Of the claim. The pod is bound only after it has changed.
+    Duration binding_timeout{};
+    Time stored_at = kNever;  // From here on, the claim needs no more writes for the pod.
   };
   // All that is to be done about one claim.
   struct Job {
@@ -94,7 +102,9 @@ class ClaimWriter final : public ClusterIndex {
   void advance(const std::string& key);
   Ptr<ResourceClaim> final_version(Job& job, const ResourceClaim* claim) const;
   void settle(Job& job, const ResourceClaim* claim);
-  [[nodiscard]] static std::optional<Status> outcome_for(const Job& job, const User& user, const ResourceClaim* claim);
+  std::optional<Status> outcome_for(Job& job, User& user, const ResourceClaim* claim);
+  std::optional<Status> outcome_once_stored(Job& job, User& user, const ResourceClaim& claim);
+  void note_rival(const ResourceClaim& before, const ResourceClaim& after);
   void drop_allocation(Job& job);
   static void fail_users(Job& job, const std::string& cause);
   bool store_allocation(Job& job, const ResourceClaim* claim);
@@ -113,6 +123,7 @@ class ClaimWriter final : public ClusterIndex {
   absl::flat_hash_map<std::string, Turns> turns_;
   std::vector<std::string> due_;  // Keys of jobs to advance.
   Time next_sweep_{};
+  std::optional<Time> rival_seen_at_;
   bool is_simulated_ = false;
 };
 

@@ -1,17 +1,20 @@
 #include "plugins/devices/claim_writes.h"
 
-#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
 
 #include <algorithm>
-
-#include "framework/json/json_text.h"
-#include "plugins/devices/pod_claims.h"
-#include "plugins/devices/protobuf.h"
+#include <array>
+#include <initializer_list>
 
 namespace berth::devices {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 // Field numbers, from Kubernetes' generated.proto files.
+constexpr unsigned kEnvelopeObject = 2;
 constexpr unsigned kClaimMetadata = 1;
 constexpr unsigned kClaimStatus = 3;
 constexpr unsigned kMetadataUid = 5;
@@ -29,52 +32,112 @@ ApiWrite write_to(const ResourceClaim& claim, ApiWrite::Verb verb, std::string s
           .blocks_binding = true};
 }
 
-ApiWrite patch_of(const ResourceClaim& claim, std::string subresource, std::string body) {
-  return write_to(claim, ApiWrite::Verb::kPatch, std::move(subresource), std::move(body));
+ApiWrite patch_of(const ResourceClaim& claim, const char* part, Json value) {
+  const std::string subresource = std::string_view(part) == "status" ? part : "";
+  return write_to(claim, ApiWrite::Verb::kPatch, subresource, Json{{part, std::move(value)}}.dump());
+}
+
+// A protobuf message of strings and embedded messages. Fields that are appended to a message replace a scalar, extend a
+// list or map, and are merged into a message.
+std::string message_of(std::initializer_list<std::pair<unsigned, std::string_view>> fields) {
+  std::string message;
+  protozero::pbf_writer writer(message);
+  for (const auto& [number, contents] : fields) writer.add_bytes(number, contents.data(), contents.size());
+  return message;
+}
+
+// Returns the contents of each occurrence of a field, and leaves all other bytes in `message`.
+std::string take_field(std::string& message, unsigned number) {
+  std::string taken;
+  std::string rest;
+  protozero::pbf_reader reader(message);
+  for (const char* begin = message.data(); reader.next(); begin = reader.data().data()) {
+    if (reader.tag() == number && reader.has_wire_type(protozero::pbf_wire_type::length_delimited)) {
+      taken += reader.get_bytes();
+    } else {
+      reader.skip();
+      rest.append(begin, reader.data().data());
+    }
+  }
+  message = std::move(rest);
+  return taken;
 }
 
 // `metadata` is merged into the claim's. Any `reserved_for` replaces that list.
 ApiWrite protobuf_update(const ResourceClaim& claim, std::string metadata, std::optional<std::string> reserved_for) {
   ApiWrite write = write_to(claim, ApiWrite::Verb::kUpdate, reserved_for ? "status" : "", "");
-  metadata += protobuf::field(kMetadataUid, claim.uid) + protobuf::field(kMetadataVersion, claim.resource_version);
+  metadata += message_of({{kMetadataUid, claim.uid}, {kMetadataVersion, claim.resource_version}});
   write.edit_protobuf = [metadata = std::move(metadata),
-                         reserved_for = std::move(reserved_for)](std::string_view encoded) {
-    return protobuf::edit_object(encoded, [&](std::string_view object) -> std::optional<std::string> {
-      if (!reserved_for) return std::string(object) + protobuf::field(kClaimMetadata, metadata);
-      const auto outer = protobuf::split(object, kClaimStatus);
-      const auto status = outer ? protobuf::split(outer->taken, kStatusReservedFor) : std::nullopt;
-      if (!status) return std::nullopt;
-      return outer->rest + protobuf::field(kClaimStatus, status->rest + *reserved_for) +
-             protobuf::field(kClaimMetadata, metadata);
-    });
+                         reserved_for = std::move(reserved_for)](std::string_view encoded) -> std::string {
+    const std::string magic("k8s\0", 4);
+    if (!encoded.starts_with(magic)) return "";
+    try {
+      std::string envelope(encoded.substr(magic.size()));
+      std::string object = take_field(envelope, kEnvelopeObject);
+      if (reserved_for) {
+        std::string status = take_field(object, kClaimStatus);
+        take_field(status, kStatusReservedFor);
+        object += message_of({{kClaimStatus, status + *reserved_for}});
+      }
+      return magic + envelope + message_of({{kEnvelopeObject, object + message_of({{kClaimMetadata, metadata}})}});
+    } catch (const protozero::exception&) {
+      return "";
+    }
   };
   return write;
 }
 
-std::string consumers_json(const std::vector<Consumer>& consumers) {
-  std::string json;
-  for (const Consumer& each : consumers) {
-    json += fmt::format(R"({}{{"apiGroup":{},"resource":{},"name":{},"uid":{}}})", json.empty() ? "" : ",",
-                        json_string(each.api_group), json_string(each.resource), json_string(each.name),
-                        json_string(each.uid));
+// Null if there are none.
+Json consumers_json(const std::vector<Consumer>& consumers) {
+  Json list;
+  for (const Consumer& each : consumers)
+    list.push_back({{"apiGroup", each.api_group}, {"resource", each.resource}, {"name", each.name}, {"uid", each.uid}});
+  return list;
+}
+
+Json result_json(const AllocatedDevice& each) {
+  Json result = {{"request", each.request}, {"driver", each.driver}, {"pool", each.pool}, {"device", each.device}};
+  if (each.admin_access) result["adminAccess"] = true;
+  if (each.share) {
+    result["shareID"] = each.share->id;
+    for (const auto& [name, amount] : each.share->consumed) result["consumedCapacity"][name] = amount.text();
   }
-  return json.empty() ? "null" : '[' + json + ']';
+  if (each.binding_conditions) {
+    result["bindingConditions"] = each.binding_conditions->ready;
+    result["bindingFailureConditions"] = each.binding_conditions->failed;
+  }
+  return result;
 }
 
-bool has_request(const Allocation& allocation, const std::string& name) {
-  return std::ranges::count(allocation.devices, name, &AllocatedDevice::request) != 0;
+Json term_json(const NodeSelectorTerm& term) {
+  constexpr std::array kOperators = {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"};
+  Json members;
+  for (const auto& [name, list] : {std::pair("matchExpressions", &term.expressions), {"matchFields", &term.fields}}) {
+    for (const Requirement& each : *list) {
+      members[name].push_back(
+          {{"key", each.key}, {"operator", kOperators.at(static_cast<std::size_t>(each.op))}, {"values", each.values}});
+    }
+  }
+  return members;
 }
 
-// A claim that `pod` owns. `metadata` is further members of the metadata, as JSON without braces.
-ApiWrite create_claim(const Pod& pod, const std::string& name, std::string_view metadata, std::string_view spec) {
-  return {.verb = ApiWrite::Verb::kCreate,
-          .target = {std::string(kApiVersion), "resourceclaims", pod.ns(), name},
-          .body = fmt::format(R"({{"apiVersion":"{}","kind":"ResourceClaim","metadata":{{"namespace":{},"name":{},{},)"
-                              R"("ownerReferences":[{{"apiVersion":"v1","kind":"Pod","name":{},"uid":{},)"
-                              R"("controller":true,"blockOwnerDeletion":true}}]}},"spec":{}}})",
-                              kApiVersion, json_string(pod.ns()), json_string(name), metadata, json_string(pod.name),
-                              json_string(pod.uid), spec),
-          .blocks_binding = true};
+Json allocation_json(const NewAllocation& allocation, Time now) {
+  Json results = Json::array();
+  for (std::size_t i = 0; i < allocation.devices.size(); ++i) {
+    results.push_back(result_json(allocation.devices[i]));
+    if (i < allocation.tolerations.size() && !allocation.tolerations[i].empty())
+      results.back()["tolerations"] = Json::parse(allocation.tolerations[i]);
+  }
+  Json config = Json::array();
+  for (const NewAllocation::Config& each : allocation.config) {
+    config.push_back({{"source", each.is_from_class ? "FromClass" : "FromClaim"},
+                      {"requests", each.requests},
+                      {"opaque", Json::parse(each.opaque)}});
+  }
+  Json all = {{"devices", {{"results", std::move(results)}, {"config", std::move(config)}}},
+              {"allocationTimestamp", format_time(now)}};
+  if (allocation.nodes) all["nodeSelector"]["nodeSelectorTerms"].push_back(term_json(allocation.nodes->terms.front()));
+  return all;
 }
 
 }  // namespace
@@ -83,79 +146,80 @@ ApiWrite annotate_claim(const ResourceClaim& claim, std::string_view key, const 
                         Encoding encoding) {
   adds_finalizer &= !claim.has_finalizer();
   if (encoding == Encoding::kProtobuf) {
-    const std::string entry =
-        protobuf::field(kMetadataAnnotations, protobuf::field(1, key) + protobuf::field(2, value));
-    return protobuf_update(claim, entry + (adds_finalizer ? protobuf::field(kMetadataFinalizers, kFinalizer) : ""),
-                           std::nullopt);
+    std::string metadata = message_of({{kMetadataAnnotations, message_of({{1, key}, {2, value}})}});
+    if (adds_finalizer) metadata += message_of({{kMetadataFinalizers, kFinalizer}});
+    return protobuf_update(claim, std::move(metadata), std::nullopt);
   }
-  std::string body =
-      R"({"metadata":{"annotations":{)" + json_string(key) + ':' + (value.empty() ? "null" : json_string(value)) + '}';
-  if (adds_finalizer) {
-    std::vector<std::string> finalizers = claim.finalizers;
-    finalizers.emplace_back(kFinalizer);
-    body += R"(,"finalizers":)" + json_strings(finalizers);
-  }
-  return patch_of(claim, "", body + "}}");
+  Json metadata;
+  metadata["annotations"][std::string(key)] = value.empty() ? Json() : Json(value);
+  if (adds_finalizer) (metadata["finalizers"] = claim.finalizers).push_back(kFinalizer);
+  return patch_of(claim, "metadata", std::move(metadata));
 }
 
 ApiWrite set_consumers(const ResourceClaim& claim, const std::vector<Consumer>& consumers, Encoding encoding) {
-  if (encoding == Encoding::kJson)
-    return patch_of(claim, "status", R"({"status":{"reservedFor":)" + consumers_json(consumers) + "}}");
+  if (encoding == Encoding::kJson) return patch_of(claim, "status", {{"reservedFor", consumers_json(consumers)}});
   std::string list;
   for (const Consumer& each : consumers) {
-    list += protobuf::field(kStatusReservedFor, protobuf::field(1, each.api_group) + protobuf::field(3, each.resource) +
-                                                    protobuf::field(4, each.name) + protobuf::field(5, each.uid));
+    list += message_of(
+        {{kStatusReservedFor, message_of({{1, each.api_group}, {3, each.resource}, {4, each.name}, {5, each.uid}})}});
   }
   return protobuf_update(claim, "", std::move(list));
 }
 
-ApiWrite set_allocation(const ResourceClaim& claim, const NewAllocation& allocation,
+ApiWrite set_allocation(const ResourceClaim& claim, const NewAllocation& allocation, Time now,
                         const std::vector<Consumer>& consumers) {
-  return patch_of(
-      claim, "status",
-      R"({"status":{"allocation":)" + allocation.json() + R"(,"reservedFor":)" + consumers_json(consumers) + "}}");
+  return patch_of(claim, "status",
+                  {{"allocation", allocation_json(allocation, now)}, {"reservedFor", consumers_json(consumers)}});
 }
 
 ApiWrite clear_status(const ResourceClaim& claim) {
-  return patch_of(claim, "status", R"({"status":{"allocation":null,"reservedFor":null,"devices":null}})");
+  return patch_of(claim, "status", {{"allocation", nullptr}, {"reservedFor", nullptr}, {"devices", nullptr}});
 }
 
 ApiWrite remove_finalizer(const ResourceClaim& claim) {
   std::vector<std::string> finalizers = claim.finalizers;
   std::erase(finalizers, kFinalizer);
-  return patch_of(claim, "", R"({"metadata":{"finalizers":)" + json_strings(finalizers) + "}}");
+  return patch_of(claim, "metadata", {{"finalizers", finalizers}});
 }
 
 ApiWrite delete_claim(const ResourceClaim& claim) { return write_to(claim, ApiWrite::Verb::kDelete, "", ""); }
 
 ApiWrite create_extended_claim(const Pod& pod, const ResourceClaim& claim, const Allocation& allocation,
                                const Intent& intent) {
-  std::string requests;
+  Json object = {{"apiVersion", kApiVersion}, {"kind", "ResourceClaim"}};
+  Json& metadata = object["metadata"] = {{"namespace", pod.ns()}, {"name", claim.name}};
+  metadata["finalizers"].push_back(kFinalizer);
+  metadata["annotations"][std::string(kExtendedClaimAnnotation)] = "true";
+  metadata["annotations"][std::string(kIntentAnnotation)] = intent.text();
+  metadata["ownerReferences"].push_back({{"apiVersion", "v1"},
+                                         {"kind", "Pod"},
+                                         {"name", pod.name},
+                                         {"uid", pod.uid},
+                                         {"controller", true},
+                                         {"blockOwnerDeletion", true}});
   for (const Request& request : claim.spec->requests) {
-    if (!has_request(allocation, request.name)) continue;
+    if (!allocation.meets(request.name)) continue;
     const Option& option = request.options.front();
-    requests +=
-        fmt::format(R"({}{{"name":"{}","exactly":{{"deviceClassName":{},"allocationMode":"ExactCount","count":{}}}}})",
-                    requests.empty() ? "" : ",", request.name, json_string(option.class_name), option.count);
+    const Json exactly = {
+        {"deviceClassName", option.class_name}, {"allocationMode", "ExactCount"}, {"count", option.count}};
+    object["spec"]["devices"]["requests"].push_back({{"name", request.name}, {"exactly", exactly}});
   }
-  return create_claim(pod, claim.name,
-                      fmt::format(R"("finalizers":["{}"],"annotations":{{"{}":"true","{}":{}}})", kFinalizer,
-                                  kExtendedClaimAnnotation, kIntentAnnotation, json_string(intent.text())),
-                      R"({"devices":{"requests":[)" + requests + "]}}");
+  return {.verb = ApiWrite::Verb::kCreate,
+          .target = {std::string(kApiVersion), "resourceclaims", pod.ns(), claim.name},
+          .body = object.dump(),
+          .blocks_binding = true};
 }
 
-ApiWrite set_extended_status(const Pod& pod, const std::string& claim_name, const Allocation& allocation) {
-  std::string mappings;
-  for (const ExtendedRequest& each : pod.shape->extended_requests) {
-    if (!has_request(allocation, request_name(each))) continue;
-    mappings +=
-        fmt::format(R"({}{{"containerName":{},"resourceName":{},"requestName":"{}"}})", mappings.empty() ? "" : ",",
-                    json_string(each.container), json_string(each.resource), request_name(each));
-  }
+ApiWrite set_extended_status(const Pod& pod, const std::string& claim_name,
+                             const std::vector<ClaimSpec::Mapping>& mappings) {
+  Json patch;
+  Json& status = patch["status"]["extendedResourceClaimStatus"];
+  status["resourceClaimName"] = claim_name;
+  for (const auto& [container, resource, request] : mappings)
+    status["requestMappings"].push_back(
+        {{"containerName", container}, {"resourceName", resource}, {"requestName", request}});
   return {.target = {"v1", "pods", pod.ns(), pod.name, "status"},
-          .body = fmt::format(
-              R"({{"status":{{"extendedResourceClaimStatus":{{"resourceClaimName":{},"requestMappings":[{}]}}}}}})",
-              json_string(claim_name), mappings),
+          .body = patch.dump(),
           .uid = pod.uid,
           .resource_version = pod.resource_version,
           .blocks_binding = true};

@@ -20,7 +20,7 @@ enum class Encoding : std::uint8_t { kJson, kProtobuf };
 ApiWrite annotate_claim(const ResourceClaim& claim, std::string_view key, const std::string& value, bool adds_finalizer,
                         Encoding encoding);
 ApiWrite set_consumers(const ResourceClaim& claim, const std::vector<Consumer>& consumers, Encoding encoding);
-ApiWrite set_allocation(const ResourceClaim& claim, const NewAllocation& allocation,
+ApiWrite set_allocation(const ResourceClaim& claim, const NewAllocation& allocation, Time now,
                         const std::vector<Consumer>& consumers);
 ApiWrite clear_status(const ResourceClaim& claim);
 ApiWrite remove_finalizer(const ResourceClaim& claim);
@@ -29,6 +29,7 @@ ApiWrite delete_claim(const ResourceClaim& claim);
 ApiWrite create_extended_claim(const Pod& pod, const ResourceClaim& claim, const Allocation& allocation,
                                const Intent& intent);
 // Tells the kubelet which requests of that claim stand for which container's resources.
-ApiWrite set_extended_status(const Pod& pod, const std::string& claim_name, const Allocation& allocation);
+ApiWrite set_extended_status(const Pod& pod, const std::string& claim_name,
+                             const std::vector<ClaimSpec::Mapping>& mappings);
 
 }  // namespace berth::devices

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "framework/json/field.h"
-#include "plugins/devices/cel/value.h"
 #include "plugins/devices/model.h"
 
 // Each fills in all but the metadata, on any thread, and throws InputError. What was decoded before a fault stays, so
@@ -22,7 +21,10 @@ void decode_template(const Field& object, ResourceClaimTemplate& decoded);
 // allows, so no decoder may ignore one.
 std::string unknown_member(const Field& object, std::initializer_list<std::string_view> names);
 
-// The value of `device` in a selector, from a Device::description.
-cel::Value decode_description(const std::string& description);
+// A map of names to quantities or, with `member`, to objects that have one. None may be negative.
+Amounts decode_amounts(const Field& map, std::string_view member = {});
+// Of a device, or of a result that lists them. Null if there are none.
+Ptr<BindingConditions> decode_binding_conditions(const Field& owner);
+Ptr<Facts> decode_facts(const Field& device, const std::string& driver);
 
 }  // namespace berth::devices

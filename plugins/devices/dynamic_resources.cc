@@ -1,17 +1,19 @@
 // The DynamicResources plugin: its extension points, and its registration.
 #include <algorithm>
 #include <array>
-#include <chrono>
 
 #include "framework/model/cache_key.h"
 #include "framework/plugin/explain.h"
+#include "framework/plugin/group.h"
 #include "framework/plugin/planner.h"
+#include "framework/plugin/trial_changes.h"
 #include "framework/profile/diagnosis.h"
 #include "framework/profile/profile.h"
-#include "framework/support/recent_cache.h"
 #include "plugins/devices/api_objects.h"
 #include "plugins/devices/claim_controller.h"
+#include "plugins/devices/claim_resolver.h"
 #include "plugins/devices/claim_writer.h"
+#include "plugins/devices/device_room.h"
 #include "plugins/devices/explanation.h"
 #include "plugins/devices/extended_status.h"
 #include "plugins/devices/pod_claims.h"
@@ -22,14 +24,16 @@
 namespace berth::devices {
 namespace {
 
-constexpr std::size_t kMaxClaimsPerPod = 128;  // Bounds the depth of the search.
-
-// filterTimeout bounds a search in steps and not in time, so that decisions do not depend on the machine's speed.
-std::int64_t steps_per_node(const Settings& timeout) {
-  constexpr std::int64_t kMost = 2'000'000;
-  const Duration given = timeout.duration(std::chrono::seconds(10));
-  if (given < Duration()) timeout.reject("must be zero or positive");
-  return given == Duration() ? kMost : std::clamp<std::int64_t>(given / std::chrono::microseconds(10), 500, kMost);
+// By LeftOut.
+std::array<Status, 3> refusals_with(Status::Code code) {
+  std::array<Status, 3> refusals;
+  for (std::size_t i = 0; i < refusals.size(); ++i) {
+    std::vector<std::string> reasons = {"cannot allocate all claims"};
+    if (i != 0)
+      reasons.push_back("node(s) had matching devices that " + std::string(describe(static_cast<LeftOut>(i))));
+    refusals.at(i) = Status(code, std::move(reasons));
+  }
+  return refusals;
 }
 
 class DynamicResources final : public PreEnqueuePlugin,
@@ -50,19 +54,15 @@ class DynamicResources final : public PreEnqueuePlugin,
         classes_(cluster_.index<ClassIndex>()),
         writer_(cluster_.index<ClaimWriter>()),
         extended_status_(cluster_.index<ExtendedStatusWriter>()),
-        options_{steps_per_node(context.args["filterTimeout"]), handle_.release().at_least(35)},
+        users_(cluster_.index<ClaimUsers>()),
+        resolver_(handle_, context.args),
+        lone_pods_preempt_(context.args["preemptForDevices"].boolean(false)),
         scores_alternatives_(handle_.release().at_least(35)) {
-    // No device with binding conditions is allocated, so nothing waits for bindingTimeout.
-    context.args.allow_only({"filterTimeout", "bindingTimeout"});
+    context.args.allow_only({"filterTimeout", "bindingTimeout", "preemptForDevices"});
     writer_.connect(handle_, context.profile.name());
-    cluster_.index<ProvidedResources>().serve_profile(context.profile.name());
-    if (handle_.release().has_feature("DRAExtendedResource", 36)) classes_.serve_implicit_names();
-    for (std::size_t i = 0; i < cannot_allocate_.size(); ++i) {
-      std::vector<std::string> reasons = {"cannot allocate all claims"};
-      if (i != 0)
-        reasons.push_back("node(s) had matching devices that " + std::string(describe(static_cast<LeftOut>(i))));
-      cannot_allocate_[i] = Status(Status::Code::kUnresolvable, std::move(reasons));
-    }
+    users_.connect(handle_);
+    classes_.follow(handle_.release());
+    cluster_.index<DeviceRoom>().serve_profile(context.profile.name());
   }
 
   [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
@@ -85,8 +85,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     if (may_name_claim(pod, claim)) return true;
     if (claim.ns == pod.ns() && claim.annotations.contains(kExtendedClaimAnnotation) && after == nullptr) return true;
     if (before == nullptr || (!before->allocation && !before->intent)) return false;
-    return after == nullptr || (!after->allocation && !after->intent) ||
-           before->held_devices() != after->held_devices();
+    return after == nullptr || (!after->allocation && !after->intent) || before->uses() != after->uses();
   }
 
   // Where the cluster shows no sign of the API, the pod goes on to PreFilter, which says so.
@@ -106,16 +105,35 @@ class DynamicResources final : public PreEnqueuePlugin,
     state.is_pod_specific = true;
     if (!is_wholly_enabled()) return partly_enabled_;
     const auto devices = std::make_shared<PodDevices>();
-    if (Status status = resolve(pod, *devices); !status.ok()) return status;
+    if (Status status = resolver_.resolve(pod, *devices); !status.ok()) return status;
     if (devices->claims.empty()) return Status::skip();
     if (devices->feasibility) devices->feasibility->renew(state.now);
+    devices->may_preempt = lone_pods_preempt_ || std::ranges::any_of(profile_.points().group, [&](const auto& each) {
+                             return each->takes(pod);
+                           });
     state.put<DevicesPtr>(devices);
     latest_ = {&pod, cluster_version(), devices};
     return Status::success();
   }
 
-  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
-    return EvictionEffect::kNone;
+  void add_pod(CycleState& state, const Pod& /*pod*/, const Pod& other, const NodeInfo& node) override {
+    PodMoves* moves = moves_for(state, other);
+    if (moves != nullptr && std::erase(moves->removed, &other) == 0 && other.node_name.empty())
+      moves->added.emplace_back(&other, node.id);
+  }
+
+  // In kube-scheduler victims keep their devices. Pods that a trial took off before it asked about this one are no
+  // victims.
+  void remove_pod(CycleState& state, const Pod& /*pod*/, const Pod& other, const NodeInfo& node) override {
+    PodMoves* moves = moves_for(state, other);
+    if (moves == nullptr || std::erase(moves->added, std::pair(&other, node.id)) != 0) return;
+    if (devices_in(state)->may_preempt || std::ranges::count(trial_changes(state), &other, &TrialChange::pod) != 0)
+      moves->removed.push_back(&other);
+  }
+
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& state, const Pod& /*pod*/) const override {
+    const PodDevices* devices = devices_in(state);
+    return devices != nullptr && devices->may_preempt ? EvictionEffect::kMayHelp : EvictionEffect::kNone;
   }
 
   Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) override {
@@ -124,14 +142,22 @@ class DynamicResources final : public PreEnqueuePlugin,
     if (held == nullptr || !*held) return Status::success();
     const PodDevices& devices = **held;
     if (!suits_extended_claim(devices, pod, *node.node)) return extended_claim_unsuited_;
-    const NodeFit fit = devices.feasibility ? devices.feasibility->on(node) : NodeFit{NodeFit::Kind::kFits};
+    const Status available = devices.is_available_on(*node.node) ? Status::success() : not_available_;
+    if (!devices.feasibility) return available;
+    Inventory::Supposition supposition(inventory_);
+    const NodeFit fit = fit_on(state, node, supposition);
+    const auto left_out = static_cast<std::size_t>(fit.left_out);
     switch (fit.kind) {
       case NodeFit::Kind::kFits:
-        return devices.is_available_on(*node.node) ? Status::success() : not_available_;
-      case NodeFit::Kind::kDoesNotFit:
-        return cannot_allocate_.at(static_cast<std::size_t>(fit.left_out));
+        return available;
+      case NodeFit::Kind::kTooFewLeft:
+        return (devices.may_preempt ? cannot_allocate_yet_ : cannot_allocate_).at(left_out);
+      case NodeFit::Kind::kTooFewMatch:
+        return cannot_allocate_.at(left_out);
+      case NodeFit::Kind::kInvalidPool:
+        return invalid_pools_;
       case NodeFit::Kind::kTimedOut:
-        return timed_out_;
+        return handle_.release().at_least(36) ? Status::error(timed_out_.message()) : timed_out_;
       case NodeFit::Kind::kPostponed:
         return {Status::Code::kUnresolvable, {timed_out_.message()}, devices.feasibility->next_renewal()};
       default:
@@ -139,11 +165,20 @@ class DynamicResources final : public PreEnqueuePlugin,
     }
   }
 
+  // Another scheduler may have given the devices away while the pod waited for its gang or another plugin.
+  [[nodiscard]] bool still_allows(const Pod& pod, const NodeInfo& /*node*/) const override {
+    return !writer_.has_rival() || std::ranges::none_of(classes_.stored_claims_of(pod), [&](const auto& claim) {
+      return claim->allocation && claim->reserved_for.size() == 1 && inventory_.find_overallocated(claim->uses(), true);
+    });
+  }
+
   void plan_filter(const Pod& pod, Planner& planner) override {
     const DevicesPtr planned = plan(pod, planner);
     if (!planned) return;
     const PodDevices& devices = *planned;
-    if (stored_extended_claim(devices) != nullptr) return planner.give_up();
+    if (stored_extended_claim(devices) != nullptr ||
+        std::ranges::any_of(devices.claims, &PodDevices::Claim::has_failed))
+      return planner.give_up();
     if (devices.feasibility) group_by_fit(devices, planner);
     for (const PodDevices::Claim& claim : devices.claims) {
       if (!claim.allocation || !claim.allocation->nodes) continue;
@@ -169,17 +204,16 @@ class DynamicResources final : public PreEnqueuePlugin,
                                                                 : "deallocation of ResourceClaim completed"),
               .follow_up = [this, claim] { writer_.deallocate(claim.object, claim.is_extended); }};
     }
-    return {still_not_schedulable_};
+    return {awaits_release(**held, pod, diagnosis) ? being_released_ : still_not_schedulable_};
   }
 
   Status pre_score(CycleState& state, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/) override {
-    const auto* held = state.find<DevicesPtr>();
-    return held != nullptr && *held && is_scored(**held) ? Status::success() : Status::skip();
+    return is_scored(devices_in(state)) ? Status::success() : Status::skip();
   }
 
   std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    const auto* held = state.find<DevicesPtr>();
-    return held != nullptr && *held && is_scored(**held) ? (*held)->feasibility->on(node).preference : 0;
+    Inventory::Supposition supposition(inventory_);
+    return is_scored(devices_in(state)) ? fit_on(state, node, supposition).preference : 0;
   }
 
   Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
@@ -190,14 +224,15 @@ class DynamicResources final : public PreEnqueuePlugin,
 
   void plan_score(const Pod& pod, Planner& planner) override {
     if (!scores_alternatives_) return planner.depends_on({});
-    if (const DevicesPtr devices = plan(pod, planner); devices && is_scored(*devices)) group_by_fit(*devices, planner);
+    if (const DevicesPtr devices = plan(pod, planner); is_scored(devices.get())) group_by_fit(*devices, planner);
   }
 
   Status reserve(CycleState& state, const Pod& pod, const NodeInfo& node) override {
     const auto* held = state.find<DevicesPtr>();
     if (held == nullptr && wants_devices(pod)) return partly_enabled_;
     if (held == nullptr || !*held) return Status::success();
-    std::optional<std::vector<PodDevices::Claim>> claims = (*held)->allocate_on(node);
+    std::optional<std::vector<PodDevices::Claim>> claims =
+        beside_nominees(**held, pod, node, [&] { return (*held)->allocate_on(node); });
     if (!claims) return cannot_allocate_.front();
     if ((*held)->feasibility) (*held)->feasibility->reward();
     for (const PodDevices::Claim& claim : *claims) {
@@ -223,9 +258,11 @@ class DynamicResources final : public PreEnqueuePlugin,
     if (reserved == nullptr || reserved->claims.empty()) return done(Status::success());
     reserved->is_being_stored = true;
     if (const PodDevices::Claim& last = reserved->claims.back(); last.is_extended && !writer_.is_simulated()) {
-      done = [this, uid = pod->uid, last, done = std::move(done)](Status status) {
+      std::vector<ClaimSpec::Mapping> mappings = classes_.extended_spec(*pod->shape)->mappings;
+      std::erase_if(mappings, [&](const ClaimSpec::Mapping& each) { return !last.allocation->meets(each.request); });
+      done = [this, uid = pod->uid, name = last.object->name, mappings, done = std::move(done)](Status status) {
         if (!status.ok()) return done(std::move(status));
-        extended_status_.write(handle_, uid, last.object->name, last.allocation, done);
+        extended_status_.write(handle_, uid, name, mappings, done);
       };
     }
     // The first error ends the wait, or else the last success.
@@ -235,20 +272,23 @@ class DynamicResources final : public PreEnqueuePlugin,
       *left = status.ok() ? *left - 1 : 0;
       if (*left == 0) done(std::move(status));
     };
-    for (const PodDevices::Claim& claim : reserved->claims) writer_.store(pod, *claim.object, one_done);
+    for (const PodDevices::Claim& claim : reserved->claims)
+      writer_.store(pod, *claim.object, resolver_.binding_timeout(), one_done);
   }
 
-  std::vector<Obstacle> obstacles(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    const auto* held = state.find<DevicesPtr>();
-    return held != nullptr && *held ? device_obstacles(**held, node) : std::vector<Obstacle>();
+  std::vector<Obstacle> obstacles(const CycleState& state, const Pod& pod, const NodeInfo& node) override {
+    const PodDevices* devices = devices_in(state);
+    if (devices == nullptr) return {};
+    if (std::vector<Obstacle> found = device_obstacles(*devices, node); !found.empty()) return found;
+    if (beside_nominees(*devices, pod, node, [&] { return device_obstacles(*devices, node).empty(); })) return {};
+    return {{"the free devices are kept for pods that are nominated for the node"}};
   }
 
-  void add_remarks(const CycleState& state, const Pod& /*pod*/, const Explanation& explanation,
-                   Remarks& remarks) override {
-    const auto* held = state.find<DevicesPtr>();
-    if (held == nullptr || !*held || explanation.decision.result != Decision::Result::kScheduled) return;
+  void add_remarks(const CycleState& state, const Pod& pod, const Explanation& explanation, Remarks& remarks) override {
+    const PodDevices* devices = devices_in(state);
+    if (devices == nullptr || explanation.decision.result != Decision::Result::kScheduled) return;
     if (const NodeInfo* node = cluster_.find_node(explanation.decision.node))
-      add_device_remarks(**held, *node, remarks);
+      beside_nominees(*devices, pod, *node, [&] { add_device_remarks(*devices, *node, remarks); });
   }
 
  private:
@@ -278,80 +318,55 @@ class DynamicResources final : public PreEnqueuePlugin,
     return has_this(points.filter) && has_this(points.reserve) && has_this(points.pre_bind);
   }
 
-  [[nodiscard]] bool wants_devices(const Pod& pod) const {
-    return pod.shape->has_resource_claims || classes_.serves(*pod.shape);
+  [[nodiscard]] bool wants_devices(const Pod& pod) const { return resolver_.wants_devices(pod); }
+
+  static const PodDevices* devices_in(const CycleState& state) {
+    const auto* held = state.find<DevicesPtr>();
+    return held != nullptr ? held->get() : nullptr;
   }
 
-  Status resolve(const Pod& pod, PodDevices& devices) {
-    std::vector<Ptr<ResourceClaim>> claims;
-    if (Status status = find_claims(cluster_, pod, claims); !status.ok()) {
-      if (!classes_.empty()) return status;
-      return Status::unresolvable(status.message() + ", and Berth sees no DeviceClass of " + std::string(kApiVersion));
-    }
-    if (claims.size() > kMaxClaimsPerPod)
-      return Status::unresolvable("Berth supports at most " + std::to_string(kMaxClaimsPerPod) + " claims for one pod");
-    const Ptr<ResourceClaim> extended = classes_.extended_claim(pod);
-    if (extended && extended->terminating)
-      return Status::unresolvable("resourceclaim \"" + extended->name + "\" is being deleted");
-    if (extended) claims.push_back(extended);
-    for (Ptr<ResourceClaim>& claim : claims) {
-      if (Status status = check_claim(*claim); !status.ok()) return status;
-      Ptr<Allocation> allocation = claim->allocation ? claim->allocation : writer_.reserved_allocation(*claim);
-      if (!allocation) devices.specs.push_back(claim->spec);
-      const bool is_extended = claim == extended;
-      devices.claims.push_back({std::move(claim), std::move(allocation), is_extended});
-    }
-    return devices.specs.empty() ? Status::success() : find_feasibility(devices);
+  // Null if moving `other` cannot bear on the subject's devices.
+  PodMoves* moves_for(CycleState& state, const Pod& other) const {
+    const PodDevices* devices = devices_in(state);
+    if (devices == nullptr || !devices->feasibility || !wants_devices(other)) return nullptr;
+    auto* moves = state.find<PodMoves>();
+    return moves != nullptr ? moves : &state.put(PodMoves());
   }
 
-  [[nodiscard]] Status check_claim(const ResourceClaim& claim) const {
-    const auto refusal = [&](const std::string& cause) {
-      return Status::unresolvable("resource claim " + claim.key() + cause);
-    };
-    if (!claim.unreadable.empty()) return refusal(" cannot be read: " + claim.unreadable);
-    if (claim.allocation)
-      return claim.allocation->has_binding_conditions
-                 ? refusal(" has devices that " + std::string(describe(LeftOut::kBindingConditions)))
-                 : Status::success();
-    if (!claim.spec->unsupported.empty())
-      return refusal(" uses " + claim.spec->unsupported + ", which Berth does not support");
-    return writer_.is_writing(claim) ? refusal(" is in the process of being allocated") : Status::success();
+  NodeFit fit_on(const CycleState& state, const NodeInfo& node, Inventory::Supposition& supposition) {
+    const PodDevices& devices = *devices_in(state);
+    const auto* moves = state.find<PodMoves>();
+    if (moves == nullptr || moves->empty()) return devices.feasibility->on(node);
+    resolver_.suppose(*moves, devices, supposition);
+    return devices.feasibility->search_on(node);
   }
 
-  Status find_feasibility(PodDevices& devices) {
-    need_key_ = std::to_string(classes_.revision());
-    for (const Ptr<ClaimSpec>& spec : devices.specs)
-      need_key_.append(1, ' ').append(std::to_string(spec->key.size())).append(1, ' ').append(spec->key);
-    std::shared_ptr<Feasibility>& recent = recent_needs_[need_key_];
-    if (!recent) {
-      for (const Ptr<ClaimSpec>& spec : devices.specs) {
-        if (Status status = check_classes(*spec); !status.ok()) return status;
-      }
-      // A column may still hold the answers for a need that is no longer recent.
-      recent = needs_.get(need_key_, [&] {
-        const auto find_class = [&](const std::string& name) { return cluster_.get<DeviceClass>("", name); };
-        return std::make_shared<Feasibility>(Need(devices.specs, find_class, inventory_.catalog()), inventory_,
-                                             options_);
-      });
+  // Asks with the devices kept that the filters have kept for nominees.
+  template <class Ask>
+  std::invoke_result_t<Ask> beside_nominees(const PodDevices& devices, const Pod& pod, const NodeInfo& node,
+                                            Ask&& ask) {
+    PodMoves moves;
+    for (const Pod* each : node.nominees) {
+      if (each->priority() >= pod.priority() && each->uid != pod.uid && wants_devices(*each))
+        moves.added.emplace_back(each, node.id);
     }
-    devices.feasibility = recent;
-    return Status::success();
+    Inventory::Supposition supposition(inventory_);
+    if (!moves.empty()) resolver_.suppose(moves, devices, supposition);
+    return ask();
   }
 
-  [[nodiscard]] Status check_classes(const ClaimSpec& spec) const {
-    for (const Request& request : spec.requests) {
-      for (const Option& option : request.options) {
-        const Ptr<DeviceClass> found = cluster_.get<DeviceClass>("", option.class_name);
-        const auto refusal = [&](const std::string& cause) {
-          return Status::unresolvable("request " + option.name + ": device class " + option.class_name + cause);
-        };
-        if (!found) return refusal(" does not exist");
-        if (!found->unreadable.empty()) return refusal(" cannot be read: " + found->unreadable);
-        if (!found->unsupported.empty())
-          return refusal(" uses " + found->unsupported + ", which Berth does not support");
-      }
-    }
-    return Status::success();
+  // Whether the pod would fit some node if the claim controller had caught up. Preempting would then gain nothing.
+  bool awaits_release(const PodDevices& devices, const Pod& pod, const Diagnosis& diagnosis) {
+    if (!devices.may_preempt || !devices.feasibility) return false;
+    return std::ranges::any_of(users_.nodes_just_left(), [&](NodeId id) {
+      const std::span<const std::string> reasons = diagnosis.verdict_on(id).status.reasons();
+      if (reasons.empty() || reasons.front() != cannot_allocate_.front().reasons().front()) return false;
+      Inventory::Supposition supposition(inventory_);
+      for (const Ptr<ResourceClaim>& claim : users_.being_released_on(id)) supposition.count(claim->uses(), -1);
+      const NodeInfo& node = cluster_.node(id);
+      return beside_nominees(devices, pod, node, [&] { return devices.feasibility->search_on(node); }).kind ==
+             NodeFit::Kind::kFits;
+    });
   }
 
   // Says what the plan depends on. Null if there is nothing to plan.
@@ -361,7 +376,7 @@ class DynamicResources final : public PreEnqueuePlugin,
       if (latest_.pod == &pod && latest_.cluster_version == cluster_version() && !latest_.devices.expired())
         return latest_.devices.lock();
       const auto devices = std::make_shared<PodDevices>();
-      return resolve(pod, *devices).ok() ? devices : nullptr;
+      return resolver_.resolve(pod, *devices).ok() ? devices : nullptr;
     }
     pod.shape->extended_requests.empty() ? planner.depends_on({}) : planner.depends_on({&classes_.revision()});
     return nullptr;
@@ -373,13 +388,14 @@ class DynamicResources final : public PreEnqueuePlugin,
     planner.group_by(CacheKey::of('n', reinterpret_cast<std::uintptr_t>(devices.feasibility.get())), [&] {
       const std::shared_ptr<Feasibility> feasibility = devices.feasibility;
       return Column{[feasibility](const NodeInfo& node) { return feasibility->on(node).code(); },
-                    &cluster_.change_journal(), [feasibility] { return feasibility->revision(); }};
+                    &cluster_.change_journal(), [feasibility] { return feasibility->revision(); },
+                    [feasibility] { return feasibility->nodes_to_ask(); }};
     });
   }
 
-  [[nodiscard]] bool is_scored(const PodDevices& devices) const {
-    return scores_alternatives_ && devices.feasibility &&
-           std::ranges::any_of(devices.feasibility->need().steps,
+  [[nodiscard]] bool is_scored(const PodDevices* devices) const {
+    return scores_alternatives_ && devices != nullptr && devices->feasibility &&
+           std::ranges::any_of(devices->feasibility->need().steps,
                                [](const Need::Step& each) { return each.request->is_prioritized; });
   }
 
@@ -402,6 +418,7 @@ class DynamicResources final : public PreEnqueuePlugin,
 
   [[nodiscard]] bool is_in_the_way(const PodDevices::Claim& claim, const Diagnosis& diagnosis) const {
     const Ptr<Allocation>& stored = claim.object->allocation;
+    if (claim.has_failed) return true;
     if (!claim.object->is_stored || (!claim.is_extended && (!stored || !stored->nodes))) return false;
     const auto is = [](const Status& status, const Status& wanted) {
       return std::ranges::equal(status.reasons(), wanted.reasons());
@@ -421,13 +438,15 @@ class DynamicResources final : public PreEnqueuePlugin,
   ClassIndex& classes_;
   ClaimWriter& writer_;
   ExtendedStatusWriter& extended_status_;
-  Feasibility::Options options_;
+  ClaimUsers& users_;
+  ClaimResolver resolver_;
+  bool lone_pods_preempt_;
   bool scores_alternatives_;
   Latest latest_;
-  std::string need_key_;  // Kept for its memory. Pods with equal keys share a Feasibility.
-  WeakTable<Feasibility> needs_;
-  RecentCache<std::string, std::shared_ptr<Feasibility>> recent_needs_{128};
-  std::array<Status, static_cast<std::size_t>(LeftOut::kUnreadable) + 1> cannot_allocate_;  // By LeftOut.
+  std::array<Status, 3> cannot_allocate_ = refusals_with(Status::Code::kUnresolvable);
+  std::array<Status, 3> cannot_allocate_yet_ = refusals_with(Status::Code::kUnschedulable);
+  Status invalid_pools_ = Status::unresolvable("invalid resource pools were encountered");
+  Status being_released_ = Status::unresolvable("the devices of pods that have ended are about to be released");
   Status partly_enabled_ = Status::unresolvable(
       "the pod needs devices, but its profile does not enable DynamicResources at all of preFilter, filter, reserve "
       "and preBind");

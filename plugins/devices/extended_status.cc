@@ -4,6 +4,7 @@
 #include <set>
 
 #include "framework/json/field.h"
+#include "framework/support/input_error.h"
 #include "plugins/devices/claim_writes.h"
 #include "plugins/devices/pod_claims.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 constexpr Duration kLongestStatusWait = std::chrono::minutes(2);
 
-bool shows_claim(const Pod& pod, const std::string& claim_name, const Allocation& allocation) try {
+bool shows_claim(const Pod& pod, const std::string& claim_name, const std::vector<ClaimSpec::Mapping>& mappings) try {
   const std::string* text = pod.fields.find(kExtendedStatusField);
   if (text == nullptr) return false;
   simdjson::dom::parser parser;
@@ -20,7 +21,7 @@ bool shows_claim(const Pod& pod, const std::string& claim_name, const Allocation
   std::set<std::string_view> shown;
   std::set<std::string_view> wanted;
   status["requestMappings"].for_each([&](const Field& each) { shown.insert(each["requestName"].view()); });
-  for (const AllocatedDevice& each : allocation.devices) wanted.insert(each.request);
+  for (const ClaimSpec::Mapping& each : mappings) wanted.insert(each.request);
   return status["resourceClaimName"].view() == claim_name && shown == wanted;
 } catch (const InputError&) {
   return false;
@@ -29,8 +30,8 @@ bool shows_claim(const Pod& pod, const std::string& claim_name, const Allocation
 }  // namespace
 
 void ExtendedStatusWriter::write(Handle& handle, const std::string& pod_uid, std::string claim_name,
-                                 Ptr<Allocation> allocation, Done done) {
-  waits_[pod_uid] = {++serials_, std::move(claim_name), std::move(allocation), std::move(done)};
+                                 std::vector<ClaimSpec::Mapping> mappings, Done done) {
+  waits_[pod_uid] = {++serials_, std::move(claim_name), std::move(mappings), std::move(done)};
   handle.at(handle.now() + kLongestStatusWait, [this, pod_uid, serial = serials_] {
     finish(pod_uid, serial, Status::error("timed out writing the pod's extendedResourceClaimStatus"));
   });
@@ -42,10 +43,10 @@ void ExtendedStatusWriter::pod_changed(Handle& handle, const std::string& pod_ui
   const PodPtr pod = found != waits_.end() ? handle.find_pending(pod_uid) : nullptr;
   if (!pod) return;
   Wait& wait = found->second;
-  if (shows_claim(*pod, wait.claim_name, *wait.allocation)) return finish(pod_uid, wait.serial, Status::success());
+  if (shows_claim(*pod, wait.claim_name, wait.mappings)) return finish(pod_uid, wait.serial, Status::success());
   if (std::exchange(wait.written_version, pod->resource_version) == pod->resource_version) return;
   // After a conflict, the pod's next version is on its way.
-  handle.write(set_extended_status(*pod, wait.claim_name, *wait.allocation),
+  handle.write(set_extended_status(*pod, wait.claim_name, wait.mappings),
                [this, pod_uid, serial = wait.serial](const absl::Status& outcome) {
                  if (outcome.ok() || absl::IsAborted(outcome)) return;
                  finish(pod_uid, serial, Status::error("writing the pod's status: " + std::string(outcome.message())));

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <string>
+#include <vector>
 
 #include "framework/plugin/handle.h"
 #include "framework/plugin/plugin.h"
@@ -17,7 +18,8 @@ class ExtendedStatusWriter final : public ClusterIndex {
   explicit ExtendedStatusWriter(Cluster& /*cluster*/) {}
 
   // Calls `done` once the view shows the status, so that the Binding names the version that has it, or with an error.
-  void write(Handle& handle, const std::string& pod_uid, std::string claim_name, Ptr<Allocation> allocation, Done done);
+  void write(Handle& handle, const std::string& pod_uid, std::string claim_name,
+             std::vector<ClaimSpec::Mapping> mappings, Done done);
   void cancel(const std::string& pod_uid) { waits_.erase(pod_uid); }
   void pod_changed(Handle& handle, const std::string& pod_uid);
 
@@ -25,7 +27,7 @@ class ExtendedStatusWriter final : public ClusterIndex {
   struct Wait {
     std::uint64_t serial = 0;
     std::string claim_name;
-    Ptr<Allocation> allocation;
+    std::vector<ClaimSpec::Mapping> mappings;
     Done done;
     std::string written_version;
   };

@@ -8,17 +8,11 @@
 namespace berth::devices {
 namespace {
 
-// A change to a slice that reaches more nodes than this makes columns start over, which is cheaper than telling each.
-constexpr std::size_t kMostNodesToTell = 128;
-constexpr std::size_t kWideChangesKept = 1024;
+std::string pool_id(const ResourceSlice& slice) { return slice.driver + '/' + slice.pool; }
 
-DeviceSet reachable_from(const Node& node, const ResourceSlice& slice) {
-  DeviceSet reachable = 0;
-  for (std::size_t i = 0; i < slice.devices.size(); ++i) {
-    const std::optional<Reach>& reach = slice.devices[i].reach;
-    if (!reach || reach->includes(node)) reachable |= only_device(i);
-  }
-  return reachable;
+bool uses_counters(const ResourceSlice& slice) {
+  return slice.counter_sets ||
+         std::ranges::any_of(slice.devices, [](const Device& each) { return each.consumes != nullptr; });
 }
 
 }  // namespace
@@ -26,6 +20,16 @@ DeviceSet reachable_from(const Node& node, const ResourceSlice& slice) {
 bool Inventory::Published::reaches(const Node& node) const {
   const auto is_reached = [&](const Device& each) { return each.reach && each.reach->includes(node); };
   return slice->reach.includes(node) || (has_device_reach && std::ranges::any_of(slice->devices, is_reached));
+}
+
+DeviceSet Inventory::Published::reachable_from(const Node& node) const {
+  if (!has_device_reach) return slice->devices.empty() ? 0 : ~DeviceSet{0} >> (128 - slice->devices.size());
+  DeviceSet reachable = 0;
+  for (std::size_t i = 0; i < slice->devices.size(); ++i) {
+    const std::optional<Reach>& reach = slice->devices[i].reach;
+    if (!reach || reach->includes(node)) reachable |= only_device(i);
+  }
+  return reachable;
 }
 
 void Inventory::Census::add(const ResourceSlice& slice) {
@@ -38,26 +42,7 @@ Inventory::Standing Inventory::Census::standing_of(const ResourceSlice& slice) c
   return slices == slice.pool_slices ? Standing::kComplete : Standing::kIncomplete;
 }
 
-bool Inventory::is_allocated(const DeviceId& device) const {
-  const auto found = usages_.find(device);
-  return found != usages_.end() && found->second.allocations > 0;
-}
-
-bool Inventory::is_affected(const Need& need, std::uint64_t seen) const {
-  const std::uint64_t unseen = wide_changes_ - seen;
-  return unseen > latest_wide_changes_.size() ||
-         std::any_of(latest_wide_changes_.end() - static_cast<std::ptrdiff_t>(unseen), latest_wide_changes_.end(),
-                     [&](const Ptr<Description>& each) { return !each || need.may_select(*each); });
-}
-
-void Inventory::note_wide_change(Ptr<Description> description) {
-  ++wide_changes_;
-  latest_wide_changes_.push_back(std::move(description));
-  if (latest_wide_changes_.size() > kWideChangesKept) latest_wide_changes_.pop_front();
-}
-
-template <class Edit>
-void Inventory::change_supply(std::vector<NodeId> nodes, Edit&& edit) {
+void Inventory::change_nodes(std::vector<NodeId> nodes, const std::function<void()>& edit) {
   std::ranges::sort(nodes);
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
   cluster_.change_nodes(nodes, [&] {
@@ -75,6 +60,7 @@ void Inventory::node_changed(const NodeInfo& info, const Node* before) {
   if (stamps_.size() <= info.id) stamps_.resize(info.id + 1, 1);
   stamps_[info.id] = std::max(stamps_[info.id] + 1, 1U);
   if (before != nullptr && info.node && before->labels == info.labels()) return;
+  ++map_changes_;
   if (slices_.empty() && nodes_.size() <= info.id) return;
   NodeState& state = state_of(info.id);
   for (Published* each : std::exchange(state.slices, {})) each->nodes.erase(info.id);
@@ -92,76 +78,17 @@ void Inventory::node_changed(const NodeInfo& info, const Node* before) {
 void Inventory::object_changed(const Object* before, const Object* after) {
   const Object* either = after != nullptr ? after : before;
   if (object_as<ResourceClaim>(either) != nullptr) {
-    claim_changed(object_as<ResourceClaim>(before), object_as<ResourceClaim>(after));
+    // The new uses come first, so that a device that stays taken never looks free.
+    if (after != nullptr) count_claim(*object_as<ResourceClaim>(after), 1);
+    if (before != nullptr) count_claim(*object_as<ResourceClaim>(before), -1);
   } else if (object_as<ResourceSlice>(either) != nullptr) {
     slice_changed(before != nullptr ? object_ptr<ResourceSlice>(*before) : nullptr,
                   after != nullptr ? object_ptr<ResourceSlice>(*after) : nullptr);
   } else if (const auto* rule = object_as<DeviceTaintRule>(either)) {
     std::erase_if(taint_rules_, [&](const Ptr<DeviceTaintRule>& each) { return each->name == rule->name; });
     if (after != nullptr) taint_rules_.push_back(object_ptr<DeviceTaintRule>(*after));
-    note_wide_change(nullptr);
+    ++resets_;
   }
-}
-
-// The new holds come first, so that a device that stays taken never looks free.
-void Inventory::claim_changed(const ResourceClaim* before, const ResourceClaim* after) {
-  if (after != nullptr) count_holders(*after, 1);
-  if (before != nullptr) count_holders(*before, -1);
-}
-
-Inventory::UsageEntry& Inventory::usage_of(const DeviceId& device) { return *usages_.try_emplace(device).first; }
-
-Inventory::Usages Inventory::usages_of(const Allocation& allocation) {
-  Usages usages;
-  for (const AllocatedDevice& each : allocation.devices) {
-    if (each.admin_access) continue;
-    set_device_id(id_, each.driver, each.pool, each.device);
-    usages.push_back(&usage_of(id_));
-  }
-  return usages;
-}
-
-void Inventory::count_holders(const ResourceClaim& claim, std::int32_t change) {
-  if (claim.allocation) return count_holders(usages_of(*claim.allocation), change, true);
-  if (!claim.intent) return;
-  Usages usages;
-  for (const DeviceId& id : claim.intent->devices) usages.push_back(&usage_of(id));
-  count_holders(usages, change, false);
-}
-
-void Inventory::count_holders(const Usages& usages, std::int32_t change, bool is_allocation) {
-  std::vector<NodeId> nodes;
-  std::vector<Ptr<Description>> widely_seen;
-  std::vector<DeviceId> unlisted;
-  for (const UsageEntry* entry : usages) {
-    const auto& [id, usage] = *entry;
-    // A stored list may name a device twice.
-    if (usage.holders != (change > 0 ? 0 : std::ranges::count(usages, entry))) continue;
-    if (change < 0 && usage.listed_in.empty()) unlisted.push_back(id);
-    for (const auto& [published, place] : usage.listed_in) {
-      if (published->nodes.size() > kMostNodesToTell) {
-        widely_seen.push_back(published->layout->descriptions[place]);
-      } else {
-        nodes.insert(nodes.end(), published->nodes.begin(), published->nodes.end());
-      }
-    }
-  }
-  change_supply(std::move(nodes), [&] {
-    for (UsageEntry* entry : usages) {
-      Usage& usage = entry->second;
-      usage.holders += change;
-      usage.allocations += is_allocation ? change : 0;
-      for (const auto& [published, place] : usage.listed_in)
-        published->taken = (published->taken & ~only_device(place)) | (usage.holders > 0 ? only_device(place) : 0);
-    }
-    for (Ptr<Description>& each : widely_seen) note_wide_change(std::move(each));
-  });
-  for (const DeviceId& id : unlisted) forget_if_unused(id);
-}
-
-void Inventory::forget_if_unused(const DeviceId& device) {
-  const auto found = usages_.find(device);
-  if (found != usages_.end() && found->second.holders == 0 && found->second.listed_in.empty()) usages_.erase(found);
 }
 
 // Leaves out nodes that this index has not been told of yet, as when it is made after them.
@@ -179,32 +106,38 @@ absl::flat_hash_set<NodeId> Inventory::nodes_reached_by(const Published& publish
 }
 
 Ptr<Layout> Inventory::layout_of(const ResourceSlice& slice) {
-  std::vector<Ptr<Description>> descriptions;
+  Layout layout;
   std::string key;
   for (const Device& device : slice.devices) {
-    descriptions.push_back(catalog_.description(device.description));
-    key += CacheKey::of(descriptions.back()->slot, device.left_out, static_cast<std::uint32_t>(device.taints.size()));
+    if (device.is_shared) layout.shared |= only_device(layout.descriptions.size());
+    layout.has_left_out |= device.left_out != LeftOut::kNo;
+    layout.descriptions.push_back(catalog_.description(device.facts));
+    key += CacheKey::of(layout.descriptions.back()->slot(), device.left_out, device.consumes != nullptr,
+                        static_cast<std::uint32_t>(device.taints.size()));
     for (const Taint& taint : device.taints) key += CacheKey::of(taint.key, taint.value, taint.effect);
   }
-  return layouts_.get(std::move(key), [&] {
-    const bool is_unreadable = !slice.devices.empty() && slice.devices.front().left_out == LeftOut::kUnreadable;
-    return std::make_shared<const Layout>(Layout{++serials_, std::move(descriptions), is_unreadable});
+  return layouts_.get(key, [&] {
+    layout.serial = ++serials_;
+    return std::make_shared<const Layout>(std::move(layout));
   });
 }
 
-// Adds the nodes of the pool's other slices whose standing changes when `before` gives way to `after`.
-void Inventory::add_nodes_of_siblings(const ResourceSlice* before, const ResourceSlice* after, const PoolId& id,
+// Adds the nodes of the pool's other slices whose standing or counters change when `before` gives way to `after`. It
+// stops once they are too many to tell.
+void Inventory::add_nodes_of_siblings(const ResourceSlice* before, const ResourceSlice* after, const std::string& id,
                                       std::vector<NodeId>& nodes) const {
   const auto found = pools_.find(id);
   if (found == pools_.end()) return;
   const Pool& pool = found->second;
   Census next;
-  if (after != nullptr && after->driver == id.first && after->pool == id.second) next.add(*after);
+  if (after != nullptr && pool_id(*after) == id) next.add(*after);
   for (const Published* each : pool.slices) {
     if (each->slice.get() != before) next.add(*each->slice);
   }
+  const bool has_counters = pool.has_counters || (after != nullptr && uses_counters(*after));
   for (const Published* each : pool.slices) {
-    if (pool.census.standing_of(*each->slice) != next.standing_of(*each->slice))
+    if (nodes.size() > 2 * kMostNodesToTell) return;
+    if (has_counters || pool.census.standing_of(*each->slice) != next.standing_of(*each->slice))
       nodes.insert(nodes.end(), each->nodes.begin(), each->nodes.end());
   }
 }
@@ -216,6 +149,8 @@ void Inventory::slice_changed(const Ptr<ResourceSlice>& before, const Ptr<Resour
     entry.serial = ++serials_;
     entry.has_device_reach =
         std::ranges::any_of(after->devices, [](const Device& each) { return each.reach.has_value(); });
+    entry.has_binding_conditions =
+        std::ranges::any_of(after->devices, [](const Device& each) { return each.binding_conditions != nullptr; });
     entry.nodes = nodes_reached_by(entry);
   }
   std::vector<NodeId> nodes(entry.nodes.begin(), entry.nodes.end());
@@ -225,30 +160,50 @@ void Inventory::slice_changed(const Ptr<ResourceSlice>& before, const Ptr<Resour
   }
   const ResourceSlice* replaced = before ? slices_.at(before->name).slice.get() : nullptr;
   for (const ResourceSlice* each : {replaced, after.get()}) {
-    if (each != nullptr) add_nodes_of_siblings(replaced, after.get(), {each->driver, each->pool}, nodes);
+    if (each != nullptr) add_nodes_of_siblings(replaced, after.get(), pool_id(*each), nodes);
   }
-  const bool is_wide = nodes.size() > 2 * kMostNodesToTell;
-  if (is_wide) nodes.clear();
-  change_supply(std::move(nodes), [&] {
+  const bool are_many = nodes.size() > 2 * kMostNodesToTell;
+  if (are_many) nodes.clear();
+  change_nodes(std::move(nodes), [&] {
     if (before) withdraw(before->name);
     if (after) publish(std::move(entry));
-    if (is_wide) note_wide_change(nullptr);
+    ++map_changes_;
+    resets_ += are_many ? 1 : 0;
   });
+}
+
+void Inventory::pool_changed(Pool& pool) {
+  ++pool.version;
+  pool.counters.clear();
+  pool.census = {};
+  for (const Published* each : pool.slices) pool.census.add(*each->slice);
+  // The answers that are kept for a wide part do not follow its pool's version.
+  resets_ += pool.is_wide ? 1 : 0;
+  if (pool.slices.empty()) pool.may_repeat_names = pool.has_counters = pool.is_wide = false;
+  if (pool.may_repeat_names || pool.has_counters) {
+    doubtful_pools_.insert(&pool);
+  } else {
+    doubtful_pools_.erase(&pool);
+  }
 }
 
 void Inventory::publish(Published entry) {
   const Ptr<ResourceSlice> slice = entry.slice;
   Published& published = slices_[slice->name] = std::move(entry);
-  Pool& pool = pools_[{slice->driver, slice->pool}];
+  Pool& pool = pools_[pool_id(*slice)];
   pool.slices.push_back(&published);
-  pool.census.add(*slice);
+  pool.has_counters |= uses_counters(*slice);
   published.pool = &pool;
+  published.holders.reserve(slice->devices.size());
   for (std::size_t place = 0; place < slice->devices.size(); ++place) {
-    Usage& usage = usages_[device_id(slice->driver, slice->pool, slice->devices[place].name)];
+    Usage& usage = usage_of(device_id(slice->driver, slice->pool, slice->devices[place].name), &pool);
     pool.may_repeat_names |= !usage.listed_in.empty();
     usage.listed_in.emplace_back(&published, place);
-    if (usage.holders > 0) published.taken |= only_device(place);
+    published.holders.push_back(&usage.holders);
+    published.note_use(place);
   }
+  pool_changed(pool);
+  by_serial_.emplace(published.serial, &published);
   by_node_name_[slice->reach.node_name].push_back(&published);
   for (const NodeId id : published.nodes) {
     state_of(id).slices.push_back(&published);
@@ -266,11 +221,10 @@ void Inventory::withdraw(const std::string& slice_name) {
     listed.erase(std::ranges::find(listed, published, &std::pair<Published*, std::size_t>::first));
     forget_if_unused(id);
   }
-  const auto pool = pools_.find(PoolId(slice.driver, slice.pool));
-  std::erase(pool->second.slices, published);
-  pool->second.census = {};
-  for (const Published* each : pool->second.slices) pool->second.census.add(*each->slice);
-  if (pool->second.slices.empty()) pools_.erase(pool);
+  Pool& pool = *published->pool;
+  std::erase(pool.slices, published);
+  pool_changed(pool);
+  if (pool.slices.empty() && pool.usages == 0) pools_.erase(pool_id(slice));
   std::vector<Published*>& neighbours = by_node_name_.at(slice.reach.node_name);
   std::erase(neighbours, published);
   if (neighbours.empty()) by_node_name_.erase(slice.reach.node_name);
@@ -278,7 +232,31 @@ void Inventory::withdraw(const std::string& slice_name) {
     std::erase(nodes_[id].slices, published);
     nodes_[id].is_sorted = false;
   }
+  by_serial_.erase(published->serial);
   slices_.erase(found);
+}
+
+void Inventory::for_each_slice_after(std::uint64_t seen,
+                                     const std::function<bool(std::uint64_t, const Layout&)>& visit) const {
+  for (auto each = by_serial_.upper_bound(seen); each != by_serial_.end() && visit(each->first, *each->second->layout);)
+    ++each;
+}
+
+const absl::flat_hash_set<NodeId>* Inventory::nodes_of_slice(std::uint64_t serial) const {
+  const auto found = by_serial_.find(serial);
+  return found != by_serial_.end() ? &found->second->nodes : nullptr;
+}
+
+std::vector<std::uint64_t> Inventory::doubtful_slices() {
+  std::vector<std::uint64_t> serials;
+  absl::erase_if(doubtful_pools_, [&](const Pool* pool) {
+    const bool is_valid = !pool->may_repeat_names && std::ranges::all_of(pool->slices, [&](const Published* each) {
+      return counters_of(*each)->table().fault().empty();
+    });
+    for (std::size_t i = 0; !is_valid && i < pool->slices.size(); ++i) serials.push_back(pool->slices[i]->serial);
+    return is_valid;
+  });
+  return serials;
 }
 
 const std::string* Inventory::find_duplicate(std::span<const Current> pool) {
@@ -298,8 +276,8 @@ void Inventory::sort_pools(NodeState& state, const Node& node) {
   std::ranges::sort(state.slices, [](const Published* one, const Published* other) {
     const ResourceSlice& a = *one->slice;
     const ResourceSlice& b = *other->slice;
-    return std::tie(a.driver, a.pool, b.pool_generation, a.name) <
-           std::tie(b.driver, b.pool, a.pool_generation, b.name);
+    if (one->pool == other->pool) return std::tie(b.pool_generation, a.name) < std::tie(a.pool_generation, b.name);
+    return std::tie(a.driver, a.pool) < std::tie(b.driver, b.pool);
   });
   state.current.clear();
   state.current.reserve(state.slices.size());
@@ -309,59 +287,75 @@ void Inventory::sort_pools(NodeState& state, const Node& node) {
     for (; next != state.slices.end() && (*next)->pool == first.pool; ++next) {
       const ResourceSlice& slice = *(*next)->slice;
       if (slice.pool_generation != first.slice->pool_generation) continue;
-      state.current.push_back(
-          {.published = *next, .reachable = (*next)->has_device_reach ? reachable_from(node, slice) : ~DeviceSet{0}});
+      state.current.push_back({.published = *next, .reachable = (*next)->reachable_from(node)});
     }
     const std::span<Current> pool = std::span(state.current).subspan(begin);
     // An unreadable slice holds up only the pods that may want its devices, which the Allocator sees to.
     const bool is_partial = std::ssize(pool) != first.slice->pool_slices && first.slice->unreadable.empty();
     const std::string* duplicate = find_duplicate(pool);
+    const bool goes_last =
+        std::ranges::any_of(pool, [](const Current& each) { return each.published->has_binding_conditions; });
     for (Current& each : pool) {
+      each.goes_last = goes_last;
       each.duplicate = duplicate;
       each.first_of_partial_pool = is_partial ? &first : nullptr;
     }
   }
+  if (std::ranges::any_of(state.current, &Current::goes_last))
+    std::ranges::stable_sort(state.current, {}, &Current::goes_last);
   state.is_sorted = true;
 }
 
+Part Inventory::part_of(const Published& published, DeviceSet reachable) {
+  const Pool& pool = *published.pool;
+  const PoolCounters* counters = counters_of(published);
+  return {.slice = published.slice.get(),
+          .serial = published.serial,
+          .layout = published.layout.get(),
+          .reachable = reachable,
+          .taken = published.taken,
+          .in_use = published.in_use,
+          .holders = published.holders,
+          .counters = counters,
+          .has_lost_device = counters != nullptr && counters->in_use() < pool.devices_in_use,
+          .pool_version = pool.version,
+          .is_wide = pool.has_counters ? pool.is_wide : published.is_wide};
+}
+
 // As in kube-scheduler, a node that sees a whole generation of a pool takes no notice of the slices elsewhere.
-const Outline& Inventory::outline_on(const NodeInfo& node, bool skips_incomplete_pools) {
+const Outline& Inventory::outline_on(const NodeInfo& node, bool skips_faulty_pools) {
   NodeState& state = state_of(node.id);
   if (!state.is_sorted) sort_pools(state, *node.node);
   outline_.parts.clear();
-  outline_.unusable_pool = nullptr;
   outline_.taint_rules = taint_rules_;
-  for (const auto& [published, duplicate, reachable, first] : state.current) {
+  PoolFaults& faults = outline_.faults = {};
+  for (const Current& each : state.current) {
+    const Published* first = each.first_of_partial_pool;
     Standing standing = first == nullptr ? Standing::kComplete : Standing::kIncomplete;
-    if (first != nullptr && skips_incomplete_pools) standing = first->pool->census.standing_of(*first->slice);
+    if (first != nullptr && skips_faulty_pools) standing = first->pool->census.standing_of(*first->slice);
     if (standing == Standing::kOutdated) continue;
     const bool is_incomplete = standing == Standing::kIncomplete;
-    if (outline_.unusable_pool == nullptr && (is_incomplete || duplicate != nullptr)) {
-      outline_.unusable_pool = published->slice.get();
-      outline_.is_incomplete = is_incomplete;
+    Part part = part_of(*each.published, each.reachable);
+    part.duplicate = each.duplicate;
+    const bool has_bad_counters = part.counters != nullptr && !part.counters->table().fault().empty();
+    if (faults.first == nullptr && (is_incomplete || has_bad_counters || each.duplicate != nullptr)) {
+      faults.first = part.slice;
+      faults.is_incomplete = is_incomplete;
     }
-    if (is_incomplete && skips_incomplete_pools) continue;
-    outline_.parts.push_back(
-        {published->slice.get(), published->serial, published->layout.get(), duplicate, reachable, published->taken});
+    if (is_incomplete && (skips_faulty_pools || has_bad_counters)) continue;
+    if (has_bad_counters || (each.duplicate != nullptr && skips_faulty_pools)) {
+      faults.skipped = part.slice;
+      faults.duplicate = each.duplicate;
+      faults.counter_fault = has_bad_counters ? &part.counters->table().fault() : nullptr;
+    } else {
+      outline_.parts.push_back(part);
+    }
   }
   return outline_;
 }
 
-const Supply& Inventory::supply_on(const NodeInfo& node, bool skips_incomplete_pools) {
-  const Outline& outline = outline_on(node, skips_incomplete_pools);
-  supply_.node = node.node.get();
-  supply_.unusable_pool = outline.unusable_pool;
-  supply_.is_incomplete = outline.is_incomplete;
-  supply_.taint_rules = outline.taint_rules;
-  supply_.offers.clear();
-  for (const Outline::Part& part : outline.parts) {
-    for (std::size_t i = 0; i < part.layout->descriptions.size(); ++i) {
-      if ((part.reachable & only_device(i)) == 0) continue;
-      supply_.offers.push_back({part.slice, &part.slice->devices[i], part.layout->descriptions[i].get(),
-                                (part.taken & only_device(i)) != 0, part.duplicate});
-    }
-  }
-  return supply_;
+void Inventory::for_each_part_on(const NodeInfo& node, const std::function<void(const Part&)>& visit) {
+  for (const Published* each : state_of(node.id).slices) visit(part_of(*each, each->reachable_from(*node.node)));
 }
 
 }  // namespace berth::devices

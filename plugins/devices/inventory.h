@@ -6,73 +6,79 @@
 #include <absl/container/node_hash_map.h>
 
 #include <cstdint>
-#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "framework/cluster/cluster.h"
-#include "plugins/devices/allocator.h"
-#include "plugins/devices/catalog.h"
+#include "plugins/devices/outline.h"
 
 namespace berth::devices {
 
-// Some of a slice's devices: one bit for each place.
-using DeviceSet = unsigned __int128;
-static_assert(kMaxDevicesPerSlice <= 128);
-inline DeviceSet only_device(std::size_t place) { return DeviceSet{1} << place; }
-
-// Slices share one if their devices, in order, have the same descriptions, taints and causes to be left out.
-struct Layout {
-  std::uint64_t serial = 0;  // Never used again, for a layout or for a slice.
-  std::vector<Ptr<Description>> descriptions;
-  bool is_unreadable = false;
-};
-
-// A node's Supply, slice by slice.
-struct Outline {
-  struct Part {
-    const ResourceSlice* slice = nullptr;
-    std::uint64_t serial = 0;  // Of this version of the slice.
-    const Layout* layout = nullptr;
-    const std::string* duplicate = nullptr;  // As in Offer.
-    DeviceSet reachable = 0;
-    DeviceSet taken = 0;
-  };
-
-  std::vector<Part> parts;
-  // These are as in Supply.
-  const ResourceSlice* unusable_pool = nullptr;
-  bool is_incomplete = false;
-  std::span<const Ptr<DeviceTaintRule>> taint_rules;
-};
-
-// The one owner of which devices exist, which nodes reach them, and which are taken. It follows the Cluster, on the
-// scheduler's thread, and all profiles share it.
+// The one owner of which devices exist, which nodes reach them, and what is left of each device and counter. It follows
+// the Cluster, on the scheduler's thread, and all profiles share it.
 //
-// A device is taken while a stored claim lists it in its allocation or its intent, or while a reserved pod holds it.
+// A use counts while a stored claim lists it in its allocation or its intent, or while a reserved pod holds it.
 class Inventory final : public ClusterIndex {
  public:
+  // Counts uses for the length of one question, and tells no node. Answers that are found meanwhile must not be kept.
+  class Supposition {
+   public:
+    explicit Supposition(Inventory& inventory) : inventory_(inventory) {}
+    Supposition(const Supposition&) = delete;
+    Supposition& operator=(const Supposition&) = delete;
+    ~Supposition();
+
+    // `change` is 1 to hold and -1 to release.
+    void count(Uses uses, int change);
+
+   private:
+    Inventory& inventory_;
+    std::vector<std::pair<Uses, int>> changes_;
+  };
+
+  // A change to a slice that reaches more nodes than this is not told to each.
+  static constexpr std::size_t kMostNodesToTell = 128;
+
   explicit Inventory(Cluster& cluster) : cluster_(cluster) {}
 
-  // For a reserved pod. Each hold needs its own release.
-  void hold(const Allocation& allocation) { count_holders(usages_of(allocation), 1, false); }
-  void release(const Allocation& allocation) { count_holders(usages_of(allocation), -1, false); }
-  // Whether a stored claim has the device in its allocation.
+  // For a reserved pod, which holds (1) and releases (-1), or a draft, which does the reverse.
+  void count(const Uses& uses, int change) { count_and_tell(uses, change, false); }
+  // Whether a stored claim has the device, or a share of it, in its allocation.
   [[nodiscard]] bool is_allocated(const DeviceId& device) const;
+  // A device of `uses` that the stored allocations give twice, or beyond its capacity or its counters. Unless
+  // `are_stored`, the uses count as if they were.
+  std::optional<DeviceId> find_overallocated(const Uses& uses, bool are_stored);
 
-  // Both are good until the next call or change. `skips_incomplete_pools` selects the rules from Kubernetes 1.35 on: a
-  // pool's slices on other nodes count too, and a pool that is incomplete even so offers nothing.
-  const Outline& outline_on(const NodeInfo& node, bool skips_incomplete_pools);
-  const Supply& supply_on(const NodeInfo& node, bool skips_incomplete_pools);
+  // Good until the next call or change. `skips_faulty_pools` selects the rules from Kubernetes 1.35 on: a pool's slices
+  // on other nodes count too, and a pool that is incomplete even so, or lists a name twice, offers nothing.
+  const Outline& outline_on(const NodeInfo& node, bool skips_faulty_pools);
+  // Every slice that reaches the node, whatever its generation or its pool's faults.
+  void for_each_part_on(const NodeInfo& node, const std::function<void(const Part&)>& visit);
+
   // Above every NodeId.
   [[nodiscard]] std::size_t node_slots() const { return stamps_.size(); }
-  // Changes with the node's supply, except for the changes that wide_changes() counts. Never 0.
+  // Changes with the node's outline, except for the changes that the next two count. Never 0.
   [[nodiscard]] std::uint32_t stamp(NodeId node) const { return stamps_[node]; }
-  // Counts the changes that concern too many nodes to tell each.
+  // Counts the changes in the use of wide parts.
   [[nodiscard]] std::uint64_t wide_changes() const { return wide_changes_; }
-  // Whether one of those, after the first `seen`, may have changed where `need` can be met.
-  [[nodiscard]] bool is_affected(const Need& need, std::uint64_t seen) const;
+  // Counts the changes after which nothing that is known of any node holds.
+  [[nodiscard]] std::uint64_t resets() const { return resets_; }
+  // Counts the changes to slices and nodes.
+  [[nodiscard]] std::uint64_t map_changes() const { return map_changes_; }
+
+  // For indexes over all devices. Visits the slices whose serial is above `seen`, in its order, while `visit` is true.
+  void for_each_slice_after(std::uint64_t seen,
+                            const std::function<bool(std::uint64_t serial, const Layout&)>& visit) const;
+  [[nodiscard]] std::size_t slice_count() const { return slices_.size(); }
+  // Null if that version of the slice has gone.
+  [[nodiscard]] const absl::flat_hash_set<NodeId>* nodes_of_slice(std::uint64_t serial) const;
+  // The slices of every pool that may be invalid.
+  std::vector<std::uint64_t> doubtful_slices();
 
   Catalog& catalog() { return catalog_; }
 
@@ -81,13 +87,6 @@ class Inventory final : public ClusterIndex {
 
  private:
   struct Published;
-  struct Usage {
-    std::int32_t holders = 0;
-    std::int32_t allocations = 0;                                          // The holders that are stored allocations.
-    absl::InlinedVector<std::pair<Published*, std::size_t>, 1> listed_in;  // Slices, and places in them.
-  };
-  using UsageEntry = std::pair<const DeviceId, Usage>;
-  using Usages = absl::InlinedVector<UsageEntry*, 8>;
   // What a pool's slices on all nodes say about one of them.
   enum class Standing : std::uint8_t { kComplete, kIncomplete, kOutdated };
   struct Census {
@@ -97,22 +96,39 @@ class Inventory final : public ClusterIndex {
     void add(const ResourceSlice& slice);
     [[nodiscard]] Standing standing_of(const ResourceSlice& slice) const;
   };
+  // It lasts while it has a slice or a Usage.
   struct Pool {
-    std::vector<const Published*> slices;
+    std::vector<Published*> slices;
     Census census;
+    std::int64_t usages = 0;
+    std::int64_t devices_in_use = 0;
+    std::uint64_t version = 0;
     bool may_repeat_names = false;
+    bool has_counters = false;
+    bool is_wide = false;                           // Its counters join more nodes than are told of a change.
+    std::map<std::int64_t, PoolCounters> counters;  // By generation. Made on demand.
   };
-  using PoolId = std::pair<std::string, std::string>;  // The driver and the name.
+  struct Usage {
+    Holders holders;
+    Pool* pool = nullptr;
+    absl::InlinedVector<std::pair<Published*, std::size_t>, 1> listed_in;  // Slices, and places in them.
+  };
   struct Published {
     Ptr<ResourceSlice> slice;
     Ptr<Layout> layout;
     DeviceSet taken = 0;
+    DeviceSet in_use = 0;
+    std::vector<const Holders*> holders;  // By place.
     std::uint64_t serial = 0;
-    const Pool* pool = nullptr;
+    Pool* pool = nullptr;
     bool has_device_reach = false;
+    bool has_binding_conditions = false;
+    bool is_wide = false;
     absl::flat_hash_set<NodeId> nodes;  // Those that it reaches.
 
     [[nodiscard]] bool reaches(const Node& node) const;
+    [[nodiscard]] DeviceSet reachable_from(const Node& node) const;
+    void note_use(std::size_t place);
   };
   // A slice of the newest generation that a node sees of its pool.
   struct Current {
@@ -121,6 +137,7 @@ class Inventory final : public ClusterIndex {
     DeviceSet reachable = 0;
     // If the node sees another number of the pool's slices than there should be, the first that it sees.
     const Published* first_of_partial_pool = nullptr;
+    bool goes_last = false;  // The pool offers the node a device with binding conditions.
   };
   struct NodeState {
     std::vector<Published*> slices;  // All that reach it.
@@ -128,43 +145,49 @@ class Inventory final : public ClusterIndex {
     bool is_sorted = false;
   };
 
+  // Slices and nodes: inventory.cc.
   NodeState& state_of(NodeId node);
   void slice_changed(const Ptr<ResourceSlice>& before, const Ptr<ResourceSlice>& after);
-  void claim_changed(const ResourceClaim* before, const ResourceClaim* after);
   [[nodiscard]] absl::flat_hash_set<NodeId> nodes_reached_by(const Published& published) const;
   Ptr<Layout> layout_of(const ResourceSlice& slice);
-  void add_nodes_of_siblings(const ResourceSlice* before, const ResourceSlice* after, const PoolId& id,
+  void add_nodes_of_siblings(const ResourceSlice* before, const ResourceSlice* after, const std::string& id,
                              std::vector<NodeId>& nodes) const;
   void publish(Published entry);
   void withdraw(const std::string& slice_name);
-  UsageEntry& usage_of(const DeviceId& device);
-  Usages usages_of(const Allocation& allocation);
-  void count_holders(const ResourceClaim& claim, std::int32_t change);
-  void count_holders(const Usages& usages, std::int32_t change, bool is_allocation);
-  void forget_if_unused(const DeviceId& device);
-  template <class Edit>
-  void change_supply(std::vector<NodeId> nodes, Edit&& edit);
-  void note_wide_change(Ptr<Description> description);
+  void pool_changed(Pool& pool);
+  void change_nodes(std::vector<NodeId> nodes, const std::function<void()>& edit);
   static void sort_pools(NodeState& state, const Node& node);
   static const std::string* find_duplicate(std::span<const Current> pool);
+  Part part_of(const Published& published, DeviceSet reachable);
+
+  // What is in use: inventory_uses.cc.
+  Usage& usage_of(const DeviceId& device, Pool* pool = nullptr);
+  void forget_if_unused(const DeviceId& device);
+  void count_claim(const ResourceClaim& claim, int change);
+  void count_and_tell(const Uses& uses, int change, bool is_stored);
+  void count_silently(const Uses& uses, int change, bool is_stored);
+  bool add_nodes_that_see(const Usage& usage, std::vector<NodeId>& nodes);
+  const PoolCounters* counters_of(const Published& published);
+  bool overdraws_counters(const Published& published, const Device& device);
 
   Cluster& cluster_;
   Catalog catalog_;
   WeakTable<const Layout> layouts_;
+  WeakTable<const CounterTable> counter_tables_;
   std::uint64_t serials_ = 0;
   absl::node_hash_map<DeviceId, Usage> usages_;
-  absl::node_hash_map<PoolId, Pool> pools_;
-  absl::node_hash_map<std::string, Published> slices_;                      // By name.
+  absl::node_hash_map<std::string, Pool> pools_;        // By "driver/pool".
+  absl::flat_hash_set<Pool*> doubtful_pools_;           // All others are valid.
+  absl::node_hash_map<std::string, Published> slices_;  // By name.
+  std::map<std::uint64_t, const Published*> by_serial_;
   absl::flat_hash_map<std::string, std::vector<Published*>> by_node_name_;  // Under "": all without a nodeName.
   std::vector<std::uint32_t> stamps_;                                       // By NodeId.
   std::vector<NodeState> nodes_;  // By NodeId. It grows through state_of(), so a cluster without devices has none.
   std::vector<Ptr<DeviceTaintRule>> taint_rules_;
   std::uint64_t wide_changes_ = 0;
-  std::deque<Ptr<Description>> latest_wide_changes_;  // The device that was taken or freed; null for anything else.
-  // Kept for their memory.
-  DeviceId id_;
-  Outline outline_;
-  Supply supply_;
+  std::uint64_t resets_ = 0;
+  std::uint64_t map_changes_ = 0;
+  Outline outline_;  // Kept for its memory.
 };
 
 }  // namespace berth::devices

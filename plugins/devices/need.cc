@@ -24,8 +24,17 @@ Need::Need(std::vector<Ptr<ClaimSpec>> specs, const FindClass& find_class, Catal
   }
 }
 
-bool Need::may_select(const Description& description) const {
-  return std::ranges::any_of(choices, [&](const Choice& choice) { return choice.known(description) != Match::kNo; });
+std::optional<std::size_t> Need::most_devices() const {
+  std::size_t sum = 0;
+  for (const Step& step : steps) {
+    std::size_t most = 0;
+    for (const Option& option : step.request->options) {
+      if (option.takes_all) return std::nullopt;
+      most = std::max(most, std::min<std::size_t>(option.count, kMaxDevicesPerClaim + 1));
+    }
+    sum += most;
+  }
+  return sum;
 }
 
 }  // namespace berth::devices

@@ -2,7 +2,7 @@
 
 #include <functional>
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,10 +20,10 @@ struct Need {
     std::vector<std::shared_ptr<Selector>> selectors;  // The class's, and then the option's own.
     std::vector<std::size_t> constraints;              // Places in Need::constraints.
 
-    // The selectors' joint result as far as they have been evaluated: the first that is not kYes.
-    [[nodiscard]] Match known(const Description& description) const {
+    // The selectors' joint result as far as it is known without an evaluation: the first that is not kYes.
+    [[nodiscard]] Match recall(const Description& description) const {
       for (const std::shared_ptr<Selector>& each : selectors) {
-        if (const Match match = each->known(description); match != Match::kYes) return match;
+        if (const Match match = each->recall(description); match != Match::kYes) return match;
       }
       return Match::kYes;
     }
@@ -40,8 +40,8 @@ struct Need {
   // `find_class` must find every class that the claims name.
   Need(std::vector<Ptr<ClaimSpec>> specs, const FindClass& find_class, Catalog& catalog);
 
-  // False only if the selectors are already known to reject the description for every option.
-  [[nodiscard]] bool may_select(const Description& description) const;
+  // The most devices that a solution can have. Nothing if a request may take all.
+  [[nodiscard]] std::optional<std::size_t> most_devices() const;
 
   std::vector<Ptr<ClaimSpec>> claims;
   std::vector<Step> steps;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 #include "framework/json/field.h"
 #include "framework/model/cache_key.h"
@@ -47,7 +48,12 @@ Status find_claim(const Cluster& cluster, const Pod& pod, const ClaimEntry& entr
   const bool is_generated = !entry.template_name.empty();
   if (entry.claim_name.empty()) {
     if (entry.has_status) return Status::success();
-    if (is_generated) return Status::unresolvable(fmt::format("pod \"{}\": ResourceClaim not created yet", pod.key()));
+    if (is_generated) {
+      const bool has_template = cluster.get<ResourceClaimTemplate>(pod.ns(), entry.template_name) != nullptr;
+      return Status::unresolvable(
+          fmt::format("pod \"{}\": ResourceClaim not created yet", pod.key()) +
+          (has_template ? "" : fmt::format(", and Berth sees no ResourceClaimTemplate \"{}\"", entry.template_name)));
+    }
     return Status::unresolvable(fmt::format(
         "pod \"{}\", spec.resourceClaim \"{}\": none of the supported fields are set", pod.key(), entry.name));
   }
@@ -60,6 +66,49 @@ Status find_claim(const Cluster& cluster, const Pod& pod, const ClaimEntry& entr
     return Status::unresolvable(
         fmt::format("ResourceClaim {} was not created for pod {} (pod is not owner)", claim->key(), pod.key()));
   return Status::success();
+}
+
+std::string request_name(const ExtendedRequest& request) {
+  return fmt::format("container-{}-request-{}", request.container_index, request.request_index);
+}
+
+void add_request(const ExtendedRequest& wanted, std::int64_t count, const DeviceClass& of_class, ClaimSpec& spec) {
+  const Option option{.name = request_name(wanted), .class_name = of_class.name, .count = count};
+  spec.requests.push_back({option.name, {option}, false, wanted.resource});
+  spec.key += CacheKey::of(option.name, wanted.resource, count);
+}
+
+// `wanted` are the containers' requests for one resource, in order. With `reuses`, an init container that ends before
+// the next one starts borrows the devices of those that keep running, and all that fall short share one more request.
+void add_requests(std::span<const ExtendedRequest* const> wanted, const DeviceClass& of_class, bool reuses,
+                  ClaimSpec& spec) {
+  const auto map = [&](const ExtendedRequest& user, const ExtendedRequest& owner) {
+    spec.mappings.push_back({user.container, user.resource, request_name(owner)});
+  };
+  std::vector<const ExtendedRequest*> still_short;
+  const ExtendedRequest* shortest = nullptr;
+  std::int64_t most_missing = 0;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    const ExtendedRequest& each = *wanted[i];
+    if (!reuses || !each.ends_early) {
+      add_request(each, each.amount, of_class, spec);
+      map(each, each);
+      continue;
+    }
+    std::int64_t missing = each.amount;
+    for (const ExtendedRequest* later : wanted.subspan(i + 1)) {
+      if (later->ends_early || missing <= 0) continue;
+      map(each, *later);
+      missing -= later->amount;
+    }
+    if (missing > 0) still_short.push_back(&each);
+    if (missing <= most_missing) continue;
+    shortest = &each;
+    most_missing = missing;
+  }
+  if (shortest == nullptr) return;
+  add_request(*shortest, most_missing, of_class, spec);
+  for (const ExtendedRequest* each : still_short) map(*each, *shortest);
 }
 
 }  // namespace
@@ -80,6 +129,17 @@ std::vector<ClaimEntry> claim_entries(const Pod& pod) {
     entry->has_status = true;
   });
   return entries;
+}
+
+std::vector<std::string> claim_names(const Pod& pod) try {
+  std::vector<std::string> names;
+  for (ClaimEntry& entry : claim_entries(pod)) {
+    if (!entry.claim_name.empty() && std::ranges::count(names, entry.claim_name) == 0)
+      names.push_back(std::move(entry.claim_name));
+  }
+  return names;
+} catch (const InputError&) {
+  return {};
 }
 
 bool may_name_claim(const Pod& pod, const ResourceClaim& claim) {
@@ -111,23 +171,50 @@ std::string generated_claim_name(const Pod& pod, std::string_view purpose) {
   return fmt::format("{}-{}-{:05x}", stem.substr(0, stem.find_last_not_of('.') + 1), purpose, hash >> 12U);
 }
 
-std::string request_name(const ExtendedRequest& request) {
-  return fmt::format("container-{}-request-{}", request.container_index, request.request_index);
+std::string resource_of_class(std::string_view name) { return std::string(kImplicitPrefix).append(name); }
+
+void ClassIndex::follow(const KubernetesRelease& release) {
+  serves_implicit_names_ = release.has_feature("DRAExtendedResource", 36);
+  reuses_devices_ = release.at_least(35);
+}
+
+const DeviceClass* ClassIndex::counted_as(std::string_view resource) const {
+  const auto found = by_resource_.find(resource);
+  return found != by_resource_.end() ? found->second.get() : nullptr;
+}
+
+const DeviceClass* ClassIndex::serving(std::string_view resource) const {
+  return serves_implicit_names_ || !resource.starts_with(kImplicitPrefix) ? counted_as(resource) : nullptr;
+}
+
+std::string_view ClassIndex::resource_served_by(std::string_view class_name) const {
+  const Ptr<DeviceClass> found = cluster_.get<DeviceClass>("", class_name);
+  return found && counted_as(found->extended_resource) == found.get() ? std::string_view(found->extended_resource) : "";
 }
 
 bool ClassIndex::serves(const PodShape& shape) const {
   return std::ranges::any_of(shape.extended_requests,
-                             [&](const ExtendedRequest& each) { return by_resource_.contains(each.resource); });
+                             [&](const ExtendedRequest& each) { return serving(each.resource) != nullptr; });
+}
+
+std::vector<Ptr<ResourceClaim>> ClassIndex::stored_claims_of(const Pod& pod) const {
+  std::vector<Ptr<ResourceClaim>> claims;
+  if (pod.shape->has_resource_claims) {
+    for (const std::string& name : claim_names(pod)) {
+      if (Ptr<ResourceClaim> claim = cluster_.get<ResourceClaim>(pod.ns(), name)) claims.push_back(std::move(claim));
+    }
+  }
+  const auto extended = pod.shape->extended_requests.empty() ? extended_claims_.end() : extended_claims_.find(pod.uid);
+  if (extended != extended_claims_.end()) claims.push_back(extended->second);
+  return claims;
 }
 
 Ptr<ClaimSpec> ClassIndex::extended_spec(const PodShape& shape) const {
+  std::map<std::string_view, std::vector<const ExtendedRequest*>> wanted;
+  for (const ExtendedRequest& each : shape.extended_requests) wanted[each.resource].push_back(&each);
   const auto spec = std::make_shared<ClaimSpec>();
-  for (const ExtendedRequest& each : shape.extended_requests) {
-    const auto found = by_resource_.find(each.resource);
-    if (found == by_resource_.end()) continue;
-    const Option option{.name = request_name(each), .class_name = found->second->name, .count = each.amount};
-    spec->requests.push_back({option.name, {option}, false, each.resource});
-    spec->key += CacheKey::of(option.name, each.resource, each.amount);
+  for (const auto& [resource, requests] : wanted) {
+    if (const DeviceClass* of_class = serving(resource)) add_requests(requests, *of_class, reuses_devices_, *spec);
   }
   std::ranges::sort(spec->requests, {}, &Request::name);
   return spec;
@@ -161,16 +248,13 @@ void ClassIndex::object_changed(const Object* before, const Object* after) {
 // Of several classes for one resource, the newest wins, and then the first by name.
 void ClassIndex::index_classes() {
   ++revision_;
-  is_empty_ = true;
-  for (const auto& entry : std::exchange(by_resource_, {})) provided_.remove(entry.first);
+  by_resource_.clear();
   cluster_.for_each<DeviceClass>([&](const Ptr<DeviceClass>& each) {
-    is_empty_ = false;
-    if (serves_implicit_names_) by_resource_[std::string(kImplicitPrefix) + each->name] = each;
+    by_resource_[resource_of_class(each->name)] = each;
     if (each->extended_resource.empty()) return;
     Ptr<DeviceClass>& chosen = by_resource_[each->extended_resource];
     if (!chosen || chosen->created < each->created) chosen = each;
   });
-  for (const auto& entry : by_resource_) provided_.add(entry.first);
 }
 
 }  // namespace berth::devices

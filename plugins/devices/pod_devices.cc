@@ -6,9 +6,8 @@ namespace berth::devices {
 
 std::vector<std::string> PodDevices::keys() const {
   std::vector<std::string> found;
-  for (const Claim& claim : claims) {
-    if (!claim.allocation) found.push_back(claim.object->key());
-  }
+  found.reserve(unallocated.size());
+  for (const Ptr<ResourceClaim>& claim : unallocated) found.push_back(claim->key());
   return found;
 }
 
@@ -18,7 +17,8 @@ std::optional<std::vector<PodDevices::Claim>> PodDevices::allocate_on(const Node
   const Supply& supply = feasibility->supply_on(node);
   const SearchResult& result = feasibility->search(supply, {});
   if (result.outcome != SearchResult::Outcome::kFound) return std::nullopt;
-  const std::vector<Ptr<NewAllocation>> made = make_allocations(feasibility->need(), specs, supply, result.picks);
+  const std::vector<Ptr<NewAllocation>> made =
+      make_allocations(feasibility->need(), unallocated, supply, result.picks, shortens_config);
   auto next = made.begin();
   for (Claim& claim : allocated) {
     if (!claim.allocation) claim.allocation = claim.made = *next++;
@@ -29,8 +29,7 @@ std::optional<std::vector<PodDevices::Claim>> PodDevices::allocate_on(const Node
 }
 
 bool PodDevices::is_available_on(const Node& node) const {
-  return std::ranges::all_of(
-      claims, [&](const Claim& each) { return !each.allocation || each.allocation->is_available_on(node); });
+  return std::ranges::all_of(claims, [&](const Claim& each) { return each.is_available_on(node); });
 }
 
 }  // namespace berth::devices

@@ -15,15 +15,22 @@ struct PodDevices {
     Ptr<ResourceClaim> object;
     Ptr<Allocation> allocation;  // Stored, or reserved for another pod. Null if this attempt has to allocate it.
     bool is_extended = false;    // It stands for the pod's extended resources.
+    bool has_failed = false;     // Its binding conditions have failed or timed out.
     Ptr<NewAllocation> made;     // From allocate_on(): `allocation`, if it is new.
+
+    [[nodiscard]] bool is_available_on(const Node& node) const {
+      return !has_failed && (!allocation || allocation->is_available_on(node));
+    }
   };
 
   std::vector<Claim> claims;  // In the pod's order.
   // The rest is about the claims that have to be allocated.
-  std::vector<Ptr<ClaimSpec>> specs;
+  std::vector<Ptr<ResourceClaim>> unallocated;
   std::shared_ptr<Feasibility> feasibility;  // Null if there are no such claims.
+  bool shortens_config = false;              // See make_allocations.
+  bool may_preempt = false;                  // Victims' devices count as free.
 
-  // NAMESPACE/NAME for each of `specs`.
+  // NAMESPACE/NAME for each of `unallocated`.
   [[nodiscard]] std::vector<std::string> keys() const;
   // The claims, each with the allocation that it would have on the node. A claim for extended resources that the node
   // does not call for is left out. Nothing if they cannot be allocated there.

@@ -1,13 +1,24 @@
 #include <algorithm>
-#include <array>
-#include <map>
+#include <mutex>
 
-#include "framework/json/json_text.h"
 #include "framework/json/selectors.h"
+#include "framework/model/cache_key.h"
+#include "framework/support/weak_table.h"
 #include "plugins/devices/decoders.h"
 
 namespace berth::devices {
 namespace {
+
+// The one T for this key, on any thread. A cluster's many devices repeat a few attributes, capacities and counters.
+// `make` is given a number that no other T has had.
+template <class T, class Make>
+Ptr<T> interned(const std::string& key, Make&& make) {
+  static std::mutex mutex;
+  static WeakTable<const T> table;
+  static std::uint64_t serials = 0;
+  const std::lock_guard lock(mutex);
+  return table.get(key, [&] { return std::make_shared<const T>(make(++serials)); });
+}
 
 bool has_unknown(const Field& object, std::initializer_list<std::string_view> names) {
   return !unknown_member(object, names).empty();
@@ -34,31 +45,75 @@ cel::Value decode_attribute(const Field& attribute) {
   return value;
 }
 
-cel::Value decode_capacity(const Field& capacity) {
-  const Field value = capacity["value"];
+std::string quantity_text(const Field& value) {
   if (!value.present()) value.reject("must be given");
-  const std::string text = value.raw().is_string() ? value.text() : simdjson::minify(value.raw());
-  const std::optional<cel::Quantity> quantity = cel::Quantity::parse(text);
+  return value.raw().is_string() ? value.text() : simdjson::minify(value.raw());
+}
+
+cel::Value decode_capacity_value(const Field& capacity) {
+  const Field value = capacity["value"];
+  const std::optional<cel::Quantity> quantity = cel::Quantity::parse(quantity_text(value));
   if (!quantity) value.reject("must be a quantity such as 80Gi");
   return cel::Value::of_quantity(quantity->canonical());
 }
 
-// Sorts "domain/name" members into a map of maps. A name without a domain belongs to the driver's.
-cel::Value by_domain(const Field& members, std::string_view driver, cel::Value (*decode)(const Field&)) {
-  std::map<std::string_view, cel::Map> domains;
-  members.for_each_member([&](std::string_view name, const Field& member) {
-    const std::size_t slash = name.find('/');
-    const bool is_bare = slash == std::string_view::npos;
-    auto& entries = domains[is_bare ? driver : name.substr(0, slash)].entries;
-    // Of two spellings of one name, the qualified one is found first.
-    entries.emplace(is_bare ? entries.end() : entries.begin(),
-                    cel::Value::of_string(std::string(is_bare ? name : name.substr(slash + 1))), decode(member));
+Amount decode_amount(const Field& value) {
+  const std::optional<Amount> amount = Amount::parse(quantity_text(value));
+  if (!amount) value.reject("must be a quantity such as 80Gi");
+  return *amount;
+}
+
+Amount decode_nonnegative(const Field& value) {
+  const Amount amount = decode_amount(value);
+  if (amount.nanos < 0) value.reject("must not be negative");
+  return amount;
+}
+
+Capacity decode_capacity(std::string_view name, const Field& given) {
+  const auto if_given = [](const Field& value) {
+    return value.present() ? std::optional(decode_nonnegative(value)) : std::nullopt;
+  };
+  const Field policy = given["requestPolicy"];
+  const Field range = policy["validRange"];
+  Capacity capacity{std::string(name), decode_amount(given["value"]), if_given(policy["default"])};
+  policy["validValues"].for_each([&](const Field& each) { capacity.valid_values.push_back(decode_nonnegative(each)); });
+  std::ranges::sort(capacity.valid_values, {}, &Amount::nanos);
+  if (range.present())
+    capacity.valid_range = {decode_nonnegative(range["min"]), if_given(range["max"]), if_given(range["step"])};
+  return capacity;
+}
+
+Ptr<Capacities> decode_capacities(const Field& map) {
+  if (!map.present()) return nullptr;
+  return interned<Capacities>(simdjson::minify(map.raw()), [&](std::uint64_t /*serial*/) {
+    Capacities all;
+    map.for_each_member([&](std::string_view name, const Field& each) { all.push_back(decode_capacity(name, each)); });
+    std::ranges::sort(all, {}, &Capacity::name);
+    return all;
   });
-  static const cel::Value unknown_domain = cel::Value::of_map({});
-  cel::Map all{.fallback = unknown_domain};
-  for (auto& [domain, map] : domains)
-    all.entries.emplace_back(cel::Value::of_string(std::string(domain)), cel::Value::of_map(std::move(map)));
-  return cel::Value::of_map(std::move(all));
+}
+
+// `name` is the member that names a set.
+Ptr<CounterSets> decode_counter_sets(const Field& list, std::string_view name) {
+  if (!list.present()) return nullptr;
+  Ptr<CounterSets> sets = interned<CounterSets>(std::string(name) + simdjson::minify(list.raw()), [&](std::uint64_t) {
+    CounterSets all;
+    list.for_each([&](const Field& each) {
+      all.push_back({each[name].required_text(), decode_amounts(each["counters"], "value")});
+    });
+    return all;
+  });
+  return sets->empty() ? nullptr : sets;
+}
+
+bool has_unknown_in_sets(const Field& list, std::string_view name) {
+  bool is_unknown = false;
+  list.for_each([&](const Field& set) {
+    is_unknown |= has_unknown(set, {name, "counters"});
+    set["counters"].for_each_member(
+        [&](std::string_view /*name*/, const Field& counter) { is_unknown |= has_unknown(counter, {"value"}); });
+  });
+  return is_unknown;
 }
 
 Reach decode_reach(const Field& owner) {
@@ -78,43 +133,37 @@ void add_device_taint(const Field& taint, std::vector<Taint>& taints) {
     taints.push_back({taint["key"].required_text(), taint["value"].text(), decode_effect(effect)});
 }
 
-bool has_items(const Field& list) {
-  bool found = false;
-  list.for_each([&](const Field& /*item*/) { found = true; });
-  return found;
-}
-
-LeftOut why_left_out(const Field& device) {
+bool has_unknown_in_device(const Field& device, const Facts& facts) {
   bool is_unknown = has_unknown(
       device, {"name", "attributes", "capacity", "nodeName", "nodeSelector", "allNodes", "taints", "bindsToNode",
                "consumesCounters", "bindingConditions", "bindingFailureConditions", "allowMultipleAllocations"});
   device["taints"].for_each([&](const Field& taint) { is_unknown |= has_unknown_in_taint(taint); });
   device["capacity"].for_each_member([&](std::string_view /*name*/, const Field& capacity) {
-    is_unknown |= has_unknown(capacity, {"value", "requestPolicy"});
+    const Field policy = capacity["requestPolicy"];
+    is_unknown |= has_unknown(capacity, {"value", "requestPolicy"}) ||
+                  has_unknown(policy, {"default", "validValues", "validRange"}) ||
+                  has_unknown(policy["validRange"], {"min", "max", "step"});
   });
-  device["attributes"].for_each_member([&](std::string_view /*name*/, const Field& attribute) {
-    is_unknown |= decode_attribute(attribute).is(cel::Type::kNull);
-  });
-  if (has_items(device["consumesCounters"])) return LeftOut::kCounters;
-  if (device["allowMultipleAllocations"].boolean()) return LeftOut::kSharedCapacity;
-  if (has_items(device["bindingConditions"])) return LeftOut::kBindingConditions;
-  return is_unknown ? LeftOut::kUnknownField : LeftOut::kNo;
+  return is_unknown || has_unknown_in_sets(device["consumesCounters"], "counterSet") ||
+         std::ranges::any_of(facts, [](const Ptr<Fact>& each) { return each->value.is(cel::Type::kNull); });
 }
 
 Device decode_device(const Field& device, const std::string& driver, bool has_own_reach) {
-  Device decoded{device["name"].required_text(), R"({"driver":)" + json_string(driver)};
-  decoded.left_out = why_left_out(device);
-  device["capacity"].for_each_member([](std::string_view /*name*/, const Field& each) { decode_capacity(each); });
-  for (const char* part : {"attributes", "capacity", "allowMultipleAllocations"}) {
-    if (const Field value = device[part]; value.present())
-      decoded.description.append(",\"").append(part).append("\":").append(simdjson::minify(value.raw()));
-  }
-  decoded.description += '}';
-  decoded.description.shrink_to_fit();
+  Device decoded{device["name"].required_text(), decode_facts(device, driver), decode_capacities(device["capacity"]),
+                 decode_counter_sets(device["consumesCounters"], "counterSet"), decode_binding_conditions(device)};
+  if (decoded.name.find('/') != std::string::npos) device["name"].reject("must not have a slash");
+  if (has_unknown_in_device(device, *decoded.facts)) decoded.left_out = LeftOut::kUnknownField;
   device["taints"].for_each([&](const Field& taint) { add_device_taint(taint, decoded.taints); });
+  decoded.is_shared = device["allowMultipleAllocations"].boolean();
   decoded.binds_to_node = device["bindsToNode"].boolean();
   if (has_own_reach) check_one_reach(device, decoded.reach.emplace(decode_reach(device)), false);
   return decoded;
+}
+
+Ptr<Fact> driver_fact(const std::string& driver, bool is_shared) {
+  return interned<Fact>(CacheKey::of(Fact::Kind::kDriver, driver, is_shared), [&](std::uint64_t serial) {
+    return Fact{Fact::Kind::kDriver, driver, cel::Value::of_bool(is_shared), 0, serial};
+  });
 }
 
 }  // namespace
@@ -127,11 +176,42 @@ std::string unknown_member(const Field& object, std::initializer_list<std::strin
   return path;
 }
 
+Amounts decode_amounts(const Field& map, std::string_view member) {
+  Amounts amounts;
+  map.for_each_member([&](std::string_view name, const Field& each) {
+    amounts.push_back({std::string(name), decode_nonnegative(member.empty() ? each : each[member])});
+  });
+  std::ranges::sort(amounts, {}, &NamedAmount::name);
+  return amounts;
+}
+
+Ptr<BindingConditions> decode_binding_conditions(const Field& owner) {
+  std::vector<std::string> ready = owner["bindingConditions"].texts();
+  if (ready.empty()) return nullptr;
+  return std::make_shared<const BindingConditions>(
+      BindingConditions{std::move(ready), owner["bindingFailureConditions"].texts()});
+}
+
+Ptr<Facts> decode_facts(const Field& device, const std::string& driver) {
+  Facts facts = {driver_fact(driver, device["allowMultipleAllocations"].boolean())};
+  const auto add = [&](Fact::Kind kind, const Field& members, cel::Value (*decode)(const Field&)) {
+    members.for_each_member([&](std::string_view name, const Field& each) {
+      facts.push_back(interned<Fact>(CacheKey::of(kind, name, simdjson::minify(each.raw())), [&](std::uint64_t serial) {
+        return Fact{kind, std::string(name), decode(each), hash_of_name(name.substr(name.find('/') + 1)), serial};
+      }));
+    });
+  };
+  add(Fact::Kind::kAttribute, device["attributes"], decode_attribute);
+  add(Fact::Kind::kCapacity, device["capacity"], decode_capacity_value);
+  facts.shrink_to_fit();
+  return std::make_shared<const Facts>(std::move(facts));
+}
+
 void decode_slice(const Field& object, ResourceSlice& decoded) {
   const Field spec = object["spec"];
   decoded.driver = spec["driver"].required_text();
-  decoded.devices = {
-      {.description = R"({"driver":)" + json_string(decoded.driver) + "}", .left_out = LeftOut::kUnreadable}};
+  decoded.devices = {{.facts = std::make_shared<const Facts>(1, driver_fact(decoded.driver, false)),
+                      .left_out = LeftOut::kUnreadable}};
   decoded.reach = decode_reach(spec);
   const Field pool = spec["pool"];
   decoded.pool = pool["name"].required_text();
@@ -142,6 +222,9 @@ void decode_slice(const Field& object, ResourceSlice& decoded) {
                                              "perDeviceNodeSelection", "devices", "sharedCounters"});
   const bool per_device = spec["perDeviceNodeSelection"].boolean();
   check_one_reach(spec, decoded.reach, per_device);
+  const Field sets = spec["sharedCounters"];
+  if (has_unknown_in_sets(sets, "name")) sets.reject("has a field that Berth does not know");
+  decoded.counter_sets = decode_counter_sets(sets, "name");
   std::vector<Device> devices;
   spec["devices"].for_each([&](const Field& device) {
     if (devices.size() == kMaxDevicesPerSlice) device.reject("a slice may have at most 128 devices");
@@ -167,19 +250,6 @@ void decode_taint_rule(const Field& object, DeviceTaintRule& decoded) {
   std::vector<Taint> taints;
   add_device_taint(taint, taints);
   decoded.taints = std::move(taints);
-}
-
-cel::Value decode_description(const std::string& description) {
-  simdjson::dom::parser parser;
-  const Field device(parse_json(parser, description));
-  const std::string_view driver = device["driver"].view();
-  static const std::array names = {cel::Value::of_string("driver"), cel::Value::of_string("attributes"),
-                                   cel::Value::of_string("capacity"),
-                                   cel::Value::of_string("allowMultipleAllocations")};
-  return cel::Value::of_map({{{names[0], cel::Value::of_string(std::string(driver))},
-                              {names[1], by_domain(device["attributes"], driver, decode_attribute)},
-                              {names[2], by_domain(device["capacity"], driver, decode_capacity)},
-                              {names[3], cel::Value::of_bool(device["allowMultipleAllocations"].boolean())}}});
 }
 
 }  // namespace berth::devices

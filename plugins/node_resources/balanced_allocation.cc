@@ -11,6 +11,7 @@
 #include "plugins/entries.h"
 #include "plugins/node_resources/kernels.h"
 #include "plugins/node_resources/scored_resources.h"
+#include "plugins/node_resources/scored_room.h"
 
 namespace berth {
 namespace {
@@ -18,7 +19,9 @@ namespace {
 class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
  public:
   explicit BalancedAllocation(const PluginContext& context)
-      : resources_(scored_resources(context.args["resources"])), scores_change_(context.handle.release().at_least(36)) {
+      : resources_(scored_resources(context.args["resources"])),
+        room_(context.handle, resources_),
+        scores_change_(context.handle.release().at_least(36)) {
     context.args.allow_only({"resources"});
   }
 
@@ -29,12 +32,12 @@ class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
   }
 
   std::int64_t score(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
-    const std::int32_t with_pod = balance(pod, node, true);
-    return scores_change_ ? balance_change_score(with_pod, balance(pod, node, false)) : with_pod;
+    return score_with(pod, room_.sourced(pod), node);
   }
 
   void plan_score(const Pod& pod, Planner& planner) override {
-    if (!requests_any(pod)) return;
+    if (room_.plan(pod, planner, [this](const auto&... all) { return score_with(all...); }) || !requests_any(pod))
+      return;
     KernelCall call{std::string(scores_change_ ? kBalanceChangeKernel : kBalancedKernel)};
     call.resources.reserve(resources_.size());
     call.parameters.reserve(resources_.size());
@@ -48,26 +51,35 @@ class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
   }
 
  private:
-  [[nodiscard]] std::int32_t balance(const Pod& pod, const NodeInfo& node, bool with_pod) const {
+  [[nodiscard]] std::int64_t score_with(const Pod& pod, const Resources& sourced, const NodeInfo& node) const {
+    const std::int32_t with_pod = balance(pod, sourced, node, true);
+    return scores_change_ ? balance_change_score(with_pod, balance(pod, sourced, node, false)) : with_pod;
+  }
+
+  [[nodiscard]] std::int32_t balance(const Pod& pod, const Resources& sourced, const NodeInfo& node,
+                                     bool with_pod) const {
     absl::InlinedVector<double, 4> fractions;
-    for (const ScoredResource& resource : resources_) {
-      const std::int64_t request = pod.requests().get(resource.name);
-      const std::int64_t capacity = node.node->allocatable.get(resource.name);
-      if (!is_scored(resource.name, request) || capacity <= 0) continue;
-      const double used =
-          static_cast<double>(node.requested.get(resource.name)) + static_cast<double>(with_pod ? request : 0);
-      fractions.push_back(std::clamp(used / static_cast<double>(capacity), 0.0, 1.0));
+    for (const auto& [name, weight] : resources_) {
+      const bool is_sourced = !sourced.scalars.empty() && sourced.get(name) != 0;
+      const std::int64_t request = (is_sourced ? sourced : pod.requests()).get(name);
+      const Stock stock =
+          is_sourced ? room_.stock(node, name) : Stock{node.node->allocatable.get(name), node.requested.get(name)};
+      if (!is_scored(name, request) || stock.capacity <= 0) continue;
+      const double used = static_cast<double>(stock.used) + static_cast<double>(with_pod ? request : 0);
+      fractions.push_back(std::clamp(used / static_cast<double>(stock.capacity), 0.0, 1.0));
     }
     return balance_score({fractions.data(), fractions.size()});
   }
 
   [[nodiscard]] bool requests_any(const Pod& pod) const {
-    return std::ranges::any_of(resources_, [&](const ScoredResource& each) {
-      return each.name != kPods && pod.requests().get(each.name) != 0;
-    });
+    return std::ranges::any_of(
+               resources_,
+               [&](const ScoredResource& each) { return each.name != kPods && pod.requests().get(each.name) != 0; }) ||
+           room_.sourced(pod) != Resources();
   }
 
   std::vector<ScoredResource> resources_;
+  ScoredRoom room_;
   bool scores_change_;
 };
 

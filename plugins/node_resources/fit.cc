@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "framework/cluster/provided_resources.h"
+#include "framework/cluster/room.h"
 #include "framework/model/cache_key.h"
 #include "framework/plugin/explain.h"
 #include "framework/plugin/extender.h"
@@ -54,10 +54,10 @@ Obstacle lack_of(std::string_view name, std::int64_t wanted, std::int64_t left, 
 class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
  public:
   explicit Fit(const PluginContext& context)
-      : Allocation(ScoringStrategy(context.args["scoringStrategy"])),
+      : Allocation(ScoringStrategy(context.handle, context.args["scoringStrategy"])),
         cluster_(context.handle.cluster()),
         profile_name_(context.profile.name()),
-        provided_(cluster_.index<ProvidedResources>()),
+        room_(cluster_.index<Room>()),
         ignored_(context.args["ignoredResources"].texts()),
         ignored_groups_(context.args["ignoredResourceGroups"].texts()) {
     context.args.allow_only({"scoringStrategy", "ignoredResources", "ignoredResourceGroups"});
@@ -75,7 +75,7 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
 
   // It is enough that the node is large enough, since preemption may make the room.
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
-    if (event.node == nullptr) return event.is(kObjectChanged) && provided_.has_just_grown();
+    if (event.node == nullptr) return event.is(kObjectChanged) && room_.has_just_changed();
     bool large_enough = true;
     for_each_checked(pod, *event.node, [&](std::string_view name, std::int64_t amount) {
       large_enough &= amount <= event.node->node->allocatable.get(name);
@@ -110,9 +110,9 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
   void plan_filter(const Pod& pod, Planner& planner) override {
     const bool has_extended = !pod.shape->extended_requests.empty();
     bool has_provided = false;
-    if (has_extended) planner.depends_on({&provided_.revision()});
+    if (has_extended) planner.depends_on({&room_.revision()});
     for_each_checked(pod, [&](std::string_view name, std::int64_t amount) {
-      if (!has_extended || !provided_.contains(profile_name_, name)) return planner.require_room(name, amount);
+      if (!has_extended || !room_.serves(profile_name_, name)) return planner.require_room(name, amount);
       has_provided = true;
       planner.group_by(CacheKey::of(name, amount), [&] {
         const auto lack = [name = std::string(name), amount](const NodeInfo& node) {
@@ -150,7 +150,7 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
   void for_each_checked(const Pod& pod, const NodeInfo& node, Visit&& visit) const {
     if (pod.shape->extended_requests.empty()) return for_each_checked(pod, visit);
     for_each_checked(pod, [&](std::string_view name, std::int64_t amount) {
-      if (node.node->allocatable.get(name) != 0 || !provided_.contains(profile_name_, name)) visit(name, amount);
+      if (node.node->allocatable.get(name) != 0 || !room_.serves(profile_name_, name)) visit(name, amount);
     });
   }
 
@@ -170,7 +170,7 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
 
   Cluster& cluster_;
   std::string profile_name_;
-  const ProvidedResources& provided_;
+  const Room& room_;
   std::vector<std::string> ignored_;
   std::vector<std::string> ignored_groups_;
   std::string lacking_;
@@ -204,7 +204,8 @@ void add_node_resources_fit(Registry& registry) {
         name == kLeastAllocated ? ScoringStrategy::Type::kLeastAllocated : ScoringStrategy::Type::kMostAllocated;
     registry.add({std::string(name), [type](const PluginContext& context) {
                     context.args.allow_only({"resources"});
-                    return std::make_unique<Allocation>(ScoringStrategy(type, context.args["resources"]));
+                    return std::make_unique<Allocation>(
+                        ScoringStrategy(context.handle, type, context.args["resources"]));
                   }});
   }
   registry.add_rewrite(honour_older_names);

@@ -21,11 +21,12 @@ std::int64_t request_of(const Pod& pod, std::string_view resource) {
 
 }  // namespace
 
-ScoringStrategy::ScoringStrategy(Type type, const Settings& resources)
-    : type_(type), resources_(scored_resources(resources, true)) {}
+ScoringStrategy::ScoringStrategy(Handle& handle, Type type, const Settings& resources)
+    : type_(type), resources_(scored_resources(resources, true)), room_(handle, resources_) {}
 
-ScoringStrategy::ScoringStrategy(const Settings& strategy)
-    : ScoringStrategy(static_cast<Type>(
+ScoringStrategy::ScoringStrategy(Handle& handle, const Settings& strategy)
+    : ScoringStrategy(handle,
+                      static_cast<Type>(
                           strategy["type"].choice({"LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"}, 0)),
                       strategy["resources"]) {
   strategy.allow_only({"type", "resources", "requestedToCapacityRatio"});
@@ -53,16 +54,19 @@ void ScoringStrategy::read_shape(const Settings& shape) {
   score_by_utilization_.resize(kRatioTableSize, static_cast<double>(last_score));
 }
 
-std::int64_t ScoringStrategy::score(const Pod& pod, const NodeInfo& node) const {
+std::int64_t ScoringStrategy::score(const Pod& pod, const Resources& sourced, const NodeInfo& node) const {
   const bool by_ratio = type_ == Type::kRequestedToCapacityRatio;
   std::int64_t sum = 0;
   std::int64_t weights = 0;
   for (const auto& [name, weight] : resources_) {
-    const std::int64_t request = request_of(pod, name);
-    const __int128 capacity = node.node->allocatable.get(name);
+    const bool is_sourced = !sourced.scalars.empty() && sourced.get(name) != 0;
+    const std::int64_t request = is_sourced ? sourced.get(name) : request_of(pod, name);
+    const Stock stock = is_sourced
+                            ? room_.stock(node, name)
+                            : Stock{node.node->allocatable.get(name), amount_of(node.requested, node.padded, name)};
+    const __int128 capacity = stock.capacity;
     if (!is_scored(name, request) || capacity <= 0) continue;
-    const auto used =
-        std::clamp<__int128>(__int128{amount_of(node.requested, node.padded, name)} + request, 0, capacity);
+    const auto used = std::clamp<__int128>(__int128{stock.used} + request, 0, capacity);
     auto score = static_cast<std::int64_t>((type_ == Type::kLeastAllocated ? capacity - used : used) * 100 / capacity);
     if (by_ratio) score = static_cast<std::int64_t>(score_by_utilization_[score]);
     if (by_ratio && score == 0) continue;
@@ -74,6 +78,7 @@ std::int64_t ScoringStrategy::score(const Pod& pod, const NodeInfo& node) const 
 }
 
 void ScoringStrategy::plan(const Pod& pod, Planner& planner) const {
+  if (room_.plan(pod, planner, [this](const auto&... all) { return score(all...); })) return;
   constexpr std::array kKernels = {kLeastAllocatedKernel, kMostAllocatedKernel, kRatioKernel};
   KernelCall call{std::string(kKernels[static_cast<std::size_t>(type_)]), {}, score_by_utilization_};
   call.resources.reserve(resources_.size());

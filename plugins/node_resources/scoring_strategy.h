@@ -5,6 +5,7 @@
 
 #include "framework/plugin/planner.h"
 #include "plugins/node_resources/scored_resources.h"
+#include "plugins/node_resources/scored_room.h"
 
 namespace berth {
 
@@ -13,18 +14,22 @@ class ScoringStrategy {
  public:
   enum class Type : std::uint8_t { kLeastAllocated, kMostAllocated, kRequestedToCapacityRatio };
 
-  ScoringStrategy(Type type, const Settings& resources);
+  ScoringStrategy(Handle& handle, Type type, const Settings& resources);
   // From NodeResourcesFit's `scoringStrategy`.
-  explicit ScoringStrategy(const Settings& strategy);
+  ScoringStrategy(Handle& handle, const Settings& strategy);
 
-  [[nodiscard]] std::int64_t score(const Pod& pod, const NodeInfo& node) const;
+  [[nodiscard]] std::int64_t score(const Pod& pod, const NodeInfo& node) const {
+    return score(pod, room_.sourced(pod), node);
+  }
   void plan(const Pod& pod, Planner& planner) const;
 
  private:
+  [[nodiscard]] std::int64_t score(const Pod& pod, const Resources& sourced, const NodeInfo& node) const;
   void read_shape(const Settings& shape);
 
   Type type_;
   std::vector<ScoredResource> resources_;
+  ScoredRoom room_;
   std::vector<double> score_by_utilization_;
 };
 

@@ -2,7 +2,7 @@
 
 Usage: bench.py [PART...]
 The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live, gangs,
-stranded, devices, previous and churn; all but the last two by default.
+stranded, devices, shares, devices-growth, previous and churn; all but the last two by default.
 """
 
 import sys
@@ -22,7 +22,8 @@ PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-k
          "elected": live.under_leader_election, "takeover": live.takeover, "failover": live.failover,
          "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn,
          "gangs": gang_costs.gang_costs, "stranded": gang_costs.stranded_gpus,
-         "devices": device_speed.against_kube_scheduler, "previous": previous.against_last_release}
+         "devices": device_speed.against_kube_scheduler, "shares": device_speed.shares_and_partitions,
+         "devices-growth": device_speed.growth, "previous": previous.against_last_release}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):

@@ -7,8 +7,10 @@ import threading
 from collections import Counter
 
 import device_selectors
+import device_workloads
 from cases import manifest
 from controlplane import ControlPlane, free_port, path_of, wait_for
+from device_workloads import partition, partitioned_pool, share_of, shared_gpu
 from devices import (API, FPGA, GPU, LINK, MODELS, NIC, NUMA, VERSIONS, G, claim, device_class, exactly, gpu, nic, pool,
                      wanted, within)
 from harness import PATIENT_LEASE, ClusterTest, main, node, pod
@@ -17,7 +19,7 @@ from race import start_scheduler
 from record import create_or_get
 from workloads import HOST, ZONE
 
-GATES = "--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true"
+GATES = f"--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true,{device_workloads.GATES}"
 # Long enough that a busy machine does not depose a leader before the test does.
 LEASE = ["--leader-elect=true", "--leader-elect-lease-duration=15s", "--leader-elect-renew-deadline=14s",
          "--leader-elect-retry-period=1s"]
@@ -33,8 +35,8 @@ def user(name: str, *claims: str, **spec) -> dict:
     return pod(name, resourceClaims=[{"name": each, "resourceClaimName": each} for each in claims], **spec)
 
 
-def with_own_claim(name: str, **spec) -> list[dict]:
-    return [claim(name, "default", exactly(gpu=wanted(GPU))), user(name, name, **spec)]
+def with_own_claim(name: str, request: dict | None = None, **spec) -> list[dict]:
+    return [claim(name, "default", exactly(gpu=request or wanted(GPU))), user(name, name, **spec)]
 
 
 def opaque(driver: str, **parameters) -> dict:
@@ -141,6 +143,9 @@ class DevicesTest(ClusterTest):
             # The API asks for a copy of the tolerations in each result, which v1.34.3's gated code does not write.
             for result in each["status"]["allocation"]["devices"].get("results", []):
                 result.pop("tolerations", None)
+                if "shareID" in result:
+                    result["shareID"] = "some UUID"
+            each["status"]["allocation"].pop("allocationTimestamp", None)
             written["claim " + name.split("-extended-resources-")[0]] = [
                 each["metadata"]["finalizers"], each["spec"], each["status"]["allocation"], users]
         scheduler.kill()
@@ -247,6 +252,97 @@ class DevicesTest(ClusterTest):
         self.start()
         self.eventually(self.split, {"only": 2})
         self.assertEqual(self.devices(), {"stays": before["stays"], "next": before["goes"]})
+
+    def results(self) -> dict[str, dict]:
+        """The one result of each allocated claim."""
+        return {name: each["status"]["allocation"]["devices"]["results"][0]
+                for name, each in self.claims().items() if "allocation" in each["status"]}
+
+    def bound(self) -> list[str]:
+        return sorted(each["metadata"]["name"] for each in self.plane.pods() if "nodeName" in each["spec"])
+
+    def test_shares_and_partitions_equal_kube_schedulers(self):
+        self.create(device_class(GPU), node("shared"), node("parts"), *partitioned_pool("parts", 1),
+                    *pool(GPU, "shared", [[shared_gpu("shared", i) for i in range(2)]]))
+        wishes = [*(("shared", each) for each in (share_of("50Gi"), share_of("30500Mi"), share_of("1"), wanted(GPU))),
+                  *(("parts", partition(each)) for each in ("1g", "3g", "2g"))]
+        self.assert_writes_what_kube_scheduler_writes(
+            [each for i, (place, request) in enumerate(wishes)
+             for each in with_own_claim(f"pod-{i}", request, nodeSelector={HOST: place})])
+
+    def killed_between_announcing_and_allocating(self, early: dict, fitting: dict, too_large: dict) -> dict[str, dict]:
+        """The leader dies with a status write on its way. A successor with no ledger cannot fence it at first."""
+        def is_status(_, path: str) -> bool:
+            return path.endswith("/resourceclaims/early/status")
+
+        proxy, held, release = self.holding_proxy(is_status)
+        self.create(*with_own_claim("early", early))
+        leader = self.start(kubeconfig=proxy.kubeconfig, data="leader")
+        wait_for(lambda: held, "held status write")
+        leader.kill()
+        self.plane.remove(user("early"))
+        second, _, _ = self.holding_proxy(lambda method, path: method == "PATCH" and path.endswith("/resourceclaims/early"))
+        self.create(*with_own_claim("large", too_large))
+        self.start(kubeconfig=second.kubeconfig, data="successor")
+        self.why_pending("large", "cannot allocate all claims")
+        self.create(*with_own_claim("fitting", fitting))
+        self.eventually(self.bound, ["fitting"])
+        # The late write lands, the claim controller sees that its pod has gone, and only then is there room.
+        release.set()
+        self.eventually(self.bound, ["fitting", "large"])
+        self.assertEqual(sorted(self.results()), ["fitting", "large"])
+        return self.results()
+
+    def test_a_killed_leaders_announced_share_keeps_its_amount(self):
+        self.create(device_class(GPU), node("only"), *pool(GPU, "only", [[shared_gpu("only", 0)]]))
+        results = self.killed_between_announcing_and_allocating(share_of("50Gi"), share_of("30Gi"), share_of("40Gi"))
+        self.assertEqual({name: each["consumedCapacity"]["memory"] for name, each in results.items()},
+                         {"fitting": "30Gi", "large": "40Gi"})
+
+    def test_a_killed_leaders_announced_partition_keeps_its_counters(self):
+        self.create(device_class(GPU), node("only"), *partitioned_pool("only", 1))
+        results = self.killed_between_announcing_and_allocating(partition("2g"), partition("3g"), partition("4g"))
+        self.assertEqual({name: each["device"] for name, each in results.items()},
+                         {"fitting": "gpu-0-3g-4", "large": "gpu-0-4g-0"})
+
+    def test_a_successor_goes_on_waiting_for_binding_conditions(self):
+        def report(name: str, condition: str) -> None:
+            met = {"type": condition, "status": "True", "reason": "Test", "message": "",
+                   "lastTransitionTime": "2026-01-01T00:00:00Z"}
+            status = {key: self.results()[name][key] for key in ("driver", "pool", "device")} | {"conditions": [met]}
+            self.plane.call("PATCH", f"{CLAIMS}/{name}/status", {"status": {"devices": [status]}})
+
+        conditions = {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Failed"], "bindsToNode": True}
+        self.create(device_class(GPU), node("only"), *with_own_claim("good"), *with_own_claim("bad"),
+                    *pool(GPU, "fabric", [[{"name": f"gpu-{i}", **conditions} for i in range(2)]], allNodes=True))
+        leader = self.start(data="leader")
+        self.eventually(lambda: sorted(self.results()), ["bad", "good"])
+        wait_for(lambda: self.find("/api/v1/namespaces/default/events?fieldSelector=reason%3DBindingConditionsPending")["items"],
+                 "event about the wait")
+        leader.kill()
+        before = self.results()
+        self.start(data="successor").says("scheduling, after")
+        report("bad", "Failed")
+        wait_for(lambda: "devices" not in (status := self.claims()["bad"]["status"]) and "allocation" in status,
+                 "new allocation")
+        self.assertEqual((self.bound(), self.results()["good"]), ([], before["good"]))
+        report("good", "Attached")
+        self.eventually(self.bound, ["good"])
+        report("bad", "Attached")
+        self.eventually(self.bound, ["bad", "good"])
+
+    def test_beside_kube_scheduler_no_bound_pod_shares_a_gpu(self):
+        self.create(device_class(GPU), *(each for i in range(6) for each in gpu_node(f"n-{i}", 8)))
+        theirs = start_scheduler(self.plane, "kube", flags=[GATES])
+        self.addCleanup(theirs.kill)
+        self.start(profiles=[{"schedulerName": "berth"}]).says("scheduling, after")
+        self.create(pod("probe"))
+        self.node_of("probe", 90)
+        made = [with_own_claim(f"pod-{i}", schedulerName=("berth", "default-scheduler")[i % 2]) for i in range(48)]
+        self.create(*(own for own, _ in made))
+        self.create(*(each for _, each in made))
+        self.eventually(self.split, {"n": 49}, 90)
+        self.assertEqual(len(self.devices()), 48)
 
     def test_parallel_replicas_give_each_device_once(self):
         self.create(device_class(GPU), *(each for i in range(3) for each in gpu_node(f"n-{i}", 4)))

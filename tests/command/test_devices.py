@@ -1,9 +1,11 @@
 """Devices in `simulate`, `capacity` and `explain`."""
 
 import json
+from collections import Counter
 
 from cases import manifest
 from devices import API, GPU, MODELS, NUMA, VERSIONS, claim, device_class, exactly, gpu, pool, wanted
+from device_workloads import partition, partitioned_pool, share_of, shared_gpu
 from harness import FileTest, berth, controller, main, node, pod
 from workloads import HOST
 
@@ -31,6 +33,11 @@ def trainers(replicas: int, count: int) -> list[dict]:
 def with_gpus(user: dict, count: int) -> dict:
     user["spec"]["containers"][0]["resources"]["limits"] = {EXTENDED: str(count)}
     return user
+
+
+def packing(resource: str) -> list[dict]:
+    strategy = {"type": "MostAllocated", "resources": [{"name": resource}]}
+    return [{"pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]}]
 
 
 class DevicesTest(FileTest):
@@ -98,12 +105,62 @@ class DevicesTest(FileTest):
                         pod(name, app="same", resourceClaims=[{"name": "c", "resourceClaimName": name}])]
         self.assertEqual(sorted(self.placed(objects)), ["b", "d"])
 
-    def test_an_init_container_gets_devices_of_its_own(self):
+    def test_from_1_35_init_containers_reuse_the_devices_of_later_containers(self):
+        def container(name: str, count: int, **fields) -> dict:
+            return {"name": name, "image": "x", "resources": {"limits": {EXTENDED: str(count)}}, **fields}
+
         user = with_gpus(pod("p"), 2)
-        user["spec"]["initContainers"] = [user["spec"]["containers"][0] | {"name": "init"}]
-        result = self.result("simulate", [*gpu_nodes(4, extendedResourceName=EXTENDED), user],
-                             "--kubernetes-version", "1.36")
-        self.assertEqual(result["devices"][0]["allocated"], 4)
+        # The first may borrow from the sidecar and the app, and the last only from the app.
+        user["spec"]["initContainers"] = [container("first", 4), container("sidecar", 1, restartPolicy="Always"),
+                                          container("last", 4)]
+        objects = [*gpu_nodes(16, extendedResourceName=EXTENDED), user]
+        for release, counts in (("1.34", {0: 4, 1: 1, 2: 4, 3: 2}), ("1.35", {1: 1, 2: 2, 3: 2})):
+            (rows,) = self.result("explain", objects, "--kubernetes-version", release)["pods"][0]["devices"].values()
+            self.assertEqual(Counter(int(row[0].split("-")[1]) for row in rows), counts)
+
+    def test_from_1_35_scores_count_devices_beside_a_device_plugins(self):
+        legacy = node("legacy")
+        legacy["status"]["allocatable"][EXTENDED] = "4"
+        objects = [*gpu_nodes(8, 2, extendedResourceName=EXTENDED), legacy, with_gpus(pod("p"), 2)]
+        for release, expected in (("1.34", {"legacy": 50, "n0": 0, "n1": 0}), ("1.35", {"legacy": 50, "n0": 25, "n1": 100})):
+            result = self.result("explain", objects, "--kubernetes-version", release, profiles=packing(EXTENDED))
+            scores = {row["node"]: row["scores"].get("NodeResourcesFit", 0) for row in result["pods"][0]["feasible"]}
+            self.assertEqual(scores, expected)
+
+    def test_pods_with_claims_are_packed_by_their_class(self):
+        objects = [*gpu_nodes(4, 4, 4), template(1), *(pod(f"p{i}", resourceClaims=FROM_TEMPLATE) for i in range(8))]
+        placed = self.placed(objects, profiles=packing(f"deviceclass.resource.kubernetes.io/{GPU}"))
+        self.assertEqual(sorted(Counter(placed.values()).values()), [4, 4])
+
+    def test_a_missing_template_is_named(self):
+        result = self.result("simulate", [*gpu_nodes(1), pod("p", resourceClaims=FROM_TEMPLATE)])
+        self.assertIn('no ResourceClaimTemplate "gpus"', result["unschedulable"][0]["message"])
+
+    def test_capacity_counts_shares_and_partitions(self):
+        def fits(slices: list[dict], request: dict) -> int:
+            source = template(1)
+            source["spec"]["spec"]["devices"] = exactly(gpu=request)
+            objects = [device_class(GPU), node("n0"), *slices, source, trainers(0, 1)[1]]
+            return self.result("capacity", objects, "--fit", "Deployment/train")["fits"]
+
+        self.assertEqual(fits(pool(GPU, "n0", [[shared_gpu("n0", i) for i in range(2)]]), share_of("30Gi")), 4)
+        for profile, count in (("1g", 14), ("2g", 6), ("3g", 4), ("7g", 2)):
+            self.assertEqual(fits(partitioned_pool("n0", 2), partition(profile)), count, profile)
+
+    def test_explain_names_the_counter_or_capacity_that_falls_short(self):
+        def facts(slices: list[dict], **requests: dict) -> str:
+            user = pod("p", resourceClaims=[{"name": "c", "resourceClaimName": "c"}])
+            objects = [device_class(GPU), node("n0"), *slices, claim("c", "default", exactly(**requests)), user]
+            return json.dumps(self.result("explain", objects, "--kubernetes-version", "1.36"))
+
+        shared, parts = pool(GPU, "n0", [[shared_gpu("n0", 0)]]), partitioned_pool("n0", 1)
+        self.assertIn("gpu-0 is short of capacity memory (50Gi wanted, 30Gi left)",
+                      facts(shared, a=share_of("50Gi"), b=share_of("50Gi")))
+        self.assertIn("gpu-0 is short of capacity memory (90Gi wanted, 80Gi left)", facts(shared, a=share_of("90Gi")))
+        self.assertIn("is short of counter compute of set gpu-0 (7 wanted, 6 left)",
+                      facts(parts, a=partition("1g"), b=partition("7g")))
+        parts[0]["spec"]["sharedCounters"][0]["name"] = "other"
+        self.assertIn(f"pool {GPU}/n0 is invalid: counter set gpu-0 does not exist", facts(parts, a=partition("1g")))
 
     def test_a_bound_pod_whose_devices_are_not_in_the_input_is_unmodelled(self):
         def bound(name: str) -> dict:
@@ -144,8 +201,8 @@ class DevicesTest(FileTest):
     def test_devices_that_are_left_out_are_reported_and_a_malformed_slice_is_named(self):
         objects = gpu_nodes(2)
         device = objects[-1]["spec"]["devices"][0]
-        device["consumesCounters"] = [{"counterSet": "gpu"}]
-        self.assertIn("consumesCounters", json.dumps(self.result("simulate", objects)["unmodelled"]))
+        device["yetToBeInvented"] = True
+        self.assertIn("a field that Berth does not know", json.dumps(self.result("simulate", objects)["unmodelled"]))
         device["attributes"]["index"] = {"int": "zero"}
         run = berth("simulate", "-f", self.write(objects))
         self.assertEqual(run.returncode, 2)

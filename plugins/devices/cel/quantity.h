@@ -24,6 +24,7 @@ class Quantity {
   // Kubernetes converts only a quantity that was written as a whole number: "1000m" and "1.5Gi" give nothing.
   [[nodiscard]] std::optional<std::int64_t> as_integer() const;
   [[nodiscard]] double as_double() const;
+  [[nodiscard]] __int128 nanos() const { return nanos_; }
 
  private:
   enum class Form : std::uint8_t { kWhole, kFraction, kTooLong };

@@ -6,6 +6,8 @@
 #include <random>
 #include <set>
 
+#include "plugins/devices/inventory.h"
+#include "plugins/devices/sieve.h"
 #include "tests/support/seeds.h"
 #include "tests/unit/devices/builders.h"
 
@@ -14,19 +16,19 @@ namespace {
 
 using Outcome = SearchResult::Outcome;
 
-// One node's devices and one pod's claims.
+// One node's devices, the claims that have some of them, and one pod's claims.
 struct Problem {
-  Problem(const json& list, const std::vector<json>& claims, const std::set<std::size_t>& taken = {})
-      : slice(make_slice("node", list)),
-        need(
-            specs_of(claims), [](const std::string&) { return make_class(); }, catalog) {
-    supply.node = &node;
-    for (const Device& device : slice->devices) {
-      descriptions.push_back(catalog.description(device.description));
-      supply.offers.push_back({slice.get(), &device, descriptions.back().get(), taken.contains(supply.offers.size())});
-    }
+  Problem(const json& list, const std::vector<json>& claims, const std::vector<json>& allocated = {},
+          const json& counter_sets = json::array())
+      : need(
+            specs_of(claims), [](const std::string&) { return make_class(); }, inventory.catalog()) {
+    cluster.set_node(make_node("node", 1000));
+    cluster.set_object(slice = make_slice("node", list, {{"sharedCounters", counter_sets}}));
+    for (const json& each : allocated) cluster.set_object(stored.emplace_back(decoded(each, decode_claim)));
+    supply.fill(outline(), *cluster.node(0).node, [](const Part& part) { return part.reachable; });
   }
 
+  const Outline& outline() { return inventory.outline_on(cluster.node(0), false); }
   static std::vector<Ptr<ClaimSpec>> specs_of(const std::vector<json>& claims) {
     std::vector<Ptr<ClaimSpec>> specs;
     specs.reserve(claims.size());
@@ -38,18 +40,21 @@ struct Problem {
     return Allocator().search(need, supply, {.max_steps = steps, .claim_keys = keys});
   }
 
-  Catalog catalog;
-  Node node{"node"};
+  Cluster cluster{1};
+  Inventory& inventory = cluster.index<Inventory>();
   Ptr<ResourceSlice> slice;
+  std::vector<Ptr<ResourceClaim>> stored;
   Need need;
-  std::vector<Ptr<Description>> descriptions;
   Supply supply;
 };
 
 // The rules of allocation at their plainest: every order of every set of devices, with nothing skipped.
 class PermutationSearch {
  public:
-  explicit PermutationSearch(Problem& problem) : need_(problem.need), offers_(problem.supply.offers) {}
+  explicit PermutationSearch(Problem& problem)
+      : need_(problem.need), offers_(problem.supply.offers), slice_(*problem.slice) {
+    for (const Ptr<ResourceClaim>& claim : problem.stored) stored_.push_back(claim->allocation->devices.front());
+  }
 
   Outcome run() try {
     for (const Need::Choice& choice : need_.choices) {
@@ -76,15 +81,57 @@ class PermutationSearch {
   std::vector<std::size_t> all_of(const Need::Choice& choice) {
     std::vector<std::size_t> all;
     for (std::size_t offer = 0; offer < offers_.size(); ++offer) {
-      if (selects(choice, offer)) all.push_back(offer);
+      if (selects(choice, offer) && has_capacity(*choice.option, offer, {})) all.push_back(offer);
     }
     return all;
   }
+  // Devices have at most the one capacity, with no policy.
+  bool has_capacity(const Option& option, std::size_t offer, const std::vector<Pick>& earlier) {
+    const Device& device = *offers_[offer].device;
+    if (!device.capacities) return option.capacity.empty();
+    const Nanos whole = device.capacities->front().value.nanos;
+    const auto amount = [&](const Option& of) {
+      return of.capacity.empty() ? whole : of.capacity.front().amount.nanos;
+    };
+    Nanos sum = amount(option);
+    for (const AllocatedDevice& each : stored_)
+      sum += each.device == device.name && each.share ? each.share->consumed.front().amount.nanos : 0;
+    for (const Pick& each : earlier)
+      sum += each.offer == offer && device.is_shared ? amount(*need_.choices[each.choice].option) : 0;
+    return sum <= whole;
+  }
+  bool has_counters(const Pick& next) {
+    std::map<std::string, Nanos> left;
+    const auto add = [&](const Ptr<CounterSets>& sets, int sign) {
+      for (const CounterSet& set : sets ? *sets : CounterSets()) {
+        for (const auto& [name, amount] : set.counters) left[set.name + name] += sign * amount.nanos;
+      }
+    };
+    add(slice_.counter_sets, 1);
+    std::set<const Device*> with_shares;
+    for (const Device& device : slice_.devices) {
+      for (const AllocatedDevice& each : stored_) {
+        if (each.device == device.name && each.share) with_shares.insert(&device);
+      }
+      if (std::ranges::count(stored_, device.name, &AllocatedDevice::device) != 0) add(device.consumes, -1);
+    }
+    const auto charge = [&](const Pick& pick) {
+      const Device& device = *offers_[pick.offer].device;
+      const bool is_charged = device.consumes && (!device.is_shared || with_shares.insert(&device).second);
+      if (is_charged) add(device.consumes, -1);
+      return is_charged;
+    };
+    for (const Pick& each : picks) charge(each);
+    return !charge(next) || std::ranges::all_of(left, [](const auto& each) { return each.second >= 0; });
+  }
   bool is_free(const Pick& next) {
     const bool admin = need_.choices[next.choice].option->admin_access;
-    return (admin || !offers_[next.offer].is_taken) && std::ranges::none_of(picks, [&](const Pick& each) {
-             return each.offer == next.offer &&
-                    (!admin || need_.steps[each.step].claim == need_.steps[next.step].claim);
+    const Device& device = *offers_[next.offer].device;
+    const auto has_it_whole = [&](const AllocatedDevice& each) { return each.device == device.name && !each.share; };
+    return (admin || std::ranges::none_of(stored_, has_it_whole)) && std::ranges::none_of(picks, [&](const Pick& each) {
+             if (each.offer != next.offer || device.is_shared)
+               return each.offer == next.offer && each.step == next.step;
+             return !admin || need_.steps[each.step].claim == need_.steps[next.step].claim;
            });
   }
   bool obeys(const Pick& next) {
@@ -109,6 +156,7 @@ class PermutationSearch {
     for (std::size_t offer = 0; offer < offers_.size(); ++offer) {
       const Pick next{step, choice, offer};
       if ((takes_all && offer != all[done]) || !is_free(next) || !selects(wanted, offer)) continue;
+      if (!has_capacity(*wanted.option, offer, picks) || !has_counters(next)) continue;
       if (!obeys(next) && takes_all) throw Failure{};
       if (!obeys(next)) continue;
       picks.push_back(next);
@@ -127,20 +175,24 @@ class PermutationSearch {
 
   const Need& need_;
   const std::vector<Offer>& offers_;
+  const ResourceSlice& slice_;
+  std::vector<AllocatedDevice> stored_;
 };
 
-std::vector<std::pair<std::size_t, std::size_t>> choices_and_offers(const std::vector<Pick>& picks) {
-  std::vector<std::pair<std::size_t, std::size_t>> pairs;
-  pairs.reserve(picks.size());
-  for (const Pick& each : picks) pairs.emplace_back(each.choice, each.offer);
-  return pairs;
+std::string choices_and_devices(const std::vector<Pick>& picks, const Supply& supply) {
+  std::string text;
+  for (const Pick& each : picks) text += std::to_string(each.choice) + supply.offers[each.offer].device->name + ' ';
+  return text;
 }
 
-json random_claim(std::mt19937_64& random) {
+json random_claim(std::mt19937_64& random, bool asks_for_capacity) {
   const auto option = [&](const std::string& name) {
     const std::vector<std::string> tests = {"true", "true", "device.attributes['gpu'].index % 2 == 0",
                                             "device.attributes['gpu'].index > 2", "device.attributes['gpu'].numa != 1"};
-    return ask_for(name, random() % 8 == 0 ? 0 : 1 + static_cast<int>(random() % 2), {tests[random() % tests.size()]});
+    json request =
+        ask_for(name, random() % 8 == 0 ? 0 : 1 + static_cast<int>(random() % 2), {tests[random() % tests.size()]});
+    if (asks_for_capacity && random() % 3 != 0) request["exactly"]["capacity"]["requests"]["memory"] = 1 + random() % 3;
+    return request;
   };
   std::vector<json> requests;
   for (auto left = 1 + random() % 2; left > 0; --left) {
@@ -160,27 +212,108 @@ json random_claim(std::mt19937_64& random) {
   return claim_json("c", requests, constraints);
 }
 
-TEST(Allocator, FindsWhatTryingEveryPermutationFindsFirst) {
+TEST(Allocator, FindsWhatTryingEveryPermutationFindsFirstAlsoAmongTheDevicesThatTheSieveKeeps) {
   std::map<Outcome, int> outcomes;
-  for (std::uint64_t seed = 0; seed < seeds_to_run(400); ++seed) {
+  std::set<Shortage::Of> shortages;
+  std::size_t sieved_out = 0;
+  for (std::uint64_t seed = 0; seed < seeds_to_run(900); ++seed) {
     std::mt19937_64 random(seed);
-    json list = numbered_devices(3 + static_cast<int>(random() % 4));
+    const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+    const bool has_counters = below(2) == 0;
+    const bool has_shares = below(2) == 0;
+    json list = numbered_devices(3 + below(5));
+    std::vector<json> allocated;
     for (json& device : list) {
-      device["attributes"]["numa"]["int"] = random() % 3;
-      if (random() % 12 == 0) device["attributes"].erase("numa");
+      device["attributes"]["numa"]["int"] = below(3);
+      if (below(16) == 0) device["attributes"].erase("numa");
+      if (has_shares && below(4) != 0) device = shared_device(device, 3 + below(2));
+      if (has_shares && below(5) == 0) device.erase("allowMultipleAllocations");
+      for (const char* set : {"a", "b"}) {
+        if (has_counters && below(2) == 0)
+          device["consumesCounters"].push_back(consumption(set, {{below(2) == 0 ? "x" : "y", 1 + below(2)}}));
+      }
+      const bool is_share = device.contains("allowMultipleAllocations") && below(6) != 0;
+      if (below(5) == 0)
+        allocated.push_back(
+            allocated_claim(device["name"], "node", device["name"], is_share ? std::optional(below(3)) : std::nullopt));
     }
-    std::vector<json> claims = {random_claim(random)};
-    if (random() % 2 == 0) claims.push_back(random_claim(random));
-    Problem problem(list, claims, {random() % 12, random() % 12});
+    std::vector<json> claims = {random_claim(random, has_shares)};
+    if (below(2) == 0) claims.push_back(random_claim(random, has_shares));
+    Problem problem(list, claims, allocated,
+                    json::array({counter_set("a", {{"x", 3}, {"y", 2}}), counter_set("b", {{"x", 1}, {"y", 4}})}));
     const SearchResult result = problem.search();
     PermutationSearch reference(problem);
     ASSERT_EQ(result.outcome, reference.run()) << "seed " << seed;
+    Sieve sieve(problem.need);
+    const Supply& sieved = sieve.supply_of(problem.outline(), *problem.supply.node);
+    const SearchResult among_few = Allocator().search(problem.need, sieved, {});
+    ASSERT_EQ(among_few.outcome, result.outcome) << "seed " << seed;
     if (result.outcome == Outcome::kFound) {
-      ASSERT_EQ(choices_and_offers(result.picks), choices_and_offers(reference.picks)) << "seed " << seed;
+      const std::string expected = choices_and_devices(reference.picks, problem.supply);
+      ASSERT_EQ(choices_and_devices(result.picks, problem.supply), expected) << "seed " << seed;
+      ASSERT_EQ(choices_and_devices(among_few.picks, sieved), expected) << "seed " << seed;
     }
     ++outcomes[result.outcome];
+    if (result.shortage) shortages.insert(result.shortage->of);
+    sieved_out += problem.supply.offers.size() - sieved.offers.size();
   }
   EXPECT_EQ(outcomes.size(), 3U);
+  EXPECT_EQ(shortages, std::set({Shortage::Of::kCapacity, Shortage::Of::kCounter}));
+  EXPECT_GT(sieved_out, 0U);
+}
+
+TEST(Allocator, LooksAheadWhereCountersTieRequestsTogether) {
+  // Each of eight GPUs is offered as four quarters and whole. Eight quarters leave six GPUs, and nine leave five.
+  json list = numbered_devices(40, 5);
+  json sets = json::array();
+  for (int i = 0; i < 40; ++i) {
+    const std::string set = "gpu-" + std::to_string(i / 5);
+    const json all = {{"q0", 1}, {"q1", 1}, {"q2", 1}, {"q3", 1}};
+    list[i]["consumesCounters"].push_back(consumption(set, i % 5 == 4 ? all : json{{"q" + std::to_string(i % 5), 1}}));
+    if (i % 5 == 0) sets.push_back(counter_set(set, all));
+  }
+  const auto outcome_for = [&](int quarters, const char* among) {
+    const json claim = claim_json("c", {ask_for("a", quarters, {"device.attributes['gpu'].index % 5 != 4", among}),
+                                        ask_for("b", 6, {"device.attributes['gpu'].index % 5 == 4"})});
+    return Problem(list, {claim}, {}, sets).search().outcome;
+  };
+  EXPECT_EQ(outcome_for(8, "device.attributes['gpu'].index != 0"), Outcome::kFound);
+  EXPECT_EQ(outcome_for(9, "true"), Outcome::kNotFound);
+}
+
+TEST(Amounts, ARequestIsRoundedUpAsItsPolicySays) {
+  const auto consumed = [](const char* policy, const char* requested) {
+    json device = {{"name", "d"},
+                   {"capacity", {{"memory", {{"value", "80Gi"}, {"requestPolicy", json::parse(policy)}}}}}};
+    const Amounts requests =
+        requested != nullptr ? Amounts{{"memory", Amount::parse(requested).value_or(Amount())}} : Amounts();
+    const auto amount = make_slice("n", json::array({device}))->devices[0].capacities->front().consumed_by(requests);
+    return amount ? amount->text() : "none";
+  };
+  const char* values = R"({"default": "10Gi", "validValues": ["10Gi", "40Gi"]})";
+  const char* range = R"({"default": "1Gi", "validRange": {"min": "1Gi", "max": "3Gi", "step": "512Mi"}})";
+  const std::vector<std::tuple<const char*, const char*, std::string>> cases = {
+      {"null", nullptr, "80Gi"},
+      {"null", "1.5", "1500m"},
+      {"null", "12000M", "12G"},
+      {values, nullptr, "10Gi"},
+      {values, "11G", "40Gi"},
+      {values, "41Gi", "none"},
+      {range, "1", "1Gi"},
+      {range, "1025Mi", "1536Mi"},
+      {range, "3Gi", "3Gi"},
+      {range, "3073Mi", "none"},
+      {R"({"validRange": {"min": "1", "step": "2"}})", "1001m", "3"}};
+  for (const auto& [policy, requested, expected] : cases) EXPECT_EQ(consumed(policy, requested), expected) << policy;
+}
+
+TEST(Intent, CarriesSharesAndTakesAnUnreadableOneForItsWholeDevice) {
+  const std::string text = "berth gpu/rack/a/d0 gpu/n/d1,id,example.com/memory=1Gi,slots=2 gpu/n/d2,other";
+  const Intent intent = Intent::parse(text);
+  EXPECT_EQ(intent.text(), text);
+  EXPECT_EQ(intent.uses[1].share.value_or(Share()).consumed.size(), 2U);
+  for (const char* bad : {"berth gpu/n/d,id,memory=lots", "berth gpu/n/d,id,memory=-1"})
+    EXPECT_EQ(Intent::parse(bad).uses, Uses{{"gpu/n/d"}});
 }
 
 TEST(Allocator, RefusesWhatCannotBeMetInFewSteps) {
@@ -252,6 +385,12 @@ TEST(Allocator, ErrorsHaveKubeSchedulersWords) {
             "claim ns/c: selector #0: CEL compile error: line 1, column 1: function isURL() is not supported by Berth");
 }
 
+Ptr<Description> description_of(Catalog& catalog, const std::string& text) {
+  simdjson::dom::parser parser;
+  const Field device(parse_json(parser, text));
+  return catalog.description(decode_facts(device, device["driver"].text()));
+}
+
 TEST(Catalog, DescriptionsShareAnEvaluationOnlyIfTheyAgreeInAllThatItReads) {
   const std::vector<std::string> texts = {
       R"({"driver":"a","attributes":{"n":{"int":1},"uuid":{"string":"x"}}})",
@@ -268,7 +407,7 @@ TEST(Catalog, DescriptionsShareAnEvaluationOnlyIfTheyAgreeInAllThatItReads) {
   Catalog catalog;
   std::vector<Ptr<Description>> all;
   all.reserve(texts.size());
-  for (const std::string& text : texts) all.push_back(catalog.description(text));
+  for (const std::string& text : texts) all.push_back(description_of(catalog, text));
   for (const char* expression :
        {"device.attributes['a'].n == 1", "has(device.capacity.a.n)", "device.?attributes[?'a'].?uuid.hasValue()",
         "device.driver == 'a'", "size(device.attributes['a']) == 2", "'b' in device.attributes",
@@ -280,7 +419,7 @@ TEST(Catalog, DescriptionsShareAnEvaluationOnlyIfTheyAgreeInAllThatItReads) {
       Selector fresh(expression);
       fresh.evaluate(*each);
       shared.evaluate(*each);
-      EXPECT_EQ(shared.known(*each), fresh.known(*each)) << expression << ", " << texts[each->slot];
+      EXPECT_EQ(shared.known(*each), fresh.known(*each)) << expression << ", " << texts[each->slot()];
     }
   }
   Selector selector("device.attributes['a'].n == 1");
@@ -291,12 +430,12 @@ TEST(Catalog, DescriptionsShareAnEvaluationOnlyIfTheyAgreeInAllThatItReads) {
 TEST(Catalog, ADescriptionThatTakesAFreedSlotIsEvaluatedAfresh) {
   Catalog catalog;
   const std::shared_ptr<Selector> selector = catalog.selector("device.driver == 'a'");
-  Ptr<Description> first = catalog.description(R"({"driver":"a"})");
+  Ptr<Description> first = description_of(catalog, R"({"driver":"a"})");
   selector->evaluate(*first);
-  EXPECT_EQ(selector->known(*catalog.description(R"({"driver":"a"})")), Match::kYes);
-  const std::uint32_t slot = std::exchange(first, nullptr)->slot;
-  const Ptr<Description> second = catalog.description(R"({"driver":"b"})");
-  EXPECT_EQ(second->slot, slot);
+  EXPECT_EQ(selector->known(*description_of(catalog, R"({"driver":"a"})")), Match::kYes);
+  const std::uint32_t slot = std::exchange(first, nullptr)->slot();
+  const Ptr<Description> second = description_of(catalog, R"({"driver":"b"})");
+  EXPECT_EQ(second->slot(), slot);
   EXPECT_EQ(selector->known(*second), Match::kUnknown);
 }
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,27 @@ inline json numbered_devices(int count, int per_numa = 4) {
   return list;
 }
 
+// `amounts` is {"memory": 4}, and so on.
+inline json with_values(const json& amounts) {
+  json wrapped = json::object();
+  for (const auto& [name, amount] : amounts.items()) wrapped[name]["value"] = amount.dump();
+  return wrapped;
+}
+
+// For a slice's sharedCounters, and for a device's consumesCounters.
+inline json counter_set(const std::string& name, const json& amounts) {
+  return {{"name", name}, {"counters", with_values(amounts)}};
+}
+inline json consumption(const std::string& set, const json& amounts) {
+  return {{"counterSet", set}, {"counters", with_values(amounts)}};
+}
+
+// Makes it allow several allocations.
+inline json shared_device(json device, int memory) {
+  device.update({{"allowMultipleAllocations", true}, {"capacity", with_values({{"memory", memory}})}});
+  return device;
+}
+
 // A whole pool, named like its node. `patch` is merged into the spec.
 inline Ptr<ResourceSlice> make_slice(const std::string& node, const json& list, const json& patch = json::object()) {
   json spec = {
@@ -69,10 +91,26 @@ inline json ask_for(const std::string& name, int count, const std::vector<std::s
   return {{"name", name}, {"exactly", exactly}};
 }
 
+inline json ask_for_share(const std::string& name, int memory, int count = 1) {
+  json request = ask_for(name, count);
+  request["exactly"]["capacity"]["requests"]["memory"] = std::to_string(memory);
+  return request;
+}
+
 inline json claim_json(const std::string& name, const std::vector<json>& requests,
                        const std::vector<json>& constraints = {}) {
   return {{"metadata", {{"name", name}, {"uid", "uid-" + name}, {"resourceVersion", "1"}}},
           {"spec", {{"devices", {{"requests", requests}, {"constraints", constraints}}}}}};
+}
+
+// A claim that has the device or, with `memory`, a share of it.
+inline json allocated_claim(const std::string& name, const std::string& pool, const std::string& device,
+                            std::optional<int> memory = std::nullopt) {
+  json result = {{"request", "r"}, {"driver", "gpu"}, {"pool", pool}, {"device", device}};
+  if (memory) result.update({{"shareID", name}, {"consumedCapacity", {{"memory", std::to_string(*memory)}}}});
+  json claim = claim_json(name, {ask_for("r", 1)});
+  claim["status"]["allocation"]["devices"]["results"].push_back(result);
+  return claim;
 }
 
 inline PodPtr pod_with_claims(const std::string& name, const std::vector<std::string>& claims,

@@ -5,84 +5,14 @@
 #include <map>
 #include <random>
 
-#include "tests/support/rig.h"
 #include "tests/support/seeds.h"
-#include "tests/unit/devices/builders.h"
+#include "tests/unit/devices/device_rig.h"
 
 namespace berth::devices {
 namespace {
 
 using std::chrono::seconds;
 using testing::HasSubstr;
-
-// A scheduler, and the stored claims that its patches change.
-class DeviceRig {
- public:
-  explicit DeviceRig(const Rig::Options& options = {}) : rig(options) { rig.put(make_class()); }
-
-  void add_node(const std::string& name, const json& list, const json& patch = json::object()) {
-    rig.put(make_node(name, 64000, {{"name", name}}));
-    rig.put(make_slice(name, list, patch));
-  }
-  void store(json claim) {
-    claim["metadata"]["resourceVersion"] = std::to_string(++version_);
-    rig.put(decoded(claim, decode_claim));
-    const std::string name = claim["metadata"]["name"];
-    claims[name] = std::move(claim);
-  }
-  // A pod and a claim of one name.
-  void submit(const std::string& name, const std::vector<json>& requests, const std::vector<json>& constraints = {}) {
-    store(claim_json(name, requests, constraints));
-    rig.put(pod_with_claims(name, {name}));
-  }
-  void release(const std::string& name) {
-    json claim = claims.at(name);
-    claim.erase("status");
-    claim["metadata"].erase("finalizers");
-    store(std::move(claim));
-  }
-  absl::Status land(const ApiWrite& write) {
-    json claim = claims.at(write.target.name);
-    if (write.resource_version != claim["metadata"]["resourceVersion"].get<std::string>())
-      return absl::AbortedError("conflict");
-    claim.merge_patch(json::parse(write.body));
-    store(std::move(claim));
-    return absl::OkStatus();
-  }
-  // Answers writes until no more come. `answer` may stand in for the server.
-  void settle(const std::function<std::optional<absl::Status>(const ApiWrite&)>& answer = nullptr) {
-    for (int quiet_rounds = 0; quiet_rounds < 2; ++quiet_rounds) {
-      rig.settle();
-      for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
-        const auto* write = std::get_if<ApiWrite>(&each.write);
-        if (write == nullptr) continue;
-        const std::optional<absl::Status> given = answer ? answer(*write) : std::nullopt;
-        each.done(given ? *given : land(*write));
-        quiet_rounds = -1;
-      }
-    }
-  }
-  // As "pool/device pool/device".
-  std::string devices_of(const std::string& name) {
-    std::string text;
-    const Ptr<Allocation> allocation = rig.cluster().get<ResourceClaim>("default", name)->allocation;
-    for (const AllocatedDevice& each : allocation ? allocation->devices : std::vector<AllocatedDevice>())
-      text += (text.empty() ? "" : " ") + each.pool + "/" + each.device;
-    return text;
-  }
-  std::string message_of(const std::string& name) {
-    const auto found = std::ranges::find(rig.decisions.rbegin(), rig.decisions.rend(), name,
-                                         [](const Decision& each) { return each.pod->name; });
-    return found != rig.decisions.rend() ? found->message : "never tried";
-  }
-  std::string node_of(const std::string& name) { return rig.node_of(make_pod(name)->uid); }
-
-  Rig rig;
-  std::map<std::string, json> claims;
-
- private:
-  int version_ = 0;
-};
 
 TEST(Devices, AWaitingPodGetsTheDevicesThatAnotherClaimGivesUp) {
   DeviceRig cluster;
@@ -199,33 +129,24 @@ TEST(Devices, MalformedObjectsHoldUpOnlyThePodsThatNeedThem) {
   EXPECT_EQ(cluster.devices_of("all"), "n/d0 n/d1");
 }
 
-TEST(Devices, FieldsOfLaterReleasesNeverLeadToAWrongAllocation) {
-  const std::map<std::string, std::string> fields = {{"consumesCounters", R"([{"counterSet": "s"}])"},
-                                                     {"allowMultipleAllocations", "true"},
-                                                     {"bindingConditions", R"(["ready"])"},
-                                                     {"yetToBeInvented", "1"}};
-  for (const auto& [name, value] : fields) {
-    DeviceRig cluster;
-    json list = numbered_devices(2);
-    list[0][name] = json::parse(value);
-    cluster.add_node("n", list);
-    cluster.submit("all", {ask_for("r", 0)});
-    cluster.submit("one", {ask_for("r", 1)});
-    json share = ask_for("r", 1);
-    share["exactly"]["capacity"] = {{"requests", {{"memory", "1Gi"}}}};
-    cluster.submit("share", {share});
-    cluster.settle();
-    EXPECT_THAT(cluster.message_of("all"), HasSubstr(name == "yetToBeInvented" ? "Berth does not know" : name));
-    EXPECT_EQ(cluster.devices_of("one"), "n/d1");
-    EXPECT_THAT(cluster.message_of("share"), HasSubstr("exactly.capacity, which Berth does not support"));
-  }
+TEST(Devices, ADeviceWithAnUnknownFieldIsLeftOutAndCountsAsTaken) {
+  DeviceRig cluster;
+  json list = numbered_devices(2);
+  list[0]["yetToBeInvented"] = 1;
+  cluster.add_node("n", list);
+  cluster.submit("all", {ask_for("r", 0)});
+  cluster.submit("one", {ask_for("r", 1)});
+  cluster.settle();
+  EXPECT_THAT(cluster.message_of("all"), HasSubstr("Berth does not know"));
+  EXPECT_EQ(cluster.devices_of("one"), "n/d1");
 }
 
 TEST(Devices, AnUnknownFieldInASliceLeavesItsDevicesOut) {
-  for (const char* path :
-       {"/future", "/pool/future", "/devices/0/taints/0/future", "/devices/0/capacity/memory/future"}) {
+  for (const char* path : {"/future", "/pool/future", "/devices/0/taints/0/future", "/devices/0/capacity/memory/future",
+                           "/devices/0/capacity/memory/requestPolicy/future", "/devices/0/consumesCounters/0/future"}) {
     json patch = json::parse(R"({"devices": [{"name": "d", "taints": [{"key": "k", "effect": "None"}],
-                                              "capacity": {"memory": {"value": "1"}}}]})");
+                                              "capacity": {"memory": {"value": "1"}}, "consumesCounters": [{"counterSet": "s"}]}],
+                                 "sharedCounters": [{"name": "s"}]})");
     patch[json::json_pointer(path)] = true;
     DeviceRig cluster;
     cluster.add_node("n", json::array(), patch);
@@ -238,10 +159,10 @@ TEST(Devices, AnUnknownFieldInASliceLeavesItsDevicesOut) {
 TEST(Devices, AnUnknownFieldInAClaimOrClassHoldsThePod) {
   const json config = json::parse(R"([{"opaque": {"driver": "gpu", "parameters": {"any": 1}}}])");
   const std::string request = "/claim/spec/devices/requests/0/exactly";
-  for (const std::string& path :
-       std::vector<std::string>{"/claim/spec", "/claim/spec/devices/config/0", "/claim/spec/devices/config/0/opaque",
-                                request + "/tolerations/0", request + "/selectors/0", request + "/selectors/0/cel",
-                                "/class/spec", "/class/spec/config/0", "/class/spec/selectors/0"}) {
+  for (const std::string& path : std::vector<std::string>{
+           "/claim/spec", "/claim/spec/devices/config/0", "/claim/spec/devices/config/0/opaque",
+           request + "/tolerations/0", request + "/capacity", request + "/selectors/0", request + "/selectors/0/cel",
+           "/class/spec", "/class/spec/config/0", "/class/spec/selectors/0"}) {
     json objects = {
         {"claim", claim_json("c", {ask_for("r", 1, {"true"})})},
         {"class",
@@ -313,7 +234,8 @@ TEST(Devices, AHardSearchIsSpreadOverTimeAndOtherPodsGoOn) {
   DeviceRig cluster({.profile = "{pluginConfig: [{name: DynamicResources, args: {filterTimeout: 200ms}}]}"});
   for (int i = 0; i < 20; ++i) {
     json list = numbered_devices(28, 2);
-    list[0]["attributes"]["serial"]["int"] = i;  // Nodes that are alike would share one search.
+    list[0]["attributes"]["numa"]["int"] = list[1]["attributes"]["numa"]["int"] =
+        100 + i;  // Nodes that are alike would share one search.
     cluster.add_node("n" + std::to_string(i), list);
   }
   cluster.submit("hard", {ask_for("r", 15)}, {{{"distinctAttribute", "gpu/numa"}}});
@@ -348,7 +270,8 @@ std::map<std::string, std::string> history_with(std::size_t shards, std::uint64_
     history[name] = cluster.node_of(name) + ": " + cluster.devices_of(name) + cluster.message_of(name);
   std::set<DeviceId> given;
   cluster.rig.cluster().for_each<ResourceClaim>([&](const Ptr<ResourceClaim>& claim) {
-    for (const DeviceId& id : claim->held_devices()) EXPECT_TRUE(given.insert(id).second) << id << ", seed " << seed;
+    for (const Use& use : claim->uses())
+      EXPECT_TRUE(given.insert(use.device).second) << use.device << ", seed " << seed;
   });
   EXPECT_GT(given.size(), 5U);
   return history;

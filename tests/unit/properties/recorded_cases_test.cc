@@ -26,6 +26,7 @@ nlohmann::json read_recorded(const std::filesystem::path& file) { return nlohman
 
 KubernetesRelease release_of_case(const std::filesystem::path& folder) {
   KubernetesRelease release;
+  if (std::ifstream named(folder / "release"); named) named.ignore(2) >> release.minor;
   std::ifstream file(folder / "feature-gates.txt");
   for (std::string gate; std::getline(file, gate, ',');)
     release.feature_gates.emplace_back(gate.substr(0, gate.find('=')), gate.find("=true") != std::string::npos);

@@ -103,8 +103,8 @@ class DeviceFailoverRun {
   void check() {
     std::set<DeviceId> given;
     for (const auto& [name, claim] : claims_) {
-      for (const DeviceId& id : claim.object->allocation ? claim.object->held_devices() : std::vector<DeviceId>()) {
-        if (!given.insert(id).second) fail("twice: " + id);
+      for (const Use& use : claim.object->allocation ? claim.object->uses() : Uses()) {
+        if (!given.insert(use.device).second) fail("twice: " + use.device);
       }
     }
     for (const auto& [uid, pod] : world_.pods) {

@@ -1,0 +1,164 @@
+// Devices as room: what the core counts, what nominees keep and what evictions free.
+#include "framework/cluster/room.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "framework/profile/trial.h"
+#include "tests/unit/devices/device_rig.h"
+
+namespace berth::devices {
+namespace {
+
+constexpr std::string_view kByClass = "deviceclass.resource.kubernetes.io/gpu";
+constexpr std::string_view kByResource = "example.com/gpu";
+constexpr const char* kLonePodsPreempt = "{pluginConfig: [{name: DynamicResources, args: {preemptForDevices: true}}]}";
+
+PodShape with_priority(std::int32_t priority, std::int64_t cpu_millis = 100) {
+  PodShape shape = make_shape(cpu_millis);
+  shape.priority = priority;
+  return shape;
+}
+
+std::vector<std::int64_t> numbers_of(const Stock& stock) { return {stock.capacity, stock.used, stock.free}; }
+
+std::vector<std::string> victims_of(const DeviceRig& cluster) {
+  std::vector<std::string> names;
+  for (const Decision& decision : cluster.rig.decisions) {
+    for (const PodPtr& victim : decision.victims) names.push_back(victim->name);
+  }
+  return names;
+}
+
+TEST(DeviceRoom, StocksCountDevicesOnceAndBesideADevicePlugins) {
+  DeviceRig cluster;
+  cluster.rig.put(make_class("gpu", {{"extendedResourceName", kByResource}}));
+  for (const char* name : {"a", "b"}) cluster.add_node(name, numbered_devices(2));
+  const auto legacy = std::make_shared<Node>(*make_node("legacy", 1000));
+  legacy->allocatable.set(kByResource, 8);
+  cluster.rig.put(NodePtr(legacy));
+  cluster.rig.put(make_slice("fabric", numbered_devices(3), {{"nodeName", nullptr}, {"allNodes", true}}));
+  cluster.run_pod("user", "a", "d0");
+  const Room& room = cluster.rig.cluster().index<Room>();
+  const NodeInfo& node = *cluster.rig.cluster().find_node("a");
+  EXPECT_THAT(numbers_of(room.stock(node, kByResource)), testing::ElementsAre(5, 1, 4));
+  EXPECT_THAT(numbers_of(room.stock(node, kByClass, [](const Pod&) { return true; })), testing::ElementsAre(5, 0, 5));
+  const std::vector<NodeId> all = {0, 1, 2};
+  EXPECT_THAT(numbers_of(room.stock(all, kByResource)), testing::ElementsAre(15, 1, 14));
+  EXPECT_THAT(numbers_of(room.stock(all, kByClass)), testing::ElementsAre(7, 1, 6));
+  EXPECT_THAT(room.resources(), testing::ElementsAre(kByResource));
+}
+
+// Adds up what the placed pods take, as a limit would.
+struct TakenSum final : ClusterIndex {
+  explicit TakenSum(Cluster& cluster) : room(cluster.index<Room>()) {
+    room.on_recount([this](const Pod& pod, const NodeInfo& node, const Resources& before) {
+      (sum -= before) += room.taken_by(pod, &node);
+    });
+  }
+  void pod_added(const Pod& pod, const NodeInfo& node) override { sum += room.taken_by(pod, &node); }
+  void pod_removed(const Pod& pod, const NodeInfo& node) override { sum -= room.taken_by(pod, &node); }
+
+  Room& room;
+  Resources sum;
+};
+
+TEST(DeviceRoom, ASumOverPodsStaysTrueInWhateverOrderClaimsAndClassesComeAndGo) {
+  DeviceRig cluster;
+  const Resources& sum = cluster.rig.cluster().index<TakenSum>().sum;
+  cluster.add_node("n", numbered_devices(4));
+  const auto early = std::make_shared<Pod>(*pod_with_claims("early", {"early"}));
+  early->node_name = "n";
+  cluster.rig.put(PodPtr(early));
+  cluster.store(allocated_claim("early", "n", "d0"));
+  EXPECT_EQ(sum.get(kByClass), 1);
+  json choice = {{"name", "r"}, {"firstAvailable", {ask_for("", 5)["exactly"], ask_for("", 2)["exactly"]}}};
+  choice["firstAvailable"][0]["name"] = "many";
+  choice["firstAvailable"][1]["name"] = "few";
+  cluster.submit("choosy", {choice});
+  cluster.rig.run();
+  EXPECT_EQ(sum.get(kByClass), 6);
+  cluster.settle();
+  cluster.rig.put(make_class("gpu", {{"extendedResourceName", kByResource}}));
+  EXPECT_EQ(sum.get(kByClass), 3);
+  EXPECT_EQ(sum.get(kByResource), 3);
+  cluster.rig.erase(decoded(cluster.claims["early"], decode_claim));
+  cluster.rig.erase(PodPtr(early));
+  cluster.rig.erase(make_pod("choosy"));
+  EXPECT_EQ(sum, Resources());
+}
+
+TEST(DeviceRoom, ALonePodDoesNotPreemptForDevicesEvenFromTheVictimsThatItNeedsAnyway) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(1));
+  cluster.run_pod("low", "n", "d0", with_priority(0, 64000));
+  cluster.store(claim_json("high", {ask_for("r", 1)}));
+  cluster.rig.put(pod_with_claims("high", {"high"}, with_priority(10)));
+  cluster.settle();
+  EXPECT_THAT(victims_of(cluster), testing::IsEmpty());
+}
+
+TEST(DeviceRoom, APreemptorTakesTheFewestVictimsWaitsForTheirClaimsAndKeepsTheDevices) {
+  for (const std::size_t shards : {0, 2}) {
+    DeviceRig cluster({.profile = kLonePodsPreempt, .shards = shards});
+    cluster.add_node("n", numbered_devices(4));
+    for (int i = 0; i < 3; ++i)
+      cluster.run_pod("low" + std::to_string(i), "n", "d" + std::to_string(i), with_priority(i));
+    // Another pod keeps the claim of the cheapest victim.
+    const auto mate = std::make_shared<Pod>(*pod_with_claims("mate", {"low0"}, with_priority(20)));
+    mate->node_name = "n";
+    cluster.rig.put(PodPtr(mate));
+    cluster.store(claim_json("high", {ask_for("r", 2)}));
+    cluster.rig.put(pod_with_claims("high", {"high"}, with_priority(10)));
+    cluster.settle();
+    cluster.submit("small", {ask_for("r", 1)});
+    cluster.rig.put(make_node("another", 1000));  // Both are tried again while the victim's claim is still allocated.
+    cluster.wait(12);
+    EXPECT_THAT(victims_of(cluster), testing::ElementsAre("low1"));
+    EXPECT_THAT(cluster.message_of("high"), testing::HasSubstr("about to be released"));
+    EXPECT_TRUE(cluster.rig.cluster().index<Room>().is_being_freed(*cluster.rig.cluster().find_node("n")));
+    cluster.release("low1");
+    cluster.wait(12);
+    EXPECT_EQ(cluster.devices_of("high"), "n/d1 n/d3");
+    EXPECT_FALSE(cluster.is_bound("small"));
+  }
+}
+
+TEST(DeviceRoom, APodGetsOnlyDevicesThatTheNodesNomineeCanSpare) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(2));
+  PodShape filler = with_priority(0, 60000);
+  cluster.run_pod("low", "n", "none", filler);
+  cluster.store(claim_json("high", {ask_for("r", 1, {"device.attributes['gpu'].index == 0"})}));
+  cluster.rig.put(pod_with_claims("high", {"high"}, with_priority(10, 10000)));
+  cluster.rig.run();
+  for (const char* name : {"first", "second"}) {
+    cluster.store(claim_json(name, {ask_for("r", 1)}));
+    cluster.rig.put(pod_with_claims(name, {name}, with_priority(0, 0)));
+  }
+  cluster.rig.run();
+  EXPECT_EQ(cluster.node_of("second"), "");
+  cluster.settle();
+  cluster.wait(12);
+  EXPECT_EQ(cluster.devices_of("first"), "n/d1");
+  EXPECT_EQ(cluster.devices_of("high"), "n/d0");
+}
+
+TEST(DeviceRoom, ATrialFreesTheDevicesOfThePodsThatItHasRemovedAndLeavesNoTrace) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(1));
+  const PodPtr user = cluster.run_pod("user", "n", "d0");
+  cluster.store(claim_json("next", {ask_for("r", 1)}));
+  const PodPtr next = pod_with_claims("next", {"next"});
+  const auto fits = [&](bool without_user) {
+    Trial trial(cluster.rig.cluster());
+    if (without_user) trial.remove(*user);
+    trial.ask_about(*cluster.rig.scheduler.handle().profile_for(*next), *next, cluster.rig.now);
+    return trial.fits(0).status.ok();
+  };
+  EXPECT_TRUE(fits(true));
+  EXPECT_FALSE(fits(false));
+}
+
+}  // namespace
+}  // namespace berth::devices
