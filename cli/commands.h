@@ -35,6 +35,9 @@ struct WorldFlags {
   std::string ns;
   std::vector<std::string> fail_nodes;
   std::vector<std::string> drain;
+  std::size_t max_surge = 0;  // With this and the next at zero, all nodes are drained at once.
+  std::size_t max_unavailable = 0;
+  std::vector<std::string> workload_kinds;
   std::string output = "table";
 };
 
@@ -44,6 +47,7 @@ struct SimulateFlags {
   std::vector<std::string> fail_on;
   std::string pool_label;
   std::string html;
+  std::string command_line;
 };
 
 struct CapacityFlags {
@@ -72,6 +76,8 @@ struct ExplainFlags {
   std::string config;
   std::uint64_t seed = 0;
   bool json = false;
+  bool all_nodes = false;
+  std::string data_dir;
 };
 
 struct ServeShardFlags {

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
 #include <spdlog/spdlog.h>
 
 #include <array>
@@ -115,8 +116,16 @@ void declare(CLI::App& app, WorldFlags& flags) {
       ->type_name("FILE");
   app.add_option("-n,--namespace", flags.ns, "Of a workload that a flag names, and of applied objects that state none");
   app.add_option("--fail-nodes", flags.fail_nodes, "Make these nodes unreachable; repeats")->type_name("SELECTOR");
-  app.add_option("--drain", flags.drain, "Cordon these nodes, and evict within budgets; repeats")
-      ->type_name("SELECTOR");
+  CLI::Option* drain = app.add_option("--drain", flags.drain, "Cordon these nodes, and evict within budgets; repeats")
+                           ->type_name("SELECTOR");
+  app.add_option("--max-surge", flags.max_surge, "Drain this many nodes at a time, each after adding its replacement")
+      ->needs(drain)
+      ->check(CLI::Range(0, 1'000'000));
+  app.add_option("--max-unavailable", flags.max_unavailable, "Drain this many more at a time, which then come back")
+      ->needs(drain)
+      ->check(CLI::Range(0, 1'000'000));
+  app.add_option("--workload-kinds", flags.workload_kinds, "Says where other kinds keep their pod templates; repeats")
+      ->type_name("FILE");
   add_config(app, flags.config);
   add_release(app, flags.release);
   app.add_option("--seed", flags.seed, "Settles ties between equal nodes");
@@ -132,7 +141,7 @@ void declare(CLI::App& app, SimulateFlags& flags) {
       ->check(refuse_empty);
   app.add_option("--fail-on", flags.fail_on, "Exit with status 3 if any of these is in the result")
       ->delimiter(',')
-      ->check(CLI::IsMember({"pending", "new-pending", "preemption", "blocked", "lost", "unmodelled"}));
+      ->check(CLI::IsMember({"pending", "new-pending", "preemption", "blocked", "outage", "lost", "unmodelled"}));
   app.add_option("--pool-label", flags.pool_label, "The node label to sum up by; by default a well-known one");
   app.add_option("--html", flags.html, "Also write a report to this file");
   app.footer(
@@ -141,7 +150,8 @@ void declare(CLI::App& app, SimulateFlags& flags) {
 }
 
 void declare(CLI::App& app, CapacityFlags& flags) {
-  app.add_option("--fit", flags.fit, "How many more replicas of this workload fit without preemption")
+  app.add_option("--fit", flags.fit,
+                 "How many more replicas of this workload, or copies of this pod, fit without preemption")
       ->type_name("KIND/NAME");
   app.add_option("--add-like", flags.add_like, "How many nodes like this one the pending pods need")->type_name("NODE");
   app.add_flag("--removable", flags.removable, "List nodes that can all be drained and deleted");
@@ -154,15 +164,16 @@ void declare(CLI::App& app, DumpFlags& flags) {
   add_config(app, flags.config);
   add_release(app, flags.release);
   app.add_option("--keep-annotation", flags.kept_annotations,
-                 "Keep annotations that start with this, beside those of Kubernetes and Berth; repeats")
+                 "Keep annotations that start with this, beside those that Berth reads; repeats")
       ->type_name("PREFIX");
   app.add_option("-o,--output", "json, the only format")->check(CLI::IsMember({"json"}));
   app.footer("Example:\n  berth dump --kubeconfig ~/.kube/config > dump.json");
 }
 
 void declare(CLI::App& app, ExplainFlags& flags) {
-  app.add_option("pods", flags.pods,
-                 "[NAMESPACE/]POD, or a workload such as deployment/NAME; by default every pending pod");
+  app.add_option(
+      "pods", flags.pods,
+      "[NAMESPACE/]POD, or a workload such as deployment/NAME or podgroup/NAME; by default every pending pod");
   app.add_option("-n,--namespace", flags.ns, "Where to look for them");
   app.add_option("--node", flags.node, "Also say how this node judges each pod");
   CLI::Option* files = add_files(app, flags.files);
@@ -172,6 +183,8 @@ void declare(CLI::App& app, ExplainFlags& flags) {
   add_release(app, flags.release);
   app.add_option("--seed", flags.seed, "Settles ties between equal nodes");
   add_output(app, flags.json);
+  app.add_flag("--all-nodes", flags.all_nodes, "List every node, and not only the leading ones");
+  app.add_option("--data-dir", flags.data_dir, "A replica's folder, for the decisions that it has recorded");
   app.footer("Example:\n  berth explain shop/web-0 --kubeconfig ~/.kube/config");
 }
 
@@ -266,6 +279,16 @@ void declare_plugin_flags(CLI::App& app, const Registry& registry, Labels& value
   }
 }
 
+// As it would be typed into a shell.
+std::string command_line_of(const std::vector<std::string>& arguments) {
+  std::string line = "berth";
+  for (const std::string& each : arguments) {
+    const bool is_plain = !each.empty() && each.find_first_of(" \t\n!\"#$&'()*;<>?[\\]`{|}") == std::string::npos;
+    line += ' ' + (is_plain ? each : '\'' + absl::StrReplaceAll(each, {{"'", "'\\''"}}) + '\'');
+  }
+  return line;
+}
+
 }  // namespace
 
 Invocation parse_flags(int argc, char** argv, const Registry& registry) {
@@ -300,6 +323,7 @@ Invocation parse_flags(int argc, char** argv, const Registry& registry) {
   if (first.empty()) arguments.emplace_back("--help");
   if (first.starts_with('-') && first != "-h" && first != "--help" && first != "--version")
     arguments.emplace_back("run");
+  std::get<SimulateFlags>(all).command_line = command_line_of({argv + 1, argv + argc});
   // kube-scheduler takes -v=2.
   for (std::string& argument : arguments) argument.insert(0, argument.starts_with("-v=") ? "-" : "");
   try {

@@ -21,6 +21,13 @@ SchedulerOptions options_from_config(const std::string& path) {
   return options;
 }
 
+SchedulerOptions options_for_questions(const std::string& path, const Registry& registry) {
+  SchedulerOptions options = options_from_config(path);
+  if (constexpr const char* kGuarantee = "CriticalPodGuarantee"; path.empty() && registry.find(kGuarantee) != nullptr)
+    options.config.profiles.front().multi_point.enabled.push_back({kGuarantee});
+  return options;
+}
+
 Connection connect_to(const std::string& kubeconfig, const std::string& context, const ReleaseFlags& release,
                       SchedulerConfig& config) {
   Connection connection = load_connection(kubeconfig.empty() ? config.client.kubeconfig : kubeconfig, "", context);

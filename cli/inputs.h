@@ -17,6 +17,8 @@ struct Input;
 
 // The configuration file's settings and extenders; the defaults if `path` is empty.
 SchedulerOptions options_from_config(const std::string& path);
+// The same for `simulate`, `capacity` and `explain`, whose defaults are those of the chart.
+SchedulerOptions options_for_questions(const std::string& path, const Registry& registry);
 // Connects to the cluster of `kubeconfig`, or else of the configuration, and sets `config.release` from it.
 Connection connect_to(const std::string& kubeconfig, const std::string& context, const ReleaseFlags& release,
                       SchedulerConfig& config);

@@ -9,6 +9,7 @@
 #include <span>
 #include <tuple>
 
+#include "framework/cluster/room.h"
 #include "framework/support/input_error.h"
 
 namespace berth::simulation {
@@ -22,10 +23,16 @@ constexpr std::array<std::string_view, 7> kPoolLabels = {"karpenter.sh/nodepool"
                                                          "pool",
                                                          "node.kubernetes.io/instance-type"};
 
-bool only_rules_out(const std::string& reason) {
-  return std::ranges::any_of(std::array{"untolerated taint", "were unschedulable", "match Pod's node affinity",
-                                        "didn't satisfy plugin", "match the requested node name"},
-                             [&](const char* part) { return reason.find(part) != std::string::npos; });
+// Lower for a reason that says more about what to change.
+int rank_of(const std::string& reason) {
+  const auto has_any = [&](std::initializer_list<const char*> parts) {
+    return std::ranges::any_of(parts, [&](const char* part) { return reason.find(part) != std::string::npos; });
+  };
+  if (has_any({"untolerated taint", "were unschedulable", "match Pod's node affinity", "didn't satisfy plugin",
+               "match the requested node name", "outside every unit", "missing required label"}))
+    return 3;
+  if (has_any({"Insufficient ", "Too many pods"})) return 2;
+  return has_any({"at its cap"}) ? 0 : 1;
 }
 
 // Adds up by workload. Pods of one shape have one workload, so its name is worked out once.
@@ -82,11 +89,23 @@ std::string choose_pool_label(const Cluster& cluster, const std::string& wanted)
   return !wanted.empty() ? wanted : known != kPoolLabels.end() ? std::string(*known) : "";
 }
 
-std::vector<Outcome::Pool> pools_of(const World& world, const Cluster& cluster, const std::string& label) {
+// Counts devices and other room that is in no node's allocatable.
+void add_stocks(Cluster& cluster, std::span<const NodeId> nodes, Resources& requested, Resources& allocatable) {
+  const Room& room = cluster.index<Room>();
+  for (const std::string& resource : room.resources()) {
+    const Stock stock = room.stock(nodes, resource);
+    requested.set(resource, stock.used);
+    allocatable.set(resource, stock.capacity);
+  }
+}
+
+std::vector<Outcome::Pool> pools_of(const World& world, Cluster& cluster, const std::string& label) {
+  std::map<std::string_view, std::vector<NodeId>> nodes_up;
   std::map<std::string_view, Outcome::Pool> pools;
   cluster.for_each_node([&](const NodeInfo& info) {
     const std::string* value = info.labels().find(label);
-    Outcome::Pool& pool = pools[value != nullptr ? std::string_view(*value) : ""];
+    const std::string_view name = value != nullptr ? std::string_view(*value) : "";
+    Outcome::Pool& pool = pools[name];
     ++pool.nodes;
     // In a settled world a node that is down is tainted.
     if (!info.node->taints.empty() && !outage_of(world.store().get("Node", "", info.name())).empty()) {
@@ -94,12 +113,16 @@ std::vector<Outcome::Pool> pools_of(const World& world, const Cluster& cluster, 
       return;
     }
     pool.nodes_in_use += std::ranges::all_of(info.pods, [](const Pod* pod) { return is_tied_to_node(*pod); }) ? 0 : 1;
+    nodes_up[name].push_back(info.id);
     pool.requested += info.requested;
     pool.allocatable += info.node->allocatable;
   });
   std::vector<Outcome::Pool> list;
   list.reserve(pools.size());
-  for (auto& [name, pool] : pools) list.emplace_back(std::move(pool)).name = name;
+  for (auto& [name, pool] : pools) {
+    add_stocks(cluster, nodes_up[name], pool.requested, pool.allocatable);
+    list.emplace_back(std::move(pool)).name = name;
+  }
   return list;
 }
 
@@ -116,6 +139,19 @@ void note_ordered_sets(const World& world, std::vector<History::Remark>& notices
       notices.emplace_back(set->title(), "its pods start in order, so a real cluster creates none after " +
                                              world.store()[pod].pod()->name + " until that one runs");
     }
+  }
+}
+
+void add_outages(const World& world, std::span<const History::Outage> outages, Troubles& troubles) {
+  PendingSet lost;
+  for (const History::Loss& each : troubles.lost) lost.insert(each.pod->uid);
+  ObjectIds seen;
+  for (const auto& [workload, pod] : outages) {
+    if (!seen.insert(workload).second) continue;
+    const Outage& added = troubles.outages.emplace_back(
+        Outage{workload_title(world.store(), *pod), world.index().ready_pods_of(workload) != 0});
+    if (!added.recovers && !lost.contains(pod->uid))
+      troubles.lost.push_back({pod, "was the last ready pod of " + added.workload + ", and none comes back"});
   }
 }
 
@@ -146,12 +182,15 @@ std::vector<Outcome::Pending> pending_pods_of(World& world, const PendingSet& ba
   return pending;
 }
 
-Troubles troubles_in(const History& history, const History::Checkpoint& since) {
+Troubles troubles_in(const World& world, const History::Checkpoint& since) {
+  const History& history = world.history();
   Troubles troubles;
   std::ranges::copy_if(std::span(history.removals).subspan(since.removals), std::back_inserter(troubles.preempted),
                        [](const History::Removal& each) { return each.cause == RemovalCause::kPreemption; });
   std::ranges::copy(std::span(history.losses).subspan(since.losses), std::back_inserter(troubles.lost));
   std::ranges::copy(std::span(history.blocked).subspan(since.blocked), std::back_inserter(troubles.blocked));
+  std::ranges::copy(std::span(history.delays).subspan(since.delays), std::back_inserter(troubles.delayed));
+  add_outages(world, std::span(history.outages).subspan(since.outages), troubles);
   for (const auto& [id, refusal] : history.refusals) troubles.not_created.push_back(refusal);
   for (const auto& [id, rollout] : history.rollouts) troubles.stuck.push_back(rollout);
   return troubles;
@@ -160,7 +199,7 @@ Troubles troubles_in(const History& history, const History::Checkpoint& since) {
 Outcome outcome_of(World& world, const PendingSet& baseline, const std::string& pool_label) {
   const History& history = world.history();
   const auto& stand_ins = world.driver().stand_ins();
-  Outcome outcome{troubles_in(history)};
+  Outcome outcome{troubles_in(world)};
   for (const auto& [id, placed] : history.placements) {
     const Record& record = world.store()[id];
     if (!is_active(record.pod()) || record.is_stranded || record.pod()->uid != placed->uid) continue;
@@ -169,7 +208,7 @@ Outcome outcome_of(World& world, const PendingSet& baseline, const std::string& 
   }
   outcome.pending = pending_pods_of(world, baseline);
   outcome.workloads = rows_by_workload(world, outcome);
-  const Cluster& cluster = world.driver().scheduler().handle().cluster();
+  Cluster& cluster = world.driver().scheduler().handle().cluster();
   outcome.pool_label = choose_pool_label(cluster, pool_label);
   outcome.pools = pools_of(world, cluster, outcome.pool_label);
   for (const auto& stand_in : stand_ins)
@@ -198,22 +237,32 @@ std::vector<std::pair<std::string, std::int64_t>> reasons_in(const std::string& 
       reasons.back().first += ", " + std::string(item);
     }
   }
-  std::ranges::stable_sort(reasons, {},
-                           [](const auto& each) { return std::tuple(only_rules_out(each.first), -each.second); });
+  std::ranges::stable_sort(reasons, {}, [](const auto& each) { return std::tuple(rank_of(each.first), -each.second); });
   return reasons;
 }
 
-std::vector<NodeLoad> node_loads(const World& world) {
+bool is_worth_a_column(std::string_view resource, bool is_requested) {
+  const auto has = [&](std::string_view part) { return resource.find(part) != std::string_view::npos; };
+  return has("/") && (is_requested || has("gpu") || has("deviceclass."));
+}
+
+std::vector<NodeLoad> node_loads(World& world) {
   const Store& store = world.store();
   std::vector<NodeLoad> loads;
   for (const ObjectId id : world.index().nodes())
-    loads.push_back({id, std::get<NodePtr>(store[id].object), {}, !outage_of(store[id]).empty()});
+    loads.push_back(
+        {id, std::get<NodePtr>(store[id].object), {}, store[id].node()->allocatable, !outage_of(store[id]).empty()});
   for (ObjectId id = 0; id < store.size(); ++id) {
     const Pod* pod = store[id].pod();
     if (!is_active(pod) || pod->node_name.empty()) continue;
     const ObjectId node = store.find("Node", "", pod->node_name);
     const auto load = std::ranges::lower_bound(loads, node, {}, &NodeLoad::id);
     if (load != loads.end() && load->id == node) load->requested += pod->requests();
+  }
+  Cluster& cluster = world.driver().scheduler().handle().cluster();
+  for (NodeLoad& load : loads) {
+    if (const NodeInfo* info = cluster.find_node(load.node->name))
+      add_stocks(cluster, {&info->id, 1}, load.requested, load.allocatable);
   }
   return loads;
 }

@@ -19,16 +19,23 @@ using PendingSet = absl::flat_hash_set<std::string>;
 PendingSet pending_in_input(const World& world);
 PendingSet pending_now(const World& world);
 
+struct Outage {
+  std::string workload;
+  bool recovers = false;  // It has a ready pod again.
+};
+
 // What has gone wrong, beside the pods that are pending.
 struct Troubles {
   std::vector<History::Removal> preempted;
-  std::vector<History::Loss> lost;
+  std::vector<Outage> outages;
+  std::vector<History::Loss> lost;  // With the last pod of each outage that does not end.
+  std::vector<History::Delay> delayed;
   std::vector<History::BlockedEviction> blocked;
   std::vector<History::Refusal> not_created;
   std::vector<History::Rollout> stuck;
 };
 // The events from `since` on, and the refusals and rollouts that hold now.
-Troubles troubles_in(const History& history, const History::Checkpoint& since = {});
+Troubles troubles_in(const World& world, const History::Checkpoint& since = {});
 
 // A settled world, and how it got there.
 struct Outcome : Troubles {
@@ -75,17 +82,22 @@ struct Outcome : Troubles {
 Outcome outcome_of(World& world, const PendingSet& baseline, const std::string& pool_label);
 std::vector<Outcome::Pending> pending_pods_of(World& world, const PendingSet& baseline);
 
-// The reasons in a scheduler's message, each with its number of nodes, the most telling first. Those that only rule a
-// node out as not meant for the pod, such as a taint, come last. Any other message is one reason, with no nodes.
+// The reasons in a scheduler's message, each with its number of nodes, the one that binds first. A cap or a constraint
+// is asked only about nodes that have room, so it comes before a lack of room. Reasons that only rule a node out as not
+// meant for the pod, such as a taint, come last. Any other message is one reason, with no nodes.
 std::vector<std::pair<std::string, std::int64_t>> reasons_in(const std::string& message);
+
+// Whether a table of pools should show the resource, beside processors and memory.
+bool is_worth_a_column(std::string_view resource, bool is_requested);
 
 // What each node holds, without the pods that are being deleted.
 struct NodeLoad {
   ObjectId id = kNoObject;
   NodePtr node;
   Resources requested;
+  Resources allocatable;  // With the node's devices, as is `requested`.
   bool is_down = false;
 };
-std::vector<NodeLoad> node_loads(const World& world);
+std::vector<NodeLoad> node_loads(World& world);
 
 }  // namespace berth::simulation

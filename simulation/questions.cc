@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "framework/support/input_error.h"
+#include "simulation/node_marks.h"
 
 namespace berth::simulation {
 namespace {
@@ -21,13 +22,6 @@ std::int64_t pods_not_created(const std::map<ObjectId, History::Refusal>& refusa
 std::int64_t removals_since(const World& world, const World::Fork& fork, RemovalCause cause) {
   return std::ranges::count(std::span(world.history().removals).subspan(fork.start().removals), cause,
                             &History::Removal::cause);
-}
-
-std::int64_t ready_pods_of(const World& world, ObjectId workload) {
-  const StoreIndex::Owned& owned = world.index().owned_by(workload);
-  std::int64_t ready = owned.ready;
-  for (const ObjectId set : owned.replica_sets) ready += world.index().owned_by(set).ready;
-  return ready;
 }
 
 // How many of the workload's pods have been placed since the fork, up to the first that went to a node that is down.
@@ -53,7 +47,7 @@ std::string without_post_filters(std::string message) {
 // The share of the node's fullest resource that is requested.
 double fullness(const NodeLoad& load) {
   double most = 0;
-  load.node->allocatable.for_each([&](std::string_view name, std::int64_t room) {
+  load.allocatable.for_each([&](std::string_view name, std::int64_t room) {
     most = std::max(most, static_cast<double>(load.requested.get(name)) / static_cast<double>(room));
   });
   return most;
@@ -94,7 +88,8 @@ std::vector<Questions::Scenario> Questions::fail_each(const std::string& label) 
     report_progress(scenarios.size());
   }
   std::ranges::stable_sort(scenarios, std::greater(), [](const Scenario& each) {
-    return std::tie(each.pending, each.not_created, each.lost, each.preempted, each.displaced);
+    return std::tuple(each.lasting_outages, each.pending + each.not_created + each.lost, each.outages, each.preempted,
+                      each.displaced);
   });
   return scenarios;
 }
@@ -107,7 +102,10 @@ Questions::Scenario Questions::try_failure(const std::string& name, const std::v
   keep_remarks(fork);
   const ObjectIds& pending = world_.index().pending_pods();
   const auto is_new = [&](ObjectId pod) { return !baseline.contains(world_.store()[pod].pod()->uid); };
-  const PodPtr first = first_new_pending(baseline);
+  const Troubles troubles = troubles_in(world_, fork.start());
+  std::vector<Harm> harmed = harms_since(fork, troubles, baseline);
+  const auto explained = std::ranges::find_if(harmed, [](const Harm& each) { return !each.cause.empty(); });
+  std::string cause = explained != harmed.end() ? explained->cause : "";
   return {.name = name,
           .nodes = std::ssize(nodes),
           .displaced = removals_since(world_, fork, RemovalCause::kNodeFailure),
@@ -115,12 +113,60 @@ Questions::Scenario Questions::try_failure(const std::string& name, const std::v
           .new_pending = std::ranges::count_if(pending, is_new),
           .not_created = pods_not_created(world_.history().refusals),
           .new_not_created = newly_refused(fork.start().refusals, world_.history().refusals),
-          .lost = static_cast<std::int64_t>(world_.history().losses.size() - fork.start().losses),
-          .preempted = removals_since(world_, fork, RemovalCause::kPreemption),
-          .cause = first ? reasons_in(world_.driver().message_for(first)).front().first : ""};
+          .lost = std::ssize(troubles.lost),
+          .preempted = std::ssize(troubles.preempted),
+          .outages = std::ssize(troubles.outages),
+          .lasting_outages = std::ranges::count(troubles.outages, false, &Outage::recovers),
+          .harmed = std::move(harmed),
+          .cause = std::move(cause)};
+}
+
+std::vector<Questions::Harm> Questions::harms_since(const World::Fork& fork, const Troubles& troubles,
+                                                    const PendingSet& baseline) {
+  const Store& store = world_.store();
+  std::map<std::string, Harm> harms;
+  for (const Outage& each : troubles.outages)
+    harms[each.workload].outage = each.recovers ? Harm::Downtime::kBrief : Harm::Downtime::kLasting;
+  for (const ObjectId id : world_.index().pending_pods()) {
+    const PodPtr& pod = std::get<PodPtr>(store[id].object);
+    if (baseline.contains(pod->uid)) continue;
+    Harm& harm = harms[workload_title(store, *pod)];
+    if (harm.pending++ == 0 && !store[id].is_stranded)
+      harm.cause = reasons_in(world_.driver().message_for(pod)).front().first;
+  }
+  for (const auto& [id, refusal] : world_.history().refusals) {
+    const auto before = fork.start().refusals.find(id);
+    const std::int64_t more = refusal.pods - (before != fork.start().refusals.end() ? before->second.pods : 0);
+    if (more <= 0) continue;
+    harms[refusal.workload].pending += more;
+    harms[refusal.workload].cause = refusal.reason;
+  }
+  for (const History::Loss& each : troubles.lost) {
+    Harm& harm = harms[workload_title(store, *each.pod)];
+    ++harm.lost;
+    if (harm.cause.empty()) harm.cause = fmt::format("pod {} {}", each.pod->name, each.reason);
+  }
+  if (harms.empty()) return {};
+  for (const History::Removal& each : std::span(world_.history().removals).subspan(fork.start().removals)) {
+    const auto harm = harms.find(workload_title(store, *each.pod));
+    if (harm != harms.end() && each.cause != RemovalCause::kController) ++harm->second.displaced;
+  }
+  std::vector<Harm> list;
+  list.reserve(harms.size());
+  for (auto& [workload, harm] : harms) list.emplace_back(std::move(harm)).workload = workload;
+  std::ranges::stable_sort(list, std::greater(), [](const Harm& each) {
+    return std::tuple(each.outage == Harm::Downtime::kLasting, std::max(each.pending, each.lost), each.displaced);
+  });
+  return list;
 }
 
 Questions::Fit Questions::fit(ObjectId workload) {
+  if (world_.store()[workload].pod() != nullptr) {
+    const World::Fork fork(world_);
+    const ObjectId copies = world_.add_workload_like(workload);
+    world_.settle();
+    return fit(copies);
+  }
   const Workload start = *world_.store()[workload].as<Workload>();
   if (const ObjectId top = top_workload(world_.store(), workload); top != workload)
     throw InputError(fmt::format("--fit: {} is scaled by {}", start.title(), world_.store()[top].details->title()));
@@ -134,14 +180,14 @@ Questions::Fit Questions::fit(ObjectId workload) {
   }
   const World::Fork fork(world_);
   world_.allow_preemption(false);
-  const std::int64_t ready_before = ready_pods_of(world_, workload);
+  const std::int64_t ready_before = world_.index().ready_pods_of(workload);
   Fit fit{start.title()};
   // The steps grow with the count, so that there are few of them and few pods fail in the last.
   for (std::int64_t added = 0; fit.fits == added && added < kMaxExpandedPods; report_progress(fit.fits)) {
     added += 16 + added / 16;
     world_.scale(workload, start.replicas + added);
     world_.settle();
-    fit.fits = std::clamp<std::int64_t>(ready_pods_of(world_, workload) - ready_before, 0, added);
+    fit.fits = std::clamp<std::int64_t>(world_.index().ready_pods_of(workload) - ready_before, 0, added);
   }
   fit.fits = std::min(fit.fits, placed_before_stranding(world_, fork, workload));
   fit.limit = limit_of(workload);
@@ -220,7 +266,7 @@ Questions::Growth Questions::add_like(ObjectId model) {
   add_nodes(model, enough);
   keep_remarks(fork);
   return {world_.store()[model].node()->name, enough, pending_pods_of(world_, baseline),
-          troubles_in(world_.history(), fork.start())};
+          troubles_in(world_, fork.start())};
 }
 
 Questions::Shrinkage Questions::removable() {
@@ -228,9 +274,11 @@ Questions::Shrinkage Questions::removable() {
   std::ranges::stable_sort(loads, {}, fullness);
   const PendingSet baseline = pending_now(world_);
   const World::Fork all(world_);
+  const NodeMarks marks(world_);
   Shrinkage shrinkage;
   for (const NodeLoad& load : loads) {
-    std::string obstacle = try_removal(load.id, baseline);
+    std::string obstacle = marks.what_keeps(load.id);
+    if (obstacle.empty()) obstacle = try_removal(load.id, baseline);
     obstacle.empty() ? shrinkage.removable.push_back(load.node->name)
                      : shrinkage.kept.push_back({load.node->name, std::move(obstacle)});
     report_progress(shrinkage.removable.size() + shrinkage.kept.size());
@@ -239,11 +287,31 @@ Questions::Shrinkage Questions::removable() {
   return shrinkage;
 }
 
+// The pod's workload, and the unit of a policy that it is in or nothing.
+History::Remark Questions::unit_of(const Pod& pod) {
+  Labels members;
+  for (const auto& stand_in : world_.driver().stand_ins()) stand_in->describe_placement(pod, members);
+  const std::string* unit = members.find("unit");
+  return unit != nullptr ? History::Remark(workload_title(world_.store(), pod), *unit) : History::Remark();
+}
+
+// `units` counts the pods that were evicted. Says which unit did not get their replacements, or nothing.
+std::string Questions::unit_left_since(const World::Fork& fork, std::map<History::Remark, std::int64_t> units) {
+  const auto& placements = world_.history().placements;
+  for (std::size_t i = fork.start().placements; i < placements.size(); ++i) --units[unit_of(*placements[i].pod)];
+  for (const auto& [unit, pods] : units) {
+    if (pods > 0 && !unit.second.empty())
+      return fmt::format("a pod of {} would leave unit {}", unit.first, unit.second);
+  }
+  return "";
+}
+
 // Returns what keeps the node. If nothing does, the world stays without it.
 std::string Questions::try_removal(ObjectId node, const PendingSet& baseline) {
-  const Labels& labels = world_.store()[node].node()->labels;
-  if (labels.contains("node-role.kubernetes.io/control-plane") || labels.contains("node-role.kubernetes.io/master"))
-    return "it is part of the control plane";
+  std::map<History::Remark, std::int64_t> units;
+  for (const ObjectId id : world_.pods_on(world_.store()[node].node()->name)) {
+    if (const Pod* pod = world_.store()[id].pod(); is_active(pod) && !is_tied_to_node(*pod)) ++units[unit_of(*pod)];
+  }
   const History& history = world_.history();
   World::Fork fork(world_);
   world_.drain({node});
@@ -257,10 +325,13 @@ std::string Questions::try_removal(ObjectId node, const PendingSet& baseline) {
   }
   if (history.blocked.size() != fork.start().blocked)
     return fmt::format("budget {} keeps pod {}", history.blocked.back().budget, history.blocked.back().pod->key());
-  if (history.losses.size() != fork.start().losses)
-    return fmt::format("pod {} has no controller", history.losses.back().pod->key());
+  if (history.losses.size() != fork.start().losses) {
+    const auto& [pod, reason] = history.losses.back();
+    return fmt::format("pod {} {}", pod->key(), pod->shape->controller.kind.empty() ? "has no controller" : reason);
+  }
   if (removals_since(world_, fork, RemovalCause::kPreemption) != 0) return "its pods would preempt others";
   if (newly_refused(fork.start().refusals, history.refusals) != 0) return "admission would refuse to replace its pods";
+  if (std::string left = unit_left_since(fork, std::move(units)); !left.empty()) return left;
   fork.keep();
   return "";
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,17 @@ namespace berth::simulation {
 // Answers planning questions by trying things in forks. The world must be settled, and is left as it was.
 class Questions {
  public:
+  // What a failure does to one workload.
+  struct Harm {
+    enum class Downtime : std::uint8_t { kNone, kBrief, kLasting };
+
+    std::string workload;
+    Downtime outage = Downtime::kNone;
+    std::int64_t displaced = 0;  // By the failure, or by preemption.
+    std::int64_t pending = 0;    // Newly, or not created.
+    std::int64_t lost = 0;
+    std::string cause;
+  };
   // The failure of all nodes with one value of a label.
   struct Scenario {
     std::string name;
@@ -23,7 +35,10 @@ class Questions {
     std::int64_t new_not_created = 0;
     std::int64_t lost = 0;
     std::int64_t preempted = 0;
-    std::string cause;  // Why the first newly pending pod is pending.
+    std::int64_t outages = 0;
+    std::int64_t lasting_outages = 0;
+    std::vector<Harm> harmed;  // The worst first. One whose pods are only moved is not harmed.
+    std::string cause;         // That of the first of those that has one.
   };
   struct Fit {
     std::string workload;
@@ -47,12 +62,13 @@ class Questions {
 
   // The worst first. Throws InputError if no node has the label.
   std::vector<Scenario> fail_each(const std::string& label);
-  // How many more replicas fit without preemption: none, if its rollout is stuck. Throws InputError for a workload that
-  // cannot be scaled.
+  // How many more replicas fit without preemption: none, if its rollout is stuck. For a pod, how many copies of it.
+  // Throws InputError for a workload that cannot be scaled.
   Fit fit(ObjectId workload);
   // The fewest nodes like `model` that place all the pending pods that such nodes can.
   Growth add_like(ObjectId model);
-  // Nodes that can all be drained and deleted, with no pod left pending, preempted or lost. The emptiest are tried
+  // Nodes that can all be drained and deleted, with no pod left pending, preempted, lost or in another unit, and
+  // that nothing marks as nodes to keep. The emptiest are tried
   // first, so the set is one to which no node can be added, and not always the largest.
   Shrinkage removable();
 
@@ -62,9 +78,12 @@ class Questions {
 
  private:
   Scenario try_failure(const std::string& name, const std::vector<ObjectId>& nodes, const PendingSet& baseline);
+  std::vector<Harm> harms_since(const World::Fork& fork, const Troubles& troubles, const PendingSet& baseline);
   std::string limit_of(ObjectId workload);
   void add_nodes(ObjectId model, std::int64_t count);
   [[nodiscard]] std::int64_t pods_awaiting_nodes() const;
+  std::string unit_left_since(const World::Fork& fork, std::map<History::Remark, std::int64_t> units);
+  [[nodiscard]] History::Remark unit_of(const Pod& pod);
   std::string try_removal(ObjectId node, const PendingSet& baseline);
   [[nodiscard]] PodPtr first_new_pending(const PendingSet& baseline) const;
   void keep_remarks(const World::Fork& fork);

@@ -168,7 +168,7 @@ bool SchedulerDriver::retry_withheld_pods() {
 }
 
 std::string SchedulerDriver::message_for(const PodPtr& pod) {
-  if (!pod->node_name.empty()) return "it is bound to node " + pod->node_name + ", which is down, and never starts";
+  if (!pod->node_name.empty()) return "it is bound to node " + pod->node_name + ", which is down, and does not run";
   deliver();
   if (const auto known = failures_.find(pod->uid); known != failures_.end()) return known->second.message;
   if (!scheduler_.find_pending(pod->uid))

@@ -86,19 +86,16 @@ std::string hint_for(const World& world, const LabelSelector& selector) {
   return "";
 }
 
-const char* workload_kind_named(std::string name) {
-  static const std::map<std::string, const char*> kinds = {{"deployment", "Deployment"},
-                                                           {"deploy", "Deployment"},
-                                                           {"statefulset", "StatefulSet"},
-                                                           {"sts", "StatefulSet"},
-                                                           {"replicaset", "ReplicaSet"},
-                                                           {"rs", "ReplicaSet"},
-                                                           {"replicationcontroller", "ReplicationController"},
-                                                           {"rc", "ReplicationController"},
-                                                           {"job", "Job"}};
-  name = absl::AsciiStrToLower(name.substr(0, name.find('.')));
-  if (!kinds.contains(name) && name.ends_with('s')) name.pop_back();
-  return kinds.contains(name) ? kinds.at(name) : nullptr;
+// Whether `word` is one of kubectl's spellings of the kind.
+bool spells(const std::string& word, const std::string& kind) {
+  static const std::map<std::string, std::string> short_names = {{"deploy", "deployment"},
+                                                                 {"po", "pod"},
+                                                                 {"rc", "replicationcontroller"},
+                                                                 {"rs", "replicaset"},
+                                                                 {"sts", "statefulset"}};
+  const auto bare = [](const std::string& text) { return absl::AsciiStrToLower(text.substr(0, text.find('.'))); };
+  const auto known = short_names.find(bare(word));
+  return bare(word) == bare(kind) + 's' || (known != short_names.end() ? known->second : bare(word)) == bare(kind);
 }
 
 }  // namespace
@@ -125,18 +122,22 @@ ObjectId select_node(const World& world, const std::string& flag, const std::str
 ObjectId select_workload(const World& world, const std::string& flag, const std::string& name, const std::string& ns) {
   const auto error = [&](const std::string& cause) { return InputError(fmt::format("{} {}: {}", flag, name, cause)); };
   const std::vector<std::string> parts = absl::StrSplit(name, '/');
-  const char* kind = parts.size() == 2 || parts.size() == 3 ? workload_kind_named(parts.front()) : nullptr;
-  if (kind == nullptr)
-    throw error("expected KIND/NAME, where KIND is deployment, statefulset, replicaset, replicationcontroller or job");
+  if (parts.size() != 2 && parts.size() != 3) throw error("expected KIND/NAME, such as deployment/web or pod/web-0");
   const std::string wanted = parts.size() == 3 ? parts[1] : ns;
+  const Store& store = world.store();
   std::map<std::string, ObjectId> found;  // By namespace.
   for (const ObjectId id : world.index().workloads()) {
-    const Details& each = *world.store()[id].details;
-    if (each.kind == kind && each.name == parts.back()) found[each.ns] = id;
+    const Workload& each = *store[id].as<Workload>();
+    if (each.name != parts.back() || !spells(parts.front(), each.kind)) continue;
+    if (each.type == Workload::Type::kDaemonSet) throw error("a DaemonSet has no replicas to add");
+    found[each.ns] = id;
+  }
+  for (ObjectId id = 0, end = spells(parts.front(), "Pod") ? store.size() : 0; id < end; ++id) {
+    if (const Pod* pod = store[id].pod(); pod != nullptr && pod->name == parts.back()) found[pod->ns()] = id;
   }
   if (const auto exact = found.find(wanted.empty() ? "default" : wanted); exact != found.end()) return exact->second;
   if (wanted.empty() && found.size() == 1) return found.begin()->second;
-  if (found.empty()) throw error(fmt::format("there is no {} of this name", kind));
+  if (found.empty()) throw error(fmt::format("there is no {} of this name", parts.front()));
   const auto first = [](std::string* out, const auto& entry) { *out += entry.first; };
   throw error(fmt::format("choose its namespace with -n: {}", absl::StrJoin(found, ", ", first)));
 }

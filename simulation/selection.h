@@ -12,8 +12,8 @@ namespace berth::simulation {
 // A label selector as kubectl takes it, such as "zone=a,pool in (web,db),!gpu", or the name of a node.
 std::vector<ObjectId> select_nodes(const World& world, const std::string& flag, const std::string& selector);
 ObjectId select_node(const World& world, const std::string& flag, const std::string& name);
-// KIND/NAME or KIND/NAMESPACE/NAME, with kubectl's spellings of the kind. With an empty `ns`, KIND/NAME is the
-// workload in "default", or else the only one of that name.
+// A workload or a pod: KIND/NAME or KIND/NAMESPACE/NAME, with kubectl's spellings of the kind. With an empty `ns`,
+// KIND/NAME is the workload in "default", or else the only one of that name.
 ObjectId select_workload(const World& world, const std::string& flag, const std::string& name, const std::string& ns);
 
 }  // namespace berth::simulation

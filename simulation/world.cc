@@ -1,10 +1,12 @@
 #include "simulation/world.h"
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <memory>
+#include <span>
 #include <utility>
 
 namespace berth::simulation {
@@ -25,6 +27,11 @@ std::string node_described_by(const Record& record) {
   if (record.details->kind != "ResourceSlice") return "";
   simdjson::dom::parser parser;
   return Field(parse_json(parser, record.details->json))["spec"]["nodeName"].text();
+}
+
+// Kubernetes 1.36 has the feature off, as do the later patches of 1.35.
+bool stateful_sets_have_max_unavailable(const World::Options& options) {
+  return options.scheduler.config.release.at_least(37);
 }
 
 }  // namespace
@@ -49,7 +56,7 @@ World::World(const Registry& registry, Options options, Input input)
       api_(std::move(input.store), std::move(input.decoder), options_.start),
       first_made_(api_.store.size()),
       lifecycle_(api_),
-      controllers_(api_, {options_.only_creates, options_.max_pods}),
+      controllers_(api_, {options_.only_creates, options_.max_pods, stateful_sets_have_max_unavailable(options_)}),
       driver_(registry, options_.scheduler, options_.shards, api_) {
   for (StoreListener* listener : std::initializer_list<StoreListener*>{&lifecycle_, &controllers_, &driver_})
     api_.store.add_listener(listener);
@@ -146,6 +153,33 @@ void World::set_unschedulable(ObjectId node, bool is_unschedulable) {
   api_.edit_node(node, [&](Node& edited) { edited.unschedulable = is_unschedulable; });
 }
 
+const std::vector<ObjectId>& World::objects_describing(ObjectId node) {
+  if (node >= described_until_) {
+    described_by_.clear();
+    described_until_ = api_.store.size();
+    for (ObjectId id = 0; id < described_until_; ++id) {
+      if (std::string name = node_described_by(api_.store[id]); !name.empty()) described_by_[name].push_back(id);
+    }
+  }
+  return described_by_[api_.store[node].node()->name];
+}
+
+ObjectId World::add_workload_like(ObjectId pod) {
+  const Record& original = api_.store[pod];
+  auto facts = std::make_shared<PodFacts>(facts_of(original));
+  facts->is_stored = false;
+  auto copies = std::make_shared<Workload>();
+  copies->type = Workload::Type::kReplicaSet;
+  copies->kind = "Pod";
+  copies->ns = original.pod()->ns();
+  copies->name = original.pod()->name;
+  copies->pod_template =
+      std::make_shared<PodTemplate>(PodTemplate{unscheduled_copy(*original.pod()), std::move(facts)});
+  const ObjectId id = api_.store.id_for("Copies of Pod", copies->ns, copies->name);
+  api_.store.set(id, {.details = std::move(copies)});
+  return id;
+}
+
 ObjectId World::add_node_like(ObjectId model, const std::string& name) {
   Store& store = api_.store;
   const Node& original = *store[model].node();
@@ -163,11 +197,7 @@ ObjectId World::add_node_like(ObjectId model, const std::string& name) {
     return taint.key.starts_with("node.kubernetes.io/") || taint.key == "ToBeDeletedByClusterAutoscaler" ||
            taint.key == "DeletionCandidateOfClusterAutoscaler" || taint.key == "karpenter.sh/disrupted";
   });
-  const auto [describing, is_new] = described_by_.try_emplace(model);
-  for (ObjectId id = 0; is_new && id < store.size(); ++id) {
-    if (node_described_by(store[id]) == original.name) describing->second.push_back(id);
-  }
-  for (const ObjectId id : describing->second) {
+  for (const ObjectId id : objects_describing(model)) {
     const KindInfo& kind = *api_.decoder->schema().find(type_of(store[id].object));
     nlohmann::json copy = nlohmann::json::parse(store[id].details->json);
     copy["metadata"] = nlohmann::json::object();
@@ -213,6 +243,41 @@ void World::drain(const std::vector<ObjectId>& nodes) {
     const Pod* present = api_.store[api_.find_pod(*pod)].pod();
     if (const BudgetSpec* budget = present != nullptr ? api_.budgets.blocker_of(*present) : nullptr)
       api_.history.blocked.push_back({pod, budget->ns + '/' + budget->name});
+  }
+}
+
+void World::drain_in_steps(const std::vector<ObjectId>& nodes, std::size_t surge, std::size_t unavailable) {
+  History& history = api_.history;
+  const auto name_of = [&](ObjectId node) { return api_.store[node].node()->name; };
+  for (std::span rest(nodes); !rest.empty();) {
+    const std::span step = rest.first(std::min(surge + unavailable, rest.size()));
+    const std::span replaced = step.first(std::min(surge, step.size()));
+    rest = rest.subspan(step.size());
+    std::vector<ObjectId> opened;
+    for (const ObjectId node : replaced) {
+      std::string name = name_of(node) + "-new";
+      while (api_.store.find("Node", "", name) != kNoObject) name += "-new";
+      opened.push_back(add_node_like(node, name));
+    }
+    settle();
+    for (const ObjectId node : std::exchange(opened, {})) set_unschedulable(node, false);
+    std::ranges::copy_if(step.subspan(replaced.size()), std::back_inserter(opened),
+                         [&](ObjectId node) { return !api_.store[node].node()->unschedulable; });
+    const ObjectIds pending_before = api_.index.pending_pods();
+    const std::size_t blocked_before = history.blocked.size();
+    drain({step.begin(), step.end()});
+    for (const ObjectId id : api_.index.pending_pods()) {
+      const PodPtr& pod = std::get<PodPtr>(api_.store[id].object);
+      if (!pending_before.contains(id) && !is_tied_to_node(*pod))
+        history.delays.push_back({pod, name_of(step.front()), driver_.message_for(pod)});
+    }
+    if (history.blocked.size() != blocked_before) {
+      return history.notices.add("Node/" + history.blocked.back().pod->node_name,
+                                 fmt::format("the drain stops here, with {} more nodes to go", rest.size()));
+    }
+    for (const ObjectId node : replaced) delete_node(node);
+    for (const ObjectId node : opened) set_unschedulable(node, false);
+    settle();
   }
 }
 

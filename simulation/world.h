@@ -72,6 +72,11 @@ class World {
   // Cordons the nodes and evicts their pods as budgets allow, settling in between. Pods that are tied to their nodes
   // stay. The pods that cannot be evicted go into History::blocked.
   void drain(const std::vector<ObjectId>& nodes);
+  // Drains the nodes a few at a time, as an upgrade does. In each step `surge` of them are replaced by nodes that are
+  // added first, and `unavailable` more come back afterwards. It stops at a step that a budget blocks.
+  void drain_in_steps(const std::vector<ObjectId>& nodes, std::size_t surge, std::size_t unavailable);
+  // Adds a workload without replicas whose template is the pod's.
+  ObjectId add_workload_like(ObjectId pod);
 
   [[nodiscard]] const Store& store() const { return api_.store; }
   [[nodiscard]] const StoreIndex& index() const { return api_.index; }
@@ -83,6 +88,7 @@ class World {
 
  private:
   [[nodiscard]] std::vector<ObjectId> pods_in_order() const;
+  const std::vector<ObjectId>& objects_describing(ObjectId node);
   void run_controllers();
   bool pass_time(Time next_due, int& idle_jumps);
 
@@ -93,7 +99,8 @@ class World {
   WorkloadControllers controllers_;
   SchedulerDriver driver_;
   bool has_started_ = false;
-  absl::flat_hash_map<ObjectId, std::vector<ObjectId>> described_by_;  // For add_node_like, by model.
+  absl::flat_hash_map<std::string, std::vector<ObjectId>> described_by_;  // By the node's name.
+  ObjectId described_until_ = 0;                                          // The store's size when that was made.
 };
 
 }  // namespace berth::simulation

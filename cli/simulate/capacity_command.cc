@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "cli/logging.h"
-#include "cli/simulate/json_lists.h"
 #include "cli/simulate/result.h"
+#include "cli/simulate/result_json.h"
 #include "cli/simulate/simulation.h"
 #include "cli/table.h"
 #include "framework/support/input_error.h"
@@ -28,28 +28,30 @@ struct Answers {
 };
 
 void print_answers_json(const Answers& answers, std::ostream& out) {
-  out << '{';
+  JsonWriter writer(out);
   if (const auto& fit = answers.fit) {
-    out << fmt::format(R"("workload":{},"fits":{},"limit":{},)", json_string(fit->workload), fit->fits,
-                       json_string(fit->limit))
-        << '\n';
+    writer.add("workload", fit->workload);
+    writer.add("fits", fit->fits);
+    writer.add("limit", fit->limit);
   }
   if (const auto& growth = answers.growth) {
-    out << fmt::format(R"("like":{},"nodesToAdd":{},)", json_string(growth->model), growth->nodes_to_add) << '\n';
-    print_json_list(out, "stillPending", growth->still_pending, pending_json);
-    print_troubles_json(growth->troubles, out << R"("afterAdding":{)");
-    out << R"("pending":)" << growth->still_pending.size() << "},\n";
+    writer.add("like", growth->model);
+    writer.add("nodesToAdd", growth->nodes_to_add);
+    add_pending(writer, "stillPending", growth->still_pending);
+    JsonWriter after(writer.begin("afterAdding"));
+    add_troubles(after, growth->troubles);
+    after.add("pending", growth->still_pending.size());
   }
   if (const auto& shrinkage = answers.shrinkage) {
-    print_json_list(out, "removable", shrinkage->removable, json_string);
-    print_json_list(out, "kept", shrinkage->kept, [](const simulation::History::Remark& each) {
-      return fmt::format(R"({{"node":{},"reason":{}}})", json_string(each.first), json_string(each.second));
+    writer.add_list("removable", shrinkage->removable);
+    writer.add_list("kept", shrinkage->kept, [](const simulation::History::Remark& each) {
+      return JsonWriter::Json{{"node", each.first}, {"reason", each.second}};
     });
   }
-  print_troubles_json(answers.troubles, out);
-  print_json_list(out, "unmodelled", answers.unmodelled, remark_json);
-  print_json_list(out, "notices", answers.notices, remark_json);
-  out << R"("pending":)" << answers.pending << "}\n";
+  add_troubles(writer, answers.troubles);
+  add_remarks(writer, "unmodelled", answers.unmodelled);
+  add_remarks(writer, "notices", answers.notices);
+  writer.add("pending", answers.pending);
 }
 
 void print_answers(const Answers& answers, bool is_wide, std::ostream& out) {
@@ -93,7 +95,7 @@ int execute(const CapacityFlags& flags, const Registry& registry) {
   world.settle();
   loaded.edit();
   Answers answers{.pending = world.index().pending_pods().size(),
-                  .troubles = troubles_in(world.history()),
+                  .troubles = troubles_in(world),
                   .unmodelled = world.history().unmodelled.all(),
                   .notices = world.history().notices.all()};
   const auto ask = [&](const char* doing, const char* things, const auto& question) {

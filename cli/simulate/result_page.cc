@@ -2,10 +2,13 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <map>
 
 #include "cli/simulate/result.h"
+#include "cli/simulate/result_json.h"
+#include "framework/json/json_text.h"
 
 namespace berth {
 namespace {
@@ -59,7 +62,7 @@ json moment(const std::vector<NodeLoad>& nodes, const std::vector<NodeLoad>& loa
     states += !exists ? 'a' : load->is_down ? 'd' : load->node->unschedulable ? 'c' : 'u';
     for (std::size_t i = 0; i < resources.size(); ++i) {
       used[i].push_back(exists && !load->is_down ? load->requested.get(resources[i]) : 0);
-      room[i].push_back(exists && !load->is_down ? load->node->allocatable.get(resources[i]) : 0);
+      room[i].push_back(exists && !load->is_down ? load->allocatable.get(resources[i]) : 0);
     }
   }
   return {{"used", used}, {"room", room}, {"states", states}};
@@ -89,22 +92,15 @@ template <class Items, class Row>
 json page_table(const Items& items, Row&& row) {
   json rows = json::array();
   for (const auto& item : items) {
-    if (rows.size() < kMaxRowsOnPage) rows.push_back(row(item));
+    if (rows.size() < kMaxRowsOnPage) rows.emplace_back(row(item));
   }
   return {{"rows", rows}, {"count", items.size()}};
 }
 
 json page_tables(const SimulationResult& result) {
-  std::vector<simulation::Outcome::WorkloadRow> changed = result.workloads;
-  std::erase_if(changed, [](const auto& each) {
-    return each.placed + each.pending + each.not_created + each.displaced + each.deleted == 0;
-  });
-  std::ranges::stable_sort(changed, std::greater(), [](const auto& each) {
-    return std::tuple(each.pending + each.not_created, each.displaced, each.placed);
-  });
   const auto remark = [](const simulation::History::Remark& each) { return json::array({each.first, each.second}); };
   return {{"workloads",
-           page_table(changed,
+           page_table(changed_workloads(result),
                       [](const auto& each) {
                         return json::array({each.workload, each.bound, each.placed, each.displaced, each.pending});
                       })},
@@ -128,11 +124,15 @@ json page_tables(const SimulationResult& result) {
                               [](const auto& each) {
                                 return json::array({each.pod->key(), each.reason});
                               })},
-          {"scenarios", page_table(result.scenarios,
-                                   [](const auto& each) {
-                                     return json::array({each.name, each.displaced, each.pending, each.not_created,
-                                                         each.lost, each.preempted, each.cause});
-                                   })},
+          {"outages", page_table(result.outages,
+                                 [](const auto& each) {
+                                   return json::array({each.workload, each.recovers ? "yes" : "no"});
+                                 })},
+          {"delayed", page_table(result.delayed,
+                                 [](const auto& each) {
+                                   return json::array({each.pod->key(), each.node, each.message});
+                                 })},
+          {"scenarios", page_table(result.scenarios, scenario_json)},
           {"unmodelled", page_table(result.unmodelled, remark)},
           {"notices", page_table(result.notices, remark)}};
 }
@@ -140,13 +140,17 @@ json page_tables(const SimulationResult& result) {
 }  // namespace
 
 std::string result_page(const SimulationResult& result, const std::vector<NodeLoad>& before,
-                        const std::vector<NodeLoad>& after) {
+                        const std::vector<NodeLoad>& after, const std::string& command_line) {
+  std::vector<NodeLoad> nodes;
+  std::ranges::set_union(after, before, std::back_inserter(nodes), {}, &NodeLoad::id, &NodeLoad::id);
   std::vector<std::string> resources = {std::string(kCpu), std::string(kMemory), std::string(kPods)};
   json names = json::array();
-  for (const NodeLoad& load : after) {
+  for (const NodeLoad& load : nodes) {
     names.push_back(load.node->name);
-    for (const auto& [name, amount] : load.requested.scalars) {
-      if (std::ranges::count(resources, name) == 0) resources.push_back(name);
+    for (const auto& [name, amount] : load.allocatable.scalars) {
+      if (simulation::is_worth_a_column(name, load.requested.get(name) != 0) &&
+          std::ranges::count(resources, name) == 0)
+        resources.push_back(name);
     }
   }
   json sections = json::array();
@@ -156,21 +160,24 @@ std::string result_page(const SimulationResult& result, const std::vector<NodeLo
   }
   std::int64_t not_created = 0;
   for (const simulation::History::Refusal& each : result.not_created) not_created += each.pods;
-  const json data = {{"nodes", std::move(names)},
-                     {"labels", label_columns(after)},
+  const json data = {{"command", command_line},
+                     {"date", format_time(std::chrono::system_clock::now())},
+                     {"nodes", std::move(names)},
+                     {"labels", label_columns(nodes)},
                      {"poolLabel", result.pool_label},
                      {"resources", resources},
-                     {"before", moment(after, before, resources)},
-                     {"after", moment(after, after, resources)},
+                     {"before", moment(nodes, before, resources)},
+                     {"after", moment(nodes, after, resources)},
                      {"placed", result.placements.size()},
                      {"podsNotCreated", not_created},
                      {"pending", pending_by_cause(result)},
+                     {"harmfulScenarios",
+                      std::ranges::count_if(result.scenarios, [](const auto& each) { return !each.harmed.empty(); })},
                      {"scenarioLabel", result.scenario_label},
                      {"tables", page_tables(result)},
                      {"sections", sections}};
   // With no "<" in it, no name can end the script element that holds the data.
-  const std::string text =
-      absl::StrReplaceAll(data.dump(-1, ' ', false, json::error_handler_t::replace), {{"<", "\\u003c"}});
+  const std::string text = absl::StrReplaceAll(json_text(data), {{"<", "\\u003c"}});
   constexpr std::string_view kSlot = "REPORT_DATA";
   return std::string(kPage).replace(kPage.find(kSlot), kSlot.size(), text);
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -58,17 +59,9 @@ void print_placements(const Outcome& outcome, std::ostream& out) {
   table.print(out);
 }
 
-// Only the workloads to which something has happened, those in trouble first.
 void print_workloads(const Outcome& outcome, bool is_wide, std::ostream& out) {
-  std::vector<Outcome::WorkloadRow> rows;
-  std::ranges::copy_if(outcome.workloads, std::back_inserter(rows), [](const Outcome::WorkloadRow& each) {
-    return each.placed + each.pending + each.not_created + each.displaced + each.deleted != 0;
-  });
-  std::ranges::stable_sort(rows, std::greater(), [](const Outcome::WorkloadRow& each) {
-    return std::tuple(each.pending + each.not_created, each.displaced, each.placed);
-  });
   ShortTable table({"WORKLOAD", "BOUND", "PLACED", "DISPLACED", "DELETED", "PENDING"}, is_wide);
-  for (const Outcome::WorkloadRow& each : rows) {
+  for (const Outcome::WorkloadRow& each : changed_workloads(outcome)) {
     table.add({each.workload, std::to_string(each.bound), std::to_string(each.placed), std::to_string(each.displaced),
                std::to_string(each.deleted), std::to_string(each.pending)});
   }
@@ -76,27 +69,50 @@ void print_workloads(const Outcome& outcome, bool is_wide, std::ostream& out) {
 }
 
 void print_pools(const Outcome& outcome, bool is_wide, std::ostream& out) {
-  ShortTable table({"POOL", "NODES", "DOWN", "IN USE", "CPU", "MEMORY"}, is_wide);
+  std::set<std::string> extended;
   for (const Outcome::Pool& each : outcome.pools) {
-    table.add({outcome.pool_label.empty() ? "all"
-               : each.name.empty()        ? "(none)"
-                                          : each.name,
-               std::to_string(each.nodes), std::to_string(each.nodes_down), std::to_string(each.nodes_in_use),
-               percent_of(each.requested.cpu_millis, each.allocatable.cpu_millis),
-               percent_of(each.requested.memory_bytes, each.allocatable.memory_bytes)});
+    each.allocatable.for_each([&](std::string_view name, std::int64_t /*room*/) {
+      if (simulation::is_worth_a_column(name, each.requested.get(name) != 0)) extended.emplace(name);
+    });
+  }
+  std::vector<std::string> heading = {"POOL", "NODES", "DOWN", "IN USE", "CPU", "MEMORY"};
+  heading.insert(heading.end(), extended.begin(), extended.end());
+  ShortTable table(std::move(heading), is_wide);
+  for (const Outcome::Pool& each : outcome.pools) {
+    const char* unnamed = outcome.pool_label.empty() ? "all" : "(none)";
+    std::vector<std::string> row = {each.name.empty() ? unnamed : each.name,
+                                    std::to_string(each.nodes),
+                                    std::to_string(each.nodes_down),
+                                    std::to_string(each.nodes_in_use),
+                                    percent_of(each.requested.cpu_millis, each.allocatable.cpu_millis),
+                                    percent_of(each.requested.memory_bytes, each.allocatable.memory_bytes)};
+    for (const std::string& name : extended) {
+      const std::int64_t room = each.allocatable.get(name);
+      row.push_back(room != 0 ? fmt::format("{} of {}", each.requested.get(name), room) : "-");
+    }
+    table.add(std::move(row));
   }
   table.print(out);
 }
 
 void print_scenarios(const SimulationResult& result, bool is_wide, std::ostream& out) {
-  ShortTable table({"IF THIS FAILS", "NODES", "DISPLACED", "PENDING", "NOT CREATED", "LOST", "PREEMPTED", "WHY"},
-                   is_wide);
+  if (result.scenarios.empty()) return;
+  ShortTable table(
+      {"IF THIS FAILS", "NODES", "DISPLACED", "PENDING", "NOT CREATED", "OUTAGES", "LOST", "PREEMPTED", "WHY"},
+      is_wide);
   for (const auto& each : result.scenarios) {
     table.add({each.name, std::to_string(each.nodes), std::to_string(each.displaced), std::to_string(each.pending),
-               std::to_string(each.not_created), std::to_string(each.lost), std::to_string(each.preempted),
-               each.cause});
+               std::to_string(each.not_created), std::to_string(each.outages), std::to_string(each.lost),
+               std::to_string(each.preempted), each.cause});
   }
   table.print(out);
+  const auto& worst = result.scenarios.front();
+  ShortTable harmed({"HARMED IF " + worst.name + " FAILS", "OUTAGE", "PENDING", "LOST", "WHY"}, is_wide);
+  for (const auto& each : worst.harmed) {
+    harmed.add({each.workload, std::array{"-", "brief", "lasting"}[static_cast<std::size_t>(each.outage)],
+                std::to_string(each.pending), std::to_string(each.lost), each.cause});
+  }
+  harmed.print(out);
 }
 
 void print_totals(const SimulationResult& result, std::ostream& out) {
@@ -107,13 +123,24 @@ void print_totals(const SimulationResult& result, std::ostream& out) {
   if (!result.unmodelled.empty())
     others += fmt::format("{}{} not modelled", others.empty() ? "" : ", ", counted(result.unmodelled.size(), "thing"));
   if (!others.empty()) out << "Also " << others << ".\n";
+  if (result.has_unjudged_edits) out << "Some of what was applied may make pods, which were not judged.\n";
   if (result.scenarios.empty()) return;
-  const auto failing = std::ranges::count_if(result.scenarios, [](const auto& each) { return each.new_pending != 0; });
-  out << fmt::format("More pods are left pending in {} of {}.\n", failing,
-                     counted(result.scenarios.size(), "scenario"));
+  const auto harmful = std::ranges::count_if(result.scenarios, [](const auto& each) { return !each.harmed.empty(); });
+  out << fmt::format("Workloads are harmed in {} of {}.\n", harmful, counted(result.scenarios.size(), "scenario"));
 }
 
 }  // namespace
+
+std::vector<Outcome::WorkloadRow> changed_workloads(const Outcome& outcome) {
+  std::vector<Outcome::WorkloadRow> rows;
+  std::ranges::copy_if(outcome.workloads, std::back_inserter(rows), [](const Outcome::WorkloadRow& each) {
+    return each.placed + each.pending + each.not_created + each.displaced + each.deleted != 0;
+  });
+  std::ranges::stable_sort(rows, std::greater(), [](const Outcome::WorkloadRow& each) {
+    return std::tuple(each.pending + each.not_created, each.displaced, each.placed);
+  });
+  return rows;
+}
 
 std::vector<PendingGroup> group_pending(const std::vector<Outcome::Pending>& pending) {
   std::map<std::pair<std::string, std::string>, PendingGroup> groups;
@@ -155,6 +182,8 @@ void print_troubles(const simulation::Troubles& troubles, bool is_wide, std::ost
   ShortTable not_created({"NOT CREATED", "PODS", "WHY"}, is_wide);
   ShortTable stuck({"STUCK ROLLOUT", "UPDATED"}, is_wide);
   ShortTable blocked({"NOT EVICTED", "BUDGET"}, is_wide);
+  ShortTable delayed({"DELAYED", "WHILE DRAINING", "WHY"}, is_wide);
+  ShortTable outages({"OUTAGE", "COMES BACK"}, is_wide);
   ShortTable lost({"LOST", "WHY"}, is_wide);
   for (const auto& each : troubles.preempted)
     preempted.add({each.pod->key(), each.pod->node_name, each.preemptor->key()});
@@ -163,8 +192,12 @@ void print_troubles(const simulation::Troubles& troubles, bool is_wide, std::ost
   for (const auto& each : troubles.stuck)
     stuck.add({each.workload, fmt::format("{} of {}", each.updated, each.wanted)});
   for (const auto& each : troubles.blocked) blocked.add({each.pod->key(), each.budget});
+  for (const auto& each : troubles.delayed)
+    delayed.add({each.pod->key(), each.node, simulation::reasons_in(each.message).front().first});
+  for (const auto& each : troubles.outages) outages.add({each.workload, each.recovers ? "yes" : "no"});
   for (const auto& each : troubles.lost) lost.add({each.pod->key(), each.reason});
-  for (const ShortTable* table : {&preempted, &not_created, &stuck, &blocked, &lost}) table->print(out);
+  for (const ShortTable* table : {&preempted, &not_created, &stuck, &blocked, &delayed, &outages, &lost})
+    table->print(out);
 }
 
 std::string count_troubles(const simulation::Troubles& troubles, bool counts_victims) {
@@ -174,7 +207,10 @@ std::string count_troubles(const simulation::Troubles& troubles, bool counts_vic
   for (const auto& [count, noun, state] :
        {std::tuple(counts_victims ? troubles.preempted.size() : 0, "pod", "preempted"),
         std::tuple(not_created, "pod", "not created"), std::tuple(troubles.stuck.size(), "rollout", "stuck"),
-        std::tuple(troubles.blocked.size(), "eviction", "blocked"), std::tuple(troubles.lost.size(), "pod", "lost")}) {
+        std::tuple(troubles.blocked.size(), "eviction", "blocked"),
+        std::tuple(troubles.delayed.size(), "pod", "delayed"),
+        std::tuple(troubles.outages.size(), "workload", "with an outage"),
+        std::tuple(troubles.lost.size(), "pod", "lost")}) {
     if (count != 0) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", counted(count, noun), state);
   }
   return text;

@@ -23,12 +23,13 @@ constexpr int kConditionMet = 3;
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 // Whether a condition of --fail-on holds in the result or in any of its scenarios. A pod that admission refuses, and a
-// rollout that is stuck, are as bad as a pending pod.
+// rollout that is stuck, are as bad as a pending pod. So is an edit whose pods were not judged.
 bool holds(const std::string& condition, const SimulationResult& result, std::int64_t new_not_created) {
   using Scenario = simulation::Questions::Scenario;
   const auto in_any = [&](std::int64_t Scenario::*count) {
     return std::ranges::any_of(result.scenarios, [&](const Scenario& each) { return each.*count != 0; });
   };
+  if (condition.ends_with("pending") && (result.has_unjudged_edits || !result.delayed.empty())) return true;
   if (condition == "pending") {
     return !result.pending.empty() || !result.not_created.empty() || !result.stuck.empty() ||
            in_any(&Scenario::pending) || in_any(&Scenario::not_created);
@@ -38,6 +39,7 @@ bool holds(const std::string& condition, const SimulationResult& result, std::in
            in_any(&Scenario::new_pending) || in_any(&Scenario::new_not_created);
   }
   if (condition == "preemption") return !result.preempted.empty() || in_any(&Scenario::preempted);
+  if (condition == "outage") return !result.outages.empty() || in_any(&Scenario::outages);
   if (condition == "lost") return !result.lost.empty() || in_any(&Scenario::lost);
   if (condition == "blocked") return !result.blocked.empty();
   return !result.unmodelled.empty();
@@ -76,7 +78,8 @@ int execute(const SimulateFlags& flags, const Registry& registry) {
                           {},
                           seconds_of(started - began),
                           seconds_of(took),
-                          cpu_taken};
+                          cpu_taken,
+                          loaded.has_unjudged_edits()};
   if (!flags.fail_each.empty()) {
     const Clock::time_point asked = Clock::now();
     const double cpu_when_asked = cpu_seconds();
@@ -89,7 +92,8 @@ int execute(const SimulateFlags& flags, const Registry& registry) {
   }
   loaded.end_progress();
 
-  if (!flags.html.empty() && !(std::ofstream(flags.html) << result_page(result, before, node_loads(world))).flush())
+  if (!flags.html.empty() &&
+      !(std::ofstream(flags.html) << result_page(result, before, node_loads(world), flags.command_line)).flush())
     throw std::runtime_error(flags.html + ": " + std::strerror(errno));
   flags.world.output == "json" ? print_result_json(result, std::cout)
                                : print_result(result, flags.world.output == "wide", std::cout);

@@ -32,7 +32,7 @@ Simulation& Simulation::load(const WorldFlags& flags, const Registry& registry) 
 }
 
 Simulation::Simulation(const WorldFlags& flags, const Registry& registry) : flags_(flags) {
-  simulation::World::Options options{.scheduler = options_from_config(flags.config),
+  simulation::World::Options options{.scheduler = options_for_questions(flags.config, registry),
                                      .start = std::chrono::system_clock::now()};
   SchedulerOptions& scheduler = options.scheduler;
   scheduler.seed = flags.seed;
@@ -42,6 +42,7 @@ Simulation::Simulation(const WorldFlags& flags, const Registry& registry) : flag
   scheduler.extenders = make_extenders(scheduler.config.extenders);
   simulation::Input input = read_input(registry, scheduler.config, options.start);
   has_empty_input_ = input.is_empty;
+  has_unjudged_edits_ = input.has_unjudged_edits;
   applied_ = std::move(input.applied);
 
   const ShardFlags& sharding = flags.sharding;
@@ -68,6 +69,7 @@ simulation::Input Simulation::read_input(const Registry& registry, SchedulerConf
                             [this](std::size_t objects) { progress_->show("Loading", objects, "objects"); });
   if (const std::string& ns = flags_.ns.empty() && connection ? connection->ns : flags_.ns; !ns.empty())
     loader.apply_in_namespace(ns);
+  for (const std::string& path : flags_.workload_kinds) loader.add_workload_kinds(path);
   for (const std::string& path : flags_.apply) loader.apply_path(path);
   std::vector<std::string> forbidden;
   if (connection) {
@@ -97,7 +99,11 @@ void Simulation::edit() {
   const std::vector<simulation::ObjectId> drained = nodes_selected_by(*world_, "--drain", flags_.drain);
   for (const simulation::ObjectId node : failed) world_->fail_node(node);
   if (!failed.empty()) world_->settle();
-  if (!drained.empty()) world_->drain(drained);
+  if (flags_.max_surge + flags_.max_unavailable != 0) {
+    world_->drain_in_steps(drained, flags_.max_surge, flags_.max_unavailable);
+  } else if (!drained.empty()) {
+    world_->drain(drained);
+  }
 }
 
 std::function<void(std::size_t)> Simulation::progress_of(std::string doing, std::string things) {

@@ -22,6 +22,8 @@ class Simulation {
   void edit();
   [[nodiscard]] bool has_edits() const;
   [[nodiscard]] bool has_empty_input() const { return has_empty_input_; }
+  // Whether something was applied that may make pods, and is not in the result.
+  [[nodiscard]] bool has_unjudged_edits() const { return has_unjudged_edits_; }
   [[nodiscard]] simulation::World& world() { return *world_; }
   // Shows how far a question has got, in place of the count of pods.
   [[nodiscard]] std::function<void(std::size_t)> progress_of(std::string doing, std::string things);
@@ -34,6 +36,7 @@ class Simulation {
   WorldFlags flags_;
   std::unique_ptr<Progress> progress_ = std::make_unique<Progress>();
   bool has_empty_input_ = false;
+  bool has_unjudged_edits_ = false;
   bool shows_placements_ = true;
   std::vector<simulation::Edit> applied_;
   std::unique_ptr<Runtime> runtime_;

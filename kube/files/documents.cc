@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -37,9 +38,26 @@ std::size_t length_of_logs(std::string_view text, std::size_t line) {
   return found + end.size();
 }
 
-}  // namespace
+// Names what pasting or an editor has left in the document that holds the line. Empty if there is none.
+std::string name_stray_text(std::string_view text, std::size_t faulty_line, bool is_bad_yaml) {
+  std::string found;
+  for (std::size_t line = 1; !text.empty(); ++line) {
+    const std::string_view content = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(content.size() + 1, text.size()));
+    if (content.starts_with("---") && line > faulty_line) break;
+    if (content.starts_with("---") && line < faulty_line) found.clear();
+    const bool is_comment = content.find('#') == content.find_first_not_of(' ');
+    if (!found.empty() || is_comment || line + 2 < faulty_line) continue;
+    if (content.find("\xC2\xA0") != std::string_view::npos)
+      found = fmt::format("; line {} has a no-break space (U+00A0), so type a plain space there", line);
+    if (is_bad_yaml && line == faulty_line && content.find('\t') < content.find_first_not_of(" \t-"))
+      found = fmt::format("; line {} is indented with a tab, and YAML takes only spaces", line);
+    if (line == faulty_line && content.starts_with("```")) found = "; delete this Markdown fence";
+  }
+  return found;
+}
 
-void read_documents(std::string_view text, const DocumentVisitor& visit) {
+void read_around_logs(std::string_view text, const DocumentVisitor& visit) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   const auto read = starts_as_json(text) ? read_json_documents : read_yaml_documents;
   std::size_t line = 1;
@@ -53,6 +71,16 @@ void read_documents(std::string_view text, const DocumentVisitor& visit) {
     consume(length_of_logs(text, line + 1));
   }
   read(text, line, visit);
+}
+
+}  // namespace
+
+void read_documents(std::string_view text, const DocumentVisitor& visit) try {
+  read_around_logs(text, visit);
+} catch (const InputError& error) {
+  const std::string message = error.what();
+  const bool is_bad_yaml = message.find("invalid YAML") != std::string::npos;
+  throw InputError(message + name_stray_text(text, std::strtoull(message.c_str(), nullptr, 10), is_bad_yaml));
 }
 
 }  // namespace berth

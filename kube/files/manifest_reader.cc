@@ -3,6 +3,8 @@
 #include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "framework/support/input_error.h"
@@ -21,7 +23,15 @@ std::set<std::string> manifests_in(const std::string& folder) {
   for (fs::recursive_directory_iterator entry(folder, error); !error && entry != fs::recursive_directory_iterator();
        entry.increment(error)) {
     const std::string extension = absl::AsciiStrToLower(entry->path().extension().string());
-    if (entry->path().filename().string().starts_with('.')) {
+    const std::string name = entry->path().filename();
+    // To read the files beside these as they stand would judge something that is never applied.
+    if (name == "kustomization.yaml" || name == "kustomization.yml" || name == "Kustomization")
+      throw InputError(fmt::format("{}: {}", entry->path().string(), kRenderKustomization));
+    if (name == "Chart.yaml") {
+      throw InputError(entry->path().string() +
+                       ": Berth does not render a chart; pipe `helm template` to it, and give - as the path");
+    }
+    if (name.starts_with('.')) {
       entry.disable_recursion_pending();
     } else if ((extension == ".yaml" || extension == ".yml" || extension == ".json") && !entry->is_directory()) {
       files.insert(entry->path());
@@ -32,13 +42,29 @@ std::set<std::string> manifests_in(const std::string& folder) {
   return files;
 }
 
+// Even a manifest that is damaged or cut short has one of these words, unless it is in UTF-16.
+bool may_be_manifest(std::string_view text) {
+  using namespace std::string_view_literals;
+  return std::ranges::any_of(std::array{"apiVersion"sv, "metadata"sv, "\0"sv},
+                             [&](std::string_view word) { return text.find(word) != std::string_view::npos; });
+}
+
 }  // namespace
 
-void ManifestReader::read_path(const std::string& path, Visitor& visitor) {
-  if (std::error_code error; std::filesystem::is_directory(path, error)) {
-    for (const std::string& file : manifests_in(path)) read_path(file, visitor);
-    return;
+void ManifestReader::read_folder(const std::string& path, Visitor& visitor) {
+  const std::set<std::string> files = manifests_in(path);
+  std::vector<std::string> skipped;
+  for (const std::string& name : files) {
+    const FileText file(name);
+    may_be_manifest(file.view()) ? read_text(file.view(), name, visitor) : skipped.push_back(name);
   }
+  if (skipped.empty()) return;
+  warnings_.push_back(fmt::format("skipped {}{}: no Kubernetes objects", skipped.front(),
+                                  skipped.size() > 1 ? fmt::format(" and {} more", skipped.size() - 1) : ""));
+}
+
+void ManifestReader::read_path(const std::string& path, Visitor& visitor) {
+  if (std::error_code error; std::filesystem::is_directory(path, error)) return read_folder(path, visitor);
   const FileText file(path);
   read_text(file.view(), file.name(), visitor);
 }

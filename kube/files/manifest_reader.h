@@ -12,6 +12,9 @@
 
 namespace berth {
 
+inline constexpr std::string_view kRenderKustomization =
+    "Berth does not render a kustomization; pipe `kubectl kustomize FOLDER` to it, and give - as the path";
+
 // Finds the Kubernetes objects in YAML and JSON files. Not thread-safe.
 class ManifestReader {
  public:
@@ -30,7 +33,7 @@ class ManifestReader {
   };
 
   // Each throws an InputError that names the file, place and cause. A path is a file, a folder with its subfolders,
-  // or "-" for standard input.
+  // or "-" for standard input. A folder's files that hold something else are skipped with a warning.
   void read_path(const std::string& path, Visitor& visitor);
   void read_text(std::string_view text, const std::string& name, Visitor& visitor);
   // For an object that an API server has sent. Fields that Berth does not know get no warning.
@@ -44,6 +47,7 @@ class ManifestReader {
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
+  void read_folder(const std::string& path, Visitor& visitor);
   simdjson::dom::element parse(std::string_view json, std::size_t line);
   void warn_of(const std::vector<RepeatedKey>& repeated);
   void read_document(const Document& document, Visitor& visitor);

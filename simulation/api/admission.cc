@@ -71,7 +71,39 @@ bool is_default_storage_class(const Record& record) {
   return mark != nullptr && *mark == "true";
 }
 
+Toleration toleration_for(const ExtendedRequest& request) {
+  return {request.resource, "", true, TaintEffect::kNoSchedule};
+}
+
+bool has_toleration_for(const PodShape& shape, const ExtendedRequest& request) {
+  return std::ranges::count(shape.tolerations, toleration_for(request)) != 0;
+}
+
+// Whether the first pod of a workload tolerates a resource that its template only requests.
+bool shows_added_toleration(const Store& store, const Workload& workload, const ObjectIds& pods) {
+  const PodTemplate& pattern = workload.former_template ? *workload.former_template : *workload.pod_template;
+  if (pods.empty() || !pattern.facts->runtime_class.empty()) return false;
+  return std::ranges::any_of(pattern.pod.shape->extended_requests, [&](const ExtendedRequest& request) {
+    return has_toleration_for(*store[*pods.begin()].pod()->shape, request) &&
+           !has_toleration_for(*pattern.pod.shape, request);
+  });
+}
+
+bool is_of_gke_eks_or_aks(const Node& node) {
+  return node.labels.contains("cloud.google.com/gke-nodepool") || node.labels.contains("eks.amazonaws.com/nodegroup") ||
+         node.labels.contains("kubernetes.azure.com/agentpool");
+}
+
 }  // namespace
+
+void Admission::detect_plugins(const Store& store, const StoreIndex& index) {
+  tolerates_extended_resources_ =
+      std::ranges::any_of(index.workloads(),
+                          [&](ObjectId id) {
+                            return shows_added_toleration(store, *store[id].as<Workload>(), index.owned_by(id).pods);
+                          }) ||
+      std::ranges::any_of(index.nodes(), [&](ObjectId id) { return is_of_gke_eks_or_aks(*store[id].node()); });
+}
 
 void Admission::on_change(ObjectId id, const Record& before, const Record& after) {
   if (const Pod* pod = after.pod()) {
@@ -110,7 +142,9 @@ Admission::Admitted Admission::admit(const ShapePtr& shape, const Ptr<PodFacts>&
   const bool needs_priority =
       !facts->states_priority && (!facts->priority_class.empty() || default_priority_ != nullptr);
   const bool needs_rest = !facts->is_stored && (!facts->runtime_class.empty() || limit_ranges_.contains(shape->ns));
-  if (!needs_priority && !needs_rest) return {shape, facts, facts->fault};
+  const bool needs_tolerations =
+      tolerates_extended_resources_ && !facts->is_stored && !shape->extended_requests.empty();
+  if (!needs_priority && !needs_rest && !needs_tolerations) return {shape, facts, facts->fault};
   if (needs_rest && !facts->runtime_class.empty() && runtime_classes_.empty()) {
     history_.unmodelled.add("RuntimeClass/" + facts->runtime_class,
                             "it is not in the input, so new pods lack its node selector, tolerations and overhead");
@@ -119,6 +153,10 @@ Admission::Admitted Admission::admit(const ShapePtr& shape, const Ptr<PodFacts>&
   PodShape new_shape = *shape;
   Admitted admitted{nullptr, facts};
   if (needs_priority) give_priority(*facts, new_shape);
+  for (const ExtendedRequest& request : shape->extended_requests) {
+    if (needs_tolerations && !has_toleration_for(new_shape, request))
+      new_shape.tolerations.push_back(toleration_for(request));
+  }
   if (needs_rest) {
     auto new_facts = std::make_shared<PodFacts>(*facts);
     admitted.refusal = apply_limit_ranges(*new_facts, shape->ns);

@@ -6,12 +6,12 @@
 
 #include "framework/model/shape_table.h"
 #include "simulation/api/history.h"
-#include "simulation/input/rules.h"
+#include "simulation/api/store_index.h"
 
 namespace berth::simulation {
 
-// The API server's admission steps that change where a pod can go: Priority, RuntimeClass, LimitRanger and
-// DefaultStorageClass. Quotas are in quotas.h.
+// The API server's admission steps that change where a pod can go: Priority, RuntimeClass, LimitRanger,
+// ExtendedResourceToleration and DefaultStorageClass. Quotas are in quotas.h.
 class Admission final : public StoreListener {
  public:
   struct Admitted {
@@ -24,6 +24,8 @@ class Admission final : public StoreListener {
   Admission(ShapeTable& shapes, History& history) : shapes_(shapes), history_(history) {}
   void on_change(ObjectId id, const Record& before, const Record& after) override;
 
+  // ExtendedResourceToleration is on in some clusters only. This looks for its traces, once the bound pods are stored.
+  void detect_plugins(const Store& store, const StoreIndex& index);
   // Throws InputError if the pod's PriorityClass is not in the input.
   Admitted admit(const ShapePtr& shape, const Ptr<PodFacts>& facts);
   // Empty if there is none.
@@ -42,6 +44,7 @@ class Admission final : public StoreListener {
 
   ShapeTable& shapes_;
   History& history_;
+  bool tolerates_extended_resources_ = false;
   std::map<std::string, Ptr<PriorityClass>> priority_classes_;
   // What the stored pods of a class say of it, for a dump without PriorityClasses.
   std::map<std::string, Priority> priorities_seen_ = {{"system-cluster-critical", {kClusterCriticalPriority}},

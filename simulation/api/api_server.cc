@@ -25,15 +25,6 @@ std::string describe_removal(const Pod& pod, RemovalCause cause) {
   return fmt::format(fmt::runtime(kTexts[static_cast<std::size_t>(cause)]), "node " + pod.node_name);
 }
 
-// The same pod as it was before it was scheduled.
-Pod unscheduled_copy(const Pod& pod) {
-  Pod copy{.shape = pod.shape, .name = pod.name, .annotations = pod.annotations};
-  for (const auto& [path, value] : pod.fields) {
-    if (!path.starts_with("status.")) copy.fields.set(path, value);
-  }
-  return copy;
-}
-
 // Whether an object of the input, other than a pod or a node, has yet to be stored by an API server.
 bool is_from_manifest(const Record& record) {
   if (const auto* workload = record.as<Workload>()) return workload->shape().controller.uid.empty();
@@ -44,10 +35,18 @@ bool is_from_manifest(const Record& record) {
 
 }  // namespace
 
+Pod unscheduled_copy(const Pod& pod) {
+  Pod copy{.shape = pod.shape, .name = pod.name, .annotations = pod.annotations};
+  for (const auto& [path, value] : pod.fields) {
+    if (!path.starts_with("status.")) copy.fields.set(path, value);
+  }
+  return copy;
+}
+
 ApiServer::ApiServer(Store store, std::unique_ptr<RecordDecoder> decoder, Time now)
     : store(std::move(store)), decoder(std::move(decoder)), now(now) {
   for (StoreListener* listener :
-       std::initializer_list<StoreListener*>{&index, &admission, &quotas, &unmodelled_limits, &budgets})
+       std::initializer_list<StoreListener*>{&index, &outage_watch, &admission, &quotas, &unmodelled_limits, &budgets})
     this->store.add_listener(listener);
 }
 
@@ -57,9 +56,8 @@ ObjectId ApiServer::owner_of(const Record& record) {
     return controller.kind.empty() ? kNoObject : store.id_for(kind_of(controller), pod->ns(), controller.name);
   }
   const auto* set = record.node() == nullptr ? record.as<Workload>() : nullptr;
-  if (set == nullptr || set->type != Workload::Type::kReplicaSet || kind_of(set->controller) != "Deployment")
-    return kNoObject;
-  return store.id_for("Deployment", set->ns, set->controller.name);
+  if (set == nullptr || set->type != Workload::Type::kReplicaSet || set->controller.kind.empty()) return kNoObject;
+  return store.id_for(kind_of(set->controller), set->ns, set->controller.name);
 }
 
 void ApiServer::start(const std::function<std::string(ObjectId)>& place_of) {
@@ -81,6 +79,7 @@ void ApiServer::start(const std::function<std::string(ObjectId)>& place_of) {
   }
   // Bound pods exist already, so they use their quota before any other pod asks for some.
   for (const bool is_bound : {true, false}) {
+    if (!is_bound) admission.detect_plugins(store, index);
     for (ObjectId id = 0; id < count; ++id) {
       if (store[id].is_draft && store[id].pod()->node_name.empty() != is_bound)
         admit_draft(id, store[id], false, place_of);
@@ -139,10 +138,11 @@ void ApiServer::apply(const Edit& edit) {
     auto workload = std::make_shared<Workload>(*record.as<Workload>());
     const Fingerprint& applied = record.as<Workload>()->pod_template->fingerprint;
     inherit(*workload, *present);
-    if (workload->pod_template == present->pod_template && applied.whole != present->pod_template->fingerprint.whole) {
-      history.notices.add(workload->title(),
-                          "its template is taken to be unchanged, but a dump has no commands or environment values to "
-                          "compare; use --kubeconfig if those have changed");
+    const Fingerprint& stored = present->pod_template->fingerprint;
+    if (workload->pod_template == present->pod_template && stored.digest().empty() && applied.whole != stored.whole) {
+      history.unmodelled.add(workload->title(),
+                             "its template is taken to be unchanged, but this dump has nothing to compare commands and "
+                             "environment values with; make a new one");
     }
     const bool has_revisions =
         present->type == Workload::Type::kStatefulSet || present->type == Workload::Type::kDaemonSet;
@@ -292,7 +292,27 @@ void ApiServer::remove_pod(ObjectId id, RemovalCause cause, bool lingers, const 
   }
   if (pod->terminating && cause != RemovalCause::kPreemption) return;
   history.removals.push_back({pod, cause, preemptor});
-  if (!pod->terminating && store[removed.owner].as<Workload>() == nullptr) replace_without_controller(removed, cause);
+  if (pod->terminating) return;
+  store[removed.owner].as<Workload>() != nullptr ? count_against_retries(removed, cause)
+                                                 : replace_without_controller(removed, cause);
+}
+
+// A Job counts a pod that is taken from it as failed. Past its limit it ends its other pods, and creates no more.
+void ApiServer::count_against_retries(const Record& removed, RemovalCause cause) {
+  Record record = store[removed.owner];
+  const std::optional<std::int64_t> retries = record.as<Workload>()->retries;
+  if (!retries || *retries < 0 || cause == RemovalCause::kController) return;
+  auto job = std::make_shared<Workload>(*record.as<Workload>());
+  job->retries = *retries - 1;
+  if (*retries == 0) {
+    job->replicas = 0;
+    const PodPtr& pod = std::get<PodPtr>(removed.object);
+    history.outages.push_back({removed.owner, pod});
+    history.losses.push_back(
+        {pod, fmt::format("{}, and {} may not retry", describe_removal(*pod, cause), job->title())});
+  }
+  record.details = std::move(job);
+  store.set(removed.owner, std::move(record));
 }
 
 // To leave the pod out would understate the room that is needed, so a controller that is not known is taken to

@@ -9,6 +9,7 @@
 #include "framework/io/writes.h"
 #include "simulation/api/admission.h"
 #include "simulation/api/budgets.h"
+#include "simulation/api/outage_watch.h"
 #include "simulation/api/quotas.h"
 #include "simulation/api/unmodelled_limits.h"
 #include "simulation/input/loader.h"
@@ -63,6 +64,7 @@ class ApiServer {
   std::unique_ptr<RecordDecoder> decoder;
   History history;
   StoreIndex index{store};
+  OutageWatch outage_watch{store, index, history};
   Admission admission{decoder->shapes(), history};
   Quotas quotas{store};
   UnmodelledLimits unmodelled_limits{store, *decoder, history};
@@ -78,6 +80,7 @@ class ApiServer {
   std::string kubelet_refusal_of(const Pod& pod);
   void start_on_node(Pod& pod, Record& record) const;
   Record with_default_storage_class(Record claim);
+  void count_against_retries(const Record& removed, RemovalCause cause);
   void replace_without_controller(const Record& removed, RemovalCause cause);
 
   absl::Status bind(BindPod& binding);
@@ -95,6 +98,9 @@ class ApiServer {
   };
   absl::flat_hash_map<ObjectId, Created> created_;
 };
+
+// The same pod as it was before it was scheduled.
+Pod unscheduled_copy(const Pod& pod);
 
 // The node affinity of a DaemonSet's pod.
 inline NodeSelector only_node(const std::string& name) { return {{{{}, {{"metadata.name", Operator::kIn, {name}}}}}}; }

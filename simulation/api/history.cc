@@ -15,14 +15,16 @@ void History::Remarks::truncate(std::size_t size) {
 }
 
 History::Checkpoint History::checkpoint() const {
-  return {placements.size(),       removals.size(),      losses.size(), blocked.size(),
-          unmodelled.all().size(), notices.all().size(), refusals,      rollouts};
+  return {placements.size(), removals.size(),         losses.size(),        outages.size(), delays.size(),
+          blocked.size(),    unmodelled.all().size(), notices.all().size(), refusals,       rollouts};
 }
 
 void History::roll_back(Checkpoint checkpoint) {
   placements.resize(checkpoint.placements);
   removals.resize(checkpoint.removals);
   losses.resize(checkpoint.losses);
+  outages.resize(checkpoint.outages);
+  delays.resize(checkpoint.delays);
   blocked.resize(checkpoint.blocked);
   unmodelled.truncate(checkpoint.unmodelled);
   notices.truncate(checkpoint.notices);

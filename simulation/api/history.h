@@ -32,6 +32,17 @@ class History {
     PodPtr pod;
     std::string reason;
   };
+  // A workload has lost its last ready pod, or a Job has failed.
+  struct Outage {
+    ObjectId workload = kNoObject;
+    PodPtr last_pod;
+  };
+  // A pod that was pending during a step of a rolling drain.
+  struct Delay {
+    PodPtr pod;
+    std::string node;  // The step's first.
+    std::string message;
+  };
   // Pods that are wanted and do not exist.
   struct Refusal {
     std::string workload;  // KIND/NAMESPACE/NAME, here and below. A pod without a controller is its own workload.
@@ -63,7 +74,7 @@ class History {
   };
 
   struct Checkpoint {
-    std::size_t placements, removals, losses, blocked, unmodelled, notices;
+    std::size_t placements, removals, losses, outages, delays, blocked, unmodelled, notices;
     std::map<ObjectId, Refusal> refusals;
     std::map<ObjectId, Rollout> rollouts;
   };
@@ -74,6 +85,8 @@ class History {
   std::deque<Placement> placements;
   std::vector<Removal> removals;
   std::vector<Loss> losses;
+  std::vector<Outage> outages;  // A workload may have several.
+  std::vector<Delay> delays;
   std::vector<BlockedEviction> blocked;
   Remarks unmodelled;
   Remarks notices;

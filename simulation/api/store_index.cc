@@ -17,6 +17,10 @@ const std::string* node_holding(const Record& record) {
   return pod != nullptr && !record.is_draft && !pod->finished && !pod->node_name.empty() ? &pod->node_name : nullptr;
 }
 
+bool is_terminating(const Record& record) {
+  return record.pod() != nullptr && record.pod()->terminating && !record.pod()->finished && record.owner != kNoObject;
+}
+
 }  // namespace
 
 void StoreIndex::on_change(ObjectId id, const Record& before, const Record& after) {
@@ -45,6 +49,8 @@ void StoreIndex::pod_changed(ObjectId id, const Record& before, const Record& af
     if (!keeps_owner) owned.pods.insert(owned.pods.end(), id);
     owned.ready += after.pod()->ready ? 1 : 0;
   }
+  if (is_terminating(before)) --owned_[before.owner].terminating;
+  if (is_terminating(after)) ++owned_[after.owner].terminating;
   if (!knows_nodes_of_pods_) return;
   if (const std::string* node = node_holding(before)) std::erase(pods_by_node_[*node], id);
   if (const std::string* node = node_holding(after)) pods_by_node_[*node].push_back(id);
@@ -53,6 +59,13 @@ void StoreIndex::pod_changed(ObjectId id, const Record& before, const Record& af
 const StoreIndex::Owned& StoreIndex::owned_by(ObjectId owner) const {
   const auto found = owned_.find(owner);
   return found != owned_.end() ? found->second : nothing_;
+}
+
+std::int64_t StoreIndex::ready_pods_of(ObjectId workload) const {
+  const Owned& owned = owned_by(workload);
+  std::int64_t ready = owned.ready;
+  for (const ObjectId set : owned.replica_sets) ready += owned_by(set).ready;
+  return ready;
 }
 
 std::vector<ObjectId> StoreIndex::pods_on(const std::string& node_name) {

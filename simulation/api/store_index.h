@@ -32,6 +32,7 @@ class StoreIndex final : public StoreListener {
   struct Owned {
     ObjectIds pods;  // Only active ones.
     std::int64_t ready = 0;
+    std::int64_t terminating = 0;
     ObjectIds replica_sets;
   };
 
@@ -39,8 +40,11 @@ class StoreIndex final : public StoreListener {
   void on_change(ObjectId id, const Record& before, const Record& after) override;
 
   [[nodiscard]] const Owned& owned_by(ObjectId owner) const;
+  // With those of its ReplicaSets.
+  [[nodiscard]] std::int64_t ready_pods_of(ObjectId workload) const;
   [[nodiscard]] const ObjectIds& pending_pods() const { return pending_; }
   [[nodiscard]] const ObjectIds& nodes() const { return nodes_; }
+  [[nodiscard]] const ObjectIds& down_nodes() const { return down_nodes_; }
   [[nodiscard]] const ObjectIds& workloads() const { return workloads_; }
   [[nodiscard]] bool is_down(const std::string& node_name) const {
     return !down_nodes_.empty() && down_nodes_.contains(store_.find("Node", "", node_name));

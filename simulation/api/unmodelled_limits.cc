@@ -11,6 +11,8 @@ bool has_attributes_scope(const ResourceQuota& quota) {
   return std::ranges::count(quota.scopes, "VolumeAttributesClass", &Requirement::key) != 0;
 }
 
+bool is_extended(const ResourceQuota::Limit& limit) { return limit.resource.find('/') != std::string::npos; }
+
 // Whether a quota's limit of this name counts objects of the kind.
 bool counts_kind(std::string_view limit, const KindSpec& kind) {
   if (kind.name == "ResourceClaim" && limit.ends_with(".deviceclass.resource.k8s.io/devices")) return true;
@@ -28,10 +30,16 @@ bool is_out_of_bounds(const LimitRange::Item& item, const ClaimFacts& claim) {
 }  // namespace
 
 void UnmodelledLimits::on_change(ObjectId id, const Record& /*before*/, const Record& after) {
+  if (after.object.index() > 1 && after.details->kind == "DeviceClass" && !after.details->json.empty()) {
+    simdjson::dom::parser parser;
+    served_by_classes_.insert(Field(parse_json(parser, after.details->json))["spec"]["extendedResourceName"].text());
+    served_by_classes_.insert("deviceclass.resource.kubernetes.io/" + after.details->name);
+  }
   if (after.is_for_scheduler()) return;
   const auto* quota = after.as<ResourceQuota>();
   const auto* range = after.as<LimitRange>();
-  if ((quota != nullptr && (!quota->other_limits.empty() || has_attributes_scope(*quota))) ||
+  if ((quota != nullptr && (!quota->other_limits.empty() || std::ranges::any_of(quota->limits, is_extended) ||
+                            has_attributes_scope(*quota))) ||
       (range != nullptr && !range->claim_items.empty()))
     by_namespace_[after.details->ns].insert(id);
 }
@@ -39,6 +47,14 @@ void UnmodelledLimits::on_change(ObjectId id, const Record& /*before*/, const Re
 void UnmodelledLimits::note(const Details& rule, std::string_view part) {
   history_.unmodelled.add(rule.title(),
                           fmt::format("its {} is not enforced, and may refuse what is created here", part));
+}
+
+// The devices of a claim also count against the extended resource that their class serves.
+void UnmodelledLimits::note_device_limits(const ResourceQuota& quota) {
+  for (const ResourceQuota::Limit& limit : quota.limits) {
+    if (is_extended(limit) && served_by_classes_.contains(limit.resource))
+      note(quota, "limit on claims' devices under " + limit.name);
+  }
 }
 
 void UnmodelledLimits::note_creation(const std::string& ns, std::string_view kind_name) {
@@ -52,6 +68,7 @@ void UnmodelledLimits::note_creation(const std::string& ns, std::string_view kin
       for (const std::string& limit : quota->other_limits) {
         if (counts_kind(limit, kind)) note(*quota, "limit on " + limit);
       }
+      if (kind.name == "ResourceClaim") note_device_limits(*quota);
     }
   }
 }

@@ -27,11 +27,13 @@ class UnmodelledLimits final : public StoreListener {
   void note_creation(const std::string& ns, std::string_view kind);
 
  private:
+  void note_device_limits(const ResourceQuota& quota);
   void note(const Details& rule, std::string_view part);
 
   const Store& store_;
   const RecordDecoder& decoder_;
   History& history_;
+  std::set<std::string> served_by_classes_;  // The extended resources that DeviceClasses have named.
   absl::flat_hash_map<std::string, std::set<ObjectId>> by_namespace_;  // The rules that have had such parts.
 };
 

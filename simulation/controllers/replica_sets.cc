@@ -39,6 +39,7 @@ void WorkloadControllers::sync_replicas(ObjectId id) {
   PodCreator creator(api_, id, *set->pod_template, may_preempt_);
   std::int64_t lacking = set->replicas - std::ssize(api_.index.owned_by(id).pods);
   if (lacking < 0 && !options_.only_creates) delete_surplus(id, -lacking);
+  if (set->replaces_only_ended_pods) lacking -= api_.index.owned_by(id).terminating;
   if (lacking <= 0) return;
   const std::string prefix = workload_at(top_workload(api_.store, id))->name;
   // A StatefulSet of the same name needs the plain names for itself.

@@ -64,32 +64,38 @@ void WorkloadControllers::sync_stateful_set(ObjectId id) {
     roll_stateful_set(id, pods);
 }
 
-// Replaces one pod at a time, from the highest ordinal down, and waits for each to be ready.
+// Replaces pods from the highest ordinal down, and waits for them to be ready.
 void WorkloadControllers::roll_stateful_set(ObjectId id, const std::vector<ObjectId>& pods) {
   const Ptr<Workload> set = workload_at(id);
   const std::int64_t first = std::min(set->strategy.partition, set->replicas);
-  ObjectId next = kNoObject;
-  bool waits = false;
+  const bool has_limit = options_.stateful_sets_have_max_unavailable;
+  std::vector<ObjectId> outdated;
+  std::int64_t unavailable = 0;
   std::int64_t updated = 0;
   for (std::int64_t place = set->replicas - 1; place >= 0; --place) {
     const Pod* pod = api_.store[pods[place]].pod();
     const bool is_outdated = place >= first && is_active(pod) && !is_up_to_date(api_, *set, *pod);
-    if (is_outdated && next == kNoObject) next = pods[place];
-    // An ordered set waits for every pod, and a parallel one only for those above the next.
-    waits |= !is_ready(pod) && (set->is_ordered || next == kNoObject);
+    if (is_outdated) outdated.push_back(pods[place]);
+    // Without maxUnavailable, a parallel set waits only for the pods above the next.
+    unavailable += !is_ready(pod) && (set->is_ordered || has_limit || outdated.empty()) ? 1 : 0;
     updated += place >= first && !is_outdated && is_ready(pod) ? 1 : 0;
   }
   if (set->strategy.type == RolloutStrategy::Type::kOnDelete) {
-    if (next != kNoObject)
+    if (!outdated.empty())
       api_.history.notices.add(set->title(), "its strategy is OnDelete, so only new pods get the changed template");
     return;
   }
-  if (updated == set->replicas - first || (next == kNoObject && !api_.history.rollouts.contains(id))) {
+  if (updated == set->replicas - first || (outdated.empty() && !api_.history.rollouts.contains(id))) {
     api_.history.rollouts.erase(id);
     return;
   }
   api_.history.rollouts[id] = {set->title(), updated, set->replicas - first};
-  if (next != kNoObject && !waits) api_.remove_pod(next, RemovalCause::kController);
+  if (set->is_ordered && unavailable != 0) return;
+  const std::int64_t limit =
+      has_limit ? std::max<std::int64_t>(set->strategy.max_unavailable.rounded_up(set->replicas), 1) : 1;
+  for (const ObjectId pod : outdated) {
+    if (unavailable++ < limit) api_.remove_pod(pod, RemovalCause::kController);
+  }
 }
 
 }  // namespace berth::simulation

@@ -71,6 +71,12 @@ void WorkloadControllers::forget_work() {
 void WorkloadControllers::sync(ObjectId id) {
   const Ptr<Workload> workload = workload_at(id);
   if (!workload || workload->is_terminating) return;
+  if (!workload->manager.empty()) {
+    if (workload->replicas != 0 && workload->shape().controller.uid.empty())
+      api_.history.unmodelled.add(workload->title(),
+                                  "it is managed by " + workload->manager + ", so it gets no pods here");
+    return;
+  }
   switch (workload->type) {
     case Workload::Type::kDeployment:
       return sync_deployment(id);

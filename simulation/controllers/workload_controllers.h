@@ -21,6 +21,7 @@ class WorkloadControllers final : public StoreListener {
     // The cluster is to be looked at as it is, so the pods that are lacking are created and none is removed.
     bool only_creates = false;
     std::int64_t max_pods = 0;  // That all workloads may ask for together.
+    bool stateful_sets_have_max_unavailable = false;
   };
 
   WorkloadControllers(ApiServer& api, Options options) : api_(api), options_(options) {}

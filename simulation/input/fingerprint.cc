@@ -79,7 +79,7 @@ bool is_default_pull_policy(const Field& holder, std::string_view key, const Fie
 }
 
 bool equals_absent(const Field& value, std::string_view parent, std::string_view key, std::string_view text) {
-  if (is_among(kUsersMaps, parent)) return key == "pod-template-hash";
+  if (is_among(kUsersMaps, parent)) return key == "pod-template-hash" || key == "rollouts-pod-template-hash";
   if (text.empty()) return !is_among(kKeptWhenEmpty, key);
   const bool is_zero = text == "0" || (text == "false" && !value.raw().is_string());
   return (is_zero && parent != "csi" && is_among(kPlainMembers, key)) || is_server_default(parent, key, text);
@@ -125,8 +125,20 @@ Fingerprint Fingerprint::of(const Field& value) { return hash_value(value, "", "
 
 Fingerprint Fingerprint::of(const Field& pod_template, const Field& metadata) {
   Fingerprint fingerprint = of(pod_template);
-  fingerprint.is_redacted = metadata["annotations"][kRedactedAnnotation].present();
+  const std::string mark = metadata["annotations"][kRedactedAnnotation].text();
+  fingerprint.is_redacted = !mark.empty();
+  if (mark != "true") fingerprint.stored_digest = mark;
   return fingerprint;
+}
+
+std::string Fingerprint::digest() const {
+  return is_redacted ? stored_digest : fmt::format("{:04x}", mix_hashes(whole, 0) >> 48U);
+}
+
+bool Fingerprint::matches(const Fingerprint& other) const {
+  if (!is_redacted && !other.is_redacted) return whole == other.whole;
+  return without_secrets == other.without_secrets &&
+         (digest().empty() || other.digest().empty() || digest() == other.digest());
 }
 
 }  // namespace berth::simulation

@@ -14,10 +14,12 @@
 #include <utility>
 
 #include "framework/support/input_error.h"
+#include "kube/files/file_text.h"
 #include "simulation/input/immutable_fields.h"
 #include "simulation/input/redaction.h"
 #include "simulation/input/skipped_kinds.h"
 #include "simulation/input/strategic_merge.h"
+#include "simulation/input/workload_kinds.h"
 
 namespace berth::simulation {
 namespace {
@@ -94,7 +96,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
     if (++objects_read_ % 4096 == 0 && on_progress_) on_progress_(objects_read_);
     const KindSpec* kind = input_.decoder->find_kind(api_version, kind_name);
     objects_applied += is_applying ? 1 : 0;
-    if (kind == nullptr) return skip(object, api_version, kind_name);
+    if (kind == nullptr) return add_other(object, api_version, kind_name, place);
     const Field metadata = object["metadata"];
     const std::string_view ns = namespace_of(*kind, metadata, default_namespace());
     if (kind->namespaced && !namespaces_.contains(ns)) namespaces_.emplace(ns);
@@ -102,6 +104,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
   }
 
   Input finish() {
+    for (const Foreign& each : foreign_) expand(each);
     input_.is_empty = input_.store.size() == 0;
     for (const auto& [kind, version] : other_versions_)
       input_.unmodelled.emplace_back(kind, "Berth does not read it in " + version + ", so those objects are left out");
@@ -123,6 +126,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
   }
 
   std::shared_ptr<ManifestReader> reader = std::make_shared<ManifestReader>();
+  WorkloadKinds workload_kinds;
   bool is_applying = false;
   std::size_t objects_applied = 0;
   std::string applied_ns = "default";
@@ -138,25 +142,115 @@ class Loader::Parts final : public ManifestReader::Visitor {
     nlohmann::json object;
     nlohmann::json last_applied;
   };
+  // An object of a kind that is not read, which may be a workload or serve one.
+  struct Foreign {     // NOLINT(bugprone-exception-escape): as above.
+    std::string kind;  // As WorkloadKinds has it.
+    std::string ns;
+    std::string name;
+    nlohmann::json object;
+    Place place;
+    bool is_applied = false;
+
+    [[nodiscard]] std::string title() const { return fmt::format("{}/{}/{}", kind, ns, name); }
+  };
 
   [[nodiscard]] std::string_view default_namespace() const {
     return is_applying ? std::string_view(applied_ns) : "default";
   }
 
-  void skip(const Field& object, std::string_view api_version, std::string_view kind) {
+  void add_other(const Field& object, std::string_view api_version, std::string_view kind, Place place) {
     if (is_mistyped(*input_.decoder, api_version, kind))
       object.reject(fmt::format("Kubernetes has no {} in apiVersion {}", kind, api_version));
+    if (api_version.starts_with("kustomize.config.k8s.io/")) object.reject(kRenderKustomization);
     if (kind == "Event") return;
+    const Field metadata = object["metadata"];
+    const std::string_view ns = metadata["namespace"].view();
+    const std::string_view group = api_version.substr(0, api_version.find('/'));
+    const bool has_domain = group.find('.') != std::string_view::npos;
+    Foreign other{has_domain ? fmt::format("{}.{}", kind, group) : std::string(kind),
+                  std::string(ns.empty() ? default_namespace() : ns),
+                  metadata["name"].text(),
+                  nullptr,
+                  place,
+                  is_applying};
+    const auto whole = [&] { return nlohmann::json::parse(simdjson::minify(object.raw())); };
+    // The pods of a stored workload are in the input already.
+    if (workload_kinds.has(other.kind) && (is_applying || !metadata["uid"].present())) {
+      other.object = whole();
+      other.object.merge_patch({{"apiVersion", api_version}, {"kind", kind}, {"metadata", {{"namespace", other.ns}}}});
+      foreign_.push_back(std::move(other));
+      return;
+    }
     ++skipped_[std::string(kind)];
+    if (has_domain && holds_containers(object.raw())) {
+      nlohmann::json& kept = usable_[{std::string(kind), std::string(ns), other.name}];
+      if (is_applying || kept.is_null()) kept = whole();
+    }
     if (is_other_version(*input_.decoder, api_version, kind)) {
       other_versions_.emplace(kind, api_version);
-    } else if (const std::string_view assumption = assumption_about(object, kind, is_applying); !assumption.empty()) {
-      const Field metadata = object["metadata"];
+    } else if (is_autoscaler(kind)) {
       input_.unmodelled.emplace_back(
-          fmt::format("{}/{}/{}", qualified_kind(api_version, kind), metadata["namespace"].view(default_namespace()),
-                      metadata["name"].view()),
-          assumption);
+          other.title(), "autoscalers do not run, so the number and size of pods stay as the input has them");
+    } else if (!workload_kinds.makes_no_pods(other.kind) && may_make_pods(object, has_domain, is_applying)) {
+      leave_unjudged(other, "Berth does not know which pods its kind makes; --workload-kinds can say");
     }
+  }
+
+  void leave_unjudged(const Foreign& workload, std::string reason) {
+    input_.unmodelled.emplace_back(workload.title(), std::move(reason));
+    input_.has_unjudged_edits |= workload.is_applied;
+  }
+
+  // The kind is not noted, since a workload may run through one of another kind that has its name.
+  void note_controller(const Record& record, std::string_view ns) {
+    const auto* workload = record.as<Workload>();
+    const ControllerRef* controller = record.pod() != nullptr ? &record.pod()->shape->controller
+                                      : workload != nullptr   ? &workload->controller
+                                                              : nullptr;
+    if (controller != nullptr && controller->api_version.find('.') != std::string::npos)
+      running_.emplace(ns, controller->name);
+  }
+
+  void expand(const Foreign& workload) try {
+    const auto find = [&](const std::string& kind, const std::string& name) {
+      auto found = usable_.find({kind, workload.ns, name});
+      if (found == usable_.end()) found = usable_.find({kind, "", name});
+      return found != usable_.end() ? &found->second : nullptr;
+    };
+    const Expansion expansion = workload_kinds.expand(workload.kind, workload.object, find);
+    // A Deployment's controller takes over the ReplicaSets that run. Any other would make their pods a second time.
+    if (expansion.as != "Deployment" && running_.contains({workload.ns, workload.name}))
+      return leave_unjudged(workload, "it has pods already, and Berth does not know what a change does to them");
+    for (const std::string& reason : expansion.unjudged) leave_unjudged(workload, reason);
+    namespaces_.insert(workload.ns);
+    simdjson::dom::parser parser;
+    const Field::Warn warn = [&](const std::string& text) {
+      input_.notices.push_back(fmt::format("{}: {}", reader->describe(workload.place), text));
+    };
+    for (const nlohmann::json& gang : expansion.gangs) {
+      if (const KindSpec* kind = input_.decoder->find_kind(gang["apiVersion"].get<std::string>(), "PodGroup"))
+        add_made(workload, input_.decoder->decode(*kind, Field(parse_json(parser, gang.dump()))));
+    }
+    for (const nlohmann::json& part : expansion.parts) {
+      Record record = input_.decoder->decode_part(expansion.as, Field(parse_json(parser, part.dump()), &warn));
+      const_cast<Workload*>(record.as<Workload>())->place = reader->describe(workload.place);
+      add_made(workload, std::move(record));
+    }
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("{}: {} {}: {}", reader->describe(workload.place), workload.kind, workload.name, error.what()));
+  }
+
+  void add_made(const Foreign& origin, Record record) {
+    const Details& made = *record.details;
+    if (origin.is_applied) {
+      input_.applied.push_back({made.kind, made.ns, made.name, record, reader->describe(origin.place)});
+      return;
+    }
+    const ObjectId id = input_.store.id_for(made.kind, made.ns, made.name);
+    places_.resize(input_.store.size());
+    places_[id] = origin.place;
+    input_.store.set(id, std::move(record));
   }
 
   // Each copy of a dumped pod has its UID, and a pod from a manifest has none.
@@ -189,6 +283,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
       workload->place = reader->describe(place);
       if (earlier.exists()) inherit(*workload, *earlier.as<Workload>());
     }
+    note_controller(record, ns);
     if (!current_.empty()) keep_if_applied({&kind, std::string(ns), std::string(name)}, object);
     places_[id] = place;
     store.set(id, std::move(record));
@@ -266,6 +361,9 @@ class Loader::Parts final : public ManifestReader::Visitor {
   std::set<std::string, std::less<>> namespaces_;
   absl::flat_hash_set<std::size_t> pod_uids_;  // Their hashes.
   std::vector<Applied> applied_;
+  std::vector<Foreign> foreign_;                                                        // Those to expand.
+  std::map<std::tuple<std::string, std::string, std::string>, nlohmann::json> usable_;  // By kind, namespace and name.
+  absl::flat_hash_set<std::pair<std::string, std::string>> running_;  // Custom controllers of the input's objects.
   std::map<Name, Current> current_;  // The objects that are to be applied, as the cluster has them.
 };
 
@@ -273,6 +371,8 @@ Loader::Loader(Schema schema, Time now, std::function<void(std::size_t)> on_prog
     : parts_(std::make_unique<Parts>(std::move(schema), now, std::move(on_progress))) {}
 
 Loader::~Loader() = default;
+
+void Loader::add_workload_kinds(const std::string& path) { parts_->workload_kinds.add(read_small_file(path), path); }
 
 void Loader::apply_in_namespace(std::string ns) { parts_->applied_ns = std::move(ns); }
 

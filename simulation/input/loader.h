@@ -31,7 +31,8 @@ struct Input {
   std::vector<std::string> notices;               // Of what was replaced or skipped.
   // What was left out though it may matter, and why. The caller may add more.
   std::vector<std::pair<std::string, std::string>> unmodelled;
-  bool is_empty = false;  // The cluster has no object of a kind that is read.
+  bool has_unjudged_edits = false;  // One of `unmodelled` was applied, and may make pods.
+  bool is_empty = false;            // The cluster has no object of a kind that is read.
   std::set<std::string> kubelet_versions;
 };
 
@@ -42,6 +43,8 @@ class Loader {
   Loader(Schema schema, Time now, std::function<void(std::size_t objects)> on_progress = nullptr);
   ~Loader();
 
+  // Adds to the table of other projects' workloads. Call it first.
+  void add_workload_kinds(const std::string& path);
   // Names the namespace of the objects that are applied from now on and state none, in place of "default".
   void apply_in_namespace(std::string ns);
   // Objects for Input::applied. Add them first, so that the loader keeps the text of what they change.

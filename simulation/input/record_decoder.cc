@@ -105,6 +105,12 @@ Record RecordDecoder::decode(const KindSpec& kind, const Field& object, const Fi
   return record;
 }
 
+Record RecordDecoder::decode_part(std::string_view as, const Field& object) {
+  const KindSpec kind{object["apiVersion"].text(), object["kind"].text()};
+  const Workload::Type type = *workload_type(as == "Job" ? "batch/v1" : "apps/v1", as);
+  return {.details = std::make_shared<const Workload>(decode_workload(kind, type, object, decoder_, facts_))};
+}
+
 Record RecordDecoder::decode_pod_record(const Field& object, const Field::Warn& warn) {
   auto pod = std::make_shared<Pod>();
   PodShape shape;
@@ -125,7 +131,7 @@ Record RecordDecoder::decode_pod_record(const Field& object, const Field::Warn& 
 
 Ptr<Details> RecordDecoder::decode_other_details(const KindSpec& kind, const Field& object) {
   if (const std::optional<Workload::Type> type = workload_type(kind.api_version, kind.name))
-    return std::make_shared<const Workload>(decode_workload(*type, object, decoder_, facts_));
+    return std::make_shared<const Workload>(decode_workload(kind, *type, object, decoder_, facts_));
   const std::string name = qualified_kind(kind.api_version, kind.name);
   if (name == "PersistentVolumeClaim") return details_from<ClaimFacts>(kind, object);
   if (name == "PodDisruptionBudget") return details_from<BudgetSpec>(kind, object);

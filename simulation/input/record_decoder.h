@@ -27,6 +27,8 @@ class RecordDecoder {
   // Throws InputError. The record is not shared yet, so the caller may still change it. A pod that lacks a UID or a
   // priority is a draft. With `warn`, as much as can be read is kept of a faulty pod that is bound or was stored.
   Record decode(const KindSpec& kind, const Field& object, const Field::Warn& warn = nullptr);
+  // For a part of an Expansion. Throws InputError.
+  Record decode_part(std::string_view as, const Field& object);
 
   [[nodiscard]] const Schema& schema() const { return schema_; }
   ShapeTable& shapes() { return decoder_.shapes(); }

@@ -1,44 +1,63 @@
 #include "simulation/input/redaction.h"
 
-#include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 
-#include "framework/json/json_text.h"
+#include "simulation/input/fingerprint.h"
 
 namespace berth::simulation {
 namespace {
 
-bool is_kubernetes_annotation(std::string_view key) {
-  const std::string_view domain = key.substr(0, key.find('/'));
-  return std::ranges::any_of(
-      std::array<std::string_view, 4>{".kubernetes.io", ".k8s.io", ".x-k8s.io", ".berth.scheduling"},
-      [&](std::string_view known) { return domain.ends_with(known) || domain == known.substr(1); });
-}
+// How the annotations begin that Berth's plugins and the simulation read.
+constexpr auto kReadAnnotations = std::to_array<std::string_view>({
+    "berth.scheduling/",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "controller.kubernetes.io/pod-deletion-cost",
+    "deployment.kubernetes.io/desired-replicas",
+    "deployment.kubernetes.io/revision",
+    "karpenter.sh/",
+    "kubectl.kubernetes.io/restartedAt",
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/bound-by-controller",
+    "resource.kubernetes.io/",
+    "rollout.argoproj.io/revision",
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/",
+    "storage.alpha.kubernetes.io/migrated-plugins",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "storageclass.kubernetes.io/is-default-class",
+    "volcano.sh/preemptable",
+    "volcano.sh/task-spec",
+    "volume.beta.kubernetes.io/storage-class",
+    "volume.kubernetes.io/selected-node",
+});
 
-void append_key(std::string_view key, std::string& out) {
-  if (out.back() != '{') out += ',';
-  append_json_string(out, key);
-  out += ':';
+// The digest of the object's pod template. Empty if it has none.
+std::string template_digest(simdjson::dom::element object, std::string_view kind) {
+  simdjson::dom::element found;
+  const char* path = kind == "ControllerRevision" ? "/data/spec/template" : "/spec/template";
+  if (object.at_pointer(path).get(found) != simdjson::SUCCESS || !found.is_object()) return "";
+  return Fingerprint::of(Field(found)).digest();
 }
 
 }  // namespace
 
 bool may_hold_secret(std::string_view parent, std::string_view key) {
-  // The change cause may be a whole kubectl command line.
   if (parent == "annotations")
-    return key == kLastAppliedAnnotation || key == "kubernetes.io/change-cause" || !is_kubernetes_annotation(key);
+    return std::ranges::none_of(kReadAnnotations, [&](std::string_view read) { return key.starts_with(read); });
   // The keys of these maps are the user's own.
   if (parent == "labels" || parent == "matchLabels" || parent == "nodeSelector" || parent == "selector" ||
       parent == "attributes" || parent == "capacity" || parent == "counters")
     return false;
   if (key == "value") return parent == "env" || parent == "httpHeaders";
   if (key == "path") return parent == "httpGet";
-  if (key == "message") return parent == "terminated" || parent == "waiting";
-  return key == "command" || key == "args" || key == "managedFields" || key == "parameters" || key == "options" ||
-         key == "mountOptions" || key == "volumeAttributes" || key == "attachmentMetadata" || key == "gitRepo" ||
-         key == "gmsaCredentialSpec";
+  if (key == "data") return parent == "devices";
+  return key == "message" || key == "command" || key == "args" || key == "managedFields" || key == "parameters" ||
+         key == "options" || key == "mountOptions" || key == "volumeAttributes" || key == "attachmentMetadata" ||
+         key == "gitRepo" || key == "gmsaCredentialSpec";
 }
 
 bool Redactor::keeps(std::string_view parent, std::string_view key) const {
@@ -47,70 +66,39 @@ bool Redactor::keeps(std::string_view parent, std::string_view key) const {
                                            std::ranges::any_of(kept_annotations_, is_prefix));
 }
 
-void Redactor::append(simdjson::dom::element value, std::string_view name, std::string& out) {
+nlohmann::json Redactor::copy_of(simdjson::dom::element value, std::string_view name) const {
   if (simdjson::dom::object members; value.get(members) == simdjson::SUCCESS) {
-    append_members(members, name, out += '{');
-    out += '}';
-  } else if (simdjson::dom::array items; value.get(items) == simdjson::SUCCESS) {
-    out += '[';
-    for (const simdjson::dom::element item : items) append(item, name, out.back() == '[' ? out : out += ',');
-    out += ']';
-  } else if (std::string_view text; value.get(text) == simdjson::SUCCESS) {
-    append_json_string(out, text);
-  } else {
-    out += simdjson::minify(value);
-  }
-}
-
-void Redactor::append_members(simdjson::dom::object members, std::string_view name, std::string& out) {
-  for (const auto [key, value] : members) {
-    if (!keeps(name, key)) continue;
-    append_key(key, out);
-    append(value, key, out);
-  }
-}
-
-// `--apply` needs the last applied configuration to know which fields to remove, so it stays, redacted too.
-void Redactor::append_metadata(simdjson::dom::object metadata, bool has_template, std::string& out) {
-  out += '{';
-  for (const auto [key, value] : metadata) {
-    if (key == "annotations" || !keeps("metadata", key)) continue;
-    append_key(key, out);
-    append(value, key, out);
-  }
-  append_key("annotations", out);
-  out += '{';
-  if (simdjson::dom::object annotations; metadata["annotations"].get(annotations) == simdjson::SUCCESS) {
-    append_members(annotations, "annotations", out);
-    simdjson::dom::parser parser;
-    simdjson::dom::element applied;
-    if (std::string_view text; annotations[kLastAppliedAnnotation].get(text) == simdjson::SUCCESS &&
-                               parser.parse(text.data(), text.size()).get(applied) == simdjson::SUCCESS &&
-                               applied.is_object()) {
-      std::string redacted;
-      append(applied, "", redacted);
-      append_key(kLastAppliedAnnotation, out);
-      append_json_string(out, redacted);
+    nlohmann::json copy = nlohmann::json::object();
+    for (const auto [key, member] : members) {
+      if (keeps(name, key)) copy[std::string(key)] = copy_of(member, key);
     }
+    return copy;
   }
-  if (has_template && !metadata["annotations"][kRedactedAnnotation].is_string()) {
-    append_key(kRedactedAnnotation, out);
-    out += R"("true")";
+  if (simdjson::dom::array items; value.get(items) == simdjson::SUCCESS) {
+    nlohmann::json copy = nlohmann::json::array();
+    for (const simdjson::dom::element item : items) copy.push_back(copy_of(item, name));
+    return copy;
   }
-  out += "}}";
+  if (std::string_view text; value.get(text) == simdjson::SUCCESS) return text;
+  return nlohmann::json::parse(simdjson::minify(value));
 }
 
 std::string Redactor::redact(simdjson::dom::element object, std::string_view api_version, std::string_view kind) {
-  std::string out = fmt::format(R"({{"apiVersion":{},"kind":{})", json_string(api_version), json_string(kind));
-  const bool has_template = object.at_pointer("/spec/template").is_object() || kind == "ControllerRevision";
-  Field(object).for_each_member([&](std::string_view key, const Field& value) {
-    if (key == "apiVersion" || key == "kind" || !keeps("", key)) return;
-    append_key(key, out);
-    simdjson::dom::object metadata;
-    if (key != "metadata" || value.raw().get(metadata) != simdjson::SUCCESS) return append(value.raw(), key, out);
-    append_metadata(metadata, has_template, out);
-  });
-  return out += '}';
+  nlohmann::json copy = copy_of(object, "");
+  copy["apiVersion"] = api_version;
+  copy["kind"] = kind;
+  const auto annotation = [&](std::string_view key) -> nlohmann::json& {
+    return copy["metadata"]["annotations"][std::string(key)];
+  };
+  // `--apply` needs the last applied configuration to know which fields to remove, so it stays, redacted too.
+  simdjson::dom::element applied;
+  if (std::string_view text; object["metadata"]["annotations"][kLastAppliedAnnotation].get(text) == simdjson::SUCCESS &&
+                             parser_.parse(text.data(), text.size()).get(applied) == simdjson::SUCCESS &&
+                             applied.is_object())
+    annotation(kLastAppliedAnnotation) = copy_of(applied, "").dump();
+  if (std::string digest = template_digest(object, kind); !digest.empty())
+    annotation(kRedactedAnnotation) = std::move(digest);
+  return copy.dump();
 }
 
 }  // namespace berth::simulation

@@ -42,7 +42,8 @@ bool is_spelled_like(std::string_view a, std::string_view b) {
   return absl::EqualsIgnoreCase({a.data(), a.size()}, {b.data(), b.size()});
 }
 
-// Custom kinds keep their pod templates at any depth.
+}  // namespace
+
 bool holds_containers(simdjson::dom::element value) {
   if (simdjson::dom::object members; value.get(members) == simdjson::SUCCESS) {
     for (const auto [key, member] : members) {
@@ -55,8 +56,6 @@ bool holds_containers(simdjson::dom::element value) {
   }
   return false;
 }
-
-}  // namespace
 
 bool is_mistyped(const RecordDecoder& decoder, std::string_view api_version, std::string_view kind) {
   if (!std::ranges::all_of(kind, absl::ascii_isalnum) || api_version == "apps/v1") return true;
@@ -73,15 +72,15 @@ bool is_other_version(const RecordDecoder& decoder, std::string_view api_version
   });
 }
 
-std::string_view assumption_about(const Field& object, std::string_view kind, bool is_applied) {
-  if (kind.ends_with("Autoscaler") || kind == "ScaledObject" || kind == "ScaledJob")
-    return "autoscalers do not run, so the number and size of pods stay as the input has them";
+bool is_autoscaler(std::string_view kind) { return kind.ends_with("Autoscaler") || kind == "ScaledObject"; }
+
+bool may_make_pods(const Field& object, bool is_custom, bool is_applied) {
+  // Nothing in a custom object need show that its operator makes pods.
+  if (is_applied && is_custom) return true;
   simdjson::dom::element spec;
   const bool is_stored = !is_applied && object.raw()["metadata"]["uid"].is_string();
-  if (is_stored || object.raw()["spec"].get(spec) != simdjson::SUCCESS) return "";
-  return spec["replicas"].is_number() || holds_containers(spec)
-             ? "Berth does not model its kind, so the pods that it asks for are not created"
-             : "";
+  if (is_stored || object.raw()["spec"].get(spec) != simdjson::SUCCESS) return false;
+  return spec["replicas"].is_number() || holds_containers(spec);
 }
 
 }  // namespace berth::simulation

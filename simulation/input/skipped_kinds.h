@@ -11,8 +11,10 @@ namespace berth::simulation {
 bool is_mistyped(const RecordDecoder& decoder, std::string_view api_version, std::string_view kind);
 // Whether the decoder reads the kind in another version.
 bool is_other_version(const RecordDecoder& decoder, std::string_view api_version, std::string_view kind);
-// What a result assumes by leaving the object out. Empty if it has no bearing on pods, or if it is neither applied
-// nor from a manifest, so that its pods are in the input already.
-std::string_view assumption_about(const Field& object, std::string_view kind, bool is_applied);
+// At any depth, as custom kinds keep their pod templates.
+bool holds_containers(simdjson::dom::element value);
+bool is_autoscaler(std::string_view kind);
+// Whether the object may make pods that the input does not hold.
+bool may_make_pods(const Field& object, bool is_custom, bool is_applied);
 
 }  // namespace berth::simulation

@@ -40,7 +40,7 @@ struct Record {
   Ptr<Details> details;
   ObjectId owner = kNoObject;  // Of a pod or a ReplicaSet. The owner need not exist.
   bool is_draft = false;       // A pod from a manifest that admission has not seen. Listeners do not know of it.
-  bool is_stranded = false;    // A pod that was bound to a node that is down, and so never starts.
+  bool is_stranded = false;    // A pod that is bound to a node that is down, and so does not run.
 
   [[nodiscard]] bool exists() const { return details != nullptr; }
   [[nodiscard]] bool is_for_scheduler() const { return object.index() != 0 || pod() != nullptr; }

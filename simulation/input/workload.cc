@@ -25,7 +25,10 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kWorkload
 
 std::int64_t pods_wanted_by_job(const Field& object) {
   const Field spec = object["spec"];
-  bool is_over = spec["suspend"].boolean();
+  const Field metadata = object["metadata"];
+  // Kueue starts a new Job once its quota allows. One that a cluster holds suspended is waiting for that.
+  const bool is_queued = metadata["labels"][kKueueQueueLabel].present() && !metadata["uid"].present();
+  bool is_over = spec["suspend"].boolean() && !is_queued;
   object["status"]["conditions"].for_each([&](const Field& each) {
     is_over |=
         (each["type"].view() == "Complete" || each["type"].view() == "Failed") && each["status"].view() == "True";
@@ -36,6 +39,34 @@ std::int64_t pods_wanted_by_job(const Field& object) {
   // Without completions, one success ends the creation of pods, and those that run go on.
   if (!spec["completions"].present()) return succeeded > 0 ? object["status"]["active"].int32(0, 0) : parallelism;
   return std::clamp(spec["completions"].int32(0, 0) - succeeded, 0, parallelism);
+}
+
+// What the first rule for disruptions says, if there is one.
+std::string_view action_on_disruption(const Field& policy) {
+  std::string_view action;
+  policy["rules"].for_each([&](const Field& rule) {
+    rule["onPodConditions"].for_each([&](const Field& condition) {
+      if (action.empty() && condition["type"].view() == "DisruptionTarget" &&
+          condition["status"].view("True") == "True")
+        action = rule["action"].view();
+    });
+  });
+  return action;
+}
+
+void decode_job(const Field& object, Workload& job) {
+  const Field spec = object["spec"];
+  job.replicas = pods_wanted_by_job(object);
+  if (spec["managedBy"].view() != "kubernetes.io/job-controller") job.manager = spec["managedBy"].text();
+  job.replaces_only_ended_pods = spec["podReplacementPolicy"].view() == "Failed" || spec["podFailurePolicy"].present();
+  const std::string_view action = action_on_disruption(spec["podFailurePolicy"]);
+  const Field per_index = spec["backoffLimitPerIndex"];
+  if (action == "Ignore") return;
+  if (action.starts_with("Fail") || per_index.int32(1, 0) == 0) {
+    job.retries = 0;
+  } else if (spec["backoffLimit"].present() || !per_index.present()) {
+    job.retries = std::max(spec["backoffLimit"].int32(6, 0) - object["status"]["failed"].int32(0, 0), 0);
+  }
 }
 
 std::optional<std::int64_t> number_in(const Labels& annotations, std::string_view key) {
@@ -113,7 +144,8 @@ bool is_template_revision(const Field& revision) {
   return owner.api_version == "apps/v1" && (owner.kind == "StatefulSet" || owner.kind == "DaemonSet");
 }
 
-Workload decode_workload(Workload::Type type, const Field& object, ObjectDecoder& decoder, PodFactsTable& facts) {
+Workload decode_workload(const KindSpec& kind, Workload::Type type, const Field& object, ObjectDecoder& decoder,
+                         PodFactsTable& facts) {
   using enum Workload::Type;
   const Field metadata = object["metadata"];
   const Field spec = object["spec"];
@@ -126,18 +158,19 @@ Workload decode_workload(Workload::Type type, const Field& object, ObjectDecoder
       "backoffLimit backoffLimitPerIndex maxFailedIndexes manualSelector ttlSecondsAfterFinished suspend "
       "podReplacementPolicy managedBy");
   const Meta meta = decode_meta(metadata, true);
-  const auto& [api_version, kind] = kWorkloadKinds[static_cast<std::size_t>(type)];
   Workload workload;
   workload.type = type;
-  workload.kind = kind;
+  workload.kind = qualified_kind(kind.api_version, kind.name);
   workload.ns = meta.ns;
   workload.name = meta.name.empty() ? metadata["generateName"].text() + "new" : meta.name;
   workload.created = meta.created;
   workload.is_terminating = meta.terminating;
   workload.controller = decode_controller(metadata);
-  workload.replicas = type == kJob ? pods_wanted_by_job(object) : spec["replicas"].int32(1, 0);
+  workload.replicas = spec["replicas"].int32(1, 0);
+  if (type == kJob) decode_job(object, workload);
   workload.strategy = decode_strategy(type, spec);
-  workload.revision = number_in(meta.annotations, kRevisionAnnotation).value_or(0);
+  workload.revision = number_in(meta.annotations, kRevisionAnnotation)
+                          .value_or(number_in(meta.annotations, "rollout.argoproj.io/revision").value_or(0));
   workload.desired_replicas = number_in(meta.annotations, kDesiredReplicasAnnotation);
   workload.first_ordinal = spec["ordinals"]["start"].int32(0, 0);
   workload.is_ordered = spec["podManagementPolicy"].choice({"OrderedReady", "Parallel"}, 0) == 0;
@@ -150,7 +183,7 @@ Workload decode_workload(Workload::Type type, const Field& object, ObjectDecoder
   PodShape shape;
   shape.ns = workload.ns;
   shape.labels = pod["metadata"]["labels"].labels();
-  shape.controller = {std::string(api_version), std::string(kind), workload.name, meta.uid};
+  shape.controller = {kind.api_version, kind.name, workload.name, meta.uid};
   workload.selector = decode_workload_selector(workload, spec["selector"], shape.labels);
   add_controller_labels(workload, made->fingerprint, shape.labels);
   made->pod.annotations = pod["metadata"]["annotations"].labels();

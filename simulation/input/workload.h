@@ -14,6 +14,7 @@ namespace berth::simulation {
 
 inline constexpr std::string_view kTemplateHashLabel = "pod-template-hash";
 inline constexpr std::string_view kRevisionHashLabel = "controller-revision-hash";
+inline constexpr const char* kKueueQueueLabel = "kueue.x-k8s.io/queue-name";
 // Starts the revision hash of the pods that a simulation creates for a StatefulSet or DaemonSet.
 inline constexpr std::string_view kSimulatedRevision = "simulated-";
 
@@ -73,6 +74,11 @@ struct Workload final : Details {
   std::int64_t revision = 0;
   std::optional<std::int64_t> desired_replicas;  // The Deployment's, when it last scaled this set.
 
+  // A Job:
+  std::string manager;                  // If not empty, another controller runs it.
+  std::optional<std::int64_t> retries;  // How many more pods it may lose. None: any number. Negative: it has failed.
+  bool replaces_only_ended_pods = false;
+
   // A StatefulSet:
   std::int64_t first_ordinal = 0;
   bool is_ordered = false;
@@ -89,8 +95,9 @@ struct ControllerRevision final : Details {
 std::optional<Workload::Type> workload_type(std::string_view api_version, std::string_view kind);
 // Whether a ControllerRevision is a StatefulSet's or a DaemonSet's. Other controllers keep any data in theirs.
 bool is_template_revision(const Field& revision);
-// Throws InputError.
-Workload decode_workload(Workload::Type type, const Field& object, ObjectDecoder& decoder, PodFactsTable& facts);
+// `object` is of the kind, and has the spec of the type. Throws InputError.
+Workload decode_workload(const KindSpec& kind, Workload::Type type, const Field& object, ObjectDecoder& decoder,
+                         PodFactsTable& facts);
 // Carries over what a new version of a workload cannot know from its manifest.
 void inherit(Workload& workload, const Workload& before);
 

@@ -98,6 +98,32 @@ class InputTest(FileTest):
                 self.assertIn("input.yaml" + message, self.refusal(text))
         self.assertIn("absent.yaml: No such file", self.refusal(self.dir / "absent.yaml"))
 
+    def test_a_character_that_looks_like_a_space_is_named(self):
+        for plain, pasted, cause in [("kind: Pod", "kind:\u00a0Pod", "line 8 has a no-break space"),
+                                     ("cpu: 1500m", "cpu: \u00a01500m", "has a no-break space"),
+                                     ("  - name", "\t- name", "line 12 is indented with a tab")]:
+            self.assertIn(cause, self.refusal(CLEAN.replace(plain, pasted)))
+        self.assertIn("Markdown fence", self.refusal(f"```yaml\n{CLEAN}```\n"))
+        self.assertNotIn("no-break", self.refusal("# A\u00a0comment\nhello\n"))
+
+    def test_a_folders_other_files_are_skipped_and_its_damaged_ones_are_not(self):
+        self.write(CLEAN)
+        self.write({"info": {"major": "1"}}, "version.json")
+        self.write([{"verbs": ["list"], "resources": ["pods"]}], "rights.json")
+        self.assertEqual(self.placed(self.dir), {"p1": "n1"})
+        self.assertIn("rights.json and 1 more: no Kubernetes objects", self.log)
+        self.write(json.dumps([node("n2")])[:40], "nodes.json")
+        self.assertIn("nodes.json:1: ", self.refusal(self.dir))
+
+    def test_what_must_be_rendered_first_is_refused_by_name(self):
+        self.write(CLEAN)
+        for name, tool in (("kustomization.yaml", "kubectl kustomize"), ("Chart.yaml", "helm template")):
+            file = self.write("resources: [input.yaml]\n", name)
+            self.assertRegex(self.refusal(self.dir), f"{name}: .*{tool}")
+            file.unlink()
+        alone = "{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}"
+        self.assertIn("kubectl kustomize", self.refusal(alone))
+
     def test_odd_settings_that_kube_scheduler_accepts(self):
         licensed = pod("p")
         licensed["spec"]["containers"][0]["resources"]["limits"] = {"example.com/licence": "1"}

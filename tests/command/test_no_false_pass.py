@@ -1,30 +1,17 @@
 """When `simulate` or `capacity` says that something fits, it does, and what they cannot model is in the result."""
 
-import copy
-import http.server
 import json
 import os
 import pty
 import subprocess
-import threading
 import time
 
 from harness import BERTH, ROOT, berth, controller, main, node, pod
-from manifests import HIGH, PlanningTest, budget, deployment, namespaced, owned_by, resized, running
+from manifests import HIGH, VerdictTest, budget, changed, deployment, namespaced, owned_by, resized, running
 from workloads import HOST
 
 DEVICES = "resource.k8s.io/v1"
 CLAIM = {"metadata": {"name": "data"}, "spec": {"resources": {"requests": {"storage": "10Gi"}}}}
-
-
-def changed(original: dict, path: str, value) -> dict:
-    """A copy with the value at a dotted path."""
-    result = holder = copy.deepcopy(original)
-    *parents, last = path.split(".")
-    for key in parents:
-        holder = holder[int(key)] if isinstance(holder, list) else holder.setdefault(key, {})
-    holder[last] = value
-    return result
 
 
 def within(namespace: str, made: dict) -> dict:
@@ -43,40 +30,6 @@ def gpu_cluster(pods: int) -> list:
     return [node("a"), namespaced("DeviceClass", DEVICES, "gpu"), *slices,
             namespaced("ResourceClaimTemplate", DEVICES, "pair", spec={"devices": {"requests": [request]}}),
             deployment(replicas=pods, resourceClaims=[{"name": "gpus", "resourceClaimTemplateName": "pair"}])]
-
-
-class VerdictTest(PlanningTest):
-    def run_on(self, objects: list, *flags, apply: list | None = None, command: str = "simulate"):
-        applied = ["--apply", self.write(apply, "apply.json")] if apply is not None else []
-        return berth(command, "-f", self.write(objects), *applied, *flags)
-
-    def assumed(self, objects: list, *flags, apply: list | None = None) -> list:
-        return [each["object"] for each in self.simulate(objects, *flags, apply=apply)["unmodelled"]]
-
-    def serve(self, objects: list, namespace: str = "") -> list:
-        """Flags for a local server that lists the objects."""
-        class Lister(http.server.BaseHTTPRequestHandler):
-            def do_GET(self):
-                resource = self.path.split("?")[0].rsplit("/", 1)[-1]
-                items = [each for each in objects if each["kind"].lower() + "s" == resource]
-                version = {"major": "1", "minor": "34", "gitVersion": "v1.34.0"}
-                body = json.dumps(version if resource == "version" else {"metadata": {}, "items": items}).encode()
-                self.send_response(200)
-                self.send_header("Content-Length", str(len(body)))
-                self.end_headers()
-                self.wfile.write(body)
-
-            def log_message(self, *arguments):
-                pass
-
-        Lister.protocol_version = "HTTP/1.1"
-        server = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Lister))
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        self.addCleanup(server.shutdown)
-        return ["--kubeconfig", self.write({
-            "current-context": "c", "users": [{"name": "c", "user": {}}],
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c", "namespace": namespace}}],
-            "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}]}, "kubeconfig")]
 
 
 class EditTest(VerdictTest):
@@ -246,14 +199,13 @@ class CapacityTest(VerdictTest):
 
 class UnmodelledTest(VerdictTest):
     def test_skipped_workloads_and_autoscalers(self):
-        rollout = deployment() | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
-        cron = namespaced("CronJob", "batch/v1", jobTemplate={"spec": {"template": pod("p")}})
+        clones = deployment() | {"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet"}
         scaler = namespaced("HorizontalPodAutoscaler", "autoscaling/v2", minReplicas=50)
-        for skipped, title in [(rollout, "Rollout.argoproj.io/default/web"), (cron, "CronJob/default/rule"),
+        for skipped, title in [(clones, "CloneSet.apps.kruise.io/default/web"),
                                (scaler, "HorizontalPodAutoscaler/default/rule")]:
             self.assertEqual(self.assumed([node("a")], apply=[skipped]), [title])
             self.assertEqual(self.assumed([node("a"), skipped]), [title])
-        self.assertEqual(self.assumed([node("a"), changed(rollout, "metadata.uid", "1")],
+        self.assertEqual(self.assumed([node("a"), changed(clones, "metadata.uid", "1")],
                                       apply=[namespaced("Ingress", "networking.k8s.io/v1", rules=[])]), [])
 
     def test_other_versions_of_a_kind(self):
@@ -277,6 +229,12 @@ class UnmodelledTest(VerdictTest):
                 self.assertEqual(self.assumed([*dump, rule], apply=[deployment(replicas=5)]), [])
                 self.assertEqual(self.assumed([*dump, rule], apply=edits), [rule["kind"] + "/default/rule"])
                 self.assertEqual(self.assumed([*dump, *edits, rule]), [rule["kind"] + "/default/rule"])
+
+    def test_a_quota_on_a_resource_that_claims_count_against(self):
+        served = [changed(each, "spec.extendedResourceName", "example.com/gpu") if each["kind"] == "DeviceClass" else each
+                  for each in gpu_cluster(1)]
+        self.assertEqual(self.assumed([*served, quota({"requests.example.com/gpu": 1})]), ["ResourceQuota/default/rule"])
+        self.assertEqual(self.assumed([*served, quota({"requests.example.com/other": 1})]), [])
 
     def test_a_warning_is_a_notice(self):
         notices = self.simulate([node("a"), changed(deployment(), "spec.replica", 80)])["notices"]

@@ -18,7 +18,7 @@ class ControllerTest(PlanningTest):
                                 owned_by(stranger, pod("step", 5000, "etl", nodeName="gone")),
                                 owned_by(absent, pod("api", 5000, "api", nodeName="gone"))])
         self.assertEqual(self.counts(result), (2, 1))
-        self.assertEqual([each["pod"] for each in result["lost"]], ["default/bare"])
+        self.assertEqual([each["pod"] for each in result["lost"]], ["default/bare", "default/step", "default/api"])
         self.assertEqual(len(result["unschedulable"]), 3)
         assumed = {each["object"]: each["reason"] for each in result["unmodelled"]}
         self.assertIn("a kind that Berth does not model", assumed["Pod/default/step"])
@@ -265,7 +265,7 @@ class QuestionTest(PlanningTest):
                 ("simulate", "--drain", "a=b=c", "expected a label selector"),
                 ("simulate", "--drain", "", "expected a label"),
                 ("simulate", "--fail-each", "rack", "no node has this label"),
-                ("capacity", "--fit", "deployment/wbe", "there is no Deployment"),
+                ("capacity", "--fit", "deployment/wbe", "there is no deployment"),
                 ("capacity", "--fit", "web", "expected KIND/NAME"),
                 ("capacity", "--add-like", "z9", "there is no such node")]:
             run = berth(command, "-f", file, flag, value)

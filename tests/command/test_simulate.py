@@ -181,7 +181,9 @@ class PageTest(FileTest):
         self.assertRegex(text, r"\|Before: [^|]*\|After: ")
         self.assertIn("|b|2 → 1|", text)
         self.assertIn("|Victims of preemption|pod|node|preempted by|default/cheap|a|default/web-0|", text)
-        self.assertIn("|displaced|pending|not created|lost|preempted|why|a|1|0|3|1|1|b|1|0|3|1|0|", text)
+        self.assertRegex(text, r"\|At worst, if zone a fails: [^|]*\|Workloads are harmed in 2 of 2 scenarios")
+        self.assertRegex(text, r"UTC \|berth simulate -f [^|]* --fail-nodes c --fail-each ")
+        self.assertIn("|a| 1 node, 1 pod displaced: |", text)
 
     def test_fifty_thousand_nodes(self):
         dom = self.rendered(list(workloads.cluster("basic", 50_000, 1000)))

@@ -1,8 +1,12 @@
 """Workloads as manifests and dumps have them, for the tests of `simulate` and `capacity`."""
 
 import copy
+import http.server
+import json
+import re
+import threading
 
-from harness import FileTest, controller, pod
+from harness import FileTest, berth, controller, pod
 
 HIGH = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1000}
 
@@ -39,6 +43,16 @@ def running(workload: dict, *nodes: str) -> list[dict]:
     return objects
 
 
+def changed(original: dict, path: str, value) -> dict:
+    """A copy with the value at a dotted path."""
+    result = holder = copy.deepcopy(original)
+    *parents, last = path.split(".")
+    for key in parents:
+        holder = holder[int(key)] if isinstance(holder, list) else holder.setdefault(key, {})
+    holder[last] = value
+    return result
+
+
 def resized(workload: dict, cpu: str) -> dict:
     workload = copy.deepcopy(workload)
     workload["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = cpu
@@ -60,3 +74,44 @@ class PlanningTest(FileTest):
     def counts(self, result: dict, name: str = "web", *fields: str) -> tuple:
         row = next(each for each in result["workloads"] if each["workload"].endswith("/default/" + name))
         return tuple(row[field] for field in fields or ("bound", "pending"))
+
+
+class VerdictTest(PlanningTest):
+    def run_on(self, objects: list, *flags, apply: list | None = None, command: str = "simulate"):
+        applied = ["--apply", self.write(apply, "apply.json")] if apply is not None else []
+        return berth(command, "-f", self.write(objects), *applied, *flags)
+
+    def conditions_met(self, objects: list, *flags, apply: list | None = None) -> set[str]:
+        run = self.run_on(objects, *flags, "--fail-on", "pending,new-pending,preemption,blocked,outage,lost,unmodelled",
+                          apply=apply)
+        met = set(re.findall(r"--fail-on (\S+): the condition is met", run.stderr))
+        self.assertEqual(run.returncode, 3 if met else 0, run.stderr)
+        return met
+
+    def assumed(self, objects: list, *flags, apply: list | None = None) -> list:
+        return [each["object"] for each in self.simulate(objects, *flags, apply=apply)["unmodelled"]]
+
+    def serve(self, objects: list, namespace: str = "") -> list:
+        """Flags for a local server that lists the objects."""
+        class Lister(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                resource = self.path.split("?")[0].rsplit("/", 1)[-1]
+                items = [each for each in objects if each["kind"].lower() + "s" == resource]
+                version = {"major": "1", "minor": "34", "gitVersion": "v1.34.0"}
+                body = json.dumps(version if resource == "version" else {"metadata": {}, "items": items}).encode()
+                self.send_response(200)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, *arguments):
+                pass
+
+        Lister.protocol_version = "HTTP/1.1"
+        server = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Lister))
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        self.addCleanup(server.shutdown)
+        return ["--kubeconfig", self.write({
+            "current-context": "c", "users": [{"name": "c", "user": {}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c", "namespace": namespace}}],
+            "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}]}, "kubeconfig")]

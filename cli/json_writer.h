@@ -1,0 +1,43 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <functional>
+#include <ostream>
+#include <string_view>
+#include <utility>
+
+namespace berth {
+
+// Prints one JSON object member by member, and each item of a list on its own line, so that no large result is held
+// whole. The object ends with the writer.
+class JsonWriter {
+ public:
+  using Json = nlohmann::ordered_json;
+
+  explicit JsonWriter(std::ostream& out) : out_(out) { out_ << '{'; }
+  JsonWriter(const JsonWriter&) = delete;
+  JsonWriter& operator=(const JsonWriter&) = delete;
+  ~JsonWriter() { out_ << "}\n"; }
+
+  // Returns the stream, to which the caller must print the member's value.
+  std::ostream& begin(std::string_view name) {
+    return out_ << std::exchange(separator_, ",\n") << text_of(name) << ':';
+  }
+  void add(std::string_view name, const Json& value) { begin(name) << text_of(value); }
+  template <class Items, class Convert = std::identity>
+  void add_list(std::string_view name, const Items& items, Convert convert = {}) {
+    begin(name) << '[';
+    const char* separator = "\n";
+    for (const auto& item : items) out_ << std::exchange(separator, ",\n") << text_of(convert(item));
+    out_ << ']';
+  }
+
+ private:
+  static std::string text_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+  std::ostream& out_;
+  const char* separator_ = "";
+};
+
+}  // namespace berth
