@@ -21,13 +21,14 @@ struct KindSpelling {
   std::string_view abbreviation;
 };
 
-constexpr std::array<KindSpelling, 7> kKindSpellings = {{{"Pod", "pod", "po"},
+constexpr std::array<KindSpelling, 8> kKindSpellings = {{{"Pod", "pod", "po"},
                                                          {"Deployment", "deployment", "deploy"},
                                                          {"StatefulSet", "statefulset", "sts"},
                                                          {"DaemonSet", "daemonset", "ds"},
                                                          {"ReplicaSet", "replicaset", "rs"},
                                                          {"ReplicationController", "replicationcontroller", "rc"},
-                                                         {"Job", "job", "job"}}};
+                                                         {"Job", "job", "job"},
+                                                         {"PodGroup", "podgroup", "pg"}}};
 
 // Takes what kubectl takes and prints: "deploy", "deployments", "Deployment", "deployment.apps". Empty for other text.
 std::string_view kind_spelled(const std::string& text) {
@@ -40,9 +41,21 @@ std::string_view kind_spelled(const std::string& text) {
 
 bool awaits_node(const PodPtr& pod) { return pod->node_name.empty() && !pod->terminating && !pod->finished; }
 
+// By any of the three APIs.
+bool is_member_of(const Pod& pod, const std::string& group) {
+  const auto says = [](const Labels& labels, std::string_view key, const std::string& wanted) {
+    return labels.contains(key) && *labels.find(key) == wanted;
+  };
+  return says(pod.labels(), "scheduling.x-k8s.io/pod-group", group) ||
+         says(pod.annotations, "scheduling.k8s.io/group-name", group) ||
+         says(pod.annotations, "scheduling.volcano.sh/group-name", group) ||
+         says(pod.shape->fields, "spec.schedulingGroup.podGroupName", '"' + group + '"');
+}
+
 bool belongs_to(const Pod& pod, std::string_view kind, const std::string& name) {
   if (kind == "Pod") return pod.name == name;
   if (pod.finished) return false;
+  if (kind == "PodGroup") return is_member_of(pod, name);
   const ControllerRef& owner = pod.shape->controller;
   // A Deployment names each of its ReplicaSets after itself and a hash.
   if (kind == "Deployment") return owner.kind == "ReplicaSet" && owner.name.substr(0, owner.name.rfind('-')) == name;

@@ -105,6 +105,7 @@ class LiveScheduler final : private SchedulerObserver {
           ReplicaOptions{flags_.data_dir, *cluster_id, config_.leader_election, identity, flags_.peer_listen,
                          peer_address_, flags_.parallel, exit_now, flags_.ignore_unfenceable_pods});
       has_replica_ = true;
+      decisions_.keep_in(flags_.data_dir);
     }
     engine_.start();
     stop.wait();
@@ -112,7 +113,7 @@ class LiveScheduler final : private SchedulerObserver {
     if (replica_) replica_->drain_and_release(kDrainTimeout);
     endpoints_.reset();
     engine_.stop();
-    if (shadow_) std::cout << shadow_->summary() << '\n';
+    if (shadow_) std::cout << shadow_->summary() << '\n' << shadow_->verdict("\n  ") << '\n';
   }
 
  private:
@@ -161,7 +162,7 @@ class LiveScheduler final : private SchedulerObserver {
   LiveCluster cluster_;
   Runtime runtime_;
   std::optional<Metrics> metrics_;
-  DecisionLog decisions_;
+  DecisionLog decisions_{[this](const Pod& pod, std::string why) { cluster_.note_choice(pod, std::move(why)); }};
   std::optional<Shadow> shadow_;
   std::atomic<bool> synced_ = false;
   std::atomic<bool> has_replica_ = false;

@@ -32,7 +32,7 @@ SchedulerOptions options_for_run(const RunFlags& flags) {
   // Parallel replicas break ties differently, so that they do not all pick one node.
   options.seed = flags.seed.value_or(flags.parallel ? random_id() : 0);
   options.take_all_pods = flags.shadow;
-  options.describe_choices = flags.serving.secure_port != 0;  // Only /decisions shows them.
+  options.describe_choices = true;
   options.plugin_flags = flags.plugin_flags;
   options.sweep_after = flags.sweep_after.value_or(options.sweep_after);
   options.stopwatch = [] { return std::chrono::steady_clock::now().time_since_epoch(); };

@@ -9,12 +9,15 @@
 #include <utility>
 
 #include "cli/inputs.h"
+#include "cli/logging.h"
 #include "cli/table.h"
 
 namespace berth {
 namespace {
 
 constexpr Duration kExpiryInterval = std::chrono::seconds(1);
+constexpr Duration kVerdictInterval = std::chrono::minutes(1);
+constexpr std::size_t kMostReasons = 20;
 
 }  // namespace
 
@@ -25,6 +28,20 @@ Shadow::Shadow(Scheduler& scheduler, DecisionLog& log, Report report)
       races_(scheduler.handle().cluster(), std::bind_front(&Shadow::conclude, this)) {
   scheduler.set_authority(this);
   scheduler.add_observer(this);
+}
+
+void Shadow::on_synced() {
+  synced_ = true;
+  log_verdict_later(0);
+}
+
+// A shadow in a pod takes its last words with it.
+void Shadow::log_verdict_later(std::uint64_t judged_before) {
+  Handle& handle = scheduler_.handle();
+  handle.at(handle.now() + kVerdictInterval, [this, judged_before] {
+    if (counts_.judged() != judged_before) spdlog::info("{} {}", summary(), verdict(" * "));
+    log_verdict_later(counts_.judged());
+  });
 }
 
 void Shadow::before_change(const Change& change) {
@@ -48,8 +65,21 @@ void Shadow::pod_changes(const PodPtr& pod, bool deleted) {
 bool Shadow::judge(const PodPtr& pod, const Profile& profile, const std::string& node) {
   const Time now = scheduler_.handle().now();
   const Explanation explanation = scheduler_.explain(pod, now);
-  if (const auto scored = std::ranges::find(explanation.feasible, node, &Explanation::Feasible::node);
-      scored != explanation.feasible.end()) {
+  const auto scored = std::ranges::find(explanation.feasible, node, &Explanation::Feasible::node);
+  const bool is_outranked = std::ranges::count(explanation.outranked, node) != 0;
+  std::string hold = explanation.decision.result != Decision::Result::kScheduled ? explanation.decision.message : "";
+  if (const std::string& name = pod->shape->scheduler_name; name != profile.name()) {
+    // A shadow under another name is there to judge kube-scheduler's pods.
+    const std::string reason = "no profile has the schedulerName " + name;
+    name == kDefaultSchedulerName ? note_obstacle(*pod, reason) : void(hold = reason);
+  }
+  if (!hold.empty() && (scored != explanation.feasible.end() || is_outranked)) {
+    ++counts_.held;
+    note_obstacle(*pod, hold);
+    note_difference("held", pod, node, hold);
+    return true;
+  }
+  if (scored != explanation.feasible.end()) {
     const std::int64_t gap = explanation.feasible.front().total - scored->total;
     ++(gap == 0 ? counts_.best : counts_.below_best);
     counts_.points_below += gap;
@@ -58,7 +88,7 @@ bool Shadow::judge(const PodPtr& pod, const Profile& profile, const std::string&
     report_(gap == 0 ? "best" : "below_best", gap);
     return true;
   }
-  if (std::ranges::count(explanation.outranked, node) != 0) {
+  if (is_outranked) {
     ++counts_.lower_tier;
     note_difference("lower_tier", pod, node, "a higher tier has room");
     return true;
@@ -99,7 +129,10 @@ void Shadow::expire_later() {
 
 void Shadow::conclude(const RaceJudge::Suspect& suspect, bool is_race) {
   ++(is_race ? counts_.races : counts_.infeasible);
-  if (!is_race) return note_difference("infeasible", suspect.pod, suspect.node, suspect.reason);
+  if (!is_race) {
+    note_obstacle(*suspect.pod, suspect.reason);
+    return note_difference("infeasible", suspect.pod, suspect.node, suspect.reason);
+  }
   spdlog::debug("{} went to {} in a race with other changes: {}", suspect.pod->key(), suspect.node, suspect.reason);
   report_("race", std::nullopt);
 }
@@ -111,15 +144,37 @@ void Shadow::note_difference(const char* verdict, const PodPtr& pod, const std::
   spdlog::info("{} went to {}, which Berth would not allow: {}", pod->key(), node, reason);
 }
 
+void Shadow::note_obstacle(const Pod& pod, const std::string& reason) {
+  Difference& difference =
+      obstacles_[obstacles_.size() < kMostReasons || obstacles_.contains(reason) ? reason : "other reasons"];
+  if (difference.pods++ == 0) difference.first_pod = pod.key();
+}
+
+std::string Shadow::verdict(std::string_view separator) const {
+  if (obstacles_.empty()) {
+    if (races_.open_cases() != 0) return "No verdict yet: some bindings may or may not prove to be races.";
+    if (counts_.judged() == 0) return "No verdict yet: no other scheduler has bound a pod.";
+    return "Safe to switch: Berth would have accepted every binding that it saw.";
+  }
+  std::vector<std::pair<std::string, Difference>> most_first(obstacles_.begin(), obstacles_.end());
+  std::ranges::stable_sort(most_first, std::greater(), [](const auto& each) { return each.second.pods; });
+  std::string text = "Not safe to switch. Berth would not have bound:";
+  for (const auto& [reason, each] : most_first)
+    text +=
+        fmt::format("{}{}, such as {}: {}", separator, counted(each.pods, "pod"), each.first_pod, printable(reason));
+  return text;
+}
+
 std::string Shadow::summary() const {
-  const auto& [best, below, lower_tier, infeasible, races, points, widest] = counts_;
+  const auto& [best, below, lower_tier, infeasible, held, races, points, widest] = counts_;
   const std::size_t open = races_.open_cases();
   return fmt::format(
       "Judged {}: {} on a best node, {} on a feasible node below the best (by {:.1f} points on average, {} at most), "
-      "{} in a race but feasible, {} in a lower tier, {} on an infeasible node.{}",
-      counted(best + below + races + lower_tier + infeasible, "binding"), best, below,
+      "{} in a race but feasible, {} in a lower tier, {} held back, {} on an infeasible node.{}",
+      counted(counts_.judged(), "binding"), best, below,
       static_cast<double>(points) / static_cast<double>(std::max<std::uint64_t>(below, 1)), widest, races, lower_tier,
-      infeasible, open != 0 ? fmt::format(" {} more looked infeasible, and may yet have proved races.", open) : "");
+      held, infeasible,
+      open != 0 ? fmt::format(" {} more looked infeasible, and may yet have proved races.", open) : "");
 }
 
 }  // namespace berth

@@ -63,9 +63,18 @@ void EventRecorder::record(const RecordEvent& event, Time now) {
   api_.send(creation_of(event.ns, body_of(event, "berth", now)), nullptr);
 }
 
+void EventRecorder::note_choice(const Pod& pod, std::string why) {
+  const std::lock_guard lock(mutex_);
+  choices_[pod.uid] = std::move(why);
+}
+
 void EventRecorder::scheduled(const Pod& pod, const std::string& node, Time now) {
-  const RecordEvent event =
-      event_about(pod, false, "Scheduled", "Binding", "Successfully assigned " + pod.key() + " to " + node);
+  std::string note = "Successfully assigned " + pod.key() + " to " + node;
+  {
+    const std::lock_guard lock(mutex_);
+    if (const std::string why = std::move(choices_[pod.uid]); !why.empty()) note += " (" + why + ")";
+  }
+  const RecordEvent event = event_about(pod, false, "Scheduled", "Binding", std::move(note));
   api_.send(creation_of(event.ns, body_of(event, pod.shape->scheduler_name, now)), nullptr);
 }
 

@@ -19,6 +19,8 @@ class EventRecorder {
  public:
   EventRecorder(ApiClient& api, std::string instance) : api_(api), instance_(std::move(instance)) {}
 
+  // `why` goes into the pod's Scheduled event, if that follows soon.
+  void note_choice(const Pod& pod, std::string why);
   void scheduled(const Pod& pod, const std::string& node, Time now);
   void preempted(const EvictPod& eviction, Time now);
   void record(const RecordEvent& event, Time now);
@@ -42,6 +44,7 @@ class EventRecorder {
   std::string instance_;
   std::mutex mutex_;
   RecentCache<std::string, Series> series_{8192};
+  RecentCache<std::string, std::string> choices_{8192};  // By UID.
 };
 
 }  // namespace berth

@@ -29,6 +29,7 @@ class LiveCluster final : public ClusterBackend {
   [[nodiscard]] std::vector<const KindInfo*> kinds_from_cache() const override;
   void catch_up_with(const std::vector<const KindInfo*>& kinds, const std::function<void()>& done) override;
   void stop() final;
+  void note_choice(const Pod& pod, std::string why) { events_.note_choice(pod, std::move(why)); }
 
  private:
   void finish(std::uint64_t request_id, const std::string& path, absl::Status status);

@@ -308,7 +308,10 @@ void ResourcePolicyPlugin::describe_choice(const CycleState& state, const Pod& /
   const auto* attempt = state.find<Attempt>();
   if (attempt == nullptr) return;
   const PolicyUsage& usage = attempt->choices.usage();
-  if (const UnitId unit = usage.unit_of(node.id); unit != usage.outside()) facts.set("unit", usage.name_of(unit));
+  const UnitId unit = usage.unit_of(node.id);
+  if (unit != usage.outside()) facts.set("unit", usage.name_of(unit));
+  if (const std::string units = units_passed_over(attempt->choices, unit); strict_ && !units.empty())
+    facts.set("passedOver", units);
 }
 
 }  // namespace berth

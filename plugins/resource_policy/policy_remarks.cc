@@ -34,6 +34,17 @@ std::string why_passed_over(const UnitChoices& choices, UnitId unit, const Refus
 
 }  // namespace
 
+std::string units_passed_over(const UnitChoices& choices, UnitId chosen) {
+  const PolicyUsage& usage = choices.usage();
+  std::string text;
+  for (const UnitId unit : usage.order()) {
+    if (usage.tier_of(unit) <= usage.tier_of(chosen)) break;
+    const char* why = !choices.has_room(unit) ? "at its cap" : usage.nodes_in(unit) == 0 ? "no nodes" : "no node fits";
+    text += fmt::format("{}{} ({})", text.empty() ? "" : ", ", usage.name_of(unit), why);
+  }
+  return text;
+}
+
 void add_unit_remarks(const Cluster& cluster, const UnitChoices& choices, const Explanation& explanation,
                       Remarks& remarks) {
   using Json = nlohmann::ordered_json;

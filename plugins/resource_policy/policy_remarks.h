@@ -9,4 +9,7 @@ namespace berth {
 void add_unit_remarks(const Cluster& cluster, const UnitChoices& choices, const Explanation& explanation,
                       Remarks& remarks);
 
+// The units of higher tiers than the chosen one, each with why the pod did not go there: "on-demand (at its cap)".
+std::string units_passed_over(const UnitChoices& choices, UnitId chosen);
+
 }  // namespace berth

@@ -6,7 +6,7 @@ import re
 import subprocess
 
 from controlplane import TOKEN, free_port, program, wait_for
-from harness import BERTH, HOST, ROOT, ClusterTest, Process, berth, fetch, main, node, pod, policy, unit
+from harness import BERTH, HOST, QUICK_LEASE, ROOT, ClusterTest, Process, berth, fetch, main, node, pod, policy, unit
 from proxy import Proxy
 from workloads import one_per_host, spread
 
@@ -134,6 +134,44 @@ class DropInTest(ClusterTest):
         self.assertEqual(decision["runnersUp"], behind)
         run = berth("explain", "--kubeconfig", self.plane.kubeconfig, "--context", "other")
         self.assertIn('--context: there is no context "other"', run.stderr)
+
+    def test_the_event_says_why_and_the_decision_outlives_a_restart(self):
+        self.create(node("od-1", pool="od"), node("spot-1", "8", pool="spot"), node("spot-2", "2", pool="spot"),
+                    policy(unit("od", 2, maxCount=0), unit("spot", 1)), pod("one", 1000))
+        first = self.start()
+        why = r"spot-1 \(unit spot; passed over od \(at its cap\); scores spot-1 \d+, spot-2 \d+\)"
+        live = ["--kubeconfig", self.plane.kubeconfig]
+        wait_for(lambda: re.search("Decided at .*: Successfully assigned default/one to " + why,
+                                   berth("explain", "one", *live).stdout), "the event", 60, 0.5)
+        self.stop(first)
+        self.find("/api/v1/namespaces/default/events", "DELETE")
+        self.assertRegex(berth("explain", "one", *live, "--data-dir", self.dir / "data").stdout, "Decided at .*" + why)
+        self.start(*self.serving()).says("scheduling, after")
+        decisions = json.loads(self.read("/decisions?pod=default/one"))["decisions"]
+        self.assertEqual([(each["node"], each["unit"]) for each in decisions], [("spot-1", "spot")])
+
+    def test_explain_says_when_no_leader_is_alive(self):
+        def warnings() -> str:
+            run = berth("explain", "--kubeconfig", self.plane.kubeconfig, "-o", "json")
+            return "".join(json.loads(run.stdout)["warnings"])
+
+        self.create(pod("waiting"))
+        self.assertIn("there is no Lease kube-system/kube-scheduler", warnings())
+        leader = self.start(*QUICK_LEASE)
+        leader.says("scheduling, after")
+        self.assertEqual(warnings(), "")
+        leader.kill()
+        wait_for(lambda: re.match("No leader is alive for default-scheduler: .* last renewed", warnings()),
+                 "a warning", 60, 1)
+
+    def test_the_shadow_counts_a_pod_of_no_profile_as_a_difference(self):
+        self.create(node("a"), pod("packed", schedulerName="packer"))
+        shadow = self.start("--shadow")
+        shadow.says("is complete")
+        self.bind("packed", "a")
+        shadow.says("which Berth would not allow")
+        self.stop(shadow)
+        self.assertRegex(shadow.log(), "1 held back.*\nNot safe to switch.*\n.*no profile has the schedulerName packer")
 
     def test_a_name_and_a_lease_that_do_not_go_together_are_warned_of(self):
         self.start("--leader-elect=true", "--leader-elect-resource-name=own").says("BOTH BIND THE SAME PODS")

@@ -1,5 +1,6 @@
 """`explain` names what to change."""
 
+from gangs import COSCHEDULING, KUBERNETES, VOLCANO, group, members
 from harness import HOST, ZONE, FileTest, berth, config, controller, main, node, pod
 from workloads import one_per_host, spread
 
@@ -25,6 +26,22 @@ class ExplainTest(FileTest):
         run = berth("explain", "-f", self.write(objects), *flags)
         self.assertEqual(run.returncode, 0, run.stderr)
         return run.stdout
+
+    def test_json_lists_the_leading_nodes_and_the_one_that_is_asked_about(self):
+        objects = [*(node(f"n{i}", str(100 - i)) for i in range(40)), *(node(f"tiny{i}", "1") for i in range(40)),
+                   pod("p", 9000)]
+        found = self.explain(objects, "--node", "n39")
+        self.assertEqual((len(found["feasible"]), found["feasible"][-1]["node"], len(found["rejected"])), (33, "n39", 32))
+        self.assertEqual(found["nodeCounts"], {"feasible": 40, "rejected": 40, "outranked": 0})
+        whole = self.explain(objects, "--all-nodes")
+        self.assertEqual((len(whole["feasible"]), len(whole["rejected"])), (40, 40))
+
+    def test_a_pod_group_stands_for_its_members(self):
+        for api in (COSCHEDULING, VOLCANO, KUBERNETES):
+            objects = [node("a"), pod("other"), group("train", 3, api), *members("train", 2, api, gpus=0)]
+            found = self.result("explain", objects, "podgroup/train")["pods"]
+            self.assertEqual([(each["pod"], each["node"]) for each in found],
+                             [("default/train-0", None), ("default/train-1", None)])
 
     def test_every_filter_runs_and_the_fewest_failures_come_first(self):
         nodes = [tainted(node("a-worst", "1", pool="web")), tainted(node("b-two", pool="web")),
