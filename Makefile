@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 BUILD = $(if $(filter default,$(PRESET)),build,build-$(PRESET))
 CTEST = KUBE_BIN="$$(scripts/kubernetes)" ctest --preset $(PRESET) -j 2
 
-.PHONY: all configure demo test test-failover test-gang-kills test-oldest test-upgrade lint bench package
+.PHONY: all configure demo test test-failover test-gang-kills test-oldest test-upgrade lint bench package image
 all: configure
 	cmake --build --preset $(PRESET) -j $(JOBS) --target berth
 
@@ -71,3 +71,6 @@ bench: all $(if $(filter previous,$(BENCH)),$(PREVIOUS_BERTH))
 package: all
 	@scripts/install-packages package
 	cd build && cpack
+
+image: all
+	scripts/image.py $(BUILD)/berth $(BUILD)/berth-image.tar

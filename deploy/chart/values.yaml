@@ -1,5 +1,5 @@
 image:
-  # Build it from the Dockerfile and push it to your own registry.
+  # Build it with `make image`, and push it to your own registry.
   repository: berth
   tag: ""  # The chart's appVersion by default.
   pullPolicy: IfNotPresent
@@ -31,6 +31,8 @@ capacityRequests:
   namespace: ""
   createNamespace: true
 
+# The text of a KubeSchedulerConfiguration to start from: --set-file configFile=FILE. Its kubeconfig is not used.
+configFile: ""
 # Merged into the KubeSchedulerConfiguration. A profile without a name is called schedulerName.
 config:
   clientConnection: {qps: 1000, burst: 1000}

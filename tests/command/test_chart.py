@@ -6,7 +6,7 @@ import subprocess
 import unittest
 
 from controlplane import program
-from harness import ROOT, ZONE, FileTest, berth, main, node
+from harness import ROOT, ZONE, FileTest, berth, config, main, node
 
 CHART = ROOT / "deploy/chart"
 PACKING = {"pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]}
@@ -66,6 +66,16 @@ class ChartTest(FileTest):
         self.assertEqual(self.profiles(peaceful), [{"schedulerName": "berth", **peaceful}])
         # Any other name would leave ordinary pods without a scheduler.
         self.assertEqual(self.profiles(PACKING, lease=SHARED_LEASE)[0]["schedulerName"], "default-scheduler")
+
+    def test_a_configuration_file_is_kept_but_for_its_kubeconfig(self):
+        file = config(clientConnection={"kubeconfig": "/etc/kubernetes/scheduler.conf"}, profiles=[PACKING],
+                      leaderElection={"resourceName": "theirs"})
+        chart = self.render(configFile=json.dumps(file))
+        settings = self.parse(chart["ConfigMap/berth"]["data"]["config.yaml"])[0]
+        self.assertEqual((settings["profiles"], settings["clientConnection"]),
+                         ([{"schedulerName": "default-scheduler", **PACKING}], {"qps": 1000, "burst": 1000}))
+        self.assertIn('"resourceNames": ["theirs"]', json.dumps(chart))
+        self.assertIn("--set-file", self.helm("template", configFile="scheduler.yaml").stderr)
 
     def test_a_name_and_a_lease_that_do_not_go_together_are_warned_of(self):
         self.assertIn("WARNING: Berth runs as default-scheduler without", self.notes(schedulerName="default-scheduler"))

@@ -29,7 +29,7 @@ default-scheduler
 {{- define "berth.config" -}}
 {{- $election := dict "resourceName" (include "berth.leaseName" .) "resourceNamespace" (include "berth.leaseNamespace" .) }}
 {{- $config := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" "leaderElection" $election }}
-{{- $config = mergeOverwrite $config (deepCopy (.Values.config | default dict)) }}
+{{- $config = mergeOverwrite $config (include "berth.given" . | fromYaml) }}
 {{- $name := include "berth.defaultProfileName" . }}
 {{- $profiles := list }}
 {{- range $config.profiles | default (list dict) }}
@@ -61,7 +61,7 @@ default-scheduler
 {{- define "berth.warnings" -}}
 {{- $isDefault := has "default-scheduler" (include "berth.profileNames" . | splitList " ") }}
 {{- $lease := include "berth.lease" . }}
-{{- $elects := ne (toString ((.Values.config).leaderElection).leaderElect) "false" }}
+{{- $elects := ne (toString ((include "berth.given" . | fromYaml).leaderElection).leaderElect) "false" }}
 {{- $sharesLease := and $elects (eq $lease "kube-system/kube-scheduler") }}
 {{- if not .Values.shadow }}
 {{- if and $isDefault (not $sharesLease) }}

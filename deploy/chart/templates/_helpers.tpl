@@ -1,10 +1,23 @@
 {{/* Values that a later chart added may be absent after `helm upgrade --reuse-values`, so read them as (.Values.a).b. */}}
 
+{{/* The user's part of the KubeSchedulerConfiguration, as YAML: configFile, with config merged into it. */}}
+{{- define "berth.given" -}}
+{{- $file := .Values.configFile | default "" | fromYaml }}
+{{- if and .Values.configFile (ne (toString $file.kind) "KubeSchedulerConfiguration") }}
+  {{- fail (printf "configFile must be the text of a KubeSchedulerConfiguration; give it with --set-file. %s" ($file.Error | default "")) }}
+{{- end }}
+{{- $_ := unset ($file.clientConnection | default dict) "kubeconfig" }}
+{{- range $file.profiles }}
+  {{- $_ = set . "schedulerName" (.schedulerName | default "default-scheduler") }}
+{{- end }}
+{{- toYaml (mergeOverwrite $file (deepCopy (.Values.config | default dict))) }}
+{{- end }}
+
 {{- define "berth.leaseName" -}}
-{{ ((.Values.config).leaderElection).resourceName | default .Values.lease.name | default .Release.Name }}
+{{ ((include "berth.given" . | fromYaml).leaderElection).resourceName | default .Values.lease.name | default .Release.Name }}
 {{- end }}
 {{- define "berth.leaseNamespace" -}}
-{{ ((.Values.config).leaderElection).resourceNamespace | default .Values.lease.namespace | default .Release.Namespace }}
+{{ ((include "berth.given" . | fromYaml).leaderElection).resourceNamespace | default .Values.lease.namespace | default .Release.Namespace }}
 {{- end }}
 {{- define "berth.lease" -}}{{ include "berth.leaseNamespace" . }}/{{ include "berth.leaseName" . }}{{- end }}
 {{- define "berth.capacityNamespace" -}}
