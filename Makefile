@@ -38,8 +38,8 @@ test-gang-kills: all
 	KUBE_BIN="$$(scripts/kubernetes)" PYTHONPATH=tests/lab BERTH=$(abspath $(BUILD)/berth) BERTH_SEEDS=50 \
 	  python3 tests/cluster/test_gangs.py -k successor
 
-# A rolling upgrade from the last release with ledger format 1, which is built from this repository's history.
-PREVIOUS = 9bba2a4
+# A rolling upgrade from the last release, which is built from this repository's history.
+PREVIOUS = 09c1a9a
 build-$(PREVIOUS)/build/berth:
 	mkdir -p build-$(PREVIOUS)
 	git archive $(PREVIOUS) | tar -x -C build-$(PREVIOUS)

@@ -33,7 +33,7 @@ class ShardTest(FileTest):
                 self.assertTrue(one == self.result("simulate", file, f"--shard-peers={peers}"))
                 self.assertEqual((self.log.count("is in use"), self.log.count("is lost")), (2, 0))
 
-    def test_threads_that_share_the_scans_of_large_shards_change_no_placement(self):
+    def test_two_large_shards_in_one_process_change_no_placement(self):
         for name in ("unique", "mixed"):
             with self.subTest(name):
                 file = self.write(list(workloads.cluster(name, 7000, 400)))

@@ -11,7 +11,7 @@ from harness import ClusterTest, berth, main, node, pod, policy, unit
 from proxy import Proxy
 
 OLD, NEW = os.environ["PREVIOUS_BERTH"], harness.BERTH
-# Long enough for the old release, which renews the Lease on its scheduling thread, to keep it on a busy machine.
+# Long enough for a leader to keep the Lease on a busy machine.
 ELECTION = ["--leader-elect=true", "--leader-elect-lease-duration=15s", "--leader-elect-renew-deadline=12s",
             "--leader-elect-retry-period=1s"]
 
@@ -39,10 +39,11 @@ class UpgradeTest(ClusterTest):
             leader.kill()
             stored, read = self.ledger(before, "leader"), self.ledger(after, "leader")
             self.assertEqual(len(stored["grants"]), 4)
-            self.assertEqual({key: read[key] for key in stored}, stored)
+            self.assertEqual(read, {key: stored[key] for key in read})
         successor = self.replica(after, successors_data)
         if successors_data != "leader":
             successor.says("contending")
+            self.eventually(lambda: len(self.ledger(after, successors_data)["grants"]), 4)
             leader.signal(signal.SIGSTOP)
         self.create(*(pod(f"late-{i}", priorityClassName="system-cluster-critical") for i in range(4)))
         wait_for(lambda: all(self.get(f"late-{i}")["spec"].get("nodeName") for i in range(4)), "late pods", 90)
@@ -53,7 +54,8 @@ class UpgradeTest(ClusterTest):
         return successor
 
     def test_a_new_standby_takes_over_from_an_old_leader(self):
-        self.hand_over_with_bindings_under_way(OLD, NEW, "standby")
+        successor = self.hand_over_with_bindings_under_way(OLD, NEW, "standby")
+        self.assertIn("with the whole ledger and 4 open grants", successor.log())
         self.assert_ledger_is_clean("standby")
 
     def test_an_old_standby_takes_over_from_a_new_leader(self):

@@ -120,6 +120,30 @@ TEST_F(Store, OpensFormatOneWhole) {
   }
 }
 
+// Release 0.1.0 wrote the folder. It was killed with one pod bound, and with Bindings under way for another and a gang.
+TEST_F(Store, OpensFormatTwoWhole) {
+  fs::copy("tests/unit/storage/format-2", dir + "/ledger");
+  const LedgerStore::Opened opened = LedgerStore::open(dir, "6d7f02eb-04da-462f-a316-01d4c2b222a6").value();
+  EXPECT_EQ(opened.damage, "");
+  const LedgerBatch stored = opened.ledger.state.snapshot();
+  EXPECT_EQ(stored.position, (LedgerPosition{17424762093260780194U, 3}));
+  const Holds holds = {{"ResourcePolicy default/web  cpu od", 100},
+                       {"ResourcePolicy default/web  memory od", 10 << 20},
+                       {"ResourcePolicy default/web  pods od", 1}};
+  const Resources member = {100, 500 << 20, 0, 1, {{"nvidia.com/gpu", 8}}};
+  EXPECT_THAT(
+      stored.grants,
+      testing::ElementsAre(
+          Grant{"791d294a-dc70-44f2-9c99-adb444e3ee96", "default/granted", "217", "od-1", {100, 10 << 20, 0, 1}, holds},
+          Grant{"8feda57e-6c05-4c41-90bf-92ac79dccfc8", "default/job-1", "216", "a-1", member},
+          Grant{"c252b89a-4502-4c4a-bd79-26123708ce05", "default/job-0", "218", "a-0", member}));
+  ASSERT_EQ(stored.bound_pods.size(), 1);
+  EXPECT_EQ(stored.bound_pods[0].pod, "default/bound");
+  EXPECT_EQ(stored.bound_pods[0].holds, holds);
+  EXPECT_THAT(stored.records, testing::ElementsAre(testing::Pair("Gangs/coscheduling/default/job",
+                                                                 "b0b5a0be-7c9a-45a4-9026-b8e5eb1a43a0")));
+}
+
 TEST_F(Store, AMigratedMemberHasTheHoldsThatItsPolicyGivesToday) {
   Rig rig;
   rig.put(make_node("a", 4000, {{"pool", "spot"}}));
