@@ -99,6 +99,7 @@ std::set<std::string> differences(const LedgerFlags& flags, const Connection& co
   ReadOnlyScheduler read_only(registry, {.take_all_pods = true}, read_snapshot(connection, schema_for(registry, {})),
                               {});
   keep_holds_of(read_only.scheduler().tallies().plugins(), ledger.state);
+  strand_pods_without_node(read_only.scheduler(), ledger.state);
   std::set<std::string> found;
   for (const LedgerDifference& each : ledger.state.differences_from(count_bound_pods(read_only.scheduler())))
     found.insert(describe(each));

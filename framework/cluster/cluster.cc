@@ -190,6 +190,7 @@ Cluster::Placement Cluster::place(PodPtr pod, const std::string& node_name) {
 }
 
 Cluster::Placement Cluster::place(PodPtr pod, NodeId node) {
+  BERTH_CHECK(node < slots_.size());
   const Pod& added = *pod;
   Placement before = take_from(placed_, added.uid);
   put_in(placed_, std::move(pod), node);

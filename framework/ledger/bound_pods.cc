@@ -15,6 +15,24 @@ std::optional<BoundPod> find_bound_pod(Scheduler& scheduler, const std::string& 
   return BoundPod{uid, placed->pod->key(), std::move(holds)};
 }
 
+void strand_pods_without_node(Scheduler& scheduler, const LedgerState& ledger) {
+  const Cluster& cluster = scheduler.handle().cluster();
+  for (const NodeInfo& slot : cluster.slots()) {
+    if (slot.node) continue;
+    for (const Pod* pod : slot.pods) {
+      if (pod->node_name.empty()) continue;
+      std::optional<Holds> recorded;
+      if (const auto bound = ledger.bound_pods.find(pod->uid); bound != ledger.bound_pods.end()) {
+        recorded = bound->second.holds;
+      } else if (const auto grant = ledger.grants.find(pod->uid);
+                 grant != ledger.grants.end() && grant->second.node == pod->node_name) {
+        recorded = grant->second.holds;
+      }
+      scheduler.tallies().strand(cluster.find_placed(pod->uid)->pod, std::move(recorded));
+    }
+  }
+}
+
 std::map<std::string, BoundPod> count_bound_pods(Scheduler& scheduler) {
   Tallies& tallies = scheduler.tallies();
   tallies.keep_all();
@@ -29,6 +47,8 @@ std::map<std::string, BoundPod> count_bound_pods(Scheduler& scheduler) {
 
 void add_changed_bound_pods(Scheduler& scheduler, const LedgerState& ledger, LedgerBatch& batch) {
   Tallies::Changes changes = scheduler.tallies().take_changes();
+  // The tallies do not hear of a Binding that lands on a deleted node.
+  changes.uids.insert(batch.settled.begin(), batch.settled.end());
   if (changes.all) {
     for (const auto& [uid, bound_pod] : ledger.bound_pods) changes.uids.insert(uid);
     for (std::string& uid : scheduler.tallies().pods_with_holds()) changes.uids.insert(std::move(uid));

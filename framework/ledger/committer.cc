@@ -20,6 +20,10 @@ bool Committer::follow(const BatchPtr& batch) {
 }
 
 void Committer::commit(LedgerBatch batch, std::optional<Commitment> commitment, std::function<void()> done) {
+  BERTH_CHECK(busy_since_ == kNever);
+  const bool begins_term = batch.position.sequence == 1;
+  BERTH_CHECK(begins_term || (batch.position == LedgerPosition{ledger_.position.epoch, ledger_.position.sequence + 1}));
+  BERTH_CHECK(commitment || batch.grants.empty());
   const auto shared = std::make_shared<const LedgerBatch>(std::move(batch));
   ledger_.apply(*shared);
   busy_since_ = handle_.now();
@@ -53,6 +57,7 @@ void Committer::store(const BatchPtr& batch) {
 }
 
 void Committer::stored(const absl::Status& outcome) {
+  BERTH_CHECK(writes_ended_ < writes_begun_);
   if (!outcome.ok() && !std::exchange(is_stopped_, true)) ports_.on_failure(outcome);
   if (++writes_ended_ != writes_begun_ || is_stopped_) return;
   if (std::exchange(is_disk_hung_, false)) ports_.warn("the ledger's disk answers again");

@@ -71,13 +71,15 @@ void Fencer::probe(const Pod& like) {
 }
 
 void Fencer::answered(const PodPtr& pod, const absl::Status& outcome) {
+  BERTH_CHECK(under_way_ > 0);
   --under_way_;
   unanswered_since_ = is_unanswered(outcome) ? std::min(unanswered_since_, handle_.now()) : kNever;
   if (unanswered_since_ <= handle_.now() - kProbeAfter) probe(*pod);
   Fence* fence = find(*pod);
-  // After a conflict the pod has moved on, and the view will show it. A 404 proves less: it may be the namespace's.
-  if (fence == nullptr || absl::IsAborted(outcome)) return;
-  // A success counts as a failure if the pod stays as it is, for an admission webhook may have undone the change.
+  if (fence == nullptr) return;
+  // Only the view proves that the pod has moved on. An admission webhook can answer 409 or undo a change that
+  // succeeded, and a 404 may be the namespace's. So whatever the answer, the fence has failed if the pod stays as it
+  // is.
   const int doublings = std::min(fence->failures / kWaysToFence, kMaxBackoffDoublings);
   const bool tries_other_way = !outcome.ok() && !is_worth_repeating(outcome) && fence->failures % kWaysToFence == 0;
   const Duration delay = tries_other_way ? Duration() : kFirstFenceBackoff * (outcome.ok() ? 30 : 1 << doublings);
@@ -87,6 +89,7 @@ void Fencer::answered(const PodPtr& pod, const absl::Status& outcome) {
     unsent_.push_back(pod);
     if (++failed->failures != kWaysToFence) return;
     ++stuck_;
+    BERTH_CHECK(stuck_ <= fences_.size());
     warn_("cannot fence pod " + pod->key() + ", so the room that it may have been granted stays reserved: " +
           (outcome.ok() ? "the write changed nothing" : std::string(outcome.message())));
   });

@@ -13,7 +13,7 @@
 namespace berth {
 namespace {
 
-// News that nothing waits for is held this long, to share a sync.
+// News that nothing waits for is kept back this long, to share a sync.
 constexpr Duration kFlushAfter = std::chrono::milliseconds(100);
 // A steady trickle of pods shares one write of the Lease in each interval. A few writes after a pause wait for nothing,
 // and neither does a batch that is large already.
@@ -41,8 +41,8 @@ Grantor::Knowledge Grantor::take_over(const std::optional<Commitment>& committed
                                       bool view_is_fresh) {
   BERTH_CHECK(stage_ == Stage::kFollowing);
   if (committed) {
-    const LedgerPosition held = ledger().position;
-    const bool is_whole = committed->position.epoch == held.epoch && committed->position.sequence <= held.sequence;
+    const LedgerPosition own = ledger().position;
+    const bool is_whole = committed->position.epoch == own.epoch && committed->position.sequence <= own.sequence;
     knowledge_ = is_whole                    ? Knowledge::kWholeLedger
                  : committed->no_open_grants ? Knowledge::kNoOpenGrants
                                              : Knowledge::kNothing;
@@ -68,10 +68,12 @@ void Grantor::caught_up() {
 }
 
 void Grantor::begin_term() {
+  BERTH_CHECK(epoch_ != 0);
   const bool is_whole = knowledge_ == Knowledge::kWholeLedger;
   const bool was_written = ledger().position.epoch != 0;
   // A whole ledger is only corrected, which spares writing all its bound pods again before the first Binding.
   LedgerBatch batch{{epoch_, 1}, !is_whole || !was_written};
+  strand_pods_without_node(scheduler_, ledger());
   std::map<std::string, BoundPod> bound_pods = count_bound_pods(scheduler_);
   const auto corrections = was_written ? ledger().differences_from(bound_pods) : std::vector<LedgerDifference>();
   corrections_ += corrections.size();
@@ -126,6 +128,7 @@ Grantor::Figures Grantor::figures() const {
 }
 
 void Grantor::grant(std::vector<Assignment> pods, GrantDone done) {
+  BERTH_CHECK(stage_ == Stage::kGranting);
   requested_pods_ += pods.size();
   requests_.push_back({std::move(pods), std::move(done)});
 }
@@ -189,6 +192,7 @@ void Grantor::add_grants(Request request, LedgerBatch& batch, Tasks& when_commit
   }
   for (std::size_t i = 0; i < versions.size(); ++i) {
     const Pod& pod = *versions[i];
+    BERTH_CHECK(pod.node_name.empty() && !request.pods[i].node.empty());
     batch.grants.push_back({pod.uid, pod.key(), pod.resource_version, std::move(request.pods[i].node), pod.requests(),
                             scheduler_.tallies().holds_of(pod.uid)});
   }

@@ -26,8 +26,13 @@ void Inheritance::see(const PodPtr& pod, bool deleted) {
   if (found == set_aside_.end() || !settles(*pod, deleted, found->second->resource_version)) return;
   set_aside_.erase(found);
   without_node_.erase(pod->uid);
-  scheduler_.tallies().disinherit(pod->uid);
+  Tallies& tallies = scheduler_.tallies();
+  Holds holds = tallies.holds_of(pod->uid);
+  tallies.disinherit(pod->uid);
   scheduler_.end_set_aside(pod->uid);
+  const bool has_landed = !deleted && !pod->finished && !pod->node_name.empty();
+  if (has_landed && scheduler_.handle().cluster().find_node(pod->node_name) == nullptr)
+    tallies.strand(pod, std::move(holds));
 }
 
 bool Inheritance::may_have_grant(const Pod& pod, const LedgerState& ledger) const {
@@ -52,6 +57,7 @@ bool Inheritance::has_fenced() const {
 }
 
 std::vector<Grant> Inheritance::take_on(const std::map<std::string, Grant>& recorded) {
+  BERTH_CHECK(!has_taken_on_);
   std::vector<Grant> open;
   for (const PodPtr& pod : fencer_.unsettled_pods()) {
     if (ignores_unfenceable_) {
@@ -73,7 +79,8 @@ std::vector<Grant> Inheritance::take_on(const std::map<std::string, Grant>& reco
 }
 
 void Inheritance::set_aside(const PodPtr& pod, const Grant& grant) {
-  set_aside_.emplace(pod->uid, pod);
+  const bool is_new = set_aside_.emplace(pod->uid, pod).second;
+  BERTH_CHECK(is_new);
   if (grant.node.empty()) without_node_.emplace(pod->uid, pod);
   scheduler_names_.insert(pod->shape->scheduler_name);
   scheduler_.set_aside(pod, grant.node);

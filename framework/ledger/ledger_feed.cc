@@ -54,10 +54,10 @@ void LedgerFeed::pull(const LedgerPull& request, Reply reply) {
 std::uint64_t LedgerFeed::lag() const {
   std::uint64_t most = 0;
   for (const auto& [name, standby] : standbys_) {
-    const std::uint64_t held = standby.position.epoch == ledger_.position.epoch
-                                   ? std::min(standby.position.sequence, ledger_.position.sequence)
-                                   : 0;
-    most = std::max(most, ledger_.position.sequence - held);
+    const std::uint64_t reached = standby.position.epoch == ledger_.position.epoch
+                                      ? std::min(standby.position.sequence, ledger_.position.sequence)
+                                      : 0;
+    most = std::max(most, ledger_.position.sequence - reached);
   }
   return most;
 }

@@ -22,6 +22,12 @@ std::string_view name_of(const ClusterEvent& event) {
 
 Queue::Entry* first_of(const Queue::Ordered& line) { return line.empty() ? nullptr : *line.begin(); }
 
+// Fails if the entry's time has changed while it was in the table.
+void remove_from(auto& timetable, Queue::Entry& entry) {
+  const bool was_there = timetable.erase(&entry) == 1;
+  BERTH_CHECK(was_there);
+}
+
 }  // namespace
 
 bool Queue::ByOrder::operator()(const Entry* a, const Entry* b) const {
@@ -107,22 +113,24 @@ void Queue::leave(Entry& entry) {
       lendable_.erase(entry.position);
       break;
     case Place::kSuspended:
+      BERTH_CHECK(lines_.at(entry.awaited).suspended == &entry);
       lines_.at(entry.awaited).suspended = nullptr;
       break;
     case Place::kInLine:
       lines_.at(entry.awaited).waiting.erase(entry.position);
       break;
     case Place::kBackoff:
-      backoff_.erase(&entry);
+      remove_from(backoff_, entry);
       break;
     case Place::kErrorBackoff:
-      error_backoff_.erase(&entry);
+      remove_from(error_backoff_, entry);
       break;
     case Place::kGated:
+      BERTH_CHECK(gated_ > 0);
       --gated_;
       [[fallthrough]];
     case Place::kParked: {
-      parked_.erase(&entry);
+      remove_from(parked_, entry);
       const auto waiters = waiters_.find(key_of(entry));
       BERTH_CHECK(waiters != waiters_.end());
       waiters->second.entries.erase(&entry);
@@ -154,6 +162,7 @@ Queue::Entry* Queue::pop() {
 }
 
 void Queue::suspend(Entry& entry, WaitKey key) {
+  BERTH_CHECK(entry.place == Place::kOut);
   Line& line = lines_.try_emplace(key, active_.key_comp()).first->second;
   entry.awaited = key;
   if (is_waited_for(key)) {
@@ -181,6 +190,7 @@ Queue::Entry* Queue::pop_lendable() {
 }
 
 void Queue::make_active(Entry& entry, std::string_view event) {
+  BERTH_CHECK(entry.place == Place::kOut);
   entry.goes_first = std::ranges::any_of(
       entry.profile->points().group, [&](const Enabled<GroupPlugin>& each) { return each->goes_first(*entry.pod); });
   const bool lendable = lending_ && !entry.goes_first && entry.attempts == 0 && !entry.leader_only;
@@ -202,6 +212,7 @@ void Queue::activate(Entry& entry, std::string_view event) {
 }
 
 void Queue::wait_for_events(Entry& entry, Place place, Time due) {
+  BERTH_CHECK(entry.place == Place::kOut);
   entry.place = place;
   entry.due = due;
   parked_.insert(&entry);

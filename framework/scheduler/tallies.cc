@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "framework/support/check.h"
+
 namespace berth {
 
 bool is_large_enough(const Node& node, const Pod& pod) {
@@ -67,16 +69,17 @@ void Tallies::refresh() {
     });
   }
   for (const auto& [uid, grant] : inherited_) count_inherited(grant);
+  for (const auto& [uid, holds] : stranded_) count_stranded(uid, holds);
   changes_ = {.all = keeps_all_};
 }
 
 // `visit` is given the source and the hold, while key_ has the full key.
 template <class Visit>
-void Tallies::for_each_hold(const Pod& pod, const NodeInfo& node, Visit&& visit) {
+void Tallies::for_each_hold(const Pod& pod, const NodeInfo& node, bool only_limited, Visit&& visit) {
   for (const Source& each : sources_) {
     if (each.source->is_idle()) continue;
     for (const Hold& hold : each.source->holds_of(pod, node)) {
-      if (hold.limit == kNoLimit && !keeps_all_) continue;
+      if (hold.limit == kNoLimit && only_limited) continue;
       key_.assign(each.plugin).append(1, ' ').append(hold.key);
       visit(each, hold);
     }
@@ -97,7 +100,9 @@ bool Tallies::set_shares(const std::string& uid, Shares shares) {
   const bool differs = known->second != shares;
   for (const auto& [entry, amount] : known->second) {
     entry->second.amount -= amount;
-    if (--entry->second.users == 0) tallies_.erase(tallies_.find(entry->first));
+    if (--entry->second.users != 0) continue;
+    BERTH_CHECK(entry->second.amount == 0);
+    tallies_.erase(tallies_.find(entry->first));
   }
   if (shares.empty()) {
     shares_.erase(known);
@@ -109,7 +114,8 @@ bool Tallies::set_shares(const std::string& uid, Shares shares) {
 
 bool Tallies::count(const Pod& pod, const NodeInfo& node) {
   Shares shares;
-  for_each_hold(pod, node, [&](const Source& /*source*/, const Hold& hold) { add_share(shares, key_, hold.amount); });
+  for_each_hold(pod, node, !keeps_all_,
+                [&](const Source& /*source*/, const Hold& hold) { add_share(shares, key_, hold.amount); });
   return set_shares(pod.uid, std::move(shares));
 }
 
@@ -118,7 +124,8 @@ void Tallies::count_inherited(const Inherited& grant) {
   for (const Hold& hold : grant.recorded) most[hold.key] += hold.amount;
   const auto count_on = [&](const NodeInfo& node) {
     std::map<std::string, std::int64_t> here;
-    for_each_hold(*grant.pod, node, [&](const Source& /*source*/, const Hold& hold) { here[key_] += hold.amount; });
+    for_each_hold(*grant.pod, node, !keeps_all_,
+                  [&](const Source& /*source*/, const Hold& hold) { here[key_] += hold.amount; });
     for (const auto& [key, amount] : here) most[key] = std::max(most[key], amount);
   };
   if (const NodeInfo* node = cluster_.find_node(grant.node)) count_on(*node);
@@ -132,21 +139,50 @@ void Tallies::count_inherited(const Inherited& grant) {
   set_shares(grant.pod->uid, std::move(shares));
 }
 
+void Tallies::count_stranded(const std::string& uid, const Holds& holds) {
+  Shares shares;
+  for (const Hold& hold : holds) add_share(shares, hold.key, hold.amount);
+  set_shares(uid, std::move(shares));
+}
+
+void Tallies::strand(const PodPtr& pod, std::optional<Holds> recorded) {
+  if (stranded_.contains(pod->uid)) return;
+  if (recorded) {
+    count_stranded(pod->uid, stranded_[pod->uid] = std::move(*recorded));
+  } else {
+    stranded_anywhere_.emplace(pod->uid, pod);
+  }
+}
+
+void Tallies::unstrand(const std::string& uid) {
+  stranded_anywhere_.erase(uid);
+  if (stranded_.erase(uid) != 0 && set_shares(uid, {}) && keeps_all_) changes_.uids.insert(uid);
+}
+
 std::string Tallies::admit(const Pod& pod, const NodeInfo& node, const Profile& profile) {
+  BERTH_CHECK(!inherited_.contains(pod.uid));
   refresh();
   if (is_idle_) return {};
   Shares shares;
   Shares limits;
-  for_each_hold(pod, node, [&](const Source& source, const Hold& hold) {
+  for_each_hold(pod, node, !keeps_all_, [&](const Source& source, const Hold& hold) {
     Entry& entry = add_share(shares, key_, hold.amount);
     if (hold.limit != kNoLimit && std::ranges::find(source.profiles, &profile) != source.profiles.end())
       limits.emplace_back(&entry, hold.limit);
   });
   set_shares(pod.uid, std::move(shares));
+  if (limits.empty()) return {};
+  std::map<std::string, __int128> possible;
+  for (const auto& [uid, other] : stranded_anywhere_)
+    for_each_hold(*other, node, true,
+                  [&](const Source& /*source*/, const Hold& hold) { possible[key_] += hold.amount; });
   for (const auto& [entry, limit] : limits) {
-    if (entry->second.amount > limit)
-      return fmt::format("the pod would take \"{}\" to {}, past its limit of {}", entry->first, entry->second.amount,
-                         limit);
+    const auto more = possible.find(entry->first);
+    const __int128 sum = entry->second.amount + (more != possible.end() ? more->second : 0);
+    if (sum <= limit) continue;
+    const bool has_stranded = !stranded_.empty() || !stranded_anywhere_.empty();
+    return fmt::format("the pod would take \"{}\" to {}, past its limit of {}{}", entry->first, sum, limit,
+                       has_stranded ? "; pods on deleted nodes count until they are gone" : "");
   }
   return {};
 }
@@ -213,13 +249,24 @@ void Tallies::node_changed(const NodeInfo& info, const Node* before) {
   if (!inherited_.empty() && info.node && (before == nullptr || before->labels != info.labels())) is_stale_ = true;
 }
 
+void Tallies::before_node_removed(const NodeInfo& node) {
+  for (const Pod* pod : node.pods) {
+    if (inherited_.contains(pod->uid) || (pod->node_name.empty() && !is_granted_(*pod))) continue;
+    Holds& holds = stranded_[pod->uid];
+    for_each_hold(*pod, node, false, [&](const Source& /*source*/, const Hold& hold) {
+      holds.push_back({key_, hold.amount});
+    });
+  }
+}
+
 void Tallies::pod_added(const Pod& pod, const NodeInfo& node) {
+  unstrand(pod.uid);
   if (!is_counting() || (pod.node_name.empty() && !is_granted_(pod))) return;
   if (count(pod, node) && keeps_all_ && !pod.node_name.empty()) changes_.uids.insert(pod.uid);
 }
 
 void Tallies::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
-  if (!is_counting() || inherited_.contains(pod.uid)) return;
+  if (!is_counting() || inherited_.contains(pod.uid) || stranded_.contains(pod.uid)) return;
   if (set_shares(pod.uid, {}) && keeps_all_ && !pod.node_name.empty()) changes_.uids.insert(pod.uid);
 }
 

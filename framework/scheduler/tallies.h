@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -49,6 +50,11 @@ class Tallies final : public ClusterIndex {
   void inherit(PodPtr pod, std::string node, Holds recorded);
   void disinherit(const std::string& uid);
 
+  // A stranded pod is on a node that the view lacks. The Node may be registered again, so the pod keeps its holds until
+  // it goes or the node is back. That needs no call if the view had the node. Otherwise, strand() takes the holds that
+  // were recorded for the pod. Without any, the pod counts as if it were on the node of each pod that is admitted.
+  void strand(const PodPtr& pod, std::optional<Holds> recorded);
+
   // For the ledger. From this call on, holds without a limit are counted too, and changes are noted.
   void keep_all();
   [[nodiscard]] bool has_changes();
@@ -64,6 +70,8 @@ class Tallies final : public ClusterIndex {
   void pod_added(const Pod& pod, const NodeInfo& node) override;
   void pod_removed(const Pod& pod, const NodeInfo& node) override;
   void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) override;
+  void before_node_removed(const NodeInfo& node) override;
+  void pod_left_unknown_node(const Pod& pod) override { unstrand(pod.uid); }
 
  private:
   struct Source {
@@ -89,8 +97,10 @@ class Tallies final : public ClusterIndex {
   template <class Visit>
   void for_each_pod_to_count(Visit&& visit) const;
   template <class Visit>
-  void for_each_hold(const Pod& pod, const NodeInfo& node, Visit&& visit);
+  void for_each_hold(const Pod& pod, const NodeInfo& node, bool only_limited, Visit&& visit);
   void count_inherited(const Inherited& grant);
+  void count_stranded(const std::string& uid, const Holds& holds);
+  void unstrand(const std::string& uid);
   Entry& add_share(Shares& shares, const std::string& key, std::int64_t amount);
   // Both return whether the pod's shares are other than before.
   bool count(const Pod& pod, const NodeInfo& node);
@@ -106,6 +116,8 @@ class Tallies final : public ClusterIndex {
   absl::node_hash_map<std::string, Tally, TextHash, std::equal_to<>> tallies_;
   absl::flat_hash_map<std::string, Shares, TextHash, std::equal_to<>> shares_;  // By UID.
   std::map<std::string, Inherited> inherited_;                                  // By UID.
+  std::map<std::string, Holds> stranded_;                                       // By UID.
+  std::map<std::string, PodPtr> stranded_anywhere_;  // By UID: those whose holds are unknown.
   Changes changes_;
   std::string key_;  // Saves an allocation for each look-up.
 };

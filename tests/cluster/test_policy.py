@@ -57,6 +57,24 @@ class PolicyTest(ClusterTest):
         pods = {each["key"].split()[-1]: each["bound"] for each in shown["tallies"] if " pods " in each["key"]}
         self.assertEqual(pods, {"od": 3, "spot": 1})
 
+    def test_a_node_that_is_deleted_and_registered_again_takes_no_unit_past_its_cap(self):
+        gone = node("od-1", pool="od")
+        self.create(gone, policy(unit("od", 1, maxCount=2)), pod("one"), pod("two"))
+        leader = self.start()
+        self.eventually(self.split, {"od": 2})
+        self.find("/api/v1/nodes/od-1", "DELETE")
+        self.create(node("od-2", pool="od"))
+        for turn, data in enumerate([None, "data", "empty"]):
+            if data:
+                leader.kill()
+                leader = self.start(data=data)
+            self.create(pod(f"more-{turn}"))
+            self.assertRegex(self.why_pending(f"more-{turn}"), "its cap|its limit")
+        self.create(gone)
+        self.find("/api/v1/namespaces/default/pods/one?gracePeriodSeconds=0", "DELETE")
+        self.eventually(self.split, {"od": 2, "pending": 2})
+        self.assert_ledger_is_clean("empty")
+
     def test_scale_down_keeps_zones_level(self):
         web = controller("Deployment", pod("web"), replicas=12)
         self.create(*(node(f"{zone}-{i}", zone=zone, pool="spot") for zone in "abc" for i in range(2)))

@@ -171,6 +171,36 @@ TEST_P(WithOrWithoutLedger, BoundPodsAndOpenGrantsCountAgainstALimit) {
   EXPECT_EQ(bindings().back(), "over");
 }
 
+TEST_P(WithOrWithoutLedger, ThePodsOfADeletedNodeKeepTheirHoldsUntilTheyGo) {
+  quota->set_limit(2);
+  const PodPtr bound = make_pod("bound", make_shape(), "only");
+  rig.put(bound);
+  add("granted");
+  pass();
+  rig.erase(make_node("only"));
+  rig.put(make_node("other", 4000));
+  add("next");
+  add("last");
+  pass();
+  quota->recount();
+  rig.put(make_pod("granted", make_shape(), "only"));
+  pass(std::chrono::seconds(11));
+  EXPECT_THAT(bindings(), ElementsAre("granted"));
+  EXPECT_THAT(rig.decisions.back().message, HasSubstr("pods on deleted nodes count until they are gone"));
+  if (GetParam()) {
+    EXPECT_EQ(disk.tallies().at("Quota web").bound, 2);
+  }
+  rig.erase(bound);
+  pass(std::chrono::seconds(11));
+  EXPECT_EQ(bindings().size(), 2);
+  rig.put(make_node("only", 4000));
+  pass(std::chrono::seconds(11));
+  EXPECT_EQ(bindings().size(), 2);
+  rig.erase(make_pod("granted"));
+  pass(std::chrono::seconds(11));
+  EXPECT_EQ(bindings().size(), 3);
+}
+
 TEST_P(WithOrWithoutLedger, AGroupIsGrantedOnlyOnceAllAreAllowed) {
   reserve_gang();
   handle().allow("a", "Quota");
@@ -420,6 +450,63 @@ TEST_F(Succession, WithTheLedgerAGrantKeepsItsRoomAndHolds) {
 TEST_F(Succession, WithoutTheLedgerAPodThatCannotBeFencedCountsOnEveryNode) {
   take_over({});
   expect_only_dependent_pods_to_wait();
+}
+
+TEST_F(Succession, AConflictThatLeavesThePodAsItIsCountsAsAFailedFence) {
+  successor.join();
+  successor.rig.put(odd);
+  successor.take_over(leader.lease);
+  for (const bool by_condition : {false, true}) {
+    EXPECT_THAT(successor.answer<FencePod>(absl::AbortedError("from a webhook")),
+                ElementsAre(testing::Field(&FencePod::by_condition, by_condition)));
+    successor.pass(std::chrono::seconds(2));
+  }
+  EXPECT_EQ(successor.grantor->figures().unfenceable_pods, 1);
+  successor.add("large", "batch", 3000);
+  successor.add("small", "web");
+  successor.add("over-quota", "web");
+  successor.pass();
+  expect_only_dependent_pods_to_wait();
+}
+
+TEST_F(Succession, AConflictIsNoFailureOnceThePodIsSeenToHaveChanged) {
+  successor.join();
+  successor.rig.put(odd);
+  successor.take_over(leader.lease);
+  successor.answer<FencePod>(absl::AbortedError("the pod has changed"));
+  successor.change(odd);
+  successor.pass(std::chrono::seconds(5));
+  EXPECT_THAT(successor.rig.writes<FencePod>(), IsEmpty());
+  EXPECT_THAT(successor.warnings, IsEmpty());
+  EXPECT_THAT(successor.bindings(), ElementsAre("odd"));
+}
+
+TEST_F(Succession, APodOnANodeThatTheSuccessorHasNeverSeenKeepsItsHolds) {
+  const LedgerState with_grant = leader.disk;
+  const PodPtr bound = edited(odd, [](Pod& pod) { pod.node_name = "only"; });
+  leader.rig.put(bound);
+  leader.pass();
+  const std::vector<std::pair<LedgerState, PodPtr>> starts = {
+      {leader.disk, bound}, {with_grant, bound}, {with_grant, odd}, {{}, bound}};
+  for (const auto& [disk, first_seen] : starts) {
+    SCOPED_TRACE(testing::Message() << disk.grants.size() << " grants, first seen on " << first_seen->node_name);
+    QuotaRig next;
+    next.rig.erase(make_node("only"));
+    next.rig.put(make_node("other", 4000));
+    next.quota->set_limit(2);
+    next.join(disk);
+    next.rig.put(first_seen);
+    next.take_over(leader.lease);
+    next.rig.put(bound);
+    next.add("within");
+    next.add("over");
+    next.pass(std::chrono::seconds(11));
+    EXPECT_THAT(next.bindings(), ElementsAre("within"));
+    next.rig.erase(bound);
+    next.pass(std::chrono::seconds(11));
+    EXPECT_THAT(next.bindings(), ElementsAre("within", "over"));
+    EXPECT_THAT(next.disk.bound_pods, IsEmpty());
+  }
 }
 
 TEST_F(Succession, APodThatIsRefusedTheRoomDoesNotKeepOutOneThatIsTriedWithIt) {

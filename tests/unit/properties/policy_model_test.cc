@@ -26,18 +26,32 @@ struct Model {
   std::map<std::string, PodPtr> pods;
   Ptr<ResourcePolicy> policy;
 
-  [[nodiscard]] Counts recount() const {
-    Counts counts;
+  // In the ledger, a pod on a deleted node counts as it did then, under the policy of that time.
+  struct Counted {
+    PodPtr pod;
+    NodePtr node;
+    Ptr<ResourcePolicy> policy;
+  };
+  std::map<std::string, Counted> stranded;
+
+  [[nodiscard]] Counts recount(bool as_ledger) const {
+    std::vector<Counted> all;
     for (const auto& [name, pod] : pods) {
-      const PolicySpec& spec = policy->spec;
-      if (!nodes.contains(pod->node_name) || *pod->labels().find("app") != "web" || pod->finished) continue;
+      if (nodes.contains(pod->node_name)) all.push_back({pod, nodes.at(pod->node_name), policy});
+    }
+    for (const auto& [name, each] : stranded) {
+      if (as_ledger) all.push_back(each);
+    }
+    Counts counts;
+    for (const auto& [pod, node, rule] : all) {
+      const PolicySpec& spec = rule->spec;
+      if (*pod->labels().find("app") != "web" || pod->finished) continue;
       if ((pod->terminating && spec.ignore_terminating_pods) ||
-          (pod->created < policy->created && spec.ignore_previous_pods))
+          (pod->created < rule->created && spec.ignore_previous_pods))
         continue;
       const PolicyUnit* home = nullptr;
       for (const PolicyUnit& unit : spec.units) {
-        if (unit.node_selector.matches(nodes.at(pod->node_name)->labels) &&
-            (home == nullptr || unit.priority > home->priority))
+        if (unit.node_selector.matches(node->labels) && (home == nullptr || unit.priority > home->priority))
           home = &unit;
       }
       auto& [count, cpu] = counts[{spec.match_label_keys.empty() ? "" : "revision=" + *pod->labels().find("revision"),
@@ -81,6 +95,10 @@ void change_something(Generator& random, Model& model, Rig& rig) {
     rig.put(model.nodes[node] = random.node(node));
   } else if (choice == 4) {
     rig.erase(make_node(node));
+    for (const auto& [key, pod] : model.pods) {
+      if (pod->node_name == node && model.nodes.contains(node))
+        model.stranded[key] = {pod, model.nodes[node], model.policy};
+    }
     model.nodes.erase(node);
   } else if (choice < 8) {
     rig.erase(make_pod(name));
@@ -94,6 +112,10 @@ void change_something(Generator& random, Model& model, Rig& rig) {
                          pod.created = Time(std::chrono::seconds(random.below(3)));
                        }));
   }
+  std::erase_if(model.stranded, [&](const auto& entry) {
+    const auto pod = model.pods.find(entry.first);
+    return pod == model.pods.end() || pod->second->finished || model.nodes.contains(pod->second->node_name);
+  });
 }
 
 TEST(PolicyCounts, TheIndexAndTheLedgerEqualAPlainRecount) {
@@ -111,12 +133,12 @@ TEST(PolicyCounts, TheIndexAndTheLedgerEqualAPlainRecount) {
     rig.put(model.policy);
     for (int step = 0; step < 300; ++step) {
       change_something(random, model, rig);
-      ASSERT_EQ(counts_in(*rig.cluster().index<PolicyIndex>().find("default", "web")), model.recount())
+      ASSERT_EQ(counts_in(*rig.cluster().index<PolicyIndex>().find("default", "web")), model.recount(false))
           << "seed " << seed << " step " << step;
       if (random.chance(70)) continue;
       rig.run();
       rig.pass(std::chrono::seconds(1));
-      ASSERT_EQ(counts_in(disk), model.recount()) << "seed " << seed << " step " << step;
+      ASSERT_EQ(counts_in(disk), model.recount(true)) << "seed " << seed << " step " << step;
       ASSERT_LE(disk.bound_pods.size(), model.pods.size());
     }
   }
