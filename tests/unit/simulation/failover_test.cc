@@ -222,7 +222,7 @@ class FailoverRun {
     truth.put(world_.policy);
     for (const auto& [name, node] : world_.nodes) truth.put(node);
     for (const auto& [uid, pod] : world_.pods) truth.put(pod);
-    const std::map<std::string, Holder> expected = count_bound_pods(truth.scheduler);
+    const std::map<std::string, BoundPod> expected = count_bound_pods(truth.scheduler);
     for (const Slot& slot : slots_) {
       for (const LedgerDifference& each : slot.disk.ledger.differences_from(expected))
         fail("ledger: " + describe(each));
