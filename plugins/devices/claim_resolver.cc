@@ -18,7 +18,7 @@ std::int64_t steps_per_node(const Settings& timeout) {
 
 // What a pod that waits for the node keeps from others. If it cannot have its devices yet, that is every device that it
 // could use, just as no cpu is left for others on a node that is short of a nominee's.
-Uses kept_for(const PodDevices& devices, const NodeInfo& node) {
+Uses kept_on(const NodeInfo& node, const PodDevices& devices) {
   Feasibility& feasibility = *devices.feasibility;
   const NodeFit::Kind fit = feasibility.search_on(node).kind;
   Uses kept;
@@ -47,6 +47,7 @@ Uses kept_for(const PodDevices& devices, const NodeInfo& node) {
 ClaimResolver::ClaimResolver(Handle& handle, const Settings& args)
     : handle_(handle),
       cluster_(handle.cluster()),
+      inventory_(cluster_.index<Inventory>()),
       classes_(cluster_.index<ClassIndex>()),
       users_(cluster_.index<ClaimUsers>()),
       writer_(cluster_.index<ClaimWriter>()),
@@ -57,19 +58,61 @@ ClaimResolver::ClaimResolver(Handle& handle, const Settings& args)
   cluster_.index<PinIndex>();
 }
 
-void ClaimResolver::suppose(const PodMoves& moves, const PodDevices& subject, Inventory::Supposition& supposition) {
-  std::vector<Ptr<ResourceClaim>> served;  // No claim is allocated twice, or freed while the subject needs it.
-  for (const PodDevices::Claim& claim : subject.claims) served.push_back(claim.object);
+void ClaimResolver::add_distant_nominees(const Pod& pod, PodDevices& devices) {
+  if (!devices.feasibility) return;
+  std::vector<const Cluster::Placement*> nominations;
+  for (const auto& [uid, each] : cluster_.nominees()) {
+    const NodeInfo& node = cluster_.node(each.node);
+    if (node.node && competes(*each.pod, pod) && devices.feasibility->key_on(node).spans_nodes)
+      nominations.push_back(&each);
+  }
+  std::ranges::sort(nominations, {},
+                    [](const Cluster::Placement* each) -> const std::string& { return each->pod->uid; });
+  Inventory::Supposition supposition(inventory_);
+  std::vector<Ptr<ResourceClaim>> served = devices.unallocated;
+  for (const Cluster::Placement* each : nominations) {
+    Uses kept = keep_for(*each->pod, each->node, served);
+    if (!kept.empty())
+      supposition.count(devices.kept_for_nominees.emplace_back(each->pod.get(), std::move(kept)).second, 1);
+  }
+}
+
+NodeFit ClaimResolver::fit_on(const NodeInfo& node, const PodMoves& moves, const PodDevices& subject) {
+  Feasibility& feasibility = *subject.feasibility;
+  const auto search = [&] {
+    Inventory::Supposition supposition(inventory_);
+    suppose(moves, subject, supposition);
+    return feasibility.search_on(node);
+  };
+  if (!moves.empty()) return search();
+  if (subject.kept_for_nominees.empty()) return feasibility.on(node);
+  const SupplyKey& key = feasibility.key_on(node);
+  if (!key.spans_nodes) return feasibility.on(node);
+  const auto [known, is_new] = subject.fits_by_key.try_emplace(key.words);
+  return is_new ? known->second = search() : known->second;
+}
+
+// Adds the pod's claims to `served`, so that a claim that several pods share is allocated once.
+Uses ClaimResolver::keep_for(const Pod& pod, NodeId node, std::vector<Ptr<ResourceClaim>>& served) {
+  PodDevices devices;
   const auto is_served = [&](const Ptr<ResourceClaim>& claim) { return std::ranges::count(served, claim) != 0; };
+  if (!resolve(pod, devices).ok() || std::ranges::all_of(devices.unallocated, is_served)) return {};
+  std::ranges::copy(devices.unallocated, std::back_inserter(served));
+  return kept_on(cluster_.node(node), devices);
+}
+
+void ClaimResolver::suppose(const PodMoves& moves, const PodDevices& subject, Inventory::Supposition& supposition) {
   for (const Ptr<ResourceClaim>& claim : users_.freed_by(moves.removed)) {
-    if (!is_served(claim)) supposition.count(claim->uses(), -1);
+    if (std::ranges::count(subject.claims, claim, &PodDevices::Claim::object) == 0)
+      supposition.count(claim->uses(), -1);
   }
-  for (const auto& [pod, node] : moves.added) {
-    PodDevices devices;
-    if (!resolve(*pod, devices).ok() || std::ranges::all_of(devices.unallocated, is_served)) continue;
-    supposition.count(kept_for(devices, cluster_.node(node)), 1);
-    std::ranges::copy(devices.unallocated, std::back_inserter(served));
+  for (const auto& [nominee, uses] : subject.kept_for_nominees) {
+    if (std::ranges::count(moves.added, nominee, &std::pair<const Pod*, NodeId>::first) == 0)
+      supposition.count(uses, 1);
   }
+  if (moves.added.empty()) return;
+  std::vector<Ptr<ResourceClaim>> served = subject.unallocated;
+  for (const auto& [pod, node] : moves.added) supposition.count(keep_for(*pod, node, served), 1);
 }
 
 Status ClaimResolver::resolve(const Pod& pod, PodDevices& devices) {
@@ -120,8 +163,8 @@ Status ClaimResolver::find_feasibility(PodDevices& devices) {
     // A column may still hold the answers for a need that is no longer recent.
     recent = needs_.get(need_key_, [&] {
       const auto find_class = [&](const std::string& name) { return cluster_.get<DeviceClass>("", name); };
-      return std::make_shared<Feasibility>(Need(std::move(specs), find_class, cluster_.index<Inventory>().catalog()),
-                                           cluster_, options_);
+      return std::make_shared<Feasibility>(Need(std::move(specs), find_class, inventory_.catalog()), cluster_,
+                                           options_);
     });
   }
   devices.feasibility = recent;

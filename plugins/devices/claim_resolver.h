@@ -34,8 +34,16 @@ class ClaimResolver {
   [[nodiscard]] bool wants_devices(const Pod& pod) const {
     return pod.shape->has_resource_claims || classes_.serves(*pod.shape);
   }
+  // Whether the pod must leave devices for the nominee.
+  [[nodiscard]] bool competes(const Pod& nominee, const Pod& pod) const {
+    return nominee.priority() >= pod.priority() && nominee.uid != pod.uid && wants_devices(nominee);
+  }
   // Fills in `devices`, or says why the pod cannot be tried.
   Status resolve(const Pod& pod, PodDevices& devices);
+  // The core tells a filter only of its own node's nominees. This fills in what the others keep from the pod.
+  void add_distant_nominees(const Pod& pod, PodDevices& devices);
+  // Whether the subject fits the node after the moves.
+  NodeFit fit_on(const NodeInfo& node, const PodMoves& moves, const PodDevices& subject);
   // Frees the devices of the removed pods, and keeps devices for the added ones, as `subject` would find them.
   void suppose(const PodMoves& moves, const PodDevices& subject, Inventory::Supposition& supposition);
 
@@ -43,9 +51,11 @@ class ClaimResolver {
   [[nodiscard]] Status check_claim(const ResourceClaim& claim) const;
   [[nodiscard]] Status check_classes(const ClaimSpec& spec) const;
   Status find_feasibility(PodDevices& devices);
+  Uses keep_for(const Pod& pod, NodeId node, std::vector<Ptr<ResourceClaim>>& served);
 
   const Handle& handle_;
   Cluster& cluster_;
+  Inventory& inventory_;
   const ClassIndex& classes_;
   const ClaimUsers& users_;
   const ClaimWriter& writer_;

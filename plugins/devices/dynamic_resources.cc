@@ -108,6 +108,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     if (Status status = resolver_.resolve(pod, *devices); !status.ok()) return status;
     if (devices->claims.empty()) return Status::skip();
     if (devices->feasibility) devices->feasibility->renew(state.now);
+    resolver_.add_distant_nominees(pod, *devices);
     devices->may_preempt = lone_pods_preempt_ || std::ranges::any_of(profile_.points().group, [&](const auto& each) {
                              return each->takes(pod);
                            });
@@ -144,8 +145,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     if (!suits_extended_claim(devices, pod, *node.node)) return extended_claim_unsuited_;
     const Status available = devices.is_available_on(*node.node) ? Status::success() : not_available_;
     if (!devices.feasibility) return available;
-    Inventory::Supposition supposition(inventory_);
-    const NodeFit fit = fit_on(state, node, supposition);
+    const NodeFit fit = fit_on(state, node);
     const auto left_out = static_cast<std::size_t>(fit.left_out);
     switch (fit.kind) {
       case NodeFit::Kind::kFits:
@@ -176,7 +176,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     const DevicesPtr planned = plan(pod, planner);
     if (!planned) return;
     const PodDevices& devices = *planned;
-    if (stored_extended_claim(devices) != nullptr ||
+    if (stored_extended_claim(devices) != nullptr || !devices.kept_for_nominees.empty() ||
         std::ranges::any_of(devices.claims, &PodDevices::Claim::has_failed))
       return planner.give_up();
     if (devices.feasibility) group_by_fit(devices, planner);
@@ -212,8 +212,7 @@ class DynamicResources final : public PreEnqueuePlugin,
   }
 
   std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    Inventory::Supposition supposition(inventory_);
-    return is_scored(devices_in(state)) ? fit_on(state, node, supposition).preference : 0;
+    return is_scored(devices_in(state)) ? fit_on(state, node).preference : 0;
   }
 
   Status normalize(const CycleState& /*state*/, const Pod& /*pod*/, std::span<const Candidate> /*candidates*/,
@@ -281,7 +280,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     if (devices == nullptr) return {};
     if (std::vector<Obstacle> found = device_obstacles(*devices, node); !found.empty()) return found;
     if (beside_nominees(*devices, pod, node, [&] { return device_obstacles(*devices, node).empty(); })) return {};
-    return {{"the free devices are kept for pods that are nominated for the node"}};
+    return {{"the free devices are kept for pods that are nominated for a node"}};
   }
 
   void add_remarks(const CycleState& state, const Pod& pod, const Explanation& explanation, Remarks& remarks) override {
@@ -333,12 +332,10 @@ class DynamicResources final : public PreEnqueuePlugin,
     return moves != nullptr ? moves : &state.put(PodMoves());
   }
 
-  NodeFit fit_on(const CycleState& state, const NodeInfo& node, Inventory::Supposition& supposition) {
-    const PodDevices& devices = *devices_in(state);
+  NodeFit fit_on(const CycleState& state, const NodeInfo& node) {
+    static const PodMoves none;
     const auto* moves = state.find<PodMoves>();
-    if (moves == nullptr || moves->empty()) return devices.feasibility->on(node);
-    resolver_.suppose(*moves, devices, supposition);
-    return devices.feasibility->search_on(node);
+    return resolver_.fit_on(node, moves != nullptr ? *moves : none, *devices_in(state));
   }
 
   // Asks with the devices kept that the filters have kept for nominees.
@@ -347,11 +344,10 @@ class DynamicResources final : public PreEnqueuePlugin,
                                             Ask&& ask) {
     PodMoves moves;
     for (const Pod* each : node.nominees) {
-      if (each->priority() >= pod.priority() && each->uid != pod.uid && wants_devices(*each))
-        moves.added.emplace_back(each, node.id);
+      if (resolver_.competes(*each, pod)) moves.added.emplace_back(each, node.id);
     }
     Inventory::Supposition supposition(inventory_);
-    if (!moves.empty()) resolver_.suppose(moves, devices, supposition);
+    resolver_.suppose(moves, devices, supposition);
     return ask();
   }
 
@@ -376,7 +372,9 @@ class DynamicResources final : public PreEnqueuePlugin,
       if (latest_.pod == &pod && latest_.cluster_version == cluster_version() && !latest_.devices.expired())
         return latest_.devices.lock();
       const auto devices = std::make_shared<PodDevices>();
-      return resolver_.resolve(pod, *devices).ok() ? devices : nullptr;
+      if (!resolver_.resolve(pod, *devices).ok()) return nullptr;
+      resolver_.add_distant_nominees(pod, *devices);
+      return devices;
     }
     pod.shape->extended_requests.empty() ? planner.depends_on({}) : planner.depends_on({&classes_.revision()});
     return nullptr;

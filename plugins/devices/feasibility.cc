@@ -100,7 +100,7 @@ void Feasibility::leave_group(NodeId node) {
 
 void Feasibility::look_at(const NodeInfo& node, Known& known) {
   known.stamp = inventory_.stamp(node.id);
-  const SupplyKey& key = sieve_.key_of(outline_on(node), *node.node);
+  const SupplyKey& key = key_on(node);
   if (const auto found = shared_.find(key.words); !key.has_wide_parts && found != shared_.end()) {
     known.fit = found->second;
     return;
@@ -112,7 +112,7 @@ void Feasibility::look_at(const NodeInfo& node, Known& known) {
     return;
   }
   // The search has evaluated the selectors. The sieve makes the key anew in the same place.
-  if (key.is_provisional) sieve_.key_of(outline_on(node), *node.node);
+  if (key.is_provisional) key_on(node);
   if (key.has_wide_parts) {
     known.group = &*wide_groups_.try_emplace(key.words, WideGroup{known.fit}).first;
     known.group->second.nodes.insert(node.id);

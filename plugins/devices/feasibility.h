@@ -76,6 +76,7 @@ class Feasibility {
 
   // Within the allowance.
   NodeFit search_on(const NodeInfo& node);
+  const SupplyKey& key_on(const NodeInfo& node) { return sieve_.key_of(outline_on(node), *node.node); }
   // The devices that can bear on the search, or all.
   const Supply& supply_on(const NodeInfo& node) { return sieve_.supply_of(outline_on(node), *node.node); }
   Supply whole_supply_on(const NodeInfo& node);

@@ -176,7 +176,11 @@ void Inventory::pool_changed(Pool& pool) {
   ++pool.version;
   pool.counters.clear();
   pool.census = {};
-  for (const Published* each : pool.slices) pool.census.add(*each->slice);
+  pool.is_on_one_node = true;
+  for (const Published* each : pool.slices) {
+    pool.census.add(*each->slice);
+    pool.is_on_one_node &= each->slice->reach.node_name == pool.slices.front()->slice->reach.node_name;
+  }
   // The answers that are kept for a wide part do not follow its pool's version.
   resets_ += pool.is_wide ? 1 : 0;
   if (pool.slices.empty()) pool.may_repeat_names = pool.has_counters = pool.is_wide = false;
@@ -319,6 +323,7 @@ Part Inventory::part_of(const Published& published, DeviceSet reachable) {
           .counters = counters,
           .has_lost_device = counters != nullptr && counters->in_use() < pool.devices_in_use,
           .pool_version = pool.version,
+          .spans_nodes = published.slice->reach.node_name.empty() || (pool.has_counters && !pool.is_on_one_node),
           .is_wide = pool.has_counters ? pool.is_wide : published.is_wide};
 }
 

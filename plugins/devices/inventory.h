@@ -105,6 +105,7 @@ class Inventory final : public ClusterIndex {
     std::uint64_t version = 0;
     bool may_repeat_names = false;
     bool has_counters = false;
+    bool is_on_one_node = true;
     bool is_wide = false;                           // Its counters join more nodes than are told of a change.
     std::map<std::int64_t, PoolCounters> counters;  // By generation. Made on demand.
   };

@@ -49,6 +49,7 @@ struct Part {
   const PoolCounters* counters = nullptr;  // Null if the pool has none.
   bool has_lost_device = false;            // The pool no longer lists a device that is in use.
   std::uint64_t pool_version = 0;          // Rises with every change to the pool.
+  bool spans_nodes = false;                // Other nodes may reach its devices, or draw on its counters.
   bool is_wide = false;                    // Its changes are not told to each node: see Inventory::wide_changes.
   const std::string* duplicate = nullptr;  // Before Kubernetes 1.35, a name that the pool lists twice.
 };

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "plugins/devices/allocation.h"
@@ -29,6 +32,9 @@ struct PodDevices {
   std::shared_ptr<Feasibility> feasibility;  // Null if there are no such claims.
   bool shortens_config = false;              // See make_allocations.
   bool may_preempt = false;                  // Victims' devices count as free.
+  // What nominees keep of devices that other nodes reach too, and the answers that have been found beside that.
+  std::vector<std::pair<const Pod*, Uses>> kept_for_nominees;
+  mutable absl::flat_hash_map<std::vector<std::uint64_t>, NodeFit> fits_by_key;
 
   // NAMESPACE/NAME for each of `unallocated`.
   [[nodiscard]] std::vector<std::string> keys() const;

@@ -105,7 +105,7 @@ const Supply& Sieve::supply_of(const Outline& outline, const Node& node) {
 // A device with a kind gives an even word. A part that goes by its identity gives an odd one and three more.
 const SupplyKey& Sieve::key_of(const Outline& outline, const Node& node) {
   kept_.clear();
-  key_.has_wide_parts = key_.is_provisional = false;
+  key_.has_wide_parts = key_.spans_nodes = key_.is_provisional = false;
   std::vector<std::uint64_t>& words = key_.words;
   words.assign({outline.faults.first != nullptr ? 1U : 0U, outline.faults.skipped != nullptr ? 1U : 0U});
   for (const Need::Step& step : need_.steps) {
@@ -116,7 +116,8 @@ const SupplyKey& Sieve::key_of(const Outline& outline, const Node& node) {
     if ((devices.wanted & part.reachable) == 0) continue;
     key_.has_wide_parts |= part.is_wide;
     key_.is_provisional |= devices.is_provisional;
-    if (part.is_wide || without_kind(part, devices, outline) != 0) {
+    key_.spans_nodes |= part.spans_nodes;
+    if (part.is_wide || part.spans_nodes || without_kind(part, devices, outline) != 0) {
       words.insert(words.end(),
                    {part.serial << 2U | (part.duplicate != nullptr ? 3U : 1U), part.is_wide ? 0 : part.pool_version,
                     static_cast<std::uint64_t>(part.reachable), static_cast<std::uint64_t>(part.reachable >> 64U)});

@@ -18,6 +18,7 @@ namespace berth::devices {
 struct SupplyKey {
   std::vector<std::uint64_t> words;
   bool has_wide_parts = false;
+  bool spans_nodes = false;     // Of some part, as in Part.
   bool is_provisional = false;  // Selectors have yet to be evaluated, after which the key may be more widely shared.
 };
 

@@ -144,6 +144,24 @@ TEST(DeviceRoom, APodGetsOnlyDevicesThatTheNodesNomineeCanSpare) {
   EXPECT_EQ(cluster.devices_of("high"), "n/d0");
 }
 
+TEST(DeviceRoom, ANomineeKeepsANetworkAttachedDeviceFromPodsOnOtherNodes) {
+  DeviceRig cluster;
+  for (const char* name : {"a", "b", "c"}) cluster.add_node(name, json::array());
+  cluster.rig.put(make_slice("fabric", numbered_devices(2), {{"nodeName", nullptr}, {"allNodes", true}}));
+  cluster.run_pod("low", "a", "none", with_priority(0, 60000));
+  PodShape pinned = with_priority(10, 10000);
+  pinned.node_selector = {{"name", "a"}};
+  cluster.store(claim_json("high", {ask_for("r", 1)}));
+  cluster.rig.put(pod_with_claims("high", {"high"}, pinned));
+  cluster.rig.run();
+  for (const char* name : {"first", "second"}) cluster.submit(name, {ask_for("r", 1)});
+  cluster.rig.run();
+  EXPECT_NE(cluster.node_of("first"), "");
+  EXPECT_EQ(cluster.node_of("second"), "");
+  cluster.wait(12);
+  EXPECT_EQ(cluster.devices_of("high"), "fabric/d0");
+}
+
 TEST(DeviceRoom, ATrialFreesTheDevicesOfThePodsThatItHasRemovedAndLeavesNoTrace) {
   DeviceRig cluster;
   cluster.add_node("n", numbered_devices(1));
