@@ -34,6 +34,7 @@ struct EvictPod {
   PodPtr victim;
   PodPtr preemptor;
   std::string node;
+  std::string reason;  // May be empty. A further sentence for the event.
 };
 
 // Sets the PodScheduled condition to False and/or nominatedNodeName; absent parts stay as they are. It must not

@@ -14,6 +14,8 @@ class Controller {
 
   // On every replica, once the view has taken in the change. Note what is out of date, and write nothing.
   virtual void on_change(const Change& /*change*/) {}
+  // On the leader only, when Handle::is_being_evicted changes for a pod. As above, write nothing.
+  virtual void on_eviction(const Pod& /*victim*/, bool /*is_under_way*/) {}
   // On the leader only, after each round of changes and cycles, so it must be cheap when there is nothing to do. A
   // live scheduler also calls it at least once a second. A simulation does not, and waits only for Handle::at, so use
   // that for what must happen and the time of this call for what repeats for ever, such as a heartbeat.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "framework/plugin/plugin.h"
@@ -13,15 +14,15 @@ namespace berth {
 // Works out where several pods would go, each with those before it in place. It is valid during one call of
 // GroupPlugin::schedule_group.
 //
-// A Trial is cheaper for questions about a few nodes. A draft instead changes the Cluster itself and runs Reserve
-// plugins, so that the shards' shortlists stay usable and pods do not pick the same volume or device. The scheduler
-// undoes every step before it does anything else, so nothing is written and no waiting pod is woken.
+// A Trial is cheaper for questions about one pod. A draft instead changes the Cluster itself and runs Reserve plugins,
+// so that the shards' shortlists stay usable and pods do not pick the same volume or device. Nobody else sees that:
+// every step is undone before the scheduler does anything else, so nothing is written and no waiting pod is woken.
 class Draft {
  public:
   struct Fit {
     const NodeInfo* node = nullptr;  // Null if the pod was not placed.
     Status refusal;                  // Why not. An error means that the whole attempt should end.
-    std::vector<PodPtr> victims;     // They have been removed in the draft.
+    std::vector<PodPtr> victims;     // They have been removed in the draft, and so have their dependants.
   };
 
   virtual ~Draft() = default;
@@ -32,6 +33,7 @@ class Draft {
   [[nodiscard]] virtual bool is_granted(const Pod& pod) const = 0;
 
   // Runs the pod's scheduling cycle and puts it on the best node. With `may_preempt`, PostFilter may make the room.
+  // If it does not, its follow_up runs should the pod end up refused and without a nomination.
   virtual Fit place(const PodPtr& pod, bool may_preempt) = 0;
   // Puts the pod on this node if the filters and extenders allow it.
   virtual Status place_on(const PodPtr& pod, const NodeInfo& node) = 0;
@@ -68,12 +70,15 @@ class GroupPlugin : public virtual Plugin {
   virtual GroupResult schedule_group(const PodPtr& pod, Draft& draft) = 0;
 };
 
-// Tells preemption about pods that cannot run without each other.
+// Tells whoever evicts about pods that cannot run without each other.
 class VictimPlugin : public virtual Plugin {
  public:
-  // Appends the pods that are useless once `victims` have gone. They count as harm done and are evicted too, so each
-  // must be on a node and have a lower priority than `preemptor`.
+  // Appends the pods that are useless once `victims` have gone. Each must be on a node. They count as harm done and are
+  // evicted too. If one of them is out of the evictor's reach, those victims are not taken.
   virtual void add_dependants(const Pod& preemptor, std::vector<const Pod*>& victims) const = 0;
+  // Names the pods with which this one may be lost, such as "PodGroup default/train". Empty if there are none. With it,
+  // the search for victims can spare a whole group, no pod preempts its own group, and events can name the group.
+  [[nodiscard]] virtual std::string group_of(const Pod& /*pod*/) const { return {}; }
 };
 
 }  // namespace berth

@@ -27,9 +27,11 @@ class Handle {
   // The view is not const, so that plugins can add indexes to it. Only the scheduler may change its contents.
   virtual Cluster& cluster() = 0;
   virtual Outbox& outbox() = 0;
-  // Shorthands for the outbox. `done` may be null; writes.h says what its outcomes mean.
+  // `done` may be null; writes.h says what its outcomes mean.
   void write(ApiWrite write, WriteDone done = nullptr) { outbox().send(std::move(write), std::move(done)); }
-  void evict(PodPtr pod, WriteDone done = nullptr) { outbox().send(RequestEviction{std::move(pod)}, std::move(done)); }
+  // Asks once for this pod's eviction, through the Eviction API. A Proposal takes the pod's dependants too.
+  virtual void evict(PodPtr pod, WriteDone done) = 0;
+  void evict(PodPtr pod) { evict(std::move(pod), nullptr); }
   void record_event(RecordEvent event) { outbox().send(std::move(event), nullptr); }
   // Whether this process may write now: it leads, has taken over and is not a shadow.
   [[nodiscard]] virtual bool leads() const = 0;
@@ -41,10 +43,7 @@ class Handle {
   [[nodiscard]] virtual PodPtr find_pending(std::string_view pod_uid) const = 0;
   [[nodiscard]] virtual std::span<const std::shared_ptr<Extender>> extenders() const = 0;
   // Whose defaults to follow. May be read in a plugin's constructor.
-  [[nodiscard]] virtual const KubernetesRelease& release() const {
-    static const KubernetesRelease reference;
-    return reference;
-  }
+  [[nodiscard]] virtual const KubernetesRelease& release() const = 0;
   // The scheduler's time, which a simulation or a test may control. Use it in place of a clock.
   [[nodiscard]] virtual Time now() const = 0;
   // Runs `task` between cycles, once `when` has come.
@@ -67,11 +66,11 @@ class Handle {
   // The value of a flag that was added with Registry::add_flag. Empty if it was not given.
   [[nodiscard]] virtual std::string flag(std::string_view name) const = 0;
   // Checks a proposal against the view and, if all of it holds, carries it out. Otherwise the result says why not, and
-  // nothing has been written. Call this between cycles, from a controller or a task, and not from an extension point.
+  // nothing has changed. Call this between cycles, from a controller or a task, and not from an extension point.
   virtual Status apply(const Proposal& proposal) = 0;
   // Has a parked or backed-off pod tried at once.
   virtual void activate(std::string_view pod_uid) = 0;
-  // Whether this scheduler has asked for the pod's eviction and the pod is still there.
+  // Whether this scheduler has decided to evict the pod, has not given that up, and the pod is still there.
   [[nodiscard]] virtual bool is_being_evicted(std::string_view pod_uid) const = 0;
 };
 

@@ -145,7 +145,7 @@ class TierPlugin : public virtual Plugin {
 struct PostFilterResult {
   Status status;                              // Success: the pod will fit once the victims have gone.
   std::optional<std::string> nominated_node;  // Empty text clears the nomination; nothing keeps it.
-  std::vector<PodPtr> victims;                // The scheduler evicts them.
+  std::vector<PodPtr> victims;                // The scheduler evicts them, and their dependants.
   // May be null. What the plugin wants to change, whatever the status. The scheduler runs it once it has recorded the
   // failed attempt; `explain` and trials do not.
   std::function<void()> follow_up;

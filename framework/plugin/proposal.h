@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/io/writes.h"
 #include "framework/model/pod.h"
 
 namespace berth {
@@ -13,8 +14,8 @@ namespace berth {
 // since a placement must fit now and an eviction cannot be taken back.
 struct Proposal {
   // A pending pod of this scheduler, to be bound to the node. The pods are checked with their filters, but not with
-  // extenders, and reserved in this order. None is granted until all have passed Permit and PreBind; then they go to
-  // the ledger as one batch. Their Bindings are separate requests, so one of those can still fail alone.
+  // extenders, and reserved in this order. If one then fails in Permit or PreBind, all are rolled back. Otherwise they
+  // go to the ledger as one batch. Their Bindings are separate requests, so one of those can still fail alone.
   struct Placement {
     PodPtr pod;
     std::string node;
@@ -30,11 +31,20 @@ struct Proposal {
     // autoscalers still see a pod that needs a node.
     bool waits_for_room = false;
   };
-  // Preempts a pod that is on a node: it is marked with DisruptionTarget and deleted, whatever its disruption budget.
+  // Takes a pod off its node, and with it the dependants that VictimPlugins name. A pod that is only reserved goes back
+  // to the queue. A failed request is repeated for as long as the room is wanted. If several pods are to go, the ledger
+  // records them first, and a successor finishes the work.
   struct Eviction {
     PodPtr victim;
-    PodPtr preemptor;
+    PodPtr preemptor;  // May be null with `honours_budgets`.
     std::string node;  // Where the preemptor is to go.
+    // Normally the victim is marked with DisruptionTarget and deleted, whatever its disruption budget, and its
+    // dependants must have a lower priority than the preemptor. With this set, all go through the Eviction API.
+    bool honours_budgets = false;
+    std::string reason;  // May be empty. A sentence for the victim's event.
+    // May be null. If set, the request is sent only once and this is given its outcome, or kCancelled if the eviction
+    // ends without one, as it does when the preemptor has lost its nomination.
+    WriteDone done;
   };
 
   std::vector<Placement> placements;

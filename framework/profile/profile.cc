@@ -229,4 +229,17 @@ Status Profile::score(const CycleState& state, const Pod& pod, std::span<const C
   return Status::success();
 }
 
+Verdict Profile::reserve(CycleState& state, const Pod& pod, const NodeInfo& node) const {
+  for (const auto& each : points_.reserve) {
+    if (Status status = each->reserve(state, pod, node); !status.ok())
+      return {status.rejected() ? std::move(status) : blame(status, "Reserve", each.bit), each.bit};
+  }
+  return {};
+}
+
+void Profile::unreserve(CycleState& state, const Pod& pod, const std::string& node_name) const {
+  for (auto each = points_.reserve.rbegin(); each != points_.reserve.rend(); ++each)
+    (*each)->unreserve(state, pod, node_name);
+}
+
 }  // namespace berth

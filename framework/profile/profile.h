@@ -110,6 +110,11 @@ class Profile {
   // Adds to `totals`. `sink` may be null.
   Status score(const CycleState& state, const Pod& pod, std::span<const Candidate> candidates, PluginMask plugins,
                std::span<std::int64_t> totals, const ScoreSink& sink) const;
+  // The pod is already on `node` in the Cluster. Whatever reserve() answers, unreserve() undoes it.
+  Verdict reserve(CycleState& state, const Pod& pod, const NodeInfo& node) const;
+  void unreserve(CycleState& state, const Pod& pod, const std::string& node_name) const;
+  // An error that names the plugin and the extension point.
+  [[nodiscard]] Status blame(const Status& error, std::string_view point, PluginMask plugin) const;
 
  private:
   struct Slot {
@@ -117,8 +122,6 @@ class Profile {
     std::unique_ptr<Plugin> plugin;
   };
   class Builder;
-
-  [[nodiscard]] Status blame(const Status& error, std::string_view point, PluginMask plugin) const;
 
   std::string name_;
   std::vector<Slot> slots_;

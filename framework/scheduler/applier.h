@@ -1,71 +1,77 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "framework/plugin/proposal.h"
-#include "framework/scheduler/binding_cycles.h"
-#include "framework/scheduler/cycle.h"
+#include "framework/scheduler/evictions.h"
+#include "framework/scheduler/outcome.h"
 #include "framework/scheduler/pending_reporter.h"
+#include "framework/scheduler/view_draft.h"
 
 namespace berth {
 
-// The one place where a decision takes effect: it reserves pods and starts their binding cycles, nominates, and
-// evicts. Decisions come from scheduling cycles, from other replicas and from plugins. For the scheduler's thread.
-class Applier {
+// The one place where a decision takes effect, whether it comes from a pod's turn, from another replica or from a
+// plugin. It first rehearses the whole in a draft, which nobody else sees. If any step fails the draft is undone, and
+// nothing has happened. Otherwise it keeps the draft, and only then tells observers, wakes pods and writes.
+class Applier final : private BindingCycles::Owner {
  public:
-  class Owner : public BindingCycles::Owner {
-   public:
-    virtual void room_taken(const PodPtr& pod, NodeId node) = 0;
-    // The pod's own profile, or else the first.
-    [[nodiscard]] virtual const Profile& profile_to_judge(const Pod& pod) const = 0;
-  };
-  // All must outlive the applier. `scanner` may be null.
-  struct Parts {
-    Handle& handle;
-    Owner& owner;
-    Queue& queue;
-    Cycle& cycle;
-    BindingCycles& bindings;
-    Tallies& tallies;
-    PendingReporter& reporter;
-    Scanner* scanner;
-    const Observers& observers;
-  };
   enum class Tiers : std::uint8_t { kIgnored, kMustBeHighest };
 
-  explicit Applier(Parts parts) : parts_(parts), cluster_(parts.handle.cluster()) {}
+  // All must outlive the applier. `scanner` may be null.
+  Applier(Parts parts, RecordTable& records, Tallies& tallies, Scanner* scanner,
+          std::function<void(const Pod& victim, bool is_under_way)> on_eviction);
 
   // See Handle::apply.
-  Status apply(const Proposal& proposal, Tiers tiers = Tiers::kIgnored);
-  // The two halves of apply() for a proposal without placements. A decision that was made on the present view, as
-  // PostFilter's is, needs no check.
-  Status check(const Proposal& proposal);
-  void make_room(const Proposal& proposal);
-  // The smallest proposal: one pod, out of the queue, whose cycle has just chosen `node` and left `state`.
-  void reserve(Queue::Entry& entry, CycleState&& state, const NodeInfo& node, Duration began, bool in_group = false);
+  Status apply(Proposal proposal, Tiers tiers = Tiers::kIgnored);
+  // Ends the turn of a pod that is out of the queue. It leaves every pod of the outcome reserved or in the queue.
+  void conclude(Queue::Entry& entry, Outcome outcome, Duration began);
 
+  // The rest is for following the cluster.
+  BindingCycles& bindings() { return bindings_; }
+  Evictions& evictions() { return evictions_; }
+  // Wakes the pods that it may help that a pod has come to a node, left one or changed on one. Either may be empty.
+  void announce(const Cluster::Placement& before, const Cluster::Placement& after);
   // Changes the view only. Empty text releases the nomination.
   void set_nomination(const PodPtr& pod, const std::string& node_name);
-  [[nodiscard]] bool is_being_evicted(std::string_view uid) const;
-  void pod_gone(const std::string& uid) { evicting_.erase(uid); }
+  // Takes a pod's nomination away, and has the pod tried again.
+  void displace(const Pod& nominee);
+  // Takes a pod that is bound or gone out of the queue.
+  void forget(Queue::Entry& entry);
 
  private:
-  Status check_nominations(const Proposal& proposal);
-  Status place_all(const std::vector<Proposal::Placement>& placements, Tiers tiers);
-  Status place(const Proposal::Placement& placement, Tiers tiers, bool in_group);
+  // Whose turn it is, if anyone's, and since when.
+  struct Turn {
+    const Queue::Entry* entry = nullptr;
+    Duration began{};
+    Tiers tiers = Tiers::kIgnored;
+  };
+
+  Status act(Outcome& outcome, const Turn& turn);
+  Status rehearse_placement(const Proposal::Placement& placement, std::optional<CycleState>& judged, const Turn& turn,
+                            ViewDraft& draft, std::vector<BindingCycles::Reservation>& reservations);
+  Status rehearse_nominations(const Proposal& proposal, const EvictionPlan& evictions, ViewDraft& draft) const;
+  void start_bindings(std::vector<ViewDraft::Step>& steps, std::vector<BindingCycles::Reservation> reservations,
+                      const Turn& turn);
   void nominate(const Proposal::Nomination& nomination);
-  void displace_nominees(const Pod& pod, const std::string& node_name);
-  void evict(const Proposal::Eviction& eviction, bool after_commit);
-  void eviction_failed(const std::string& victim_uid);
+  void displace_lower_nominees(const Proposal::Nomination& nomination);
+  void refuse(const Outcome& outcome, const EvictionPlan& evictions, const Turn& turn);
+  void report(const Decision& decision, std::optional<std::string> nominated_node, Duration took, bool with_event);
+  // Tries the pod again at once, unless that has happened too often in a row: then it reports `cause` and backs off.
+  void retry(Queue::Entry& entry, const std::string& cause);
+
+  void requeue(Queue::Entry& entry, const Verdict& verdict) override;
+  void retry(Queue::Entry& entry) override;
+  void binding_failed(Queue::Entry& entry, const std::string& node_name) override;
+  void room_freed(const Cluster::Placement& placement) override;
 
   Parts parts_;
   Cluster& cluster_;
-  // The victims whose eviction was sent and has not failed, each with the preemptors that count on its room. All are
-  // UIDs.
-  absl::flat_hash_map<std::string, std::vector<std::string>> evicting_;
+  RecordTable& records_;
+  Scanner* scanner_;
+  PendingReporter reporter_;
+  BindingCycles bindings_;
+  Evictions evictions_;
 };
 
 }  // namespace berth

@@ -19,10 +19,7 @@ Status from_outcome(const absl::Status& outcome) {
 }
 
 Verdict blame(const Profile& profile, std::string_view point, PluginMask plugin, Status status) {
-  if (status.rejected()) return {std::move(status), plugin};
-  return {Status::error("running " + std::string(point) + " plugin \"" + profile.name_of(plugin) +
-                        "\": " + status.message()),
-          plugin};
+  return {status.rejected() ? std::move(status) : profile.blame(status, point, plugin), plugin};
 }
 
 }  // namespace
@@ -40,33 +37,28 @@ Done BindingCycles::done_for(const Binding& binding) {
   return [this, ticket = binding.entry->ticket](Status status) { results_.push_back({ticket, std::move(status)}); };
 }
 
-void BindingCycles::begin(Queue::Entry& entry, CycleState&& state, const NodeInfo& node, bool needs_confirmation) {
-  entry.ticket = ++last_ticket_;
-  Binding& binding = *(bindings_[entry.ticket] = std::make_unique<Binding>(entry, std::move(state), node));
-  binding.confirmed = !needs_confirmation;
-  Verdict verdict = reserve(binding, node);
-  if (verdict.status.ok()) verdict = permit(binding, node);
-  if (!verdict.status.ok()) return fail(binding, verdict);
-  if (binding.awaited_permits != 0) nominate_if_slow(binding);
-  leave_waiting(binding);
-}
-
-Verdict BindingCycles::reserve(Binding& binding, const NodeInfo& node) {
-  const Profile& profile = *binding.entry->profile;
-  const Duration began = observers_.reading();
-  Verdict verdict;
-  for (const auto& each : profile.points().reserve) {
-    if (Status status = each->reserve(binding.state, *binding.judged, node); !status.ok()) {
-      verdict = blame(profile, "Reserve", each.bit, std::move(status));
-      break;
-    }
+void BindingCycles::begin(std::span<Reservation> reservations, bool need_confirmation) {
+  absl::InlinedVector<std::uint64_t, 1> tickets;
+  for (Reservation& each : reservations) {
+    BERTH_CHECK(each.entry->ticket == 0);
+    auto binding = std::make_unique<Binding>(*each.entry, std::move(each.state), handle_.cluster().node(each.node));
+    binding->confirmed = !need_confirmation;
+    bindings_[tickets.emplace_back(each.entry->ticket = each.ticket)] = std::move(binding);
   }
-  observers_.point_done(profile, Point::kReserve, verdict.status.code(), began);
-  return verdict;
+  if (tickets.size() > 1) grant_together(tickets);
+  for (const std::uint64_t ticket : tickets) {
+    Binding& binding = *find(ticket);
+    if (const Verdict verdict = permit(binding); !verdict.status.ok()) return fail(binding, verdict);
+    if (binding.awaited_permits != 0) nominate_if_slow(binding);
+  }
+  for (const std::uint64_t ticket : tickets) {
+    if (Binding* binding = find(ticket)) leave_waiting(*binding);
+  }
 }
 
-Verdict BindingCycles::permit(Binding& binding, const NodeInfo& node) {
+Verdict BindingCycles::permit(Binding& binding) {
   const Profile& profile = *binding.entry->profile;
+  const NodeInfo& node = handle_.cluster().node(binding.slot);
   const Duration began = observers_.reading();
   Verdict verdict;
   for (const auto& each : profile.points().permit) {
@@ -109,11 +101,6 @@ bool BindingCycles::end_wait(const Queue::Entry& entry, std::string_view plugin,
   return false;
 }
 
-bool BindingCycles::cancel_wait(const Queue::Entry& entry, std::string reason) {
-  const Binding* binding = find(entry.ticket);
-  return binding != nullptr && binding->awaited_permits != 0 && cancel(entry, std::move(reason));
-}
-
 bool BindingCycles::cancel(const Queue::Entry& entry, std::string reason) {
   Binding* binding = find(entry.ticket);
   if (binding == nullptr || binding->stage >= Stage::kGrant) return false;
@@ -131,15 +118,15 @@ std::vector<PodPtr> BindingCycles::waiting_pods() const {
   return pods;
 }
 
-bool BindingCycles::grant_together(std::span<const Queue::Entry* const> entries) {
-  const auto group = std::make_shared<Group>();
-  for (const Queue::Entry* entry : entries) {
-    const Binding* binding = find(entry->ticket);
+bool BindingCycles::grant_together(std::span<const std::uint64_t> tickets) {
+  for (const std::uint64_t ticket : tickets) {
+    const Binding* binding = find(ticket);
     if (binding == nullptr || binding->stage >= Stage::kReady || binding->group) return false;
   }
-  for (const Queue::Entry* entry : entries) {
+  const auto group = std::make_shared<Group>();
+  for (const std::uint64_t ticket : tickets) {
     // A pod that is named twice joins once.
-    if (!std::exchange(find(entry->ticket)->group, group)) group->tickets.push_back(entry->ticket);
+    if (!std::exchange(find(ticket)->group, group)) group->tickets.push_back(ticket);
   }
   return true;
 }
@@ -365,10 +352,7 @@ void BindingCycles::pod_gone(Queue::Entry& entry) {
 
 // The one way in which a reservation is undone.
 void BindingCycles::roll_back(Binding& binding, bool free_room) {
-  const auto& reservers = binding.entry->profile->points().reserve;
-  for (auto each = reservers.rbegin(); each != reservers.rend(); ++each) {
-    (*each)->unreserve(binding.state, *binding.judged, binding.node);
-  }
+  binding.entry->profile->unreserve(binding.state, *binding.judged, binding.node);
   if (free_room) owner_.room_freed(handle_.cluster().unplace(binding.judged->uid));
 }
 

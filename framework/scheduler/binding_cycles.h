@@ -20,9 +20,9 @@
 
 namespace berth {
 
-// Takes pods from Reserve to a Binding that the cluster shows, many at a time, on the scheduler's thread.
+// Takes reserved pods to a Binding that the cluster shows, many at a time, on the scheduler's thread.
 //
-//   Reserve, Permit -> waiting -> PreBind -> ready -> grant -> Bind -> accepted: held until the pod is seen bound
+//            Permit -> waiting -> PreBind -> ready -> grant -> Bind -> accepted: held until the pod is seen bound
 //                                                                   -> in doubt: held until it is seen at a new version
 //                                                                   -> refused: rolled back at once
 //
@@ -43,21 +43,30 @@ class BindingCycles {
     virtual void room_freed(const Cluster::Placement& placement) = 0;
   };
 
+  // A pod that is on its node in the view, and whose Reserve plugins have run on `state`.
+  struct Reservation {
+    Queue::Entry* entry = nullptr;
+    std::uint64_t ticket = 0;
+    NodeId node = kNoNode;
+    Decision decision;
+    CycleState state;
+  };
+
   BindingCycles(Handle& handle, Owner& owner, const Queue& queue, Tallies& tallies, const Observers& observers);
   void set_authority(Authority* authority) { authority_ = authority; }
 
-  [[nodiscard]] std::uint64_t next_ticket() const { return last_ticket_ + 1; }
-  // The pod is already placed on `node`. With `needs_confirmation` it goes no further than Permit until confirm().
-  void begin(Queue::Entry& entry, CycleState&& state, const NodeInfo& node, bool needs_confirmation);
+  std::uint64_t new_ticket() { return ++last_ticket_; }
+  [[nodiscard]] std::uint64_t last_ticket() const { return last_ticket_; }
+  // Takes the states. The pods are granted together. With `need_confirmation`, each goes no further than Permit until
+  // confirm().
+  void begin(std::span<Reservation> reservations, bool need_confirmation);
   void confirm(std::uint64_t ticket, bool accepted);
   bool end_wait(const Queue::Entry& entry, std::string_view plugin, Status status);
-  // Refuses a pod that waits in Permit; false if it does not.
-  bool cancel_wait(const Queue::Entry& entry, std::string reason);
   // Rolls back a pod that has not been granted, and its group; false if it is too late or the pod is not reserved.
   bool cancel(const Queue::Entry& entry, std::string reason);
   [[nodiscard]] std::vector<PodPtr> waiting_pods() const;
   // See Handle::grant_together.
-  bool grant_together(std::span<const Queue::Entry* const> entries);
+  bool grant_together(std::span<const std::uint64_t> tickets);
   [[nodiscard]] bool is_granted(const Queue::Entry& entry) const;
 
   // What the cluster shows of a pod that has a ticket.
@@ -106,8 +115,7 @@ class BindingCycles {
 
   Binding* find(std::uint64_t ticket) const;
   Done done_for(const Binding& binding);
-  Verdict reserve(Binding& binding, const NodeInfo& node);
-  Verdict permit(Binding& binding, const NodeInfo& node);
+  Verdict permit(Binding& binding);
   void handle(Binding& binding, const Result& result);
   void leave_waiting(Binding& binding);
   void run_pre_bind(Binding& binding);

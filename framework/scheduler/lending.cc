@@ -48,7 +48,7 @@ std::optional<std::string> Lending::propose(std::string_view uid) {
 
 void Lending::withdraw(std::string_view uid) {
   const Queue::Entry* entry = queue_.find(uid);
-  if (entry != nullptr && entry->ticket == 0) hooks_.free_room(uid);
+  if (entry != nullptr && entry->ticket == 0) applier_.announce(handle_.cluster().unplace(uid), {});
 }
 
 }  // namespace berth

@@ -6,14 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/model/pod.h"
+#include "framework/scheduler/parts.h"
 
 namespace berth {
 
 class Applier;
-class Cycle;
-class Handle;
-class Queue;
 
 // The scheduler's part in --parallel. The leader lends pending pods to other replicas, which propose nodes for them,
 // and it ends each loan with adopt() or take_back(). The Scheduler owns this; use it on the scheduler's thread.
@@ -23,11 +20,10 @@ class Lending {
     std::function<bool()> may_lend;
     // Pods that need extenders or a GroupPlugin are decided by the leader.
     std::function<bool(const PodPtr&)> needs_leader;
-    std::function<void(std::string_view uid)> free_room;
   };
 
-  Lending(Handle& handle, Queue& queue, Cycle& cycle, Applier& applier, Hooks hooks)
-      : handle_(handle), queue_(queue), cycle_(cycle), applier_(applier), hooks_(std::move(hooks)) {}
+  Lending(Parts parts, Applier& applier, Hooks hooks)
+      : handle_(parts.handle), queue_(parts.queue), cycle_(parts.cycle), applier_(applier), hooks_(std::move(hooks)) {}
 
   // On the leader. While lending is on, its own cycles take only pods that were taken back or have failed before.
   void set_enabled(bool on);

@@ -17,9 +17,11 @@ constexpr Duration kResendAfterConflict = std::chrono::milliseconds(250);
 
 }  // namespace
 
-void PendingReporter::report(const PodPtr& pod, std::optional<PendingCondition> condition,
+void PendingReporter::report(const Pod& subject, std::optional<PendingCondition> condition,
                              std::optional<std::string> nominated_node) {
-  if (queue_.find(pod->uid) == nullptr) return;  // A nominee that a plugin has made up.
+  const Queue::Entry* queued = queue_.find(subject.uid);
+  if (queued == nullptr) return;  // A nominee that a plugin has made up.
+  const PodPtr& pod = queued->pod;
   const auto [entry, is_new] = reports_.try_emplace(pod->uid);
   Report& report = entry->second;
   if (is_new) {

@@ -12,12 +12,22 @@
 #include <tuple>
 
 #include "framework/profile/profile.h"
-#include "framework/scheduler/scheduler.h"
 #include "framework/support/text_hash.h"
 
 namespace berth {
 
 class ExtenderCalls;
+
+struct QueueSizes {
+  std::size_t active = 0;
+  std::size_t backoff = 0;
+  std::size_t unschedulable = 0;
+  std::size_t gated = 0;
+  std::size_t binding = 0;
+};
+
+// Numbers of pods by the names of a profile and a plugin.
+using PodsByPlugin = std::map<std::pair<std::string, std::string>, std::size_t>;
 
 // Keeps each of the scheduler's unbound pods, from its arrival until it is seen bound or gone. It owns the entries,
 // whose addresses are stable. For the scheduler's thread only.
@@ -52,9 +62,10 @@ class Queue {
     }
 
     const Profile* profile = nullptr;
-    std::uint64_t ticket = 0;  // Names its binding cycle. 0 if it has none.
-    bool on_loan = false;      // Another replica is deciding it.
-    bool leader_only = false;  // It is not to be lent again.
+    std::uint64_t ticket = 0;         // Names its binding cycle. 0 if it has none.
+    bool on_loan = false;             // Another replica is deciding it.
+    bool leader_only = false;         // It is not to be lent again.
+    bool has_own_nomination = false;  // This scheduler has set or released its nomination.
     int rejections = 0;
     int errors = 0;                                 // Errors since its last rejection.
     int prompt_retries = 0;                         // Retries since it was last parked or backed off.

@@ -24,6 +24,17 @@ bool RecordTable::put(std::string key, std::string value) {
   return true;
 }
 
+bool RecordTable::put_all(std::span<const std::pair<std::string, std::string>> records) {
+  std::size_t most = bytes_;
+  for (const auto& [key, value] : records) {
+    if (!has_taken_over_ || key.size() + value.size() > kMaxRecordBytes) return false;
+    most += key.size() + value.size();
+  }
+  if (most > kMaxTotalBytes) return false;
+  for (const auto& [key, value] : records) put(key, value);
+  return true;
+}
+
 void RecordTable::erase(std::string_view key) {
   const auto found = records_.find(key);
   if (found == records_.end()) return;

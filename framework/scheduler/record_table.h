@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -38,6 +39,9 @@ class RecordTable final : public Records, public SchedulerObserver {
   // From now on the table waits for take_over(), and its edits wait for take_uncommitted().
   void use_ledger() { has_ledger_ = true; }
   void take_over(RecordMap inherited, bool complete);
+  [[nodiscard]] bool has_ledger() const { return has_ledger_; }
+  // Like put(), for all of the records or none.
+  bool put_all(std::span<const std::pair<std::string, std::string>> records);
   [[nodiscard]] const RecordMap& all() const { return records_; }
   [[nodiscard]] const Uncommitted& uncommitted() const { return uncommitted_; }
   Uncommitted take_uncommitted() { return std::exchange(uncommitted_, {}); }

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "framework/profile/victims.h"
+
 namespace berth {
 namespace {
 
@@ -12,12 +14,18 @@ Status awaiting_extender() { return Status::error("an extender has not answered 
 }  // namespace
 
 bool ViewDraft::can_place(const Pod& pod) const {
-  const Queue::Entry* entry = queue_.find(pod.uid);
+  const Queue::Entry* entry = parts_.queue.find(pod.uid);
   return entry != nullptr && Queue::may_be_taken(*entry) && cluster_.find_placed(pod.uid) == nullptr;
 }
 
+bool ViewDraft::is_granted(const Pod& pod) const {
+  // A pod that has been set aside has left the queue.
+  const Queue::Entry* entry = parts_.queue.find(pod.uid);
+  return entry != nullptr ? bindings_.is_granted(*entry) : cluster_.find_placed(pod.uid) != nullptr;
+}
+
 void ViewDraft::attach_calls(Queue::Entry& entry, const std::string& question, CycleState& state) const {
-  if (hooks_.attach_calls) hooks_.attach_calls(entry, question, state);
+  if (attach_calls_) attach_calls_(entry, question, state);
 }
 
 bool ViewDraft::note_calls(const Pod& pod, const CycleState& state) {
@@ -30,10 +38,11 @@ bool ViewDraft::note_calls(const Pod& pod, const CycleState& state) {
 Draft::Fit ViewDraft::place(const PodPtr& pod, bool may_preempt) {
   if (suspended_by_ != nullptr) return {.refusal = awaiting_extender()};
   BERTH_CHECK(can_place(*pod));
-  Queue::Entry& entry = *queue_.find(pod->uid);
-  CycleState state(handle_.now());
-  if (!handle_.extenders().empty()) attach_calls(entry, "cycle " + std::to_string(++cycles_run_[pod.get()]), state);
-  CycleResult result = cycle_.judge(*entry.profile, entry.pod, state, may_preempt);
+  Queue::Entry& entry = *parts_.queue.find(pod->uid);
+  CycleState state(parts_.handle.now());
+  if (!parts_.handle.extenders().empty())
+    attach_calls(entry, "cycle " + std::to_string(++cycles_run_[pod.get()]), state);
+  CycleResult result = parts_.cycle.judge(*entry.profile, entry.pod, state, may_preempt);
   if (!note_calls(*entry.pod, state)) return {.refusal = awaiting_extender()};
   if (result.node != nullptr) {
     const Status reserved = reserve(entry, std::move(state), *result.node);
@@ -44,21 +53,45 @@ Draft::Fit ViewDraft::place(const PodPtr& pod, bool may_preempt) {
   rejection_.plugins |= result.rejection.plugins;
   rejection_.retry_at = std::min(rejection_.retry_at, result.rejection.retry_at);
 
-  const bool preempts = result.post_filter && result.post_filter->status.ok() && result.post_filter->nominated_node;
-  if (const NodeInfo* node = preempts ? cluster_.find_node(*result.post_filter->nominated_node) : nullptr) {
-    const std::size_t before = steps();
-    for (const PodPtr& victim : result.post_filter->victims) remove(*victim);
-    if (place_on(pod, *node).ok()) return {node, {}, std::move(result.post_filter->victims)};
-    undo_to(before);
+  Fit fit = result.post_filter ? preempt(pod, *entry.profile, std::move(*result.post_filter)) : Fit();
+  if (fit.node == nullptr) fit.refusal = Status::unschedulable(std::move(result.message));
+  return fit;
+}
+
+Draft::Fit ViewDraft::preempt(const PodPtr& pod, const Profile& profile, PostFilterResult plan) {
+  if (plan.follow_up) follow_ups_.try_emplace(pod->uid, std::move(plan.follow_up));
+  const NodeInfo* node = plan.status.ok() ? cluster_.find_node(plan.nominated_node.value_or("")) : nullptr;
+  if (node == nullptr) return {};
+  std::vector<const Pod*> chosen;
+  for (const PodPtr& victim : plan.victims) {
+    if (const Cluster::Placement* placed = cluster_.find_placed(victim->uid)) chosen.push_back(placed->pod.get());
   }
-  return {.refusal = Status::unschedulable(std::move(result.message))};
+  const std::size_t before = steps();
+  const PricedVictims victims = VictimPricer(cluster_, profile, pod.get()).price(chosen).value_or(PricedVictims());
+  for (const Pod* victim : victims.pods) remove(*victim);
+  if (place_on(pod, *node).ok()) return {node, {}, std::move(plan.victims)};
+  undo_to(before);
+  return {};
+}
+
+std::vector<std::function<void()>> ViewDraft::follow_ups_beside(const Proposal& proposal) const {
+  if (follow_ups_.empty()) return {};
+  std::map<std::string, std::function<void()>> wanted = follow_ups_;
+  for (const Proposal::Placement& each : proposal.placements) wanted.erase(each.pod->uid);
+  for (const Proposal::Nomination& each : proposal.nominations) {
+    if (!each.node.empty()) wanted.erase(each.pod->uid);
+  }
+  std::vector<std::function<void()>> tasks;
+  tasks.reserve(wanted.size());
+  for (auto& [uid, task] : wanted) tasks.push_back(std::move(task));
+  return tasks;
 }
 
 Status ViewDraft::place_on(const PodPtr& pod, const NodeInfo& node) {
   if (suspended_by_ != nullptr) return awaiting_extender();
   BERTH_CHECK(can_place(*pod));
-  Queue::Entry& entry = *queue_.find(pod->uid);
-  CycleState state(handle_.now());
+  Queue::Entry& entry = *parts_.queue.find(pod->uid);
+  CycleState state(parts_.handle.now());
   const auto [status, plugins] = judge_node(*entry.profile, *entry.pod, state, node);
   if (!status.ok()) {
     rejection_.plugins |= plugins;
@@ -70,10 +103,10 @@ Status ViewDraft::place_on(const PodPtr& pod, const NodeInfo& node) {
 }
 
 Status ViewDraft::ask_extenders(Queue::Entry& entry, CycleState& state, const NodeInfo& node) {
-  if (handle_.extenders().empty()) return Status::success();
+  if (parts_.handle.extenders().empty()) return Status::success();
   attach_calls(entry, "node " + node.name(), state);
   const std::array candidates{Candidate{&node}};
-  for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
+  for (const std::shared_ptr<Extender>& extender : parts_.handle.extenders()) {
     if (extender->config().filter_verb.empty() || !extender->is_interested(*entry.pod)) continue;
     const auto verdicts = ExtenderCalls::filter(state, *extender, *entry.pod, candidates, false);
     if (!note_calls(*entry.pod, state)) return awaiting_extender();
@@ -86,7 +119,7 @@ Status ViewDraft::ask_extenders(Queue::Entry& entry, CycleState& state, const No
 }
 
 Status ViewDraft::assume_on(const Profile& profile, const PodPtr& pod, const NodeInfo& node) {
-  CycleState state(handle_.now());
+  CycleState state(parts_.handle.now());
   Status status = judge_node(profile, *pod, state, node).status;
   if (!status.ok()) return status;
   cluster_.place(pod, node.id);
@@ -94,19 +127,15 @@ Status ViewDraft::assume_on(const Profile& profile, const PodPtr& pod, const Nod
   return status;
 }
 
-Status ViewDraft::reserve(const Queue::Entry& entry, CycleState state, const NodeInfo& node) {
+Status ViewDraft::reserve(const Queue::Entry& entry, CycleState&& state, const NodeInfo& node) {
   const std::size_t before = steps();
   drop_nomination(*entry.pod);
   cluster_.place(entry.pod, node.id);
   log_.push_back({Step::Type::kPlaced, {entry.pod, node.id}, entry.profile, std::move(state)});
-  for (const auto& each : entry.profile->points().reserve) {
-    Status status = each->reserve(log_.back().state, *entry.pod, node);
-    if (status.ok()) continue;
-    rejection_.plugins |= each.bit;
-    undo_to(before);
-    return status;
-  }
-  return Status::success();
+  const auto [status, plugin] = entry.profile->reserve(log_.back().state, *entry.pod, node);
+  rejection_.plugins |= plugin;
+  if (!status.ok()) undo_to(before);
+  return status;
 }
 
 void ViewDraft::remove(const Pod& pod) {
@@ -125,11 +154,7 @@ void ViewDraft::undo_to(std::size_t steps) {
   for (; log_.size() > steps; log_.pop_back()) {
     Step& step = log_.back();
     const auto& [pod, node] = step.placement;
-    if (step.reserved_with != nullptr) {
-      const auto& plugins = step.reserved_with->points().reserve;
-      for (auto each = plugins.rbegin(); each != plugins.rend(); ++each)
-        (*each)->unreserve(step.state, *pod, cluster_.node(node).name());
-    }
+    if (step.reserved_with != nullptr) step.reserved_with->unreserve(step.state, *pod, cluster_.node(node).name());
     if (step.type == Step::Type::kPlaced) cluster_.unplace(pod->uid);
     if (step.type == Step::Type::kRemoved) cluster_.place(pod, node);
     if (step.type == Step::Type::kNominationDropped) cluster_.nominate(pod, cluster_.node(node).name());

@@ -80,8 +80,11 @@ void EventRecorder::scheduled(const Pod& pod, const std::string& node, Time now)
 
 void EventRecorder::preempted(const EvictPod& eviction, Time now) {
   const Pod& preemptor = *eviction.preemptor;
-  const RecordEvent event = event_about(*eviction.victim, false, "Preempted", "Preempting",
-                                        "Preempted by pod " + preemptor.uid + " on node " + eviction.node);
+  // It begins as kube-scheduler's does, for the programs that read it.
+  std::string note = fmt::format("Preempted by pod {} on node {}: the preemptor is {}.", preemptor.uid, eviction.node,
+                                 preemptor.key());
+  if (!eviction.reason.empty()) note += ' ' + eviction.reason;
+  const RecordEvent event = event_about(*eviction.victim, false, "Preempted", "Preempting", std::move(note));
   nlohmann::json body = body_of(event, preemptor.shape->scheduler_name, now);
   body["related"] = reference_in(event_about(preemptor));
   api_.send(creation_of(event.ns, body), nullptr);

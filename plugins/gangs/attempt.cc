@@ -33,7 +33,7 @@ Attempt::Attempt(Handle& handle, GangIndex& index, DomainCache& domains, Gang& g
       settings_(settings),
       draft_(draft),
       confinement_(confinement),
-      demand_(gang, cluster_, draft) {}
+      demand_(gang, handle, draft) {}
 
 GroupResult Attempt::run(const PodPtr& subject) {
   if (!demand_.obstacle.empty()) return cannot_be_tried(subject);
@@ -339,7 +339,7 @@ GroupResult Attempt::wait_for_room() {
   // A gang that is partly bound holds room at once, since its running members are idle meanwhile.
   const Time complete_since = std::min(now, std::ranges::max(demand_.members, {}, &Pod::created)->created);
   const Time may_hold_at = gang_.is_partial() ? now : complete_since + settings_.hold_room_after;
-  const bool may_hold = settings_.hold_room_for > Duration() && gang_.bound.size() < gang_.minimum();
+  const bool may_hold = settings_.hold_room_for > Duration() && gang_.staying() < gang_.minimum();
   result.follow_up = [&index = index_, &gang = gang_, message = message_, now, can_never_fit,
                       may_hold_at = may_hold ? may_hold_at : kNever,
                       priority = std::ranges::min(demand_.members, {}, &Pod::priority)->priority()] {

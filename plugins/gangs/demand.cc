@@ -22,7 +22,8 @@ std::string too_few(const Gang& gang) {
 
 }  // namespace
 
-GangDemand::GangDemand(const Gang& gang, const Cluster& cluster, const Draft& draft) {
+GangDemand::GangDemand(const Gang& gang, Handle& handle, const Draft& draft) {
+  const Cluster& cluster = handle.cluster();
   if (!gang.group) {
     obstacle = fmt::format("{} ({}) does not exist, or Berth may not read it", gang.title, api_version_of(gang.api));
     return;
@@ -34,9 +35,10 @@ GangDemand::GangDemand(const Gang& gang, const Cluster& cluster, const Draft& dr
   const PodGroup::Spec& spec = gang.group->spec;
   const bool has_been_whole = gang.has_been_whole();
   // Members that have finished while the gang was being bound still count.
-  const std::size_t departed = gang.is_recorded ? gang.ever_bound - gang.bound.size() : 0;
+  const std::size_t departed =
+      gang.is_recorded && gang.staying() != 0 ? gang.ever_bound - std::min(gang.ever_bound, gang.bound.size()) : 0;
   const std::size_t minimum = has_been_whole ? 0 : spec.min_member - std::min(departed, spec.min_member);
-  if (gang.pending.size() + gang.bound.size() < minimum) {
+  if (gang.pending.size() + gang.staying() < minimum) {
     obstacle = too_few(gang);
     return;
   }
@@ -52,6 +54,7 @@ GangDemand::GangDemand(const Gang& gang, const Cluster& cluster, const Draft& dr
       mates_nodes.push_back(placed->node);
   };
   for (const auto& [uid, pod] : gang.bound) {
+    if (gang.evicted.contains(uid)) continue;
     count_mate(*pod);
     note_node(uid);
   }
@@ -60,7 +63,7 @@ GangDemand::GangDemand(const Gang& gang, const Cluster& cluster, const Draft& dr
   for (const auto& [uid, pod] : gang.pending) {
     if (draft.can_place(*pod)) {
       members.push_back(pod);
-    } else if (cluster.find_placed(uid) != nullptr) {
+    } else if (cluster.find_placed(uid) != nullptr && !handle.is_being_evicted(uid)) {
       draft.is_granted(*pod) ? count_mate(*pod) : awaiting_grant.push_back(pod.get());
       note_node(uid);
     }

@@ -14,7 +14,7 @@ namespace berth::gangs {
 // What one attempt has to place: the gang's waiting members, and how many of them must fit.
 struct GangDemand {
   // Sets `obstacle` if the gang cannot be tried yet. That case is quick, since each pod that arrives meets it.
-  GangDemand(const Gang& gang, const Cluster& cluster, const Draft& draft);
+  GangDemand(const Gang& gang, Handle& handle, const Draft& draft);
 
   std::string obstacle;
   // In the order of placing: those of tasks with a minimum first, then by priority, then the largest first.

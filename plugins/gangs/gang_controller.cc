@@ -54,6 +54,11 @@ void GangController::on_change(const Change& change) {
   retry_before_next_cycle();
 }
 
+void GangController::on_eviction(const Pod& victim, bool is_under_way) {
+  index_.eviction_changed(victim, is_under_way);
+  retry_before_next_cycle();
+}
+
 // Tasks run before cycles, and one task serves a whole batch of changes.
 void GangController::retry_before_next_cycle() {
   if (index_.to_retry.empty() || std::exchange(retry_is_due_, true)) return;
@@ -145,6 +150,7 @@ void GangController::check_timeout(const std::string& key) {
   gang->timer_is_set = false;
   index_.out_of_date.insert(gang);
   if (!handle_.leads() || !gang->is_recorded || !gang->group || gang->bound.empty() || gang->has_been_whole()) return;
+  if (!gang->evicted.empty()) gang->last_progress = handle_.now();
   if (handle_.now() < gang->last_progress + gang->timeout()) return;
   // The missing members may have finished unseen, and then the others must go on.
   if (gang->pending.empty()) return void(gang->most_bound = gang->minimum());
@@ -158,7 +164,13 @@ void GangController::check_timeout(const std::string& key) {
   warn(*gang, "GangReleased",
        fmt::format("Evicting {} bound pods, because the gang still lacks {} after {}. {}", gang->bound.size(), missing,
                    format_duration(gang->timeout()), gang->problem.empty() ? gang->message : gang->problem));
-  for (const auto& [uid, pod] : gang->bound) handle_.evict(pod);
+  Proposal release;
+  for (const auto& [uid, pod] : gang->bound) {
+    release.evictions.push_back(
+        {.victim = pod, .honours_budgets = true, .reason = gang->title + " was released, since it stayed incomplete."});
+  }
+  std::ranges::sort(release.evictions, {}, [](const Proposal::Eviction& each) { return each.victim->name; });
+  (void)handle_.apply(release);
   gang->last_progress = handle_.now();  // Evictions that are refused are repeated after another time-out.
 }
 

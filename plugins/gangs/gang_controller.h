@@ -13,6 +13,7 @@ class GangController final : public Controller {
   explicit GangController(Handle& handle);
 
   void on_change(const Change& change) override;
+  void on_eviction(const Pod& victim, bool is_under_way) override;
   void reconcile() override;
 
  private:

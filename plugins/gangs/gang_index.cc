@@ -53,7 +53,8 @@ Gang& GangIndex::gang_for(Api api, const std::string& ns, std::string_view name)
 void GangIndex::remove_member(Gang& gang, const std::string& uid) {
   if (const auto member = gang.bound.extract(uid)) {
     gang.started -= member.mapped()->started != kNever ? 1 : 0;
-    if (gang.bound.empty()) gang.most_bound = gang.ever_bound = 0;
+    gang.evicted.erase(uid);
+    if (gang.staying() == 0) gang.most_bound = gang.ever_bound = 0;
   }
   gang.pending.erase(uid);
   gang_by_member_.erase(uid);
@@ -89,14 +90,47 @@ void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handl
   const PodPtr before = std::exchange(gang->bound[pod->uid], pod);
   gang->started = gang->started + (pod->started != kNever ? 1 : 0) - (before && before->started != kNever ? 1 : 0);
   if (before) return;
-  gang->most_bound = std::max(gang->most_bound, gang->bound.size());
+  if (handle.is_being_evicted(pod->uid)) return void(gang->evicted.insert(pod->uid));
+  gang->most_bound = std::max(gang->most_bound, gang->staying());
   // A quick member may finish before the last one is bound.
   if (++gang->ever_bound >= gang->minimum() && gang->pending.empty())
     gang->most_bound = std::max(gang->most_bound, gang->minimum());
   gang->last_progress = handle.now();
   // The first bound member makes the others urgent, and the last one needed frees those beyond the minimum.
-  if (!gang->pending.empty() && (gang->bound.size() == 1 || gang->bound.size() == gang->minimum()))
-    to_retry.insert(gang);
+  if (!gang->pending.empty() && (gang->staying() == 1 || gang->staying() == gang->minimum())) to_retry.insert(gang);
+}
+
+void GangIndex::eviction_changed(const Pod& pod, bool is_under_way) {
+  const auto member = gang_by_member_.find(pod.uid);
+  if (member == gang_by_member_.end()) return;
+  Gang& gang = *member->second;
+  survivors_.erase(gang.key);
+  // The view loses a pod before this index does.
+  if (!gang.bound.contains(pod.uid) || cluster_.find_placed(pod.uid) == nullptr) return;
+  is_under_way ? void(gang.evicted.insert(pod.uid)) : void(gang.evicted.erase(pod.uid));
+  gang.most_bound = std::max(gang.most_bound, gang.staying());
+  gang.ever_bound = std::max(gang.ever_bound, gang.staying());
+  out_of_date.insert(&gang);
+  if (!gang.pending.empty()) to_retry.insert(&gang);
+}
+
+const GangIndex::Survivors& GangIndex::survivors_of(const Gang& gang, const Handle& handle) {
+  const Journal::Position now = cluster_.change_journal().end();
+  if (std::exchange(survivors_as_of_, now) != now) survivors_.clear();
+  const auto [known, is_new] = survivors_.try_emplace(gang.key);
+  Survivors& survivors = known->second;
+  if (!is_new) return survivors;
+  for (const Gang::Members* members : {&gang.bound, &gang.pending}) {
+    for (const auto& [uid, pod] : *members) {
+      const Cluster::Placement* placed = cluster_.find_placed(uid);
+      if (placed == nullptr || handle.is_being_evicted(uid)) continue;
+      survivors.pods.push_back(placed->pod.get());
+      ++survivors.by_task[task_of(*placed->pod)];
+    }
+  }
+  // Hash tables have no stable order, and a simulation must repeat itself.
+  std::ranges::sort(survivors.pods, {}, &Pod::name);
+  return survivors;
 }
 
 void GangIndex::group_changed(const Ptr<PodGroup>& group, bool deleted) {

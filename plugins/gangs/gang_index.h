@@ -27,10 +27,12 @@ struct Gang {
   using Members = absl::flat_hash_map<std::string, PodPtr>;  // By UID. Pods that are ending are left out.
 
   [[nodiscard]] std::size_t minimum() const { return group ? group->spec.min_member : 0; }
+  // The bound members that are not being evicted.
+  [[nodiscard]] std::size_t staying() const { return bound.size() - evicted.size(); }
   // Whether the gang runs and has had its minimum bound. Members that finish or fail afterwards do not change that.
-  [[nodiscard]] bool has_been_whole() const { return !bound.empty() && most_bound >= minimum(); }
+  [[nodiscard]] bool has_been_whole() const { return staying() != 0 && most_bound >= minimum(); }
   // Whether it has begun to be bound, or has lost members.
-  [[nodiscard]] bool is_partial() const { return bound.size() < minimum() && (!bound.empty() || is_recorded); }
+  [[nodiscard]] bool is_partial() const { return staying() < minimum() && (staying() != 0 || is_recorded); }
   // Whether it is partial because its binding has not finished, and so is made whole before anything else.
   [[nodiscard]] bool is_half_bound() const { return is_partial() && (is_recorded || !has_been_whole()); }
   [[nodiscard]] Duration timeout() const;
@@ -44,9 +46,10 @@ struct Gang {
   bool is_admitted_empty = false;  // A Volcano group whose operator makes no pods until a scheduler admits it.
   Members pending;                 // Reserved ones too.
   Members bound;
-  std::size_t started = 0;     // Of the bound members, those that a kubelet has taken up.
-  std::size_t most_bound = 0;  // At one time, since none was bound.
-  std::size_t ever_bound = 0;  // Since none was bound. It includes members that have finished.
+  absl::flat_hash_set<std::string> evicted;  // The UIDs of the bound members that are being evicted.
+  std::size_t started = 0;                   // Of the bound members, those that a kubelet has taken up.
+  std::size_t most_bound = 0;                // At one time, since none was bound.
+  std::size_t ever_bound = 0;                // Since none was bound. It includes members that have finished.
 
   // While it is being bound.
   bool is_recorded = false;  // The ledger says that its Bindings have been granted and are not all seen yet.
@@ -72,7 +75,12 @@ struct Gang {
 // All gangs of a cluster, shared by the plugin's instances and its controller. The controller feeds it every change.
 class GangIndex final : public ClusterIndex {
  public:
-  explicit GangIndex(Cluster& /*cluster*/) {}
+  struct Survivors {
+    std::vector<const Pod*> pods;
+    std::map<std::string_view, std::size_t> by_task;
+  };
+
+  explicit GangIndex(Cluster& cluster) : cluster_(cluster) {}
 
   static constexpr std::string_view kKeyPrefix = "Gangs/";
 
@@ -82,8 +90,12 @@ class GangIndex final : public ClusterIndex {
   // In order of key.
   [[nodiscard]] std::vector<const Gang*> all() const;
 
+  // The members that have a node and are not being evicted. The result is good until the next call or change.
+  [[nodiscard]] const Survivors& survivors_of(const Gang& gang, const Handle& handle);
+
   void set_settings(const std::string& profile, GangSettings settings) { settings_[profile] = settings; }
   void pod_changed(const PodPtr& pod, bool deleted, const Handle& handle);
+  void eviction_changed(const Pod& pod, bool is_under_way);
   void group_changed(const Ptr<PodGroup>& group, bool deleted);
   void erase_if_unused(Gang& gang);
 
@@ -108,11 +120,15 @@ class GangIndex final : public ClusterIndex {
   Gang& gang_for(Api api, const std::string& ns, std::string_view name);
   void remove_member(Gang& gang, const std::string& uid);
 
+  const Cluster& cluster_;
   std::map<std::string, GangSettings> settings_;  // By profile.
   absl::node_hash_map<std::string, Gang> gangs_;
   absl::flat_hash_map<std::string, Gang*> gang_by_member_;
   absl::flat_hash_set<Gang*> lacking_room_;
   std::optional<std::int32_t> lowest_priority_bound_;
+  // A search for victims asks about one gang again for each of its nodes.
+  absl::flat_hash_map<std::string, Survivors> survivors_;  // By the gang's key.
+  Journal::Position survivors_as_of_ = 0;
 };
 
 }  // namespace berth::gangs

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -42,6 +43,22 @@ std::string summary_json(const Gang& gang) {
                      gang.bound.size(), gang.pending.size());
 }
 
+// Whether the other members are useless without `lost`. Only the minimums that the loss touches count, since the pods
+// of another task may have finished their work.
+bool breaks(const PodGroup::Spec& spec, const GangIndex::Survivors& survivors,
+            const absl::flat_hash_set<const Pod*>& lost) {
+  if (spec.disruption != PodGroup::Disruption::kRestIfBelowMinimum)
+    return spec.disruption == PodGroup::Disruption::kRest;
+  if (survivors.pods.size() < spec.min_member + lost.size()) return true;
+  std::map<std::string_view, std::size_t> lost_by_task;
+  for (const Pod* pod : lost) ++lost_by_task[task_of(*pod)];
+  return std::ranges::any_of(spec.min_task_member, [&](const auto& minimum) {
+    const auto loss = lost_by_task.find(minimum.first);
+    const auto had = survivors.by_task.find(minimum.first);
+    return loss != lost_by_task.end() && had != survivors.by_task.end() && had->second < minimum.second + loss->second;
+  });
+}
+
 // Places the pods of a PodGroup all together or not at all.
 class GangsPlugin final : public GroupPlugin, public PreFilterPlugin, public VictimPlugin, public ExplainPlugin {
  public:
@@ -69,8 +86,8 @@ class GangsPlugin final : public GroupPlugin, public PreFilterPlugin, public Vic
     const Gang* gang = index_.find(pod);
     if (gang == nullptr) return false;
     if (!gang->group || !gang->group->unreadable.empty() || !gang->group->spec.topology.empty()) return true;
-    if (gang->bound.empty()) return gang->minimum() > 1 || gang->group->spec.min_resources != Resources();
-    return gang->bound.size() < gang->minimum();
+    if (gang->staying() == 0) return gang->minimum() > 1 || gang->group->spec.min_resources != Resources();
+    return gang->staying() < gang->minimum();
   }
 
   [[nodiscard]] bool goes_first(const Pod& pod) const override {
@@ -88,14 +105,25 @@ class GangsPlugin final : public GroupPlugin, public PreFilterPlugin, public Vic
     return result;
   }
 
-  void add_dependants(const Pod& preemptor, std::vector<const Pod*>& victims) const override {
-    std::vector<const Gang*> gangs;
+  void add_dependants(const Pod& /*preemptor*/, std::vector<const Pod*>& victims) const override {
+    std::map<std::string_view, std::pair<const Gang*, absl::flat_hash_set<const Pod*>>> losses;  // By the gang's key.
     for (const Pod* victim : victims) {
-      const Gang* gang = victim->terminating ? nullptr : index_.find(*victim);
-      if (gang != nullptr && gang->group && gang != index_.find(preemptor) && std::ranges::count(gangs, gang) == 0)
-        gangs.push_back(gang);
+      const Gang* gang = gang_of(*victim);
+      if (gang == nullptr || victim->terminating || handle_.is_being_evicted(victim->uid)) continue;
+      losses[gang->key].first = gang;
+      losses[gang->key].second.insert(victim);
     }
-    for (const Gang* gang : gangs) add_rest_of(*gang, preemptor, victims);
+    for (const auto& [key, loss] : losses) {
+      const GangIndex::Survivors& survivors = index_.survivors_of(*loss.first, handle_);
+      if (!breaks(loss.first->group->spec, survivors, loss.second)) continue;
+      std::ranges::copy_if(survivors.pods, std::back_inserter(victims),
+                           [&lost = loss.second](const Pod* pod) { return !lost.contains(pod); });
+    }
+  }
+
+  [[nodiscard]] std::string group_of(const Pod& pod) const override {
+    const Gang* gang = gang_of(pod);
+    return gang != nullptr ? gang->title : "";
   }
 
   void add_remarks(const CycleState& /*state*/, const Pod& pod, const Explanation& /*explanation*/,
@@ -114,21 +142,9 @@ class GangsPlugin final : public GroupPlugin, public PreFilterPlugin, public Vic
   }
 
  private:
-  void add_rest_of(const Gang& gang, const Pod& preemptor, std::vector<const Pod*>& victims) const {
-    const PodGroup::Disruption disruption = gang.group->spec.disruption;
-    if (disruption == PodGroup::Disruption::kNothing) return;
-    const absl::flat_hash_set<const Pod*> chosen(victims.begin(), victims.end());
-    std::vector<const Pod*> rest;
-    for (const Gang::Members* members : {&gang.bound, &gang.pending}) {
-      for (const auto& [uid, pod] : *members) {
-        const Cluster::Placement* placed = handle_.cluster().find_placed(uid);
-        if (placed != nullptr && !chosen.contains(placed->pod.get()) && !handle_.is_being_evicted(uid))
-          rest.push_back(placed->pod.get());
-      }
-    }
-    if (disruption == PodGroup::Disruption::kRestIfBelowMinimum && rest.size() >= gang.minimum()) return;
-    std::ranges::copy_if(rest, std::back_inserter(victims),
-                         [&](const Pod* pod) { return pod->priority() < preemptor.priority(); });
+  [[nodiscard]] const Gang* gang_of(const Pod& pod) const {
+    const Gang* gang = index_.find(pod);
+    return gang != nullptr && gang->group ? gang : nullptr;
   }
 
   Handle& handle_;

@@ -107,14 +107,8 @@ Draft::Fit Layout::run_cycle(std::size_t member, bool may_preempt) {
   context_.confinement.reset();
   if (fit.refusal.failed()) error_ = fit.refusal;
   if (fit.node == nullptr) return fit;
-  const auto is_mate = [&](const PodPtr& victim) {
-    const std::optional<GroupName> own = group_named_by(*members_[member]);
-    const std::optional<GroupName> other = group_named_by(*victim);
-    return other && other->api == own->api && other->name == own->name && victim->ns() == members_[member]->ns();
-  };
   // A profile that has switched off the plugin's PreFilter would let a pod stray.
-  const bool strays = domain_ && std::ranges::count(*domain_, fit.node->id) == 0;
-  if (!strays && std::ranges::none_of(fit.victims, is_mate)) return fit;
+  if (!domain_ || std::ranges::count(*domain_, fit.node->id) != 0) return fit;
   context_.draft.undo_to(before);
   return {};
 }

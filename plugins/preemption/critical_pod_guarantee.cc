@@ -10,15 +10,16 @@
 #include "framework/profile/diagnosis.h"
 #include "framework/profile/trial.h"
 #include "plugins/entries.h"
-#include "plugins/preemption/victims.h"
+#include "plugins/preemption/best_choice.h"
 #include "plugins/topology/topology_index.h"
 #include "plugins/volumes/storage.h"
 
 namespace berth {
 namespace {
 
-// Sparing pods costs a pass over the cluster for each node tried.
+// Sparing pods costs a pass over the cluster for each try on each node.
 constexpr std::size_t kMaxNodesTried = 16;
+constexpr int kMostTriesForANode = 8;
 
 bool is_critical(const Pod& pod) { return pod.priority() >= kClusterCriticalPriority; }
 
@@ -103,9 +104,9 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
     if (!is_critical(pod) || pod.shape->never_preempts || diagnosis.entries().empty()) return nothing;
     const Cluster::Placement* nomination = cluster_.find_nominee(pod.uid);
     Trial emptied(cluster_, profile_, pod, state);
-    const Homes homes = evictable(emptied);
-    const std::vector<const Pod*> others = in_order_of_reprieve(homes);
-    for (const Pod* other : others) emptied.remove(*other, homes.at(other));
+    const VictimPricer pricer(handle_.cluster(), profile_, &pod, reach_below(cluster_, kClusterCriticalPriority));
+    const std::vector<const Pod*> others = in_order_of_reprieve(pricer, emptied);
+    for (const Pod* other : others) emptied.remove(*other);
 
     std::vector<std::pair<Tier, const NodeInfo*>> nodes;
     for (const Diagnosis::Entry& entry : diagnosis.entries()) {
@@ -122,49 +123,25 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
     });
     BestChoice best;
     for (std::size_t i = 0; i < nodes.size() && i < kMaxNodesTried; ++i) {
-      const Victims victims = spare(emptied, others, homes, *nodes[i].second);
-      if (!victims.pods.empty()) best.consider(nodes[i].first, victims);
+      const auto& [tier, node] = nodes[i];
+      std::optional<PricedVictims> victims = pricer.cheapest(emptied, {node->id, true}, others, kMostTriesForANode);
+      if (victims && victims->chosen != 0) best.consider(tier, *node, std::move(*victims));
     }
     return best.empty() ? nothing : best.result(cluster_);
   }
 
  private:
-  using Homes = absl::flat_hash_map<const Pod*, NodeId>;
-
-  [[nodiscard]] Homes evictable(const Trial& trial) const {
-    Homes homes;
-    cluster_.for_each_node([&](const NodeInfo& node) {
-      for (const Pod* pod : trial.node(node.id).pods) {
-        if (is_evictable(cluster_, *pod, kClusterCriticalPriority)) homes.emplace(pod, node.id);
-      }
-    });
-    return homes;
-  }
-
-  // Pods that are leaving anyway come last.
-  [[nodiscard]] std::vector<const Pod*> in_order_of_reprieve(const Homes& homes) const {
+  // All pods that may be taken. Those that are leaving anyway come last.
+  [[nodiscard]] std::vector<const Pod*> in_order_of_reprieve(const VictimPricer& pricer, const Trial& trial) const {
     std::vector<const Pod*> pods;
-    pods.reserve(homes.size());
-    for (const auto& [pod, node] : homes) pods.push_back(pod);
+    cluster_.for_each_node([&](const NodeInfo& node) {
+      std::ranges::copy_if(trial.node(node.id).pods, std::back_inserter(pods),
+                           [&](const Pod* pod) { return pricer.may_take(*pod); });
+    });
     order_for_reprieve(budgets_, pods);
     std::ranges::stable_partition(
         pods, [&](const Pod* pod) { return !pod->terminating && !handle_.is_being_evicted(pod->uid); });
     return pods;
-  }
-
-  // Sparing one pod can make room for another, by raising a spread minimum, so this repeats until none can return.
-  [[nodiscard]] Victims spare(Trial emptied, std::vector<const Pod*> pods, const Homes& homes,
-                              const NodeInfo& node) const {
-    const auto returns = [&](const Pod* other) {
-      emptied.place(*other, homes.at(other));
-      if (emptied.fits(node.id).status.ok()) return true;
-      emptied.remove(*other, homes.at(other));
-      return false;
-    };
-    while (std::erase_if(pods, returns) != 0) {
-    }
-    const std::size_t breaking = order_for_reprieve(budgets_, pods);
-    return {&node, std::move(pods), static_cast<std::int64_t>(breaking)};
   }
 
   [[nodiscard]] KeepOut keep_out(const Pod& pod) const {
@@ -190,7 +167,7 @@ class CriticalPodGuarantee final : public PreFilterPlugin, public FilterPlugin, 
     return places;
   }
 
-  const Handle& handle_;
+  Handle& handle_;
   const Cluster& cluster_;
   const CriticalNominees& nominees_;
   BudgetIndex& budgets_;

@@ -37,14 +37,17 @@ class DefaultPreemption final : public PostFilterPlugin {
 
     const bool asks_extenders =
         std::ranges::any_of(handle_.extenders(), [&](const auto& extender) { return may_veto(*extender, pod); });
-    VictimSearch::Found found =
-        asks_extenders ? search_.find_all(state, pod, diagnosis) : search_.find_best(state, pod, diagnosis);
-    if (!found.choices.empty()) return choose_with_extenders(state, pod, std::move(found.choices));
+    const VictimPricer pricer(handle_.cluster(), profile_, &pod, reach_below(cluster_, pod.priority()));
+    VictimSearch::Found found = asks_extenders ? search_.find_all(pricer, state, pod, diagnosis)
+                                               : search_.find_best(pricer, state, pod, diagnosis);
+    if (!found.choices.empty()) return choose_with_extenders(pricer, state, pod, std::move(found.choices));
     if (!found.best.empty()) return found.best.result(cluster_);
     if (found.error.failed()) return {Status::error("preemption: " + found.error.message())};
     diagnosis.after_evictions = found.after_evictions;
     // A pod with required affinity may need one of the lower pods to stay, and fit once another of them has gone.
-    diagnosis.after_evictions.is_futile = handle_.extenders().empty() && pod.shape->affinity.required.empty();
+    // A group that is spared may end by itself.
+    diagnosis.after_evictions.is_futile =
+        handle_.extenders().empty() && pod.shape->affinity.required.empty() && !found.spared_a_group;
     return {Status::unschedulable("preemption: " + found.reasons.message(cluster_.node_count())), ""};
   }
 
@@ -63,8 +66,8 @@ class DefaultPreemption final : public PostFilterPlugin {
     });
   }
 
-  [[nodiscard]] PostFilterResult choose_with_extenders(const CycleState& state, const Pod& pod,
-                                                       std::vector<Victims> choices) const {
+  [[nodiscard]] PostFilterResult choose_with_extenders(const VictimPricer& pricer, const CycleState& state,
+                                                       const Pod& pod, std::vector<Victims> choices) const {
     for (const std::shared_ptr<Extender>& extender : handle_.extenders()) {
       if (choices.empty() || !may_veto(*extender, pod)) continue;
       absl::StatusOr<std::vector<Victims>> accepted = ExtenderCalls::preempt(state, *extender, pod, choices);
@@ -77,8 +80,10 @@ class DefaultPreemption final : public PostFilterPlugin {
     }
     BestChoice best;
     for (const Victims& choice : choices) {
-      if (!choice.pods.empty())
-        best.consider(profile_.tier(state, pod, *choice.node), search_.with_dependants(pod, choice));
+      std::optional<PricedVictims> victims = choice.pods.empty() ? std::nullopt : pricer.price(choice.pods);
+      if (!victims) continue;
+      if (victims->dependants().empty()) victims->harm.budget_violations = choice.budget_violations;
+      best.consider(profile_.tier(state, pod, *choice.node), *choice.node, std::move(*victims));
     }
     return best.empty() ? PostFilterResult{Status::unschedulable("preemption: no candidate node for preemption")}
                         : best.result(cluster_);

@@ -9,13 +9,13 @@
 #include <optional>
 #include <tuple>
 
-#include "framework/plugin/group.h"
-#include "framework/profile/trial.h"
-
 namespace berth {
 namespace {
 
-// What evicting from one node would achieve.
+// A node with more groups than this allows for has its cheaper ones tried.
+constexpr int kMostTriesOnANode = 64;
+
+// What evicting from one node would achieve, with no regard to groups.
 struct NodeOutcome {
   std::uint64_t version = 0;  // The node's version when it was tried. No node has version 0.
   Verdict refusal;
@@ -35,8 +35,10 @@ bool preemption_may_help(const Verdict& verdict) { return verdict.status.code() 
 // The search for one pod.
 class VictimSearch::Run {
  public:
-  Run(VictimSearch& search, const CycleState& state, const Pod& pod, const Diagnosis& diagnosis, bool lists_choices)
+  Run(VictimSearch& search, const VictimPricer& pricer, const CycleState& state, const Pod& pod,
+      const Diagnosis& diagnosis, bool lists_choices)
       : search_(search),
+        pricer_(pricer),
         cluster_(search.cluster_),
         state_(state),
         pod_(pod),
@@ -135,29 +137,29 @@ class VictimSearch::Run {
     NodeOutcome fresh;
     NodeOutcome& outcome = kept_ != nullptr ? kept_->by_node[id] : fresh;
     if (outcome.version != node.version) outcome = find_victims(id);
-    outcome.victims.node = &node;
-    if (!outcome.refusal.status.ok()) {
-      count(outcome.refusal, 1);
+    if (!outcome.refusal.status.ok()) return count(outcome.refusal, 1);
+    std::optional<PricedVictims> victims = with_groups_in_mind(id, outcome.victims);
+    if (!victims) {
+      found_.spared_a_group = true;
+      count(search_.unbreakable_, 1);
     } else if (lists_choices_) {
-      found_.choices.push_back(outcome.victims);
+      victims->pods.resize(victims->chosen);
+      found_.choices.push_back({&node, std::move(victims->pods), victims->harm.budget_violations});
     } else {
-      consider(tier, outcome.victims);
+      found_.best.consider(tier, node, std::move(*victims));
     }
   }
 
-  // Every node of a large gang leads to the same victims, which are worth listing only once.
-  void consider(const Tier& tier, const Victims& victims) {
-    if (!found_.best.is_beaten_by(tier, harm_of(victims), *victims.node)) return;
-    const auto is_no_better = [&](const Pod* pod) {
-      const auto known = dependants_.find(pod);
-      return known != dependants_.end() && known->second.first >= tier && known->second.second <= victims.pods.size();
-    };
-    if (std::ranges::all_of(victims.pods, is_no_better)) return;
-    const Victims all = search_.with_dependants(pod_, victims);
-    if (all.pods.size() > victims.pods.size()) {
-      for (const Pod* pod : all.pods) dependants_[pod] = {tier, victims.pods.size()};
+  [[nodiscard]] std::optional<PricedVictims> with_groups_in_mind(NodeId node, const Victims& plain) const {
+    std::optional<PricedVictims> priced = pricer_.price(plain.pods);
+    if (priced && priced->dependants().empty()) {
+      priced->harm.budget_violations = plain.budget_violations;
+      return priced;
     }
-    found_.best.consider(tier, all);
+    Trial trial(cluster_, search_.profile_, pod_, state_);
+    std::vector<const Pod*> lower = take_off_lower_pods(trial, node);
+    order_for_reprieve(search_.budgets_, lower);
+    return pricer_.cheapest(trial, {node}, lower, kMostTriesOnANode);
   }
 
   // No victims on the node do less harm than its least important pod alone.
@@ -170,29 +172,30 @@ class VictimSearch::Run {
     return harm;
   }
 
-  // Takes off every pod of lower priority, and then puts back each one beside which the pod still fits.
+  std::vector<const Pod*> take_off_lower_pods(Trial& trial, NodeId node) const {
+    std::vector<const Pod*> lower;
+    std::ranges::copy_if(trial.node(node).pods, std::back_inserter(lower),
+                         [&](const Pod* other) { return pricer_.may_take(*other); });
+    for (const Pod* other : lower) trial.remove(*other, node);
+    return lower;
+  }
+
   [[nodiscard]] NodeOutcome find_victims(NodeId node) const {
     Trial trial(cluster_, search_.profile_, pod_, state_);
     NodeOutcome outcome{cluster_.node(node).version};
-    std::vector<const Pod*> lower;
-    std::ranges::copy_if(trial.node(node).pods, std::back_inserter(lower),
-                         [&](const Pod* other) { return is_evictable(cluster_, *other, pod_.priority()); });
-    for (const Pod* other : lower) trial.remove(*other, node);
+    std::vector<const Pod*> lower = take_off_lower_pods(trial, node);
     outcome.refusal = lower.empty() ? search_.no_victims_ : trial.fits(node);
     if (!outcome.refusal.status.ok()) return outcome;
-    const std::size_t breaking = order_for_reprieve(search_.budgets_, lower);
-    for (std::size_t i = 0; i < lower.size(); ++i) {
-      trial.place(*lower[i], node);
-      if (trial.fits(node).status.ok()) continue;
-      trial.remove(*lower[i], node);
-      outcome.victims.pods.push_back(lower[i]);
-      outcome.victims.budget_violations += i < breaking ? 1 : 0;
-    }
+    const std::span breaking = std::span(lower).first(order_for_reprieve(search_.budgets_, lower));
+    outcome.victims.pods = reprieve(cluster_, trial, {node}, lower);
+    // kube-scheduler counts the victims that would break a budget if all of the lower pods went.
+    for (const Pod* pod : outcome.victims.pods) outcome.victims.budget_violations += std::ranges::count(breaking, pod);
     if (outcome.victims.pods.empty()) outcome.refusal = search_.no_victims_;  // Only an extender refused the node.
     return outcome;
   }
 
   VictimSearch& search_;
+  const VictimPricer& pricer_;
   const Cluster& cluster_;
   const CycleState& state_;
   const Pod& pod_;
@@ -200,32 +203,23 @@ class VictimSearch::Run {
   bool lists_choices_;
   KeptOutcomes* kept_ = nullptr;
   absl::flat_hash_set<NodeId> offers_tried_;
-  // The victims of choices that had dependants, with that choice's tier and number of victims on its own node.
-  absl::flat_hash_map<const Pod*, std::pair<Tier, std::size_t>> dependants_;
   std::size_t counted_ = 0;  // The nodes that have a reason in found_.
   Found found_;
 };
 
-Victims VictimSearch::with_dependants(const Pod& preemptor, Victims victims) const {
-  const std::size_t on_node = victims.pods.size();
-  for (const Enabled<VictimPlugin>& each : profile_.points().victim) each->add_dependants(preemptor, victims.pods);
-  if (victims.pods.size() == on_node) return victims;
-  const auto breaking = static_cast<std::int64_t>(order_for_reprieve(budgets_, victims.pods));
-  victims.budget_violations = std::max(victims.budget_violations, breaking);
-  return victims;
-}
-
-VictimSearch::Found VictimSearch::find_best(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) {
-  Run by_class(*this, state, pod, diagnosis, false);
+VictimSearch::Found VictimSearch::find_best(const VictimPricer& pricer, const CycleState& state, const Pod& pod,
+                                            const Diagnosis& diagnosis) {
+  Run by_class(*this, pricer, state, pod, diagnosis, false);
   by_class.try_entries(diagnosis.single_entries());
   if (by_class.try_classes()) return by_class.finish();
-  Run singly(*this, state, pod, diagnosis, false);
+  Run singly(*this, pricer, state, pod, diagnosis, false);
   singly.try_entries(diagnosis.entries());
   return singly.finish();
 }
 
-VictimSearch::Found VictimSearch::find_all(const CycleState& state, const Pod& pod, const Diagnosis& diagnosis) {
-  Run run(*this, state, pod, diagnosis, true);
+VictimSearch::Found VictimSearch::find_all(const VictimPricer& pricer, const CycleState& state, const Pod& pod,
+                                           const Diagnosis& diagnosis) {
+  Run run(*this, pricer, state, pod, diagnosis, true);
   run.try_entries(diagnosis.entries());
   return run.finish();
 }

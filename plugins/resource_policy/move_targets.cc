@@ -1,12 +1,10 @@
 #include "plugins/resource_policy/move_targets.h"
 
 #include <algorithm>
-#include <limits>
-#include <memory>
 #include <vector>
 
 #include "framework/plugin/group.h"
-#include "framework/profile/trial.h"
+#include "framework/profile/victims.h"
 #include "plugins/resource_policy/unit_choices.h"
 
 namespace berth {
@@ -33,14 +31,10 @@ bool is_rolling_out(const Cluster& cluster, const ReplicaSet& set) {
 }
 
 // Whether the pod's replacement would be placed with others, or its eviction would make others useless.
-bool is_tied_to_others(const Profile& profile, const Pod& pod) {
+bool is_tied_to_others(Cluster& cluster, const Profile& profile, const Pod& pod) {
   if (std::ranges::any_of(profile.points().group, [&](const auto& each) { return each->takes(pod); })) return true;
-  PodShape shape;
-  shape.priority = std::numeric_limits<std::int32_t>::max();
-  const Pod evictor{.shape = std::make_shared<const PodShape>(std::move(shape))};
-  std::vector<const Pod*> victims = {&pod};
-  for (const auto& each : profile.points().victim) each->add_dependants(evictor, victims);
-  return victims.size() > 1;
+  const auto nothing_else = [](const Pod& /*dependant*/) { return false; };
+  return !VictimPricer(cluster, profile, nullptr, nothing_else).price({cluster.find_placed(pod.uid)->pod.get()});
 }
 
 const NodeInfo* best_scoring(const Profile& profile, CycleState state, const Pod& pod,
@@ -98,7 +92,7 @@ std::vector<UnitId> better_units(const PolicyIndex& index, const PolicyUsage& us
 
 const NodeInfo* find_target(Handle& handle, const PolicyUsage& usage, const Pod& pod, std::span<const UnitId> units) {
   const Profile* profile = handle.profile_for(pod);
-  if (profile == nullptr || is_tied_to_others(*profile, pod)) return nullptr;
+  if (profile == nullptr || is_tied_to_others(handle.cluster(), *profile, pod)) return nullptr;
   Pod replacement = pod;
   replacement.node_name.clear();
   replacement.created = handle.now();

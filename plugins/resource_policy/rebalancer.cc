@@ -30,6 +30,11 @@ bool is_running(const Cluster& cluster, const std::string& uid) {
   return placed != nullptr && !placed->pod->terminating;
 }
 
+PodPtr replacement_for(const Pod& pod, Time now) {
+  return std::make_shared<const Pod>(
+      Pod{.shape = pod.shape, .name = pod.name, .uid = "replacement-of-" + pod.uid, .created = now});
+}
+
 // Keeps room for the pod on the node, or with an empty name releases it. If the node has gone, nothing is kept.
 void nominate_for_move(Handle& handle, PodPtr pod, std::string node) {
   std::ignore = handle.apply({.nominations = {{std::move(pod), std::move(node), true}}});
@@ -55,7 +60,7 @@ void Rebalancer::take_over(bool has_all_records) {
 
 void Rebalancer::resume(MoveRecord record) {
   const std::string uid = record.pod_uid;
-  Move& move = moves_[uid] = {.record = std::move(record), .is_evicting = true, .ends = handle_.now() + kLongestMove};
+  Move& move = moves_[uid] = {.record = std::move(record), .ends = handle_.now() + kLongestMove};
   const Cluster& cluster = handle_.cluster();
   if (!is_running(cluster, uid)) {
     for (const PodPtr& pod : handle_.pending_pods()) pod_changed(pod);
@@ -79,13 +84,14 @@ void Rebalancer::resume(MoveRecord record) {
   if (target == nullptr) return give_up(move, "a new leader found no better node", true);
   move.record.to_node = target->name();
   move.record.to_unit = usage->name_of(usage->unit_of(target->id));
-  move.is_evicting = false;
   move.may_be_evicted_already = true;
   // Proposals are taken once this replica schedules, which it does by the time of its first commit.
   handle_.records().after_commit([this, uid] {
     const Cluster::Placement* placed = handle_.cluster().find_placed(uid);
-    if (placed != nullptr && moves_.contains(uid)) keep_room(moves_.at(uid), *placed->pod);
-    evict(uid);
+    const auto found = moves_.find(uid);
+    if (placed == nullptr || found == moves_.end()) return;
+    if (const Status status = evict(found->second, placed->pod); !status.ok())
+      give_up(found->second, status.message(), true);
   });
 }
 
@@ -209,14 +215,12 @@ void Rebalancer::begin(const PolicyUsage& usage, const PodRank& rank, const Node
                           rank.is_over_cap,
                           ready,
                           handle_.now()};
-  if (!handle_.records().put(record.key(), record.encode())) return;
-  keep_room(moves_[pod.uid] = {.record = record, .ends = handle_.now() + kLongestMove}, pod);
-  handle_.records().after_commit([this, uid = pod.uid] { evict(uid); });
+  Move move{.record = record, .ends = handle_.now() + kLongestMove};
+  if (evict(move, handle_.cluster().find_placed(pod.uid)->pod).ok()) moves_[pod.uid] = std::move(move);
 }
 
 void Rebalancer::keep_room(Move& move, const Pod& pod) {
-  move.room = std::make_shared<const Pod>(
-      Pod{.shape = pod.shape, .name = pod.name, .uid = "replacement-of-" + pod.uid, .created = handle_.now()});
+  move.room = replacement_for(pod, handle_.now());
   nominate_for_move(handle_, move.room, move.record.to_node);
 }
 
@@ -224,28 +228,29 @@ void Rebalancer::release_room(Move& move) {
   if (const PodPtr room = std::exchange(move.room, nullptr)) nominate_for_move(handle_, room, "");
 }
 
-void Rebalancer::evict(const std::string& pod_uid) {
-  const auto found = moves_.find(pod_uid);
-  if (found == moves_.end() || found->second.is_evicting || !handle_.leads()) return;
-  Move& move = found->second;
-  const Cluster& cluster = handle_.cluster();
-  // If the pod has gone meanwhile, its replacement can still use the room.
-  if (!is_running(cluster, pod_uid)) return void(move.is_evicting = true);
-  if (!move.room || cluster.find_nominee(move.room->uid) == nullptr) return give_up(move, "its room was lost", false);
-  move.is_evicting = true;
-  handle_.evict(cluster.find_placed(pod_uid)->pod, [this, pod_uid](const absl::Status& outcome) {
-    const auto evicted = moves_.find(pod_uid);
-    if (evicted == moves_.end()) return;
-    const MoveRecord& record = evicted->second.record;
-    if (!outcome.ok() && !absl::IsNotFound(outcome)) {
-      const bool is_refused =
-          !is_worth_repeating(outcome) || absl::IsAborted(outcome) || absl::IsResourceExhausted(outcome);
-      return give_up(evicted->second, "the eviction failed: " + std::string(outcome.message()), !is_refused);
-    }
-    if (log_.on_evicted) log_.on_evicted(record);
-    handle_.record_event({"v1", "Pod", record.ns, record.pod, record.pod_uid, false, "Rebalanced", "Evicting",
-                          fmt::format("ResourcePolicy {} moves the pod to unit {}", record.policy, record.to_unit)});
-  });
+Status Rebalancer::evict(Move& move, const PodPtr& pod) {
+  const MoveRecord& record = move.record;
+  move.room = replacement_for(*pod, handle_.now());
+  return handle_.apply({.nominations = {{move.room, record.to_node, true}},
+                        .evictions = {{.victim = pod,
+                                       .preemptor = move.room,
+                                       .node = record.to_node,
+                                       .honours_budgets = true,
+                                       .done = std::bind_front(&Rebalancer::evicted, this, pod->uid)}},
+                        .records = {{record.key(), record.encode()}}});
+}
+
+void Rebalancer::evicted(const std::string& pod_uid, const absl::Status& outcome) {
+  const auto move = moves_.find(pod_uid);
+  if (move == moves_.end()) return;
+  const MoveRecord& record = move->second.record;
+  if (!outcome.ok() && !absl::IsNotFound(outcome)) {
+    return give_up(move->second, "the eviction failed: " + std::string(outcome.message()),
+                   handle_.is_being_evicted(pod_uid));
+  }
+  if (log_.on_evicted) log_.on_evicted(record);
+  handle_.record_event({"v1", "Pod", record.ns, record.pod, record.pod_uid, false, "Rebalanced", "Evicting",
+                        fmt::format("ResourcePolicy {} moves the pod to unit {}", record.policy, record.to_unit)});
 }
 
 void Rebalancer::give_up(Move& move, std::string why, bool may_yet_land) {
@@ -266,8 +271,7 @@ void Rebalancer::end_complete_moves(const PolicyUsage& usage, const ReadyCounts&
   std::vector<std::string> complete;
   for (auto& [uid, move] : moves_) {
     const MoveRecord& record = move.record;
-    if (record.ns != usage.policy()->ns || record.policy != usage.policy()->name || !move.is_evicting ||
-        is_running(index_.cluster(), uid))
+    if (record.ns != usage.policy()->ns || record.policy != usage.policy()->name || is_running(index_.cluster(), uid))
       continue;
     const PolicyUsage::Member* replacement = usage.find_member(move.replacement_uid);
     const bool is_replaced = replacement != nullptr && replacement->pod->ready;

@@ -14,9 +14,9 @@ namespace berth {
 
 // Moves pods to where their policy wants them.
 //
-// A move keeps room on the target node for a made-up copy of the pod, commits a record to the ledger and evicts the
-// pod. The replacement that its controller makes takes over the room. The move ends when the workload has as many ready
-// pods as before, or when it has taken too long. A move that fails makes its policy pause, for longer each time.
+// A move is one proposal: room on the target node for a made-up copy of the pod, a record in the ledger, and the pod's
+// eviction. The replacement that its controller makes takes over the room. The move ends when the workload has as many
+// ready pods as before, or when it has taken too long. A move that fails makes its policy pause, for longer each time.
 class Rebalancer {
  public:
   // `look_again` asks for start_moves to be called for a policy.
@@ -32,8 +32,7 @@ class Rebalancer {
  private:
   struct Move {
     MoveRecord record;
-    PodPtr room;  // The made-up nominee, until the replacement comes.
-    bool is_evicting = false;
+    PodPtr room;                          // The made-up nominee, until the replacement comes.
     bool may_be_evicted_already = false;  // By a former leader.
     std::string replacement_uid;
     // Why the move is given up. It still counts until `ends`, since an eviction that timed out may yet land.
@@ -59,7 +58,9 @@ class Rebalancer {
   void begin(const PolicyUsage& usage, const PodRank& rank, const NodeInfo& target, std::int64_t ready);
   void keep_room(Move& move, const Pod& pod);
   void release_room(Move& move);
-  void evict(const std::string& pod_uid);
+  // Keeps the room, records the move and evicts the pod, or does none of these.
+  Status evict(Move& move, const PodPtr& pod);
+  void evicted(const std::string& pod_uid, const absl::Status& outcome);
   void give_up(Move& move, std::string why, bool may_yet_land);
   void end(const std::string& pod_uid);
 

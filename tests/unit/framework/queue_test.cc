@@ -174,7 +174,7 @@ TEST_F(Preemptor, TriesAgainWhenOnlyOneEvictionFails) {
   EXPECT_EQ(rig.node_of("urgent"), "only");
 }
 
-TEST(PreemptorsOfOneVictim, AreAllTriedAgainWhenItsEvictionFails) {
+TEST(PreemptorsOfOneVictim, AreAllTriedAgainWhenItsEvictionIsRefused) {
   Rig rig;
   rig.put(make_node("only", 2000));
   rig.put(make_pod("victim", make_shape(2000), "only"));
@@ -183,7 +183,7 @@ TEST(PreemptorsOfOneVictim, AreAllTriedAgainWhenItsEvictionFails) {
   ASSERT_EQ(rig.writes<EvictPod>().size(), 1);
   rig.decisions.clear();
   for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
-    if (std::holds_alternative<EvictPod>(each.write)) each.done(absl::UnavailableError("down"));
+    if (std::holds_alternative<EvictPod>(each.write)) each.done(absl::PermissionDeniedError("no"));
   }
   rig.pass(seconds(10));
   std::vector<std::string> tried;
