@@ -145,8 +145,7 @@ void Process::resign() {
 void Process::list() {
   for (const auto& [name, node] : world_.nodes) scheduler_.apply({node}, world_.now);
   scheduler_.apply({world_.policy}, world_.now);
-  for (const Object& object : world_.other_objects) scheduler_.apply({object}, world_.now);
-  if (world_.apply_api_write) keep_watching_others();
+  keep_watching_others();
   catch_up([this] {
     scheduler_.mark_synced(world_.now);
     tell_lease_thread([this] {
@@ -170,7 +169,12 @@ void Process::see_other_changes(std::size_t end) {
 }
 
 void Process::keep_watching_others() {
-  world_.after(world_.latency() + milliseconds(100), on_coordinator([this, end = world_.other_changes.size()] {
+  if (other_changes_seen_ == world_.other_changes.size()) {
+    return world_.on_next_other_change([this, lives = lives_] {
+      if (*lives) keep_watching_others();
+    });
+  }
+  world_.after(world_.latency(), on_coordinator([this, end = world_.other_changes.size()] {
                  see_other_changes(end);
                  keep_watching_others();
                }));
@@ -198,10 +202,14 @@ void Process::take_over(const Lease& lease, bool idle_since_look) {
       options_.omission == Omission::kFencing ? Commitment{{1, 1}, true} : lease.committed;
   switch (grantor_.take_over(committed, 2 + world_.random.below(1U << 30U), listed_once)) {
     case Grantor::Knowledge::kWholeLedger:
+      for (const auto& [key, value] : grantor_.ledger().records)
+        world_.seen["inherited evictions"] += key.starts_with("Evictions/") ? 1 : 0;
       return void(++world_.seen["takeovers with the whole ledger"]);
     case Grantor::Knowledge::kNoOpenGrants:
+      ++world_.ledger_losses;
       return void(++world_.seen["takeovers with no open grant"]);
     case Grantor::Knowledge::kNothing:
+      ++world_.ledger_losses;
       return void(++world_.seen["takeovers that fence every pod"]);
   }
 }
@@ -280,7 +288,7 @@ void Process::keep_proposing(const Deal& deal) {
 }
 
 void Process::send(Write write, WriteDone done) {
-  if (!done) return;
+  if (!done) return;  // Events change nothing.
   if (options_.omission == Omission::kFenceFailures && std::holds_alternative<FencePod>(write)) {
     done = [tell = done](const absl::Status& outcome) {
       if (outcome.ok() || absl::IsDeadlineExceeded(outcome)) tell(outcome);

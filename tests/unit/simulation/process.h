@@ -29,6 +29,8 @@ enum class Omission : std::uint8_t {
   kLeaseCommit,    // Bindings do not wait for the Lease.
   kFenceFailures,  // The scheduler never hears that a fence has failed.
   kWatchdog,       // A leader that is stuck keeps its Lease.
+  kGangs,          // Jobs do not say that they need a minimum of pods.
+  kLimitOfMoves,   // The policy lets all pods move at once.
 };
 
 // A replica's disk, which outlives its processes.
@@ -67,6 +69,7 @@ class Process final : private Outbox, private LeaseApi, private Timers {
   [[nodiscard]] bool is_alive() const { return *lives_; }
   [[nodiscard]] bool is_paused() const { return *lives_ && world_.now < std::max(frozen_until_, stalled_until_); }
   [[nodiscard]] bool grants() const { return *lives_ && grantor_.is_granting(); }
+  [[nodiscard]] bool keeps_room() { return !scheduler_.handle().cluster().nominees().empty(); }
   [[nodiscard]] const std::string& identity() const { return identity_; }
 
   bool listed_once = false;

@@ -1,5 +1,7 @@
 #include "tests/unit/simulation/world.h"
 
+#include <fmt/core.h>
+
 #include <variant>
 
 #include "tests/support/objects.h"
@@ -34,8 +36,37 @@ void World::store(const PodPtr& pod, bool deleted) {
   for (const auto& task : std::exchange(watchers_, {})) task();
 }
 
+void World::fail(const std::string& what) {
+  if (!violation.empty()) return;
+  violation = what;
+  for (const auto& [uid, pod] : pods) {
+    state_at_violation += fmt::format("{} ({}m, priority {}){}{}: {}\n", uid, pod->requests().cpu_millis,
+                                      pod->priority(), pod->terminating ? " terminating" : "",
+                                      pod->nominated_node.empty() ? "" : " nominated for " + pod->nominated_node,
+                                      !pod->node_name.empty() ? pod->node_name
+                                      : pod->pending          ? pod->pending->message
+                                                              : "");
+  }
+}
+
+void World::create(const PodPtr& pod) {
+  store(edited(pod, [&](Pod& each) { each.created = now; }));
+}
+
+void World::put(Object object, bool deleted) {
+  other_changes.push_back({std::move(object), deleted});
+  for (const auto& task : std::exchange(other_watchers_, {})) task();
+}
+
+void World::end_terminating_pods() {
+  for (const PodPtr& pod : pods_named("")) {
+    if (pod->terminating && random.chance(faults ? 30 : 100)) store(pod, true);
+  }
+}
+
 void World::restore(const Backup& backup) {
   ++restores;
+  ++ledger_losses;
   down_until = now + std::chrono::seconds(8);
   pods = backup.pods;
   lease = backup.lease;
@@ -44,22 +75,58 @@ void World::restore(const Backup& backup) {
   for (const auto& task : std::exchange(watchers_, {})) task();
 }
 
-bool World::has_room(const Pod& pod, const Node& node) const {
-  std::int64_t cpu = pod.requests().cpu_millis;
-  for (const auto& [uid, other] : pods) cpu += other->node_name == node.name ? other->requests().cpu_millis : 0;
-  return cpu <= node.allocatable.cpu_millis;
+std::vector<PodPtr> World::pods_named(const std::string& prefix) const {
+  std::vector<PodPtr> found;
+  for (auto each = pods.lower_bound(prefix); each != pods.end() && each->first.starts_with(prefix); ++each)
+    found.push_back(each->second);
+  return found;
+}
+
+std::vector<NodePtr> World::work_nodes() const {
+  std::vector<NodePtr> found;
+  for (const auto& [name, node] : nodes) {
+    if (name != "spare") found.push_back(node);
+  }
+  return found;
+}
+
+std::int64_t World::free_cpu(const Node& node, std::int32_t priority) const {
+  std::int64_t free = node.allocatable.cpu_millis;
+  for (const auto& [uid, pod] : pods)
+    free -= pod->node_name == node.name && pod->priority() >= priority ? pod->requests().cpu_millis : 0;
+  return free;
+}
+
+const PolicyUnit* World::unit_capping(const Pod& pod, const Node& node) const {
+  if (!policy->spec.pod_selector.matches(pod.labels())) return nullptr;
+  return &*std::ranges::find(policy->spec.units, *node.labels.find("pool"), &PolicyUnit::name);
+}
+
+int World::capped_pods_in(const PolicyUnit& unit, bool with_terminating) const {
+  return static_cast<int>(std::ranges::count_if(pods, [&](const auto& entry) {
+    const Pod& pod = *entry.second;
+    return !pod.node_name.empty() && (with_terminating || !pod.terminating) &&
+           unit_capping(pod, *nodes.at(pod.node_name)) == &unit;
+  }));
 }
 
 bool World::is_under_cap(const Pod& pod, const Node& node) const {
-  const auto is_capped = [&](const Pod& each) { return policy->spec.pod_selector.matches(each.labels()); };
-  if (!is_capped(pod)) return true;
-  const std::string& pool = *node.labels.find("pool");
-  const auto in_unit = std::ranges::count_if(pods, [&](const auto& entry) {
-    const Pod& other = *entry.second;
-    return !other.node_name.empty() && is_capped(other) && *nodes.at(other.node_name)->labels.find("pool") == pool;
-  });
-  const PolicyUnit& unit = *std::ranges::find(policy->spec.units, pool, &PolicyUnit::name);
-  return in_unit < (unit.overflow ? unit.overflow->max_count : unit.max_count);
+  const PolicyUnit* unit = unit_capping(pod, node);
+  return unit == nullptr || capped_pods_in(*unit, true) < unit->max_count;
+}
+
+void World::check_cap(const Pod& pod, const Node& node) {
+  const PolicyUnit* unit = unit_capping(pod, node);
+  if (unit == nullptr) return;
+  // A pod that was granted its place within the cap can land after one that overflows.
+  const auto has_waited = [&](const Pod& each) { return now >= each.created + unit->overflow->after; };
+  const bool overflows =
+      unit->overflow && (has_waited(pod) || std::ranges::any_of(pods, [&](const auto& each) {
+                           const Pod& other = *each.second;
+                           return is_staying(other) && pool_of(other) == unit->name && has_waited(other);
+                         }));
+  if (capped_pods_in(*unit, false) >= (overflows ? unit->overflow->max_count : unit->max_count))
+    fail("cap: pod " + pod.name + " passes the cap of node " + node.name + "'s unit");
 }
 
 absl::Status World::admit(const Pod& pod, bool annotates, bool was_resent) const {
@@ -79,13 +146,45 @@ absl::Status World::change_pod(const Pod& known, const std::function<void(Pod&)>
 }
 
 absl::Status World::bind(const BindPod& binding) {
-  return change_pod(*binding.pod, [&](Pod& pod) {
+  absl::Status outcome = change_pod(*binding.pod, [&](Pod& pod) {
     const Node& node = *nodes.at(binding.node);
-    if (!has_room(pod, node)) violation = "room: pod " + pod.name + " overfills node " + node.name;
-    if (!is_under_cap(pod, node))
-      violation = "cap: pod " + pod.name + " passes the cap of node " + node.name + "'s unit";
+    if (free_cpu(node) < pod.requests().cpu_millis) fail("room: pod " + pod.name + " overfills node " + node.name);
+    check_cap(pod, node);
     pod.node_name = node.name;
+    pod.started = now;
   });
+  for (const auto& task : on_binding) {
+    if (outcome.ok()) task(*binding.pod);
+  }
+  return outcome;
+}
+
+absl::Status World::evict(const Pod& victim, const Pod* preemptor, bool was_resent) {
+  const auto found = pods.find(victim.uid);
+  if (found == pods.end()) return absl::NotFoundError("");
+  const PodPtr pod = found->second;
+  if (absl::Status refusal = admit(*pod, false, was_resent); !refusal.ok()) {
+    ++seen["failed evictions"];
+    return refusal;
+  }
+  if (preemptor == nullptr && !pod->terminating && !budget_allows(*pod)) {
+    ++seen["evictions that a budget refused"];
+    return absl::UnknownError("too many requests");
+  }
+  if (pod->node_name.empty() && restores == 0) fail("gain: pod " + pod->name + " is deleted before it has a node");
+  // A successor knows a preemptor that has gone by its name alone.
+  if (preemptor != nullptr && pods.contains(preemptor->uid) && pods.at(preemptor->uid)->priority() <= pod->priority())
+    fail("gain: pod " + pod->name + " is preempted by one of no higher priority");
+  const auto mark = [&](Pod& each) {
+    each.terminating = true;
+    each.preempted |= preemptor != nullptr;
+  };
+  store(edited(pod, mark), pod->node_name.empty());
+  if (pod->terminating) return absl::OkStatus();
+  last_eviction = now;
+  seen["preemptions"] += preemptor != nullptr ? 1 : 0;
+  for (const auto& task : on_eviction) task(*pod, preemptor);
+  return absl::OkStatus();
 }
 
 absl::Status World::apply(const Write& write, bool was_resent) {
@@ -93,8 +192,7 @@ absl::Status World::apply(const Write& write, bool was_resent) {
     held.push_back(write);
     return absl::DeadlineExceededError("no answer");
   }
-  if (const auto* other = std::get_if<ApiWrite>(&write); other != nullptr && apply_api_write)
-    return apply_api_write(*other);
+  if (const auto* other = std::get_if<ApiWrite>(&write)) return apply_api_write(*other);
   absl::Status outcome;
   if (const auto* binding = std::get_if<BindPod>(&write)) {
     outcome = admit(*binding->pod, false, was_resent);
@@ -107,17 +205,18 @@ absl::Status World::apply(const Write& write, bool was_resent) {
   } else if (const auto* report = std::get_if<ReportPending>(&write)) {
     const auto nominate = [&](Pod& pod) {
       pod.nominated_node = report->nominated_node.value_or(pod.nominated_node);
-      // Only overflow depends on a condition that an earlier leader wrote.
-      if (report->condition && !pod.pending && policy->spec.units.front().overflow)
-        pod.pending = std::make_shared<const PendingCondition>(PendingCondition{"Unschedulable", "", 0, now});
+      if (!report->condition) return;
+      PendingCondition condition = *report->condition;
+      condition.since = pod.pending ? pod.pending->since : now;
+      pod.pending = std::make_shared<const PendingCondition>(std::move(condition));
     };
     outcome = admit(*report->pod, false, was_resent);
     if (outcome.ok()) outcome = change_pod(*report->pod, nominate);
   } else if (const auto* eviction = std::get_if<EvictPod>(&write)) {
-    if (const auto victim = pods.find(eviction->victim->uid); victim != pods.end()) store(victim->second, true);
+    outcome = evict(*eviction->victim, eviction->preemptor.get(), was_resent);
+    seen["dependants"] += outcome.ok() && !eviction->reason.empty() ? 1 : 0;
   } else if (const auto* request = std::get_if<RequestEviction>(&write)) {
-    if (!pods.contains(request->pod->uid)) return absl::NotFoundError("");
-    store(pods.at(request->pod->uid), true);
+    outcome = evict(*request->pod, nullptr, was_resent);
   }
   return outcome;
 }
