@@ -16,6 +16,7 @@
 #include "framework/support/input_error.h"
 #include "kube/files/file_text.h"
 #include "simulation/input/immutable_fields.h"
+#include "simulation/input/json_pattern.h"
 #include "simulation/input/redaction.h"
 #include "simulation/input/skipped_kinds.h"
 #include "simulation/input/strategic_merge.h"
@@ -322,6 +323,10 @@ class Loader::Parts final : public ManifestReader::Visitor {
     const std::string before = current.object.dump();
     current.object = apply_to(std::move(current.object), applied.object, current.last_applied, edit.kind == kind->name);
     current.last_applied = applied.object;
+    // Kueue decides when such a Job runs, so the edit is judged as if it had been started.
+    if (edit.kind == "Job" && value_at(current.object, ".metadata.labels").contains(kKueueQueueLabel) &&
+        current.object["spec"].is_object())
+      current.object["spec"].erase("suspend");
     const Field::Warn warn = [&](const std::string& text) { input_.notices.push_back(subject + text); };
     if (is_new && kind->namespaced) note_namesakes(edit, warn);
     try {

@@ -23,21 +23,23 @@ using nlohmann::json;
 constexpr std::string_view kBuiltInKinds =
 #include "workload_kinds.inc"
     ;
-constexpr std::int64_t kMaxCopies = 10'000;
+// What a workload takes beside its text.
+constexpr std::size_t kBytesPerPart = 1000;
 constexpr const char* kPartLabel = "berth.scheduling/part";
 constexpr const char* kCoschedulingLabel = "scheduling.x-k8s.io/pod-group";
 constexpr const char* kVolcanoAnnotation = "scheduling.k8s.io/group-name";
 
-std::int64_t count_in(const json& value, std::int64_t most) {
+std::int64_t count_in(const json& value) {
   if (value.is_null()) return 1;
-  if (!value.is_number_integer() || value < 0 || value > most)
-    throw InputError(fmt::format("a count of pods must be a whole number from 0 to {}, not {}", most, value.dump()));
+  if (!value.is_number_integer() || value < 0 || value > kMaxExpandedPods)
+    throw InputError(
+        fmt::format("a count of pods must be a whole number from 0 to {}, not {}", kMaxExpandedPods, value.dump()));
   return value;
 }
 
 std::int64_t product_of(const json& factors) {
   std::int64_t product = 1;
-  for (const json& factor : factors) product = count_in(product * count_in(factor, kMaxExpandedPods), kMaxExpandedPods);
+  for (const json& factor : factors) product = count_in(product * count_in(factor));
   return product;
 }
 
@@ -71,7 +73,8 @@ std::string spark_memory(const json& scope) {
 // Works out one object's Expansion from its kind's entry.
 class Expander {
  public:
-  Expander(const json& entry, json object) : entry_(entry), scope_(std::move(object)) {
+  Expander(const json& entry, json object, std::size_t& bytes_made)
+      : entry_(entry), scope_(std::move(object)), bytes_made_(bytes_made) {
     made_.as = entry.value("as", "Job");
   }
 
@@ -86,8 +89,8 @@ class Expander {
     note_topology_rules(scope_);
     const json& metadata = scope_["metadata"];
     const std::string name = metadata.value("name", metadata.value("generateName", "") + "new");
-    const std::int64_t copies = count_in(filled(entry_, "copies"), kMaxCopies);
-    for (std::int64_t copy = 0; copy < copies; ++copy)
+    const std::int64_t copies = count_in(filled(entry_, "copies"));
+    for (std::int64_t copy = 0; copy < copies && (copy == 0 || !made_.parts.empty()); ++copy)
       add_copy(name, entry_.contains("copies") ? fmt::format("{}-{}", name, copy) : name);
     if (made_.parts.empty() && copies != 0) made_.unjudged.emplace_back("it has no pod template where Berth looks");
     return std::move(made_);
@@ -153,6 +156,9 @@ class Expander {
   void add_part(const json& part, const std::string& object_name, const std::string& name) {
     json pod = template_of(part);
     if (pod.is_null()) return;
+    bytes_made_ += kBytesPerPart + pod.dump().size();
+    if (bytes_made_ > kMaxPartBytes)
+      throw InputError(fmt::format("custom workloads expand past the limit of {} MiB", kMaxPartBytes >> 20U));
     note_topology_rules(pod);
     const std::int64_t least = part.contains("least") ? product_of(filled(part, "least")) : 0;
     const std::int64_t count = std::max(product_of(filled(part, "count")) - part.value("minus", 0), least);
@@ -200,6 +206,7 @@ class Expander {
   const json& entry_;
   json scope_;             // What paths start from: the object, with the members `item` and `used`.
   std::int64_t pods_ = 0;  // Of the present copy.
+  std::size_t& bytes_made_;
   Expansion made_;
 };
 
@@ -237,8 +244,8 @@ bool WorkloadKinds::makes_no_pods(const std::string& kind) const {
   return without_pods_.contains(kind) || without_pods_.contains(kind.substr(kind.find('.') + 1));
 }
 
-Expansion WorkloadKinds::expand(const std::string& kind, json object, const FindObject& find) const try {
-  return Expander(entries_.at(kind), std::move(object)).run(find);
+Expansion WorkloadKinds::expand(const std::string& kind, json object, const FindObject& find) try {
+  return Expander(entries_.at(kind), std::move(object), bytes_made_).run(find);
 } catch (const json::exception& error) {
   throw InputError(fmt::format("it does not have the form of its kind: {}", error.what()));
 }

@@ -35,11 +35,12 @@ class WorkloadKinds {
   [[nodiscard]] bool has(const std::string& kind) const { return entries_.contains(kind); }
   [[nodiscard]] bool makes_no_pods(const std::string& kind) const;
   // `object` has a namespace. Throws InputError.
-  [[nodiscard]] Expansion expand(const std::string& kind, nlohmann::json object, const FindObject& find) const;
+  [[nodiscard]] Expansion expand(const std::string& kind, nlohmann::json object, const FindObject& find);
 
  private:
   std::map<std::string, nlohmann::json> entries_;
   std::set<std::string> without_pods_;
+  std::size_t bytes_made_ = 0;  // By all expansions so far.
 };
 
 }  // namespace berth::simulation

@@ -20,7 +20,8 @@ from harness import BERTH, ROOT, ClusterTest, Process, config, controller, fetch
 from manual import blocks
 
 PAGE = ROOT / "docs/migrating.md"
-PACKING = {"pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]}
+PACKING = {"plugins": {"score": {"disabled": [{"name": "NodeResourcesBalancedAllocation"}]}},
+           "pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]}
 
 
 @unittest.skipIf(os.environ.get("BERTH_SANITIZE"), "a sanitised build is not for an image")

@@ -183,6 +183,9 @@ class CapacityTest(VerdictTest):
         self.assertEqual((answer["nodesToAdd"], answer["stillPending"]), (4, []))
         self.assertEqual([each["object"] for each in answer["unmodelled"]], ["DaemonSet/default/agent"])
 
+    def test_pools_count_devices(self):
+        self.assertRegex(self.run_on(gpu_cluster(1)).stdout, r"MEMORY +\S*/gpu\n.* 2 of 2\n")
+
     def test_new_nodes_keep_a_drivers_pools_apart(self):
         answer = self.result("capacity", gpu_cluster(3), "--add-like", "a")
         self.assertEqual((answer["nodesToAdd"], answer["stillPending"]), (2, []))

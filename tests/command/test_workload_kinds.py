@@ -61,6 +61,11 @@ class WorkloadKindTest(VerdictTest):
                                (changed(WORKLOADS[-1][0], "metadata.uid", "1"), 0)]:
             self.assertEqual(len(self.placed([gpu_node("a"), workload])), pods)
 
+    def test_a_queued_job_that_is_applied_again_is_judged(self):
+        queued = WORKLOADS[-1][0]
+        self.assertEqual(self.counts(self.simulate([gpu_node("a"), changed(queued, "metadata.uid", "1")], apply=[queued]),
+                                     "train"), (6, 0))
+
     def test_spark_requests_its_heap_and_overhead(self):
         for spec, driver, mebibytes in [({}, {}, 1024 + 384), ({}, {"memory": "10g"}, 11264),
                                         ({"type": "Python"}, {"memory": "10G"}, 14336),
@@ -115,6 +120,8 @@ class WorkloadKindTest(VerdictTest):
             run = self.run_on([node("a")], apply=[changed(PYTORCH, "spec.pytorchReplicaSpecs." + path, value)])
             self.assertEqual(run.returncode, 2, path)
             self.assertIn("apply.json:1: PyTorchJob.kubeflow.org train: ", run.stderr)
+        countless = changed(WORKLOADS[4][0], "spec.replicas", 10**6)
+        self.assertIn("past the limit of 32 MiB", self.run_on([node("a"), countless]).stderr)
 
 
 if __name__ == "__main__":
