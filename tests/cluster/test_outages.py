@@ -11,7 +11,7 @@ UNREACHABLE = "node.kubernetes.io/unreachable"
 
 
 class OutageTest(ClusterTest):
-    controllers = ["deployment", "replicaset", "disruption", "taint-eviction-controller"]
+    controllers = ["deployment", "replicaset", "disruption"]
     installs_crd = False
 
     def run_workloads(self, *workloads: dict) -> None:
@@ -61,7 +61,8 @@ class OutageTest(ClusterTest):
             name = each["metadata"]["name"]
             self.report(name, "Unknown" if name in down and not name.endswith("-0") else "True")
         self.spawn(program("kube-controller-manager"), f"--kubeconfig={self.plane.kubeconfig}", "--leader-elect=false",
-                   "--secure-port=0", "--controllers=node-lifecycle-controller", "--node-monitor-period=300ms",
+                   "--secure-port=0", "--controllers=node-lifecycle-controller,taint-eviction-controller",
+                   "--node-monitor-period=300ms",
                    "--node-monitor-grace-period=1h", "--node-startup-grace-period=1h",
                    "--node-eviction-rate=10").says("PartialDisruption", 120)
         for zone in zones:
