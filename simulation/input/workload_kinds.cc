@@ -121,6 +121,21 @@ class Expander {
     }
   }
 
+  // An operator gives its pods more labels than the table does. A constraint on one of those would select nothing here.
+  void note_missing_labels(const json& value, std::string_view domain, const json& labels) {
+    const auto note = [&](const std::string& key) {
+      if (key.starts_with(domain) && !labels.contains(key))
+        made_.unjudged.push_back(fmt::format("its constraints use the label {}, which only its operator adds", key));
+    };
+    if (value.is_string()) note(value);
+    if (value.is_primitive()) return;
+    for (const auto& member : value.items()) {
+      if (member.key() == "topologyKey" || member.key() == "nodeAffinity") continue;
+      note(member.key());
+      note_missing_labels(member.value(), domain, labels);
+    }
+  }
+
   void add_copy(const std::string& object_name, const std::string& name) {
     const std::size_t first = made_.parts.size();
     pods_ = 0;
@@ -164,7 +179,12 @@ class Expander {
     const std::int64_t count = std::max(product_of(filled(part, "count")) - part.value("minus", 0), least);
     pods_ += count;
     json spec = filled(part, "spec");
-    if (entry_.contains("nameLabel")) pod["metadata"]["labels"][entry_["nameLabel"].get<std::string>()] = object_name;
+    if (const std::string key = entry_.value("nameLabel", ""); !key.empty()) {
+      json& labels = pod["metadata"]["labels"];
+      labels[key] = object_name;
+      for (const char* path : {".spec.affinity", ".spec.topologySpreadConstraints"})
+        note_missing_labels(value_at(pod, path), key.substr(0, key.find('/')) + '/', labels);
+    }
     if (made_.as != "Job" && !spec.contains("selector"))
       spec["selector"]["matchLabels"][kPartLabel] = pod["metadata"]["labels"][kPartLabel] = name;
     spec[made_.as == "Job" ? "parallelism" : "replicas"] = count;

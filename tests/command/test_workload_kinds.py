@@ -89,10 +89,14 @@ class WorkloadKindTest(VerdictTest):
     def test_what_is_applied_and_not_judged_fails_the_gates(self):
         exclusive = changed(WORKLOADS[3][0], "metadata.annotations",
                             {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"})
+        apart = changed(PYTORCH, "spec.pytorchReplicaSpecs.Worker.template.spec.affinity", {"podAntiAffinity": {
+            "requiredDuringSchedulingIgnoredDuringExecution": [
+                {"topologyKey": "rack", "labelSelector": {"matchLabels": {"training.kubeflow.org/replica-type": "w"}}}]}})
         cluster = [gpu_node("a"), gpu_node("b")]
         for objects, workload, reason in [
                 ([], custom("HelmRelease", "helm.toolkit.fluxcd.io/v2", chart={}), "does not know which pods"),
                 ([], custom("Gateway", "gateway.networking.k8s.io/v1"), "does not know which pods"),
+                ([], apart, "the label training.kubeflow.org/replica-type"),
                 ([], TRAIN_JOB, "ClusterTrainingRuntime torch is not in the input"), ([], exclusive, "exclusive-topology"),
                 ([], custom("Rollout", "argoproj.io/v1alpha1", workloadRef={}), "no pod template"),
                 ([owned_by(PYTORCH, pod("train-0", nodeName="a"))], PYTORCH, "has pods already")]:
