@@ -19,13 +19,13 @@
 namespace berth {
 namespace {
 
-using HeldPtr = std::shared_ptr<const HeldTerms>;
+using OwnedPtr = std::shared_ptr<const OwnedTerms>;
 using SelectedPtr = std::shared_ptr<const TopologyIndex::Selected>;
 
 struct WeightedCounts {
   std::shared_ptr<const DomainCounts> counts;
   std::int64_t weight = 0;
-  std::uint64_t lone_version = 0;  // For another pod's lone terms, their HeldTerms::version. Otherwise 0.
+  std::uint64_t lone_version = 0;  // For another pod's lone terms, their OwnedTerms::version. Otherwise 0.
 };
 
 // Groups nodes by the counts. Lone terms share one column, which holds their weighted sum. It never changes, since any
@@ -51,8 +51,8 @@ void plan_counts(const std::vector<WeightedCounts>& all, Planner& planner) {
   });
 }
 
-WeightedCounts weighted(const HeldPtr& held, std::int64_t weight) {
-  return {{held, held->counts.get()}, weight, held->is_lone() ? held->version : 0};
+WeightedCounts weighted(const OwnedPtr& owned, std::int64_t weight) {
+  return {{owned, owned->counts.get()}, weight, owned->is_lone() ? owned->version : 0};
 }
 
 struct Terms {
@@ -135,6 +135,14 @@ class InterPodAffinity final : public PreFilterPlugin,
            any_selects(pod.shape->anti_affinity.required, before) ||
            (before != nullptr && any_selects(before->shape->anti_affinity.required, &pod));
   }
+  [[nodiscard]] AwaitedPods awaited_pods(const Pod& pod) const override {
+    AwaitedPods awaited{kPodPlaced};
+    for (const PodAffinityTerm& term : pod.shape->affinity.required) {
+      const std::span<const std::string> namespaces = namespaces_of(term);
+      awaited.selectors.push_back({{namespaces.begin(), namespaces.end()}, term.selector});
+    }
+    return awaited;
+  }
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
     std::shared_ptr<const Terms> terms = terms_of(pod);
@@ -170,11 +178,11 @@ class InterPodAffinity final : public PreFilterPlugin,
   [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& state, const Pod& pod) const override {
     const Terms& terms = *state.get<FilterState>().terms;
     const auto of_term = [&](const SelectedPtr& term) { return term->counts->may_concern_pods_below(pod.priority()); };
-    const auto of_holders = [&](const WeightedCounts& each) {
+    const auto of_owners = [&](const WeightedCounts& each) {
       return each.counts->may_concern_pods_below(pod.priority());
     };
     if (std::ranges::any_of(terms.affinity, of_term)) return EvictionEffect::kAny;
-    return std::ranges::any_of(terms.anti_affinity, of_term) || std::ranges::any_of(terms.repelling, of_holders)
+    return std::ranges::any_of(terms.anti_affinity, of_term) || std::ranges::any_of(terms.repelling, of_owners)
                ? EvictionEffect::kMayHelp
                : EvictionEffect::kNone;
   }
@@ -252,15 +260,15 @@ class InterPodAffinity final : public PreFilterPlugin,
       if (index_.matches(term->filter, *other.shape)) state.add(*term->counts, node.id, pods);
     }
     if (other.shape->anti_affinity.required.empty()) return;
-    for (const std::shared_ptr<HeldTerms>& held : index_.terms_of(other.shape)) {
-      const std::string* value = node.labels().find(held->key());
-      if (value == nullptr || !index_.effect_on(*held, *pod.shape).repels) continue;
-      const auto is_counted = [&](const WeightedCounts& each) { return each.counts == held->counts; };
+    for (const std::shared_ptr<OwnedTerms>& owned : index_.terms_of(other.shape)) {
+      const std::string* value = node.labels().find(owned->key());
+      if (value == nullptr || !index_.effect_on(*owned, *pod.shape).repels) continue;
+      const auto is_counted = [&](const WeightedCounts& each) { return each.counts == owned->counts; };
       if (std::ranges::any_of(terms.repelling, is_counted)) {
-        state.add(*held->counts, node.id, pods);
+        state.add(*owned->counts, node.id, pods);
       } else if (pods > 0) {
-        state.repelled_from.emplace_back(held->key(), *value);
-      } else if (const auto added = std::ranges::find(state.repelled_from, Labels::Entry(held->key(), *value));
+        state.repelled_from.emplace_back(owned->key(), *value);
+      } else if (const auto added = std::ranges::find(state.repelled_from, Labels::Entry(owned->key(), *value));
                  added != state.repelled_from.end()) {
         state.repelled_from.erase(added);
       }
@@ -307,8 +315,8 @@ class InterPodAffinity final : public PreFilterPlugin,
     for (const PodAffinityTerm& term : shape.anti_affinity.required)
       add_once(made.anti_affinity, index_.count(term.topology_key, {{term}}));
     made.attracts_itself = !made.affinity.empty() && index_.matches(made.affinity.front()->filter, shape);
-    for (const auto& [held, effect] : index_.terms_selecting(shape)) {
-      if (effect.repels) made.repelling.push_back(weighted(held, 1));
+    for (const auto& [owned, effect] : index_.terms_selecting(shape)) {
+      if (effect.repels) made.repelling.push_back(weighted(owned, 1));
     }
     const bool is_empty = made.affinity.empty() && made.anti_affinity.empty() && made.repelling.empty();
     return is_empty ? nullptr : std::make_shared<const Terms>(std::move(made));
@@ -324,9 +332,9 @@ class InterPodAffinity final : public PreFilterPlugin,
     };
     for (const PodAffinityTerm& term : shape.affinity.preferred) weigh(term, term.weight);
     for (const PodAffinityTerm& term : shape.anti_affinity.preferred) weigh(term, -term.weight);
-    for (const auto& [held, effect] : index_.terms_selecting(shape)) {
+    for (const auto& [owned, effect] : index_.terms_selecting(shape)) {
       const std::int64_t weight = effect.required_affinities * hard_weight_ + effect.preference;
-      if (weight != 0) made.push_back(weighted(held, weight));
+      if (weight != 0) made.push_back(weighted(owned, weight));
     }
     return made.empty() ? nullptr : std::make_shared<const ScoredCounts>(std::move(made));
   }

@@ -122,6 +122,12 @@ class PodTopologySpread final : public PreFilterPlugin,
     };
     return counted(event.old_value<Pod>()) || counted(event.new_value<Pod>());
   }
+  [[nodiscard]] AwaitedPods awaited_pods(const Pod& pod) const override {
+    AwaitedPods awaited{kPodEvents};
+    if (pod.shape->spread.empty()) awaited.selectors.push_back({{pod.ns()}, selectors_.of(*pod.shape)});
+    for (const SpreadConstraint& each : pod.shape->spread) awaited.selectors.push_back({{pod.ns()}, each.selector});
+    return awaited;
+  }
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
     std::shared_ptr<const Constraints> constraints = hard_of(pod);

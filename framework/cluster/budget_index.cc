@@ -10,10 +10,11 @@ BudgetIndex::Ids BudgetIndex::covering(const ShapePtr& shape) {
   Covered& covered = covered_[shape.get()];
   if (covered.coverage_revision == in_namespace->second.coverage_revision) return covered.ids;
   covered = {shape, in_namespace->second.coverage_revision};
-  for (const auto& [name, id] : in_namespace->second.by_name) {
+  by_selector_.for_each_candidate(shape->ns, shape->labels, [&](BudgetId id) {
     const LabelSelector& selector = budgets_[id]->selector;
     if (!selector.matches_everything() && selector.matches(shape->labels)) covered.ids.push_back(id);
-  }
+  });
+  std::ranges::sort(covered.ids, {}, [&](BudgetId id) -> const std::string& { return budgets_[id]->name; });
   return covered.ids;
 }
 
@@ -41,8 +42,12 @@ void BudgetIndex::object_changed(const Object* before, const Object* after) {
   const DisruptionBudget& either = now ? *now : *old;
   ++revision_;
   InNamespace& in_namespace = by_namespace_[either.ns];
-  if (!old || !now || old->selector != now->selector) in_namespace.coverage_revision = ++coverage_revision_;
   const BudgetId id = old ? in_namespace.by_name.at(either.name) : in_namespace.by_name[either.name] = new_id();
+  if (!old || !now || old->selector != now->selector) {
+    in_namespace.coverage_revision = ++coverage_revision_;
+    if (old) by_selector_.erase(old->ns, old->selector, id);
+    if (now) by_selector_.insert(now->ns, now->selector, id);
+  }
   budgets_[id] = now;
   // Evicting a pod that is already counted as disrupted breaks nothing.
   exhausted_[id] = now && now->disruptions_allowed <= 0 && now->disrupted_pods.empty() ? 1 : 0;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "framework/cluster/cluster.h"
+#include "framework/model/selector_index.h"
 #include "framework/support/recent_cache.h"
 
 namespace berth {
@@ -57,6 +58,7 @@ class BudgetIndex final : public ClusterIndex {
   std::vector<std::uint8_t> exhausted_{0};
   std::vector<BudgetId> free_ids_;
   absl::flat_hash_map<std::string, InNamespace> by_namespace_;  // Those that have had a budget.
+  SelectorIndex<BudgetId> by_selector_;
   RecentCache<const PodShape*, Covered> covered_{4096};
   std::uint64_t revision_ = 0;
   std::uint64_t coverage_revision_ = 0;

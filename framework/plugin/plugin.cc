@@ -20,6 +20,12 @@ EventMask Plugin::awaited_events(const Pod& pod) const {
   return events;
 }
 
+AwaitedPods Plugin::awaited_pods_despite_hints(const Pod& pod) const {
+  AwaitedPods awaited = awaited_pods(pod);
+  for (const Hint& hint : hints_) awaited.events &= ~hint.events;
+  return awaited;
+}
+
 bool Plugin::is_helped_by(const Pod& pod, const ClusterEvent& event) const {
   return (event.is(wake_events(pod)) && may_help(pod, event)) || std::ranges::any_of(hints_, [&](const Hint& hint) {
            return event.is(hint.events) && hint.may_help(pod, event);

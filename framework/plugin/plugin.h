@@ -29,6 +29,18 @@ enum class Reads : std::uint8_t {
   kAnything,  // Also the pod's own identity, the time or the plugin's own state.
 };
 
+// Says that a plugin's may_help is false for any of `events`, unless the pod that the event is about matches one of the
+// selectors before or after it. The queue then does not ask.
+struct AwaitedPods {
+  struct Selector {
+    std::vector<std::string> namespaces;  // None stand for all.
+    LabelSelector labels;
+  };
+
+  EventMask events = 0;  // Pod events only.
+  std::vector<Selector> selectors;
+};
+
 class Plugin {
  public:
   virtual ~Plugin() = default;
@@ -39,9 +51,13 @@ class Plugin {
   // none but those of wake_on if that has been called.
   [[nodiscard]] virtual EventMask wake_events(const Pod& /*pod*/) const { return hints_.empty() ? kAnyEvent : 0; }
   [[nodiscard]] virtual bool may_help(const Pod& /*pod*/, const ClusterEvent& /*event*/) const { return true; }
+  // Give this if you wake on kPodPlaced, or each placement asks may_help about every pod that you have rejected. It is
+  // asked when the pod begins to wait, so whatever changes the answer must also wake the pod.
+  [[nodiscard]] virtual AwaitedPods awaited_pods(const Pod& /*pod*/) const { return {}; }
 
   // For the queue: wake_events and may_help, together with what wake_on and wake_on_annotation have asked for.
   [[nodiscard]] EventMask awaited_events(const Pod& pod) const;
+  [[nodiscard]] AwaitedPods awaited_pods_despite_hints(const Pod& pod) const;
   [[nodiscard]] bool is_helped_by(const Pod& pod, const ClusterEvent& event) const;
   [[nodiscard]] bool is_helped_by_annotations(const Pod& before, const Pod& after) const;
 

@@ -61,6 +61,10 @@ EventMask Profile::wake_events(PluginMask plugins, const Pod& pod) const {
   return events;
 }
 
+AwaitedPods Profile::awaited_pods(PluginMask plugin, const Pod& pod) const {
+  return slots_[std::countr_zero(plugin)].plugin->awaited_pods_despite_hints(pod);
+}
+
 bool Profile::may_help(PluginMask plugins, const Pod& pod, const ClusterEvent& event) const {
   if (plugins == 0) return true;
   for (; plugins != 0; plugins &= plugins - 1) {

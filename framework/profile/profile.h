@@ -86,6 +86,7 @@ class Profile {
   // The most that any filter reads, of those that `state` does not skip.
   [[nodiscard]] Reads filters_read(const CycleState& state) const;
   [[nodiscard]] EventMask wake_events(PluginMask plugins, const Pod& pod) const;
+  [[nodiscard]] AwaitedPods awaited_pods(PluginMask plugin, const Pod& pod) const;
   [[nodiscard]] bool may_help(PluginMask plugins, const Pod& pod, const ClusterEvent& event) const;
   [[nodiscard]] bool annotations_may_help(PluginMask plugins, const Pod& before, const Pod& after) const;
 

@@ -134,7 +134,9 @@ void Queue::leave(Entry& entry) {
       const auto waiters = waiters_.find(key_of(entry));
       BERTH_CHECK(waiters != waiters_.end());
       waiters->second.entries.erase(&entry);
-      if (waiters->second.entries.empty()) waiters_.erase(waiters);
+      if (!waiters->second.entries.empty()) break;
+      unfile(waiters->second);
+      waiters_.erase(waiters);
     }
   }
   entry.place = Place::kOut;
@@ -218,16 +220,32 @@ void Queue::wait_for_events(Entry& entry, Place place, Time due) {
   parked_.insert(&entry);
   gated_ += place == Place::kGated ? 1 : 0;
   Waiters& waiters = waiters_[key_of(entry)];
-  if (waiters.entries.empty()) {
-    waiters.events = wakers_of(entry) == 0 ? kAnyEvent : 0;
-    for (PluginMask rest = wakers_of(entry); rest != 0; rest &= rest - 1) {
-      const PluginMask plugin = rest & -rest;
-      waiters.events |=
-          waiters.events_by_plugin.emplace_back(plugin, entry.profile->wake_events(plugin, *entry.pod)).second;
-    }
-  }
+  if (waiters.entries.empty()) file(waiters, entry);
   waiters.entries.insert(&entry);
   awaited_ |= waiters.events;
+}
+
+void Queue::file(Waiters& waiters, const Entry& first) {
+  waiters.events = waiters.unselective_events = wakers_of(first) == 0 ? kAnyEvent : 0;
+  for (PluginMask rest = wakers_of(first); rest != 0; rest &= rest - 1) {
+    const PluginMask plugin = rest & -rest;
+    const EventMask events = first.profile->wake_events(plugin, *first.pod);
+    AwaitedPods pods = first.profile->awaited_pods(plugin, *first.pod);
+    waiters.events_by_plugin.emplace_back(plugin, events);
+    waiters.events |= events;
+    waiters.unselective_events |= events & ~pods.events;
+    std::ranges::move(pods.selectors, std::back_inserter(waiters.selectors));
+  }
+  waiters_by_events_[waiters.unselective_events].insert(&waiters);
+  for (const auto& [namespaces, labels] : waiters.selectors) waiters_by_selector_.insert(namespaces, labels, &waiters);
+}
+
+void Queue::unfile(const Waiters& waiters) {
+  const auto alike = waiters_by_events_.find(waiters.unselective_events);
+  alike->second.erase(&waiters);
+  if (alike->second.empty()) waiters_by_events_.erase(alike);
+  for (const auto& [namespaces, labels] : waiters.selectors) waiters_by_selector_.erase(namespaces, labels, &waiters);
+  if (waiters_by_events_.empty()) awaited_ = 0;
 }
 
 Duration Queue::backoff_after(int failures) const {
@@ -271,15 +289,18 @@ void Queue::release(Entry& entry, std::string_view event, Time now) {
 
 void Queue::wake(const ClusterEvent& event, Time now) {
   if (!is_awaited(event.types)) return;
-  std::vector<Entry*> woken;
-  awaited_ = 0;
-  for (const auto& [key, waiters] : waiters_) {
-    if (event.is(waiters.events) && may_help(waiters, event)) {
-      woken.insert(woken.end(), waiters.entries.begin(), waiters.entries.end());
-    } else {
-      awaited_ |= waiters.events;
-    }
+  absl::flat_hash_set<const Waiters*> helped;
+  const auto ask = [&](const Waiters* waiters) {
+    if (event.is(waiters->events) && may_help(*waiters, event)) helped.insert(waiters);
+  };
+  for (const auto& [events, alike] : waiters_by_events_) {
+    if (event.is(events)) std::ranges::for_each(alike, ask);
   }
+  for (const Pod* pod : {event.old_value<Pod>(), event.new_value<Pod>()}) {
+    if (pod != nullptr) waiters_by_selector_.for_each_candidate(pod->ns(), pod->labels(), ask);
+  }
+  std::vector<Entry*> woken;
+  for (const Waiters* waiters : helped) woken.insert(woken.end(), waiters->entries.begin(), waiters->entries.end());
   for (Entry* entry : woken) release(*entry, name_of(event), now);
 }
 

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/container/node_hash_map.h>
 
 #include <functional>
 #include <map>
@@ -11,6 +12,7 @@
 #include <set>
 #include <tuple>
 
+#include "framework/model/selector_index.h"
 #include "framework/profile/profile.h"
 #include "framework/support/text_hash.h"
 
@@ -159,6 +161,8 @@ class Queue {
   // Parked pods that the same events may help.
   struct Waiters {
     EventMask events = 0;
+    EventMask unselective_events = 0;  // Those that may help even if `selectors` do not match their pod.
+    std::vector<AwaitedPods::Selector> selectors;
     absl::InlinedVector<std::pair<PluginMask, EventMask>, 4> events_by_plugin;  // Empty if any event wakes them.
     absl::flat_hash_set<Entry*> entries;
   };
@@ -179,6 +183,8 @@ class Queue {
   void leave(Entry& entry);
   void make_active(Entry& entry, std::string_view event);
   void wait_for_events(Entry& entry, Place place, Time due);
+  void file(Waiters& waiters, const Entry& first);
+  void unfile(const Waiters& waiters);
   void release(Entry& entry, std::string_view event, Time now);
   [[nodiscard]] Duration backoff_after(int failures) const;
 
@@ -194,7 +200,9 @@ class Queue {
   Timetable error_backoff_;
   Timetable parked_;  // Gated pods too.
   std::size_t gated_ = 0;
-  absl::flat_hash_map<WaitersKey, Waiters> waiters_;
+  absl::node_hash_map<WaitersKey, Waiters> waiters_;
+  std::map<EventMask, absl::flat_hash_set<const Waiters*>> waiters_by_events_;  // By their unselective events.
+  SelectorIndex<const Waiters*> waiters_by_selector_;
   EventMask awaited_ = 0;  // At least the events that some parked pod awaits.
 };
 

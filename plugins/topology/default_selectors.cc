@@ -20,25 +20,16 @@ void DefaultSelectors::object_changed(const Object* before, const Object* after)
   if (selector_differs<Service>(before, after) || selector_differs<ReplicaSet>(before, after) ||
       selector_differs<StatefulSet>(before, after) || selector_differs<ReplicationController>(before, after))
     ++revision_;
-  if (const auto* service = find_ptr<Service>(after); service != nullptr && !(*service)->selector.absent)
-    services_[(*service)->ns].insert((*service)->selector, *service);
-  const auto* gone = after == nullptr ? object_as<Service>(before) : nullptr;
-  const auto siblings = gone != nullptr ? services_.find(gone->ns) : services_.end();
-  if (siblings == services_.end()) return;
-  const auto is_current = [&](const Ptr<Service>& each) { return cluster_.get<Service>(each->ns, each->name) == each; };
-  if (!siblings->second.any_of(is_current)) services_.erase(siblings);
+  if (const auto* service = find_ptr<Service>(before)) services_.erase((*service)->ns, (*service)->selector, *service);
+  if (const auto* service = find_ptr<Service>(after)) services_.insert((*service)->ns, (*service)->selector, *service);
 }
 
 LabelSelector DefaultSelectors::of(const PodShape& shape) const {
   std::vector<Ptr<Service>> services;
-  if (const auto found = services_.find(shape.ns); found != services_.end()) {
-    found->second.for_each_candidate(shape.labels, [&](const Ptr<Service>& service) {
-      if (service->selector.matches(shape.labels) && cluster_.get<Service>(shape.ns, service->name) == service)
-        services.push_back(service);
-    });
-  }
+  services_.for_each_candidate(shape.ns, shape.labels, [&](const Ptr<Service>& service) {
+    if (service->selector.matches(shape.labels)) services.push_back(service);
+  });
   std::ranges::sort(services, {}, &Service::name);
-  services.erase(std::unique(services.begin(), services.end()), services.end());
 
   LabelSelector selector;
   const auto add = [&](const auto& owner) {

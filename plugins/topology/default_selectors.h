@@ -1,12 +1,9 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
-#include <string>
 
 #include "framework/cluster/cluster.h"
-#include "plugins/topology/selector_buckets.h"
+#include "framework/model/selector_index.h"
 
 namespace berth {
 
@@ -24,8 +21,7 @@ class DefaultSelectors final : public ClusterIndex {
 
  private:
   const Cluster& cluster_;
-  // By namespace. The buckets may still hold older versions of a Service.
-  absl::flat_hash_map<std::string, SelectorBuckets<const Service>> services_;
+  SelectorIndex<Ptr<Service>> services_;
   std::uint64_t revision_ = 0;
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <set>
 #include <span>
 #include <utility>
 
@@ -47,7 +46,7 @@ std::shared_ptr<const TopologyIndex::Selected> TopologyIndex::count(const std::s
   return selected_.get(CacheKey::of(key, scope_id, filter.terms, filter.skips_terminating), [&] {
     auto made = std::make_shared<Selected>(
         Selected{std::move(filter), std::make_shared<DomainCounts>(++last_id_, by_key, scope)});
-    selected_by_label_.insert(made->filter.terms.front().selector, made);
+    selected_by_label_.insert(made->filter.terms.front(), made);
     fill(*made);
     return made;
   });
@@ -66,28 +65,13 @@ void TopologyIndex::tally_selected(const Selected& selected, const Pod& pod, Nod
 
 TopologyIndex::Selection TopologyIndex::select(const PodFilter& filter) {
   Selection selection{filter};
-  const LabelSelector& selector = filter.terms.front().selector;
-  if (selector.absent) return selection;
-  const PodShape* last_shape = nullptr;
-  bool is_selected = false;
-  const auto consider = [&](const LabelIndex::Entry& pod) {
-    if (std::exchange(last_shape, pod.shape) != pod.shape) {
-      is_selected = matches(filter, *pod.shape);
-      if (is_selected) selection.lowest_priority = std::min(selection.lowest_priority, pod.shape->priority);
+  labels_.for_each_candidate(filter.terms, [&](const PodShape& shape, std::span<const LabelIndex::Entry> pods) {
+    if (!matches(filter, shape)) return;
+    selection.lowest_priority = std::min(selection.lowest_priority, shape.priority);
+    for (const auto& [node, terminating] : pods) {
+      if (!(terminating && filter.skips_terminating)) selection.nodes.push_back(node);
     }
-    if (is_selected && !(pod.terminating && filter.skips_terminating)) selection.nodes.push_back(pod.node);
-  };
-  if (const Requirement* requirement = narrowing_requirement(selector)) {
-    for (const std::string& value : std::set(requirement->values.begin(), requirement->values.end())) {
-      const std::span<const LabelIndex::Entry> pods = labels_.pods_with(requirement->key, value);
-      selection.nodes.reserve(selection.nodes.size() + pods.size());
-      for (const LabelIndex::Entry& pod : pods) consider(pod);
-    }
-  } else {
-    cluster_.for_each_pod([&](const Pod& pod, const NodeInfo& node) {
-      consider({pod.shape.get(), node.id, pod.terminating});
-    });
-  }
+  });
   return selection;
 }
 
@@ -99,24 +83,24 @@ void TopologyIndex::fill(Selected& selected) {
 
 std::vector<TopologyIndex::Selecting> TopologyIndex::terms_selecting(const PodShape& shape) const {
   std::vector<Selecting> terms;
-  held_by_label_.for_each_candidate(shape.labels, [&](const std::shared_ptr<HeldTerms>& held) {
-    if (!held->has_usual_key() && held->counts->total() == 0) return;
-    if (const HeldTerms::Effect effect = effect_on(*held, shape); effect != HeldTerms::Effect())
-      terms.push_back({held, effect});
+  owned_by_label_.for_each_candidate(shape, [&](const std::shared_ptr<OwnedTerms>& owned) {
+    if (!owned->has_usual_key() && owned->counts->total() == 0) return;
+    if (const OwnedTerms::Effect effect = effect_on(*owned, shape); effect != OwnedTerms::Effect())
+      terms.push_back({owned, effect});
   });
-  const auto id = [](const Selecting& each) { return each.held->counts->id(); };
+  const auto id = [](const Selecting& each) { return each.owned->counts->id(); };
   std::ranges::sort(terms, {}, id);
   terms.erase(std::ranges::unique(terms, {}, id).begin(), terms.end());
   return terms;
 }
 
-const std::vector<std::shared_ptr<HeldTerms>>& TopologyIndex::terms_of(const ShapePtr& shape) {
+const std::vector<std::shared_ptr<OwnedTerms>>& TopologyIndex::terms_of(const ShapePtr& shape) {
   TermsOfShape& known = terms_by_shape_[shape.get()];
   if (known.shape) return known.terms;
   known.shape = shape;
-  for (HeldTerms::Terms& terms : HeldTerms::divide(*shape)) {
+  for (OwnedTerms::Terms& terms : OwnedTerms::divide(*shape)) {
     const std::string key = CacheKey::of(terms);
-    known.terms.push_back(held_.get(key, [&] { return std::make_shared<HeldTerms>(std::move(terms)); }));
+    known.terms.push_back(owned_.get(key, [&] { return std::make_shared<OwnedTerms>(std::move(terms)); }));
   }
   return known.terms;
 }
@@ -153,28 +137,28 @@ void TopologyIndex::pod_replaced(const Pod& before, const Pod& after, const Node
 void TopologyIndex::tally(const Pod& pod, NodeId node, std::int32_t pods) {
   last_selection_.reset();
   selected_by_label_.for_each_candidate(
-      pod.labels(), [&](const std::shared_ptr<Selected>& selected) { tally_selected(*selected, pod, node, pods); });
+      *pod.shape, [&](const std::shared_ptr<Selected>& selected) { tally_selected(*selected, pod, node, pods); });
   pods > 0 ? labels_.add(pod, node) : labels_.remove(pod, node);
   if (pod.shape->affinity.empty() && pod.shape->anti_affinity.empty()) return;
-  for (const std::shared_ptr<HeldTerms>& held : terms_of(pod.shape)) tally_terms(held, pod, node, pods);
+  for (const std::shared_ptr<OwnedTerms>& owned : terms_of(pod.shape)) tally_terms(owned, pod, node, pods);
 }
 
-void TopologyIndex::tally_terms(const std::shared_ptr<HeldTerms>& held, const Pod& pod, NodeId node,
+void TopologyIndex::tally_terms(const std::shared_ptr<OwnedTerms>& owned, const Pod& pod, NodeId node,
                                 std::int32_t pods) {
-  if (!held->counts) {
-    if (!cluster_.node(node).labels().contains(held->key())) return;
-    held->counts = std::make_shared<DomainCounts>(++last_id_, domains(held->key()), nullptr);
-    for (const auto& [role, term] : held->terms()) held_by_label_.insert(term.selector, held);
+  if (!owned->counts) {
+    if (!cluster_.node(node).labels().contains(owned->key())) return;
+    owned->counts = std::make_shared<DomainCounts>(++last_id_, domains(owned->key()), nullptr);
+    for (const auto& [role, term] : owned->terms()) owned_by_label_.insert(term, owned);
     revise();
   }
-  if (!held->counts->covers(node)) return;
-  const bool was_lone = held->is_lone();
-  held->counts->note_priority(pod.priority());
-  held->counts->add(node, pods);
-  held->version = ++last_id_;
-  if (was_lone || held->is_lone()) revise();
-  if (held->counts->total() == pods) in_use_.insert(held);
-  if (held->counts->total() == 0) in_use_.erase(held);
+  if (!owned->counts->covers(node)) return;
+  const bool was_lone = owned->is_lone();
+  owned->counts->note_priority(pod.priority());
+  owned->counts->add(node, pods);
+  owned->version = ++last_id_;
+  if (was_lone || owned->is_lone()) revise();
+  if (owned->counts->total() == pods) in_use_.insert(owned);
+  if (owned->counts->total() == 0) in_use_.erase(owned);
 }
 
 }  // namespace berth

@@ -13,9 +13,9 @@
 #include "framework/support/recent_cache.h"
 #include "framework/support/weak_table.h"
 #include "plugins/topology/domain_counts.h"
-#include "plugins/topology/held_terms.h"
 #include "plugins/topology/label_index.h"
-#include "plugins/topology/selector_buckets.h"
+#include "plugins/topology/owned_terms.h"
+#include "plugins/topology/term_index.h"
 
 namespace berth {
 
@@ -36,8 +36,8 @@ class TopologyIndex final : public ClusterIndex {
   };
 
   struct Selecting {
-    std::shared_ptr<const HeldTerms> held;
-    HeldTerms::Effect effect;
+    std::shared_ptr<const OwnedTerms> owned;
+    OwnedTerms::Effect effect;
   };
 
   explicit TopologyIndex(Cluster& cluster) : cluster_(cluster) {}
@@ -47,14 +47,14 @@ class TopologyIndex final : public ClusterIndex {
   std::shared_ptr<const Selected> count(const std::string& key, PodFilter filter,
                                         const std::optional<NodeEligibility>& eligibility = std::nullopt);
   [[nodiscard]] bool matches(const PodFilter& filter, const PodShape& shape) const;
-  // The terms of placed pods that have an effect on this shape, until revision() rises. Some may have no holder left.
+  // The terms of placed pods that have an effect on this shape, until revision() rises. Some may have no owner left.
   [[nodiscard]] std::vector<Selecting> terms_selecting(const PodShape& shape) const;
   // The shape's own terms, as they are counted once it is placed. Good until the next call.
-  const std::vector<std::shared_ptr<HeldTerms>>& terms_of(const ShapePtr& shape);
-  [[nodiscard]] HeldTerms::Effect effect_on(const HeldTerms& held, const PodShape& shape) const {
-    return held.effect_on(cluster_, shape, namespaces_revision_);
+  const std::vector<std::shared_ptr<OwnedTerms>>& terms_of(const ShapePtr& shape);
+  [[nodiscard]] OwnedTerms::Effect effect_on(const OwnedTerms& owned, const PodShape& shape) const {
+    return owned.effect_on(cluster_, shape, namespaces_revision_);
   }
-  // Rises when the namespaces' labels change, when a term gets its first holder, when one becomes or stops being lone,
+  // Rises when the namespaces' labels change, when a term gets its first owner, when one becomes or stops being lone,
   // and when a key gets its first domain of a single node.
   [[nodiscard]] const std::uint64_t& revision() const { return revision_; }
 
@@ -67,7 +67,7 @@ class TopologyIndex final : public ClusterIndex {
  private:
   struct TermsOfShape {
     ShapePtr shape;
-    std::vector<std::shared_ptr<HeldTerms>> terms;
+    std::vector<std::shared_ptr<OwnedTerms>> terms;
   };
   // The placed pods that pass a filter.
   struct Selection {
@@ -81,7 +81,7 @@ class TopologyIndex final : public ClusterIndex {
   Selection select(const PodFilter& filter);
   void fill(Selected& selected);
   void tally(const Pod& pod, NodeId node, std::int32_t pods);
-  void tally_terms(const std::shared_ptr<HeldTerms>& held, const Pod& pod, NodeId node, std::int32_t pods);
+  void tally_terms(const std::shared_ptr<OwnedTerms>& owned, const Pod& pod, NodeId node, std::int32_t pods);
   void revise();
 
   Cluster& cluster_;
@@ -91,10 +91,10 @@ class TopologyIndex final : public ClusterIndex {
   WeakTable<Domains> domains_;
   WeakTable<Scope> scopes_;
   WeakTable<Selected> selected_;
-  WeakTable<HeldTerms> held_;
-  SelectorBuckets<Selected> selected_by_label_;
-  SelectorBuckets<HeldTerms> held_by_label_;
-  absl::flat_hash_set<std::shared_ptr<HeldTerms>> in_use_;
+  WeakTable<OwnedTerms> owned_;
+  TermIndex<Selected> selected_by_label_;
+  TermIndex<OwnedTerms> owned_by_label_;
+  absl::flat_hash_set<std::shared_ptr<OwnedTerms>> in_use_;
   RecentCache<const PodShape*, TermsOfShape> terms_by_shape_{1024};
   LabelIndex labels_{cluster_};
   // A pod often counts the same pods by several keys. Kept until a pod comes or goes.

@@ -1,7 +1,5 @@
 #include "simulation/api/budgets.h"
 
-#include <absl/hash/hash.h>
-
 #include <algorithm>
 #include <memory>
 
@@ -17,15 +15,9 @@ bool counts_alike(const Record& a, const Record& b) {
 
 template <class Visit>
 void Budgets::for_each_selecting(const Pod& pod, Visit&& visit) const {
-  const auto visit_under = [&](std::size_t key) {
-    const auto found = by_label_.find(key);
-    if (found == by_label_.end()) return;
-    for (const ObjectId budget : found->second) {
-      if (store_[budget].as<BudgetSpec>()->selector.matches(pod.labels())) visit(budget);
-    }
-  };
-  visit_under(absl::HashOf(pod.ns()));
-  for (const auto& [key, value] : pod.labels()) visit_under(absl::HashOf(pod.ns(), key, value));
+  by_selector_.for_each_candidate(pod.ns(), pod.labels(), [&](ObjectId budget) {
+    if (store_[budget].as<BudgetSpec>()->selector.matches(pod.labels())) visit(budget);
+  });
 }
 
 void Budgets::on_change(ObjectId id, const Record& before, const Record& after) {
@@ -63,18 +55,13 @@ void Budgets::count(const Record& pod, std::int64_t sign) {
 
 void Budgets::recount_if_stale() {
   if (!std::exchange(is_stale_, false)) return;
-  by_label_.clear();
+  by_selector_ = {};
   by_namespace_.clear();
   changed_.clear();
   for (auto& [id, selected] : budgets_) {
     selected = {};
     const BudgetSpec& spec = *store_[id].as<BudgetSpec>();
-    const auto required = std::ranges::find_if(spec.selector.requirements, [](const Requirement& each) {
-      return each.op == Operator::kIn && each.values.size() == 1;
-    });
-    const bool requires_label = required != spec.selector.requirements.end();
-    by_label_[requires_label ? absl::HashOf(spec.ns, required->key, required->values.front()) : absl::HashOf(spec.ns)]
-        .push_back(id);
+    by_selector_.insert(spec.ns, spec.selector, id);
     by_namespace_[spec.ns].push_back(id);
     changed_.insert(id);
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/model/selector_index.h"
 #include "simulation/api/store_index.h"
 #include "simulation/input/rules.h"
 
@@ -43,8 +44,7 @@ class Budgets final : public StoreListener {
 
   Store& store_;
   std::map<ObjectId, Selected> budgets_;
-  // By a hash of the namespace and of one label that the selector requires, or of the namespace alone.
-  absl::flat_hash_map<std::size_t, std::vector<ObjectId>> by_label_;
+  SelectorIndex<ObjectId> by_selector_;
   absl::flat_hash_map<std::string, std::vector<ObjectId>> by_namespace_;
   ObjectIds changed_;
   bool is_stale_ = false;  // A budget's spec has changed, and the next question recounts them all.

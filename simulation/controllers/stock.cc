@@ -5,6 +5,7 @@
 #include <map>
 
 #include "framework/model/cache_key.h"
+#include "framework/model/selector_index.h"
 #include "framework/support/input_error.h"
 #include "kube/files/limits.h"
 #include "simulation/controllers/workload_controllers.h"
@@ -71,20 +72,20 @@ void WorkloadControllers::check_limits() const {
 }
 
 void WorkloadControllers::adopt_orphans() {
-  std::map<std::string, std::vector<ObjectId>> adopters;  // By namespace.
+  SelectorIndex<ObjectId> adopters;
   for (const ObjectId id : api_.index.workloads()) {
     const Workload& each = *workload_at(id);
-    if (each.type != Workload::Type::kDeployment && !each.is_terminating) adopters[each.ns].push_back(id);
+    if (each.type != Workload::Type::kDeployment && !each.is_terminating) adopters.insert(each.ns, each.selector, id);
   }
   absl::flat_hash_map<const PodShape*, ObjectId> adopter_of;
   for (ObjectId id = 0; id < api_.store.size() && !adopters.empty(); ++id) {
     const Pod* pod = api_.store[id].pod();
     if (!is_active(pod) || api_.store[id].owner != kNoObject) continue;
     const auto [adopter, is_new] = adopter_of.try_emplace(pod->shape.get(), kNoObject);
-    if (const auto candidates = adopters.find(pod->ns()); is_new && candidates != adopters.end()) {
-      const auto found = std::ranges::find_if(
-          candidates->second, [&](ObjectId each) { return workload_at(each)->selector.matches(pod->labels()); });
-      if (found != candidates->second.end()) adopter->second = *found;
+    if (is_new) {
+      adopters.for_each_candidate(pod->ns(), pod->labels(), [&, &first = adopter->second](ObjectId each) {
+        if ((first == kNoObject || each < first) && workload_at(each)->selector.matches(pod->labels())) first = each;
+      });
     }
     const Ptr<Workload> workload = workload_at(adopter->second);
     // A StatefulSet adopts only pods that have one of its names.

@@ -42,6 +42,40 @@ TEST(Queue, AParkedPodWakesOnlyForEventsThatMayHelp) {
   EXPECT_EQ(rig.node_of("big"), "small");
 }
 
+// Keeps a pod waiting until one with app=leader is placed.
+class FollowsLeader final : public PreFilterPlugin {
+ public:
+  static inline int questions = 0;
+
+  explicit FollowsLeader(const PluginContext& context) : cluster_(context.handle.cluster()) {}
+  PreFilterResult pre_filter(CycleState& /*state*/, const Pod& pod) override {
+    return pod.name != "follower" || cluster_.find_placed("leader") != nullptr ? Status::success()
+                                                                               : Status::unresolvable("no leader");
+  }
+  [[nodiscard]] bool may_help(const Pod& /*pod*/, const ClusterEvent& /*event*/) const override {
+    return ++questions > 0;
+  }
+  [[nodiscard]] AwaitedPods awaited_pods(const Pod& pod) const override {
+    return {kAnyPodEvent, {{{pod.ns()}, LabelSelector::equal_to({{"app", "leader"}})}}};
+  }
+
+ private:
+  const Cluster& cluster_;
+};
+
+TEST(Queue, APlacementAsksOnlyAboutThePodsThatAwaitIt) {
+  Rig rig({.profile = "{plugins: {multiPoint: {enabled: [{name: FollowsLeader}]}}}",
+           .extend = [](Registry& registry) { registry.add<FollowsLeader>("FollowsLeader"); }});
+  rig.put(make_node("only"));
+  rig.put(make_pod("follower"));
+  rig.put(make_pod("stranger"));
+  rig.settle();
+  EXPECT_EQ(FollowsLeader::questions, 0);
+  rig.put(make_pod("leader", make_shape(100, "leader")));
+  rig.settle();
+  EXPECT_EQ(rig.node_of("follower"), "only");
+}
+
 TEST(Queue, FailuresBackOffLongerEachTime) {
   Rig rig;
   rig.put(make_node("only"));

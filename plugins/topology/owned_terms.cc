@@ -1,4 +1,4 @@
-#include "plugins/topology/held_terms.h"
+#include "plugins/topology/owned_terms.h"
 
 #include <algorithm>
 #include <map>
@@ -12,9 +12,9 @@ namespace {
 constexpr std::size_t kMostTermsAlone = 4;
 constexpr std::size_t kMostKeptEffects = 4096;
 
-HeldTerms::Effect match_terms(const Cluster& cluster, const HeldTerms::Terms& terms, const PodShape& shape) {
-  using enum HeldTerms::Role;
-  HeldTerms::Effect effect;
+OwnedTerms::Effect match_terms(const Cluster& cluster, const OwnedTerms::Terms& terms, const PodShape& shape) {
+  using enum OwnedTerms::Role;
+  OwnedTerms::Effect effect;
   for (const auto& [role, term] : terms) {
     if (!term_selects(cluster, term, shape)) continue;
     effect.repels |= role == kRequiredAntiAffinity;
@@ -35,7 +35,7 @@ bool term_selects(const Cluster& cluster, const PodAffinityTerm& term, const Pod
   return home ? term.namespace_selector.matches(home->labels) : term.namespace_selector.matches(Labels());
 }
 
-std::vector<HeldTerms::Terms> HeldTerms::divide(const PodShape& shape) {
+std::vector<OwnedTerms::Terms> OwnedTerms::divide(const PodShape& shape) {
   std::map<std::string_view, Terms> by_key;
   const auto add = [&](Role role, const std::vector<PodAffinityTerm>& terms) {
     for (const PodAffinityTerm& term : terms) by_key[term.topology_key].emplace_back(role, term);
@@ -46,7 +46,7 @@ std::vector<HeldTerms::Terms> HeldTerms::divide(const PodShape& shape) {
   add(Role::kPreferredAntiAffinity, shape.anti_affinity.preferred);
   std::vector<Terms> parts;
   for (auto& [key, terms] : by_key) {
-    // A term that a pod repeats would count as two holders if each stood alone.
+    // A term that a pod repeats would count as two owners if each stood alone.
     const auto is_repeated = [&all = terms](const auto& term) { return std::ranges::count(all, term) > 1; };
     if (terms.size() > kMostTermsAlone || std::ranges::any_of(terms, is_repeated)) {
       parts.push_back(std::move(terms));
@@ -57,7 +57,7 @@ std::vector<HeldTerms::Terms> HeldTerms::divide(const PodShape& shape) {
   return parts;
 }
 
-HeldTerms::HeldTerms(Terms terms)
+OwnedTerms::OwnedTerms(Terms terms)
     : terms_(std::move(terms)), has_usual_key_(key() == kHostnameLabel || key() == kZoneLabel) {
   if (terms_.size() == 1) return;
   for (const auto& [role, term] : terms_) {
@@ -65,7 +65,8 @@ HeldTerms::HeldTerms(Terms terms)
   }
 }
 
-HeldTerms::Effect HeldTerms::effect_on(const Cluster& cluster, const PodShape& shape, std::uint64_t namespaces) const {
+OwnedTerms::Effect OwnedTerms::effect_on(const Cluster& cluster, const PodShape& shape,
+                                         std::uint64_t namespaces) const {
   if (terms_.size() == 1) return match_terms(cluster, terms_, shape);
   std::string seen = CacheKey::of(namespaces, shape.ns);
   for (const Labels::Entry& label : shape.labels) {
