@@ -2,14 +2,16 @@
 
 Usage: bench.py [PART...]
 The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live, gangs,
-stranded, devices, shares, devices-growth, previous and churn; all but the last two by default.
+stranded, devices, shares, devices-growth, bill, fleet, large, previous and churn; all but the last two by default.
 """
 
 import sys
 
+import bill
 import device_speed
 import engine
 import gang_costs
+import growth
 import hard
 import live
 import planning
@@ -23,7 +25,8 @@ PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-k
          "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn,
          "gangs": gang_costs.gang_costs, "stranded": gang_costs.stranded_gpus,
          "devices": device_speed.against_kube_scheduler, "shares": device_speed.shares_and_partitions,
-         "devices-growth": device_speed.growth, "previous": previous.against_last_release}
+         "devices-growth": device_speed.growth, "bill": bill.whole, "fleet": growth.tenfold, "large": bill.large,
+         "previous": previous.against_last_release}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):
