@@ -228,7 +228,8 @@ void declare(CLI::App& app, RunFlags& flags) {
   app.add_option("--kubeconfig", flags.kubeconfig,
                  "By default the configuration's, $KUBECONFIG, or the pod's service account");
   app.add_option("--master", flags.master, "The API server's address, in place of the kubeconfig's");
-  app.add_option("--kube-api-qps", flags.qps, "Writes a second (50); negative for no limit");
+  app.add_option("--kube-api-qps", flags.qps,
+                 "Writes a second (by default, the API server's pace); negative for no limit");
   app.add_option("--kube-api-burst", flags.burst, "Their burst (100)");
   app.add_option("--write-config-to", flags.write_config_to, "Write the configuration to this file and exit");
   add_duration(app, "--pod-max-in-unschedulable-pods-duration", flags.sweep_after,

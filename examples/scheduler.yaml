@@ -1,9 +1,6 @@
 # Packs pods onto the fullest nodes, GPUs above all, and guarantees room for critical pods.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
-clientConnection:
-  qps: 1000
-  burst: 1000
 profiles:
 - schedulerName: default-scheduler
   plugins:

@@ -10,6 +10,10 @@ endif()
 add_executable(parse-speed EXCLUDE_FROM_ALL bench/parse_speed.cc)
 target_link_libraries(parse-speed PRIVATE simdjson::simdjson)
 
+add_executable(compare-encodings cluster/compare_encodings.cc)
+target_link_libraries(compare-encodings PRIVATE berth_kube berth_plugins)
+target_compile_options(compare-encodings PRIVATE -O0)
+
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 berth_units(support ${support})
 set(libraries berth_actors berth_plugins berth_simulation rocksdb simdjson::simdjson spdlog::spdlog GTest::gmock

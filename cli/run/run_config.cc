@@ -38,6 +38,7 @@ SchedulerOptions options_for_run(const RunFlags& flags) {
   options.stopwatch = [] { return std::chrono::steady_clock::now().time_since_epoch(); };
   // Reservations age while their Bindings wait for the rate limit, and a pod of higher priority waits behind them.
   if (client.qps > 0) options.max_binding = static_cast<std::size_t>(std::clamp(2 * client.qps, 16.0, 1024.0));
+  if (client.qps == 0) options.max_binding = 512;
   return options;
 }
 

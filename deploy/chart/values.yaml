@@ -34,8 +34,7 @@ capacityRequests:
 # The text of a KubeSchedulerConfiguration to start from: --set-file configFile=FILE. Its kubeconfig is not used.
 configFile: ""
 # Merged into the KubeSchedulerConfiguration. A profile without a name is called schedulerName.
-config:
-  clientConnection: {qps: 1000, burst: 1000}
+config: {}
 
 # Shard processes; with none, each replica keeps its shards in threads.
 shards:

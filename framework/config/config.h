@@ -81,7 +81,7 @@ struct ExtenderConfig {
 
 struct ClientConfig {
   std::string kubeconfig;
-  double qps = 50;  // Negative: no limit.
+  double qps = 0;  // Zero: the API server's own pace. Negative: no limit.
   std::int32_t burst = 100;
 };
 

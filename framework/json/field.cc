@@ -36,6 +36,7 @@ simdjson::dom::element parse_json(simdjson::dom::parser& parser, std::string_vie
 }
 
 Field Field::operator[](std::string_view key) const {
+  if (!is_json()) return wire_member(key);
   simdjson::dom::element value;
   if (!present_ || as<simdjson::dom::object>("a map").at_key(key).get(value) != simdjson::SUCCESS) return {*this, key};
   return {*this, value, key, kNoIndex};
@@ -62,10 +63,11 @@ std::size_t Field::choice(std::initializer_list<std::string_view> choices, std::
 
 Millis Field::quantity() const {
   if (!present_) return 0;
-  const std::string number = value_.is_string()   ? ""
+  const bool is_text = !is_json() || value_.is_string();
+  const std::string number = is_text              ? ""
                              : value_.is_double() ? fmt::format("{}", value_.get_double().value_unsafe())
                                                   : simdjson::minify(value_);
-  const std::string_view text = value_.is_string() ? view() : number;
+  const std::string_view text = is_text ? view() : number;
   const absl::string_view trimmed = absl::StripAsciiWhitespace({text.data(), text.size()});
   const std::optional<Millis> parsed = parse_quantity({trimmed.data(), trimmed.size()});
   if (!parsed) reject(fmt::format("\"{}\" is not a quantity from 0 to 8Ei, such as 500m, 2 or 1.5Gi", excerpt(text)));
@@ -74,6 +76,7 @@ Millis Field::quantity() const {
 
 Time Field::time(Time fallback) const {
   if (!present_) return fallback;
+  if (!is_json()) return wire_time();
   const std::optional<Time> parsed = parse_time(view());
   if (!parsed) reject(fmt::format("\"{}\" is not a time such as 2026-01-31T12:00:00Z", excerpt(view())));
   return *parsed;
@@ -87,9 +90,12 @@ std::vector<std::string> Field::texts() const {
 
 Labels Field::labels() const {
   Labels labels;
-  if (present_) labels.reserve(as<simdjson::dom::object>("a map").size());
+  std::size_t count = 0;
+  for_each_member([&](std::string_view /*key*/, const Field& /*value*/) { ++count; });
+  labels.reserve(count);
   for_each_member([&](std::string_view key, const Field& value) {
-    if (key != "kubectl.kubernetes.io/last-applied-configuration") labels.set(key, value.view());
+    if (key == "kubectl.kubernetes.io/last-applied-configuration") return;
+    is_json() ? labels.set(key, value.view()) : labels.set(valid_utf8(key), value.text());
   });
   return labels;
 }

@@ -6,6 +6,14 @@
 #include <cstdint>
 
 namespace berth {
+namespace {
+
+// Clamped, so that adding a duration cannot overflow.
+Time clamped(absl::Time time) {
+  return Time(Duration(std::clamp<std::int64_t>(absl::ToUnixNanos(time), 0, std::int64_t{5} << 60U)));
+}
+
+}  // namespace
 
 std::optional<Duration> parse_duration(std::string_view text) {
   absl::Duration parsed;
@@ -19,9 +27,10 @@ std::string format_duration(Duration duration) { return absl::FormatDuration(abs
 std::optional<Time> parse_time(std::string_view text) {
   absl::Time parsed;
   if (!absl::ParseTime(absl::RFC3339_full, {text.data(), text.size()}, &parsed, nullptr)) return std::nullopt;
-  // Clamped, so that adding a duration cannot overflow.
-  return Time(Duration(std::clamp<std::int64_t>(absl::ToUnixNanos(parsed), 0, std::int64_t{5} << 60U)));
+  return clamped(parsed);
 }
+
+Time time_from_seconds(std::int64_t since_epoch) { return clamped(absl::FromUnixSeconds(since_epoch)); }
 
 std::string format_time(Time time) {
   return absl::FormatTime("%Y-%m-%d%ET%H:%M:%SZ", absl::FromUnixNanos(time.time_since_epoch().count()),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,7 @@ std::optional<Duration> parse_duration(std::string_view text);
 std::string format_duration(Duration duration);
 // Times are read and written as in RFC 3339.
 std::optional<Time> parse_time(std::string_view text);
+Time time_from_seconds(std::int64_t since_epoch);
 std::string format_time(Time time);
 std::string format_micro_time(Time time);
 

@@ -5,17 +5,18 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <future>
 #include <list>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "kube/client/gather_pace.h"
+#include "kube/client/request_window.h"
 #include "kube/client/socket_cork.h"
 #include "kube/client/transfer.h"
 
@@ -25,13 +26,17 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // By RequestQueue.
-constexpr std::array<std::size_t, kRequestQueueCount> kMaxWaiting = {16, 1024, 1U << 15U, 1U << 15U, 1U << 13U};
-constexpr std::array<std::size_t, kRequestQueueCount> kMaxUnderWay = {4, 32, 96, 8, 8};
+constexpr std::array<std::size_t, kRequestQueueCount> kMaxWaiting = {16, 1024, 1U << 15U, 1U << 15U, 1U << 15U};
+constexpr std::size_t kMaxReadsUnderWay = 32;
 constexpr auto kBindingQueue = static_cast<std::size_t>(RequestQueue::kBinding);
 constexpr auto kEventQueue = static_cast<std::size_t>(RequestQueue::kEvent);
 constexpr int kMaxRepeats = 10;
-// With this many requests under way the server sets the pace, and answers are collected at intervals.
-constexpr std::size_t kBusyFrom = 88;
+// With this many requests under way and more waiting, the server sets the pace, and answers are collected at intervals.
+constexpr std::size_t kBusyFrom = 32;
+// A Binding that takes this long may be held up by its own webhook, and no longer keeps others out of the window.
+constexpr Duration kStuckAfter = std::chrono::seconds(2);
+// Events give way to Bindings for at most this long.
+constexpr Duration kLongestEventDelay = std::chrono::seconds(10);
 // Events wait until no Binding has been under way for this long, so that they do not fill the gap between two batches.
 constexpr Duration kQuietBeforeEvents = std::chrono::milliseconds(2);
 // Once requests have waited this long with no answer to any of them, further ones get a new connection.
@@ -66,7 +71,9 @@ std::string object_path(std::string_view api_version, std::string_view ns, std::
 class ApiClient::Sender {
  public:
   Sender(const Connection& connection, RateLimit limit)
-      : connection_(connection), requests_(limit), events_(limit), thread_([this] { run(); }) {}
+      : connection_(connection), requests_(limit), events_(limit), is_adaptive_(limit.qps == 0), thread_([this] {
+          run();
+        }) {}
   ~Sender() {
     stop();
     pool_ = nullptr;
@@ -76,7 +83,7 @@ class ApiClient::Sender {
   void send(ApiRequest request, Done done) {
     std::list<Job> job;
     const auto queue = static_cast<std::size_t>(request.queue);
-    job.push_back({std::move(request), std::move(done), queue});
+    job.push_back({std::move(request), std::move(done), queue, Clock::now()});
     std::list<Job> superseded;
     std::unique_lock lock(mutex_);
     if (stopped_ || waiting_[queue].size() >= kMaxWaiting[queue]) {
@@ -112,18 +119,19 @@ class ApiClient::Sender {
     }
   }
 
-  std::atomic<bool> saturated = false;
-
  private:
   struct Job {
     ApiRequest request;
     Done done;
     std::size_t queue = 0;
-    Clock::time_point deadline;
+    Clock::time_point queued_at;
+    Clock::time_point taken_at;
+    Clock::time_point sent_at;  // Of its latest copy.
     int repeats = 0;
     int times_sent = 0;
     std::unique_ptr<Transfer> transfer;
 
+    [[nodiscard]] Clock::time_point deadline() const { return taken_at + request.timeout; }
     void finish(ApiResponse response) const {
       if (done) done(std::move(response));
     }
@@ -137,12 +145,10 @@ class ApiClient::Sender {
       const Duration idle = start_some();
       const std::size_t answered = advance();
       since_pause += answered;
-      if (under_way_.size() >= kBusyFrom) {
-        saturated = true;
+      if (is_window_full_ && under_way_.size() >= kBusyFrom) {
         std::this_thread::sleep_for(pace.next(since_pause, under_way_.size()));
         since_pause = advance();
       } else if (answered == 0) {
-        saturated = false;
         since_pause = 0;
         curl_multi_poll(multi_, nullptr, 0,
                         static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(idle).count()), nullptr);
@@ -156,22 +162,40 @@ class ApiClient::Sender {
     while (!repeats_.empty() && repeats_.begin()->first <= now)
       start(std::move(repeats_.extract(repeats_.begin()).mapped()));
     Duration idle = repeats_.empty() ? std::chrono::seconds(1) : repeats_.begin()->first - now;
+    fresh_bindings_.erase(fresh_bindings_.begin(), fresh_bindings_.lower_bound(now - kStuckAfter));
+    is_window_full_ = false;
     for (std::size_t queue = 0; queue < kRequestQueueCount; ++queue) {
       while (std::unique_ptr<Job> job = take(queue, now, idle)) {
         ++active_[queue];
-        job->deadline = now + job->request.timeout;
+        job->taken_at = now;
+        if (queue == kBindingQueue) fresh_bindings_.insert(now);
         start(std::move(job));
       }
     }
     return idle;
   }
 
+  [[nodiscard]] bool has_room_for(std::size_t queue) const {
+    if (queue < kBindingQueue) return active_[queue] < kMaxReadsUnderWay;
+    const std::size_t width = is_adaptive_ ? window_.width() : RequestWindow::kWidest;
+    if (queue == kBindingQueue) return fresh_bindings_.size() < width && active_[queue] < RequestWindow::kWidest;
+    return active_[queue] < (is_falling_behind(queue) ? width : std::max(width / 4, RequestWindow::kNarrowest));
+  }
+  [[nodiscard]] bool is_falling_behind(std::size_t queue) const {
+    return 2 * waiting_[queue].size() > kMaxWaiting[queue];
+  }
+
   // The queue's next request, or null if it must wait. Lowers `idle` to the wait for the rate limit.
   std::unique_ptr<Job> take(std::size_t queue, Clock::time_point now, Duration& idle) {
     const std::lock_guard lock(mutex_);
     if (active_[kBindingQueue] != 0 || !waiting_[kBindingQueue].empty()) bindings_busy_at_ = now;
-    if (waiting_[queue].empty() || active_[queue] >= kMaxUnderWay[queue]) return nullptr;
-    const bool yields = queue == kEventQueue && now < bindings_busy_at_ + kQuietBeforeEvents;
+    if (waiting_[queue].empty()) return nullptr;
+    if (!has_room_for(queue)) {
+      is_window_full_ |= queue >= kBindingQueue;
+      return nullptr;
+    }
+    const bool yields = queue == kEventQueue && now < bindings_busy_at_ + kQuietBeforeEvents &&
+                        now < waiting_[queue].front().queued_at + kLongestEventDelay && !is_falling_behind(queue);
     if (yields && active_[kBindingQueue] != 0) return nullptr;
     if (const Duration wait = yields ? kQuietBeforeEvents : (queue == kEventQueue ? events_ : requests_).take(now);
         wait > Duration()) {
@@ -190,8 +214,9 @@ class ApiClient::Sender {
     const Clock::time_point now = Clock::now();
     if (under_way_in_pool_ != 0 && now > unanswered_since_ + kSuspectSilenceAfter) replace_pool();
     if (under_way_in_pool_++ == 0) unanswered_since_ = now;
+    job->sent_at = now;
     job->transfer =
-        std::make_unique<Transfer>(connection_, std::move(*credentials), job->request, job->deadline - now, pool_);
+        std::make_unique<Transfer>(connection_, std::move(*credentials), job->request, job->deadline() - now, pool_);
     CURL* handle = job->transfer->handle();
     curl_easy_setopt(handle, CURLOPT_MAXLIFETIME_CONN, kConnectionLifetimeSeconds);
     cork_.follow(handle);
@@ -227,7 +252,8 @@ class ApiClient::Sender {
       job->times_sent += job->transfer->times_sent();
       const std::optional<Duration> delay = job->transfer->retry_after();
       ApiResponse response = std::exchange(job->transfer, nullptr)->finish(result);
-      if (delay && ++job->repeats <= kMaxRepeats && Clock::now() + *delay < job->deadline) {
+      adjust_window(*job, response.code);
+      if (delay && ++job->repeats <= kMaxRepeats && Clock::now() + *delay < job->deadline()) {
         repeats_.emplace(Clock::now() + *delay, std::move(job));
       } else {
         answered.emplace_back(std::move(job), std::move(response));
@@ -238,8 +264,19 @@ class ApiClient::Sender {
     return ended;
   }
 
+  void adjust_window(const Job& job, int code) {
+    if (job.queue < kBindingQueue) return;
+    // An eviction gets a 429 for a budget's sake, and a refusal is quicker than any write.
+    if (code == 429 && !job.request.path.ends_with("/eviction")) return window_.turned_away(job.sent_at, Clock::now());
+    if (code / 100 == 2 || Clock::now() > job.sent_at + kStuckAfter)
+      window_.answered(job.sent_at, Clock::now(), is_window_full_);
+  }
+
   void end(const Job& job, ApiResponse response) {
     --active_[job.queue];
+    if (const auto fresh = fresh_bindings_.find(job.taken_at);
+        job.queue == kBindingQueue && fresh != fresh_bindings_.end())
+      fresh_bindings_.erase(fresh);
     if ((job.times_sent > 1 || job.repeats > 0) && job.request.method != "GET")
       response.status = outcome_of_resent_write(response.status);
     job.finish(std::move(response));
@@ -254,6 +291,10 @@ class ApiClient::Sender {
   absl::flat_hash_map<std::string, std::list<Job>::iterator> by_key_;
   TokenBucket requests_;
   TokenBucket events_;
+  bool is_adaptive_;
+  RequestWindow window_;
+  bool is_window_full_ = false;                           // Writes wait for others to end.
+  std::multiset<Clock::time_point> fresh_bindings_;       // When each that is under way, and not stuck, left its queue.
   std::array<std::size_t, kRequestQueueCount> active_{};  // Under way, or to be repeated.
   absl::flat_hash_map<CURL*, std::unique_ptr<Job>> under_way_;
   std::multimap<Clock::time_point, std::unique_ptr<Job>> repeats_;
@@ -285,8 +326,6 @@ ApiResponse ApiClient::call(ApiRequest request) {
   send(std::move(request), [answer](ApiResponse each) { answer->set_value(std::move(each)); });
   return response.get();
 }
-
-bool ApiClient::is_saturated() const { return sender_->saturated; }
 
 void ApiClient::stop() {
   lease_sender_->stop();

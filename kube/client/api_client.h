@@ -21,7 +21,7 @@ enum class RequestQueue : std::uint8_t {
   kRead,     // Single reads and access reviews.
   kBinding,  // Bindings, fences, evictions and volume writes.
   kStatus,   // Conditions, annotations and policy status.
-  kEvent,    // Has a rate limit of its own, and waits while Bindings are under way.
+  kEvent,    // Has a rate limit of its own, and for a while gives way to Bindings.
 };
 
 inline constexpr std::size_t kRequestQueueCount = 5;
@@ -89,8 +89,6 @@ class ApiClient {
   // Ends every request at once; later ones get kCancelled. Repeatable. Not from a `done`.
   void stop();
 
-  // True while so many requests are under way that the server sets the pace. Watches can then be read less often.
-  [[nodiscard]] bool is_saturated() const;
   [[nodiscard]] const Connection& connection() const { return connection_; }
 
  private:

@@ -11,6 +11,7 @@
 #include "framework/plugin/schema.h"
 #include "kube/client/object_cache.h"
 #include "kube/manifest/object_decoder.h"
+#include "kube/manifest/wire_types.h"
 
 namespace berth {
 
@@ -25,23 +26,31 @@ class KindDecoder {
   using OnBookmark = absl::FunctionRef<void(ResourceVersion)>;
 
   // `schema` and `kind` must outlive it.
-  KindDecoder(const Schema& schema, const KindInfo& kind) : kind_(kind), decoder_(schema) {}
+  KindDecoder(const Schema& schema, const KindInfo& kind)
+      : kind_(kind), list_type_(wire_list_type(schema, kind)), decoder_(schema) {}
 
-  // The sighting is valid while `object`'s parser is unchanged. Throws InputError for an object without a version.
+  // Null unless the kind can be read as protobuf.
+  [[nodiscard]] const WireMember* list_type() const { return list_type_; }
+
+  // The sighting is valid while `object`'s parser or bytes are unchanged. Throws InputError for an object without a
+  // version.
   [[nodiscard]] Sighting sighting_of(const Field& object, bool deleted = false);
 
-  void begin_watch() { unfinished_line_.clear(); }
+  void begin_watch() { unfinished_event_.clear(); }
   // Takes pieces of any size. A failure ends the watch, and kOutOfRange means that only a new list can go on.
   absl::Status add_watch_bytes(std::string_view bytes, OnEvent on_event, OnBookmark on_bookmark);
 
  private:
-  absl::Status add_event(std::string_view line, OnEvent on_event, OnBookmark on_bookmark);
+  [[nodiscard]] bool is_frame(std::string_view bytes) const;
+  [[nodiscard]] std::size_t length_of_event(std::string_view bytes, std::size_t known_before) const;
+  absl::Status add_event(std::string_view bytes, OnEvent on_event, OnBookmark on_bookmark);
   [[nodiscard]] std::optional<Object> decode(const Field& object);
 
   const KindInfo& kind_;
+  const WireMember* list_type_;
   ObjectDecoder decoder_;
   simdjson::dom::parser parser_;
-  std::string unfinished_line_;
+  std::string unfinished_event_;
 };
 
 }  // namespace berth

@@ -17,13 +17,18 @@
 namespace berth {
 namespace {
 
-constexpr Duration kGatherEventsFor = std::chrono::milliseconds(40);
+// Waking for an event costs more than decoding it, so a busy watch is read at intervals, unless it is falling behind.
+constexpr RateLimit kWatchTurns = {.qps = 40, .burst = 40};
+constexpr std::size_t kBytesOfFullTurn = std::size_t{256} << 10U;
+constexpr std::string_view kProtobufOrJson = "application/vnd.kubernetes.protobuf,application/json";
 constexpr Duration kSmallReadTimeout = std::chrono::seconds(15);
 constexpr Duration kPageTimeout = std::chrono::seconds(120);
 constexpr std::int64_t kPageSize = 500;
 // The server's cache gives a list in one piece, which older servers build in memory.
 constexpr std::size_t kMaxCachedListBytes = std::size_t{128} << 20U;
-// It sends that list in small writes, and waking for each costs both sides more than the bytes do.
+// A streaming list must end while the server still has the history for the watch that follows it.
+constexpr std::size_t kMaxStreamingListBytes = std::size_t{1} << 30U;
+// The server sends a cached list in small writes, and waking for each costs both sides more than the bytes do.
 constexpr Duration kGatherListFor = std::chrono::milliseconds(3);
 // An idle watch may carry nothing at all, so the server is asked to end it soon. One that stays silent for longer than
 // that has lost its connection.
@@ -72,6 +77,7 @@ ReflectorOptions KindWatcher::reflector_options() {
 }
 
 void KindWatcher::run() {
+  TokenBucket turns(kWatchTurns);
   while (true) {
     {
       const std::lock_guard lock(mutex_);
@@ -80,8 +86,11 @@ void KindWatcher::run() {
     }
     const Time due = reflector_.advance(steady_time());
     if (!reflector_.is_listing()) page_memory_ = nullptr;
-    if (std::exchange(has_read_events_, false) && !reflector_.is_listing() && options_.can_wait && options_.can_wait())
-      std::this_thread::sleep_for(kGatherEventsFor);
+    if (const std::size_t bytes = std::exchange(event_bytes_, 0);
+        bytes != 0 && bytes < kBytesOfFullTurn && !reflector_.is_listing()) {
+      for (Duration wait; (wait = turns.take(std::chrono::steady_clock::now())) > Duration();)
+        std::this_thread::sleep_for(wait);
+    }
     if (std::exchange(has_read_cached_list_, false) && reflector_.is_listing())
       std::this_thread::sleep_for(kGatherListFor);
     reader_.run(due - steady_time());
@@ -117,10 +126,16 @@ void KindWatcher::stop() {
   reader_.wake();
 }
 
-std::string KindWatcher::collection_path(std::string_view query) const {
+std::string_view KindWatcher::accepted_types() const {
+  return decoder_.list_type() != nullptr ? kProtobufOrJson : kJson;
+}
+
+ApiRequest KindWatcher::request_for_objects(std::string_view query, Duration timeout) const {
   const std::string only_running =
       kind_.is<Pod>() ? "&fieldSelector=" + url_escape("status.phase!=Succeeded,status.phase!=Failed") : "";
-  return fmt::format("{}?{}{}", object_path(kind_.api_version, "", kind_.resource), query, only_running);
+  return {.path = fmt::format("{}?{}{}", object_path(kind_.api_version, "", kind_.resource), query, only_running),
+          .timeout = timeout,
+          .accept = accepted_types()};
 }
 
 // While a kind is absent only discovery is asked, which every account may read.
@@ -191,15 +206,15 @@ void KindWatcher::take_version(ReadId id, const ApiResponse& response) {
 
 void KindWatcher::read_page(ReadId id, const std::string& token) {
   if (!page_memory_) page_memory_ = std::make_unique<PageMemory>();
-  reader_.start_into(std::exchange(page_memory_->text, {}), id,
-                     {.path = collection_path(fmt::format("limit={}&continue={}", kPageSize, url_escape(token))),
-                      .timeout = kPageTimeout},
-                     [this, id](ApiResponse response) { take_page(id, std::move(response)); });
+  reader_.start_into(
+      std::exchange(page_memory_->text, {}), id,
+      request_for_objects(fmt::format("limit={}&continue={}", kPageSize, url_escape(token)), kPageTimeout),
+      [this, id](ApiResponse response) { take_page(id, std::move(response)); });
 }
 
 std::vector<Sighting> KindWatcher::sightings_of(const Field& items) {
   std::vector<Sighting> sightings;
-  items.for_each([&](const Field& item) { sightings.push_back(decoder_.sighting_of(Field(item.raw()))); });
+  items.for_each([&](const Field& item) { sightings.push_back(decoder_.sighting_of(item)); });
   return sightings;
 }
 
@@ -211,7 +226,8 @@ void KindWatcher::take_page(ReadId id, ApiResponse response) {
   absl::StatusOr<ListPage> page = response.status.ok() ? absl::StatusOr<ListPage>(ListPage()) : response.status;
   try {
     if (response.status.ok() || response.code == 410) {
-      const Field list(parse_server_json(page_memory_->parser, response.body));
+      const Field list = parse_reply(page_memory_->parser, response.body,
+                                     response.status.ok() ? decoder_.list_type() : &wire_status_type());
       if (response.status.ok()) {
         page = page_of(list);
       } else if (std::string token = list["metadata"]["continue"].text(); !token.empty()) {
@@ -232,29 +248,63 @@ void KindWatcher::take_page(ReadId id, ApiResponse response) {
 // A list of one object, with no selector, also says how many there are.
 void KindWatcher::read_cached_list(ReadId id) {
   const std::string path = object_path(kind_.api_version, "", kind_.resource) + "?limit=1";
-  reader_.start(id, {.path = path, .timeout = kSmallReadTimeout}, [this, id](const ApiResponse& first_object) {
-    if (suits_cached_list(first_object)) return stream_cached_list(id);
+  const auto choose = [this, id](const ApiResponse& first_object) {
+    const std::size_t bytes = size_of_long_list(first_object);
+    if (bytes != 0 && bytes <= kMaxStreamingListBytes) return stream_initial_events(id, bytes);
     reflector_.on_cached_list(id, absl::CancelledError("pages are better"));
-  });
+  };
+  reader_.start(id, {.path = path, .timeout = kSmallReadTimeout, .accept = accepted_types()}, choose);
 }
 
-// A kind that fits one page is as quick to list consistently.
-bool KindWatcher::suits_cached_list(const ApiResponse& first_object) try {
-  if (!first_object.status.ok()) return false;
-  const std::int64_t others =
-      Field(parse_server_json(parser_, first_object.body))["metadata"]["remainingItemCount"].int64();
-  return others >= kPageSize && std::cmp_less(others, kMaxCachedListBytes / first_object.body.size());
+// An estimate in bytes. Zero for a kind that fits one page, which is as quick to list consistently.
+std::size_t KindWatcher::size_of_long_list(const ApiResponse& first_object) try {
+  if (!first_object.status.ok()) return 0;
+  const Field list = parse_reply(parser_, first_object.body, decoder_.list_type());
+  const std::int32_t others = list["metadata"]["remainingItemCount"].int32();
+  return others >= kPageSize ? others * first_object.body.size() : 0;
 } catch (const InputError&) {
-  return false;
+  return 0;
 }
 
-void KindWatcher::stream_cached_list(ReadId id) {
+// A streaming list is a watch that begins with every object, and marks their end with a bookmark. A server refuses it
+// if it is too old for it, or its etcd is.
+void KindWatcher::stream_initial_events(ReadId id, std::size_t expected_bytes) {
   struct Progress {
+    bool has_items = false;
+    std::optional<ResourceVersion> version;
+  };
+  decoder_.begin_watch();
+  const auto progress = std::make_shared<Progress>();
+  const auto sink = [this, id, progress](std::string_view bytes) {
+    has_read_cached_list_ = true;
+    const auto on_item = [&](const Sighting& item) {
+      progress->has_items = true;
+      if (!progress->version) reflector_.on_cached_items(id, {item});
+    };
+    const auto on_end = [&](ResourceVersion version) { progress->version = progress->version.value_or(version); };
+    return decoder_.add_watch_bytes(bytes, on_item, on_end).ok() && !progress->version;
+  };
+  const auto done = [this, id, progress, expected_bytes](const ApiResponse& /*response*/) {
+    if (progress->version) return reflector_.on_cached_list(id, ListPage{*progress->version});
+    if (!progress->has_items) return stream_cached_list(id, expected_bytes);
+    spdlog::info("listing {} in pages, since their streaming list broke off", kind_.resource);
+    reflector_.on_cached_list(id, absl::UnavailableError("the streaming list broke off"));
+  };
+  constexpr std::string_view kQuery =
+      "sendInitialEvents=true&resourceVersionMatch=NotOlderThan&resourceVersion=0&allowWatchBookmarks=true&watch=1";
+  reader_.start(id, request_for_objects(kQuery, kSmallReadTimeout), done, sink);
+}
+
+void KindWatcher::stream_cached_list(ReadId id, std::size_t expected_bytes) {
+  if (expected_bytes > kMaxCachedListBytes) return reflector_.on_cached_list(id, absl::CancelledError("too long"));
+  struct Progress {
+    explicit Progress(const WireMember* wire_type) : stream(wire_type) {}
+
     ListStream stream;
     std::size_t bytes = 0;
     absl::Status status;
   };
-  const auto progress = std::make_shared<Progress>();
+  const auto progress = std::make_shared<Progress>(decoder_.list_type());
   const auto sink = [this, id, progress](std::string_view bytes) {
     has_read_cached_list_ = true;
     try {
@@ -269,7 +319,7 @@ void KindWatcher::stream_cached_list(ReadId id) {
   const auto done = [this, id, progress](const ApiResponse& response) {
     end_cached_list(id, progress->stream, progress->status.ok() ? response.status : progress->status);
   };
-  reader_.start(id, {.path = collection_path("resourceVersion=0"), .timeout = kSmallReadTimeout}, done, sink);
+  reader_.start(id, request_for_objects("resourceVersion=0", kSmallReadTimeout), done, sink);
 }
 
 void KindWatcher::end_cached_list(ReadId id, ListStream& stream, const absl::Status& outcome) {
@@ -289,7 +339,7 @@ void KindWatcher::watch(ReadId id, ResourceVersion after) {
   decoder_.begin_watch();
   const auto ending = std::make_shared<absl::Status>();
   const auto sink = [this, id, ending](std::string_view bytes) {
-    has_read_events_ = true;
+    event_bytes_ += bytes.size();
     *ending = decoder_.add_watch_bytes(
         bytes, [&](const Sighting& sighting) { reflector_.on_event(id, sighting); },
         [&](ResourceVersion version) { reflector_.on_bookmark(id, version); });
@@ -300,7 +350,7 @@ void KindWatcher::watch(ReadId id, ResourceVersion after) {
   };
   const std::string query =
       fmt::format("watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}", kWatchLength.count(), after);
-  reader_.start(id, {.path = collection_path(query), .timeout = kLongestWatchSilence}, done, sink);
+  reader_.start(id, request_for_objects(query, kLongestWatchSilence), done, sink);
 }
 
 }  // namespace berth

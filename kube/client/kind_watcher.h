@@ -26,9 +26,6 @@ class KindWatcher final : private ReflectorSource {
   struct Options {
     // Called on the thread that runs the watcher. May block.
     std::function<void(std::vector<Change>)> deliver;
-    // May be null. While it returns true the watch is read at intervals, since waking for each event costs more than
-    // decoding it.
-    std::function<bool()> can_wait;
     std::string own_pod;  // "NAMESPACE/NAME" of the pod that this process runs in, if any.
     bool watches = true;
   };
@@ -73,13 +70,15 @@ class KindWatcher final : private ReflectorSource {
 
   void take_version(ReadId id, const ApiResponse& response);
   void take_page(ReadId id, ApiResponse response);
-  [[nodiscard]] bool suits_cached_list(const ApiResponse& first_object);
-  void stream_cached_list(ReadId id);
+  [[nodiscard]] std::size_t size_of_long_list(const ApiResponse& first_object);
+  void stream_initial_events(ReadId id, std::size_t expected_bytes);
+  void stream_cached_list(ReadId id, std::size_t expected_bytes);
   void end_cached_list(ReadId id, ListStream& stream, const absl::Status& outcome);
   // The results of these two refer to the parser's memory. They throw InputError.
   [[nodiscard]] std::vector<Sighting> sightings_of(const Field& items);
   [[nodiscard]] ListPage page_of(const Field& list);
-  [[nodiscard]] std::string collection_path(std::string_view query) const;
+  [[nodiscard]] ApiRequest request_for_objects(std::string_view query, Duration timeout) const;
+  [[nodiscard]] std::string_view accepted_types() const;
   [[nodiscard]] ReflectorOptions reflector_options();
 
   const KindInfo& kind_;
@@ -92,7 +91,7 @@ class KindWatcher final : private ReflectorSource {
   std::atomic<bool> has_used_cached_list_ = false;
   bool is_absent_ = false;
   bool has_read_cached_list_ = false;         // In this turn.
-  bool has_read_events_ = false;              // In this turn.
+  std::size_t event_bytes_ = 0;               // In this turn.
   std::optional<std::string> first_failure_;  // Only without a watch.
   std::mutex mutex_;                          // For the next two.
   bool stopped_ = false;

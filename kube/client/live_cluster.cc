@@ -27,7 +27,6 @@ LiveCluster::LiveCluster(ApiClient& api, const std::string& host_name, Schema sc
     : api_(api), schema_(std::move(schema)), events_(api, host_name) {
   const KindWatcher::Options options{
       .deliver = [this](std::vector<Change> changes) { listener_->on_changes(std::move(changes)); },
-      .can_wait = [&api] { return api.is_saturated(); },
       .own_pod = own_namespace() + '/' + host_name};
   for (const KindInfo& kind : schema_.kinds)
     watchers_.push_back(std::make_unique<KindWatcher>(api.connection(), schema_, kind, options));

@@ -11,8 +11,8 @@ namespace {
 
 constexpr std::size_t kChangesPerBatch = 512;
 constexpr Duration kNoncePatience = std::chrono::seconds(2);
-// No watch runs meanwhile, so this is well within the history that a server keeps.
-constexpr Duration kCachedListPatience = std::chrono::seconds(15);
+// No watch runs meanwhile, so this is within the history that a server keeps.
+constexpr Duration kCachedListPatience = std::chrono::seconds(45);
 constexpr Duration kLookForKindEvery = std::chrono::seconds(2);
 constexpr Duration kAskForRightsEvery = std::chrono::minutes(5);
 constexpr Duration kGiveUpAfter = std::chrono::seconds(20);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "framework/json/field.h"
+#include "kube/manifest/wire_types.h"
 
 namespace berth {
 namespace {
@@ -74,12 +74,15 @@ simdjson::dom::element parse_server_json(simdjson::dom::parser& parser, std::str
   simdjson::dom::element parsed;
   const simdjson::error_code error = parser.parse(text.data(), text.size()).get(parsed);
   if (error == simdjson::SUCCESS) return parsed;
-  // Writing the text as a JSON string replaces each bad byte with U+FFFD, as the server does in ordinary strings.
-  const std::string valid_text =
-      without_excesses(json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace)).get<std::string>());
+  const std::string valid_text = without_excesses(valid_utf8(text));
   // This parser reads a huge integer as a floating-point number.
   const json mended = json::parse(valid_text, nullptr, false);
   return parse_json(parser, mended.is_discarded() ? valid_text : mended.dump());
+}
+
+Field parse_reply(simdjson::dom::parser& parser, std::string_view reply, const WireMember* wire_type) {
+  if (wire_type == nullptr || !reply.starts_with(kEnvelopeStart)) return Field(parse_server_json(parser, reply));
+  return {wire_bytes(reply.substr(kEnvelopeStart.size()), kEnvelopeContents), *wire_type};
 }
 
 }  // namespace berth

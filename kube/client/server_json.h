@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "framework/json/field.h"
+
 namespace berth {
 
 // Parses what an API server sent. The server passes on some things that a strict parser refuses: bytes that are not
@@ -12,5 +14,9 @@ namespace berth {
 // half surrogate pairs and very deep nesting. They are mended here, since one such object would otherwise fail every
 // list of its kind. Throws InputError.
 simdjson::dom::element parse_server_json(simdjson::dom::parser& parser, std::string_view text);
+
+// The same, unless the server has answered in protobuf, which it does only if it was offered. `wire_type` is then the
+// layout of the answer.
+Field parse_reply(simdjson::dom::parser& parser, std::string_view reply, const WireMember* wire_type);
 
 }  // namespace berth

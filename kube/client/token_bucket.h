@@ -9,7 +9,7 @@
 namespace berth {
 
 struct RateLimit {
-  double qps = -1;  // Negative: no limit.
+  double qps = -1;  // Negative: no limit. Zero: no fixed one, so the client finds the server's pace.
   int burst = 1;
 };
 

@@ -8,8 +8,11 @@
 #include <chrono>
 #include <utility>
 
+#include "framework/support/input_error.h"
 #include "kube/client/proxy.h"
+#include "kube/client/server_json.h"
 #include "kube/client/url.h"
+#include "kube/manifest/wire_types.h"
 
 namespace berth {
 namespace {
@@ -29,8 +32,12 @@ absl::StatusCode code_of(int http) {
 
 std::string message_in(const std::string& body, int http) {
   simdjson::dom::parser parser;
-  std::string_view message;
-  if (parser.parse(body)["message"].get(message) != simdjson::SUCCESS) message = body;
+  std::string message;
+  try {
+    message = parse_reply(parser, body, &wire_status_type())["message"].text(body);
+  } catch (const InputError&) {
+    message = body;
+  }
   return fmt::format("{} (HTTP {})", message.substr(0, 512), http);
 }
 

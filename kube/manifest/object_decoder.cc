@@ -1,6 +1,8 @@
 #include "kube/manifest/object_decoder.h"
 
+#include <algorithm>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -36,19 +38,27 @@ std::shared_ptr<Node> decode_node(const Field& object) {
   return node;
 }
 
+void copy_field(const Field& value, std::span<const std::string_view> keys, const std::string& path, Labels& fields) {
+  if (!value.present()) return;
+  if (keys.empty()) return fields.set(path, value.json());
+  if (!value.is_json() || value.raw().is_object()) copy_field(value[keys.front()], keys.subspan(1), path, fields);
+}
+
 void copy_field(const Field& object, const std::string& path, Labels& fields) {
-  simdjson::dom::element value = object.raw();
-  bool is_last_key = false;
-  for (std::string_view rest = path; !rest.empty();) {
-    const std::string_view key = is_last_key ? rest : rest.substr(0, rest.find('.'));
-    rest.remove_prefix(std::min(key.size() + 1, rest.size()));
-    is_last_key = key == "annotations" || key == "labels";
-    if (value.at_key(key).get(value) != simdjson::SUCCESS || value.is_null()) return;
-  }
-  fields.set(path, simdjson::minify(value));
+  copy_field(object, keys_of_path(path), path, fields);
 }
 
 }  // namespace
+
+absl::InlinedVector<std::string_view, 4> keys_of_path(std::string_view path) {
+  absl::InlinedVector<std::string_view, 4> keys;
+  while (!path.empty()) {
+    const bool is_last = !keys.empty() && (keys.back() == "annotations" || keys.back() == "labels");
+    keys.push_back(is_last ? path : path.substr(0, path.find('.')));
+    path.remove_prefix(std::min(keys.back().size() + 1, path.size()));
+  }
+  return keys;
+}
 
 void decode_extra_fields(const Schema& schema, const Field& object, PodShape& shape, Pod& pod) {
   if (!object.present()) return;
@@ -64,12 +74,12 @@ Object ObjectDecoder::decode(const KindInfo& kind, const Field& object) {
     decode_pod(object, schema_.release, shape, *pod);
     decode_extra_fields(schema_, object, shape, *pod);
     pod->shape = shapes_.intern(std::move(shape));
-    if (schema_.keeps_json) pod->json = simdjson::minify(object.raw());
+    if (schema_.keeps_json) pod->json = object.json();
     return PodPtr(std::move(pod));
   }
   std::shared_ptr<Node> node = decode_node(object);
   for (const ExtraField& field : schema_.node_fields) copy_field(object, field.path, node->fields);
-  if (schema_.keeps_json) node->json = simdjson::minify(object.raw());
+  if (schema_.keeps_json) node->json = object.json();
   return NodePtr(std::move(node));
 }
 

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
+#include <string_view>
+
 #include "framework/json/field.h"
 #include "framework/model/objects.h"
 #include "framework/model/shape_table.h"
@@ -23,6 +27,8 @@ class ObjectDecoder {
   ShapeTable shapes_;
 };
 
+// The keys that lead to an ExtraField.
+absl::InlinedVector<std::string_view, 4> keys_of_path(std::string_view path);
 // Copies the fields that plugins have asked for from a pod or a pod template.
 void decode_extra_fields(const Schema& schema, const Field& object, PodShape& shape, Pod& pod);
 

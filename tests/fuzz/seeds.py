@@ -30,7 +30,7 @@ def seeds():
 
 
 if __name__ == "__main__":
-    for target in ("quantity", "manifest", "config", "watch", "peer", "selector"):
+    for target in ("quantity", "manifest", "config", "watch", "protobuf", "peer", "selector"):
         Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
     for number, (target, text) in enumerate(seeds()):
         Path(sys.argv[1], target, f"seed-{number}").write_text(text)

@@ -20,12 +20,14 @@
 #include "framework/scan/shard_table.h"
 #include "framework/support/input_error.h"
 #include "kube/client/kind_decoder.h"
+#include "kube/client/list_stream.h"
 #include "kube/files/scheduler_config.h"
 #include "kube/files/settings_file.h"
 #include "plugins/builtin.h"
 #include "proto/peer_messages.h"
 #include "simulation/world.h"
 #include "tests/fuzz/selector_target.h"
+#include "tests/support/wire_encoding.h"
 
 namespace berth {
 namespace {
@@ -115,6 +117,31 @@ void write_peer_seeds(const std::string& folder) {
   }
 }
 
+// The first byte chooses pods or nodes. The rest is read as a watch, and as a list.
+void protobuf(std::string_view bytes) {
+  if (bytes.empty()) return;
+  const char kind = static_cast<char>(bytes[0] & 1);
+  watch(kind + std::string(bytes.substr(1)));
+  KindDecoder decoder(schema(), schema().kinds[kind]);
+  ListStream list(decoder.list_type(), 64);
+  const auto decode = [&](const Field& items) {
+    items.for_each([&](const Field& item) { std::ignore = decoder.sighting_of(item).decode(); });
+  };
+  for (std::size_t at = 1; at < bytes.size(); at += 97) list.add(bytes.substr(at, 97), decode);
+  std::ignore = version_in(list.finish()["metadata"]);
+}
+
+void write_protobuf_seeds(const std::string& folder) {
+  nlohmann::json samples = nlohmann::json::parse(std::ifstream("tests/support/every_field.json"));
+  for (const auto& [kind, name] : {std::pair('\0', "pod"), {'\1', "node"}}) {
+    const WireMember& list = *wire_list_type(schema(), schema().kinds[kind]);
+    samples[name]["metadata"]["resourceVersion"] = "1";
+    const std::string object = wire_encoding(samples[name], *list.find("items"));
+    std::ofstream(folder + "/watch-" + name) << kind << watch_frame("ADDED", object);
+    std::ofstream(folder + "/list-" + name) << kind << in_envelope(wire_field(2, object) + wire_field(2, object));
+  }
+}
+
 void (*target)(std::string_view) = nullptr;
 
 }  // namespace
@@ -122,12 +149,13 @@ void (*target)(std::string_view) = nullptr;
 
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
   using namespace berth;
-  const std::map<std::string, decltype(target)> targets = {{"quantity", quantity}, {"manifest", manifest},
-                                                           {"config", config},     {"watch", watch},
-                                                           {"peer", peer},         {"selector", fuzz_selector}};
+  const std::map<std::string, decltype(target)> targets = {
+      {"quantity", quantity}, {"manifest", manifest},      {"config", config},    {"watch", watch},
+      {"peer", peer},         {"selector", fuzz_selector}, {"protobuf", protobuf}};
   const char* name = std::getenv("BERTH_FUZZ");
   target = targets.at(name != nullptr ? name : "manifest");
   if (target == peer) write_peer_seeds((*arguments)[*count - 1]);
+  if (target == protobuf) write_protobuf_seeds((*arguments)[*count - 1]);
   spdlog::set_level(spdlog::level::off);
   return 0;
 }

@@ -19,6 +19,7 @@ class Proxy(ThreadingHTTPServer):
         self.plane = plane
         self.rule = lambda method, path: None
         self.log: list[tuple[str, str, int]] = []
+        self.content_types: dict[str, str] = {}  # Of the server's answers, by path.
         self.watches: list[socket.socket] = []
         self.kubeconfig = plane.dir / f"proxy-{self.server_port}.kubeconfig"
         self.kubeconfig.write_text(json.dumps({
@@ -57,16 +58,18 @@ class Relay(BaseHTTPRequestHandler):
         if not hasattr(self, "upstream"):
             self.upstream = self.server.plane.connect(timeout=600)
         self.upstream.request(self.command, self.path, body or None, {
-            "Authorization": f"Bearer {TOKEN}", "Content-Type": self.headers.get("Content-Type", "application/json")})
+            "Authorization": f"Bearer {TOKEN}", "Content-Type": self.headers.get("Content-Type", "application/json"),
+            "Accept": self.headers.get("Accept", "application/json")})
         reply = self.upstream.getresponse()
+        self.server.content_types[self.path] = reply.getheader("Content-Type")
         if "watch=1" not in self.path or reply.status != 200:
             return self.answer(reply.status, {}, reply.read())
         self.server.watches.append(self.connection)
         self.send_response(200)
         self.send_header("Connection", "close")
         self.end_headers()
-        while line := reply.readline():
-            self.wfile.write(line)
+        while piece := reply.read1():
+            self.wfile.write(piece)
 
     def answer(self, status: int, headers: dict, body: bytes) -> None:
         self.server.log.append((self.command, self.path, status))

@@ -70,7 +70,7 @@ TEST_F(ReflectorFromCache, PagesTakeOverFromACacheThatFails) {
 }
 
 TEST_F(ReflectorFromCache, PagesAndAWatchTakeOverFromACacheThatDoesNotAnswer) {
-  ASSERT_EQ(server.due, server.now + std::chrono::seconds(15));
+  ASSERT_EQ(server.due, server.now + std::chrono::seconds(45));
   server.pass(server.due - server.now);
   EXPECT_FALSE(server.has(Read::kCachedList));
   EXPECT_TRUE(server.has(Read::kWatch));

@@ -24,7 +24,7 @@ StreamedList stream(std::string_view text, std::mt19937& random) {
   const auto take = [&](const Field& items) {
     items.for_each([&](const Field& item) { result.names.push_back(item["metadata"]["name"].text()); });
   };
-  ListStream list(1 + random() % 200);
+  ListStream list(nullptr, 1 + random() % 200);
   while (!text.empty()) {
     const std::string_view piece = text.substr(0, 1 + random() % 60);
     list.add(piece, take);
