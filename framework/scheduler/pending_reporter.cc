@@ -42,9 +42,13 @@ void PendingReporter::send(const PodPtr& pod, Report& report) {
   ReportPending write{pod, report.condition};
   if (report.nomination_changed) write.nominated_node = report.nominated_node;
   handle_.outbox().send(std::move(write), [this, uid = pod->uid, number = report.number](const absl::Status& outcome) {
-    if (is_worth_repeating(outcome))
+    if (is_worth_repeating(outcome)) {
       handle_.at(handle_.now() + (absl::IsAborted(outcome) ? kResendAfterConflict : kResendAfter),
                  [=, this] { resend(uid, number); });
+    } else if (const auto refused = reports_.find(uid);
+               !outcome.ok() && refused != reports_.end() && refused->second.number == number) {
+      reports_.erase(refused);  // The pod's next attempt writes it again.
+    }
   });
 }
 

@@ -226,6 +226,19 @@ TEST(PreemptorsOfOneVictim, AreAllTriedAgainWhenItsEvictionIsRefused) {
   EXPECT_THAT(tried, testing::UnorderedElementsAre("first", "second"));
 }
 
+TEST(AMessageThatWasRefused, IsWrittenAgainAtTheNextAttempt) {
+  Rig rig;
+  rig.put(make_node("only", 1000));
+  rig.put(make_pod("large", make_shape(2000)));
+  rig.run();
+  for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
+    if (each.done) each.done(absl::PermissionDeniedError("no"));
+  }
+  rig.scheduler.handle().activate("large");
+  rig.run();
+  EXPECT_EQ(rig.writes<ReportPending>().size(), 1);
+}
+
 TEST_F(Preemptor, ReleasesItsNominationWhenBoundElsewhere) {
   rig.erase(first);
   rig.put(make_pod("small", make_shape(1000)));

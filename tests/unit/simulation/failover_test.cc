@@ -191,6 +191,8 @@ class FailoverRun {
   void check_messages() {
     expect_within(30, [&] {
       for (const PodPtr& pod : world_.pods_named("")) {
+        // A message that was refused is written with the pod's next attempt, and nothing here makes one.
+        if (world_.ever_poisoned.contains(pod->uid)) continue;
         if (is_ours_and_pending(*pod) && (!pod->pending || pod->pending->message.empty()))
           return "hidden: " + pod->name + " waits without a message";
       }

@@ -106,7 +106,9 @@ void Replicas::inject_lasting_fault() {
   std::erase_if(pods, [&](const PodPtr& pod) { return pod->node_name.empty() != is_pending; });
   if (pods.empty()) return;
   const Poison poison = random.pick({Poison::kFullAnnotations, Poison::kRefusedWrites, Poison::kFailingWrites});
-  world_.poisoned.emplace(pods[random.below(pods.size())]->uid, poison);
+  const std::string& uid = pods[random.below(pods.size())]->uid;
+  world_.poisoned.emplace(uid, poison);
+  world_.ever_poisoned.insert(uid);
 }
 
 void Replicas::end_lasting_faults() {

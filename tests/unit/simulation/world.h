@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -118,6 +119,7 @@ class World {
   bool holds_bindings = false;  // They time out, and wait in `held` until a test applies them.
   std::vector<Write> held;
   std::map<std::string, Poison> poisoned;  // By UID.
+  std::set<std::string> ever_poisoned;
 
   std::map<std::string, NodePtr> nodes;
   Ptr<ResourcePolicy> policy;
