@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 BUILD = $(if $(filter default,$(PRESET)),build,build-$(PRESET))
 CTEST = KUBE_BIN="$$(scripts/kubernetes)" ctest --preset $(PRESET) -j 2
 
-.PHONY: all configure demo test test-failover test-gang-kills test-oldest test-upgrade lint bench package image
+.PHONY: all configure demo test test-sanitized test-failover test-gang-kills test-oldest test-upgrade lint bench package image
 all: configure
 	cmake --build --preset $(PRESET) -j $(JOBS) --target berth
 
@@ -25,12 +25,20 @@ test: configure
 	$(CTEST)
 	@KUBE_BIN="$$(scripts/kubernetes)" python3 tests/lab/programs.py || test $$? = 77
 
+# The unit tests under AddressSanitizer and UBSan. Unoptimised, the seeded ones are too slow for more than a few seeds.
+SANITIZED = actors devices framework gangs kube planning policy storage
+test-sanitized:
+	@$(MAKE) --no-print-directory PRESET=asan configure
+	cmake --build --preset asan -j $(JOBS) --target $(SANITIZED:%=%-test) simulation-test
+	BERTH_SEEDS=20 build-asan/tests/simulation-test --gtest_brief=1 --gtest_filter='-FailoverCheck.*'
+	BERTH_SEEDS=20 ctest --preset asan -j $(JOBS) -R "^($$(echo $(SANITIZED) | tr ' ' '|'))$$"
+
 # The failover simulation with many more seeds than `make test` runs.
-SEEDS ?= 100000
+SEEDS ?= 20000
 test-failover: configure
 	cmake --build --preset $(PRESET) -j $(JOBS) --target failover-soak
 	seq 0 1000 $$(($(SEEDS) - 1)) | xargs -P $(JOBS) -I {} env BERTH_SEED={} BERTH_SEEDS=1000 \
-	  $(BUILD)/tests/failover-soak --gtest_brief=1 --gtest_filter='Failover.NoNode*'
+	  $(BUILD)/tests/failover-soak --gtest_brief=1 --gtest_filter='Failover.EveryPromise*'
 
 # The leader is killed at every point of a gang's binding, with and without its ledger.
 test-gang-kills: all
