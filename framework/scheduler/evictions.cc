@@ -9,6 +9,7 @@
 #include <set>
 
 #include "framework/json/field.h"
+#include "framework/json/json_text.h"
 #include "framework/support/input_error.h"
 
 namespace berth {
@@ -23,6 +24,10 @@ constexpr int kMostRepeatDoublings = 5;
 // It covers the API server's own time-out.
 constexpr Duration kRequestMayLandFor = std::chrono::seconds(90);
 
+Duration patience_with(const PlannedEviction& plan) {
+  return plan.honours_budgets ? kRepeatEvictionFor : kRepeatPreemptionFor;
+}
+
 std::string record_key(const Pod& victim) { return std::string(kEvictionPrefix) + victim.uid; }
 
 std::string encode(const PlannedEviction& plan, Time began) {
@@ -35,7 +40,7 @@ std::string encode(const PlannedEviction& plan, Time began) {
                            {"uid", pod->uid},
                            {"schedulerName", pod->shape->scheduler_name}};
   }
-  return record.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return json_text(record);
 }
 
 // The preemptor has only the fields that the victim's condition and event need.
@@ -95,7 +100,7 @@ Evictions::Entry* Evictions::add(const PlannedEviction& plan, Time began, Groups
   if (!starts) return nullptr;
   entry.plan = plan;
   entry.serial = ++last_serial_;
-  entry.gives_up_at = began + (plan.honours_budgets ? kRepeatEvictionFor : kRepeatPreemptionFor);
+  entry.gives_up_at = began + patience_with(plan);
   entry.stage = Stage::kBusy;
   if (const auto group = groups.find(plan.group); group != groups.end()) {
     entry.group = group->second;
@@ -229,7 +234,12 @@ void Evictions::accept(Entry& entry, const absl::Status& outcome) {
   records_.erase(record_key(*entry.plan.victim));
   const std::shared_ptr<Group> group = std::move(entry.group);
   if (!group || entry.plan.is_dependant || std::exchange(group->has_begun, true)) return;
-  for (const std::string& uid : group->dependants) pod_changed(uid);
+  for (const std::string& uid : group->dependants) {
+    Entry* dependant = find(uid);
+    if (dependant == nullptr || dependant->group != group) continue;
+    dependant->gives_up_at = handle_.now() + patience_with(dependant->plan);
+    proceed(*dependant);
+  }
 }
 
 void Evictions::give_up(Entry& entry, const absl::Status& why) {
