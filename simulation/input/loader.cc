@@ -342,6 +342,10 @@ class Loader::Parts final : public ManifestReader::Visitor {
     auto* workload = const_cast<Workload*>(edit.record.as<Workload>());
     if (workload == nullptr) return edit;
     workload->place = edit.place;
+    for (std::string& reason : unread_topology_rules(value_at(current.object, ".spec.template"))) {
+      input_.unmodelled.emplace_back(workload->title(), std::move(reason));
+      input_.has_unjudged_edits = true;
+    }
     if (lacks_last_applied) warn("it has no last applied configuration, so fields that the file leaves out stay");
     return edit;
   }

@@ -112,13 +112,8 @@ class Expander {
     }
   }
 
-  // Job operators and Kueue act on these annotations before any scheduler sees the pods.
   void note_topology_rules(const json& holder) {
-    for (const auto& annotation : value_at(holder, ".metadata.annotations").items()) {
-      const std::string& key = annotation.key();
-      if (key.ends_with("/exclusive-topology") || key.ends_with("-required-topology"))
-        made_.unjudged.push_back(fmt::format("the annotation {} is not read", key));
-    }
+    std::ranges::move(unread_topology_rules(holder), std::back_inserter(made_.unjudged));
   }
 
   // An operator gives its pods more labels than the table does. A constraint on one of those would select nothing here.
@@ -244,6 +239,16 @@ void check_entry(const Settings& entry) {
 }
 
 }  // namespace
+
+std::vector<std::string> unread_topology_rules(const json& holder) {
+  std::vector<std::string> sentences;
+  for (const auto& annotation : value_at(holder, ".metadata.annotations").items()) {
+    const std::string& key = annotation.key();
+    if (key.ends_with("/exclusive-topology") || key.ends_with("-required-topology"))
+      sentences.push_back(fmt::format("the annotation {} is not read", key));
+  }
+  return sentences;
+}
 
 WorkloadKinds::WorkloadKinds() { add(kBuiltInKinds, "workload_kinds.yaml"); }
 

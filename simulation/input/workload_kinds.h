@@ -20,6 +20,10 @@ struct Expansion {
   std::vector<std::string> unjudged;  // What bears on its pods, and was left out.
 };
 
+// A sentence for each annotation of an object or template by which Kueue or an operator confines pods to a rack or the
+// like, before any scheduler sees them.
+std::vector<std::string> unread_topology_rules(const nlohmann::json& holder);
+
 // The table of where other projects' workloads keep their pod templates and counts. A kind is KIND.GROUP, or just
 // KIND if its group has no dot.
 class WorkloadKinds {

@@ -74,6 +74,16 @@ workloads:
     count: [.item.replicas]
     spec: {backoffLimit: .spec.runPolicy.backoffLimit | 1000000}
 
+- kind: TFJob.kubeflow.org
+  suspended: .spec.runPolicy.suspend
+  nameLabel: training.kubeflow.org/job-name
+  gang: {minMember: .spec.runPolicy.schedulingPolicy.minAvailable}
+  parts:
+  - each: .spec.tfReplicaSpecs
+    template: .item.template
+    count: [.item.replicas]
+    spec: {backoffLimit: .spec.runPolicy.backoffLimit | 1000000}
+
 - kind: MPIJob.kubeflow.org
   suspended: .spec.runPolicy.suspend
   nameLabel: training.kubeflow.org/job-name

@@ -135,6 +135,8 @@ class MigratingTest(ClusterTest):
         self.create(group("late", 3))
         self.create(*members("late", 2, gpus=0))
         self.why_pending("late-0", "late")
+        for line in blocks(ROOT / "docs/operations.md", "sh", "The ledger")[0].splitlines():
+            self.type_in(line.replace("DIR", f"root{image['WorkingDir']}").replace("FILE", ".kube/config"))
 
         self.spawn(*kube_scheduler)
         self.type_in(*blocks(PAGE, "sh", "Going back"))

@@ -2,14 +2,18 @@
 
 import re
 import shlex
+import textwrap
 
 from harness import ROOT, FileTest, berth, main
 from manual import blocks
 
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+CONFIG = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+
 
 class ManualTest(FileTest):
     def test_each_console_example(self):
-        examples = [(page, block) for page in ROOT.glob("docs/*.md") for block in blocks(page, "console")]
+        examples = [(page, block) for page in PAGES for block in blocks(page, "console")]
         self.assertGreater(len(examples), 5)
         for page, block in examples:
             for example in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]:
@@ -21,6 +25,35 @@ class ManualTest(FileTest):
                     self.assertIn(run.returncode, (0, 3), run.stderr)
                     parts = [r"\s+".join(map(re.escape, part.split())) for line in shown for part in line.split("…")]
                     self.assertRegex(run.stdout, "(?s)" + ".*?".join(filter(None, parts)))
+
+    def test_each_command_on_the_examples(self):
+        lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+        commands = [line for line in lines if line.startswith("berth ") and "examples/" in line]
+        for command in commands:
+            run = berth(*shlex.split(command, comments=True)[1:], cwd=ROOT)
+            self.assertEqual((run.returncode, run.stderr), (0, ""), command)
+
+    def test_each_manifest_and_piece_of_a_profile_is_read_without_a_warning(self):
+        examples = [block for page in PAGES for block in blocks(page, "yaml") if "Farm" not in block]
+        self.assertGreater(len(examples), 2)
+        for block in examples:
+            if block.startswith(("pluginConfig:", "plugins:")):
+                block = CONFIG + "profiles:\n-\n" + textwrap.indent(block, "  ")
+            elif block.startswith("profiles:"):
+                block = CONFIG + block
+            flag = "--config" if "KubeSchedulerConfiguration" in block else "-f"
+            run = berth("simulate", "-f", ROOT / "examples/demo/nodes.yaml", flag, self.write(block))
+            self.assertEqual((run.returncode, run.stderr), (0, ""), block)
+
+    def test_each_link_leads_to_a_file_and_a_heading(self):
+        for page in PAGES:
+            for file, anchor in re.findall(r"\w\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+                target = page.parent / file if file else page
+                with self.subTest(page.name, link=f"{file}#{anchor}"):
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                        self.assertIn(anchor, [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings])
 
     def test_the_table_of_workload_kinds(self):
         table, farm = blocks(ROOT / "docs/simulate.md", "yaml", "Other projects' workloads")

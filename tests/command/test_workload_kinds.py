@@ -36,6 +36,7 @@ WORKLOADS = [
     (custom("Job", "batch.volcano.sh/v1alpha1", minAvailable=5,
             tasks=[{"name": "ps", "replicas": 2, "template": TEMPLATE},
                    {"name": "worker", "replicas": 4, "template": TEMPLATE}]), 0),
+    (custom("TFJob", "kubeflow.org/v1", tfReplicaSpecs=replicas(PS=2, Worker=4)), 0),
     (custom("SparkApplication", "sparkoperator.k8s.io/v1beta2", driver=SPARK_GPU,
             executor={"instances": 5, **SPARK_GPU}), 4),
     (custom("CronJob", "batch/v1", jobTemplate={"spec": {"parallelism": 6, "template": TEMPLATE}}), 4),
@@ -97,6 +98,8 @@ class WorkloadKindTest(VerdictTest):
                 ([], custom("HelmRelease", "helm.toolkit.fluxcd.io/v2", chart={}), "does not know which pods"),
                 ([], custom("Gateway", "gateway.networking.k8s.io/v1"), "does not know which pods"),
                 ([], apart, "the label training.kubeflow.org/replica-type"),
+                ([], changed(WORKLOADS[-1][0], "spec.template.metadata.annotations",
+                             {"kueue.x-k8s.io/podset-required-topology": "rack"}), "podset-required-topology"),
                 ([], TRAIN_JOB, "ClusterTrainingRuntime torch is not in the input"), ([], exclusive, "exclusive-topology"),
                 ([], custom("Rollout", "argoproj.io/v1alpha1", workloadRef={}), "no pod template"),
                 ([owned_by(PYTORCH, pod("train-0", nodeName="a"))], PYTORCH, "has pods already")]:
