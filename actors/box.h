@@ -10,10 +10,10 @@ namespace berth {
 // Carries any value in a message between actors of one process, without a copy. For actors/'s own files.
 template <class T>
 struct Box {
-  std::shared_ptr<T> held;
+  std::shared_ptr<T> value;
 
-  T& operator*() const { return *held; }
-  T* operator->() const { return held.get(); }
+  T& operator*() const { return *value; }
+  T* operator->() const { return value.get(); }
 };
 
 template <class T>

@@ -58,8 +58,8 @@ class Engine::Parts final : public BackendListener {
 
   [[nodiscard]] std::function<void(std::function<void()>)> poster() const {
     return [weak = std::weak_ptr(actor)](std::function<void()> task) {
-      if (const auto held = weak.lock())
-        caf::anon_send(*held, box<Task>([task = std::move(task)](Scheduler&, Time) { task(); }));
+      if (const auto alive = weak.lock())
+        caf::anon_send(*alive, box<Task>([task = std::move(task)](Scheduler&, Time) { task(); }));
     };
   }
 

@@ -21,7 +21,7 @@ void LeaderLink::follow(const std::string& address) {
   ++generation_;
   client_.reset();
   has_warned_ = false;
-  if (proposer_ != nullptr) proposer_->withdraw_all();
+  if (picker_ != nullptr) picker_->withdraw_all();
   if (address.empty()) return;
   try {
     client_ = std::make_unique<PeerClient>(runtime_, PeerAddress::parse(address));
@@ -30,7 +30,7 @@ void LeaderLink::follow(const std::string& address) {
   }
   spdlog::info("following the leader at {}", address);
   pull();
-  if (proposer_ != nullptr) propose({});
+  if (picker_ != nullptr) pick({});
 }
 
 void LeaderLink::later(Duration delay, std::function<void()> step) {
@@ -62,13 +62,13 @@ void LeaderLink::pull() {
   call<LedgerBatches>(LedgerPull{identity_, grantor_.ledger().position}, on_reply, [this] { pull(); });
 }
 
-void LeaderLink::propose(const Deal& deal) {
+void LeaderLink::pick(const Deal& deal) {
   const auto retry = [this] {
-    proposer_->withdraw_all();
-    propose({});
+    picker_->withdraw_all();
+    pick({});
   };
   call<Deal>(
-      proposer_->answer(deal), [this](const Deal& next) { propose(next); }, retry);
+      picker_->answer(deal), [this](const Deal& next) { pick(next); }, retry);
 }
 
 }  // namespace berth

@@ -8,24 +8,24 @@
 
 #include "actors/peer.h"
 #include "framework/ledger/grantor.h"
-#include "framework/parallel/proposer.h"
+#include "framework/parallel/picker.h"
 
 namespace berth {
 
-// A standby's calls to the leader: it pulls the ledger and, with a proposer, pods to decide. On the coordinator's
+// A standby's calls to the leader: it pulls the ledger and, with a picker, pods to decide. On the coordinator's
 // thread.
 class LeaderLink {
  public:
   using Post = std::function<void(std::function<void()>)>;
 
-  // `proposer` may be null.
-  LeaderLink(Runtime& runtime, Handle& handle, Post post, std::string identity, Grantor& grantor, Proposer* proposer)
+  // `picker` may be null.
+  LeaderLink(Runtime& runtime, Handle& handle, Post post, std::string identity, Grantor& grantor, Picker* picker)
       : runtime_(runtime),
         handle_(handle),
         post_(std::move(post)),
         identity_(std::move(identity)),
         grantor_(grantor),
-        proposer_(proposer) {}
+        picker_(picker) {}
 
   // An empty address ends the calls.
   void follow(const std::string& address);
@@ -35,14 +35,14 @@ class LeaderLink {
   void call(const PeerMessage& request, std::function<void(T)> on_reply, std::function<void()> retry);
   void later(Duration delay, std::function<void()> step);
   void pull();
-  void propose(const Deal& deal);
+  void pick(const Deal& deal);
 
   Runtime& runtime_;
   Handle& handle_;
   Post post_;
   std::string identity_;
   Grantor& grantor_;
-  Proposer* proposer_;
+  Picker* picker_;
   std::string address_;
   std::unique_ptr<PeerClient> client_;
   std::uint64_t generation_ = 0;  // Replies from an earlier leader are dropped.

@@ -73,7 +73,7 @@ using Probed = Box<absl::StatusOr<PeerAddress>>;
 // It is a broker, and so runs in the network's loop, which saves waking a worker for each call and each reply.
 using Dialer = caf::typed_actor<caf::reacts_to<Box<Call>>, caf::reacts_to<Probed>>;
 
-// What a dial holds that must not outlive the actor system. The client ends it at once when it is destroyed, since the
+// What a dial owns that must not outlive the actor system. The client ends it at once when it is destroyed, since the
 // system may stop before the dialer has handled its exit.
 class DialResources {
  public:
@@ -157,7 +157,7 @@ void probe_peer(DialerSelf self, const PeerAddress& address, Duration timeout) {
 Dialer::behavior_type dialer(DialerSelf self, const Box<PeerAddress>& address, const Box<DialResources>& dial) {
   self->set_default_handler(caf::drop);
   self->set_error_handler([](caf::error&) {});
-  self->state.dial = dial.held;
+  self->state.dial = dial.value;
   return {[self, address](const Box<Call>& call) {
             DialerState& state = self->state;
             if (state.peer) return send_call(self, call);

@@ -31,7 +31,7 @@ class PeerServer {
   std::unique_ptr<Parts> parts_;
 };
 
-// Connects when it has to. A peer that does not answer holds up no other client, and not shutdown. Thread-safe.
+// Connects when it has to. A peer that does not answer delays neither other clients nor shutdown. Thread-safe.
 class PeerClient {
  public:
   // Runs once, unless the client goes first. It runs on the network's thread, and must not block. A Refusal comes as
@@ -53,7 +53,7 @@ class PeerClient {
 template <class T>
 absl::StatusOr<T> reply_as(absl::StatusOr<PeerMessage> reply) {
   if (!reply.ok()) return reply.status();
-  if (T* held = std::get_if<T>(&*reply)) return std::move(*held);
+  if (T* expected = std::get_if<T>(&*reply)) return std::move(*expected);
   return absl::DataLossError("the peer sent the wrong kind of reply");
 }
 

@@ -48,9 +48,8 @@ class Replica::Parts final : public SchedulerObserver {
                   options_.ignores_unfenceable_pods}),
         feed_(scheduler.handle(), grantor_.ledger()),
         dealer_(scheduler),
-        proposer_(scheduler, options_.identity),
-        link_(runtime, scheduler.handle(), post_, options_.identity, grantor_,
-              options_.parallel ? &proposer_ : nullptr) {
+        picker_(scheduler, options_.identity),
+        link_(runtime, scheduler.handle(), post_, options_.identity, grantor_, options_.parallel ? &picker_ : nullptr) {
     if (options_.election.enabled) {
       lease_.emplace(runtime, api,
                      LeaseActor::Options{options_.election, options_.identity, options_.peer_address, handle_.now(),
@@ -73,10 +72,10 @@ class Replica::Parts final : public SchedulerObserver {
   void serve(PeerMessage request, const PeerServer::Reply& reply) {
     post_([this, request = std::move(request), reply] {
       const auto* pull = std::get_if<LedgerPull>(&request);
-      const auto* proposals = options_.parallel ? std::get_if<Proposals>(&request) : nullptr;
+      const auto* picks = options_.parallel ? std::get_if<Picks>(&request) : nullptr;
       if (!leads_ || !lease_) return reply(Refusal{"this replica does not lead"});
       if (pull != nullptr) return feed_.pull(*pull, reply);
-      if (proposals != nullptr) return dealer_.receive(*proposals, reply);
+      if (picks != nullptr) return dealer_.receive(*picks, reply);
       reply(Refusal{"this replica serves only its ledger and, with --parallel, pods"});
     });
   }
@@ -94,9 +93,9 @@ class Replica::Parts final : public SchedulerObserver {
 
   [[nodiscard]] ReplicaStatus status() const {
     const bool leads = !lease_ || leads_;
-    const LedgerPosition held = grantor_.ledger().position;
+    const LedgerPosition own = grantor_.ledger().position;
     const std::uint64_t behind =
-        committed_.sequence - (held.epoch == committed_.epoch ? std::min(held.sequence, committed_.sequence) : 0);
+        committed_.sequence - (own.epoch == committed_.epoch ? std::min(own.sequence, committed_.sequence) : 0);
     return {leads,
             grantor_.may_schedule(),
             grantor_.figures(),
@@ -168,7 +167,7 @@ class Replica::Parts final : public SchedulerObserver {
   Grantor grantor_;
   LedgerFeed feed_;
   Dealer dealer_;
-  Proposer proposer_;
+  Picker picker_;
   LeaderLink link_;
   std::optional<LeaseActor> lease_;  // Absent without leader election.
   std::optional<PeerServer> server_;

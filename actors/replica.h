@@ -31,7 +31,7 @@ struct ReplicaStatus {
   bool leads = false;   // Holds the Lease, or needs none.
   bool grants = false;  // Leads, and has finished taking over.
   Grantor::Figures ledger;
-  Dealer::Figures proposals;
+  Dealer::Figures picks;
   std::size_t standbys = 0;
   // In batches. On the leader, how far its slowest standby is behind; on a standby, how far it is behind the Lease.
   std::uint64_t ledger_lag = 0;

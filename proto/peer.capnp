@@ -20,7 +20,7 @@ struct Message {
       sequence @8 :UInt64;
     }
     batches @9 :List(Ledger.Batch);
-    proposals :group {
+    picks :group {
       replica @10 :Text;
       nodeByPod @11 :List(Ledger.Label);
     }

@@ -31,10 +31,10 @@ struct Writer {
     write_list(out.initBatches(batches.size()), batches,
                [](wire::Batch::Builder each, const BatchPtr& batch) { write_batch(each, *batch); });
   }
-  void operator()(const Proposals& proposals) {
-    auto group = out.initProposals();
-    group.setReplica(proposals.replica);
-    write_list(group.initNodeByPod(proposals.node_by_pod.size()), proposals.node_by_pod, write_label);
+  void operator()(const Picks& picks) {
+    auto group = out.initPicks();
+    group.setReplica(picks.replica);
+    write_list(group.initNodeByPod(picks.node_by_pod.size()), picks.node_by_pod, write_label);
   }
   void operator()(const Deal& deal) {
     auto group = out.initDeal();
@@ -61,9 +61,8 @@ PeerMessage read_message(wire::Message::Reader in) {
     case wire::Message::BATCHES:
       return read_list(in.getBatches(),
                        [](wire::Batch::Reader each) { return std::make_shared<const LedgerBatch>(read_batch(each)); });
-    case wire::Message::PROPOSALS:
-      return Proposals{text_of(in.getProposals().getReplica()),
-                       read_list(in.getProposals().getNodeByPod(), read_label)};
+    case wire::Message::PICKS:
+      return Picks{text_of(in.getPicks().getReplica()), read_list(in.getPicks().getNodeByPod(), read_label)};
     case wire::Message::DEAL:
       return Deal{read_list(in.getDeal().getPods(), text_of), read_list(in.getDeal().getDeclined(), text_of)};
   }

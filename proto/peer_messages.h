@@ -39,7 +39,7 @@ struct ShardCall {
 
 // Each request is followed by its reply. Any request may get a Refusal instead.
 using PeerMessage =
-    std::variant<Hello, Refusal, ShardCall, ShardReply, LedgerPull, LedgerBatches, Proposals, Deal, ShardHello>;
+    std::variant<Hello, Refusal, ShardCall, ShardReply, LedgerPull, LedgerBatches, Picks, Deal, ShardHello>;
 
 std::string encode_message(const PeerMessage& message);
 // An error for a message that is too large, malformed, out of range or of another version.

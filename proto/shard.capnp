@@ -1,6 +1,6 @@
 @0xd3b1f0a47c92e655;
 # Messages between a scheduler and a shard process. framework/scan/shard_messages.h gives their meaning.
-# Long lists hold plain numbers, which are read and written several times faster than structs.
+# Long lists have plain numbers, which are read and written several times faster than structs.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("berth::wire");
@@ -84,7 +84,7 @@ struct Requirement {
 struct NodeTerm {
   expressions @0 :List(Requirement);
   fields @1 :List(Requirement);
-  weight @2 :Int32;  # Preferred terms only.
+  weight @2 :Int32;  # Only for preferred affinity.
 }
 
 struct LabelSelector {

@@ -105,10 +105,10 @@ absl::StatusOr<StoredLedger> read_only(const std::string& path) {
   rocksdb::DB* db = nullptr;
   if (absl::Status opened = convert(rocksdb::DB::OpenForReadOnly(store_options(), path, &db)); !opened.ok())
     return opened;
-  const std::unique_ptr<rocksdb::DB> held(db);
+  const std::unique_ptr<rocksdb::DB> owned(db);
   // RocksDB silently leaves out the writes of a log that a running scheduler deletes while the store is being opened.
   if (manifests_in(path) != manifests) return absl::UnavailableError("it changed while it was being read; try again");
-  return load(*held);
+  return load(*owned);
 }
 
 // A store is made beside its place and renamed, so one that is there has a header.
@@ -148,13 +148,13 @@ absl::StatusOr<LedgerStore::Opened> LedgerStore::open(const std::string& data_di
     return about(path,
                  absl::FailedPreconditionError("another Berth process is using it; give each its own --data-dir"));
 
-  // Read first without writing, so that a store that is refused or set aside stays as it was found.
+  // Read first without writing, so that a store that is refused or renamed stays as it was found.
   absl::StatusOr<StoredLedger> ledger = fs::exists(path, error) ? read_only(path) : absl::NotFoundError("");
   if (absl::IsDataLoss(ledger.status())) {
     int number = 1;
     while (fs::exists(damaged_path(path, number), error)) ++number;
     fs::rename(path, damaged_path(path, number), error);
-    if (error) return about(path, absl::UnavailableError("it is damaged and cannot be set aside: " + error.message()));
+    if (error) return about(path, absl::UnavailableError("it is damaged and cannot be renamed: " + error.message()));
     opened.damage = std::string(ledger.status().message()) + "; it is now at " + damaged_path(path, number);
   }
   if (!opened.damage.empty() || absl::IsNotFound(ledger.status())) {

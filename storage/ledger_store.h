@@ -27,7 +27,7 @@ class LedgerStore {
   struct Opened {
     std::unique_ptr<LedgerStore> store;
     StoredLedger ledger;
-    std::string damage;  // If not empty: what was wrong with the store that has been set aside, and where it is now.
+    std::string damage;  // If not empty: what was wrong with the store that has been renamed, and where it is now.
   };
 
   // Makes a store if there is none, and migrates one of an older format. Refuses one that is in use, of a newer format
@@ -39,7 +39,7 @@ class LedgerStore {
 
   ~LedgerStore();
 
-  // After one failure every later write fails, since what the disk holds is then unknown.
+  // After one failure every later write fails, since what is on the disk is then unknown.
   absl::Status write(const LedgerBatch& batch);
 
  private:

@@ -27,7 +27,7 @@ struct Findings {
   std::optional<Miss> asked;  // The node of --node; without obstacles if it passes every filter.
   Remarks remarks;
   std::optional<PastDecision> past;
-  // Whether all this holds for any other pending pod that has the same shape, annotations and gates.
+  // Whether all this applies to any other pending pod that has the same shape, annotations and gates.
   bool holds_for_replicas = false;
 };
 

@@ -10,7 +10,7 @@
 namespace berth {
 
 // Runs every filter for one pod, where a scheduling cycle stops at the first refusal. A pod that has a node is judged
-// as if it were not there. It holds until the cluster changes, and its arguments must outlive it.
+// as if it were not there. It is valid until the cluster changes, and its arguments must outlive it.
 class ObstacleFinder {
  public:
   ObstacleFinder(const Cluster& cluster, const Profile& profile, const Pod& pod, Time now);

@@ -80,9 +80,9 @@ void read_replica(const ReplicaStatus& replica, Readings& out) {
   out.gauge("berth_ledger_lag_batches", "How far this standby, or the leader's slowest, is behind.",
             replica.ledger_lag);
   out.gauge("berth_standbys", "Standbys that follow this leader.", replica.standbys);
-  for (const auto& [result, count] : {std::pair("accepted", replica.proposals.accepted),
-                                      {"conflict", replica.proposals.conflicts},
-                                      {"returned", replica.proposals.returned}}) {
+  for (const auto& [result, count] : {std::pair("accepted", replica.picks.accepted),
+                                      {"conflict", replica.picks.conflicts},
+                                      {"returned", replica.picks.returned}}) {
     out.total("berth_proposals_total", "Pods dealt to other replicas, by result.", count, {{"result", result}});
   }
 }

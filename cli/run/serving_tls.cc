@@ -75,11 +75,12 @@ bool is_vouched_for(const SSL& connection, const std::string& authorities_pem) {
   for (const Certificate& authority : certificates_in(authorities_pem))
     X509_STORE_add_cert(store.get(), authority.get());
   const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> check(X509_STORE_CTX_new(), X509_STORE_CTX_free);
-  const bool holds = X509_STORE_CTX_init(check.get(), store.get(), SSL_get0_peer_certificate(&connection),
-                                         SSL_get_peer_cert_chain(&connection)) == 1 &&
-                     X509_STORE_CTX_set_default(check.get(), "ssl_client") == 1 && X509_verify_cert(check.get()) == 1;
+  const bool is_trusted = X509_STORE_CTX_init(check.get(), store.get(), SSL_get0_peer_certificate(&connection),
+                                              SSL_get_peer_cert_chain(&connection)) == 1 &&
+                          X509_STORE_CTX_set_default(check.get(), "ssl_client") == 1 &&
+                          X509_verify_cert(check.get()) == 1;
   ERR_clear_error();
-  return holds;
+  return is_trusted;
 }
 
 }  // namespace

@@ -20,9 +20,9 @@ const char* type_of(const SettingValue& value) {
 
 template <class T>
 const T& expect(const Settings& settings, const char* wanted) {
-  const T* held = std::get_if<T>(&settings.raw()->value);
-  if (held == nullptr) settings.reject(std::string("must be ") + wanted + ", not " + type_of(*settings.raw()));
-  return *held;
+  const T* found = std::get_if<T>(&settings.raw()->value);
+  if (found == nullptr) settings.reject(std::string("must be ") + wanted + ", not " + type_of(*settings.raw()));
+  return *found;
 }
 
 std::vector<Requirement> requirements_of(const Settings& list) {

@@ -35,7 +35,7 @@ class Elector {
   // from that very state needs no second lists. `done` runs whatever the outcome.
   void look(std::function<void()> done);
   void start() { poll(); }
-  // One at a time. `done` runs once the Lease holds the commitment, and never if this replica has been deposed. If
+  // One at a time. `done` runs once the Lease has the commitment, and never if this replica has been deposed. If
   // `done` is null, the commitment waits for the next renewal.
   void commit(const Commitment& commitment, std::function<void()> done);
   // Gives up the Lease if it is held, and contends no more.

@@ -25,9 +25,10 @@ ViewFreshness::Kinds ViewFreshness::cached_kinds_that_lack_something() const {
   using Check = decltype(KindInfo::cached_list_suffices);
   const std::vector<PodPtr> in_doubt = pods_in_doubt_();
   const auto holds_for_all_pods = [&](Check check) {
-    bool holds = std::ranges::all_of(in_doubt, [&](const PodPtr& pod) { return check(cluster_, *pod); });
-    cluster_.for_each_pod([&](const Pod& pod, const NodeInfo& /*node*/) { holds = holds && check(cluster_, pod); });
-    return holds;
+    bool is_fresh = std::ranges::all_of(in_doubt, [&](const PodPtr& pod) { return check(cluster_, *pod); });
+    cluster_.for_each_pod(
+        [&](const Pod& pod, const NodeInfo& /*node*/) { is_fresh = is_fresh && check(cluster_, pod); });
+    return is_fresh;
   };
   absl::flat_hash_map<Check, bool> outcomes;  // Kinds may share a check.
   Kinds kinds = backend_.kinds_from_cache();

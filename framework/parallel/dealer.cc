@@ -23,17 +23,17 @@ Dealer::Dealer(Scheduler& scheduler) : scheduler_(scheduler), handle_(scheduler.
   scheduler.add_observer(this);
 }
 
-void Dealer::receive(const Proposals& proposals, Reply reply) {
-  if (workers_.size() >= kMaxReplicas && !workers_.contains(proposals.replica)) return reply({});
-  Worker& worker = workers_[proposals.replica];
+void Dealer::receive(const Picks& picks, Reply reply) {
+  if (workers_.size() >= kMaxReplicas && !workers_.contains(picks.replica)) return reply({});
+  Worker& worker = workers_[picks.replica];
   if (worker.waiting) worker.waiting({});
   worker.waiting = std::move(reply);
   worker.heard = handle_.now();
-  for (const auto& [uid, node] : proposals.node_by_pod) {
+  for (const auto& [uid, node] : picks.node_by_pod) {
     const bool expected = worker.out.contains(uid) && !node.empty();
     const bool accepted = expected && scheduler_.lending().adopt(uid, node);
     if (expected) worker.out.erase(uid);
-    if (accepted) adopted_[uid] = proposals.replica;
+    if (accepted) adopted_[uid] = picks.replica;
     if (expected && !accepted) ++figures_.conflicts;
     if (!accepted) worker.declined.push_back(uid);
   }
@@ -41,7 +41,7 @@ void Dealer::receive(const Proposals& proposals, Reply reply) {
   for (const std::string& uid : std::exchange(worker.out, {})) scheduler_.lending().take_back(uid);
 }
 
-// Pods that constrain each other go to one replica, which sees its own proposals. The others are divided in runs.
+// Pods that constrain each other go to one replica, which sees its own picks. The others are divided in runs.
 std::size_t Dealer::partition_of(const Pod& pod) {
   const PodShape& shape = *pod.shape;
   if (std::string limit = scheduler_.tallies().contends_for(pod); !limit.empty()) {

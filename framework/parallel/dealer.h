@@ -13,8 +13,8 @@
 
 namespace berth {
 
-// The nodes that a replica proposes for the pods that it was last given. It also asks for more pods.
-struct Proposals {
+// The nodes that a replica picks for the pods that it was last given. It also asks for more pods.
+struct Picks {
   std::string replica;
   std::vector<std::pair<std::string, std::string>> node_by_pod;  // By UID; no node if it found none.
 };
@@ -22,11 +22,11 @@ struct Proposals {
 // The UIDs of the pods that a replica is to decide next.
 struct Deal {
   std::vector<std::string> pods;
-  std::vector<std::string> declined;  // Proposals whose room the replica should free.
+  std::vector<std::string> declined;  // Picks whose room the replica should free.
 };
 
 // The leader's side of --parallel. It divides pending pods among the replicas and itself, and has the scheduler check
-// each node that a replica proposes. The pods of a replica that goes silent return to the leader. For the scheduler's
+// each node that a replica picks. The pods of a replica that goes silent return to the leader. For the scheduler's
 // thread.
 class Dealer final : public SchedulerObserver {
  public:
@@ -40,7 +40,7 @@ class Dealer final : public SchedulerObserver {
   // Joins the scheduler.
   explicit Dealer(Scheduler& scheduler);
 
-  void receive(const Proposals& proposals, Reply reply);
+  void receive(const Picks& picks, Reply reply);
   [[nodiscard]] const Figures& figures() const { return figures_; }
   void on_refused_by_node(const Pod& pod) override;
   void on_pause() override;

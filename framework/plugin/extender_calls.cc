@@ -132,7 +132,7 @@ absl::StatusOr<std::vector<Victims>> ExtenderCalls::preempt(const CycleState& st
   };
   if (!self->is_answered(call, choices, start)) return no_answer_yet();
   if (!call.answer->ok()) return call.answer->status();
-  // The answer holds only for nodes whose victims are still those that were offered.
+  // The answer is valid only for nodes whose victims are still those that were offered.
   std::vector<Victims> unchanged;
   for (const Victims& choice : choices) {
     const auto place = call.offered.find(choice.node->name());

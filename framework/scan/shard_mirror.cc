@@ -157,7 +157,7 @@ void ShardMirror::follow_shards() {
   requests_ = std::move(requests);
   progress_ = std::move(progress);
   columns_.drop_all(requests_);
-  // No shard holds a pod yet, so each can go with its budget, and the first census need not send them all again.
+  // No shard has a pod yet, so each can go with its budget, and the first census need not send them all again.
   if (places.empty()) budget_coverage_ = budgets_.coverage_revision();
   next_to_move_ = 0;
 }

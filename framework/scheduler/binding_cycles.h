@@ -22,8 +22,8 @@ namespace berth {
 
 // Takes reserved pods to a Binding that the cluster shows, many at a time, on the scheduler's thread.
 //
-//            Permit -> waiting -> PreBind -> ready -> grant -> Bind -> accepted: held until the pod is seen bound
-//                                                                   -> in doubt: held until it is seen at a new version
+//            Permit -> waiting -> PreBind -> ready -> grant -> Bind -> accepted: kept until the pod is seen bound
+//                                                                   -> in doubt: kept until it is seen at a new version
 //                                                                   -> refused: rolled back at once
 //
 // A pod is waiting until its node and every Permit plugin have agreed, and ready until the rest of its group is.

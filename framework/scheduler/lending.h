@@ -12,7 +12,7 @@ namespace berth {
 
 class Applier;
 
-// The scheduler's part in --parallel. The leader lends pending pods to other replicas, which propose nodes for them,
+// The scheduler's part in --parallel. The leader lends pending pods to other replicas, which pick nodes for them,
 // and it ends each loan with adopt() or take_back(). The Scheduler owns this; use it on the scheduler's thread.
 class Lending {
  public:
@@ -33,8 +33,9 @@ class Lending {
   bool adopt(std::string_view uid, std::string_view node_name);
   void take_back(std::string_view uid);
 
-  // On another replica: picks a node, and holds the room in this view until the pod is seen bound, gone or withdrawn.
-  [[nodiscard]] std::optional<std::string> propose(std::string_view uid);
+  // On another replica: picks a node, and reserves the room in this view until the pod is seen bound, gone or
+  // withdrawn.
+  [[nodiscard]] std::optional<std::string> pick(std::string_view uid);
   void withdraw(std::string_view uid);
 
  private:

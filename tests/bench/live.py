@@ -245,7 +245,7 @@ def parallel(workload: str, count: int = 5000):
     return (
         f"Live, three `--parallel` replicas, `{workload}`",
         f"{count / (max(bound.values()) - began):,.0f} pods/s created and "
-        f"bound; {tally['conflict']} conflicts in {tally['conflict'] + tally['accepted']:,} proposals",
+        f"bound; {tally['conflict']} conflicts in {tally['conflict'] + tally['accepted']:,} picks",
         "",
         None,
     )

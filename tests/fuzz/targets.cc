@@ -112,7 +112,7 @@ void write_peer_seeds(const std::string& folder) {
   const CensusAnswer census{{{3, 2, 1, NodeClass::Outlook::kRoom}}, {5, 0, 1}, {{3, 9}}, {50}};
   for (const PeerMessage& message :
        std::vector<PeerMessage>{call, ShardReply{{1}, {{{{2, 1}}, {5}, {{9, 1}}}}, census}, LedgerBatches{batch},
-                                Proposals{"r", {{"p", "n"}}}, Deal{{"a"}}}) {
+                                Picks{"r", {{"p", "n"}}}, Deal{{"a"}}}) {
     std::ofstream(folder + "/seed-" + std::to_string(message.index())) << encode_message(message);
   }
 }

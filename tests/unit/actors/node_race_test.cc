@@ -25,8 +25,8 @@ class NodeRace : public testing::Test, private SchedulerObserver {
       for (const char* name : {"first", "second"}) rig->put(make_pod(name, shape));
     }
     ASSERT_EQ(leader.scheduler.lending().lend(2).size(), 2);
-    ASSERT_EQ(one.scheduler.lending().propose("first"), "large");
-    ASSERT_EQ(other.scheduler.lending().propose("second"), "large");
+    ASSERT_EQ(one.scheduler.lending().pick("first"), "large");
+    ASSERT_EQ(other.scheduler.lending().pick("second"), "large");
     for (const char* name : {"first", "second"}) EXPECT_TRUE(leader.scheduler.lending().adopt(name, "large"));
     leader.run();
     EXPECT_EQ(refused, std::vector<std::string>{"second"});

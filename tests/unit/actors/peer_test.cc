@@ -173,7 +173,7 @@ TEST(PeerMessages, SurviveTheWire) {
       LedgerBatch{{1, 2}, true, {"a"}, {{"b"}}, {"c"}, {{"d", "e", {{"f", 1}}}}, {"g"}, {{"h", "i"}}});
   for (const PeerMessage& message :
        std::vector<PeerMessage>{first_call(), ShardReply{{1}, {{{{2, 1}}, {5}, {{9, 1}}}}}, LedgerPull{"r", {1, 2}},
-                                LedgerBatches{batch}, Proposals{"r", {{"p", "n"}}}, Deal{{"a"}, {"b"}}}) {
+                                LedgerBatches{batch}, Picks{"r", {{"p", "n"}}}, Deal{{"a"}, {"b"}}}) {
     const std::string bytes = encode_message(message);
     EXPECT_EQ(encode_message(decode_message(bytes).value()), bytes);
     EXPECT_FALSE(decode_message(bytes.substr(0, bytes.size() - 8)).ok());

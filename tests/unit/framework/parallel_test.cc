@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "framework/parallel/proposer.h"
+#include "framework/parallel/picker.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
 
@@ -20,18 +20,18 @@ class Parallel : public testing::Test {
 
   // Sends the standby's answer to the last deal, and lets the leader take a turn without deciding anything itself.
   void exchange() {
-    dealer.receive(proposer.answer(std::exchange(deal, {})), [this](Deal next) { deal = std::move(next); });
+    dealer.receive(picker.answer(std::exchange(deal, {})), [this](Deal next) { deal = std::move(next); });
     leader.scheduler.run(leader.now, 0);
   }
 
   Rig leader;
   Rig standby;
   Dealer dealer{leader.scheduler};
-  Proposer proposer{standby.scheduler, "standby"};
+  Picker picker{standby.scheduler, "standby"};
   Deal deal;
 };
 
-TEST_F(Parallel, TheLeaderBindsProposalsThatStillFitAndDecidesTheRestItself) {
+TEST_F(Parallel, TheLeaderBindsPicksThatStillFitAndDecidesTheRestItself) {
   put(make_node("only", 2000));
   for (int i = 0; i < 32; ++i) put(make_pod("p" + std::to_string(i)));
   exchange();
@@ -45,7 +45,7 @@ TEST_F(Parallel, TheLeaderBindsProposalsThatStillFitAndDecidesTheRestItself) {
   EXPECT_EQ(leader.scheduler.queue_sizes().unschedulable, 12);
 }
 
-TEST_F(Parallel, AProposalInALowerTierIsDeclined) {
+TEST_F(Parallel, APickInALowerTierIsDeclined) {
   put(make_node("spot", 2000, {{"pool", "spot"}}));
   put(make_policy({make_unit("od", 5), make_unit("spot", 0)}));
   leader.put(make_node("od", 2000, {{"pool", "od"}}));

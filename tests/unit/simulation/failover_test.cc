@@ -266,7 +266,7 @@ TEST(Failover, EveryPromiseIsKept) {
                            "hung disks",
                            "unanswered extender calls",
                            "Leases given up",
-                           "accepted proposals",
+                           "accepted picks",
                            "nonces",
                            "expired watches",
                            "expired continue tokens",

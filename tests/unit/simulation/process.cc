@@ -69,7 +69,7 @@ Process::Process(World& world, const Registry& registry, const std::string& iden
                {[this](const std::function<void()>& done) { catch_up(done); }, [](auto&) {}}),
       feed_(scheduler_.handle(), grantor_.ledger()),
       dealer_(scheduler_),
-      proposer_(scheduler_, identity),
+      picker_(scheduler_, identity),
       watch_(world, std::bind_front(&Process::on_coordinator, this), options_.uses_nonce,
              [this](const Change& change) { scheduler_.apply(change, world_.now); }),
       watchdog_(
@@ -124,8 +124,7 @@ void Process::at(Time when, std::function<void()> task) {
 void Process::take_turn() {
   const std::uint64_t accepted = dealer_.figures().accepted;
   const Time due = scheduler_.run(world_.now, 4);
-  if (dealer_.figures().accepted != accepted)
-    world_.seen["accepted proposals"] += dealer_.figures().accepted - accepted;
+  if (dealer_.figures().accepted != accepted) world_.seen["accepted picks"] += dealer_.figures().accepted - accepted;
   if (due >= alarm_) return;
   alarm_ = due;
   world_.after(std::max<Duration>(due - world_.now, milliseconds(1)), on_coordinator([this] { alarm_ = kNever; }));
@@ -153,7 +152,7 @@ void Process::list() {
       elector_.start();
     });
     keep_pulling();
-    if (options_.parallel) keep_proposing({});
+    if (options_.parallel) keep_picking({});
   });
 }
 
@@ -195,7 +194,7 @@ Elector::Hooks Process::elector_hooks() {
 
 void Process::take_over(const Lease& lease, bool idle_since_look) {
   leads_ = true;
-  proposer_.withdraw_all();
+  picker_.withdraw_all();
   listed_once = idle_since_look;
   if (listed_once) ++world_.seen["takeovers on first lists"];
   const std::optional<Commitment> committed =
@@ -278,13 +277,13 @@ void Process::keep_pulling() {
                              });
 }
 
-void Process::keep_proposing(const Deal& deal) {
-  call_leader<Deal>([proposals = proposer_.answer(deal)](
-                        Process& leader, auto reply) { leader.dealer_.receive(proposals, std::move(reply)); },
-                    [this](const std::optional<Deal>& next) {
-                      if (!next) proposer_.withdraw_all();
-                      keep_proposing(next.value_or(Deal()));
-                    });
+void Process::keep_picking(const Deal& deal) {
+  call_leader<Deal>(
+      [picks = picker_.answer(deal)](Process& leader, auto reply) { leader.dealer_.receive(picks, std::move(reply)); },
+      [this](const std::optional<Deal>& next) {
+        if (!next) picker_.withdraw_all();
+        keep_picking(next.value_or(Deal()));
+      });
 }
 
 void Process::send(Write write, WriteDone done) {

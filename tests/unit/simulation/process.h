@@ -11,7 +11,7 @@
 #include "framework/ledger/grantor.h"
 #include "framework/ledger/ledger_feed.h"
 #include "framework/ledger/watchdog.h"
-#include "framework/parallel/proposer.h"
+#include "framework/parallel/picker.h"
 #include "framework/plugin/registry.h"
 #include "tests/support/rig.h"
 #include "tests/unit/simulation/pod_watch.h"
@@ -98,7 +98,7 @@ class Process final : private Outbox, private LeaseApi, private Timers {
   void call_leader(std::function<void(Process&, std::function<void(Answer)>)> serve,
                    std::function<void(std::optional<Answer>)> reply);
   void keep_pulling();
-  void keep_proposing(const Deal& deal);
+  void keep_picking(const Deal& deal);
 
   void send(Write write, WriteDone done) override;
   [[nodiscard]] Time now() const override { return world_.now; }
@@ -124,7 +124,7 @@ class Process final : private Outbox, private LeaseApi, private Timers {
   Grantor grantor_;
   LedgerFeed feed_;
   Dealer dealer_;
-  Proposer proposer_;
+  Picker picker_;
   PodWatch watch_;
   Watchdog watchdog_;
   Elector elector_;
