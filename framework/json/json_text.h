@@ -11,6 +11,5 @@ namespace berth {
 std::string json_text(const nlohmann::json& value);
 // The same for one string, with its quotes. It is also a YAML scalar.
 std::string json_string(std::string_view text);
-inline void append_json_string(std::string& out, std::string_view text) { out += json_string(text); }
 
 }  // namespace berth

@@ -12,7 +12,7 @@ namespace berth {
 
 // Nothing for a pod that is not bound or has no holds.
 [[nodiscard]] std::optional<BoundPod> find_bound_pod(Scheduler& scheduler, const std::string& uid);
-// Has the bound pods whose node the view has never had count with the holds that `ledger` has for them.
+// Tells the tallies of the bound pods whose node is not in the view, with their holds if `ledger` has them.
 void strand_pods_without_node(Scheduler& scheduler, const LedgerState& ledger);
 // Counts the whole cluster afresh. From then on the scheduler's tallies note their changes.
 [[nodiscard]] std::map<std::string, BoundPod> count_bound_pods(Scheduler& scheduler);

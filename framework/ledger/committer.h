@@ -42,7 +42,7 @@ class Committer {
   void commit(LedgerBatch batch, std::optional<Commitment> commitment, std::function<void()> done);
   // Has the Lease say that no grant is open, with its next renewal, if that is so.
   void report_if_settled();
-  // The commit under way never ends.
+  // No callback runs after this, not even that of the commit under way.
   void stop() { is_stopped_ = true; }
 
   // Includes the batch that is being committed.

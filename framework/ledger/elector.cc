@@ -38,7 +38,7 @@ void Elector::look(std::function<void()> done) {
     done();
   };
   api_.get([this, note](const absl::StatusOr<Lease>& lease) {
-    // Absence proves nothing later on: a Lease may have come and gone.
+    // A missing Lease is created vacant. If it were still missing later, a leader could have come and gone unseen.
     absl::IsNotFound(lease.status()) ? api_.put({.duration = kVacantDuration}, note) : note(lease);
   });
 }
@@ -62,7 +62,7 @@ void Elector::observe(const Lease& lease, bool idle_since_look) {
     changed_at_ = timers_.now();
   lease_ = lease;
   const Duration left = changed_at_ + lease.duration - timers_.now();
-  // Its own name is there after an acquisition whose answer was lost.
+  // The Lease names this replica already if an earlier write took it and the answer was lost.
   if (lease.holder.empty() || lease.holder == identity_ || left <= Duration()) return acquire(lease, idle_since_look);
   hooks_.on_observed(lease);
   later(std::min({config_.retry_period, kLongestPoll, left}), &Elector::poll);

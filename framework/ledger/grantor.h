@@ -20,7 +20,7 @@ class Grantor final : public Authority, public SchedulerObserver {
   struct Options {
     // See ClusterBackend::catch_up.
     std::function<void(std::function<void()>)> catch_up;
-    // Cycles begin. It is given what had to be corrected in the ledger.
+    // Called when cycles begin, with what had to be corrected in the ledger.
     std::function<void(const std::vector<LedgerDifference>&)> on_taken_over;
     bool ignores_unfenceable_pods = false;
   };

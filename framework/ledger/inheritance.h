@@ -37,7 +37,7 @@ class Inheritance {
 
   // Before take_on(): the pending pods that `ledger` has grants for or, if it is not whole, that may have one.
   [[nodiscard]] std::vector<PodPtr> pods_in_doubt(const LedgerState& ledger, bool is_whole) const;
-  // The names under which pods have been set aside.
+  // The schedulerName of each pod that has been set aside.
   [[nodiscard]] const std::set<std::string>& scheduler_names() const { return scheduler_names_; }
   // See Authority::objection_to.
   [[nodiscard]] std::string objection_to(const Pod& pod, const Node& node, const Resources& taken) const;

@@ -45,7 +45,7 @@ void Dealer::receive(const Picks& picks, Reply reply) {
 std::size_t Dealer::partition_of(const Pod& pod) {
   const PodShape& shape = *pod.shape;
   if (std::string limit = scheduler_.tallies().contends_for(pod); !limit.empty()) {
-    // There are usually few limits, which numbering spreads more evenly than a hash would.
+    // Limits go to the replicas in turn. There are usually few of them, and a hash could give them all to one.
     if (limit_numbers_.size() >= kMaxNumberedLimits) limit_numbers_.clear();
     return limit_numbers_.try_emplace(std::move(limit), limit_numbers_.size() + 1).first->second;
   }

@@ -34,7 +34,7 @@ class EvictionOrder {
   // What evicting some first pods can free of one resource, in a few numbers. It bounds the harm less closely than
   // least_harm does, but for any amount and without a look at the pods.
   struct Yield {
-    // Some pods' lowest priority, and those of them that have it.
+    // Sums up the pods of the lowest priority among some pods.
     struct LowestLevel {
       double total = 0;
       double largest = 0;

@@ -40,7 +40,7 @@ const std::vector<Finalist>* Scanner::finalists(const SearchPtr& search, const U
   auto live = find(search);
   if (live == live_.end() || !live->shortlist->is_current() || !live->shortlist->find_finalists(finalists_)) {
     if (live != live_.end()) {
-      // A scan is so cheap for each row that a list of a sixteenth of the nodes repays it.
+      // The list has run dry, so the next is longer. Past a sixteenth of the nodes, keeping it costs more than a scan.
       const std::size_t most = std::max<std::size_t>(512, cluster_.node_count() / 16);
       if (!live->for_one_pod) search->rows_per_group = std::min(most, std::size_t{search->rows_per_group} * 4);
       live_.erase(live);
@@ -103,13 +103,13 @@ bool Scanner::fetch(const SearchPtr& search, const Upcoming& upcoming) {
 }
 
 // Returns whether scans cover the node.
-bool Scanner::update_set_aside(const NodeInfo& node) {
+bool Scanner::update_unscanned(const NodeInfo& node) {
   const bool regular =
       node.node && node.nominees.empty() && fits_columns(node.node->allocatable, node.requested, node.padded);
   if (node.node && !regular) {
-    set_aside_.insert(node.id);
+    unscanned_.insert(node.id);
   } else {
-    set_aside_.erase(node.id);
+    unscanned_.erase(node.id);
   }
   if (regular) ceiling_.raise_to(node);
   return regular;
@@ -118,7 +118,7 @@ bool Scanner::update_set_aside(const NodeInfo& node) {
 void Scanner::node_changed(const NodeInfo& info, const Node* /*before*/) {
   live_.clear();
   returned_ = kNoNode;
-  update_set_aside(info);
+  update_unscanned(info);
   mirror_->node_changed(info);
 }
 
@@ -131,14 +131,14 @@ void Scanner::before_pods_change(const NodeInfo& node) {
     return;
   }
   enter_returned_node();
-  if (set_aside_.contains(node.id)) return;
+  if (unscanned_.contains(node.id)) return;
   for (const Live& live : live_) live.shortlist->withdraw(node);
 }
 
 void Scanner::after_pods_change(const NodeInfo& node) {
-  const bool was_set_aside = set_aside_.contains(node.id);
-  if (!update_set_aside(node)) return;
-  if (was_set_aside && returned_ == kNoNode) {
+  const bool was_unscanned = unscanned_.contains(node.id);
+  if (!update_unscanned(node)) return;
+  if (was_unscanned && returned_ == kNoNode) {
     returned_ = node.id;
     return;
   }

@@ -16,7 +16,7 @@ namespace berth {
 // into classes when none can. One exchange with the shards fetches shortlists for the next pods of the queue too, so
 // neither like nor unlike pods pay a round trip each.
 //
-// Its answers leave out the nodes of set_aside(), which have nominees or amounts too large for a column, and are good
+// Its answers leave out the nodes of unscanned(), which have nominees or amounts too large for a column, and are good
 // until the cluster changes. While a shard is late there is no answer, and the caller judges the nodes singly.
 class Scanner final : public ClusterIndex {
  public:
@@ -34,7 +34,7 @@ class Scanner final : public ClusterIndex {
   void list_runners_up() { lists_runners_up_ = true; }
   [[nodiscard]] const std::vector<RunnerUp>& runners_up() const { return runners_up_; }
   NodeClasses census(const SearchPtr& search, std::int32_t priority, std::uint32_t offers_per_class);
-  [[nodiscard]] const std::set<NodeId>& set_aside() const { return set_aside_; }
+  [[nodiscard]] const std::set<NodeId>& unscanned() const { return unscanned_; }
   [[nodiscard]] const RoomCeiling& ceiling() const { return ceiling_; }
   [[nodiscard]] ShardMirror& mirror() { return *mirror_; }
 
@@ -65,13 +65,13 @@ class Scanner final : public ClusterIndex {
 
   std::vector<Live>::iterator find(const SearchPtr& search);
   bool fetch(const SearchPtr& search, const Upcoming& upcoming);
-  bool update_set_aside(const NodeInfo& node);
+  bool update_unscanned(const NodeInfo& node);
   void enter_returned_node();
 
   Cluster& cluster_;
   std::optional<ShardMirror> mirror_;
   std::vector<Live> live_;
-  std::set<NodeId> set_aside_;
+  std::set<NodeId> unscanned_;
   // A node that has just lost its last nominee. It is still missing from the shortlists, since the nominee nearly
   // always lands on it next.
   NodeId returned_ = kNoNode;

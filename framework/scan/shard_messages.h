@@ -107,7 +107,7 @@ struct CensusQuery {
   std::vector<std::uint8_t> exhausted_budgets;  // See BudgetIndex::exhausted.
   std::uint32_t offers_per_class = 1;
 
-  // A class's key has its value in each column, and then two numbers for how it stands with the resources.
+  // A class's key has its value in each column, and then two for the resources that it lacks.
   [[nodiscard]] std::size_t key_size() const { return columns.size() + 2; }
 };
 
@@ -186,7 +186,6 @@ class ShardLink {
 
   // The shards to use from now on; never none. One that has failed or timed out is left out, or starts empty again.
   virtual std::span<const ShardId> refresh() = 0;
-  // The caller must call wait_for() after each round of these. The requests might not leave until then.
   virtual void send(std::size_t shard, ShardRequest request) = 0;
   // Returns when each of these shards has answered or failed. The link may give up sooner. It then has the scheduler
   // run again when a late shard answers or fails.

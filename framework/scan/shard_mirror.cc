@@ -74,7 +74,7 @@ void ShardMirror::queue_update(const Pod& pod, const NodeInfo& node) {
 
 void ShardMirror::node_changed(const NodeInfo& info) {
   if (!info.node) return remove_node(info.id);
-  // While nodes are moving, one that is ahead of them gets its home in its turn.
+  // Nodes move between shards in order of ID. One that the move has not reached yet gets its shard when it does.
   const bool is_awaited = next_to_move_ && info.id >= *next_to_move_;
   if (!homes_.of(info.id).exists() && !progress_.empty() && !is_awaited)
     homes_.assign(info.id, homes_.rightful_shard(info));

@@ -101,8 +101,8 @@ class ShardMirror {
   absl::flat_hash_map<NodeId, std::vector<Reservation>> homeless_;  // To be sent with their nodes; oldest first.
   std::size_t unconfirmed_ = 0;
   std::vector<Confirmation> confirmations_;
-  std::vector<NodeId> refusing_nodes_;  // Of the refusals in confirmations_.
-  std::vector<NodeId> disputed_nodes_;  // Of the refusals that have been taken.
+  std::vector<NodeId> refusing_nodes_;  // The nodes whose refusals the caller has yet to take.
+  std::vector<NodeId> disputed_nodes_;  // The nodes whose refusals the caller has taken.
 };
 
 }  // namespace berth

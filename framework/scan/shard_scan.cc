@@ -210,7 +210,7 @@ class ShardTable::Pass {
     } else {
       look_up_groups(first, rows, ranks, group_of);
     }
-    // Neighbouring rows are often of one group; separate counters keep them from waiting for each other.
+    // Neighbouring rows are often in one group. With one counter, each increment would wait for the one before it.
     BestRows* groups = groups_.data();
     for (std::size_t start = 0; start < rows; start += kCounters) {
 #pragma GCC unroll 4

@@ -27,7 +27,7 @@ const ShardTable::ResourceColumns* ShardTable::find_resource(std::string_view na
 
 void ShardTable::grow(std::size_t rows) {
   rows_ = (rows + 63) / 64 * 64;
-  // Spare capacity is never touched, whereas each move takes fresh pages.
+  // Columns grow eightfold. Unused capacity costs no memory, while each reallocation copies into new pages.
   const auto extend = [&](auto& column) {
     if (rows_ > column.capacity()) column.reserve(std::max(rows_, 8 * column.size()));
     column.resize(rows_);

@@ -41,7 +41,7 @@ class ShardTable {
   struct ValueColumn {
     bool holds_codes = false;
     Cells cells;
-    // Numbers the values that have been seen densely, with 0 for 0.
+    // Gives each distinct value a small code. The value 0 has the code 0.
     absl::flat_hash_map<std::int32_t, std::int32_t> codes;
     std::vector<std::int32_t> values_by_code;
     NodeFunction function = nullptr;  // These two are set if the shard computes the cells itself.

@@ -113,7 +113,7 @@ void Shortlist::merge(std::span<const ScanAnswer* const> answers, std::span<cons
   }
 }
 
-// The group's part of scanned_ has room for `best` behind it, so the merge goes from the worst row up.
+// scanned_ has spare room after the group's rows, so `best` is merged in place, starting from the worst row.
 void Shortlist::merge_rows(Group& group, std::uint32_t count, std::span<const RankedRow> best) {
   const Worse worse{cluster_};
   group.count += count;

@@ -204,7 +204,7 @@ bool Cycle::search_shards(Attempt& attempt) {
   for (const Finalist& each : *finalists) {
     consider(profile.run_filters(state, pod, *each.candidate.node, plan.grouped_filters), each.candidate, each.score);
   }
-  for (const NodeId id : scanner_->set_aside()) {
+  for (const NodeId id : scanner_->unscanned()) {
     const NodeInfo& node = cluster_.node(id);
     if (consider(profile.filter(state, pod, node), {&node}, 0)) attempt.scorers = kAllPlugins;
   }
@@ -218,7 +218,7 @@ bool Cycle::diagnose_by_class(Attempt& attempt, const Plan& plan) {
                                std::uint32_t offers) { return scanner->census(search, priority, offers); };
   attempt.diagnosis = kept_diagnosis(*attempt.pod);
   if (!attempt.diagnosis->judge_classes(cluster_, attempt.profile, attempt.state, attempt.pod,
-                                        {take_census, plan.untold_filters, plan.room_filters}, scanner_->set_aside())) {
+                                        {take_census, plan.untold_filters, plan.room_filters}, scanner_->unscanned())) {
     return false;
   }
   attempt.error = attempt.diagnosis->summary(cluster_).error;

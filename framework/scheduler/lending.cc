@@ -22,8 +22,8 @@ std::vector<PodPtr> Lending::lend(std::size_t most) {
 bool Lending::adopt(std::string_view uid, std::string_view node_name) {
   const Queue::Entry* entry = queue_.find(uid);
   if (entry == nullptr || !entry->on_loan) return false;
-  const Proposal pick{.placements = {{entry->pod, std::string(node_name)}}};
-  if (!hooks_.needs_leader(entry->pod) && applier_.apply(pick, Applier::Tiers::kMustBeHighest).ok()) return true;
+  const Proposal proposal{.placements = {{entry->pod, std::string(node_name)}}};
+  if (!hooks_.needs_leader(entry->pod) && applier_.apply(proposal, Applier::Tiers::kMustBeHighest).ok()) return true;
   take_back(uid);
   return false;
 }
