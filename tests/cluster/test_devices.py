@@ -8,6 +8,7 @@ from collections import Counter
 
 import device_selectors
 import device_workloads
+import selector_functions
 from cases import manifest
 from controlplane import ControlPlane, free_port, path_of, wait_for
 from device_workloads import partition, partitioned_pool, share_of, shared_gpu
@@ -362,11 +363,8 @@ class DevicesTest(ClusterTest):
         self.assertEqual(self.node_of("plain"), "only")
         self.why_pending("device", "Berth sees no DeviceClass")
 
-    def test_generated_selectors_select_what_they_do_in_kube_scheduler(self):
-        """$BERTH_SEED is the first seed, and $BERTH_SEEDS the number of expressions."""
-        first = int(os.environ.get("BERTH_SEED", "0"))
-        texts = {f"seed-{seed}": device_selectors.expression(random.Random(seed))
-                 for seed in range(first, first + int(os.environ.get("BERTH_SEEDS", "200")))}
+    def compare_selectors(self, texts: dict[str, str]) -> dict:
+        """Returns the answers for those that the API server accepts, which must be the same from both schedulers."""
         objects = device_selectors.cluster()
         for each in objects:
             create_or_get(self.plane, each)
@@ -374,14 +372,26 @@ class DevicesTest(ClusterTest):
         theirs = device_selectors.ask_kube_scheduler(self.plane, texts)
         objects += [each for name in theirs for each in device_selectors.probe(name, texts[name])]
         ours = device_selectors.answers_in(self.result("explain", {"apiVersion": "v1", "kind": "List", "items": objects}))
+        differences = [f"{texts[name]}\n  kube-scheduler: {theirs[name]}\n  Berth: {ours[name]}"
+                       for name in theirs if ours[name] != theirs[name]]
+        self.assertFalse(differences, "\n" + "\n".join(differences))
+        return theirs
+
+    def test_generated_selectors_select_what_they_do_in_kube_scheduler(self):
+        """$BERTH_SEED is the first seed, and $BERTH_SEEDS the number of expressions."""
+        first = int(os.environ.get("BERTH_SEED", "0"))
+        texts = {f"seed-{seed}": device_selectors.expression(random.Random(seed))
+                 for seed in range(first, first + int(os.environ.get("BERTH_SEEDS", "200")))}
+        theirs = self.compare_selectors(texts)
         kinds = Counter("error" if isinstance(each, str) else "some" if 0 < len(each) < 8 else "all or none"
                         for each in theirs.values())
         print(f"{len(theirs)} of {len(texts)} expressions were accepted: {dict(kinds)}")
         self.assertGreater(len(theirs), len(texts) * 0.7)
         self.assertEqual(len(kinds), 3)
-        differences = [f"{texts[name]}\n  kube-scheduler: {theirs[name]}\n  Berth: {ours[name]}"
-                       for name in theirs if ours[name] != theirs[name]]
-        self.assertFalse(differences, "\n" + "\n".join(differences))
+
+    def test_the_library_functions_of_selectors_give_what_they_do_in_kube_scheduler(self):
+        texts = {f"call-{i}": selector_functions.selector_showing(call) for i, call in enumerate(selector_functions.calls())}
+        self.assertEqual(self.compare_selectors(texts).keys(), texts.keys())
 
 
 if __name__ == "__main__":

@@ -54,6 +54,20 @@ class Junction {
 
 Value as_condition(const Value& value) { return value.is(Type::kBool) || value.is_error() ? value : no_overload(); }
 
+Value merged(const Value::List& maps, Cost& cost) {
+  Map all;
+  for (const Value& each : maps) {
+    if (!each.is(Type::kMap)) return no_overload();
+    for (const auto& [key, value] : each.map().entries) {
+      cost.add(1);
+      if (find_key(all, key, cost) != nullptr)
+        return Value::error("insert failed: key " + to_text(key).substr(0, 256) + " already exists");
+      all.entries.emplace_back(key, value);
+    }
+  }
+  return Value::of_map(std::move(all));
+}
+
 class Evaluator {
  public:
   Evaluator(std::vector<Value>& variables, Cost& cost) : variables_(variables), cost_(cost) {}
@@ -201,7 +215,7 @@ class Evaluator {
 
   Value collect(const Expression& e, const Value& range) {
     using enum Expression::Op;
-    const bool transforms = e.op == kTransformList || e.op == kTransformMap;
+    const bool transforms = e.op != kFilter && e.op != kExistsOne;
     const bool filters = !transforms || e.operands.size() == 3;
     Value last;
     Value::List items;
@@ -219,6 +233,8 @@ class Evaluator {
     });
     if (last.is_error()) return last;
     if (e.op == kExistsOne) return Value::of_bool(items.size() == 1);
+    if (e.op == kTransformMapEntry) return merged(items, cost_);
+    if (e.op == kSortBy) return range.is(Type::kList) ? sorted_by(range.list(), items, cost_) : no_overload();
     return e.op == kTransformMap ? Value::of_map(std::move(map)) : Value::of_list(std::move(items));
   }
 

@@ -35,6 +35,8 @@ struct Expression {
     kFilter,
     kTransformList,  // Also map(). With three operands, the second is a filter.
     kTransformMap,
+    kTransformMapEntry,
+    kSortBy,
   };
 
   Op op = Op::kConstant;

@@ -42,11 +42,6 @@ Value version_part(const Call& c) {
   return Value::of_int(static_cast<std::int64_t>(c[0].semver().numbers[Index]));
 }
 
-template <Value (*Make)(const Call&)>
-Value succeeds(const Call& c) {
-  return Value::of_bool(!Make(c).is_error());
-}
-
 Value compare_to(const Call& c) {
   if (c[0].is(Type::kQuantity)) return Value::of_int(c[0].quantity().compare(c[1].quantity()));
   c.cost.add((c[0].semver().text.size() + c[1].semver().text.size()) / 4);
@@ -85,7 +80,7 @@ Value sum(const Call& c) {
   static const std::vector<const Overload*> plus = find_overloads("+");
   const Value::List& items = c[0].list();
   if (items.empty()) return Value::of_int(0);
-  Value total = items.front().is_number() ? items.front() : no_overload();
+  Value total = items.front().is_number() || items.front().is(Type::kDuration) ? items.front() : no_overload();
   for (std::size_t i = 1; i < items.size() && !total.is_error(); ++i) {
     c.cost.add(1);
     total = dispatch(plus, {std::array{total, items[i]}, c.cost});

@@ -50,9 +50,10 @@ class Lexer {
 
   Token read() {
     if (is_digit() || (peek() == '.' && is_digit(1))) return number();
-    if (is_quote()) return string(false);
-    if (lower() == 'r' && is_quote(1)) return take(1), string(true);
-    if (lower() == 'b' && (is_quote(1) || (lower(1) == 'r' && is_quote(2)))) fail("bytes are not supported by Berth");
+    if (is_quote()) return string(false, Type::kString);
+    if (lower() == 'r' && is_quote(1)) return take(1), string(true, Type::kString);
+    if (lower() == 'b' && is_quote(1)) return take(1), string(false, Type::kBytes);
+    if (lower() == 'b' && lower(1) == 'r' && is_quote(2)) return take(2), string(true, Type::kBytes);
     if (absl::ascii_isalpha(peek()) || peek() == '_') return name();
     for (const std::string_view sign : {"==", "!=", "<=", ">=", "&&", "||"}) {
       if (rest_.starts_with(sign)) return take(2), Token{Token::Kind::kSign};
@@ -99,20 +100,21 @@ class Lexer {
     return {Token::Kind::kLiteral, {}, value};
   }
 
-  Token string(bool raw) {
+  Token string(bool raw, Type type) {
     const std::string_view quote = take(peek(1) == peek() && peek(2) == peek() ? 3 : 1);
     std::string text;
     while (!rest_.starts_with(quote)) {
       if (rest_.empty() || (quote.size() == 1 && (peek() == '\n' || peek() == '\r'))) fail("the string does not end");
       const char letter = take(1)[0];
       if (letter == '\\' && !raw) {
-        append_utf8(text, escape());
+        if (type == Type::kBytes && lower() == 'u') fail("invalid escape sequence");
+        type == Type::kBytes ? text.push_back(static_cast<char>(escape())) : append_utf8(text, escape());
       } else {
         text += letter;
       }
     }
     take(quote.size());
-    return {Token::Kind::kLiteral, {}, Value::of_string(std::move(text))};
+    return {Token::Kind::kLiteral, {}, Value::of_text(type, std::move(text))};
   }
 
   std::uint32_t escape() {

@@ -24,7 +24,8 @@ Value mismatch(std::string_view name, const Call& call) {
 
 std::vector<const Overload*> find_overloads(std::string_view name) {
   std::vector<const Overload*> found;
-  for (const std::span<const Overload> part : {standard_functions(), string_functions(), kubernetes_functions()}) {
+  for (const std::span<const Overload> part : {standard_functions(), string_functions(), kubernetes_functions(),
+                                               list_functions(), network_functions(), time_functions()}) {
     for (const Overload& each : part) {
       if (each.name == name) found.push_back(&each);
     }

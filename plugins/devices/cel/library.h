@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -39,5 +40,23 @@ bool takes_pattern(std::string_view name);
 std::span<const Overload> standard_functions();
 std::span<const Overload> string_functions();
 std::span<const Overload> kubernetes_functions();
+std::span<const Overload> list_functions();
+std::span<const Overload> network_functions();
+std::span<const Overload> time_functions();
+
+template <Value (*Make)(const Call&)>
+Value succeeds(const Call& c) {
+  return Value::of_bool(!Make(c).is_error());
+}
+
+// The items in the order of their keys, or an error unless all keys have one type that has an order.
+Value sorted_by(const Value::List& items, const Value::List& keys, Cost& cost);
+// An optional value, which is empty if there is no such format.
+Value named_format(std::string_view name);
+// Reads RFC 3339.
+std::optional<absl::Time> parse_timestamp(const std::string& text);
+// CEL's `string.format(list)` and `strings.quote`.
+Value format_string(const Call& c);
+Value quote_string(const Call& c);
 
 }  // namespace berth::cel

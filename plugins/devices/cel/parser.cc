@@ -22,7 +22,7 @@ struct Macro {
   std::size_t most_bodies = 1;
 };
 
-constexpr std::array<Macro, 10> kMacros = {{{"all", Op::kAll, 1, 2},
+constexpr std::array<Macro, 12> kMacros = {{{"all", Op::kAll, 1, 2},
                                             {"exists", Op::kExists, 1, 2},
                                             {"exists_one", Op::kExistsOne, 1, 2},
                                             {"existsOne", Op::kExistsOne, 1, 2},
@@ -30,6 +30,8 @@ constexpr std::array<Macro, 10> kMacros = {{{"all", Op::kAll, 1, 2},
                                             {"map", Op::kTransformList, 1, 1, 2},
                                             {"transformList", Op::kTransformList, 2, 2, 2},
                                             {"transformMap", Op::kTransformMap, 2, 2, 2},
+                                            {"transformMapEntry", Op::kTransformMapEntry, 2, 2, 2},
+                                            {"sortBy", Op::kSortBy, 1, 1},
                                             {"optMap", Op::kOptMap, 1, 1},
                                             {"optFlatMap", Op::kOptFlatMap, 1, 1}}};
 
@@ -266,7 +268,7 @@ class Parser {
     if (accept("(")) return word == "has" ? has(word) : named_call(word, std::string(word), {});
     if (const auto found = std::ranges::find(scope_.rbegin(), scope_.rend(), word); found != scope_.rend())
       return {.op = Op::kVariable, .slot = static_cast<std::size_t>(scope_.rend() - found - 1)};
-    for (const char letter : std::string_view("nbiudslmot")) {
+    for (const char letter : std::string_view("nbiudslmoty")) {
       const auto type = static_cast<Type>(letter);
       if (word == name_of(type)) return constant(Value::of_type(type));
     }
@@ -276,6 +278,10 @@ class Parser {
       fail(word, "undeclared reference to '" + std::string(word) + "'");
     const std::string function = std::string(word) + "." + std::string(name());
     expect("(");
+    if (const Value format = named_format(tokens_[next_ - 2].text); word == "format" && format.held() != nullptr) {
+      expect(")");
+      return constant(*format.held());
+    }
     return function == "cel.bind" ? bind() : named_call(word, function, {});
   }
 

@@ -106,12 +106,12 @@ Value size_of(const Call& c) {
 
 Value unless_zero(const Call& c) {
   const Value& value = c[0];
-  const bool zero = value.is(Type::kString)   ? value.text().empty()
-                    : value.is(Type::kList)   ? value.list().empty()
-                    : value.is(Type::kMap)    ? value.map().entries.empty()
-                    : value.is(Type::kDouble) ? value.as_double() == 0
-                    : value.is_number()       ? value.as_uint() == 0
-                                              : value.is_false() || value.is(Type::kNull);
+  const bool zero = value.is(Type::kString) || value.is(Type::kBytes) ? value.text().empty()
+                    : value.is(Type::kList)                           ? value.list().empty()
+                    : value.is(Type::kMap)                            ? value.map().entries.empty()
+                    : value.is(Type::kDouble)                         ? value.as_double() == 0
+                    : value.is_number() || value.is(Type::kDuration)  ? value.as_uint() == 0
+                                                                      : value.is_false() || value.is(Type::kNull);
   return zero ? Value::none() : Value::of_optional(value);
 }
 

@@ -1,7 +1,8 @@
-// Functions on strings: CEL's own, its strings extension, and Kubernetes' regular expressions. Strings are valid
-// UTF-8, and positions count code points.
+// Functions on strings and bytes: CEL's own, its strings extension, and Kubernetes' regular expressions. Strings are
+// valid UTF-8, and positions count code points.
 #include <absl/strings/ascii.h>
 #include <re2/re2.h>
+#include <simdjson.h>
 
 #include <algorithm>
 #include <string>
@@ -47,7 +48,7 @@ std::string_view searched(const Call& c) {
 
 Value concatenate(const Call& c) {
   c.cost.add_pass(c[0].text().size() + c[1].text().size());
-  return Value::of_string(c[0].text() + c[1].text());
+  return Value::of_text(c[0].type(), c[0].text() + c[1].text());
 }
 
 Value char_at(const Call& c) {
@@ -179,7 +180,21 @@ Value find_all(const Call& c, const Pattern& pattern) { return Value::of_list(ma
 
 Value string_size(const Call& c) { return Value::of_int(length_of(scanned(c))); }
 
+Value bytes_size(const Call& c) { return Value::of_int(std::ssize(c[0].text())); }
+
+Value bytes_to_string(const Call& c) {
+  const std::string_view bytes = scanned(c);
+  return simdjson::validate_utf8(bytes) ? text_value(bytes)
+                                        : Value::error("invalid UTF-8 in bytes, cannot convert to string");
+}
+
 constexpr Overload kStringFunctions[] = {
+    {"bytes", "s", [](const Call& c) { return Value::of_text(Type::kBytes, std::string(scanned(c))); }},
+    {"bytes", "y", [](const Call& c) { return c[0]; }},
+    {"string", "y", bytes_to_string},
+    {"+", "yy", concatenate},
+    {"size", "y", bytes_size},
+    {".size", "y", bytes_size},
     {"+", "ss", concatenate},
     {"size", "s", string_size},
     {".size", "s", string_size},
@@ -204,6 +219,8 @@ constexpr Overload kStringFunctions[] = {
     {".split", "ssi", split},
     {".join", "l", join},
     {".join", "ls", join},
+    {".format", "sl", format_string},
+    {"strings.quote", "s", quote_string},
     {".trim", "s", trim},
     {".lowerAscii", "s", with_case<absl::ascii_tolower>},
     {".upperAscii", "s", with_case<absl::ascii_toupper>},

@@ -55,7 +55,7 @@ std::string double_text(double value) {
 }  // namespace
 
 std::string_view name_of(Type type) {
-  constexpr std::string_view kLetters = "nbiudslmoqvte";
+  constexpr std::string_view kLetters = "nbiudslmoqvyTDpcUfte";
   constexpr std::array kNames = {"null_type",
                                  "bool",
                                  "int",
@@ -67,6 +67,13 @@ std::string_view name_of(Type type) {
                                  "optional_type",
                                  "kubernetes.Quantity",
                                  "kubernetes.Semver",
+                                 "bytes",
+                                 "google.protobuf.Timestamp",
+                                 "google.protobuf.Duration",
+                                 "net.IP",
+                                 "net.CIDR",
+                                 "kubernetes.URL",
+                                 "kubernetes.NamedFormat",
                                  "type",
                                  "error"};
   return kNames.at(kLetters.find(static_cast<char>(type)));
@@ -85,7 +92,8 @@ Value Value::holding(Type type, T contents, int nesting) {
 }
 
 Value Value::of_double(double value) { return {Type::kDouble, std::bit_cast<std::uint64_t>(value)}; }
-Value Value::of_string(std::string value) { return holding(Type::kString, std::move(value)); }
+Value Value::of_text(Type type, std::string text) { return holding(type, std::move(text)); }
+Value Value::of_timestamp(absl::Time value) { return holding(Type::kTimestamp, value); }
 Value Value::of_optional(const Value& value) { return holding(Type::kOptional, value, value.nesting_ + 1); }
 Value Value::of_quantity(const Quantity& value) { return holding(Type::kQuantity, value); }
 Value Value::of_semver(Semver value) { return holding(Type::kSemver, std::move(value)); }
@@ -126,7 +134,14 @@ Value equal(const Value& a, const Value& b, Cost& cost) {
     return strict ? no_overload() : Value::of_bool(false);
   }
   switch (a.type()) {
+    case Type::kTimestamp:
+      return Value::of_bool(a.timestamp() == b.timestamp());
     case Type::kString:
+    case Type::kBytes:
+    case Type::kIp:
+    case Type::kCidr:
+    case Type::kUrl:
+    case Type::kFormat:
       cost.add_pass(std::min(a.text().size(), b.text().size()));
       return Value::of_bool(a.text() == b.text());
     case Type::kList:
@@ -149,8 +164,10 @@ Value equal(const Value& a, const Value& b, Cost& cost) {
 
 Value compare(const Value& a, const Value& b, Cost& cost) {
   if (a.is_number() && b.is_number()) return compare_numbers(a, b);
-  if (a.is(Type::kBool) && b.is(Type::kBool)) return order_of(a.as_uint(), b.as_uint());
-  if (!a.is(Type::kString) || !b.is(Type::kString)) return no_overload();
+  if (a.type() != b.type()) return no_overload();
+  if (a.is(Type::kBool) || a.is(Type::kDuration)) return order_of(a.as_int(), b.as_int());
+  if (a.is(Type::kTimestamp)) return order_of(a.timestamp(), b.timestamp());
+  if (!a.is(Type::kString) && !a.is(Type::kBytes)) return no_overload();
   cost.add_pass(std::min(a.text().size(), b.text().size()));
   return order_of(a.text(), b.text());
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <memory>
@@ -26,6 +28,13 @@ enum class Type : char {
   kOptional = 'o',
   kQuantity = 'q',
   kSemver = 'v',
+  kBytes = 'y',
+  kTimestamp = 'T',
+  kDuration = 'D',
+  kIp = 'p',
+  kCidr = 'c',
+  kUrl = 'U',
+  kFormat = 'f',
   kType = 't',
   kError = 'e',
 };
@@ -50,7 +59,13 @@ class Value {
   static Value of_type(Type type) { return {Type::kType, static_cast<std::uint64_t>(type)}; }
   static Value none() { return {Type::kOptional, 0}; }
   static Value of_double(double value);
-  static Value of_string(std::string value);
+  static Value of_string(std::string value) { return of_text(Type::kString, std::move(value)); }
+  // For a string, bytes, an IP address, a CIDR, a URL or a format. Two of one type are equal if their texts are.
+  static Value of_text(Type type, std::string text);
+  static Value of_duration(std::int64_t nanoseconds) {
+    return {Type::kDuration, static_cast<std::uint64_t>(nanoseconds)};
+  }
+  static Value of_timestamp(absl::Time value);
   static Value of_list(List items);
   static Value of_map(Map map);
   static Value of_optional(const Value& value);
@@ -68,13 +83,14 @@ class Value {
   [[nodiscard]] std::int64_t as_int() const { return static_cast<std::int64_t>(bits_); }
   [[nodiscard]] std::uint64_t as_uint() const { return bits_; }
   [[nodiscard]] double as_double() const;
-  // Of a string, or the message of an error.
+  // What of_text() was given, or the message of an error.
   [[nodiscard]] const std::string& text() const { return contents<std::string>(); }
   [[nodiscard]] const List& list() const { return contents<List>(); }
   [[nodiscard]] const Map& map() const { return contents<Map>(); }
   [[nodiscard]] const Quantity& quantity() const { return contents<Quantity>(); }
   [[nodiscard]] const Semver& semver() const { return contents<Semver>(); }
-  // What an optional holds, or null.
+  [[nodiscard]] absl::Time timestamp() const { return contents<absl::Time>(); }
+  // What an optional contains, or null.
   [[nodiscard]] const Value* held() const { return static_cast<const Value*>(contents_.get()); }
 
  private:

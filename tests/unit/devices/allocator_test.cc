@@ -381,8 +381,8 @@ TEST(Allocator, ErrorsHaveKubeSchedulersWords) {
             "claim ns/c: number of requested devices 33 exceeds the claim limit of 32");
   EXPECT_EQ(error_of(claim_json("c", {ask_for("a", 0)}, {{{"matchAttribute", "gpu/numa"}}})),
             "claim ns/c, request a: cannot add device gpu/node/d4 because a claim constraint would not be satisfied");
-  EXPECT_EQ(error_of(claim_json("c", {ask_for("a", 1, {"isURL(device.driver)"})})),
-            "claim ns/c: selector #0: CEL compile error: line 1, column 1: function isURL() is not supported by Berth");
+  EXPECT_EQ(error_of(claim_json("c", {ask_for("a", 1, {"isURI(device.driver)"})})),
+            "claim ns/c: selector #0: CEL compile error: line 1, column 1: function isURI() is not supported by Berth");
 }
 
 Ptr<Description> description_of(Catalog& catalog, const std::string& text) {

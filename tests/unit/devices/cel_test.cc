@@ -79,6 +79,27 @@ TEST(Cel, QuantitiesAndVersions) {
                "!isSemver('1.02.0') && semver('v1.02', true).minor() == 2"});
 }
 
+// The cluster tests compare the other libraries with kube-scheduler. A server of 1.34 accepts none of these calls.
+TEST(Cel, TheListsExtension) {
+  expect_true({"lists.range(x.n).reverse() == [2, 1, 0]", "lists.range(-1) == []", "[1, 2, 3].slice(1, 3) == [2, 3]",
+               "[[[1], [2]], [[3]]].flatten() == [[1], [2], [3]]", "[[[1], [2]], [[3]]].flatten(2) == [1, 2, 3]",
+               "[2, 1, 2, 3, 1].distinct() == [2, 1, 3]", "['b', 'c', 'a'].sort() == ['a', 'b', 'c']",
+               "['bb', 'a', 'ccc'].sortBy(each, -size(each)) == ['ccc', 'bb', 'a']"});
+  for (const char* wrong : {"[1].slice(1, 0)", "[1].slice(0, 2)", "[1].slice(-1, 1)", "[[1]].flatten(-1)",
+                            "[1, 'a'].sort()", "[[1], [2]].sort()", "[1.0, 0.0 / 0.0].sort()"})
+    EXPECT_THAT(result_of(wrong), HasSubstr("error: ")) << wrong;
+  EXPECT_THAT(result_of("lists.range(9223372036854775807)"), HasSubstr("cost limit exceeded"));
+}
+
+TEST(Cel, BytesAddressesAndFormatsCompareByValue) {
+  expect_true({R"(b'a' + bytes('é') == b'a\xc3\xa9')", R"(b'a' < b'\xff' && br'\n' != b'\n')", "type(b'') == bytes",
+               "ip('::1') == ip('0::1')", "cidr('::/0') != cidr('::/1')", "url('/a') == url('/a')",
+               "format.named('uri').value() == format.uri()", "!format.named('none').hasValue()"});
+  EXPECT_THAT(result_of(R"(string(b'\xff'))"), HasSubstr("invalid UTF-8"));
+  for (const char* cut_short : {"'%'.format([1])", "'%.'.format([1.0])", "'%.2'.format([1.0])"})
+    EXPECT_EQ(result_of(cut_short), "error: unexpected end of string");
+}
+
 TEST(Cel, ADecidingSideAbsorbsAnError) {
   expect_true(
       {"x.absent || true", "!(x.absent && false)", "[0, 1].exists(n, 1 / n == 1)", "cel.bind(a, x.absent, true)"});
@@ -91,11 +112,9 @@ TEST(Cel, ADecidingSideAbsorbsAnError) {
 }
 
 TEST(Cel, WhatIsNotSupportedIsRefusedByNameEvenWhereItWouldNotRun) {
-  EXPECT_EQ(result_of("true ||\n url('a').getHost()"),
-            "error: line 2, column 2: function url() is not supported by Berth");
-  EXPECT_THAT(result_of("true || '%s'.format([1])"), HasSubstr("function format() is not supported"));
-  EXPECT_THAT(result_of("true || strings.quote('a')"), HasSubstr("function strings.quote() is not supported"));
-  EXPECT_THAT(result_of("true || b'a'"), HasSubstr("bytes are not supported"));
+  EXPECT_EQ(result_of("true ||\n uri('a').getHost()"),
+            "error: line 2, column 2: function uri() is not supported by Berth");
+  EXPECT_THAT(result_of("true || math.abs(1)"), HasSubstr("function math.abs() is not supported"));
   EXPECT_THAT(result_of("true || x.colour"), HasSubstr("undefined field 'colour'"));
   EXPECT_THAT(result_of("true || y"), HasSubstr("undeclared reference to 'y'"));
   EXPECT_THAT(result_of("x.s.matches('(')"), HasSubstr("error parsing regexp"));
