@@ -21,12 +21,6 @@ constexpr Duration kPauseAfterRefusal = seconds(10);
 constexpr Duration kPatienceWithController = seconds(2);
 // A scheduler of another name may be alive, and between its two writes.
 constexpr Duration kPatienceWithOtherSchedulers = seconds(60);
-// A rival that has not seen an allocation yet may be about to store its own. So a pod waits until the rival has been
-// quiet for a moment, but not for ever.
-constexpr Duration kRivalsQuiet = seconds(1);
-constexpr Duration kLongestWaitForRival = seconds(10);
-constexpr Duration kRivalIsRemembered = std::chrono::hours(1);
-
 std::string overallocated(const DeviceId& device) {
   return "another scheduler has allocated device " + device + ", or what it needs, in the meantime";
 }
@@ -80,6 +74,7 @@ void ClaimWriter::store(const PodPtr& pod, const ResourceClaim& claim, Duration 
   user.pod = pod;
   user.done = std::move(done);
   user.binding_timeout = binding_timeout;
+  user.waits_since = handle_->now();
   user.first_version = latest ? latest->resource_version : "";
   std::erase(job.leavers, pod->uid);
   job.writes_without_progress = 0;
@@ -105,23 +100,12 @@ void ClaimWriter::deallocate(const Ptr<ResourceClaim>& claim, bool deletes) {
   due_.push_back(claim->key());
 }
 
-bool ClaimWriter::has_rival() const { return rival_seen_at_ && handle_->now() - *rival_seen_at_ < kRivalIsRemembered; }
-
-// kube-scheduler adds the finalizer and then the allocation, and announces neither.
-void ClaimWriter::note_rival(const ResourceClaim& before, const ResourceClaim& after) {
-  if (is_simulated_ || before.allocation) return;
-  const std::string* text = after.allocation ? after.annotations.find(kIntentAnnotation) : nullptr;
-  const Intent announced = before.intent ? *before.intent : text != nullptr ? Intent::parse(*text) : Intent();
-  const bool is_ours = scheduler_names_.contains(announced.scheduler_name) && announced.uses == after.uses();
-  const bool is_prepared = !after.intent && after.has_finalizer() && !before.has_finalizer();
-  if (after.allocation ? !is_ours : is_prepared) rival_seen_at_ = handle_->now();
-}
-
 void ClaimWriter::object_changed(const Object* before, const Object* after) {
   const auto* old = object_as<ResourceClaim>(before);
   const auto* claim = object_as<ResourceClaim>(after);
   if (claim == nullptr && old == nullptr) return;
-  if (claim != nullptr && old != nullptr) note_rival(*old, *claim);
+  const bool was_ours = old != nullptr && old->intent && scheduler_names_.contains(old->intent->scheduler_name);
+  if (!is_simulated_) rivals_.claim_changed(old, claim, was_ours, handle_->now());
   if (jobs_.empty() && (claim == nullptr || !claim->intent)) return;
   const std::string key = (claim != nullptr ? claim : old)->key();
   if (claim != nullptr && claim->intent && (old == nullptr || old->intent != claim->intent)) {
@@ -275,8 +259,7 @@ std::optional<Status> ClaimWriter::outcome_once_stored(Job& job, User& user, con
         "claim " + claim.key() +
         (claim.readiness == Readiness::kFailed ? " failed to bind" : " timed out waiting for its binding conditions"));
   }
-  const bool awaits_rival = may_yield && has_rival() && now - user.stored_at < kLongestWaitForRival &&
-                            now - std::max(user.stored_at, *rival_seen_at_) < kRivalsQuiet;
+  const bool awaits_rival = may_yield && rivals_.should_wait(user.stored_at, now);
   return claim.readiness == Readiness::kReady && !awaits_rival ? std::optional(Status::success()) : std::nullopt;
 }
 
@@ -337,6 +320,8 @@ bool ClaimWriter::store_allocation(Job& job, const ResourceClaim* claim) {
     fail_users(job, overallocated(*device));
     return true;
   }
+  // An overlap is better avoided than undone: kube-scheduler takes a device for free once any claim has given it up.
+  if (rivals_.should_wait(first->waits_since, handle_->now())) return true;
   send(job, set_allocation(*claim, *job.allocation, handle_->now(), {consumer_of(*first->pod)}));
   return true;
 }

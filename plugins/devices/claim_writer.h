@@ -12,6 +12,7 @@
 #include "framework/plugin/plugin.h"
 #include "plugins/devices/claim_writes.h"
 #include "plugins/devices/inventory.h"
+#include "plugins/devices/rivals.h"
 
 namespace berth::devices {
 
@@ -26,8 +27,8 @@ namespace berth::devices {
 // it has fenced the claim by removing the intent. Writes that take something from a claim also wait for a commit, and a
 // pod is bound only after each of its claims has changed, so a late one of those fails too.
 //
-// Another scheduler's writes cannot be fenced. So a pod is bound only if the stored allocations, its own among them,
-// give none of its devices twice. Otherwise its allocation is cleared, and it is tried again.
+// Another scheduler's writes cannot be fenced. So the status write and the Binding each wait while a rival is at work,
+// and go on only if the stored allocations give none of the devices twice. Otherwise the pod gives its allocation up.
 class ClaimWriter final : public ClusterIndex {
  public:
   explicit ClaimWriter(Cluster& cluster) : cluster_(cluster), inventory_(cluster.index<Inventory>()) {}
@@ -46,12 +47,12 @@ class ClaimWriter final : public ClusterIndex {
   // Calls `done` once the view shows the claim allocated, reserved for the pod and with its binding conditions met, or
   // with an error.
   void store(const PodPtr& pod, const ResourceClaim& claim, Duration binding_timeout, Done done);
-  // Whether another scheduler has allocated a claim lately.
-  [[nodiscard]] bool has_rival() const;
   // Undoes reserve(), and then takes the pod out of reservedFor if it is still pending. A stored allocation stays.
   void unreserve(const Pod& pod, const Ptr<ResourceClaim>& claim, bool may_be_stored);
   // Clears the status of this version of the claim, and then deletes the claim if asked to. Best effort.
   void deallocate(const Ptr<ResourceClaim>& claim, bool deletes);
+
+  Rivals& rivals() { return rivals_; }
 
   // On the leader, after each round of changes.
   void reconcile();
@@ -73,6 +74,7 @@ class ClaimWriter final : public ClusterIndex {
     Done done;
     std::optional<std::string> first_version;  // Of the claim. The pod is bound only after it has changed.
     Duration binding_timeout{};
+    Time waits_since{};
     Time stored_at = kNever;  // From here on, the claim needs no more writes for the pod.
   };
   // All that is to be done about one claim.
@@ -104,7 +106,6 @@ class ClaimWriter final : public ClusterIndex {
   void settle(Job& job, const ResourceClaim* claim);
   std::optional<Status> outcome_for(Job& job, User& user, const ResourceClaim* claim);
   std::optional<Status> outcome_once_stored(Job& job, User& user, const ResourceClaim& claim);
-  void note_rival(const ResourceClaim& before, const ResourceClaim& after);
   void drop_allocation(Job& job);
   static void fail_users(Job& job, const std::string& cause);
   bool store_allocation(Job& job, const ResourceClaim* claim);
@@ -123,7 +124,7 @@ class ClaimWriter final : public ClusterIndex {
   absl::flat_hash_map<std::string, Turns> turns_;
   std::vector<std::string> due_;  // Keys of jobs to advance.
   Time next_sweep_{};
-  std::optional<Time> rival_seen_at_;
+  Rivals rivals_;
   bool is_simulated_ = false;
 };
 

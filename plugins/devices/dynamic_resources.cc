@@ -167,9 +167,10 @@ class DynamicResources final : public PreEnqueuePlugin,
 
   // Another scheduler may have given the devices away while the pod waited for its gang or another plugin.
   [[nodiscard]] bool still_allows(const Pod& pod, const NodeInfo& /*node*/) const override {
-    return !writer_.has_rival() || std::ranges::none_of(classes_.stored_claims_of(pod), [&](const auto& claim) {
-      return claim->allocation && claim->reserved_for.size() == 1 && inventory_.find_overallocated(claim->uses(), true);
-    });
+    return writer_.is_simulated() || std::ranges::none_of(classes_.stored_claims_of(pod), [&](const auto& claim) {
+             return claim->allocation && claim->reserved_for.size() == 1 &&
+                    inventory_.find_overallocated(claim->uses(), true);
+           });
   }
 
   void plan_filter(const Pod& pod, Planner& planner) override {
@@ -461,16 +462,24 @@ class DeviceWrites final : public Controller {
  public:
   explicit DeviceWrites(Handle& handle)
       : handle_(handle),
+        classes_(handle.cluster().index<ClassIndex>()),
         claims_(handle.cluster().index<ClaimWriter>()),
         pods_(handle.cluster().index<ExtendedStatusWriter>()) {}
 
   void on_change(const Change& change) override {
-    if (const Pod* pod = object_as<Pod>(&change.object)) pods_.pod_changed(handle_, pod->uid);
+    const Pod* pod = object_as<Pod>(&change.object);
+    if (pod == nullptr) return;
+    pods_.pod_changed(handle_, pod->uid);
+    const bool is_pending = pod->node_name.empty() && !change.deleted && !pod->finished && !pod->terminating;
+    const bool is_a_rivals = is_pending && (pod->shape->has_resource_claims || classes_.serves(*pod->shape)) &&
+                             handle_.profile_for(*pod) == nullptr;
+    claims_.rivals().pod_changed(*pod, is_a_rivals, handle_.now());
   }
   void reconcile() override { claims_.reconcile(); }
 
  private:
   Handle& handle_;
+  const ClassIndex& classes_;
   ClaimWriter& claims_;
   ExtendedStatusWriter& pods_;
 };

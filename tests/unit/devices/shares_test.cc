@@ -47,6 +47,30 @@ TEST(Shares, AnAnnouncedShareKeepsItsAmountAndNotTheWholeDevice) {
   EXPECT_TRUE(cluster.is_bound("small"));
 }
 
+PodPtr rivals_pod() {
+  PodShape shape = make_shape();
+  shape.scheduler_name = "rival";
+  return pod_with_claims("theirs", {"theirs"}, shape);
+}
+
+TEST(Rivals, NothingIsStoredWhileAnotherSchedulerIsAtWorkButNoPodWaitsForLong) {
+  for (const int busy_seconds : {0, 4, 20}) {
+    DeviceRig cluster;
+    cluster.add_node("n", numbered_devices(1));
+    cluster.rig.put(rivals_pod());
+    cluster.submit("ours", {ask_for("r", 1)});
+    cluster.settle();
+    int waited = 0;
+    for (; cluster.devices_of("ours").empty() && waited < 30; ++waited) {
+      cluster.rig.now += std::chrono::milliseconds(500);
+      if (waited < busy_seconds) cluster.rig.put(rivals_pod());
+      cluster.rig.pass(std::chrono::milliseconds(500));
+      cluster.settle();
+    }
+    EXPECT_EQ(waited, std::min(busy_seconds + 1, 10));
+  }
+}
+
 TEST(Rivals, AnAllocationThatAnotherSchedulerOverlapsBeforeTheBindingGivesWay) {
   json partitions = numbered_devices(2);
   for (json& each : partitions) each["consumesCounters"].push_back(consumption("s", {{"x", 1}}));
@@ -60,13 +84,11 @@ TEST(Rivals, AnAllocationThatAnotherSchedulerOverlapsBeforeTheBindingGivesWay) {
       SCOPED_TRACE(testing::Message() << theirs["status"] << " at " << when);
       DeviceRig cluster;
       cluster.add_node("n", list, {{"sharedCounters", json::array({counter_set("s", {{"x", 1}})})}});
-      json prepared = claim_json("theirs", {request});
-      cluster.store(prepared);
-      prepared["metadata"]["finalizers"] = {kFinalizer};
-      if (when == "later") cluster.store(prepared);
+      cluster.store(claim_json("theirs", {request}));
       cluster.submit("ours", {request});
       cluster.settle([&, &theirs = theirs](const ApiWrite& write) -> std::optional<absl::Status> {
         if (write.target.subresource == when && cluster.devices_of("theirs").empty()) cluster.store(theirs);
+        if (write.target.subresource == "status" && when == "later") cluster.rig.put(rivals_pod());
         return std::nullopt;
       });
       if (when == "later") cluster.store(theirs);
