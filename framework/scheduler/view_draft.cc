@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "framework/cluster/room.h"
 #include "framework/profile/victims.h"
 
 namespace berth {
@@ -142,6 +143,7 @@ void ViewDraft::remove(const Pod& pod) {
   const Cluster::Placement* placed = cluster_.find_placed(pod.uid);
   if (placed == nullptr || !cluster_.node(placed->node).node) return;
   log_.push_back({Step::Type::kRemoved, cluster_.unplace(pod.uid)});
+  cluster_.index<Room>().suppose_gone(*log_.back().placement.pod, true);
 }
 
 void ViewDraft::drop_nomination(const Pod& pod) {
@@ -156,7 +158,10 @@ void ViewDraft::undo_to(std::size_t steps) {
     const auto& [pod, node] = step.placement;
     if (step.reserved_with != nullptr) step.reserved_with->unreserve(step.state, *pod, cluster_.node(node).name());
     if (step.type == Step::Type::kPlaced) cluster_.unplace(pod->uid);
-    if (step.type == Step::Type::kRemoved) cluster_.place(pod, node);
+    if (step.type == Step::Type::kRemoved) {
+      cluster_.index<Room>().suppose_gone(*pod, false);
+      cluster_.place(pod, node);
+    }
     if (step.type == Step::Type::kNominationDropped) cluster_.nominate(pod, cluster_.node(node).name());
   }
 }

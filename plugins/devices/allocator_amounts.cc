@@ -20,7 +20,7 @@ std::optional<Shortage> Allocator::lack_of_capacity(std::size_t choice, std::siz
     if (!wanted) return Shortage{Shortage::Of::kPolicy, offer, &capacity.name, *find_amount(requests, capacity.name)};
     Amount left = capacity.value;
     if (offered.device->is_shared) {
-      left.nanos -= offered.holders->consumed(capacity.name);
+      left.nanos -= offered.occupancy->consumed(capacity.name);
       for (std::size_t i = 0; users_[offer] != 0 && i < result_.picks.size(); ++i) {
         const Pick& each = result_.picks[i];
         if (each.offer == offer)
@@ -36,7 +36,7 @@ std::optional<Shortage> Allocator::lack_of_capacity(std::size_t choice, std::siz
 bool Allocator::draws(std::size_t offer) const {
   const Offer& offered = supply_->offers[offer];
   return offered.device->consumes &&
-         (!offered.device->is_shared || (users_[offer] == 0 && !offered.holders->has_shares()));
+         (!offered.device->is_shared || (users_[offer] == 0 && !offered.occupancy->has_shares()));
 }
 
 std::optional<Shortage> Allocator::lack_of_counters(std::size_t offer) const {

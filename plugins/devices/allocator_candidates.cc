@@ -205,7 +205,7 @@ void Allocator::find_twins() {
     const Offer& offer = supply_->offers[i];
     const auto address = [](const auto& list) { return reinterpret_cast<std::uintptr_t>(list.get()); };
     if (offer.device->is_shared)
-      twins_[i] = number({0, address(offer.device->capacities), offer.holders->has_shares() ? i + 1 : 0});
+      twins_[i] = number({0, address(offer.device->capacities), offer.occupancy->has_shares() ? i + 1 : 0});
     if (offer.device->consumes)
       twins_[i] = number({2, number({1, twins_[i], offer.first_counter}), address(offer.device->consumes)});
   }

@@ -82,7 +82,7 @@ void ClaimWriter::store(const PodPtr& pod, const ResourceClaim& claim, Duration 
   due_.push_back(key);
 }
 
-// A status write that may still land needs no hold here: the intent keeps its devices until the claim changes.
+// A status write that may still land needs no count here: the intent keeps its devices until the claim changes.
 void ClaimWriter::unreserve(const Pod& pod, const Ptr<ResourceClaim>& claim, bool may_be_stored) {
   Job& job = job_for(claim);
   std::erase_if(job.users, [&](const User& each) { return each.pod_uid == pod.uid; });

@@ -36,7 +36,7 @@ class ClaimWriter final : public ClusterIndex {
   // Once for each profile, before any other call.
   void connect(Handle& handle, std::string scheduler_name);
 
-  // The allocation that reserved pods hold for the claim, or null. More pods may share it until is_writing().
+  // The allocation that reserved pods have for the claim, or null. More pods may share it until is_writing().
   [[nodiscard]] Ptr<Allocation> reserved_allocation(const ResourceClaim& claim) const;
   [[nodiscard]] bool is_writing(const ResourceClaim& claim) const;
 
@@ -80,7 +80,7 @@ class ClaimWriter final : public ClusterIndex {
   // All that is to be done about one claim.
   struct Job {
     Ptr<ResourceClaim> subject;     // Names the claim. The version that `allocation` was made for, if there is one.
-    Ptr<NewAllocation> allocation;  // Holds its devices.
+    Ptr<NewAllocation> allocation;  // Keeps its devices.
     std::vector<User> users;
     std::vector<std::string> leavers;  // UIDs to take out of reservedFor.
     Ptr<ResourceClaim> to_deallocate;

@@ -198,12 +198,12 @@ void Inventory::publish(Published entry) {
   pool.slices.push_back(&published);
   pool.has_counters |= uses_counters(*slice);
   published.pool = &pool;
-  published.holders.reserve(slice->devices.size());
+  published.occupancy.reserve(slice->devices.size());
   for (std::size_t place = 0; place < slice->devices.size(); ++place) {
     Usage& usage = usage_of(device_id(slice->driver, slice->pool, slice->devices[place].name), &pool);
     pool.may_repeat_names |= !usage.listed_in.empty();
     usage.listed_in.emplace_back(&published, place);
-    published.holders.push_back(&usage.holders);
+    published.occupancy.push_back(&usage.occupancy);
     published.note_use(place);
   }
   pool_changed(pool);
@@ -319,7 +319,7 @@ Part Inventory::part_of(const Published& published, DeviceSet reachable) {
           .reachable = reachable,
           .taken = published.taken,
           .in_use = published.in_use,
-          .holders = published.holders,
+          .occupancy = published.occupancy,
           .counters = counters,
           .has_lost_device = counters != nullptr && counters->in_use() < pool.devices_in_use,
           .pool_version = pool.version,

@@ -22,7 +22,7 @@ namespace berth::devices {
 // The one owner of which devices exist, which nodes reach them, and what is left of each device and counter. It follows
 // the Cluster, on the scheduler's thread, and all profiles share it.
 //
-// A use counts while a stored claim lists it in its allocation or its intent, or while a reserved pod holds it.
+// A use counts while a stored claim lists it in its allocation or its intent, or while a reserved pod has it.
 class Inventory final : public ClusterIndex {
  public:
   // Counts uses for the length of one question, and tells no node. Answers that are found meanwhile must not be kept.
@@ -33,7 +33,7 @@ class Inventory final : public ClusterIndex {
     Supposition& operator=(const Supposition&) = delete;
     ~Supposition();
 
-    // `change` is 1 to hold and -1 to release.
+    // `change` is 1 to take and -1 to release.
     void count(Uses uses, int change);
 
    private:
@@ -46,7 +46,7 @@ class Inventory final : public ClusterIndex {
 
   explicit Inventory(Cluster& cluster) : cluster_(cluster) {}
 
-  // For a reserved pod, which holds (1) and releases (-1), or a draft, which does the reverse.
+  // For a reserved pod, which takes (1) and releases (-1), or a draft, which does the reverse.
   void count(const Uses& uses, int change) { count_and_tell(uses, change, false); }
   // Whether a stored claim has the device, or a share of it, in its allocation.
   [[nodiscard]] bool is_allocated(const DeviceId& device) const;
@@ -110,7 +110,7 @@ class Inventory final : public ClusterIndex {
     std::map<std::int64_t, PoolCounters> counters;  // By generation. Made on demand.
   };
   struct Usage {
-    Holders holders;
+    Occupancy occupancy;
     Pool* pool = nullptr;
     absl::InlinedVector<std::pair<Published*, std::size_t>, 1> listed_in;  // Slices, and places in them.
   };
@@ -119,7 +119,7 @@ class Inventory final : public ClusterIndex {
     Ptr<Layout> layout;
     DeviceSet taken = 0;
     DeviceSet in_use = 0;
-    std::vector<const Holders*> holders;  // By place.
+    std::vector<const Occupancy*> occupancy;  // By place.
     std::uint64_t serial = 0;
     Pool* pool = nullptr;
     bool has_device_reach = false;

@@ -22,13 +22,13 @@ Inventory::Supposition::~Supposition() {
 
 void Inventory::Published::note_use(std::size_t place) {
   const DeviceSet device = only_device(place);
-  taken = (taken & ~device) | (holders[place]->is_taken(slice->devices[place]) ? device : 0);
-  in_use = (in_use & ~device) | (holders[place]->is_in_use() ? device : 0);
+  taken = (taken & ~device) | (occupancy[place]->is_taken(slice->devices[place]) ? device : 0);
+  in_use = (in_use & ~device) | (occupancy[place]->is_in_use() ? device : 0);
 }
 
 bool Inventory::is_allocated(const DeviceId& device) const {
   const auto found = usages_.find(device);
-  return found != usages_.end() && found->second.holders.is_allocated();
+  return found != usages_.end() && found->second.occupancy.is_allocated();
 }
 
 // `pool` saves a look-up.
@@ -43,7 +43,7 @@ Inventory::Usage& Inventory::usage_of(const DeviceId& device, Pool* pool) {
 
 void Inventory::forget_if_unused(const DeviceId& device) {
   const auto found = usages_.find(device);
-  if (found == usages_.end() || !found->second.holders.empty() || !found->second.listed_in.empty()) return;
+  if (found == usages_.end() || !found->second.occupancy.empty() || !found->second.listed_in.empty()) return;
   if (Pool& pool = *found->second.pool; --pool.usages == 0 && pool.slices.empty()) pools_.erase(pool_id_of(device));
   usages_.erase(found);
 }
@@ -82,7 +82,7 @@ void Inventory::count_and_tell(const Uses& uses, int change, bool is_stored) {
     const Usage& usage = usage_of(use.device);
     // A stored list may name a device twice.
     const bool is_repeated = uses.size() > 1 && std::ranges::count(uses, use.device, &Use::device) > 1;
-    if (!is_repeated && !usage.holders.would_change(use.share, change, is_stored)) continue;
+    if (!is_repeated && !usage.occupancy.would_change(use.share, change, is_stored)) continue;
     if (usage.pool->has_counters && std::ranges::count(changed, usage.pool) != 0) continue;
     is_wide |= !add_nodes_that_see(usage, nodes);
     changed.push_back(usage.pool);
@@ -97,9 +97,9 @@ void Inventory::count_and_tell(const Uses& uses, int change, bool is_stored) {
 void Inventory::count_silently(const Uses& uses, int change, bool is_stored) {
   for (const Use& use : uses) {
     Usage& usage = usage_of(use.device);
-    const int was_in_use = usage.holders.is_in_use() ? 1 : 0;
-    usage.holders.count(use.share, change, is_stored);
-    const int step = (usage.holders.is_in_use() ? 1 : 0) - was_in_use;
+    const int was_in_use = usage.occupancy.is_in_use() ? 1 : 0;
+    usage.occupancy.count(use.share, change, is_stored);
+    const int step = (usage.occupancy.is_in_use() ? 1 : 0) - was_in_use;
     usage.pool->devices_in_use += step;
     for (const auto& [published, place] : usage.listed_in) {
       published->note_use(place);
@@ -138,7 +138,7 @@ bool Inventory::overdraws_counters(const Published& published, const Device& dev
   for (const Published* each : published.pool->slices) {
     if (each->slice->pool_generation != published.slice->pool_generation) continue;
     for_each_place(each->in_use, [&](std::size_t place) {
-      if (!each->holders[place]->is_allocated()) stored.count(each->slice->devices[place], -1);
+      if (!each->occupancy[place]->is_allocated()) stored.count(each->slice->devices[place], -1);
     });
   }
   return std::ranges::any_of(stored.table().draws_of(device),
@@ -149,11 +149,11 @@ std::optional<DeviceId> Inventory::find_overallocated(const Uses& uses, bool are
   if (!are_stored) count_silently(uses, 1, true);
   const auto found = std::ranges::find_if(uses, [&](const Use& use) {
     const Usage& usage = usages_.at(use.device);
-    return usage.holders.is_overallocated(nullptr) || std::ranges::any_of(usage.listed_in, [&](const auto& listing) {
+    return usage.occupancy.is_overallocated(nullptr) || std::ranges::any_of(usage.listed_in, [&](const auto& listing) {
              const Published& published = *listing.first;
              const Device& device = published.slice->devices[listing.second];
              return published.slice->pool_generation == usage.pool->census.generation &&
-                    (usage.holders.is_overallocated(&device) || overdraws_counters(published, device));
+                    (usage.occupancy.is_overallocated(&device) || overdraws_counters(published, device));
            });
   });
   if (!are_stored) count_silently(uses, -1, true);

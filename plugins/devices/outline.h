@@ -9,7 +9,7 @@
 
 #include "plugins/devices/catalog.h"
 #include "plugins/devices/counters.h"
-#include "plugins/devices/holders.h"
+#include "plugins/devices/occupancy.h"
 
 // What the Inventory shows of one node's devices. All of it is good until the inventory changes.
 namespace berth::devices {
@@ -45,7 +45,7 @@ struct Part {
   DeviceSet reachable = 0;
   DeviceSet taken = 0;   // Nothing is left of these.
   DeviceSet in_use = 0;  // Those, and the devices that have shares.
-  std::span<const Holders* const> holders;
+  std::span<const Occupancy* const> occupancy;
   const PoolCounters* counters = nullptr;  // Null if the pool has none.
   bool has_lost_device = false;            // The pool no longer lists a device that is in use.
   std::uint64_t pool_version = 0;          // Rises with every change to the pool.
@@ -78,7 +78,7 @@ struct Offer {
   // These are as in Part.
   bool has_lost_device = false;
   const std::string* duplicate = nullptr;
-  const Holders* holders = nullptr;
+  const Occupancy* occupancy = nullptr;
   const PoolCounters* counters = nullptr;
   std::size_t first_counter = 0;  // Where the pool's counters begin among those of all the node's pools.
 
@@ -108,7 +108,7 @@ struct Supply {
         first_counter = std::exchange(counters, counters + part.counters->table().counters().size());
       for_each_place(choose(part), [&](std::size_t i) {
         offers.push_back({part.slice, &part.slice->devices[i], part.layout->descriptions[i].get(),
-                          (part.taken & only_device(i)) != 0, part.has_lost_device, part.duplicate, part.holders[i],
+                          (part.taken & only_device(i)) != 0, part.has_lost_device, part.duplicate, part.occupancy[i],
                           part.counters, first_counter});
       });
     }

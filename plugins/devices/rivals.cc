@@ -1,5 +1,6 @@
 #include "plugins/devices/rivals.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace berth::devices {
@@ -24,11 +25,14 @@ void Rivals::claim_changed(const ResourceClaim* before, const ResourceClaim* aft
   if (before == nullptr) return;
   const bool is_allocated = after != nullptr && after->allocation;
   const bool is_prepared = after != nullptr && !after->intent && after->has_finalizer() && !before->has_finalizer();
-  if (before->allocation ? !is_allocated : is_allocated ? !is_ours : is_prepared) active_at_ = now;
+  if (!before->allocation && (is_allocated ? !is_ours : is_prepared)) active_at_ = now;
+  if (before->allocation && !is_allocated) freed_at_ = now;
 }
 
+// Pods may end all the time, so that alone prolongs no wait.
 bool Rivals::should_wait(Time since, Time now) const {
-  return !pods_.empty() && now - active_at_ < kRivalsQuiet && now - since < kLongestWaitForRivals;
+  const Time latest = std::max(active_at_, std::min(freed_at_, since));
+  return !pods_.empty() && now - latest < kRivalsQuiet && now - since < kLongestWaitForRivals;
 }
 
 }  // namespace berth::devices

@@ -24,6 +24,7 @@ class Rivals {
  private:
   absl::flat_hash_set<std::string> pods_;  // UIDs.
   Time active_at_{};
+  Time freed_at_{};
 };
 
 }  // namespace berth::devices

@@ -57,7 +57,7 @@ def kube_cpu_us(objects, pods: int) -> int:
 
 def shares_and_partitions():
     for workload in (device_workloads.partitioned, device_workloads.shared):
-        theirs = kube_cpu_us(workload(1000, 1000), 12)
+        theirs = kube_cpu_us(workload(1000, 1000), 6)
         (cost,) = simulated_cpu_us(workload, (1000, 1000), runs=3)
         yield (f"Devices, {workload.__name__}", f"{cost:.0f} µs a pod against {theirs:,}: {theirs / cost:,.0f}×", "500×",
                theirs / cost >= 500)

@@ -264,8 +264,8 @@ class DevicesTest(ClusterTest):
 
     def test_shares_and_partitions_equal_kube_schedulers(self):
         self.create(device_class(GPU), node("shared"), node("parts"), *partitioned_pool("parts", 1),
-                    *pool(GPU, "shared", [[shared_gpu("shared", i) for i in range(2)]]))
-        wishes = [*(("shared", each) for each in (share_of("1"), wanted(GPU), share_of("30500Mi"), share_of("50Gi"))),
+                    *pool(GPU, "shared", [[shared_gpu("shared", 0)]]))
+        wishes = [*(("shared", each) for each in (share_of("1"), wanted(GPU), share_of("30500Mi"), share_of("39Gi"))),
                   *(("parts", partition(each)) for each in ("1g", "3g", "2g"))]
         self.assert_writes_what_kube_scheduler_writes(
             [each for i, (place, request) in enumerate(wishes)

@@ -99,7 +99,8 @@ def shared(nodes: int, pods: int) -> Iterator[dict]:
     objects, names = cluster(nodes)
     yield from objects
     for name in names:
-        yield from pool(GPU, name, [[shared_gpu(name, i) for i in range(8)]])
+        # v1.34's scheduler checks a share against the first device of its slice, so each GPU has a slice of its own.
+        yield from pool(GPU, name, [[shared_gpu(name, i)] for i in range(8)])
         used = [rng.randint(20, 60) if rng.random() < 1 / 8 else rng.randint(74, 80) for _ in range(8)]
         yield in_use(name, [{"device": f"gpu-{i}", "shareID": f"00000000-0000-4000-8000-{i:010}{half:02}",
                              "consumedCapacity": {"memory": f"{(total + half) // 2}Gi"}}

@@ -9,8 +9,9 @@
 namespace berth::devices {
 namespace {
 
-// Five devices, with the API server's claims and the claim controller. Some claims are shared, and pods leave theirs
-// allocated when they are rolled back, so that allocations are also given up.
+// Devices for five claims, with the API server's claims and the claim controller. A node has room for two, as whole
+// devices, as shares of one device or as partitions that overlap in pairs. Some claims are shared, and pods leave
+// theirs allocated when they are rolled back, so that allocations are also given up.
 class DeviceClaims final : public Claims {
  public:
   explicit DeviceClaims(World& world) : world_(world) {
@@ -18,7 +19,7 @@ class DeviceClaims final : public Claims {
     world.on_binding.emplace_back([this](const Pod& /*pod*/) { check(); });
     world.put(make_class());
     world.put(make_slice("fabric", numbered_devices(1), {{"nodeName", nullptr}, {"allNodes", true}}));
-    for (const char* node : kNodesWithDevices) world.put(make_slice(node, numbered_devices(kDevicesOnANode)));
+    for (const char* node : kNodesWithDevices) world.put(slices_[node] = slice_for(node));
   }
 
   PodPtr pod_with_claim(const std::string& name, PodShape shape, bool may_share) override {
@@ -83,6 +84,24 @@ class DeviceClaims final : public Claims {
     Ptr<ResourceClaim> object;
   };
 
+  Ptr<ResourceSlice> slice_for(const std::string& node) {
+    const int form = world_.random.below(3);
+    if (form == 0) return make_slice(node, numbered_devices(kDevicesOnANode));
+    if (form == 1) {
+      json device = shared_device(numbered_devices(1)[0], 5 * kDevicesOnANode);
+      device["capacity"]["memory"]["requestPolicy"]["default"] = "4";
+      return make_slice(node, json::array({device}));
+    }
+    json partitions = numbered_devices(2 * kDevicesOnANode);
+    json counters;
+    for (std::size_t i = 0; i < partitions.size(); ++i) {
+      const std::string counter = "c" + std::to_string(i / 2);
+      counters[counter] = 1;
+      partitions[i]["consumesCounters"].push_back(consumption("set", {{counter, 1}}));
+    }
+    return make_slice(node, partitions, {{"sharedCounters", json::array({counter_set("set", counters)})}});
+  }
+
   static bool is_allocated_on(const ResourceClaim& claim, const Node& node) {
     return claim.allocation && claim.allocation->nodes && claim.allocation->is_available_on(node);
   }
@@ -112,12 +131,28 @@ class DeviceClaims final : public Claims {
     return absl::OkStatus();
   }
 
+  // Takes what a result uses from `left`, which has an entry for each device, capacity and counter that has been used.
+  void take(const AllocatedDevice& result, std::map<std::string, Nanos>& left) {
+    const auto draw = [&](const char* kind, const std::string& name, Nanos total, Nanos amount) {
+      ++world_.seen[kind];
+      if ((left.try_emplace(name, total).first->second -= amount) < 0)
+        world_.fail("devices: " + name + " is given twice");
+    };
+    const Device* device = nullptr;
+    if (const auto slice = slices_.find(result.pool); slice != slices_.end())
+      device = &*std::ranges::find(slice->second->devices, result.device, &Device::name);
+    if (device != nullptr && device->is_shared && result.share)
+      return draw("shares", result.id(), device->capacities->front().value.nanos,
+                  result.share->consumed.at(0).amount.nanos);
+    draw("whole devices", result.id(), 1, 1);
+    if (device != nullptr && device->consumes)
+      draw("counters", result.pool + '/' + device->consumes->front().counters.front().name, 1, 1);
+  }
+
   void check() {
-    std::set<DeviceId> given;
+    std::map<std::string, Nanos> left;
     for (const auto& [name, claim] : claims_) {
-      for (const Use& use : claim.object->allocation ? claim.object->uses() : Uses()) {
-        if (!given.insert(use.device).second) world_.fail("devices: " + use.device + " is given twice");
-      }
+      if (claim.object->allocation) take(claim.object->allocation->devices.at(0), left);
     }
     for (const auto& [uid, pod] : world_.pods) {
       if (pod->node_name.empty() || !pod->shape->has_resource_claims) continue;
@@ -129,6 +164,7 @@ class DeviceClaims final : public Claims {
   }
 
   World& world_;
+  std::map<std::string, Ptr<ResourceSlice>> slices_;  // By node.
   std::map<std::string, StoredClaim> claims_;
   std::map<std::string, std::string> shared_;    // The names of the claims that further pods may use.
   std::map<std::string, std::string> claim_of_;  // By the pod's UID.

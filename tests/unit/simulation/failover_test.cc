@@ -280,6 +280,8 @@ TEST(Failover, EveryPromiseIsKept) {
                            "allocations",
                            "late allocations",
                            "deallocations",
+                           "shares",
+                           "counters",
                            "gangs that no lost ledger excuses"})
     EXPECT_GT(seen[what], 0) << what;
 }

@@ -12,7 +12,7 @@ namespace berth::devices {
 
 // Who uses one device. A reserved pod, an intent and a stored allocation may all stand for the same use, so each is
 // counted, but a share consumes its amounts once.
-class Holders {
+class Occupancy {
  public:
   // `change` is 1 or -1. `is_stored` says that the use is in a claim's status.
   void count(const std::optional<Share>& share, int change, bool is_stored);

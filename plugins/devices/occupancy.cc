@@ -1,8 +1,8 @@
-#include "plugins/devices/holders.h"
+#include "plugins/devices/occupancy.h"
 
 namespace berth::devices {
 
-void Holders::count(const std::optional<Share>& share, int change, bool is_stored) {
+void Occupancy::count(const std::optional<Share>& share, int change, bool is_stored) {
   if (!share) {
     whole_ = whole_.plus(change, is_stored);
     return;
@@ -21,22 +21,22 @@ void Holders::count(const std::optional<Share>& share, int change, bool is_store
   if (shares_.empty()) consumed_.clear();
 }
 
-bool Holders::would_change(const std::optional<Share>& share, int change, bool is_stored) const {
+bool Occupancy::would_change(const std::optional<Share>& share, int change, bool is_stored) const {
   if (!share) return (whole_.all > 0) != (whole_.all + change > 0);
   const auto entry = std::ranges::find(shares_, *share, &CountedShare::share);
   return entry == shares_.end() || entry->count.plus(change, is_stored).times() != entry->count.times();
 }
 
-Nanos Holders::consumed(std::string_view capacity) const {
+Nanos Occupancy::consumed(std::string_view capacity) const {
   const Amount* sum = find_amount(consumed_, capacity);
   return sum != nullptr ? sum->nanos : 0;
 }
 
-bool Holders::is_allocated() const {
+bool Occupancy::is_allocated() const {
   return whole_.stored > 0 || std::ranges::any_of(shares_, [](const auto& each) { return each.count.stored > 0; });
 }
 
-bool Holders::is_overallocated(const Device* device) const {
+bool Occupancy::is_overallocated(const Device* device) const {
   const bool has_stored_shares = std::ranges::any_of(shares_, [](const auto& each) { return each.count.stored > 0; });
   if (whole_.stored > 0) return whole_.stored > 1 || has_stored_shares;
   if (!has_stored_shares || device == nullptr || !device->capacities) return false;
