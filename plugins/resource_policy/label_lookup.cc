@@ -83,7 +83,7 @@ std::pair<PodsByLabel::Entry*, bool> PodsByLabel::enter(const ShapePtr& shape) {
 }
 
 void PodsByLabel::drop_if_empty(Entry& entry) {
-  if (!entry.pods.empty() || !entry.nominees.empty()) return;
+  if (!entry.pods.empty() || !entry.guests.empty()) return;
   for (const std::size_t key : bucket_keys_of(*entry.shape)) {
     buckets_[key].erase(&entry);
     if (buckets_[key].empty()) buckets_.erase(key);

@@ -29,15 +29,14 @@ class PoliciesByLabel {
   absl::flat_hash_map<const PolicyUsage*, std::vector<std::size_t>> keys_;
 };
 
-// The pods and nominees on known nodes, by shape.
+// The pods on known nodes, and the guests, by shape.
 class PodsByLabel {
  public:
-  using Pods = absl::flat_hash_map<const Pod*, NodeId>;
   struct Entry {
     ShapePtr shape;
     PolicyUsages usages;  // Those that count these pods.
-    Pods pods;
-    Pods nominees;
+    absl::flat_hash_map<const Pod*, NodeId> pods;
+    absl::flat_hash_map<const Pod*, Guest> guests;
   };
 
   // The flag is true if the entry is new.

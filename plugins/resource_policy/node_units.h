@@ -16,15 +16,17 @@ class NodeUnits {
 
   // An index into the selectors, or one past the last if none matches.
   [[nodiscard]] std::size_t place_of(NodeId node) const { return places_[node]; }
+  [[nodiscard]] std::uint8_t place_of(const Node& node) const {
+    std::uint8_t place = 0;
+    while (place < selectors_.size() && !selectors_[place].matches(node.labels)) ++place;
+    return place;
+  }
   [[nodiscard]] std::size_t nodes_at(std::size_t place) const { return counts_[place]; }
 
   void node_changed(const NodeInfo& node, bool existed) {
     if (node.id >= places_.size()) places_.resize(node.id + 1);
     if (existed) --counts_[places_[node.id]];
-    if (!node.node) return;
-    std::uint8_t place = 0;
-    while (place < selectors_.size() && !selectors_[place].matches(node.labels())) ++place;
-    ++counts_[places_[node.id] = place];
+    if (node.node) ++counts_[places_[node.id] = place_of(*node.node)];
   }
 
  private:

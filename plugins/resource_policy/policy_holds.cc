@@ -59,7 +59,7 @@ std::span<const Hold> PolicyHolds::holds_of(const Pod& pod, const NodeInfo& node
   const PolicyIndex::Usages usages = index_.governing(pod);
   joined_.clear();
   for (const PolicyUsage* usage : usages) {
-    if (!is_counted(usage->standing_of(pod, node))) continue;
+    if (!is_counted(usage->standing_of(pod, *node.node))) continue;
     const Holds& holds = holds_in(*usage, pod, node);
     if (usages.size() == 1) return holds;
     joined_.insert(joined_.end(), holds.begin(), holds.end());

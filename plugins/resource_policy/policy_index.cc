@@ -140,6 +140,7 @@ void PolicyIndex::tell_of_rollout(const Entry& entry) const {
 }
 
 void PolicyIndex::pod_added(const Pod& pod, const NodeInfo& node) {
+  pod_left_unknown_node(pod);
   // A pod may keep its cost from a policy that went while no Berth ran.
   if (usages_.empty()) return tell_of({}, pod);
   Entry& entry = entry_for(pod);
@@ -169,19 +170,30 @@ void PolicyIndex::pod_replaced(const Pod& before, const Pod& after, const NodeIn
   pods_.drop_if_empty(former);
 }
 
-void PolicyIndex::nominee_added(const Pod& pod, const NodeInfo& node) {
+void PolicyIndex::add_guest(const Pod& pod, const Guest& guest) {
   if (usages_.empty()) return;
   Entry& entry = entry_for(pod);
-  entry.nominees[&pod] = node.id;
-  for (PolicyUsage* usage : entry.usages) usage->count_nominee(pod, node.id, 1);
+  entry.guests[&pod] = guest;
+  for (PolicyUsage* usage : entry.usages) usage->add_guest(pod, guest);
 }
 
-void PolicyIndex::nominee_removed(const Pod& pod, const NodeInfo& node) {
+void PolicyIndex::remove_guest(const Pod& pod) {
   if (usages_.empty()) return;
   Entry& entry = entry_for(pod);
-  entry.nominees.erase(&pod);
-  for (PolicyUsage* usage : entry.usages) usage->count_nominee(pod, node.id, -1);
+  entry.guests.erase(&pod);
+  for (PolicyUsage* usage : entry.usages) usage->remove_guest(pod);
   pods_.drop_if_empty(entry);
+}
+
+void PolicyIndex::before_node_removed(const NodeInfo& node) {
+  for (const Pod* pod : node.pods) {
+    stranded_[pod->uid] = {cluster_.find_placed(pod->uid)->pod, node.node};
+    add_guest(*pod, {node.node});
+  }
+}
+
+void PolicyIndex::pod_left_unknown_node(const Pod& pod) {
+  if (const auto stranded = stranded_.extract(pod.uid)) remove_guest(*stranded.mapped().first);
 }
 
 void PolicyIndex::govern_anew(const std::vector<Entry*>& entries) {
@@ -191,12 +203,12 @@ void PolicyIndex::govern_anew(const std::vector<Entry*>& entries) {
     for (PolicyUsage* usage : former) {
       if (lists_usage(entry->usages, usage)) continue;
       for (const auto& [pod, node] : entry->pods) usage->remove(*pod);
-      for (const auto& [pod, node] : entry->nominees) usage->count_nominee(*pod, node, -1);
+      for (const auto& [pod, guest] : entry->guests) usage->remove_guest(*pod);
     }
     for (PolicyUsage* usage : entry->usages) {
       if (lists_usage(former, usage)) continue;
       for (const auto& [pod, node] : entry->pods) usage->add(*pod, cluster_.node(node));
-      for (const auto& [pod, node] : entry->nominees) usage->count_nominee(*pod, node, 1);
+      for (const auto& [pod, guest] : entry->guests) usage->add_guest(*pod, guest);
     }
     for (const auto& [pod, node] : entry->pods) tell_of(*entry, *pod);
     tell_of_rollout(*entry);
@@ -207,8 +219,9 @@ void PolicyIndex::list_pods() {
   for (NodeId id = 0; id < known_nodes_.size(); ++id) {
     if (!known_nodes_[id]) continue;
     for (const Pod* pod : cluster_.node(id).pods) entry_for(*pod).pods[pod] = id;
-    for (const Pod* pod : cluster_.node(id).nominees) entry_for(*pod).nominees[pod] = id;
+    for (const Pod* pod : cluster_.node(id).nominees) entry_for(*pod).guests[pod] = {cluster_.node(id).node, true};
   }
+  for (const auto& [uid, last] : stranded_) entry_for(*last.first).guests[last.first.get()] = {last.second};
 }
 
 std::shared_ptr<const NodeUnits> PolicyIndex::node_units_for(const PolicySpec& spec) {

@@ -77,8 +77,10 @@ class PolicyIndex final : public ClusterIndex {
   void pod_added(const Pod& pod, const NodeInfo& node) override;
   void pod_removed(const Pod& pod, const NodeInfo& node) override;
   void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) override;
-  void nominee_added(const Pod& pod, const NodeInfo& node) override;
-  void nominee_removed(const Pod& pod, const NodeInfo& node) override;
+  void nominee_added(const Pod& pod, const NodeInfo& node) override { add_guest(pod, {node.node, true}); }
+  void nominee_removed(const Pod& pod, const NodeInfo& /*node*/) override { remove_guest(pod); }
+  void before_node_removed(const NodeInfo& node) override;
+  void pod_left_unknown_node(const Pod& pod) override;
   void object_changed(const Object* before, const Object* after) override;
 
   bool is_simulated = false;  // No autoscaler is there to ask, or to keep from nodes.
@@ -97,6 +99,8 @@ class PolicyIndex final : public ClusterIndex {
 
   [[nodiscard]] Usages select_policies(const PodShape& shape) const;
   Entry& entry_for(const Pod& pod);
+  void add_guest(const Pod& pod, const Guest& guest);
+  void remove_guest(const Pod& pod);
   void tell_of(const Entry& entry, const Pod& pod) const;
   void tell_of_rollout(const Entry& entry) const;
   // Moves the pods to the policies that govern them now.
@@ -113,6 +117,8 @@ class PolicyIndex final : public ClusterIndex {
   std::map<std::pair<std::string, std::string>, std::unique_ptr<PolicyUsage>> usages_;  // By namespace and name.
   PoliciesByLabel policies_;
   PodsByLabel pods_;  // Empty while there is no policy.
+  std::map<std::string, std::pair<PodPtr, NodePtr>>
+      stranded_;  // Pods on deleted nodes, both as they last were, by UID.
   Revisions revisions_;
   std::map<std::string, std::weak_ptr<NodeUnits>> node_units_;  // By their selectors.
   std::vector<Listener*> listeners_;

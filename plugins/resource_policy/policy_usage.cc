@@ -126,15 +126,15 @@ std::string PolicyUsage::group_of(const PodShape& shape) const {
   return group;
 }
 
-Standing PolicyUsage::standing_of(const Pod& pod, const NodeInfo& node) const {
+Standing PolicyUsage::standing_of(const Pod& pod, const Node& node) const {
   if (spec().ignore_previous_pods && !pod.node_name.empty() && pod.created < policy_->created) {
     const std::string* placed_under = pod.annotations.find(kPlacedUnderAnnotation);
     if (placed_under == nullptr || *placed_under != policy_->uid) return Standing::kIgnored;
   }
   if (!pod.terminating) return Standing::kStays;
-  if (is_dead(*node.node)) return Standing::kIgnored;
+  if (is_dead(node)) return Standing::kIgnored;
   if (!spec().ignore_terminating_pods) return Standing::kTerminates;
-  return is_closed(*node.node) ? Standing::kIgnored : Standing::kVacates;
+  return is_closed(node) ? Standing::kIgnored : Standing::kVacates;
 }
 
 // The member's place in a workload that grows with every percentage filled. For the usual policy, with a percentage in
@@ -194,7 +194,7 @@ void PolicyUsage::add(const Pod& pod, const NodeInfo& node) {
   BERTH_CHECK(is_new);
   lowest_priority_ = std::min(lowest_priority_, pod.priority());
   Member& member = members_.emplace_back(Member{&pod, join(groups_, group_of(*pod.shape)), node.id, unit_of(node.id),
-                                                standing_of(pod, node), taken_by(pod, &node)});
+                                                standing_of(pod, *node.node), taken_by(pod, &node)});
   if (!pod.node_name.empty()) member.cost = own_cost(pod);
   member.uid_hash = std::hash<std::string>()(pod.uid);
   if (const std::string* zone = node.labels().find(kZoneLabel)) member.zone_hash = absl::HashOf(*zone);
@@ -217,7 +217,7 @@ void PolicyUsage::replace(const Pod& before, const Pod& after, const NodeInfo& n
   Member& member = members_[place_by_uid_.at(after.uid)];
   member.pod = &after;
   if (!after.node_name.empty()) member.cost = own_cost(after);
-  if (member.standing == standing_of(after, node)) return;
+  if (member.standing == standing_of(after, *node.node)) return;
   remove(before);
   add(after, node);
 }
@@ -229,13 +229,24 @@ void PolicyUsage::recount(const Pod& pod, const NodeInfo& node) {
   count(pod, before, member.group, member.unit, member.standing, -1);
 }
 
-void PolicyUsage::count_nominee(const Pod& pod, NodeId node, int sign) {
-  const auto group = sign > 0 ? join(groups_, group_of(*pod.shape)) : groups_.find(group_of(*pod.shape));
-  if (sign > 0) nominees_[&pod] = taken_by(pod);
-  count(pod, nominees_.at(&pod), group, unit_of(node), Standing::kNominated, sign);
-  if (sign > 0) return;
-  nominees_.erase(&pod);
-  leave_count(groups_, group);
+void PolicyUsage::add_guest(const Pod& pod, const Guest& guest) {
+  CountedGuest& added =
+      guests_[&pod] = {taken_by(pod), join(groups_, group_of(*pod.shape)), unit_at(nodes_->place_of(*guest.node))};
+  // The pods of a deleted Node are soon deleted too, so their places are worth waiting for.
+  if (!guest.is_nominee)
+    added.standing = is_counted(standing_of(pod, *guest.node)) ? Standing::kTerminates : Standing::kIgnored;
+  count(pod, added.taken, added.group, added.unit, added.standing, 1);
+}
+
+void PolicyUsage::remove_guest(const Pod& pod) {
+  const CountedGuest guest = std::move(guests_.extract(&pod).mapped());
+  count(pod, guest.taken, guest.group, guest.unit, guest.standing, -1);
+  leave_count(groups_, guest.group);
+}
+
+void PolicyUsage::leave_out_guest(const Pod& pod, PodCount& count) const {
+  if (const auto guest = guests_.find(&pod); guest != guests_.end())
+    count.add(guest->second.taken, guest->second.unit, guest->second.standing, -1);
 }
 
 }  // namespace berth

@@ -62,7 +62,14 @@ struct PodCount {
   std::int64_t active = 0;     // Bound and reserved pods that count and are not being deleted.
   Time last_placed{};          // As far as this process knows.
   std::size_t group_hash = 0;  // For a workload, that of its first pod's group.
-  std::size_t users = 0;       // The members and nominees that refer to this count.
+  std::size_t users = 0;       // The members and guests that refer to this count.
+};
+
+// A pod that takes of a node's unit without being a member. It is nominated to the node, or else the Node has been
+// deleted, and may be registered again while the pod still runs.
+struct Guest {
+  NodePtr node;
+  bool is_nominee = false;
 };
 
 // One policy's pods, and what they take of each unit. PolicyIndex keeps it up to date.
@@ -120,10 +127,7 @@ class PolicyUsage {
   [[nodiscard]] bool hands_over_places(UnitId unit) const {
     return spec().keeps_split && splits_at(unit) && spec().units[unit].caps_groups();
   }
-  [[nodiscard]] UnitId unit_of(NodeId node) const {
-    const std::size_t place = nodes_->place_of(node);
-    return place < order_.size() ? order_[place] : outside();
-  }
+  [[nodiscard]] UnitId unit_of(NodeId node) const { return unit_at(nodes_->place_of(node)); }
   [[nodiscard]] std::size_t nodes_in(UnitId unit) const;
 
   [[nodiscard]] const Counts& groups() const { return groups_; }                // By group_of().
@@ -144,13 +148,13 @@ class PolicyUsage {
   [[nodiscard]] std::string workload_key(const PodShape& shape) const {
     return in_namespace(shape, workload_of(shape));
   }
-  [[nodiscard]] Standing standing_of(const Pod& pod, const NodeInfo& node) const;
+  [[nodiscard]] Standing standing_of(const Pod& pod, const Node& node) const;
   // What the pod counts against maxResources. `node` may be null.
   [[nodiscard]] Resources taken_by(const Pod& pod, const NodeInfo* node = nullptr) const {
     return may_cap_devices_ ? room_.taken_by(pod, node) : pod.requests();
   }
-  // What a nominee was counted with.
-  [[nodiscard]] const Resources& taken_by_nominee(const Pod& pod) const { return nominees_.at(&pod); }
+  // Takes a guest out of a copy of one of its counts.
+  void leave_out_guest(const Pod& pod, PodCount& count) const;
   // Returns the deletion cost for a pod that has just been reserved. The controller corrects it later if need be.
   std::int32_t note_reserved(const Pod& pod, bool overflows, Time now);
 
@@ -160,9 +164,18 @@ class PolicyUsage {
   void remove(const Pod& pod);
   void replace(const Pod& before, const Pod& after, const NodeInfo& node);
   void recount(const Pod& pod, const NodeInfo& node);
-  void count_nominee(const Pod& pod, NodeId node, int sign);
+  void add_guest(const Pod& pod, const Guest& guest);
+  void remove_guest(const Pod& pod);
 
  private:
+  struct CountedGuest {
+    Resources taken;
+    Counts::iterator group;
+    UnitId unit = 0;
+    Standing standing = Standing::kNominated;
+  };
+
+  [[nodiscard]] UnitId unit_at(std::size_t place) const { return place < order_.size() ? order_[place] : outside(); }
   [[nodiscard]] std::string in_namespace(const PodShape& shape, std::string name) const;
   Counts::iterator join(Counts& counts, std::string key) const;
   // Counts the pod in `group` and in its workload.
@@ -187,7 +200,7 @@ class PolicyUsage {
   // The members are kept outside the hash table, so that the newest lie together and the table stays small.
   std::deque<Member> members_;
   absl::flat_hash_map<std::string, std::size_t> place_by_uid_;
-  absl::flat_hash_map<const Pod*, Resources> nominees_;
+  absl::flat_hash_map<const Pod*, CountedGuest> guests_;
   std::int32_t lowest_priority_ = std::numeric_limits<std::int32_t>::max();
   absl::flat_hash_map<std::pair<std::size_t, std::int32_t>, std::size_t> cohort_sizes_;  // Without terminating pods.
 };

@@ -10,11 +10,8 @@ namespace berth {
 UnitChoices::Counts UnitChoices::counts_for(const PolicyIndex& index, const PolicyUsage& usage, const Pod& pod) {
   const auto copy_of = [&](const PodCount* count) { return count != nullptr ? *count : PodCount(usage.outside() + 1); };
   Counts counts{copy_of(usage.find_group(*pod.shape)), copy_of(usage.find_workload(*pod.shape))};
-  const Cluster::Placement* nomination = index.cluster().find_nominee(pod.uid);
-  if (nomination != nullptr && index.cluster().node(nomination->node).node &&
-      index.governs(usage, *nomination->pod->shape)) {
-    for (PodCount* count : {&counts.group, &counts.workload})
-      count->add(usage.taken_by_nominee(*nomination->pod), usage.unit_of(nomination->node), Standing::kNominated, -1);
+  if (const Cluster::Placement* nomination = index.cluster().find_nominee(pod.uid)) {
+    for (PodCount* count : {&counts.group, &counts.workload}) usage.leave_out_guest(*nomination->pod, *count);
   }
   return counts;
 }
@@ -105,7 +102,7 @@ void UnitChoices::adjust(const Pod& other, NodeId node, int sign) {
   if (other.ns() != pod_->ns() || !index_->governs(*usage_, *other.shape)) return;
   const UnitId unit = usage_->unit_of(node);
   const NodeInfo& host = index_->cluster().node(node);
-  const Standing standing = usage_->standing_of(other, host);
+  const Standing standing = usage_->standing_of(other, *host.node);
   const Resources taken = usage_->taken_by(other, &host);
   if (usage_->group_of(*other.shape) == usage_->group_of(*pod_->shape)) counts_.group.add(taken, unit, standing, sign);
   if (workload_of(*other.shape) == workload_of(*pod_->shape)) counts_.workload.add(taken, unit, standing, sign);

@@ -8,6 +8,7 @@ import time
 
 from controlplane import ApiError, ControlPlane, free_port
 from harness import node
+from workloads import HOST
 
 UNNEEDED_SECONDS = 5
 
@@ -99,12 +100,11 @@ class StandIn:
 
 
 @contextlib.contextmanager
-def stand_in(plane: ControlPlane, cpu: str):
+def repeating(task, seconds: float):
     def work() -> None:
-        scanner = StandIn(plane, cpu)
-        while not stop.wait(1):
+        while not stop.wait(seconds):
             with contextlib.suppress(ApiError):
-                scanner.scan()
+                task()
 
     stop = threading.Event()
     thread = threading.Thread(target=work)
@@ -114,6 +114,13 @@ def stand_in(plane: ControlPlane, cpu: str):
     finally:
         stop.set()
         thread.join()
+
+
+def name_hosts(plane: ControlPlane) -> None:
+    """The kwok provider leaves the template's hostname on each node, where a kubelet would put the node's own."""
+    for each in plane.call("GET", f"/api/v1/nodes?labelSelector={HOST}%3Dspot-template")["items"]:
+        name = each["metadata"]["name"]
+        plane.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"labels": {HOST: name}}})
 
 
 @contextlib.contextmanager
@@ -135,7 +142,8 @@ def cluster_autoscaler(plane: ControlPlane, cpu: str):
         "--namespace=default", f"--address=127.0.0.1:{free_port()}", "--leader-elect=false", "--scan-interval=1s",
         *(f"--{timer}={UNNEEDED_SECONDS}s" for timer in timers)])
     try:
-        yield
+        with repeating(lambda: name_hosts(plane), 0.05):
+            yield
     finally:
         process.kill()
         process.wait()
@@ -145,4 +153,6 @@ def cluster_autoscaler(plane: ControlPlane, cpu: str):
 
 def autoscaler(plane: ControlPlane, cpu: str):
     """A context in which an autoscaler runs. Its nodes have this much CPU."""
-    return (cluster_autoscaler if os.environ.get("CLUSTER_AUTOSCALER") else stand_in)(plane, cpu)
+    if os.environ.get("CLUSTER_AUTOSCALER"):
+        return cluster_autoscaler(plane, cpu)
+    return repeating(StandIn(plane, cpu).scan, 1)

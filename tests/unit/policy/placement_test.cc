@@ -130,6 +130,18 @@ TEST_F(Policy, ANominationCountsAgainstTheCap) {
   EXPECT_EQ(rig.node_of("urgent") + "," + rig.node_of("small"), "od,");
 }
 
+TEST_F(Policy, ThePodsOfADeletedNodeCountInItsUnitUntilTheyGo) {
+  rig.put(make_policy({make_unit("spot", 0, 5), make_unit("od", 5, 1)}));
+  EXPECT_EQ(place(), "od");
+  rig.erase(make_node("od"));
+  rig.put(make_node("od-2", 2000, {{"pool", "od"}}));
+  EXPECT_EQ(place(), "spot");
+  rig.put(make_policy({make_unit("spot", 0, 5), make_unit("od", 5, 2)}));
+  EXPECT_EQ(place(make_shape(), 2), "od-2 spot");
+  rig.erase(make_pod("p1"));
+  EXPECT_EQ(place(), "od-2");
+}
+
 TEST_F(Policy, AnOlderPodCountsOnceBerthHasPlacedItUnderThePolicy) {
   rig.put(edited(make_policy({make_unit("od", 5, 1), make_unit("spot", 0)},
                              [](PolicySpec& spec) { spec.ignore_previous_pods = true; }),

@@ -130,6 +130,18 @@ TEST_F(KeptSplit, WhereTerminatingPodsCountOnlyThoseWaitThatTheSplitNeeds) {
   EXPECT_EQ(rig.node_of("p7"), "od-2") << "a pod that terminates on a dead node holds no place";
 }
 
+TEST_F(KeptSplit, AReplacementGetsThePlaceOfAPodOnADeletedNode) {
+  run_first_revision(3);
+  const PodPtr lost = placed("p1");
+  rig.erase(make_node("od"));
+  rig.put(make_node("od-2", 1000, {{"pool", "od"}}));
+  terminate("p1");
+  create(1, 1);
+  rig.erase(lost);
+  rig.settle();
+  EXPECT_EQ(rig.node_of("p4"), "od-2");
+}
+
 TEST_F(KeptSplit, WithWaitsTurnedOffNoPodWaits) {
   set_policy([](PolicySpec& spec) { spec.keeps_split = false; });
   run_first_revision(3);
