@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "framework/json/field.h"
+#include "framework/json/json_text.h"
 #include "framework/support/input_error.h"
 
 namespace berth {
@@ -19,8 +20,9 @@ std::string MoveRecord::encode() const {
                                  {"toUnit", to_unit},
                                  {"wasOverCap", was_over_cap},
                                  {"readyBefore", ready_before},
-                                 {"began", format_time(began)}};
-  return record.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+                                 {"began", format_time(began)},
+                                 {"clusterWide", is_cluster_wide}};
+  return json_text(record);
 }
 
 std::optional<MoveRecord> MoveRecord::decode(const std::string& text) try {
@@ -29,7 +31,8 @@ std::optional<MoveRecord> MoveRecord::decode(const std::string& text) try {
   return MoveRecord{record["namespace"].text(),     record["policy"].text(),       record["pod"].text(),
                     record["uid"].required_text(),  record["workload"].text(),     record["fromNode"].text(),
                     record["fromUnit"].text(),      record["toNode"].text(),       record["toUnit"].text(),
-                    record["wasOverCap"].boolean(), record["readyBefore"].int64(), record["began"].time({})};
+                    record["wasOverCap"].boolean(), record["readyBefore"].int64(), record["began"].time({}),
+                    record["clusterWide"].boolean()};
 } catch (const InputError&) {
   return std::nullopt;
 }

@@ -26,7 +26,10 @@ struct MoveRecord {
   bool was_over_cap = false;
   std::int64_t ready_before = 0;  // The workload's ready pods when the move began.
   Time began{};
+  bool is_cluster_wide = false;  // The policy is.
 
+  [[nodiscard]] std::string policy_ns() const { return is_cluster_wide ? "" : ns; }
+  [[nodiscard]] std::string policy_key() const { return is_cluster_wide ? policy : ns + '/' + policy; }
   [[nodiscard]] std::string key() const { return std::string(kMoveRecordPrefix) + pod_uid; }
   [[nodiscard]] std::string encode() const;
   // Nothing if the text is not a record.

@@ -1,33 +1,24 @@
 #include "plugins/resource_policy/move_targets.h"
 
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 #include <vector>
 
 #include "framework/plugin/group.h"
 #include "framework/profile/victims.h"
+#include "plugins/resource_policy/node_marks.h"
 #include "plugins/resource_policy/unit_choices.h"
 
 namespace berth {
 namespace {
 
-bool has_annotation(const Pod& pod, std::string_view key, std::string_view value) {
-  const std::string* found = pod.annotations.find(key);
-  return found != nullptr && *found == value;
-}
-
-// A rollout may not replace an evicted pod in kind. A Deployment's sets are named after it, followed by a hash.
-bool is_rolling_out(const Cluster& cluster, const ReplicaSet& set) {
-  const std::string* wanted = set.annotations.find(kDesiredReplicasAnnotation);
-  if (wanted == nullptr) return false;
-  const auto deployment_of = [](const ReplicaSet& each) {
-    return std::string_view(each.name).substr(0, each.name.rfind('-'));
-  };
-  bool has_sibling = false;
-  cluster.for_each_in<ReplicaSet>(set.ns, [&](const Ptr<ReplicaSet>& other) {
-    has_sibling |= other->replicas > 0 && other->name != set.name && deployment_of(*other) == deployment_of(set) &&
-                   other->annotations.contains(kDesiredReplicasAnnotation);
-  });
-  return has_sibling || *wanted != std::to_string(set.replicas);
+bool has_data_on_its_node(const Cluster& cluster, const Pod& pod) {
+  const std::string* listed = pod.annotations.find("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes");
+  const std::vector<std::string> expendable = absl::StrSplit(listed != nullptr ? *listed : "", ',');
+  const auto is_kept = [&](const std::string& name) { return std::ranges::count(expendable, name) == 0; };
+  return std::ranges::any_of(pod.shape->local_volumes, is_kept) ||
+         std::ranges::any_of(bound_volumes_of(cluster, pod), [](const auto& volume) { return volume->is_local; });
 }
 
 // Whether the pod's replacement would be placed with others, or its eviction would make others useless.
@@ -49,16 +40,14 @@ const NodeInfo* best_scoring(const Profile& profile, CycleState state, const Pod
 
 }  // namespace
 
-bool is_movable(const Cluster& cluster, const Pod& pod) {
+bool is_movable(const PolicyIndex& index, const Pod& pod) {
+  const Labels own = without_guard_marks(pod);
   // Karpenter also takes a duration here. Any value but "false" is taken to forbid the move.
-  constexpr std::string_view kDoNotDisrupt = "karpenter.sh/do-not-disrupt";
-  if (has_annotation(pod, "cluster-autoscaler.kubernetes.io/safe-to-evict", "false") ||
-      has_annotation(pod, "karpenter.sh/do-not-evict", "true") ||
-      (pod.annotations.contains(kDoNotDisrupt) && !has_annotation(pod, kDoNotDisrupt, "false")))
+  if (carries(own, kSafeToEvictAnnotation, "false") || carries(own, "karpenter.sh/do-not-evict", "true") ||
+      (own.contains(kDoNotDisruptAnnotation) && !carries(own, kDoNotDisruptAnnotation, "false")))
     return false;
-  const std::optional<std::int64_t> replicas = desired_replicas(cluster, *pod.shape);
-  if (!replicas || pod.shape->controller.kind != "ReplicaSet") return replicas.has_value();
-  return !is_rolling_out(cluster, *cluster.get<ReplicaSet>(pod.ns(), pod.shape->controller.name));
+  if (!carries(own, kSafeToEvictAnnotation, "true") && has_data_on_its_node(index.cluster(), pod)) return false;
+  return desired_replicas(index.cluster(), *pod.shape) && !index.revisions().is_rolling_out(*pod.shape);
 }
 
 bool budgets_allow_eviction(const Cluster& cluster, const Pod& pod) {

@@ -6,8 +6,9 @@
 // Whether a running pod may be moved, and where to.
 namespace berth {
 
-// False if an annotation forbids the pod's eviction, or no workload of a known size would replace it.
-bool is_movable(const Cluster& cluster, const Pod& pod);
+// False if an annotation forbids the pod's eviction, if it would lose data on its node and none allows that, or if no
+// workload of a known size would replace it in kind.
+bool is_movable(const PolicyIndex& index, const Pod& pod);
 // Whether the pod's disruption budgets allow its eviction, as far as the view knows. The Eviction API has the last
 // word.
 bool budgets_allow_eviction(const Cluster& cluster, const Pod& pod);

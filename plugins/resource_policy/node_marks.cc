@@ -13,11 +13,6 @@ namespace {
 constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kGuardMarks = {
     {{kSafeToEvictAnnotation, "false"}, {kDoNotDisruptAnnotation, "true"}}};
 
-bool carries(const Labels& annotations, std::string_view key, std::string_view value) {
-  const std::string* found = annotations.find(key);
-  return found != nullptr && *found == value;
-}
-
 std::optional<AnnotatePod> change_annotations(const PodPtr& pod, const Labels& wanted) {
   AnnotatePod write{pod};
   for (const auto& [key, value] : wanted) {

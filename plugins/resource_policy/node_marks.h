@@ -15,6 +15,11 @@ inline constexpr std::string_view kDoNotDisruptAnnotation = "karpenter.sh/do-not
 // A JSON object with the annotations that Berth has set, and for each the value that it replaced, or null.
 inline constexpr std::string_view kGuardAnnotation = "berth.scheduling/guards-node";
 
+inline bool carries(const Labels& annotations, std::string_view key, std::string_view value) {
+  const std::string* found = annotations.find(key);
+  return found != nullptr && *found == value;
+}
+
 // Each gives nothing if the pod is already as it should be.
 std::optional<AnnotatePod> mark_as_guard(const PodPtr& pod);
 std::optional<AnnotatePod> unmark_guard(const PodPtr& pod);

@@ -9,7 +9,6 @@
 #include "framework/json/json_text.h"
 #include "framework/model/cache_key.h"
 #include "framework/model/matching.h"
-#include "plugins/volumes/storage.h"
 
 namespace berth {
 namespace {
@@ -118,12 +117,8 @@ json placeholder_container(const PodShape& shape) {
 }  // namespace
 
 void PlaceholderShapes::narrow_to_volumes(const Pod& pod, NodeSelector& nodes) const {
-  for (const PodVolume& mounted : pod.shape->volumes) {
-    if (mounted.type == PodVolume::Type::kInline) continue;
-    const std::string name = mounted.type == PodVolume::Type::kClaim ? mounted.name : pod.name + '-' + mounted.name;
-    const auto claim = cluster_.get<PersistentVolumeClaim>(pod.ns(), name);
-    const auto volume = claim ? cluster_.get<PersistentVolume>("", claim->volume_name) : nullptr;
-    if (volume && volume->node_affinity) intersect(nodes, *volume->node_affinity);
+  for (const Ptr<PersistentVolume>& volume : bound_volumes_of(cluster_, pod)) {
+    if (volume->node_affinity) intersect(nodes, *volume->node_affinity);
   }
 }
 

@@ -49,6 +49,11 @@ void PolicyController::members_changed(const PolicyUsage& usage) {
   guard_.look_again();
 }
 
+void PolicyController::policies_changed() {
+  all_stale_ = true;
+  costed_.clear();
+}
+
 void PolicyController::pod_changed(const PodPtr& pod, bool deleted) {
   if (deleted) annotator_.forget(pod->uid);
   if (deleted || !pod->node_name.empty()) index_.end_wait(pod->uid);
@@ -63,7 +68,7 @@ void PolicyController::reconcile() {
   // The old revision's costs must be in place by the time that the first new pod is ready.
   if (const std::set<std::uint64_t> rolling = std::exchange(rolling_, {}); !rolling.empty()) {
     index_.for_each([&](const PolicyUsage& usage) {
-      if (rolling.contains(usage.serial())) correct_costs(usage, rank_for_scale_down(index_, usage));
+      if (rolling.contains(usage.serial())) correct_changed_costs(usage);
     });
   }
   rebalancer_.advance();
@@ -91,7 +96,13 @@ void PolicyController::reconcile() {
 
 // The pods of a policy that cannot be read keep the costs that they have.
 void PolicyController::correct_costs(const PolicyUsage& usage, std::span<const PodRank> ranks) {
-  if (usage.policy()->unreadable.empty() && !annotator_.correct_costs(ranks)) stale_.insert(usage.serial());
+  if (!usage.policy()->unreadable.empty()) return;
+  annotator_.correct_costs(ranks) ? void(costed_[usage.serial()] = usage.version())
+                                  : void(stale_.insert(usage.serial()));
+}
+
+void PolicyController::correct_changed_costs(const PolicyUsage& usage) {
+  correct_costs(usage, rank_for_scale_down(index_, usage, costed_[usage.serial()]));
 }
 
 void PolicyController::run_pass() {
@@ -103,17 +114,20 @@ void PolicyController::run_pass() {
   demand_.drop_gone_policies();
   if (index_.empty()) return;
   const Time now = handle_.now();
-  PodsByPolicy pending = unplaced_by_policy(index_, handle_.pending_pods());
+  // A simulation's report works each status out once, at the end.
+  PodsByPolicy pending = index_.is_simulated ? PodsByPolicy() : unplaced_by_policy(index_, handle_.pending_pods());
   index_.for_each([&](const PolicyUsage& usage) {
     if (!takes_all && !stale.contains(usage.serial()) && !(takes_rebalancing && usage.spec().rebalance)) return;
+    if (index_.is_simulated && !usage.spec().rebalance) return correct_changed_costs(usage);
     const std::vector<PodRank> ranks = rank_for_scale_down(index_, usage);
     correct_costs(usage, ranks);
+    rebalancer_.start_moves(usage, ranks);
+    if (index_.is_simulated) return;
     PolicyStatus status = status_of(index_, usage, ranks, pending[&usage], now);
     record_warnings(usage, status);
     write_status(*usage.policy(), std::move(status));
     if (const Time changes = demand_.set_demand(usage, pending[&usage]); changes != kNever)
       stale_at_[usage.serial()] = changes;
-    rebalancer_.start_moves(usage, ranks);
   });
 }
 

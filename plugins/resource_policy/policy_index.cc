@@ -10,10 +10,16 @@
 namespace berth {
 namespace {
 
-// Of the policies of one scope that select a pod, the highest governs it.
-auto rank_among_policies(const PolicySpec& spec) {
-  return std::tuple(spec.precedence, !spec.pod_selector.matches_everything(),
+// Of the policies that select a pod, the highest governs it.
+auto rank_among_policies(const PolicyUsage& usage) {
+  const PolicySpec& spec = usage.spec();
+  return std::tuple(!usage.policy()->is_cluster_wide(), spec.precedence, !spec.pod_selector.matches_everything(),
                     !spec.namespace_selector.matches_everything());
+}
+
+// None stand for all.
+std::span<const std::string> namespaces_of(const ResourcePolicy& policy) {
+  return {&policy.ns, policy.is_cluster_wide() ? 0U : 1U};
 }
 
 // A namespace that is not in the view has the one label that every namespace has.
@@ -42,22 +48,18 @@ PolicyIndex::PolicyIndex(Cluster& cluster) : cluster_(cluster), room_(cluster.in
   });
 }
 
-// A namespace's own policies come before any cluster-wide one.
 PolicyIndex::Usages PolicyIndex::select_policies(const PodShape& shape) const {
   Usages best;
   if (belongs_to_its_node(shape) || shape.scheduler_name == kPlaceholderScheduler) return best;
-  for (const std::string& scope : {shape.ns, std::string()}) {
-    for (PolicyUsage* usage : policies_.candidates(scope, shape.labels)) {
-      const PolicySpec& spec = usage->spec();
-      if (usage->policy()->ns != scope || !spec.pod_selector.matches(shape.labels) ||
-          !selects_namespace(cluster_, spec.namespace_selector, shape.ns))
-        continue;
-      if (!best.empty() && rank_among_policies(spec) < rank_among_policies(best.front()->spec())) continue;
-      if (!best.empty() && rank_among_policies(spec) > rank_among_policies(best.front()->spec())) best.clear();
-      best.push_back(usage);
-    }
-    if (!best.empty()) break;
-  }
+  policies_.for_each_candidate(shape.ns, shape.labels, [&](PolicyUsage* usage) {
+    const ResourcePolicy& policy = *usage->policy();
+    const bool has_namespace = policy.is_cluster_wide()
+                                   ? selects_namespace(cluster_, policy.spec.namespace_selector, shape.ns)
+                                   : policy.ns == shape.ns;
+    if (!has_namespace || !policy.spec.pod_selector.matches(shape.labels) || lists_usage(best, usage)) return;
+    if (!best.empty() && rank_among_policies(*usage) > rank_among_policies(*best.front())) best.clear();
+    if (best.empty() || rank_among_policies(*usage) == rank_among_policies(*best.front())) best.push_back(usage);
+  });
   std::ranges::sort(best, {}, [](const PolicyUsage* usage) -> const std::string& { return usage->policy()->name; });
   return best;
 }
@@ -247,10 +249,10 @@ void PolicyIndex::policy_changed(const Ptr<ResourcePolicy>& policy, bool exists)
   if (exists && slot && slot->policy()->uid == policy->uid && slot->spec() == policy->spec)
     return slot->set_policy(policy);
   const std::unique_ptr<PolicyUsage> former = std::move(slot);
-  if (former) policies_.remove(*former);
+  if (former) policies_.erase(namespaces_of(*policy), former->spec().pod_selector, former.get());
   if (exists) {
     slot = std::make_unique<PolicyUsage>(policy, node_units_for(policy->spec), room_, ++revision_);
-    policies_.add(*slot);
+    policies_.insert(namespaces_of(*policy), policy->spec.pod_selector, slot.get());
   } else {
     usages_.erase({policy->ns, policy->name});
   }
@@ -270,8 +272,9 @@ void PolicyIndex::namespace_changed(const std::string& name) {
 void PolicyIndex::controller_changed(const std::string& ns, const std::string& name, bool may_be_superseded) const {
   for (const Entry* entry : pods_.of_controller(ns, name)) {
     if (may_be_superseded) tell_of_rollout(*entry);
-    for (Listener* listener : listeners_) {
-      for (const PolicyUsage* usage : entry->usages) listener->members_changed(*usage);
+    for (PolicyUsage* usage : entry->usages) {
+      usage->controller_changed(*entry->shape);
+      for (Listener* listener : listeners_) listener->members_changed(*usage);
     }
   }
 }

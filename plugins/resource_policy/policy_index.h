@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "framework/cluster/cluster.h"
-#include "plugins/resource_policy/label_lookup.h"
+#include "framework/model/selector_index.h"
+#include "plugins/resource_policy/pods_by_label.h"
 #include "plugins/resource_policy/policy_usage.h"
 
 namespace berth {
@@ -83,7 +84,7 @@ class PolicyIndex final : public ClusterIndex {
   void pod_left_unknown_node(const Pod& pod) override;
   void object_changed(const Object* before, const Object* after) override;
 
-  bool is_simulated = false;  // No autoscaler is there to ask, or to keep from nodes.
+  bool is_simulated = false;  // Nobody reads a status, and there is no autoscaler.
 
  private:
   using Entry = PodsByLabel::Entry;
@@ -115,7 +116,7 @@ class PolicyIndex final : public ClusterIndex {
   const Cluster& cluster_;
   Room& room_;
   std::map<std::pair<std::string, std::string>, std::unique_ptr<PolicyUsage>> usages_;  // By namespace and name.
-  PoliciesByLabel policies_;
+  SelectorIndex<PolicyUsage*> policies_;
   PodsByLabel pods_;  // Empty while there is no policy.
   std::map<std::string, std::pair<PodPtr, NodePtr>>
       stranded_;  // Pods on deleted nodes, both as they last were, by UID.

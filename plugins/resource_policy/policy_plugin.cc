@@ -77,12 +77,28 @@ ResourcePolicyPlugin::ResourcePolicyPlugin(const PluginContext& context)
   wake_on<ReplicationController>(has_grown<ReplicationController>);
 }
 
-EventMask ResourcePolicyPlugin::wake_events(const Pod& /*pod*/) const {
-  return kAnyPodEvent | kNodeAdded | kNodeRemoved | kNodeLabelsChanged | kNodeTaintsChanged;
+EventMask ResourcePolicyPlugin::wake_events(const Pod& pod) const {
+  const PolicyUsage* usage = index_.sole_policy(pod);
+  const EventMask needless = usage != nullptr && gains_from_more_pods(*usage) ? 0 : EventMask{kPodPlaced};
+  return (kAnyPodEvent & ~needless) | kNodeAdded | kNodeRemoved | kNodeLabelsChanged | kNodeTaintsChanged;
+}
+
+AwaitedPods ResourcePolicyPlugin::awaited_pods(const Pod& pod) const {
+  AwaitedPods awaited{kAnyPodEvent};
+  for (const PolicyUsage* usage : index_.governing(pod))
+    awaited.selectors.push_back({{pod.ns()}, usage->spec().pod_selector});
+  return awaited;
 }
 
 bool ResourcePolicyPlugin::may_help(const Pod& pod, const ClusterEvent& event) const {
-  if (!event.is(kAnyPodEvent)) return true;
+  if (event.is(kNodeAdded | kNodeLabelsChanged)) return true;
+  // A node that fails or goes can only end a wait for the place of a terminating pod.
+  if (event.is(kNodeTaintsChanged))
+    return event.node != nullptr && std::ranges::any_of(event.node->pods, &Pod::terminating);
+  if (event.is(kNodeRemoved)) {
+    return std::ranges::any_of(index_.governing(pod),
+                               [](const PolicyUsage* usage) { return usage->spec().waits_for_terminating; });
+  }
   return std::ranges::any_of(index_.governing(pod), [&](const PolicyUsage* usage) {
     const auto shares_caps = [&](const Pod* other) {
       return other != nullptr && other->ns() == pod.ns() && index_.governs(*usage, *other->shape) &&

@@ -31,6 +31,7 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
 
   [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
   [[nodiscard]] EventMask wake_events(const Pod& pod) const override;
+  [[nodiscard]] AwaitedPods awaited_pods(const Pod& pod) const override;
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override;
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override;

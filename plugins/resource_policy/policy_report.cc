@@ -95,7 +95,7 @@ ResultSection PolicyReport::moves_section() const {
     const std::string pod = move.ns + '/' + move.pod;
     section.table.push_back({pod, move.from_unit, move.to_unit, move.to_node});
     moves.push_back({{"pod", pod},
-                     {"policy", move.ns + '/' + move.policy},
+                     {"policy", move.policy_key()},
                      {"fromUnit", move.from_unit},
                      {"fromNode", move.from_node},
                      {"toUnit", move.to_unit},

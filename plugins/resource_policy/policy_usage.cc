@@ -179,6 +179,7 @@ PolicyUsage::Counts::iterator PolicyUsage::join(Counts& counts, std::string key)
 void PolicyUsage::count(const Pod& pod, const Resources& taken, Counts::iterator group, UnitId unit, Standing standing,
                         int sign) {
   group->second.add(taken, unit, standing, sign);
+  group->second.version = ++version_;
   if (!has_caps_) return;
   std::string key = workload_key(*pod.shape);
   const auto entry = sign > 0 ? join(workloads_, std::move(key)) : workloads_.find(key);
@@ -216,11 +217,14 @@ void PolicyUsage::remove(const Pod& pod) {
 void PolicyUsage::replace(const Pod& before, const Pod& after, const NodeInfo& node) {
   Member& member = members_[place_by_uid_.at(after.uid)];
   member.pod = &after;
+  member.group->second.version = ++version_;
   if (!after.node_name.empty()) member.cost = own_cost(after);
   if (member.standing == standing_of(after, *node.node)) return;
   remove(before);
   add(after, node);
 }
+
+void PolicyUsage::controller_changed(const PodShape& shape) { groups_.at(group_of(shape)).version = ++version_; }
 
 void PolicyUsage::recount(const Pod& pod, const NodeInfo& node) {
   Member& member = members_[place_by_uid_.at(pod.uid)];

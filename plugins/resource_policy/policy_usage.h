@@ -62,6 +62,7 @@ struct PodCount {
   std::int64_t active = 0;     // Bound and reserved pods that count and are not being deleted.
   Time last_placed{};          // As far as this process knows.
   std::size_t group_hash = 0;  // For a workload, that of its first pod's group.
+  std::uint64_t version = 0;   // For a group, the policy's version when it last changed.
   std::size_t users = 0;       // The members and guests that refer to this count.
 };
 
@@ -104,6 +105,8 @@ class PolicyUsage {
   [[nodiscard]] const PolicySpec& spec() const { return policy_->spec; }
   // Differs for each policy, and for each spec of one policy.
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
+  // Rises whenever one of its pods, or their controller, changes.
+  [[nodiscard]] std::uint64_t version() const { return version_; }
   [[nodiscard]] bool has_caps() const { return has_caps_; }
   // Whether maxResources names something that devices may serve.
   [[nodiscard]] bool may_cap_devices() const { return may_cap_devices_; }
@@ -163,6 +166,7 @@ class PolicyUsage {
   void add(const Pod& pod, const NodeInfo& node);
   void remove(const Pod& pod);
   void replace(const Pod& before, const Pod& after, const NodeInfo& node);
+  void controller_changed(const PodShape& shape);
   void recount(const Pod& pod, const NodeInfo& node);
   void add_guest(const Pod& pod, const Guest& guest);
   void remove_guest(const Pod& pod);
@@ -189,6 +193,7 @@ class PolicyUsage {
   std::shared_ptr<const NodeUnits> nodes_;
   const Room& room_;
   std::uint64_t serial_;
+  std::uint64_t version_ = 0;
   bool may_cap_devices_ = false;
   bool has_caps_ = false;
   bool has_percentages_ = false;

@@ -12,6 +12,7 @@
 #include "framework/plugin/records.h"
 #include "framework/plugin/status.h"
 #include "plugins/resource_policy/move_targets.h"
+#include "plugins/resource_policy/policy_events.h"
 
 namespace berth {
 namespace {
@@ -77,7 +78,7 @@ void Rebalancer::resume(MoveRecord record) {
   const PolicyUsage* usage = index_.sole_policy(pod);
   const NodeInfo* target = nullptr;
   const PolicyUsage::Member* member = usage != nullptr ? usage->find_member(uid) : nullptr;
-  if (member != nullptr && usage->spec().rebalance && is_movable(cluster, pod)) {
+  if (member != nullptr && usage->spec().rebalance && is_movable(index_, pod)) {
     target = find_target(handle_, *usage, pod,
                          better_units(index_, *usage, *member, move.record.was_over_cap, handle_.now()));
   }
@@ -118,7 +119,7 @@ void Rebalancer::advance() {
   const Time now = handle_.now();
   std::vector<std::string> over;
   for (auto& [uid, move] : moves_) {
-    const bool lost_policy = index_.find(move.record.ns, move.record.policy) == nullptr;
+    const bool lost_policy = index_.find(move.record.policy_ns(), move.record.policy) == nullptr;
     if (now < move.ends && !lost_policy) continue;
     if (move.failure.empty()) move.failure = lost_policy ? "its policy is gone" : "no replacement became ready in time";
     over.push_back(uid);
@@ -138,7 +139,8 @@ void Rebalancer::advance() {
 void Rebalancer::start_moves(const PolicyUsage& usage, std::span<const PodRank> ranks) {
   if (!usage.spec().rebalance && moves_.empty()) return;
   ReadyCounts ready;
-  for (const PodRank& rank : ranks) ready[workload_of(*rank.member->pod->shape)] += rank.member->pod->ready ? 1 : 0;
+  for (const PodRank& rank : ranks)
+    ready[{rank.member->pod->ns(), workload_of(*rank.member->pod->shape)}] += rank.member->pod->ready ? 1 : 0;
   end_complete_moves(usage, ready);
   const Time now = handle_.now();
   if (!usage.spec().rebalance) return;
@@ -165,13 +167,13 @@ void Rebalancer::start_moves(const PolicyUsage& usage, std::span<const PodRank> 
       stuck.insert(likeness);
     } else if (const Time old_enough = pod.created + usage.spec().rebalance->min_age; old_enough > now) {
       look_again_at(usage, old_enough);
-    } else if (is_movable(handle_.cluster(), pod) && budgets_allow_eviction(handle_.cluster(), pod)) {
+    } else if (is_movable(index_, pod) && budgets_allow_eviction(handle_.cluster(), pod)) {
       if (searches == searched_before + kMaxSearchesPerPass) {
         state.searched = searches;
         return look_again_(usage);
       }
       const NodeInfo* target = ++searches > searched_before ? find_target(handle_, usage, pod, units) : nullptr;
-      if (target != nullptr) begin(usage, rank, *target, ready[workload_of(*pod.shape)]);
+      if (target != nullptr) begin(usage, rank, *target, ready[{pod.ns(), workload_of(*pod.shape)}]);
       if (target == nullptr) stuck.insert(likeness);
     }
   }
@@ -180,16 +182,19 @@ void Rebalancer::start_moves(const PolicyUsage& usage, std::span<const PodRank> 
 bool Rebalancer::may_lose_a_pod(const PolicyUsage& usage, const Pod& pod, const ReadyCounts& ready) const {
   const std::string workload = workload_of(*pod.shape);
   const std::optional<std::int64_t> desired = desired_replicas(index_.cluster(), *pod.shape);
+  const std::int64_t ready_pods = ready.at({pod.ns(), workload});
   // With more pods than it wants, a workload would not replace one.
-  if (!desired || ready.at(workload) > *desired) return false;
-  std::int64_t unavailable = *desired - ready.at(workload);
+  if (!desired || ready_pods > *desired) return false;
+  std::int64_t unavailable = *desired - ready_pods;
   std::int64_t moving = 0;
   for (const auto& [uid, move] : moves_) {
     if (move.record.ns != pod.ns() || move.record.policy != usage.policy()->name) continue;
     ++moving;
     if (move.record.workload == workload && is_running(index_.cluster(), uid)) ++unavailable;
   }
-  return moves_.size() < kMaxMoves && std::max(moving, unavailable) < usage.spec().rebalance->max_unavailable;
+  const bool leaves_a_ready_pod = *desired - unavailable > 1;
+  return leaves_a_ready_pod && moves_.size() < kMaxMoves &&
+         std::max(moving, unavailable) < usage.spec().rebalance->max_unavailable;
 }
 
 void Rebalancer::look_again_at(const PolicyUsage& usage, Time when) {
@@ -214,7 +219,8 @@ void Rebalancer::begin(const PolicyUsage& usage, const PodRank& rank, const Node
                           std::string(usage.name_of(usage.unit_of(target.id))),
                           rank.is_over_cap,
                           ready,
-                          handle_.now()};
+                          handle_.now(),
+                          usage.policy()->is_cluster_wide()};
   Move move{.record = record, .ends = handle_.now() + kLongestMove};
   if (evict(move, handle_.cluster().find_placed(pod.uid)->pod).ok()) moves_[pod.uid] = std::move(move);
 }
@@ -250,7 +256,7 @@ void Rebalancer::evicted(const std::string& pod_uid, const absl::Status& outcome
   }
   if (log_.on_evicted) log_.on_evicted(record);
   handle_.record_event({"v1", "Pod", record.ns, record.pod, record.pod_uid, false, "Rebalanced", "Evicting",
-                        fmt::format("ResourcePolicy {} moves the pod to unit {}", record.policy, record.to_unit)});
+                        fmt::format("policy {} moves the pod to unit {}", record.policy_key(), record.to_unit)});
 }
 
 void Rebalancer::give_up(Move& move, std::string why, bool may_yet_land) {
@@ -271,11 +277,11 @@ void Rebalancer::end_complete_moves(const PolicyUsage& usage, const ReadyCounts&
   std::vector<std::string> complete;
   for (auto& [uid, move] : moves_) {
     const MoveRecord& record = move.record;
-    if (record.ns != usage.policy()->ns || record.policy != usage.policy()->name || is_running(index_.cluster(), uid))
-      continue;
+    if (record.policy_key() != usage.policy()->key() || is_running(index_.cluster(), uid)) continue;
     const PolicyUsage::Member* replacement = usage.find_member(move.replacement_uid);
     const bool is_replaced = replacement != nullptr && replacement->pod->ready;
-    const bool is_whole = ready.contains(record.workload) && ready.at(record.workload) >= record.ready_before;
+    const auto ready_now = ready.find({record.ns, record.workload});
+    const bool is_whole = ready_now != ready.end() && ready_now->second >= record.ready_before;
     if (!is_replaced && !is_whole) continue;
     move.failure = has_moved_well(usage, move) ? "" : "the replacement is in no better unit";
     complete.push_back(uid);
@@ -288,18 +294,17 @@ void Rebalancer::end(const std::string& pod_uid) {
   const MoveRecord& record = move.record;
   release_room(move);
   handle_.records().erase(record.key());
-  const std::string policy_key = record.ns + '/' + record.policy;
   handle_.metrics().count("berth_policy_moves_total", "Moves of a pod to a better unit, by result.",
-                          {{"policy", policy_key}, {"result", move.failure.empty() ? "moved" : "failed"}});
-  const PolicyUsage* usage = index_.find(record.ns, record.policy);
+                          {{"policy", record.policy_key()}, {"result", move.failure.empty() ? "moved" : "failed"}});
+  const PolicyUsage* usage = index_.find(record.policy_ns(), record.policy);
   if (usage == nullptr) return;
   PolicyState& state = state_of(*usage);
   if (move.failure.empty()) return void(state.failures = 0);
   ++state.failures_by_pod[record.pod_uid];
   state.paused_until = handle_.now() + kFirstPause * (1 << std::min(state.failures++, kMostDoublings));
-  handle_.record_event({std::string(kPolicyApiVersion), "ResourcePolicy", record.ns, record.policy,
-                        usage->policy()->uid, true, "MoveFailed", "Rebalancing",
-                        fmt::format("pod {} was not moved to unit {}: {}", record.pod, record.to_unit, move.failure)});
+  handle_.record_event(warning_about(
+      *usage->policy(), "MoveFailed", "Rebalancing",
+      fmt::format("pod {}/{} was not moved to unit {}: {}", record.ns, record.pod, record.to_unit, move.failure)));
 }
 
 }  // namespace berth

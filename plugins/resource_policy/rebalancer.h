@@ -46,7 +46,7 @@ class Rebalancer {
     std::size_t searched = 0;                    // The searches of earlier passes that the next one goes on from.
     std::map<std::string, int> failures_by_pod;  // By UID.
   };
-  using ReadyCounts = std::map<std::string, std::int64_t>;  // By workload.
+  using ReadyCounts = std::map<std::pair<std::string, std::string>, std::int64_t>;  // By namespace and workload.
 
   PolicyState& state_of(const PolicyUsage& usage) { return policies_[{usage.policy()->ns, usage.policy()->name}]; }
   void take_over(bool has_all_records);

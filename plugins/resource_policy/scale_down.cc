@@ -33,11 +33,10 @@ struct RankedPod {
 using RankedPods = std::vector<RankedPod*>;
 
 // Those that are to stay longest come first.
-std::vector<RankedPod> living_members(const PolicyUsage& usage) {
+std::vector<RankedPod> living_members(const PolicyUsage& usage, std::uint64_t since) {
   std::vector<RankedPod> pods;
-  pods.reserve(usage.members().size());
   for (const PolicyUsage::Member& member : usage.members()) {
-    if (!member.pod->terminating)
+    if (member.group->second.version > since && !member.pod->terminating)
       pods.push_back(
           {&member, member.cost, usage.tier_of(member.unit), member.pod->created, member.uid_hash, member.lineage});
   }
@@ -49,10 +48,11 @@ std::vector<RankedPod> living_members(const PolicyUsage& usage) {
 }
 
 // Whether some pod may be over its unit's caps. Most passes find none, and then save the work of choosing which.
-bool may_be_over_cap(const PolicyUsage& usage) {
+bool may_be_over_cap(const PolicyUsage& usage, std::uint64_t since) {
   return std::ranges::any_of(usage.groups(), [&](const auto& group) {
-    return std::ranges::any_of(
-        usage.order(), [&](UnitId unit) { return !group.second.units[unit].is_within(usage.spec().units[unit]); });
+    return group.second.version > since && std::ranges::any_of(usage.order(), [&](UnitId unit) {
+             return !group.second.units[unit].is_within(usage.spec().units[unit]);
+           });
   });
 }
 
@@ -176,10 +176,12 @@ void rank_by_zones(std::vector<RankedPod>& pods) {
 
 }  // namespace
 
-std::vector<PodRank> rank_for_scale_down(const PolicyIndex& index, const PolicyUsage& usage) {
-  std::vector<RankedPod> pods = living_members(usage);
+std::vector<PodRank> rank_for_scale_down(const PolicyIndex& index, const PolicyUsage& usage, std::uint64_t since) {
+  // A share is a workload's, whose pods may be in several groups.
+  if (usage.has_percentages() && !usage.spec().match_label_keys.empty()) since = 0;
+  std::vector<RankedPod> pods = living_members(usage, since);
   const RankedPods counted =
-      usage.has_percentages() || may_be_over_cap(usage) ? in_turns_of_zones(usage, pods) : RankedPods();
+      usage.has_percentages() || may_be_over_cap(usage, since) ? in_turns_of_zones(usage, pods) : RankedPods();
   mark_over_cap(index.cluster(), usage, counted);
   mark_outgoing(index.revisions(), usage, pods);
   if (usage.has_percentages()) rank_by_shares(usage, counted);

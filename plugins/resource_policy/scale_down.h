@@ -14,6 +14,7 @@ struct PodRank {
 };
 
 // Ranks the members that are not terminating. Costs that can stay do, so a second pass changes nothing.
-std::vector<PodRank> rank_for_scale_down(const PolicyIndex& index, const PolicyUsage& usage);
+// Groups that have not changed since that version of the policy may be left out.
+std::vector<PodRank> rank_for_scale_down(const PolicyIndex& index, const PolicyUsage& usage, std::uint64_t since = 0);
 
 }  // namespace berth

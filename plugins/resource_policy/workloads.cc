@@ -49,6 +49,18 @@ std::optional<std::int64_t> desired_replicas(const Cluster& cluster, const PodSh
   return std::nullopt;
 }
 
+std::vector<Ptr<PersistentVolume>> bound_volumes_of(const Cluster& cluster, const Pod& pod) {
+  std::vector<Ptr<PersistentVolume>> volumes;
+  for (const PodVolume& mounted : pod.shape->volumes) {
+    if (mounted.type == PodVolume::Type::kInline) continue;
+    const std::string name = mounted.type == PodVolume::Type::kClaim ? mounted.name : pod.name + '-' + mounted.name;
+    const auto claim = cluster.get<PersistentVolumeClaim>(pod.ns(), name);
+    if (auto volume = claim ? cluster.get<PersistentVolume>("", claim->volume_name) : nullptr)
+      volumes.push_back(std::move(volume));
+  }
+  return volumes;
+}
+
 bool Revisions::set_changed(const ReplicaSet* before, const ReplicaSet* after) {
   const ReplicaSet& changed = after != nullptr ? *after : *before;
   const auto entry = sets_.try_emplace(changed.ns + '/' + without_hash(changed.name)).first;

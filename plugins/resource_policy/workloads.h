@@ -9,8 +9,9 @@
 #include <vector>
 
 #include "framework/cluster/cluster.h"
+#include "plugins/volumes/storage.h"
 
-// What the controllers of pods want.
+// What pods belong to: their controllers and their volumes.
 namespace berth {
 
 // Names a pod's controller, as "ReplicaSet/web-5d9f".
@@ -20,6 +21,7 @@ std::string whole_workload_of(const PodShape& shape);
 // The replicas that the pod's controller wants. Nothing if it is not a ReplicaSet, StatefulSet or
 // ReplicationController, or is not in the view.
 std::optional<std::int64_t> desired_replicas(const Cluster& cluster, const PodShape& shape);
+std::vector<Ptr<PersistentVolume>> bound_volumes_of(const Cluster& cluster, const Pod& pod);
 
 // The ReplicaSets of each Deployment. Deployments are not watched: their sets are named after them, followed by a hash,
 // and carry their size and a revision number.

@@ -36,6 +36,7 @@ struct PersistentVolume : Meta {
   std::optional<ClaimRef> claim;
   std::optional<NodeSelector> node_affinity;
   DiskSource disk;
+  bool is_local = false;  // Its source is `local` or `hostPath`.
 };
 
 struct PersistentVolumeClaim : Meta {

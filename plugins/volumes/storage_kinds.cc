@@ -39,6 +39,7 @@ void decode_body(const Field& object, PersistentVolume& volume) {
     volume.claim = {claim["namespace"].text(), claim["name"].text(), claim["uid"].text()};
   volume.node_affinity = decode_node_selector(spec["nodeAffinity"]["required"]);
   volume.disk = decode_disk(spec);
+  volume.is_local = spec["local"].present() || spec["hostPath"].present();
 }
 
 void decode_body(const Field& object, PersistentVolumeClaim& claim) {

@@ -3,7 +3,7 @@
 import copy
 
 from harness import cluster_policy, main, node, pod, policy, unit
-from manifests import PlanningTest, deployment, resized, running
+from manifests import PlanningTest, deployment, namespaced, resized, running
 
 POOLS = [node(f"{pool}-{i}", pool=pool) for pool in ("od", "mid", "spot") for i in range(2)]
 
@@ -81,6 +81,33 @@ class PolicyTest(PlanningTest):
         default = policy(unit("spot", 1), name="default", podSelector={})
         result = self.simulate([*POOLS, default, policy(unit("od", 1)), pod("one"), pod("other", app="other")])
         self.assertEqual(self.splits(result), {"default/default": [1], "default/web": [1]})
+
+    def test_a_move_takes_neither_the_only_ready_replica_nor_data_on_a_node(self):
+        def moved(replicas: int = 3, annotations: dict | None = None, rule: dict | None = None, **spec) -> int:
+            web = deployment(replicas=replicas, **spec)
+            web["spec"]["template"]["metadata"] |= {"annotations": annotations or {}}
+            pods = running(web, *["spot-0"] * replicas)
+            for each in pods[2:]:
+                each["status"] = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+            rule = rule or policy(*units, rebalance={"minAge": "0"})
+            return len(self.simulate([*POOLS, *storage, rule, *pods]).get("moves", []))
+
+        units, prefix = (unit("od", 2), unit("spot", 1)), "cluster-autoscaler.kubernetes.io/"
+        room = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+        storage = [namespaced("PersistentVolume", name="disk", hostPath={"path": "/data"}, capacity={"storage": 1},
+                              claimRef={"namespace": "default", "name": "claim"}, **room),
+                   namespaced("PersistentVolumeClaim", name="claim", volumeName="disk",
+                              resources={"requests": {"storage": 1}}, **room)]
+        self.assertEqual((moved(3), moved(2), moved(1)), (3, 2, 0))
+        self.assertEqual(moved(rule=cluster_policy(*units, namespaces={}, rebalance={"minAge": "0"})), 3)
+        self.assertEqual(moved(volumes=[{"name": "data", "emptyDir": {"medium": "Memory"}}]), 3)
+        for source in ({"emptyDir": {}}, {"hostPath": {"path": "/a"}}, {"persistentVolumeClaim": {"claimName": "claim"}}):
+            volumes = [{"name": "data", **source}]
+            self.assertEqual(moved(volumes=volumes), 0, source)
+            self.assertEqual(moved(volumes=volumes, annotations={prefix + "safe-to-evict": "true"}), 3, source)
+        volumes = [{"name": name, "emptyDir": {}} for name in ("cache", "data")]
+        for listed, expected in (("cache", 0), ("cache,data", 3)):
+            self.assertEqual(moved(volumes=volumes, annotations={prefix + "safe-to-evict-local-volumes": listed}), expected)
 
     def test_likely_mistakes_are_notices(self):
         sound = policy(unit("od", 0), unit("spot", 0))

@@ -196,7 +196,9 @@ class ClusterTest(FileTest):
                      f"/api/v1/{here}/pods", "/api/v1/nodes",
                      "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"]:
             self.find(path + "?gracePeriodSeconds=0", "DELETE")
-        wait_for(lambda: not self.find(f"/api/v1/{here}/pods?gracePeriodSeconds=0", "DELETE")["items"], "empty cluster")
+        # A controller that has yet to see its object go may make another of these.
+        made = [f"/apis/apps/v1/{here}/replicasets", f"/api/v1/{here}/pods?gracePeriodSeconds=0"]
+        wait_for(lambda: not [each for path in made for each in self.find(path, "DELETE")["items"]], "empty cluster")
 
     def spawn(self, *argv) -> Process:
         self.processes.append(Process(self.plane, f"{self._testMethodName}-{len(self.processes)}", list(argv)))

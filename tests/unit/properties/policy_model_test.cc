@@ -39,9 +39,7 @@ struct Model {
     for (const auto& [name, pod] : pods) {
       if (nodes.contains(pod->node_name)) all.push_back({pod, nodes.at(pod->node_name), policy});
     }
-    for (const auto& [name, each] : stranded) {
-      if (as_ledger) all.push_back(each);
-    }
+    for (const auto& [name, each] : stranded) all.push_back({each.pod, each.node, as_ledger ? each.policy : policy});
     Counts counts;
     for (const auto& [pod, node, rule] : all) {
       const PolicySpec& spec = rule->spec;

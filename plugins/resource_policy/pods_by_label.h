@@ -11,25 +11,12 @@
 
 #include "plugins/resource_policy/policy_usage.h"
 
-// Finds the policies that may select a pod, and the pods that a policy may select, without going over all of either.
-// Both look up hashes of labels, so the caller has yet to match what they return.
 namespace berth {
 
 using PolicyUsages = absl::InlinedVector<PolicyUsage*, 2>;
 
-class PoliciesByLabel {
- public:
-  void add(PolicyUsage& usage);
-  void remove(PolicyUsage& usage);
-  // The policies of namespace `ns`, which is empty for cluster-wide ones, that may select these labels.
-  [[nodiscard]] PolicyUsages candidates(const std::string& ns, const Labels& labels) const;
-
- private:
-  absl::flat_hash_map<std::size_t, std::vector<PolicyUsage*>> buckets_;
-  absl::flat_hash_map<const PolicyUsage*, std::vector<std::size_t>> keys_;
-};
-
-// The pods on known nodes, and the guests, by shape.
+// The pods on known nodes, and the guests, by shape. It finds those that a policy may select without going over all.
+// It looks up hashes, so the caller has yet to match what it returns.
 class PodsByLabel {
  public:
   struct Entry {

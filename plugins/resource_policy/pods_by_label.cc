@@ -1,4 +1,4 @@
-#include "plugins/resource_policy/label_lookup.h"
+#include "plugins/resource_policy/pods_by_label.h"
 
 #include <absl/hash/hash.h>
 
@@ -11,12 +11,12 @@ using BucketKeys = std::vector<std::size_t>;
 
 // For each requirement that lists a label's values, the keys of those labels. What the selector matches has one key of
 // every list.
-std::vector<BucketKeys> anchors_of(const std::string& scope, const LabelSelector& selector) {
+std::vector<BucketKeys> anchors_of(const LabelSelector& selector) {
   std::vector<BucketKeys> anchors;
   for (const Requirement& requirement : selector.requirements) {
     if (requirement.op != Operator::kIn) continue;
     BucketKeys& keys = anchors.emplace_back();
-    for (const std::string& value : requirement.values) keys.push_back(absl::HashOf(scope, requirement.key, value));
+    for (const std::string& value : requirement.values) keys.push_back(absl::HashOf(requirement.key, value));
   }
   return anchors;
 }
@@ -31,46 +31,12 @@ BucketKeys least_used(const std::vector<BucketKeys>& anchors, const Buckets& buc
 }
 
 BucketKeys bucket_keys_of(const PodShape& shape) {
-  BucketKeys keys = {absl::HashOf(shape.ns), absl::HashOf(shape.ns, shape.controller.name)};
-  for (const auto& [key, value] : shape.labels) keys.push_back(absl::HashOf(std::string(), key, value));
+  BucketKeys keys = {absl::HashOf(shape.ns), absl::HashOf(shape.ns + '/' + shape.controller.name)};
+  for (const auto& [key, value] : shape.labels) keys.push_back(absl::HashOf(key, value));
   return keys;
 }
 
-template <class List>
-void drop_repeats(List& list) {
-  std::sort(list.begin(), list.end());
-  list.erase(std::unique(list.begin(), list.end()), list.end());
-}
-
 }  // namespace
-
-void PoliciesByLabel::add(PolicyUsage& usage) {
-  const std::string& ns = usage.policy()->ns;
-  const std::vector<BucketKeys> anchors = anchors_of(ns, usage.spec().pod_selector);
-  BucketKeys& keys = keys_[&usage] = anchors.empty() ? BucketKeys{absl::HashOf(ns)} : least_used(anchors, buckets_);
-  drop_repeats(keys);
-  for (const std::size_t key : keys) buckets_[key].push_back(&usage);
-}
-
-void PoliciesByLabel::remove(PolicyUsage& usage) {
-  for (const std::size_t key : keys_.at(&usage)) {
-    std::erase(buckets_.at(key), &usage);
-    if (buckets_.at(key).empty()) buckets_.erase(key);
-  }
-  keys_.erase(&usage);
-}
-
-PolicyUsages PoliciesByLabel::candidates(const std::string& ns, const Labels& labels) const {
-  PolicyUsages usages;
-  const auto take = [&](std::size_t key) {
-    if (const auto bucket = buckets_.find(key); bucket != buckets_.end())
-      usages.insert(usages.end(), bucket->second.begin(), bucket->second.end());
-  };
-  take(absl::HashOf(ns));
-  for (const auto& [key, value] : labels) take(absl::HashOf(ns, key, value));
-  drop_repeats(usages);
-  return usages;
-}
 
 std::pair<PodsByLabel::Entry*, bool> PodsByLabel::enter(const ShapePtr& shape) {
   const auto [found, is_new] = entries_.try_emplace(shape.get());
@@ -106,7 +72,7 @@ std::vector<PodsByLabel::Entry*> PodsByLabel::in_buckets(const BucketKeys& keys)
 }
 
 std::vector<PodsByLabel::Entry*> PodsByLabel::candidates(const std::string& ns, const LabelSelector& selector) {
-  std::vector<BucketKeys> anchors = anchors_of("", selector);
+  std::vector<BucketKeys> anchors = anchors_of(selector);
   if (!ns.empty()) anchors.push_back({absl::HashOf(ns)});
   if (!anchors.empty()) return in_buckets(least_used(anchors, buckets_));
   std::vector<Entry*> all;
@@ -115,7 +81,7 @@ std::vector<PodsByLabel::Entry*> PodsByLabel::candidates(const std::string& ns, 
 }
 
 std::vector<PodsByLabel::Entry*> PodsByLabel::of_controller(const std::string& ns, const std::string& name) const {
-  return in_buckets({absl::HashOf(ns, name)});
+  return in_buckets({absl::HashOf(ns + '/' + name)});
 }
 
 }  // namespace berth
