@@ -132,7 +132,7 @@ class Replica::Parts final : public SchedulerObserver {
     };
     const auto on_acquired = [this](const Lease& lease, bool view_is_fresh) {
       lease_holder_ = lease.holder;
-      take_over(lease.committed, view_is_fresh);
+      take_over(lease.committed, view_is_fresh, lease.made_marker && !lost_history_);
     };
     const auto on_lost = [this](const absl::Status& why) {
       post_([this] { grantor_.stop(); });
@@ -141,15 +141,19 @@ class Replica::Parts final : public SchedulerObserver {
     return {on_observed, on_acquired, [this](Time deadline) { grantor_.set_renew_deadline(deadline); }, on_lost};
   }
 
-  void take_over(const std::optional<Commitment>& committed, bool view_is_fresh) {
+  void take_over(const std::optional<Commitment>& committed, bool view_is_fresh, bool made_marker = false) {
     leads_ = true;
     link_.follow("");
     const std::size_t open = grantor_.ledger().grants.size();
-    switch (grantor_.take_over(committed, random_id(), freshness_.begin_term(view_is_fresh))) {
+    switch (grantor_.take_over(committed, random_id(), freshness_.begin_term(view_is_fresh), made_marker)) {
+      case Grantor::Knowledge::kFirstTerm:
+        return spdlog::info("taking over for the first time under this Lease");
       case Grantor::Knowledge::kWholeLedger:
         return spdlog::info("taking over with the whole ledger and {} open grants", open);
       case Grantor::Knowledge::kNoOpenGrants:
         return spdlog::info("taking over without the whole ledger: the Lease says that no grant is open");
+      case Grantor::Knowledge::kGrantedPods:
+        return spdlog::info("taking over without the whole ledger: fencing the pods that the Lease names");
       case Grantor::Knowledge::kNothing:
         return spdlog::info("taking over without the whole ledger: fencing every pending pod");
     }

@@ -26,6 +26,7 @@ void Committer::commit(LedgerBatch batch, std::optional<Commitment> commitment, 
   BERTH_CHECK(commitment || batch.grants.empty());
   const auto shared = std::make_shared<const LedgerBatch>(std::move(batch));
   ledger_.apply(*shared);
+  if (commitment && has_lease()) commitment->granted_pods = ledger_.granted_pods();
   busy_since_ = handle_.now();
   ports_.publish(shared);
   const auto finish = [this, done = std::move(done)] {
@@ -45,7 +46,9 @@ void Committer::commit(LedgerBatch batch, std::optional<Commitment> commitment, 
 
 void Committer::report_if_settled() {
   if (is_stopped_ || busy_since_ != kNever || !ledger_.grants.empty() || !committed_) return;
-  if (!std::exchange(committed_->no_open_grants, true)) ports_.commit(*committed_, nullptr);
+  if (std::exchange(committed_->no_open_grants, true)) return;
+  committed_->granted_pods.emplace();
+  ports_.commit(*committed_, nullptr);
 }
 
 void Committer::store(const BatchPtr& batch) {

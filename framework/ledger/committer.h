@@ -38,7 +38,8 @@ class Committer {
 
   // As a standby. False if the batch does not follow on from the ledger.
   bool follow(const BatchPtr& batch);
-  // As the leader, one batch at a time. The Lease is written only if there is a `commitment`.
+  // As the leader, one batch at a time. The Lease is written only if there is a `commitment`, whose granted
+  // pods are filled in here.
   void commit(LedgerBatch batch, std::optional<Commitment> commitment, std::function<void()> done);
   // Has the Lease say that no grant is open, with its next renewal, if that is so.
   void report_if_settled();

@@ -90,7 +90,24 @@ void Elector::lead(const Lease& lease, bool idle_since_look) {
   later(config_.retry_period, &Elector::renew);
   watch_deadline();
   hooks_.on_renewed(changed_at_ + config_.renew_deadline);
+  // A leader that lists its granted pods has seen to the marker. It is made again only in case it was deleted.
+  if (!lease.committed || !lease.committed->granted_pods) return create_marker(lease, idle_since_look);
+  api_.create_marker([](const absl::Status& /*outcome*/) {});
   hooks_.on_acquired(lease, idle_since_look);
+}
+
+// Nothing is granted until the marker exists or is refused for good, so whoever makes it knows that nothing has been.
+void Elector::create_marker(Lease lease, bool idle_since_look) {
+  api_.create_marker([this, lease = std::move(lease), idle_since_look](const absl::Status& outcome) mutable {
+    if (!leads()) return;
+    lease.made_marker = outcome.ok();
+    if (outcome.ok() || absl::IsAborted(outcome) || absl::IsPermissionDenied(outcome) ||
+        absl::IsInvalidArgument(outcome))
+      return hooks_.on_acquired(lease, idle_since_look);
+    timers_.at(timers_.now() + kLongestPoll, [this, lease, idle_since_look] {
+      if (leads()) create_marker(lease, idle_since_look);
+    });
+  });
 }
 
 void Elector::watch_deadline() {

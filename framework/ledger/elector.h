@@ -53,6 +53,7 @@ class Elector {
   void observe(const Lease& lease, bool idle_since_look);
   void acquire(Lease lease, bool idle_since_look);
   void lead(const Lease& lease, bool idle_since_look);
+  void create_marker(Lease lease, bool idle_since_look);
   void renew();
   void reread();
   void watch_deadline();

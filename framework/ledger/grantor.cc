@@ -38,16 +38,21 @@ Grantor::Grantor(Scheduler& scheduler, LedgerState stored, LedgerPorts ports, Op
 }
 
 Grantor::Knowledge Grantor::take_over(const std::optional<Commitment>& committed, std::uint64_t epoch,
-                                      bool view_is_fresh) {
+                                      bool view_is_fresh, bool made_marker) {
   BERTH_CHECK(stage_ == Stage::kFollowing);
   if (committed) {
     const LedgerPosition own = ledger().position;
     const bool is_whole = committed->position.epoch == own.epoch && committed->position.sequence <= own.sequence;
     knowledge_ = is_whole                    ? Knowledge::kWholeLedger
                  : committed->no_open_grants ? Knowledge::kNoOpenGrants
+                 : committed->granted_pods   ? Knowledge::kGrantedPods
                                              : Knowledge::kNothing;
     had_no_records_ = !is_whole && committed->no_records;
     inheritance_.see(*committed);
+    if (!is_whole) inheritance_.confine_to(*committed);
+  } else if (made_marker && !has_seen_a_term_ && ledger().position.epoch == 0) {
+    knowledge_ = Knowledge::kFirstTerm;
+    had_no_records_ = true;
   }
   stage_ = Stage::kCatchingUp;
   catching_up_since_ = handle_.now();
@@ -58,13 +63,14 @@ Grantor::Knowledge Grantor::take_over(const std::optional<Commitment>& committed
 }
 
 std::vector<PodPtr> Grantor::pods_in_doubt() const {
-  if (knowledge_ == Knowledge::kNoOpenGrants) return {};
+  if (knowledge_ == Knowledge::kFirstTerm || knowledge_ == Knowledge::kNoOpenGrants) return {};
   return inheritance_.pods_in_doubt(ledger(), knowledge_ == Knowledge::kWholeLedger);
 }
 
 void Grantor::caught_up() {
   stage_ = Stage::kFencing;
-  if (knowledge_ == Knowledge::kNothing) inheritance_.fence_pending_pods(ledger());
+  if (knowledge_ == Knowledge::kGrantedPods || knowledge_ == Knowledge::kNothing)
+    inheritance_.fence_pending_pods(ledger());
 }
 
 void Grantor::begin_term() {

@@ -25,7 +25,7 @@ class Grantor final : public Authority, public SchedulerObserver {
     bool ignores_unfenceable_pods = false;
   };
   // What a new leader knows of the Bindings that may still land.
-  enum class Knowledge : std::uint8_t { kWholeLedger, kNoOpenGrants, kNothing };
+  enum class Knowledge : std::uint8_t { kFirstTerm, kWholeLedger, kNoOpenGrants, kGrantedPods, kNothing };
   struct Figures {
     std::uint64_t commits = 0;
     std::uint64_t fences = 0;
@@ -43,10 +43,14 @@ class Grantor final : public Authority, public SchedulerObserver {
   // As a standby. False if the batch does not follow on from the ledger.
   bool follow(const BatchPtr& batch) { return stage_ == Stage::kFollowing && committer_.follow(batch); }
   // As a standby: what the Lease says now.
-  void observe(const Commitment& commitment) { inheritance_.see(commitment); }
+  void observe(const Commitment& commitment) {
+    inheritance_.see(commitment);
+    has_seen_a_term_ = true;
+  }
   // Call this once. `committed` is what the Lease said, if anything. The view is fresh if nobody has granted since its
-  // first lists began.
-  Knowledge take_over(const std::optional<Commitment>& committed, std::uint64_t epoch, bool view_is_fresh);
+  // first lists began. `made_marker` is Lease::made_marker.
+  Knowledge take_over(const std::optional<Commitment>& committed, std::uint64_t epoch, bool view_is_fresh,
+                      bool made_marker = false);
   // After `deadline` another replica may lead, so no cycle starts and no pod is evicted until this is called again.
   void set_renew_deadline(Time deadline) { renew_deadline_ = deadline; }
   // Nothing is granted after this.
@@ -100,6 +104,7 @@ class Grantor final : public Authority, public SchedulerObserver {
   Inheritance inheritance_;
   Stage stage_ = Stage::kFollowing;
   Knowledge knowledge_ = Knowledge::kNothing;
+  bool has_seen_a_term_ = false;
   bool had_no_records_ = false;
   std::uint64_t epoch_ = 0;
   std::vector<std::string> scheduler_names_;

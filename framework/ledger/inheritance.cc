@@ -36,6 +36,7 @@ void Inheritance::see(const PodPtr& pod, bool deleted) {
 }
 
 bool Inheritance::may_have_grant(const Pod& pod, const LedgerState& ledger) const {
+  if (granted_pods_ && !std::ranges::binary_search(*granted_pods_, digest_of(pod.uid))) return false;
   if (scheduler_.find_pending(pod.uid) || ledger.grants.contains(pod.uid)) return true;
   return std::ranges::count(former_names_, pod.shape->scheduler_name) != 0;
 }

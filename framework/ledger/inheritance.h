@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,8 +15,8 @@ namespace berth {
 // The Bindings of former leaders that may still land. Each of their pods is fenced. Until the view shows the outcome
 // the pod is set aside, with its room and its holds, while other pods are bound. For the scheduler's thread.
 //
-// With the whole ledger they are known. Without it any pending pod may have one, so all are fenced first. A pod that
-// cannot be fenced then counts on every node that is large enough for it.
+// With the whole ledger they are known. Without it the Lease names their pods, or else any pending pod may have one,
+// and those are fenced first. A pod that cannot be fenced then counts on every node that is large enough for it.
 class Inheritance {
  public:
   // With `ignores_unfenceable`, such a pod is taken to have no Binding on its way.
@@ -26,6 +27,9 @@ class Inheritance {
   void see(const PodPtr& pod, bool deleted);
   // Notes whose pods the Lease's holder may grant. That is remembered in case the Lease is deleted.
   void see(const Commitment& commitment) { former_names_ = commitment.scheduler_names; }
+
+  // Takes the commitment of the Lease that was won. An earlier one says nothing about the grants that came after it.
+  void confine_to(const Commitment& last) { granted_pods_ = last.granted_pods; }
 
   // The view must be fresh for each of these. Without the whole ledger, call fence_pending_pods() first, and the other
   // once has_fenced().
@@ -51,6 +55,7 @@ class Inheritance {
   bool ignores_unfenceable_;
   bool has_taken_on_ = false;
   std::vector<std::string> former_names_;
+  std::optional<std::vector<PodDigest>> granted_pods_;
   std::set<std::string> scheduler_names_;
   // All three are by UID.
   std::map<std::string, PodPtr> pending_;  // Of every scheduler, since profiles may have changed. Until take_on().

@@ -22,6 +22,8 @@ struct Lease {
   std::optional<Commitment> committed;  // Absent too if it was made in a Lease with another UID.
   std::string peer_address;             // The holder's.
   std::string json;                     // As stored, so that an update keeps what others have added.
+  // Not stored. Set for a Lease that was just won, if the winner then made the marker: no leader has granted before.
+  bool made_marker = false;
 };
 
 // Each call is answered once, later, within a time-out, on the thread that keeps the Lease.
@@ -34,6 +36,9 @@ class LeaseApi {
   virtual void get(Reply reply) = 0;
   // Creates the Lease, or updates it with its UID and resourceVersion as preconditions. After an error it may yet land.
   virtual void put(const Lease& lease, Reply reply) = 0;
+  // Creates an object beside the Lease that says that a leader has used it, and so outlasts the Lease's deletion.
+  // kAborted if it exists.
+  virtual void create_marker(std::function<void(absl::Status)> reply) = 0;
 };
 
 }  // namespace berth

@@ -2,7 +2,26 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace berth {
+
+// FNV-1a, folded.
+PodDigest digest_of(std::string_view pod_uid) {
+  std::uint32_t hash = 0x811c9dc5U;
+  for (const unsigned char byte : pod_uid) hash = (hash ^ byte) * 0x01000193U;
+  return (hash ^ hash >> kPodDigestBits) & ((1U << kPodDigestBits) - 1);
+}
+
+std::optional<std::vector<PodDigest>> LedgerState::granted_pods() const {
+  constexpr std::size_t kMostListed = 2048;  // Each commit writes the list to etcd.
+  if (grants.size() > kMostListed) return std::nullopt;
+  std::vector<PodDigest> digests;
+  digests.reserve(grants.size());
+  for (const auto& [uid, grant] : grants) digests.push_back(digest_of(uid));
+  std::ranges::sort(digests);
+  return digests;
+}
 namespace {
 
 template <class T>

@@ -4,7 +4,9 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -19,12 +21,20 @@ struct LedgerPosition {
   bool operator==(const LedgerPosition&) const = default;
 };
 
+// Stands for a pod in the Lease. Two pods may have the same one, which costs a needless fence. It is the same in every
+// process and release.
+using PodDigest = std::uint32_t;
+inline constexpr unsigned kPodDigestBits = 24;
+PodDigest digest_of(std::string_view pod_uid);
+
 // What the Lease says of the ledger. It is all that a successor without the ledger knows.
 struct Commitment {
   LedgerPosition position;  // Of the last batch that a successor must have.
   bool no_open_grants = false;
   bool no_records = false;
   std::vector<std::string> scheduler_names;  // Only their pods can have open grants.
+  // In order. Only these pods can have open grants. Absent if they are too many to list.
+  std::optional<std::vector<PodDigest>> granted_pods;
   bool operator==(const Commitment&) const = default;
 };
 
@@ -89,6 +99,8 @@ struct LedgerState {
 
   void apply(const LedgerBatch& batch);
   [[nodiscard]] LedgerBatch snapshot() const;
+  // See Commitment.
+  [[nodiscard]] std::optional<std::vector<PodDigest>> granted_pods() const;
   [[nodiscard]] std::map<std::string, Tally> tallies() const;
   // A pod whose holds are not the same in both comes twice.
   [[nodiscard]] std::vector<LedgerDifference> differences_from(const std::map<std::string, BoundPod>& cluster) const;

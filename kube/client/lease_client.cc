@@ -6,7 +6,10 @@
 #include <nlohmann/json.hpp>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <charconv>
 #include <chrono>
+#include <iterator>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -24,6 +27,26 @@ constexpr const char* kCommittedAnnotation = "berth.scheduling/committed";
 // "ADDRESS HOLDER": kube-scheduler keeps annotations, so the address says whose it is.
 constexpr const char* kPeerAnnotation = "berth.scheduling/peer";
 
+constexpr const char* kMarkerSuffix = "-berth-marker";
+constexpr std::size_t kDigestDigits = kPodDigestBits / 4;
+
+// Nothing unless the text is digests in hexadecimal, in order.
+std::optional<std::vector<PodDigest>> decode_digests(std::string_view text) {
+  if (text.size() % kDigestDigits != 0) return std::nullopt;
+  std::vector<PodDigest> digests;
+  for (const char* at = text.begin(); at != text.end(); at += kDigestDigits) {
+    if (std::from_chars(at, at + kDigestDigits, digests.emplace_back(), 16).ptr != at + kDigestDigits)
+      return std::nullopt;
+  }
+  return std::ranges::is_sorted(digests) ? std::optional(std::move(digests)) : std::nullopt;
+}
+
+std::string encode_digests(const std::vector<PodDigest>& digests) {
+  std::string text;
+  for (const PodDigest digest : digests) fmt::format_to(std::back_inserter(text), "{:0{}x}", digest, kDigestDigits);
+  return text;
+}
+
 // Nothing unless it is well formed and was written in this very Lease, not one of which this is a restored copy.
 std::optional<Commitment> decode_commitment(const std::string& text, const std::string& lease_uid) try {
   Commitment commitment;
@@ -35,16 +58,19 @@ std::optional<Commitment> decode_commitment(const std::string& text, const std::
   details.at("noOpenGrants").get_to(commitment.no_open_grants);
   details.at("noRecords").get_to(commitment.no_records);
   details.at("schedulerNames").get_to(commitment.scheduler_names);
+  if (details.contains("grantedPods"))
+    commitment.granted_pods = decode_digests(details["grantedPods"].get<std::string>());
   return commitment;
 } catch (const nlohmann::json::exception&) {
   return std::nullopt;
 }
 
 std::string encode_commitment(const Commitment& commitment, const std::string& lease_uid) {
-  const nlohmann::json details = {{"lease", lease_uid},
-                                  {"noOpenGrants", commitment.no_open_grants},
-                                  {"noRecords", commitment.no_records},
-                                  {"schedulerNames", commitment.scheduler_names}};
+  nlohmann::json details = {{"lease", lease_uid},
+                            {"noOpenGrants", commitment.no_open_grants},
+                            {"noRecords", commitment.no_records},
+                            {"schedulerNames", commitment.scheduler_names}};
+  if (commitment.granted_pods) details["grantedPods"] = encode_digests(*commitment.granted_pods);
   return fmt::format("{} {} {}", commitment.position.epoch, commitment.position.sequence, json_text(details));
 }
 
@@ -88,6 +114,17 @@ void LeaseClient::send(ApiRequest request, Reply reply) {
 
 void LeaseClient::get(Reply reply) {
   send({.path = object_path(kApiVersion, config_.ns, "leases", config_.name)}, std::move(reply));
+}
+
+void LeaseClient::create_marker(std::function<void(absl::Status)> reply) {
+  const nlohmann::json note = {
+      {"kubernetes.io/description",
+       "Berth has led under the Lease " + config_.name + ". Keep this for as long as a replica may be running."}};
+  const nlohmann::json marker = {{"apiVersion", kApiVersion},
+                                 {"kind", "Lease"},
+                                 {"metadata", {{"name", config_.name + kMarkerSuffix}, {"annotations", note}}}};
+  send({"POST", object_path(kApiVersion, config_.ns, "leases"), marker.dump()},
+       [reply = std::move(reply)](const absl::StatusOr<Lease>& stored) { reply(stored.status()); });
 }
 
 void LeaseClient::put(const Lease& lease, Reply reply) {

@@ -18,6 +18,8 @@ class LeaseClient final : public LeaseApi {
 
   void get(Reply reply) override;
   void put(const Lease& lease, Reply reply) override;
+  // The marker is a second Lease, which nobody holds, since a scheduler's role may create any Lease.
+  void create_marker(std::function<void(absl::Status)> reply) override;
 
  private:
   void send(ApiRequest request, Reply reply);

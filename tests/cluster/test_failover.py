@@ -38,10 +38,10 @@ class FailoverTest(ClusterTest):
         self.create(*(pod(f"late-{i}", 1000, priorityClassName="system-cluster-critical") for i in range(4)))
         if not warm:
             successor = self.replica("successor", *PATIENT_LEASE)
-        successor.says("with the whole ledger and 4 open grants" if warm else "fencing every pending pod")
+        successor.says("with the whole ledger and 4 open grants" if warm else "fencing the pods that the Lease names")
         self.eventually(self.split, {"only": 4, "pending": 4})
         fenced = {p["metadata"]["name"][:4] for p in self.plane.pods() if "berth.scheduling/fence" in str(p["metadata"])}
-        self.assertEqual(fenced, {"earl"} if warm else {"earl", "late"})
+        self.assertEqual(fenced, {"earl"})
         release.set()
         self.eventually(lambda: proxy.statuses("POST", "/binding"), [409] * 4)
         leader.signal(signal.SIGCONT)

@@ -69,12 +69,23 @@ class TakeoverTest(ClusterTest):
         self.create(pod("ordinary", 4000))
         self.node_of("ordinary", 60)
 
+    def test_a_first_start_fences_nothing_and_a_start_after_the_lease_was_deleted_does(self):
+        self.create(node("only-1", "4"), pod("frozen", 99000), pod("too-large", 99000), pod("large", 3000))
+        first = self.replica("one")
+        self.node_of("large")
+        self.assertEqual(self.fenced(), set())
+        first.kill()
+        self.plane.call("DELETE", f"{LEASES}/kube-scheduler")
+        self.replica("two").says("fencing every pending pod")
+        self.eventually(self.fenced, {"too-large"})
+
     def test_without_a_ledger_pods_that_cannot_be_fenced_keep_only_their_own_room(self):
         full = pod("full", 99000)
         full["metadata"]["annotations"] = {"a": "x" * (256 * 1024 - 1)}
         self.create(node("only-1", "4", pool="od"), policy(unit("od", 1)), pod("bound", nodeName="only-1"), full,
                     pod("frozen", 3000), pod("gated", schedulingGates=[{"name": "example.com/queue"}]),
                     pod("foreign", schedulerName="other"))
+        self.plane.call("POST", LEASES, {"metadata": {"name": "kube-scheduler-berth-marker"}})
         first = self.replica("one")
         first.says("cannot fence pod default/frozen")
         self.create(pod("small", 500), pod("large", 3000))

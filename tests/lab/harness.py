@@ -194,7 +194,8 @@ class ClusterTest(FileTest):
                      f"/apis/apps/v1/{here}/replicasets", f"/apis/{POLICY_API}/{here}/resourcepolicies",
                      f"/apis/apps/v1/{here}/statefulsets", f"/apis/{POLICY_API}/clusterresourcepolicies",
                      f"/api/v1/{here}/pods", "/api/v1/nodes",
-                     "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"]:
+                     *(f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler{suffix}"
+                       for suffix in ("", "-berth-marker"))]:
             self.find(path + "?gracePeriodSeconds=0", "DELETE")
         # A controller that has yet to see its object go may make another of these.
         made = [f"/apis/apps/v1/{here}/replicasets", f"/api/v1/{here}/pods?gracePeriodSeconds=0"]

@@ -546,6 +546,34 @@ TEST_F(Succession, AGrantUnderAnotherProfilesNameIsFencedAndOtherSchedulersPodsA
   }
 }
 
+TEST_F(Succession, WithoutTheLedgerOnlyThePodsThatTheLeaseNamesAreFenced) {
+  for (const bool names_pods : {true, false}) {
+    if (!names_pods) leader.lease->granted_pods.reset();
+    QuotaRig next;
+    next.join();
+    next.rig.put(odd);
+    next.add("waiting");
+    next.take_over(leader.lease);
+    EXPECT_EQ(next.rig.writes<FencePod>().size(), names_pods ? 1 : 2);
+    EXPECT_EQ(next.rig.writes<FencePod>().at(0).pod->name, "odd");
+  }
+}
+
+TEST_F(Succession, MakingTheMarkerSparesTheFencesUnlessTheReplicaKnowsOfAnEarlierTerm) {
+  const auto knowledge = [&](bool has_ledger, bool has_seen_lease) {
+    QuotaRig next;
+    next.join(has_ledger ? leader.disk : LedgerState());
+    if (has_seen_lease) next.grantor->observe(*leader.lease);
+    return next.grantor->take_over(std::nullopt, 9, true, true);
+  };
+  EXPECT_EQ(knowledge(false, false), Grantor::Knowledge::kFirstTerm);
+  EXPECT_EQ(knowledge(true, false), Grantor::Knowledge::kNothing);
+  EXPECT_EQ(knowledge(false, true), Grantor::Knowledge::kNothing);
+}
+
+// The published test vector of 32-bit FNV-1a for this text is 0xbf9cf968.
+TEST(PodDigest, IsTheSameInEveryRelease) { EXPECT_EQ(digest_of("foobar"), 0x9cf968 ^ 0xbf); }
+
 TEST_F(Succession, NothingIsFencedOnceTheLeaseSaysThatNoGrantIsOpen) {
   EXPECT_FALSE(leader.lease->no_open_grants);
   leader.rig.settle();

@@ -263,6 +263,8 @@ TEST(Failover, EveryPromiseIsKept) {
                            "takeovers with no open grant",
                            "takeovers that fence every pod",
                            "takeovers on first lists",
+                           "first terms",
+                           "takeovers that fence the pods in the Lease",
                            "hung disks",
                            "unanswered extender calls",
                            "Leases given up",

@@ -199,7 +199,12 @@ void Process::take_over(const Lease& lease, bool idle_since_look) {
   if (listed_once) ++world_.seen["takeovers on first lists"];
   const std::optional<Commitment> committed =
       options_.omission == Omission::kFencing ? Commitment{{1, 1}, true} : lease.committed;
-  switch (grantor_.take_over(committed, 2 + world_.random.below(1U << 30U), listed_once)) {
+  switch (grantor_.take_over(committed, 2 + world_.random.below(1U << 30U), listed_once, lease.made_marker)) {
+    case Grantor::Knowledge::kFirstTerm:
+      return void(++world_.seen["first terms"]);
+    case Grantor::Knowledge::kGrantedPods:
+      ++world_.ledger_losses;
+      return void(++world_.seen["takeovers that fence the pods in the Lease"]);
     case Grantor::Knowledge::kWholeLedger:
       for (const auto& [key, value] : grantor_.ledger().records)
         world_.seen["inherited evictions"] += key.starts_with("Evictions/") ? 1 : 0;
@@ -303,6 +308,14 @@ void Process::get(Reply reply) {
   using Result = absl::StatusOr<Lease>;
   world_.request<Result>(
       [&world = world_](bool /*was_resent*/) { return world.lease ? Result(*world.lease) : absl::NotFoundError(""); },
+      with_result(&Process::on_lease_thread, std::move(reply)));
+}
+
+void Process::create_marker(std::function<void(absl::Status)> reply) {
+  world_.request<absl::Status>(
+      [&world = world_](bool /*was_resent*/) {
+        return std::exchange(world.has_marker, true) ? absl::AbortedError("") : absl::OkStatus();
+      },
       with_result(&Process::on_lease_thread, std::move(reply)));
 }
 

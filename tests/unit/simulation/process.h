@@ -104,6 +104,7 @@ class Process final : private Outbox, private LeaseApi, private Timers {
   [[nodiscard]] Time now() const override { return world_.now; }
   void at(Time when, std::function<void()> task) override;
   void get(Reply reply) override;
+  void create_marker(std::function<void(absl::Status)> reply) override;
   void put(const Lease& lease, Reply reply) override;
 
   World& world_;

@@ -70,6 +70,7 @@ void World::restore(const Backup& backup) {
   down_until = now + std::chrono::seconds(8);
   pods = backup.pods;
   lease = backup.lease;
+  has_marker = backup.has_marker;
   oldest_version = version = backup.version;
   history.clear();
   for (const auto& task : std::exchange(watchers_, {})) task();

@@ -45,6 +45,7 @@ class World {
     std::map<std::string, PodPtr> pods;
     std::uint64_t version = 1;
     std::optional<Lease> lease;
+    bool has_marker = false;
   };
 
   explicit World(std::uint64_t seed) : random(seed) {}
@@ -93,7 +94,7 @@ class World {
   void on_next_other_change(std::function<void()> task) { other_watchers_.push_back(std::move(task)); }
   // Watches and continue tokens from before now get a 410.
   void compact() { oldest_version = version; }
-  [[nodiscard]] Backup back_up() const { return {pods, version, lease}; }
+  [[nodiscard]] Backup back_up() const { return {pods, version, lease, has_marker}; }
   // Stops the API server for a while, as a restore of etcd must, and so ends all requests and watches.
   void restore(const Backup& backup);
   [[nodiscard]] bool is_down() const { return now < down_until; }
@@ -135,6 +136,7 @@ class World {
   std::uint64_t version = 1;  // Of pods.
   std::uint64_t oldest_version = 0;
   std::optional<Lease> lease;
+  bool has_marker = false;
   Time down_until{};
 
   std::string violation;
