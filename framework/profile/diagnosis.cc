@@ -157,13 +157,12 @@ bool Diagnosis::ask_for_more_offers() const {
 }
 
 bool Diagnosis::judge_classes(const Cluster& cluster, const Profile& profile, const CycleState& state,
-                              const PodPtr& pod, ClassSource source, const std::set<NodeId>& outside) {
+                              const PodPtr& pod, ClassSource source, std::vector<Entry> outside) {
   const bool agree = room_is_checked_first(profile, state, source.room_filters & ~source.untold_filters);
   ByClass judged{&cluster, &profile, state, pod, std::move(source), agree};
   if (!judged.take_census(kFirstOffers)) return false;
-  entries_.clear();
+  entries_ = std::move(outside);
   has_every_entry_ = false;
-  for (const NodeId node : outside) entries_.push_back({node, judged.judge(node)});
   by_class_ = std::move(judged);
   const Reads reads = profile.filters_read(state);
   if (reads != reads_ || skipped_ != state.skipped_filters) memo = {};

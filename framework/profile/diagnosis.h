@@ -84,10 +84,10 @@ class Diagnosis {
 
   // Judges every node, or only those that have changed since a call for the same shape.
   void judge_all(const Cluster& cluster, const Profile& profile, const CycleState& state, const Pod& pod);
-  // For a pod that no node fits. `outside` are the nodes that a census leaves out. False if classes cannot serve; the
-  // caller must then use judge_all.
+  // For a pod that no node fits. `outside` has the nodes that a census leaves out, in order. False if classes cannot
+  // serve; the caller must then use judge_all.
   bool judge_classes(const Cluster& cluster, const Profile& profile, const CycleState& state, const PodPtr& pod,
-                     ClassSource source, const std::set<NodeId>& outside);
+                     ClassSource source, std::vector<Entry> outside);
   // Once the pod's attempt is over. The classes serve no later pod, and cost less to free while they are in the cache.
   // If there were classes, the diagnosis must not be read again until the nodes have been judged anew.
   void forget_classes();

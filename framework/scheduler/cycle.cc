@@ -204,21 +204,21 @@ bool Cycle::search_shards(Attempt& attempt) {
   for (const Finalist& each : *finalists) {
     consider(profile.run_filters(state, pod, *each.candidate.node, plan.grouped_filters), each.candidate, each.score);
   }
-  for (const NodeId id : scanner_->unscanned()) {
-    const NodeInfo& node = cluster_.node(id);
-    if (consider(profile.filter(state, pod, node), {&node}, 0)) attempt.scorers = kAllPlugins;
+  std::vector<Diagnosis::Entry> unscanned = single_verdicts_.judge(profile, state, pod, scanner_->unscanned());
+  for (const auto& [id, verdict] : unscanned) {
+    if (consider(verdict, {&cluster_.node(id)}, 0)) attempt.scorers = kAllPlugins;
   }
   if (attempt.scorers == kAllPlugins) std::ranges::fill(totals_, 0);
   attempt.used_shards = !candidates_.empty();
-  return attempt.used_shards || diagnose_by_class(attempt, plan);
+  return attempt.used_shards || diagnose_by_class(attempt, plan, std::move(unscanned));
 }
 
-bool Cycle::diagnose_by_class(Attempt& attempt, const Plan& plan) {
+bool Cycle::diagnose_by_class(Attempt& attempt, const Plan& plan, std::vector<Diagnosis::Entry> unscanned) {
   const auto take_census = [scanner = scanner_, search = plan.search, priority = attempt.pod->priority()](
                                std::uint32_t offers) { return scanner->census(search, priority, offers); };
   attempt.diagnosis = kept_diagnosis(*attempt.pod);
   if (!attempt.diagnosis->judge_classes(cluster_, attempt.profile, attempt.state, attempt.pod,
-                                        {take_census, plan.untold_filters, plan.room_filters}, scanner_->unscanned())) {
+                                        {take_census, plan.untold_filters, plan.room_filters}, std::move(unscanned))) {
     return false;
   }
   attempt.error = attempt.diagnosis->summary(cluster_).error;

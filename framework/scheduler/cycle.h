@@ -8,6 +8,7 @@
 #include "framework/scan/scanner.h"
 #include "framework/scheduler/observers.h"
 #include "framework/scheduler/queue.h"
+#include "framework/scheduler/single_verdicts.h"
 
 namespace berth {
 
@@ -65,7 +66,7 @@ class Cycle {
   void find_candidates(Attempt& attempt, const Profile::PreFiltered& prepared);
   bool try_nominated_node(Attempt& attempt, const Profile::PreFiltered& prepared);
   bool search_shards(Attempt& attempt);
-  bool diagnose_by_class(Attempt& attempt, const Plan& plan);
+  bool diagnose_by_class(Attempt& attempt, const Plan& plan, std::vector<Diagnosis::Entry> unscanned);
   std::shared_ptr<Diagnosis> kept_diagnosis(const Pod& pod);
   void judge_singly(Attempt& attempt, const Profile::PreFiltered& prepared);
   void ask_extenders(Attempt& attempt);
@@ -83,6 +84,7 @@ class Cycle {
   Scanner* scanner_;
   const Observers& observers_;
   PlanCache plans_;
+  SingleVerdicts single_verdicts_{cluster_};
   RecentCache<const PodShape*, KeptDiagnosis> diagnoses_{8};
   std::vector<Candidate> candidates_;
   std::vector<std::int64_t> totals_;  // One for each of candidates_.
