@@ -50,7 +50,7 @@ groups:
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: A standby's ledger is behind, so a failover may fence every pending pod.
+      summary: A standby's ledger is behind, so a failover must fence pods before it binds.
   - alert: BerthShardLost
     expr: berth_shards{state="lost"} > 0
     for: 5m

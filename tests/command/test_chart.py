@@ -68,12 +68,12 @@ class ChartTest(FileTest):
         self.assertEqual(self.profiles(PACKING, lease=SHARED_LEASE)[0]["schedulerName"], "default-scheduler")
 
     def test_a_configuration_file_is_kept_but_for_its_kubeconfig(self):
-        file = config(clientConnection={"kubeconfig": "/etc/kubernetes/scheduler.conf"}, profiles=[PACKING],
+        file = config(clientConnection={"kubeconfig": "/etc/kubernetes/scheduler.conf", "qps": 70}, profiles=[PACKING],
                       leaderElection={"resourceName": "theirs"})
         chart = self.render(configFile=json.dumps(file))
         settings = self.parse(chart["ConfigMap/berth"]["data"]["config.yaml"])[0]
         self.assertEqual((settings["profiles"], settings["clientConnection"]),
-                         ([{"schedulerName": "default-scheduler", **PACKING}], {"qps": 1000, "burst": 1000}))
+                         ([{"schedulerName": "default-scheduler", **PACKING}], {"qps": 70}))
         self.assertIn('"resourceNames": ["theirs"]', json.dumps(chart))
         self.assertIn("--set-file", self.helm("template", configFile="scheduler.yaml").stderr)
 
