@@ -53,6 +53,7 @@ nlohmann::ordered_json json_of(const Field& field, const WireMember& member, boo
     return list;
   }
   if (!is_collection && member.type == WireMember::Type::kText) return field.text();
+  if (member.type == WireMember::Type::kNumber) return field.int64();
   nlohmann::ordered_json object = nlohmann::ordered_json::object();
   if (is_collection) {
     field.for_each_member(

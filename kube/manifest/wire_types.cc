@@ -29,9 +29,10 @@ constexpr WireMember one(std::string_view name, std::uint32_t tag, Members membe
 constexpr WireMember list(std::string_view name, std::uint32_t tag, Members members) {
   return {name, tag, kMessage, kList, members};
 }
-constexpr WireMember complete(WireMember message) {
-  message.is_complete = true;
-  return message;
+// A number is complete if it is never given as zero, which the wire would not show.
+constexpr WireMember complete(WireMember member) {
+  member.is_complete = true;
+  return member;
 }
 constexpr WireMember source(std::string_view name, std::uint32_t tag, Members members) {
   return {name, tag, kMessage, kOne, members, false, 2};
@@ -124,6 +125,7 @@ constexpr std::array kSchedulingGroup = {text("podGroupName", 1)};
 constexpr std::array kPodSpec = {list("volumes", 1, kVolume),
                                  list("containers", 2, kContainer),
                                  text("restartPolicy", 3),
+                                 complete(number("activeDeadlineSeconds", 5)),
                                  labels("nodeSelector", 7),
                                  text("serviceAccountName", 8),
                                  text("nodeName", 10),
@@ -179,7 +181,7 @@ constexpr WireMember kPodList = one("", 0, kPodListMembers);
 constexpr WireMember kNodeList = one("", 0, kNodeListMembers);
 constexpr WireMember kStatus = one("", 0, kStatusMembers);
 
-// Whether the wire gives the same JSON text as the server would. It does for text, and for what is made of text alone.
+// Whether the wire gives the same JSON text as the server would. It does for text, and for what is complete.
 bool gives_json_of(const WireMember& object, std::string_view path) {
   const WireMember* member = &object;
   for (const std::string_view key : keys_of_path(path)) {

@@ -127,7 +127,8 @@ def whole(nodes: int = 1000, running: int = 20_000, count: int = 2000):
                                        ("CPU for the start", "start", "own", 0.1),
                                        (f"CPU for {count:,} status updates", "updates", "own", 0.1),
                                        (f"CPU for a backlog of {count:,}", "backlog", "own", 0.1)]:
-        yield ratio_row(f"{what}, among {running:,} pods", ours.phases[phase][clock], kube.phases[phase][clock], "s", target)
+        yield ratio_row(f"{what}, among {running:,} pods",
+                        ours.phases[phase][clock], kube.phases[phase][clock], "s", target)
     yield ratio_row("Peak memory", ours.peak_mib, kube.peak_mib, "MiB", 0.125)
 
 

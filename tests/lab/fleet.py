@@ -25,7 +25,8 @@ PROXY = {"name": "proxy", "image": "proxy:1", "restartPolicy": "Always",
 
 def workload(kind: str, name: str, namespace: str, labels: dict, spec: dict, **fields) -> dict:
     template = {"metadata": {"labels": labels | {"app.kubernetes.io/managed-by": "Helm"}}, "spec": spec}
-    return make("apps/v1", kind, name, namespace, spec={"selector": {"matchLabels": labels}, "template": template, **fields})
+    return make("apps/v1", kind, name, namespace,
+                spec={"selector": {"matchLabels": labels}, "template": template, **fields})
 
 
 def running(owner: dict, hosts: list[int]) -> Objects:
