@@ -11,16 +11,24 @@ constexpr std::size_t kMaxRecentRecords = 1U << 14U;
 constexpr std::size_t kMaxStandbys = 32;
 constexpr Duration kForgetAfter = std::chrono::seconds(5);
 
+// A plugin's record may be a thousand times as large as a grant, and counts for as many.
+std::size_t weight_of(const LedgerBatch& batch) {
+  constexpr std::size_t kBytesOfGrant = 256;
+  std::size_t weight = batch.size() + 1;
+  for (const auto& [key, value] : batch.records) weight += value.size() / kBytesOfGrant;
+  return weight;
+}
+
 }  // namespace
 
 void LedgerFeed::publish(const BatchPtr& batch) {
   recent_.push_back(batch);
-  recent_records_ += batch->size() + 1;
+  recent_records_ += weight_of(*batch);
   for (auto& [name, standby] : standbys_) {
     if (standby.waiting) std::exchange(standby.waiting, nullptr)(after(standby.position));
   }
   for (; recent_records_ > kMaxRecentRecords && recent_.size() > 2; recent_.pop_front())
-    recent_records_ -= recent_.front()->size() + 1;
+    recent_records_ -= weight_of(*recent_.front());
 }
 
 LedgerBatches LedgerFeed::after(LedgerPosition position) const {

@@ -15,6 +15,8 @@ from http.client import HTTPException
 from pathlib import Path
 from statistics import median, quantiles
 
+import devices
+import gangs
 import race
 import workloads
 from controlplane import ControlPlane, free_port, wait_for
@@ -251,11 +253,32 @@ def parallel(workload: str, count: int = 5000):
     )
 
 
+def contend(plane: ControlPlane, wave: int) -> None:
+    """A gang with device claims takes a rack from pods of lower priority."""
+    fillers = [gangs.gpu_pod(f"filler-{wave}-{i}", "filler") for i in range(4)]
+    plane.create_all(fillers)
+    wait_for(lambda: not plane.pods("fieldSelector=spec.nodeName%3D"), "Bindings")
+    members = gangs.members(f"gang-{wave}", 4, priorityClassName="system-cluster-critical")
+    claims = [devices.claim(each["metadata"]["name"], "default", devices.exactly(gpu=devices.wanted(devices.GPU)))
+              for each in members]
+    plane.create_all([gangs.group(f"gang-{wave}", 4, within="rack"), *claims,
+                      *(devices.using(member, [claim]) for member, claim in zip(members, claims))])
+
+
+def prepare_rack(plane: ControlPlane) -> None:
+    plane.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", gangs.definition(gangs.COSCHEDULING))
+    gpu = devices.gpu(0, devices.MODELS[0], devices.VERSIONS[1])
+    plane.create_all([devices.device_class(devices.GPU), *gangs.rack("rack", 4),
+                      *(each for i in range(4) for each in devices.pool(devices.GPU, f"rack-{i}", [[gpu]]))])
+    plane.start_controllers("resourceclaim-controller")
+
+
 def churn():
-    """Every wave of pods has new labels, shapes and selectors, and every node gets a new label."""
+    """Every wave has new labels, shapes and selectors, a gang with claims that preempts, and a new label for a node."""
     minutes = float(os.environ.get("CHURN_MINUTES", 30))
     with ControlPlane() as plane:
         plane.create_all(map(workloads.node, range(500)))
+        prepare_rack(plane)
         process = race.start_scheduler(plane, RUN)
         began, samples, made = time.time(), [], 0
         while time.time() < began + 60 * minutes:
@@ -271,9 +294,12 @@ def churn():
                 )
                 for app in apps
             )
+            contend(plane, made)
             plane.call("PATCH", f"/api/v1/nodes/node-{made // 20 % 500}", {"metadata": {"labels": {"wave": apps[0]}}})
             wait_for(lambda: not plane.pods("fieldSelector=spec.nodeName%3D"), "Bindings")
-            plane.call("DELETE", "/api/v1/namespaces/default/pods")
+            for group, kind in (("api/v1", "pods"), (f"apis/{devices.API}", "resourceclaims"),
+                                (f"apis/{gangs.COSCHEDULING}", "podgroups")):
+                plane.call("DELETE", f"/{group}/namespaces/default/{kind}")
             made += len(apps)
             samples.append(
                 int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
