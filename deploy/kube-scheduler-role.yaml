@@ -8,6 +8,14 @@ rules:
 - apiGroups: [scheduling.sigs.x-k8s.io]
   resources: [resourcepolicies/status, clusterresourcepolicies/status]
   verbs: [patch]
+- apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+  resources: [podgroups]
+  verbs: [list, watch]
+- apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+  resources: [podgroups/status]
+  verbs: [patch]
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

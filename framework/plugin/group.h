@@ -65,6 +65,9 @@ class GroupPlugin : public virtual Plugin {
   // Whether the pod is tried before all others, whatever their priority. It is asked whenever the pod becomes ready to
   // be tried; Handle::activate has it asked again. If such a pod's Binding fails, it is nominated for that node.
   [[nodiscard]] virtual bool goes_first(const Pod& /*pod*/) const { return false; }
+  // A waiting pod that is to be tried before this one, which keeps its place in the queue. It is asked whenever the
+  // pod's turn comes, and again after each answer, so it must come to null in the end.
+  [[nodiscard]] virtual PodPtr yields_to(const Pod& /*pod*/) { return nullptr; }
   // Runs when it is `pod`'s turn. The result must place or refuse that pod, and may place or refuse any other for which
   // Draft::can_place holds. Like PostFilter, this must change nothing outside `draft`.
   virtual GroupResult schedule_group(const PodPtr& pod, Draft& draft) = 0;

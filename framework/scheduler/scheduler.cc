@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "framework/plugin/group.h"
 #include "framework/profile/enabled_plugins.h"
 #include "framework/scheduler/applier.h"
 #include "framework/scheduler/decider.h"
@@ -17,6 +18,19 @@ Scanner* connect_scanner(Cluster& cluster, ShardLink* link) {
   auto& scanner = cluster.index<Scanner>();
   scanner.connect(*link);
   return &scanner;
+}
+
+// The pod that has been popped, or else the one that it yields to. Only the result is out of the queue.
+Queue::Entry& whose_turn(Queue& queue, Queue::Entry& popped) {
+  for (const Enabled<GroupPlugin>& plugin : popped.profile->points().group) {
+    while (const PodPtr pod = plugin->yields_to(*popped.pod)) {
+      Queue::Entry* other = queue.find(pod->uid);
+      if (other == nullptr || !Queue::is_waiting(*other) || !Queue::may_be_taken(*other)) continue;
+      queue.activate(popped, "");
+      return *queue.take(other);
+    }
+  }
+  return popped;
 }
 
 }  // namespace
@@ -101,6 +115,7 @@ Time Scheduler::run(Time now, std::size_t max_cycles, const std::function<bool()
   for (std::size_t cycles = 0; cycles < max_cycles && leads() && bindings.last_ticket() < last_ticket; ++cycles) {
     Queue::Entry* entry = queue_.pop();
     if (entry == nullptr) break;
+    entry = &whose_turn(queue_, *entry);
     const Duration began = observers_.reading();
     Outcome outcome = decider_->decide(*entry);
     // Evictions are sent at once, so that victims can leave before the next pod looks for some.

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "framework/json/json_text.h"
+#include "framework/model/unserved_kind.h"
 #include "framework/support/input_error.h"
 #include "kube/client/server_json.h"
 
@@ -160,7 +161,7 @@ void KindWatcher::ask_discovery(ReadId id, const absl::Status& refusal) {
     if (!response.status.ok() && response.code != 404) return take_version(id, response);
     if (!response.status.ok() || response.body.find(json_string(kind_.resource)) == std::string::npos)
       return confirm_absence(id);
-    is_absent_ = false;
+    set_absent(false);
     refusal.ok() ? ask_for_version(id) : take_version(id, {refusal});
   });
 }
@@ -172,11 +173,18 @@ void KindWatcher::confirm_absence(ReadId id) {
   reader_.start(id, {.path = "/readyz", .timeout = kSmallReadTimeout}, [this, id, absent](const ApiResponse& response) {
     const bool has_started = response.body.find("[+]poststarthook") != std::string::npos &&
                              response.body.find("[-]poststarthook") == std::string::npos;
-    is_absent_ = has_started || (response.code != 0 && response.code != 429 && response.code < 500);
+    set_absent(has_started || (response.code != 0 && response.code != 429 && response.code < 500));
     if (response.code == 500 && !is_absent_)
       return take_version(id, {absl::UnavailableError("the API server is not ready")});
     take_version(id, is_absent_ ? absent : response);
   });
+}
+
+void KindWatcher::set_absent(bool is_absent) {
+  if (std::exchange(is_absent_, is_absent) == is_absent || !kind_.may_be_forbidden) return;
+  auto notice = std::make_shared<UnservedKind>();
+  notice->name = UnservedKind::name_for(kind_.api_version, kind_.resource);
+  options_.deliver({{AnyObject(std::move(notice)), !is_absent}});
 }
 
 void KindWatcher::write_nonce(ReadId id, const Pod& pod) {

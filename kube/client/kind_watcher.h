@@ -67,6 +67,7 @@ class KindWatcher final : private ReflectorSource {
   void ask_for_version(ReadId id);
   void ask_discovery(ReadId id, const absl::Status& refusal);
   void confirm_absence(ReadId id);
+  void set_absent(bool is_absent);
 
   void take_version(ReadId id, const ApiResponse& response);
   void take_page(ReadId id, ApiResponse response);

@@ -29,7 +29,7 @@ constexpr std::string_view kSpecFields =
     "hostIPC shareProcessNamespace securityContext imagePullSecrets hostname subdomain schedulerName hostAliases "
     "priorityClassName priority dnsConfig "
     "readinessGates runtimeClassName enableServiceLinks preemptionPolicy overhead setHostnameAsFQDN os hostUsers "
-    "schedulingGates resourceClaims resources hostnameOverride";
+    "schedulingGates schedulingGroup resourceClaims resources hostnameOverride";
 constexpr std::string_view kContainerFields =
     "name image resources command args workingDir ports envFrom env resizePolicy restartPolicy restartPolicyRules "
     "volumeMounts volumeDevices livenessProbe "

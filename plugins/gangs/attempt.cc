@@ -1,39 +1,53 @@
 #include "plugins/gangs/attempt.h"
 
-#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <chrono>
 #include <utility>
 
-#include "plugins/gangs/shortfall.h"
+#include "framework/profile/victims.h"
+#include "plugins/gangs/search.h"
 
 namespace berth::gangs {
 namespace {
 
-// Preempting or waiting in a domain judges its nodes singly for each member, so only the most promising are tried.
-constexpr std::size_t kMostDomainsToClear = 8;
-// A new message is written to every member, so a large gang's message changes less often.
-constexpr Duration kMessageStandsPerMember = std::chrono::milliseconds(50);
+constexpr std::int64_t kMostSearchSteps = 20'000;
+// After a search of more than the free steps, others wait some ten times as long as it took.
+constexpr std::int64_t kFreeSearchSteps = 1'000;
+constexpr Duration kRestPerSearchStep = std::chrono::microseconds(25);
+// Victims are chosen in earnest in so many of the domains where that succeeds, the most promising first.
+constexpr int kMostDomainsCompared = 8;
+constexpr Duration kFirstCauseStandsFor = std::chrono::seconds(30);
+constexpr int kMostCauseDoublings = 5;
+constexpr std::size_t kMostGangsWithPlaceholders = 8;
+constexpr std::size_t kMostRefusalBytes = 600;
 constexpr Duration kRetryExtrasAfter = std::chrono::seconds(1);
 
-// "rack" for "example.com/rack".
-std::string short_name(const std::string& label) { return label.substr(label.rfind('/') + 1); }
+std::string shortened(std::string text) {
+  if (text.size() > kMostRefusalBytes) text.replace(text.rfind(' ', kMostRefusalBytes), std::string::npos, " ...");
+  return text;
+}
+
+std::string describe_place(std::size_t ahead) {
+  return ahead == 0 ? "" : fmt::format(" It is number {} in line.", ahead + 1);
+}
+
+// Ages differ between any two sets of victims, and are not worth a further try.
+bool costs_less(Harm some, Harm other) {
+  some.top_age = other.top_age = 0;
+  return some < other;
+}
 
 }  // namespace
 
-Attempt::Attempt(Handle& handle, GangIndex& index, DomainCache& domains, Gang& gang, const GangSettings& settings,
-                 Draft& draft, std::optional<std::vector<std::string>>& confinement)
-    : handle_(handle),
+Attempt::Attempt(Handle& handle, GangIndex& index, Gang& gang, Draft& draft)
+    : context_(handle, index, gang, draft),
+      demand_(context_.demand),
       cluster_(handle.cluster()),
       index_(index),
-      domains_(domains),
       gang_(gang),
-      settings_(settings),
-      draft_(draft),
-      confinement_(confinement),
-      demand_(gang, handle, draft) {}
+      now_(handle.now()) {}
 
 GroupResult Attempt::run(const PodPtr& subject) {
   if (!demand_.obstacle.empty()) return cannot_be_tried(subject);
@@ -43,34 +57,36 @@ GroupResult Attempt::run(const PodPtr& subject) {
     if (nomination == nullptr || !cluster_.node(nomination->node).node) continue;
     nominated_.resize(demand_.members.size(), kNoNode);
     nominated_[i] = nomination->node;
-    draft_.drop_nomination(*demand_.members[i]);
+    context_.draft.drop_nomination(*demand_.members[i]);
   }
-  if (gang_.is_half_bound()) ignore_held_room();
-  return try_nominated_nodes() || try_free_room() ? bind() : wait_for_room();
+  GroupResult result = try_nominated_nodes() || try_free_room() || try_searching() ? bind() : wait_for_room();
+  const std::int64_t steps = context_.steps - search_began_.value_or(context_.steps);
+  if (steps <= kFreeSearchSteps || !result.follow_up) return result;
+  result.follow_up = [rest = std::move(result.follow_up), &index = index_, until = now_ + kRestPerSearchStep * steps] {
+    index.searches_resume_at = until;
+    rest();
+  };
+  return result;
 }
 
-// Room may be held for another gang on the very nodes that this one was granted.
-void Attempt::ignore_held_room() {
-  if (index_.holder == nullptr || index_.holder == &gang_) return;
-  for (const auto& [uid, pod] : index_.holder->pending) {
-    const Cluster::Placement* nomination = cluster_.find_nominee(uid);
-    if (nomination == nullptr || !cluster_.node(nomination->node).node) continue;
-    held_for_others_.push_back(*nomination);
-    draft_.drop_nomination(*pod);
-  }
-}
-
-Layout& Attempt::new_layout(std::optional<std::vector<NodeId>> domain) {
+Layout& Attempt::new_layout(Layout::Nodes domain) {
   layout_.reset();
-  const Layout::Context context{cluster_, draft_, demand_, confinement_, domain && has_tiers()};
-  return layout_.emplace(context, std::move(domain));
+  return layout_.emplace(context_, std::move(domain));
 }
 
 bool Attempt::will_do() {
   if (error_.ok()) error_ = layout_->error();
   if (!error_.ok() || !layout_->is_enough()) return false;
-  return demand_.mates > 0 ||
-         lacking_for_min_resources(cluster_, index_, gang_, *layout_, handle_.now()) == Resources();
+  const bool has_min_resources =
+      demand_.mates > 0 || demand_.counts_succeeded || lacking_for_min_resources(context_, *layout_) == Resources();
+  lacks_min_resources_ |= !has_min_resources;
+  return has_min_resources;
+}
+
+bool Attempt::may_search() {
+  search_is_put_off_ = now_ < index_.searches_resume_at;
+  if (!search_is_put_off_ && !search_began_) search_began_ = context_.steps;
+  return !search_is_put_off_;
 }
 
 std::size_t Attempt::nominated_members() const { return nominated_.size() - std::ranges::count(nominated_, kNoNode); }
@@ -78,18 +94,22 @@ std::size_t Attempt::nominated_members() const { return nominated_.size() - std:
 bool Attempt::try_nominated_nodes() {
   if (nominated_members() < demand_.needed) return false;
   // The topology may have been edited since, or a node relabelled.
-  const PodGroup::Spec& spec = gang_.group->spec;
-  std::vector<NodeId> nodes = demand_.mates_nodes;
-  std::ranges::copy_if(nominated_, std::back_inserter(nodes), [](NodeId node) { return node != kNoNode; });
-  bool in_one_domain = !spec.requires_topology();
-  const std::span<const std::string> labels = spec.topology;
-  for (std::size_t i = spec.first_required; i < labels.size() && !in_one_domain; ++i) {
-    const auto level = domains_.level(labels.subspan(i), labels.subspan(spec.first_required));
-    const std::uint32_t domain = level->domain_of(nodes.front());
-    in_one_domain = domain != TopologyLevel::kNoDomain &&
-                    std::ranges::all_of(nodes, [&](NodeId node) { return level->domain_of(node) == domain; });
-  }
-  if (!in_one_domain) return false;
+  const auto is_in_one_domain = [&](const GangDemand::Part& part) {
+    std::vector<NodeId> nodes = part.mates_nodes;
+    for (const std::size_t member : part.members) {
+      if (nominated_[member] != kNoNode) nodes.push_back(nominated_[member]);
+    }
+    const std::span<const std::string> labels = part.locality->topology;
+    const std::size_t first_required = part.locality->first_required;
+    for (std::size_t i = first_required; i < labels.size() && !nodes.empty(); ++i) {
+      const auto level = index_.domains.level(labels.subspan(i), labels.subspan(first_required));
+      const std::uint32_t domain = level->domain_of(nodes.front());
+      const auto is_there = [&](NodeId node) { return level->domain_of(node) == domain; };
+      if (domain != TopologyLevel::kNoDomain && std::ranges::all_of(nodes, is_there)) return true;
+    }
+    return nodes.empty() || !part.locality->requires_topology();
+  };
+  if (!is_in_one_domain(demand_.whole) || !std::ranges::all_of(demand_.sub_groups, is_in_one_domain)) return false;
   new_layout(std::nullopt).place_on(nominated_);
   return will_do();
 }
@@ -97,72 +117,96 @@ bool Attempt::try_nominated_nodes() {
 bool Attempt::try_free_room() {
   const PodGroup::Spec& spec = gang_.group->spec;
   if (try_domains(0, demand_.members.size())) return true;
-  if (spec.requires_topology()) {
-    if (demand_.needed < demand_.members.size() && try_domains(spec.first_required, demand_.needed)) return true;
-    describe_best_domain();
-    return false;
-  }
-  new_layout(std::nullopt).place_on_free_room();
-  if (will_do()) return true;
-  describe_failure("the cluster");
-  return false;
+  if (spec.requires_topology())
+    return demand_.needed < demand_.members.size() && try_domains(spec.first_required, demand_.needed);
+  new_layout(std::nullopt).place_by(Layout::Means::kFreeRoom);
+  return will_do();
 }
 
 bool Attempt::try_domains(std::size_t first_level, std::size_t pods) {
   const PodGroup::Spec& spec = gang_.group->spec;
   for (std::size_t level = first_level; level < spec.topology.size(); ++level) {
     layout_.reset();
-    const DomainChoice choice(domains_, spec, level, demand_);
+    const DomainChoice choice(context_, demand_.whole, level);
     // If only a part of the gang fits anywhere, it should be the largest part.
-    for (const std::uint32_t domain :
+    for (const DomainChoice::Ranked& each :
          pods == demand_.members.size() ? choice.tightest_first(pods) : choice.roomiest_first(pods)) {
       layout_.reset();
-      new_layout(choice.nodes_of(domain)).place_on_free_room();
+      new_layout(choice.nodes_of(each.domain)).place_by(Layout::Means::kFreeRoom);
       if (will_do() && layout_->placed() >= pods) return true;
       if (!error_.ok()) return false;
-      if (level < spec.first_required || (best_domain_ && layout_->placed() <= best_count_)) continue;
-      best_domain_ = {level, choice.value_of(domain), *layout_->domain()};
-      best_count_ = layout_->placed();
+      if (level >= spec.first_required && (!best_domain_ || layout_->placed() > best_domain_->placed))
+        best_domain_ = {level, choice.value_of(each.domain), *layout_->domain(), layout_->placed()};
     }
   }
   return false;
 }
 
-void Attempt::describe_best_domain() {
-  const PodGroup::Spec& spec = gang_.group->spec;
-  for (std::size_t level = spec.first_required; level < spec.topology.size(); ++level) {
-    layout_.reset();
-    const DomainChoice choice(domains_, spec, level, demand_);
-    const std::vector<std::uint32_t> domains = choice.roomiest_first(0);
-    if (domains.empty()) continue;
-    new_layout(choice.nodes_of(domains.front())).place_on_free_room();
-    if (best_domain_ && layout_->placed() <= best_count_) continue;
-    best_domain_ = {level, choice.value_of(domains.front()), *layout_->domain()};
-    best_count_ = layout_->placed();
-  }
-  if (!best_domain_) {
-    message_ = gang_.title + " must be within one " + spec.topology.back() + ", but no node has that label.";
-    return;
-  }
-  if (!layout_ || layout_->domain() != best_domain_->nodes) new_layout(best_domain_->nodes).place_on_free_room();
-  describe_failure(fmt::format("{} {} ({})", demand_.mates_nodes.empty() ? "the best" : "its",
-                               short_name(spec.topology[best_domain_->level]), best_domain_->value));
+bool Attempt::search_in(Layout::Nodes domain) {
+  if (!error_.ok() || !may_search()) return false;
+  Search search(context_, new_layout(std::move(domain)), *search_began_ + kMostSearchSteps);
+  search.run();
+  search_was_cut_short_ |= search.was_cut_short();
+  return will_do();
 }
 
-void Attempt::describe_failure(const std::string& place) {
+bool Attempt::try_searching() {
+  if (lacks_min_resources_ || !Search::may_help(demand_)) return false;
+  const PodGroup::Spec& spec = gang_.group->spec;
+  for (std::size_t level = spec.first_required; level <= spec.widest_level(); ++level) {
+    layout_.reset();
+    const DomainChoice choice(context_, demand_.whole, level);
+    // One domain may use up the steps, so the likeliest goes first.
+    for (const DomainChoice::Ranked& each : choice.roomiest_first(demand_.needed)) {
+      layout_.reset();
+      if (search_in(spec.requires_topology() ? Layout::Nodes(choice.nodes_of(each.domain)) : std::nullopt)) return true;
+      if (search_is_put_off_ || (search_was_cut_short_ && demand_.kinds.size() > 1)) return false;
+    }
+  }
+  return false;
+}
+
+std::string Attempt::describe_cause() {
+  const PodGroup::Spec& spec = gang_.group->spec;
+  if (!spec.requires_topology()) {
+    if (!layout_ || search_began_) new_layout(std::nullopt).place_by(Layout::Means::kFreeRoom);
+    return describe_failure("the cluster");
+  }
+  for (std::size_t level = spec.first_required; level < spec.topology.size(); ++level) {
+    layout_.reset();
+    const DomainChoice choice(context_, demand_.whole, level);
+    const std::vector<DomainChoice::Ranked> domains = choice.roomiest_first(0);
+    if (domains.empty()) continue;
+    new_layout(choice.nodes_of(domains.front().domain)).place_by(Layout::Means::kFreeRoom);
+    if (!best_domain_ || layout_->placed() > best_domain_->placed)
+      best_domain_ = {level, choice.value_of(domains.front().domain), *layout_->domain(), layout_->placed()};
+  }
+  if (!best_domain_)
+    return gang_.title + " must be within one " + spec.topology.back() + ", but no node has that label.";
+  if (!layout_ || layout_->domain() != best_domain_->nodes)
+    new_layout(best_domain_->nodes).place_by(Layout::Means::kFreeRoom);
+  return describe_failure(fmt::format("{} {} ({})", demand_.whole.mates_nodes.empty() ? "the best" : "its",
+                                      short_name(spec.topology[best_domain_->level]), best_domain_->value));
+}
+
+std::string Attempt::describe_failure(const std::string& place) {
+  if (gangs_ahead(index_, gang_) < kMostGangsWithPlaceholders) {
+    placeholders_ =
+        placeholders_for(context_, *layout_, best_domain_ ? gang_.group->spec.topology[best_domain_->level] : "");
+  }
   if (layout_->is_enough()) {
-    const Resources lacking = lacking_for_min_resources(cluster_, index_, gang_, *layout_, handle_.now());
-    message_ = fmt::format("{}: {} lacks {} for minResources.", gang_.title, place, describe_amounts(lacking));
-    return;
+    return fmt::format("{}: {} lacks {} for minResources.", gang_.title, place,
+                       describe_amounts(lacking_for_min_resources(context_, *layout_)));
   }
   const std::size_t total = demand_.mates + demand_.needed;
-  const std::string lacking = describe_amounts(lacking_for_members(cluster_, demand_, *layout_));
-  message_ = fmt::format("{}: {} of {} fit", gang_.title, total - layout_->still_needed(), total);
-  if (!lacking.empty()) message_ += "; " + place + " lacks " + lacking;
-  if (lacking.empty() && layout_->domain()) message_ += " in " + place;
-  message_ += '.';
-  if (const std::string refusal = layout_->first_refusal(); !refusal.empty())
-    message_ += " For the next pod, " + refusal;
+  const std::string lacking = describe_amounts(lacking_for_members(context_, *layout_));
+  std::string message = fmt::format("{}: {} of {} fit", gang_.title, total - layout_->still_needed(), total);
+  if (!lacking.empty()) message += "; " + place + " lacks " + lacking;
+  if (lacking.empty() && layout_->domain()) message += " in " + place;
+  message += '.';
+  if (const std::string refusal = layout_->first_refusal(); !refusal.empty()) message += ' ' + shortened(refusal);
+  if (error_.ok()) error_ = layout_->error();
+  return message;
 }
 
 // As for a single pod, there is no point in waiting once a nominated node could not take its member even without them.
@@ -172,81 +216,126 @@ bool Attempt::awaits_victims() const {
     if (nominated_[i] == kNoNode) continue;
     const auto is_leaving = [&](const Pod* other) {
       return other->priority() < demand_.members[i]->priority() &&
-             ((other->terminating && other->preempted) || handle_.is_being_evicted(other->uid));
+             ((other->terminating && other->preempted) || context_.handle.is_being_evicted(other->uid));
     };
-    if (std::ranges::none_of(cluster_.node(nominated_[i]).pods, is_leaving)) continue;
-    if (trial_for(*demand_.members[i]).fits(nominated_[i]).status.code() == Status::Code::kUnresolvable) return false;
+    const NodeInfo& node = cluster_.node(nominated_[i]);
+    if (std::ranges::none_of(node.pods, is_leaving) && !context_.room.is_being_freed(node)) continue;
+    const Status verdict = context_.trial_for(*demand_.members[i]).fits(node.id).status;
+    if (verdict.code() == Status::Code::kUnresolvable && !demand_.members[i]->shape->has_resource_claims) return false;
     awaits = true;
   }
   return awaits;
 }
 
-Trial Attempt::trial_for(const Pod& member) const {
-  Trial trial(cluster_);
-  trial.ask_about(*handle_.profile_for(member), member, handle_.now());
-  return trial;
+std::optional<GangDemand::Part> Attempt::tied_part() {
+  const std::optional<std::string> label = demand_.mates == 0 ? tying_label(demand_) : std::nullopt;
+  if (!label) return std::nullopt;
+  tie_.topology = {*label};
+  return GangDemand::Part{&tie_, demand_.whole.members};
 }
 
-bool Attempt::has_tiers() {
-  if (has_tiers_) return *has_tiers_;
-  const PodShape* last = nullptr;
-  return has_tiers_.emplace(std::ranges::any_of(demand_.members, [&](const PodPtr& member) {
-    if (std::exchange(last, member->shape.get()) == member->shape.get()) return false;
-    return handle_.profile_for(*member)->has_tiers(trial_for(*member).state());
-  }));
+std::optional<Proposal> Attempt::plan_preemption_in(Layout::Nodes domain) {
+  // The layout on free room is often still there.
+  if (!layout_ || domain || layout_->domain() || search_began_)
+    new_layout(std::move(domain)).place_by(Layout::Means::kFreeRoom);
+  layout_->place_by(Layout::Means::kPreempting);
+  if (!will_do() || layout_->evictions().empty()) return std::nullopt;
+  Proposal plan{.evictions = layout_->evictions()};
+  release_unplaced(plan);
+  for (const std::size_t i : layout_->order())
+    plan.nominations.push_back({demand_.members[i], cluster_.node(layout_->node_of(i)).name()});
+  return plan;
 }
 
-bool Attempt::try_preemption() {
-  const PodGroup::Spec& spec = gang_.group->spec;
-  if (!spec.requires_topology()) {
-    layout_->place_by_preempting();  // It goes on from the members that have found free room.
-    return will_do() && !layout_->evictions().empty();
-  }
-  const auto priority = [](const PodPtr& pod) { return pod->priority(); };
-  const DomainRoom::Without victims{DomainRoom::Without::Pods::kOfLowerPriority,
-                                    std::ranges::max(demand_.members, {}, priority)->priority()};
-  // The widest domain has the most free room, and so needs the fewest victims.
-  for (std::size_t level = spec.topology.size(); level-- > spec.first_required;) {
+// The widest domain has the most free room, and so needs the fewest victims.
+std::optional<Proposal> Attempt::plan_preemption_within(const GangDemand::Part& part) {
+  const Pod& first = *demand_.members.front();
+  for (std::size_t level = part.locality->topology.size(); level-- > part.locality->first_required;) {
     layout_.reset();
-    const DomainChoice choice(domains_, spec, level, demand_);
-    const std::vector<std::uint32_t> domains = choice.roomiest_first(demand_.needed, victims);
-    for (std::size_t i = 0; i < domains.size() && i < kMostDomainsToClear; ++i) {
+    const DomainChoice choice(context_, part, level);
+    std::optional<Proposal> best;
+    DomainChoice::Ranked best_price;
+    int plans = 0;
+    int failures = 0;
+    for (const DomainChoice::Ranked& each : choice.cheapest_first(demand_.needed)) {
+      if (best && (each.tier != best_price.tier || plans == kMostDomainsCompared || !each.estimate ||
+                   !costs_less(*each.estimate, *best_price.estimate)))
+        break;
+      if (!error_.ok() || (failures >= kMostDomainsCompared && !may_search())) break;
+      std::optional<Proposal> plan = plan_preemption_in(choice.nodes_of(each.domain));
       layout_.reset();
-      new_layout(choice.nodes_of(domains[i])).place_on_free_room();
-      layout_->place_by_preempting();
-      if (will_do() && !layout_->evictions().empty()) return true;
+      ++(plan ? plans : failures);
+      if (!plan) continue;
+      std::vector<const Pod*> victims;
+      for (const Proposal::Eviction& eviction : plan->evictions) victims.push_back(eviction.victim.get());
+      const Harm harm =
+          VictimPricer(context_.cluster, *context_.handle.profile_for(first), &first).price(victims)->harm;
+      if (best && *best_price.estimate <= harm) continue;
+      best = std::move(plan);
+      best_price = {each.domain, each.tier, harm};
+    }
+    if (best) return best;
+  }
+  return std::nullopt;
+}
+
+std::optional<Proposal> Attempt::plan_preemption() {
+  const bool never_preempts =
+      std::ranges::all_of(demand_.kinds, [](const auto& kind) { return kind.sample->shape->never_preempts; });
+  if (gang_.group->spec.requires_topology())
+    return never_preempts ? std::nullopt : plan_preemption_within(demand_.whole);
+  if (std::optional<Proposal> plan = plan_preemption_in(std::nullopt)) return plan;
+  const std::optional<GangDemand::Part> tied = never_preempts ? std::nullopt : tied_part();
+  return tied ? plan_preemption_within(*tied) : std::nullopt;
+}
+
+bool Attempt::try_waiting(const GangDemand::Part& part) {
+  const Locality& locality = *part.locality;
+  for (std::size_t level = locality.widest_level() + 1; level-- > locality.first_required;) {
+    layout_.reset();
+    const DomainChoice choice(context_, part, level);
+    for (const DomainChoice::Ranked& each :
+         choice.roomiest_first(demand_.needed, {DomainRoom::Without::Pods::kAllThatEnd})) {
+      layout_.reset();
+      new_layout(choice.nodes_of(each.domain)).place_by(Layout::Means::kFreeRoom);
+      if (layout_->is_enough()) continue;  // Only minResources is lacking, and keeping the members' room gains nothing.
+      layout_->place_by(Layout::Means::kWaiting);
+      if (error_.ok()) error_ = layout_->error();
+      if (layout_->is_enough() || !error_.ok()) return error_.ok();
     }
   }
   return false;
 }
 
-bool Attempt::try_waiting() {
-  const PodGroup::Spec& spec = gang_.group->spec;
-  const std::size_t widest = spec.topology.size() - (spec.requires_topology() ? 1 : 0);
-  for (std::size_t level = widest + 1; level-- > spec.first_required;) {
-    layout_.reset();
-    const DomainChoice choice(domains_, spec, level, demand_);
-    const std::vector<std::uint32_t> domains =
-        choice.roomiest_first(demand_.needed, {DomainRoom::Without::Pods::kAllThatEnd});
-    for (std::size_t i = 0; i < domains.size() && i < kMostDomainsToClear; ++i) {
-      layout_.reset();
-      new_layout(choice.nodes_of(domains[i])).place_on_free_room();
-      if (layout_->is_enough()) continue;  // Only minResources is lacking, and holding the members' room gains nothing.
-      layout_->place_by_waiting(*layout_->domain(), gang_);
-      if (layout_->is_enough()) return true;
-    }
+std::optional<RoomPlan> Attempt::plan_waiting() {
+  if (!try_waiting(demand_.whole)) {
+    const std::optional<GangDemand::Part> tied = gang_.group->spec.requires_topology() ? std::nullopt : tied_part();
+    if (!tied || !try_waiting(*tied)) return std::nullopt;
   }
-  return false;
+  RoomPlan plan;
+  for (const std::size_t i : layout_->order())
+    plan.room.by_node[cluster_.node(layout_->node_of(i)).name()] += demand_.kind_of(i).needs;
+  for (const auto& [pod, deadline] : layout_->awaited()) {
+    plan.awaited.insert(pod->uid);
+    plan.due = std::max(plan.due, deadline);
+    if (deadline != kNever) plan.room.lent_until = std::max(plan.room.lent_until, deadline);
+  }
+  // The deadline of a pod that has not started moves with the time.
+  if (const KeptRoom* before = gang_.keeping ? gang_.keeping->room.get() : nullptr;
+      before != nullptr && before->by_node == plan.room.by_node) {
+    plan.room.lent_until = std::min(plan.room.lent_until, before->lent_until);
+  }
+  return plan;
 }
 
 GroupResult Attempt::cannot_be_tried(const PodPtr& subject) {
-  GroupResult result{.refused = {subject}, .refusal = Status::unresolvable(demand_.obstacle)};
+  GroupResult result{.refused = {subject},
+                     .refusal = Status(Status::Code::kUnresolvable, {demand_.obstacle}, demand_.obstacle_lapses)};
   if (cluster_.find_nominee(subject->uid) != nullptr) result.proposal.nominations.push_back({subject, ""});
   result.follow_up = [&index = index_, &gang = gang_, message = demand_.obstacle] {
     index.set_lacks_room(gang, false);
     index.out_of_date.insert(&gang);
-    gang.message = message;
-    gang.message_stands_until = {};
+    gang.wait.message = message;
   };
   return result;
 }
@@ -262,24 +351,23 @@ GroupResult Attempt::bind() {
   release_unplaced(result.proposal);
   if (!result.refused.empty()) {
     result.refusal = Status(Status::Code::kUnschedulable, {gang_.title + " has been placed without this pod"},
-                            handle_.now() + kRetryExtrasAfter);
+                            now_ + kRetryExtrasAfter);
   }
   // A gang that only grows is not recorded, since nothing that already runs should be released if that fails.
-  const bool begins = demand_.mates == 0;
+  const bool begins = demand_.mates == 0 && !demand_.counts_succeeded;
   const bool records = begins && demand_.needed > 1;
   if (records) result.proposal.records.emplace_back(gang_.key, gang_.group->uid);
-  const bool promises = begins && unused_min_resources(cluster_, gang_) != Resources();
-  result.follow_up = [&index = index_, &gang = gang_, now = handle_.now(), begins, records, promises,
-                      may_take_held_room = !held_for_others_.empty()] {
-    if (may_take_held_room && index.holder != nullptr) index.to_retry.insert(index.holder);
+  const bool promises = begins && unused_min_resources(context_, gang_) != Resources();
+  result.follow_up = [&index = index_, &gang = gang_, now = now_, begins, records, promises,
+                      goes_on = demand_.counts_succeeded] {
     index.set_lacks_room(gang, false);
     index.out_of_date.insert(&gang);
     gang.had_setback |= gang.is_recorded;
     gang.is_recorded |= records;
-    gang.message.clear();
-    gang.message_stands_until = {};
+    gang.wait.message.clear();
+    if (goes_on) gang.most_bound = gang.minimum();
     if (!begins) return;
-    gang.most_bound = 0;
+    gang.most_bound = gang.finished = 0;
     gang.last_progress = now;
     gang.promised_until = promises ? now + gang.timeout() : Time();
     if (promises) index.promising.insert(&gang);
@@ -292,65 +380,65 @@ void Attempt::release_unplaced(Proposal& proposal) const {
     if (nominated_[i] != kNoNode && (!layout_ || layout_->node_of(i) == kNoNode))
       proposal.nominations.push_back({demand_.members[i], ""});
   }
-  if (!layout_ || held_for_others_.empty()) return;
-  absl::flat_hash_set<NodeId> taken;
-  for (const std::size_t i : layout_->order()) taken.insert(layout_->node_of(i));
-  for (const auto& [pod, node] : held_for_others_) {
-    if (taken.contains(node)) proposal.nominations.push_back({pod, ""});
-  }
-}
-
-void Attempt::nominate_layout(Proposal& proposal, bool waits_for_room) const {
-  release_unplaced(proposal);
-  if (!layout_) return;
-  for (const std::size_t i : layout_->order())
-    proposal.nominations.push_back({demand_.members[i], cluster_.node(layout_->node_of(i)).name(), waits_for_room});
 }
 
 GroupResult Attempt::wait_for_room() {
   GroupResult result{.refused = demand_.members};
-  const Time now = handle_.now();
-  const bool holds_room = index_.holder == &gang_;
-  bool can_never_fit = false;
-  if (!error_.ok() || awaits_victims()) {
-    message_ += " Its victims are leaving.";
-  } else if (try_preemption()) {
-    nominate_layout(result.proposal, false);
-    result.proposal.evictions = layout_->evictions();
-  } else if (!holds_room || nominated_members() < demand_.needed) {
-    can_never_fit = holds_room && !try_waiting();
-    if (!holds_room || can_never_fit) layout_.reset();
-    nominate_layout(result.proposal, true);
-  }
   if (!error_.ok()) return {.refused = demand_.members, .refusal = error_};
-  if (holds_room && !can_never_fit) message_ += " Room is being held for it.";
+  const Gang::Wait& wait = gang_.wait;
+  const bool cause_stands = now_ < wait.cause_stands_until && wait.cause_is_for == demand_.needed;
+  const std::string cause = cause_stands ? wait.cause : describe_cause() + describe_place(gangs_ahead(index_, gang_));
+  std::string message = cause;
+  if (search_was_cut_short_ || search_is_put_off_) message += " The search for another arrangement ended at its limit.";
 
-  Time retry_at = kNever;
+  // Nobody is evicted while a search may yet find free room.
+  std::optional<Proposal> preemption;
+  bool has_preempted = awaits_victims();
+  if (!has_preempted && !search_is_put_off_) preemption = plan_preemption();
+  if (preemption) {
+    result.proposal = std::move(*preemption);
+    has_preempted = true;
+  } else if (!has_preempted) {
+    layout_.reset();
+    release_unplaced(result.proposal);
+  }
+  const bool plans = !has_preempted && !search_is_put_off_ && should_plan_room(cluster_, index_, gang_, now_);
+  std::optional<RoomPlan> plan = plans ? plan_waiting() : std::nullopt;
+  if (!error_.ok()) return {.refused = demand_.members, .refusal = error_};
+  if (has_preempted) {
+    message += " Its victims are leaving.";
+  } else if (gang_.keeping && gang_.keeping->is_held && (plan || !plans)) {
+    message += " Room is being held for it.";
+  }
+
+  // A fresh message is not worth another search.
+  Time retry_at = search_is_put_off_               ? index_.searches_resume_at
+                  : cause_stands && !search_began_ ? wait.cause_stands_until
+                                                   : kNever;
   for (const Gang* other : index_.promising) {
-    if (other->promised_until > now && gang_.group->spec.min_resources != Resources())
-      retry_at = std::min(retry_at, other->promised_until);
+    if (other->promised_until > now_ && lacks_min_resources_) retry_at = std::min(retry_at, other->promised_until);
   }
-  if (message_ != gang_.message && now < gang_.message_stands_until && result.proposal.evictions.empty()) {
-    message_ = gang_.message;
-    retry_at = std::min(retry_at, gang_.message_stands_until);
-  }
-  result.refusal = Status(Status::Code::kUnschedulable, {message_}, retry_at);
+  result.refusal = Status(Status::Code::kUnschedulable, {message}, retry_at);
 
   // A gang that is partly bound holds room at once, since its running members are idle meanwhile.
-  const Time complete_since = std::min(now, std::ranges::max(demand_.members, {}, &Pod::created)->created);
-  const Time may_hold_at = gang_.is_partial() ? now : complete_since + settings_.hold_room_after;
-  const bool may_hold = settings_.hold_room_for > Duration() && gang_.staying() < gang_.minimum();
-  result.follow_up = [&index = index_, &gang = gang_, message = message_, now, can_never_fit,
-                      may_hold_at = may_hold ? may_hold_at : kNever,
-                      priority = std::ranges::min(demand_.members, {}, &Pod::priority)->priority()] {
+  const Time complete_since = std::min(now_, std::ranges::max(demand_.members, {}, &Pod::created)->created);
+  const Time may_hold_at = gang_.is_partial() ? now_ : complete_since + gang_.settings->hold_room_after;
+  result.follow_up = [&index = index_, &gang = gang_, &cluster = cluster_, now = now_, needed = demand_.needed, cause,
+                      cause_stands, message, has_preempted, may_hold_at, plans, plan = std::move(plan),
+                      placeholders = std::move(placeholders_)] {
     index.set_lacks_room(gang, true);
-    index.out_of_date.insert(&gang);
     gang.had_setback |= gang.is_recorded;
-    gang.priority = priority;
-    if (gang.may_hold_room_at == kNever) gang.may_hold_room_at = may_hold_at;
-    if (can_never_fit) index.end_hold(gang, now);
-    if (std::exchange(gang.message, message) != message)
-      gang.message_stands_until = now + kMessageStandsPerMember * std::ssize(gang.pending);
+    Gang::Wait& state = gang.wait;
+    if (std::exchange(state.message, message) != message || gang.is_recorded) index.out_of_date.insert(&gang);
+    if (!cause_stands) {
+      index.ask_for_placeholders(gang, placeholders);
+      state.cause = cause;
+      state.cause_is_for = needed;
+      state.cause_stands_until = now + kFirstCauseStandsFor * (1 << std::min(state.causes++, kMostCauseDoublings));
+    }
+    state.has_preempted = has_preempted;
+    if (state.may_hold_room_at == kNever) state.may_hold_room_at = may_hold_at;
+    if (plans || has_preempted) adopt_room_plan(cluster, index, gang, plan, now);
   };
   return result;
 }

@@ -4,19 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "framework/profile/trial.h"
-#include "plugins/gangs/domain_choice.h"
-#include "plugins/gangs/layout.h"
+#include "plugins/gangs/keeper.h"
+#include "plugins/gangs/shortfall.h"
 
 namespace berth::gangs {
 
 // One attempt at a gang. It tries, in this order: the nodes that its members are nominated for, free room, preemption,
-// and, for the gang that room is held for, the nodes to wait for. It changes nothing but the draft; what it learns is
-// stored by the result's follow_up.
+// and the room to wait for. It changes nothing but the draft; what it learns is stored by the result's follow_up.
 class Attempt {
  public:
-  Attempt(Handle& handle, GangIndex& index, DomainCache& domains, Gang& gang, const GangSettings& settings,
-          Draft& draft, std::optional<std::vector<std::string>>& confinement);
+  Attempt(Handle& handle, GangIndex& index, Gang& gang, Draft& draft);
 
   GroupResult run(const PodPtr& subject);
 
@@ -25,47 +22,52 @@ class Attempt {
     std::size_t level = 0;
     std::string value;
     std::vector<NodeId> nodes;
+    std::size_t placed = 0;
   };
 
   // Each leaves a layout in layout_, and says whether it will do.
   bool try_nominated_nodes();
   bool try_free_room();
   bool try_domains(std::size_t first_level, std::size_t pods);
-  bool try_preemption();
-  bool try_waiting();
+  bool try_searching();
+  bool search_in(Layout::Nodes domain);
+  bool try_waiting(const GangDemand::Part& part);
 
-  void ignore_held_room();
-  Layout& new_layout(std::optional<std::vector<NodeId>> domain);
+  std::optional<Proposal> plan_preemption();
+  std::optional<Proposal> plan_preemption_in(Layout::Nodes domain);
+  std::optional<Proposal> plan_preemption_within(const GangDemand::Part& part);
+  std::optional<RoomPlan> plan_waiting();
+  // The whole gang, as if it required the topology that its members' affinity to each other brings about.
+  std::optional<GangDemand::Part> tied_part();
+
+  Layout& new_layout(Layout::Nodes domain);
   bool will_do();
-  void describe_best_domain();
-  void describe_failure(const std::string& place);
+  bool may_search();
+  std::string describe_cause();
+  std::string describe_failure(const std::string& place);
   [[nodiscard]] bool awaits_victims() const;
-  [[nodiscard]] Trial trial_for(const Pod& member) const;
-  bool has_tiers();
   [[nodiscard]] std::size_t nominated_members() const;
 
   GroupResult cannot_be_tried(const PodPtr& subject);
   GroupResult bind();
   GroupResult wait_for_room();
   void release_unplaced(Proposal& proposal) const;
-  void nominate_layout(Proposal& proposal, bool waits_for_room) const;
 
-  Handle& handle_;
+  Context context_;
+  const GangDemand& demand_;
   const Cluster& cluster_;
   GangIndex& index_;
-  DomainCache& domains_;
   Gang& gang_;
-  const GangSettings& settings_;
-  Draft& draft_;
-  std::optional<std::vector<std::string>>& confinement_;
-  const GangDemand demand_;
-  std::vector<NodeId> nominated_;                    // For each member, or empty if none is nominated.
-  std::vector<Cluster::Placement> held_for_others_;  // The nominations that ignore_held_room() has dropped.
-  std::optional<bool> has_tiers_;
+  const Time now_;
+  std::vector<NodeId> nominated_;  // For each member, or empty if none is nominated.
+  Locality tie_;
   std::optional<Layout> layout_;
-  std::optional<NamedDomain> best_domain_;  // Of the required domains that failed, the one that took most members.
-  std::size_t best_count_ = 0;
-  std::string message_;
+  std::optional<NamedDomain> best_domain_;    // Of the required domains that failed, the one that took most members.
+  bool lacks_min_resources_ = false;          // Some layout had enough members.
+  std::optional<std::int64_t> search_began_;  // The context's steps when the work went beyond the usual.
+  bool search_was_cut_short_ = false;
+  bool search_is_put_off_ = false;
+  CapacityRequests::Request placeholders_;  // Worked out with the cause.
   Status error_;
 };
 

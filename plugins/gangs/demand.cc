@@ -1,12 +1,22 @@
 #include "plugins/gangs/demand.h"
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
+#include <numeric>
 #include <tuple>
+
+#include "framework/model/cache_key.h"
+#include "plugins/gangs/sub_groups.h"
 
 namespace berth::gangs {
 namespace {
+
+// A job that starts again makes all of its pods within this time.
+constexpr Duration kRestartTakes = std::chrono::seconds(30);
 
 // Devices are the scarcest, so they count first.
 auto size_of(const Pod& pod) {
@@ -20,9 +30,50 @@ std::string too_few(const Gang& gang) {
   return fmt::format("{} waits until {} of its pods exist and have no scheduling gate", gang.title, gang.minimum());
 }
 
+// Leaves out the labels that operators give a pod for its own number or name.
+std::string kind_key(const Pod& pod, const Resources& needs) {
+  const PodShape& shape = *pod.shape;
+  std::string key = CacheKey::of(needs, shape.priority, task_of(pod), shape.node_selector, shape.node_affinity.required,
+                                 shape.tolerations, shape.affinity.required, shape.anti_affinity.required, shape.spread,
+                                 shape.host_ports, shape.volumes, shape.has_resource_claims);
+  for (const auto& [name, value] : shape.labels) {
+    if (value != pod.name && !std::ranges::all_of(value, absl::ascii_isdigit)) key.append(name).append(value);
+  }
+  return key;
+}
+
+void sort_into_kinds(GangDemand& demand, Handle& handle, DomainCache& domains) {
+  absl::flat_hash_map<std::string, std::size_t> by_key;
+  for (std::size_t i = 0; i < demand.members.size(); ++i) {
+    const Pod& pod = *demand.members[i];
+    std::size_t number = i > 0 ? demand.kind_numbers.back() : 0;
+    if (i == 0 || pod.shape != demand.members[i - 1]->shape || pod.shape->has_resource_claims) {
+      Resources needs = domains.needs_of(pod);
+      number = by_key.try_emplace(kind_key(pod, needs), by_key.size()).first->second;
+      if (number == demand.kinds.size())
+        demand.kinds.push_back({&pod, std::move(needs), domains.open_to(*handle.profile_for(pod), *pod.shape)});
+    }
+    demand.kind_numbers.push_back(number);
+    demand.kinds[number].members.push_back(i);
+  }
+}
+
+// Volcano counts succeeded members towards the minimum, so that the retry of a job's last pod runs alone. Members that
+// have finished unseen are taken to have succeeded once it is clear that they are not being replaced.
+std::size_t succeeded_members(const Gang& gang, Time now, Time& known_at) {
+  if (gang.api != Api::kVolcano || gang.pending.size() >= gang.minimum()) return 0;
+  if (gang.group->succeeded >= gang.finished || gang.pending.size() + gang.finished < gang.minimum())
+    return gang.group->succeeded;
+  Time newest{};
+  for (const auto& [uid, pod] : gang.pending) newest = std::max(newest, pod->created);
+  if (now >= newest + kRestartTakes) return gang.finished;
+  known_at = newest + kRestartTakes;
+  return gang.group->succeeded;
+}
+
 }  // namespace
 
-GangDemand::GangDemand(const Gang& gang, Handle& handle, const Draft& draft) {
+GangDemand::GangDemand(const Gang& gang, Handle& handle, const Draft& draft, DomainCache& domains) {
   const Cluster& cluster = handle.cluster();
   if (!gang.group) {
     obstacle = fmt::format("{} ({}) does not exist, or Berth may not read it", gang.title, api_version_of(gang.api));
@@ -37,21 +88,25 @@ GangDemand::GangDemand(const Gang& gang, Handle& handle, const Draft& draft) {
   // Members that have finished while the gang was being bound still count.
   const std::size_t departed =
       gang.is_recorded && gang.staying() != 0 ? gang.ever_bound - std::min(gang.ever_bound, gang.bound.size()) : 0;
-  const std::size_t minimum = has_been_whole ? 0 : spec.min_member - std::min(departed, spec.min_member);
+  const std::size_t succeeded = gang.staying() == 0 ? succeeded_members(gang, handle.now(), obstacle_lapses) : 0;
+  counts_succeeded = succeeded > 0;
+  const std::size_t minimum = has_been_whole ? 0 : spec.min_member - std::min(departed + succeeded, spec.min_member);
   if (gang.pending.size() + gang.staying() < minimum) {
     obstacle = too_few(gang);
     return;
   }
 
-  if (!has_been_whole) needed_by_task.insert(spec.min_task_member.begin(), spec.min_task_member.end());
+  if (!has_been_whole && !counts_succeeded)
+    needed_by_task.insert(spec.min_task_member.begin(), spec.min_task_member.end());
   const auto count_mate = [&](const Pod& pod) {
     ++mates;
     if (const auto task = needed_by_task.find(task_of(pod)); task != needed_by_task.end() && task->second > 0)
       --task->second;
   };
+  std::vector<const Cluster::Placement*> placed_mates;
   const auto note_node = [&](const std::string& uid) {
-    if (const auto* placed = spec.topology.empty() ? nullptr : cluster.find_placed(uid))
-      mates_nodes.push_back(placed->node);
+    const bool matters = !spec.topology.empty() || !spec.sub_groups.empty();
+    if (const auto* placed = matters ? cluster.find_placed(uid) : nullptr) placed_mates.push_back(placed);
   };
   for (const auto& [uid, pod] : gang.bound) {
     if (gang.evicted.contains(uid)) continue;
@@ -95,6 +150,11 @@ GangDemand::GangDemand(const Gang& gang, Handle& handle, const Draft& draft) {
     // Shorter names first, so that worker-2 comes before worker-10 and neighbours in rank share a node.
     return a->name.size() != b->name.size() ? a->name.size() < b->name.size() : a->name < b->name;
   });
+  sort_into_kinds(*this, handle, domains);
+  whole = {&spec, std::vector<std::size_t>(members.size())};
+  std::iota(whole.members.begin(), whole.members.end(), 0);
+  for (const Cluster::Placement* mate : placed_mates) whole.mates_nodes.push_back(mate->node);
+  divide_into_sub_groups(*this, cluster, gang, placed_mates);
 }
 
 }  // namespace berth::gangs

@@ -5,18 +5,22 @@
 #include <utility>
 
 #include "framework/model/cache_key.h"
+#include "framework/model/matching.h"
+#include "plugins/gangs/pod_ends.h"
 
 namespace berth::gangs {
 namespace {
 
 constexpr std::int64_t kMostPodsOnANode = 1 << 20;
 
-}  // namespace
-
-bool stays_with_node(const Pod& pod) {
-  const std::string& kind = pod.shape->controller.kind;
-  return kind == "DaemonSet" || kind == "Node";
+bool filters_with(const Profile& profile, std::string_view plugin) {
+  return std::ranges::any_of(profile.points().filter,
+                             [&](const auto& each) { return profile.name_of(each.bit) == plugin; });
 }
+
+std::uintptr_t address_of(const void* object) { return reinterpret_cast<std::uintptr_t>(object); }
+
+}  // namespace
 
 TopologyLevel::TopologyLevel(const Cluster& cluster, std::span<const std::string> labels,
                              std::span<const std::string> required)
@@ -37,25 +41,34 @@ TopologyLevel::TopologyLevel(const Cluster& cluster, std::span<const std::string
   }
 }
 
-DomainRoom::DomainRoom(const Cluster& cluster, std::shared_ptr<const TopologyLevel> level, const Resources& requests,
-                       Without without)
+std::int64_t pods_that_fit(const Room& room, const NodeInfo& node, const Resources& needs, const IsGone& is_gone) {
+  std::int64_t pods = kMostPodsOnANode;
+  needs.for_each([&](std::string_view name, std::int64_t amount) {
+    if (pods > 0) pods = std::min(pods, room.stock(node, name, is_gone).free / amount);
+  });
+  return pods;
+}
+
+DomainRoom::DomainRoom(const Cluster& cluster, const Room& room, std::shared_ptr<const TopologyLevel> level,
+                       std::shared_ptr<const OpenNodes> open, Resources needs, Without without)
     : cluster_(cluster),
+      room_(room),
       level_(std::move(level)),
+      open_(std::move(open)),
+      needs_(std::move(needs)),
       without_(without),
-      position_(cluster.change_journal().end()),
       by_node_(cluster.slots().size()),
       by_domain_(level_->domains().size()) {
-  // A resource that no node offers may be an extender's or a device driver's. The filters will know.
-  requests.for_each([&](std::string_view name, std::int64_t amount) {
-    const auto offers = [&](const NodeInfo& node) { return node.node && node.node->allocatable.get(name) > 0; };
-    if (amount > 0 && std::ranges::any_of(cluster.slots(), offers)) requests_.set(name, amount);
-  });
-  for (NodeId id = 0; id < by_node_.size(); ++id) recount(id);
+  if (without.pods == Without::Pods::kAllThatEnd) is_gone_ = will_end;
+  if (without.pods == Without::Pods::kOfLowerPriority)
+    is_gone_ = [priority = without.priority](const Pod& pod) { return pod.priority() < priority; };
 }
 
 void DomainRoom::refresh() {
+  std::uint64_t revision = 0;
+  needs_.for_each([&](std::string_view name, std::int64_t /*amount*/) { revision += room_.stock_revision(name); });
   const auto changed = cluster_.change_journal().since(std::exchange(position_, cluster_.change_journal().end()));
-  if (changed && changed->size() < by_node_.size()) {
+  if (std::exchange(stock_revision_, revision) == revision && changed && changed->size() < by_node_.size()) {
     for (const NodeId id : *changed) recount(id);
   } else {
     for (NodeId id = 0; id < by_node_.size(); ++id) recount(id);
@@ -64,47 +77,78 @@ void DomainRoom::refresh() {
 
 void DomainRoom::recount(NodeId id) {
   const std::uint32_t domain = level_->domain_of(id);
-  if (domain == TopologyLevel::kNoDomain) return;
+  if (domain == TopologyLevel::kNoDomain || !(*open_)[id]) return;
   const NodeInfo& node = cluster_.node(id);
-  Resources staying;
-  for (std::size_t i = 0; without_.pods != Without::Pods::kNone && i < node.pods.size(); ++i) {
-    const Pod& pod = *node.pods[i];
-    if (without_.pods == Without::Pods::kAllThatEnd ? stays_with_node(pod) : pod.priority() >= without_.priority)
-      staying += pod.requests();
+  std::int64_t pods = 0;
+  if (without_.pods == Without::Pods::kOfLowerPriority && !node.nominees.empty()) {
+    // The room that other preemptors have made is theirs.
+    NodeInfo crowded = node;
+    for (const Pod* nominee : node.nominees) crowded.add(*nominee);
+    pods = pods_that_fit(room_, crowded, needs_, is_gone_);
+  } else {
+    pods = pods_that_fit(room_, node, needs_, is_gone_);
   }
-  const Resources& taken = without_.pods == Without::Pods::kNone ? node.requested : staying;
-  std::int64_t pods = kMostPodsOnANode;
-  requests_.for_each([&](std::string_view name, std::int64_t amount) {
-    const std::int64_t capacity = node.node->allocatable.get(name);
-    pods = std::min(pods, (capacity - std::clamp<std::int64_t>(taken.get(name), 0, capacity)) / amount);
-  });
-  by_domain_[domain] += pods - std::exchange(by_node_[id], pods);
+  by_domain_[domain] += pods - std::exchange(by_node_[id], static_cast<std::int32_t>(pods));
+}
+
+DomainCache::Known& DomainCache::known() {
+  if (const Journal::Position end = cluster_.node_journal().end(); std::exchange(nodes_seen_, end) != end)
+    known_ = Known();
+  return known_;
 }
 
 std::shared_ptr<const TopologyLevel> DomainCache::level(std::span<const std::string> labels,
                                                         std::span<const std::string> required) {
-  if (const Journal::Position end = cluster_.node_journal().end(); std::exchange(nodes_seen_, end) != end) {
-    levels_ = decltype(levels_)(16);
-    rooms_ = decltype(rooms_)(64);
-  }
   std::string key;
   for (const auto& list : {labels, required}) {
     for (const std::string& label : list) key.append(label).push_back(',');
     key.push_back(';');
   }
-  std::shared_ptr<const TopologyLevel>& level = levels_[key];
+  std::shared_ptr<const TopologyLevel>& level = known().levels[key];
   if (!level) level = std::make_shared<const TopologyLevel>(cluster_, labels, required);
   return level;
 }
 
+std::shared_ptr<const OpenNodes> DomainCache::open_to(const Profile& profile, const PodShape& shape) {
+  std::shared_ptr<const OpenNodes>& open = known().open_nodes[CacheKey::of(
+      address_of(&profile), shape.node_selector, shape.node_affinity.required, shape.tolerations)];
+  if (open) return open;
+  const bool any_labels = !filters_with(profile, "NodeAffinity");
+  const bool any_taints = !filters_with(profile, "TaintToleration");
+  const bool any_cordon =
+      !filters_with(profile, "NodeUnschedulable") ||
+      tolerates(shape.tolerations, {"node.kubernetes.io/unschedulable", "", TaintEffect::kNoSchedule});
+  OpenNodes nodes(cluster_.slots().size());
+  cluster_.for_each_node([&](const NodeInfo& info) {
+    const Node& node = *info.node;
+    nodes[info.id] = (any_cordon || !node.unschedulable) &&
+                     (any_taints || tolerates_hard_taints(shape.tolerations, node)) &&
+                     (any_labels || selects_node(shape.node_selector, shape.node_affinity.required, node));
+  });
+  return open = std::make_shared<const OpenNodes>(std::move(nodes));
+}
+
 std::shared_ptr<const DomainRoom> DomainCache::room(const std::shared_ptr<const TopologyLevel>& level,
-                                                    const Resources& requests, DomainRoom::Without without) {
-  // The count keeps its level alive, so the address stays that level's.
+                                                    const std::shared_ptr<const OpenNodes>& open,
+                                                    const Resources& needs, DomainRoom::Without without) {
+  // The count keeps these two alive, so the addresses stay theirs.
   std::shared_ptr<DomainRoom>& room =
-      rooms_[CacheKey::of(reinterpret_cast<std::uintptr_t>(level.get()), requests, without.pods, without.priority)];
-  if (!room) room = std::make_shared<DomainRoom>(cluster_, level, requests, without);
+      known()
+          .rooms[CacheKey::of(address_of(level.get()), address_of(open.get()), needs, without.pods, without.priority)];
+  if (!room) room = std::make_shared<DomainRoom>(cluster_, room_, level, open, needs, without);
   room->refresh();
   return room;
+}
+
+Resources DomainCache::needs_of(const Pod& pod) {
+  Resources needs;
+  room_.needed_by(pod).for_each([&](std::string_view name, std::int64_t amount) {
+    const auto offers = [&](const NodeInfo& node) { return node.node && node.node->allocatable.get(name) > 0; };
+    std::optional<bool>& is_offered = known().is_offered[std::string(name)];
+    if (!is_offered) is_offered = std::ranges::any_of(cluster_.slots(), offers);
+    if (amount > 0 && (*is_offered || room_.counts(name))) needs.set(name, amount);
+  });
+  return needs;
 }
 
 }  // namespace berth::gangs

@@ -1,18 +1,18 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "framework/cluster/cluster.h"
+#include "framework/cluster/room.h"
+#include "framework/profile/profile.h"
 #include "framework/support/recent_cache.h"
 
 namespace berth::gangs {
-
-// Whether the pod is there for as long as its node, as those of DaemonSets and static pods are.
-[[nodiscard]] bool stays_with_node(const Pod& pod);
 
 // The nodes divided by one topology label. Two racks of one name in different blocks are different domains.
 class TopologyLevel {
@@ -38,8 +38,15 @@ class TopologyLevel {
   std::vector<std::uint32_t> domain_of_;
 };
 
-// How many pods with the same requests each node and domain could take, by resources alone. Filters may allow fewer,
-// so this only orders domains and rules out hopeless ones.
+// By NodeId, whether a pod's node affinity and tolerations let it onto the node.
+using OpenNodes = std::vector<bool>;
+
+// How many pods with these needs the node's free room would take.
+[[nodiscard]] std::int64_t pods_that_fit(const Room& room, const NodeInfo& node, const Resources& needs,
+                                         const IsGone& is_gone = nullptr);
+
+// How many like pods each node and domain could take, by their needs and the nodes that are open to them. Filters may
+// allow fewer, so this only orders domains and rules out hopeless ones.
 class DomainRoom {
  public:
   // Which of a node's pods are taken to be gone.
@@ -50,8 +57,8 @@ class DomainRoom {
     std::int32_t priority = 0;
   };
 
-  DomainRoom(const Cluster& cluster, std::shared_ptr<const TopologyLevel> level, const Resources& requests,
-             Without without);
+  DomainRoom(const Cluster& cluster, const Room& room, std::shared_ptr<const TopologyLevel> level,
+             std::shared_ptr<const OpenNodes> open, Resources needs, Without without);
 
   // Follows the pods that have come and gone. The nodes must be the same as before.
   void refresh();
@@ -62,30 +69,47 @@ class DomainRoom {
   void recount(NodeId id);
 
   const Cluster& cluster_;
+  const Room& room_;
   std::shared_ptr<const TopologyLevel> level_;
-  Resources requests_;
+  std::shared_ptr<const OpenNodes> open_;
+  Resources needs_;
   Without without_;
-  Journal::Position position_;
-  std::vector<std::int64_t> by_node_;
+  IsGone is_gone_;
+  Journal::Position position_ = 0;
+  std::optional<std::uint64_t> stock_revision_;
+  std::vector<std::int32_t> by_node_;
   std::vector<std::int64_t> by_domain_;
 };
 
 // Keeps recent levels and counts, so that a gang costs a pass over the domains and not over the nodes.
 class DomainCache {
  public:
-  explicit DomainCache(const Cluster& cluster) : cluster_(cluster) {}
+  explicit DomainCache(Cluster& cluster) : cluster_(cluster), room_(cluster.index<Room>()) {}
 
   // The results are good until a Node changes; the counts, until a pod does.
   std::shared_ptr<const TopologyLevel> level(std::span<const std::string> labels,
                                              std::span<const std::string> required);
-  std::shared_ptr<const DomainRoom> room(const std::shared_ptr<const TopologyLevel>& level, const Resources& requests,
+  std::shared_ptr<const OpenNodes> open_to(const Profile& profile, const PodShape& shape);
+  std::shared_ptr<const DomainRoom> room(const std::shared_ptr<const TopologyLevel>& level,
+                                         const std::shared_ptr<const OpenNodes>& open, const Resources& needs,
                                          DomainRoom::Without without);
+  // What a pending pod needs of the resources that can be counted. One that no node offers may be an extender's.
+  Resources needs_of(const Pod& pod);
 
  private:
+  struct Known {
+    RecentCache<std::string, std::shared_ptr<const TopologyLevel>> levels{16};
+    RecentCache<std::string, std::shared_ptr<const OpenNodes>> open_nodes{512};
+    RecentCache<std::string, std::shared_ptr<DomainRoom>> rooms{512};
+    RecentCache<std::string, std::optional<bool>> is_offered{64};
+  };
+
+  Known& known();
+
   const Cluster& cluster_;
+  const Room& room_;
   Journal::Position nodes_seen_ = 0;
-  RecentCache<std::string, std::shared_ptr<const TopologyLevel>> levels_{16};
-  RecentCache<std::string, std::shared_ptr<DomainRoom>> rooms_{64};
+  Known known_;
 };
 
 }  // namespace berth::gangs

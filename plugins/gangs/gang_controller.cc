@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/model/unserved_kind.h"
 #include "framework/plugin/metrics.h"
 #include "framework/plugin/proposal.h"
 #include "framework/plugin/records.h"
@@ -17,7 +18,11 @@ namespace {
 
 constexpr Duration kRewriteStatusAfter = std::chrono::seconds(5);
 constexpr Duration kCheckBindingsAgainAfter = std::chrono::milliseconds(700);
-constexpr int kMostHoldDoublings = 8;
+constexpr Duration kCheckShortagesEvery = std::chrono::seconds(1);
+// A new leader tries to complete a gang before it releases it.
+constexpr Duration kCheckShortagesAfterTakeOver = std::chrono::seconds(10);
+// Before the key of a gang. The value is the time since which it has been short, a space, and its group's UID.
+constexpr std::string_view kShortPrefix = "GangsShort/";
 
 // Hash sets of pointers have no stable order, and a simulation must repeat itself.
 std::vector<Gang*> take_in_order(absl::flat_hash_set<Gang*>& gangs) {
@@ -29,27 +34,34 @@ std::vector<Gang*> take_in_order(absl::flat_hash_set<Gang*>& gangs) {
 
 }  // namespace
 
-GangController::GangController(Handle& handle) : handle_(handle), index_(handle.cluster().index<GangIndex>()) {
+GangController::GangController(Handle& handle)
+    : handle_(handle), index_(handle.cluster().index<GangIndex>()), keeper_(handle, index_) {
   handle.records().on_take_over([this](bool complete) { take_over(complete); });
   handle.metrics().on_scrape([this](MetricSet& metrics) {
     std::map<std::string, double> counts = {{"waiting", 0}, {"holding_room", 0}, {"partial", 0}, {"whole", 0}};
     for (const Gang* gang : index_.all()) {
-      if (gang->settings == nullptr || (gang->bound.empty() && gang->pending.empty())) continue;
-      ++counts[gang == index_.holder    ? "holding_room"
-               : gang->has_been_whole() ? "whole"
-               : gang->bound.empty()    ? "waiting"
-                                        : "partial"];
+      if (gang->settings == nullptr || gang->is_lone_pod || (gang->bound.empty() && gang->pending.empty())) continue;
+      ++counts[gang->keeping && gang->keeping->is_held ? "holding_room"
+               : gang->has_been_whole()                ? "whole"
+               : gang->bound.empty()                   ? "waiting"
+                                                       : "partial"];
     }
     for (const auto& [state, count] : counts)
       metrics.gauge("berth_gangs", "Gangs by state.", {{"state", state}}, count);
+    keeper_.read_metrics(metrics);
   });
 }
 
 void GangController::on_change(const Change& change) {
   if (const auto* pod = find_ptr<Pod>(&change.object)) {
+    if ((change.deleted || (*pod)->finished) && !(*pod)->node_name.empty()) index_.line.note_freed_room();
     index_.pod_changed(*pod, change.deleted, handle_);
   } else if (const Ptr<PodGroup> group = as_pod_group(&change.object)) {
     index_.group_changed(group, change.deleted);
+  } else if (object_as<UnservedKind>(&change.object) != nullptr) {
+    index_.served_kinds_changed();
+  } else {
+    index_.line.note_freed_room();
   }
   retry_before_next_cycle();
 }
@@ -84,35 +96,34 @@ void GangController::take_over(bool records_are_complete) {
     index_.out_of_date.insert(gang);
     index_.to_retry.insert(gang);
   });
+  handle_.records().for_each(kShortPrefix, [&](const std::string& key, const std::string& value) {
+    Gang* gang = index_.find(key.substr(kShortPrefix.size()));
+    const std::optional<Time> since = parse_time(value.substr(0, value.find(' ')));
+    if (!records_are_complete || !since || gang == nullptr || !gang->group || !value.ends_with(' ' + gang->group->uid))
+      return stale.push_back(key);
+    gang->short_since = *since;
+    gang->most_bound = std::max(gang->most_bound, gang->minimum());
+    short_gangs_.insert(gang->key);
+    index_.out_of_date.insert(gang);
+  });
+  next_shortage_check_ = handle_.now() + kCheckShortagesAfterTakeOver;
   for (const std::string& key : stale) handle_.records().erase(key);
   retry_before_next_cycle();
 }
 
 void GangController::reconcile() {
-  if (Gang* starving = index_.take_starving_gang(handle_.now())) hold_room_for(*starving);
-  if (index_.out_of_date.empty()) return;
-  for (Gang* gang : take_in_order(index_.out_of_date)) {
-    if (gang->is_recorded) follow_binding(*gang);
-    if (gang->group) report(*gang);
-    index_.erase_if_unused(*gang);
-  }
-  absl::erase_if(index_.promising, [&](const Gang* gang) { return gang->promised_until <= handle_.now(); });
-}
-
-// The attempt that follows makes the nominations, or releases them.
-void GangController::hold_room_for(Gang& gang) {
-  if (index_.holder != nullptr) index_.to_retry.insert(index_.holder);
-  index_.holder = &gang;
-  // Each hold starts from nothing, so one that is shorter than the running pods would never succeed.
-  index_.hold_ends = handle_.now() + gang.settings->hold_room_for * (1 << std::min(gang.holds++, kMostHoldDoublings));
-  index_.to_retry.insert(&gang);
+  keeper_.reconcile();
   retry_before_next_cycle();
-  handle_.at(index_.hold_ends, [this] {
-    if (index_.holder == nullptr || handle_.now() < index_.hold_ends) return;
-    index_.to_retry.insert(index_.holder);
-    index_.end_hold(*index_.holder, handle_.now());
-    retry_before_next_cycle();
-  });
+  if (!index_.out_of_date.empty()) {
+    for (Gang* gang : take_in_order(index_.out_of_date)) {
+      if (gang->is_recorded) follow_binding(*gang);
+      follow_shortage(*gang);
+      if (gang->group && !gang->is_lone_pod) report(*gang);
+      index_.erase_if_unused(*gang);
+    }
+    absl::erase_if(index_.promising, [&](const Gang* gang) { return gang->promised_until <= handle_.now(); });
+  }
+  if (!short_gangs_.empty() && handle_.now() >= next_shortage_check_) check_shortages();
 }
 
 // Counts the unbound members that have a node, up to `enough`.
@@ -161,33 +172,68 @@ void GangController::check_timeout(const std::string& key) {
     return handle_.at(handle_.now() + kCheckBindingsAgainAfter, [this, key] { check_timeout(key); });
   }
   if (are_on_their_way && gang->problem.empty()) gang->problem = "the remaining Bindings have had no clear answer";
-  warn(*gang, "GangReleased",
-       fmt::format("Evicting {} bound pods, because the gang still lacks {} after {}. {}", gang->bound.size(), missing,
-                   format_duration(gang->timeout()), gang->problem.empty() ? gang->message : gang->problem));
-  Proposal release;
-  for (const auto& [uid, pod] : gang->bound) {
-    release.evictions.push_back(
-        {.victim = pod, .honours_budgets = true, .reason = gang->title + " was released, since it stayed incomplete."});
-  }
-  std::ranges::sort(release.evictions, {}, [](const Proposal::Eviction& each) { return each.victim->name; });
-  (void)handle_.apply(release);
+  release(*gang, missing);
   gang->last_progress = handle_.now();  // Evictions that are refused are repeated after another time-out.
 }
 
-void GangController::warn(const Gang& gang, std::string reason, std::string note) {
-  const PodGroup& group = *gang.group;
-  handle_.record_event({api_version_of(gang.api), "PodGroup", group.ns, group.name, group.uid, true, std::move(reason),
-                        "Scheduling", std::move(note)});
+// A gang is short while it has the pods for its minimum again, and some of them run without the others. For Volcano,
+// members that have finished may have succeeded, and then they count.
+void GangController::follow_shortage(Gang& gang) {
+  const std::size_t done = gang.group && gang.api == Api::kVolcano ? std::max(gang.finished, gang.group->succeeded) : 0;
+  const bool has_pods =
+      gang.short_since != kNever ? !gang.pending.empty() : gang.staying() + gang.pending.size() >= gang.minimum();
+  const bool is_short = gang.group && gang.settings != nullptr && !gang.is_recorded && gang.has_been_whole() &&
+                        gang.group->spec.disruption != PodGroup::Disruption::kNothing &&
+                        gang.staying() + done < gang.minimum() && has_pods;
+  if (is_short == (gang.short_since != kNever)) return;
+  gang.short_since = is_short ? handle_.now() : kNever;
+  const std::string key = std::string(kShortPrefix) + gang.key;
+  if (is_short) {
+    short_gangs_.insert(gang.key);
+    handle_.records().put(key, format_time(gang.short_since) + ' ' + gang.group->uid);
+  } else {
+    short_gangs_.erase(gang.key);
+    handle_.records().erase(key);
+  }
+}
+
+// Replacements that are being bound, or wait for their victims, get a second time-out.
+void GangController::check_shortages() {
+  next_shortage_check_ = handle_.now() + kCheckShortagesEvery;
+  for (const std::string& key : short_gangs_) {
+    Gang& gang = *index_.find(key);
+    if (handle_.now() < gang.short_since + gang.timeout()) continue;
+    const std::size_t missing = gang.minimum() - gang.staying();
+    const bool are_on_their_way = gang.wait.has_preempted || being_bound(gang, missing) == missing;
+    if (are_on_their_way && handle_.now() < gang.short_since + 2 * gang.timeout()) continue;
+    gang.short_since = handle_.now();
+    release(gang, missing);
+  }
+}
+
+void GangController::release(const Gang& gang, std::size_t missing) {
+  record_event(
+      handle_, gang, true, "GangReleased",
+      fmt::format("Evicting {} bound pods, because the gang still lacks {} after {}. {}", gang.bound.size(), missing,
+                  format_duration(gang.timeout()), gang.problem.empty() ? gang.wait.message : gang.problem));
+  Proposal proposal;
+  for (const auto& [uid, pod] : gang.bound) {
+    proposal.evictions.push_back(
+        {.victim = pod, .honours_budgets = true, .reason = gang.title + " was released, since it stayed incomplete."});
+  }
+  std::ranges::sort(proposal.evictions, {}, [](const Proposal::Eviction& each) { return each.victim->name; });
+  (void)handle_.apply(proposal);
 }
 
 void GangController::report(Gang& gang) {
   const bool is_empty = gang.pending.empty() && gang.bound.empty();
   if (gang.settings == nullptr && !(gang.is_admitted_empty && is_empty)) return;
   if (!std::exchange(gang.reported_unhonoured, true)) {
-    for (const std::string& note : gang.group->spec.unhonoured) warn(gang, "FieldNotHonoured", note);
+    for (const std::string& note : gang.group->spec.unhonoured)
+      record_event(handle_, gang, true, "FieldNotHonoured", note);
   }
   if (std::exchange(gang.reported_problem, gang.problem) != gang.problem && !gang.problem.empty())
-    warn(gang, "GangIncomplete", gang.problem);
+    record_event(handle_, gang, true, "GangIncomplete", gang.problem);
   // Writes follow changes of the gang and not of the stored status, so Berth never fights another controller over it.
   std::string state = status_patch(gang, {});
   if (state.empty() || state == gang.written_status) return;
@@ -211,7 +257,7 @@ void GangController::write_status(const Gang& gang, const std::string& patch, bo
       // Volcano's CRD has not always had a status subresource.
       write_status(*gang, status_patch(*gang, handle_.now()), false);
     } else if (absl::IsPermissionDenied(outcome) || absl::IsInvalidArgument(outcome)) {
-      warn(*gang, "StatusNotWritten", std::string(outcome.message()));
+      record_event(handle_, *gang, true, "StatusNotWritten", std::string(outcome.message()));
     } else if (is_worth_repeating(outcome)) {
       handle_.at(handle_.now() + kRewriteStatusAfter, [this, key] {
         Gang* again = index_.find(key);

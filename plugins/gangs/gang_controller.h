@@ -1,13 +1,14 @@
 #pragma once
 
+#include <set>
 #include <string>
 
-#include "plugins/gangs/gang_index.h"
+#include "plugins/gangs/keeper.h"
 
 namespace berth::gangs {
 
 // Follows gangs between attempts. On every replica it keeps the GangIndex true. On the leader it also writes each
-// PodGroup's status, sees half-bound gangs to their end, and chooses the gang that room is held for.
+// PodGroup's status, sees gangs that are half bound or short to their end, and runs the Keeper.
 class GangController final : public Controller {
  public:
   explicit GangController(Handle& handle);
@@ -19,18 +20,22 @@ class GangController final : public Controller {
  private:
   void take_over(bool records_are_complete);
   void retry_before_next_cycle();
-  void hold_room_for(Gang& gang);
   void follow_binding(Gang& gang);
   void release_nominations(const Gang& gang);
   void check_timeout(const std::string& key);
+  void follow_shortage(Gang& gang);
+  void check_shortages();
+  void release(const Gang& gang, std::size_t missing);
   void report(Gang& gang);
   void write_status(const Gang& gang, const std::string& patch, bool as_subresource);
-  void warn(const Gang& gang, std::string reason, std::string note);
   [[nodiscard]] std::size_t being_bound(const Gang& gang, std::size_t enough) const;
 
   Handle& handle_;
   GangIndex& index_;
+  Keeper keeper_;
   bool retry_is_due_ = false;
+  std::set<std::string> short_gangs_;  // The keys of those with a short_since.
+  Time next_shortage_check_{};
 };
 
 }  // namespace berth::gangs

@@ -1,9 +1,9 @@
 #include "plugins/gangs/gang_index.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
+#include "framework/model/unserved_kind.h"
 #include "framework/profile/profile.h"
 
 namespace berth::gangs {
@@ -26,8 +26,17 @@ Duration Gang::timeout() const {
   return group ? group->spec.timeout.value_or(fallback) : fallback;
 }
 
+bool Gang::is_placed_together() const {
+  if (!group || !group->unreadable.empty() || is_lone_pod) return true;
+  if (!group->spec.topology.empty() || !group->spec.sub_groups.empty()) return true;
+  if (staying() == 0) return minimum() > 1 || group->spec.min_resources != Resources();
+  return staying() < minimum();
+}
+
 Gang* GangIndex::find(const Pod& pod) {
-  const std::optional<GroupName> named = gangs_.empty() ? std::nullopt : group_named_by(pod);
+  if (gangs_.empty()) return nullptr;
+  if (const auto member = gang_by_member_.find(pod.uid); member != gang_by_member_.end()) return member->second;
+  const std::optional<GroupName> named = group_named_by(pod);
   return named ? find(key_of(named->api, pod.ns(), named->name)) : nullptr;
 }
 
@@ -50,40 +59,98 @@ Gang& GangIndex::gang_for(Api api, const std::string& ns, std::string_view name)
   return entry->second;
 }
 
-void GangIndex::remove_member(Gang& gang, const std::string& uid) {
-  if (const auto member = gang.bound.extract(uid)) {
+const GangSettings* GangIndex::settings_for(const Pod& pod, const Handle& handle) const {
+  const Profile* profile = handle.profile_for(pod);
+  const auto found = profile != nullptr ? settings_.find(profile->name()) : settings_.end();
+  return found != settings_.end() ? &found->second : nullptr;
+}
+
+Gang* GangIndex::gang_for_large_pod(const Pod& pod, const Handle& handle) {
+  const auto has_limits = [](const auto& each) { return each.second.large_pod != Resources(); };
+  if (!pod.node_name.empty() || std::ranges::none_of(settings_, has_limits)) return nullptr;
+  const GangSettings* settings = settings_for(pod, handle);
+  if (settings == nullptr) return nullptr;
+  const Resources needs = cluster_.index<Room>().taken_by(pod);
+  bool is_large = false;
+  settings->large_pod.for_each(
+      [&](std::string_view name, std::int64_t amount) { is_large |= needs.get(name) >= amount; });
+  if (!is_large) return nullptr;
+  const auto [entry, is_new] = gangs_.try_emplace(std::string(kKeyPrefix) + "pod/" + pod.uid);
+  if (is_new) {
+    auto group = std::make_shared<PodGroup>();
+    static_cast<Meta&>(*group) = {.ns = pod.ns(), .name = pod.name, .uid = pod.uid, .created = pod.created};
+    group->spec.min_member = 1;
+    entry->second = {.key = entry->first, .title = "Pod " + pod.key(), .group = std::move(group), .is_lone_pod = true};
+  }
+  return &entry->second;
+}
+
+void GangIndex::remove_member(Gang& gang, const Pod& pod) {
+  if (const auto member = gang.bound.extract(pod.uid)) {
     gang.started -= member.mapped()->started != kNever ? 1 : 0;
-    gang.evicted.erase(uid);
+    gang.finished += gang.evicted.erase(pod.uid) == 0 && !pod.terminating ? 1 : 0;
     if (gang.staying() == 0) gang.most_bound = gang.ever_bound = 0;
   }
-  gang.pending.erase(uid);
-  gang_by_member_.erase(uid);
+  gang.pending.erase(pod.uid);
+  gang_by_member_.erase(pod.uid);
   gang.had_setback |= gang.is_recorded;
   out_of_date.insert(&gang);
   if (!gang.pending.empty()) to_retry.insert(&gang);
+  update_line(gang);
   erase_if_unused(gang);
+}
+
+void GangIndex::pending_member_changed(Gang& gang, const PodPtr& pod, const Handle& handle) {
+  gang.priority = gang.pending.empty() ? pod->priority() : std::min(gang.priority, pod->priority());
+  gang.pending[pod->uid] = pod;
+  if (gang.is_recorded && pod->pending && pod->pending->reason == "SchedulerError" && gang.problem.empty())
+    gang.problem = "pod " + pod->name + " cannot be bound: " + pod->pending->message;
+  update_line(gang);
+
+  // The leader writes this annotation. Standbys and `explain` know from it what room is held.
+  const std::string* record = pod->annotations.find(kHeldRoomAnnotation);
+  if (gang.settings == nullptr || (record == nullptr && gang.annotated_member != pod->uid)) return;
+  if (record != nullptr) {
+    gang.annotated_member = pod->uid;
+    annotated.insert(&gang);
+  }
+  if (handle.leads()) return;
+  stop_keeping(gang);
+  if (std::optional<KeptRoom> room = record != nullptr ? KeptRoom::decode(*record) : std::nullopt)
+    keep_room(gang, std::move(*room), true);
+}
+
+void GangIndex::update_line(Gang& gang) {
+  const bool has_enough = gang.has_been_whole() || gang.pending.size() + gang.staying() >= gang.minimum();
+  const bool waits = gang.group && gang.settings != nullptr && !gang.pending.empty() && has_enough &&
+                     gang.staying() < std::max<std::size_t>(gang.minimum(), 1) && gang.is_placed_together();
+  if (gang.place && waits && gang.place->priority == gang.priority) return;
+  if (gang.place) {
+    if (!waits) stop_keeping(gang);
+    line.erase(*gang.place);
+  }
+  gang.place.reset();
+  if (waits) line.insert(gang.place.emplace(Place{gang.priority, gang.group->created, ++arrivals_}), gang);
 }
 
 void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handle) {
   const bool is_ending = deleted || pod->finished || pod->terminating;
   const std::optional<GroupName> named = is_ending ? std::nullopt : group_named_by(*pod);
-  if (!named && gang_by_member_.empty()) return;
-  Gang* gang = named ? &gang_for(named->api, pod->ns(), named->name) : nullptr;
+  Gang* gang = named       ? &gang_for(named->api, pod->ns(), named->name)
+               : is_ending ? nullptr
+                           : gang_for_large_pod(*pod, handle);
+  if (gang == nullptr && gang_by_member_.empty()) return;
   const auto former = gang_by_member_.find(pod->uid);
   const bool stays = former != gang_by_member_.end() && former->second == gang;
-  if (former != gang_by_member_.end() && !stays) remove_member(*former->second, pod->uid);
+  if (former != gang_by_member_.end() && !stays) remove_member(*former->second, *pod);
   if (gang == nullptr) return;
   if (!stays) gang_by_member_[pod->uid] = gang;
   out_of_date.insert(gang);
-  if (const Profile* profile = gang->settings == nullptr ? handle.profile_for(*pod) : nullptr) {
-    if (const auto found = settings_.find(profile->name()); found != settings_.end()) gang->settings = &found->second;
-  }
+  if (gang->settings == nullptr) gang->settings = settings_for(*pod, handle);
 
   if (pod->node_name.empty()) {
-    if (gang->bound.contains(pod->uid)) return;  // An older version.
-    gang->pending[pod->uid] = pod;
-    if (gang->is_recorded && pod->pending && pod->pending->reason == "SchedulerError" && gang->problem.empty())
-      gang->problem = "pod " + pod->name + " cannot be bound: " + pod->pending->message;
+    // Otherwise this is an older version.
+    if (!gang->bound.contains(pod->uid)) pending_member_changed(*gang, pod, handle);
     return;
   }
   gang->pending.erase(pod->uid);
@@ -96,6 +163,7 @@ void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handl
   if (++gang->ever_bound >= gang->minimum() && gang->pending.empty())
     gang->most_bound = std::max(gang->most_bound, gang->minimum());
   gang->last_progress = handle.now();
+  update_line(*gang);
   // The first bound member makes the others urgent, and the last one needed frees those beyond the minimum.
   if (!gang->pending.empty() && (gang->staying() == 1 || gang->staying() == gang->minimum())) to_retry.insert(gang);
 }
@@ -110,6 +178,7 @@ void GangIndex::eviction_changed(const Pod& pod, bool is_under_way) {
   is_under_way ? void(gang.evicted.insert(pod.uid)) : void(gang.evicted.erase(pod.uid));
   gang.most_bound = std::max(gang.most_bound, gang.staying());
   gang.ever_bound = std::max(gang.ever_bound, gang.staying());
+  update_line(gang);
   out_of_date.insert(&gang);
   if (!gang.pending.empty()) to_retry.insert(&gang);
 }
@@ -133,19 +202,41 @@ const GangIndex::Survivors& GangIndex::survivors_of(const Gang& gang, const Hand
   return survivors;
 }
 
-void GangIndex::group_changed(const Ptr<PodGroup>& group, bool deleted) {
+Ptr<PodGroup> GangIndex::resolve(Ptr<PodGroup> group) const {
+  const auto giver =
+      std::ranges::find_if(settings_, [](const auto& each) { return !each.second.network_tiers.empty(); });
+  return with_network_tiers(std::move(group),
+                            giver != settings_.end() ? giver->second.network_tiers : std::vector<std::string>());
+}
+
+bool GangIndex::is_served(Api api) const {
+  return !cluster_.get<UnservedKind>("", UnservedKind::name_for(api_version_of(api), "podgroups"));
+}
+
+void GangIndex::served_kinds_changed() {
+  for (auto& [key, gang] : gangs_) {
+    if (!gang.group && !gang.pending.empty()) to_retry.insert(&gang);
+  }
+}
+
+void GangIndex::group_changed(const Ptr<PodGroup>& stored, bool deleted) {
+  const Ptr<PodGroup> group = resolve(stored);
   Gang& gang = gang_for(group->api, group->ns, group->name);
   const Ptr<PodGroup> before = std::exchange(gang.group, deleted ? nullptr : group);
   out_of_date.insert(&gang);
   if (deleted || !before || before->uid != group->uid) {
     gang.written_status.clear();
+    gang.finished = 0;
     // Finished pods are not watched, so after a restart only the status shows that the gang has been whole.
     if (!deleted && group->has_run) gang.most_bound = std::max(gang.most_bound, group->spec.min_member);
-  } else if (before->spec == group->spec && before->unreadable == group->unreadable) {
+  } else if (before->spec == group->spec && before->unreadable == group->unreadable &&
+             before->succeeded == group->succeeded) {
     return;
   }
   gang.reported_unhonoured = false;
-  gang.message_stands_until = {};
+  gang.wait.cause_stands_until = gang.wait.may_keep_room_at = {};
+  if (gang.keeping) gang.keeping->planned_at = {};
+  update_line(gang);
   if (!gang.pending.empty()) to_retry.insert(&gang);
   const auto admits = [](const auto& each) { return each.second.admits_empty_volcano_groups; };
   if (gang.api == Api::kVolcano && gang.settings == nullptr && gang.pending.empty() && gang.bound.empty())
@@ -156,47 +247,58 @@ void GangIndex::group_changed(const Ptr<PodGroup>& group, bool deleted) {
 void GangIndex::erase_if_unused(Gang& gang) {
   if (!gang.pending.empty()) return;
   set_lacks_room(gang, false);
-  if (gang.group || !gang.bound.empty() || gang.is_recorded) return;
-  for (auto* set : {&out_of_date, &to_retry, &promising}) set->erase(&gang);
+  if ((gang.group && !gang.is_lone_pod) || !gang.bound.empty() || gang.is_recorded || gang.short_since != kNever)
+    return;
+  for (auto* set : {&out_of_date, &to_retry, &promising, &annotated}) set->erase(&gang);
   gangs_.erase(gangs_.find(gang.key));
 }
 
 void GangIndex::set_lacks_room(Gang& gang, bool lacks) {
   if (lacks) return void(lacking_room_.insert(&gang));
-  lacking_room_.erase(&gang);
-  gang.may_hold_room_at = kNever;
-  gang.holds = 0;
-  if (holder == &gang) holder = nullptr;
+  ask_for_placeholders(gang, {});
+  if (lacking_room_.erase(&gang) != 0) gang.wait = {};
+  stop_keeping(gang);
+}
+
+void GangIndex::ask_for_placeholders(Gang& gang, CapacityRequests::Request request) {
+  if (std::exchange(gang.wait.has_placeholders, request.count > 0) || request.count > 0)
+    cluster_.index<CapacityRequests>().set(gang.title, std::move(request));
+}
+
+void GangIndex::keep_room(Gang& gang, KeptRoom room, bool is_held) {
+  if (gang.keeping) {
+    const KeptRoom& before = *gang.keeping->room;
+    const bool is_same_room = room.by_node == before.by_node && room.lent_until == before.lent_until;
+    if (is_same_room && is_held == gang.keeping->is_held) return;
+    if (!is_same_room) note_freed(gang);
+    has_freed_held_room |= gang.keeping->is_held;
+  } else {
+    gang.keeping.emplace();
+    keepers_.insert(std::ranges::lower_bound(keepers_, gang.key, {}, &Gang::key), &gang);
+  }
+  room.serial = ++keeping_revision_;
+  room.refusal = Status::unschedulable("node(s) had their room held for " + gang.title);
+  gang.keeping->room = std::make_shared<const KeptRoom>(std::move(room));
+  gang.keeping->is_held = is_held;
+}
+
+void GangIndex::stop_keeping(Gang& gang) {
+  if (!gang.keeping) return;
+  note_freed(gang);
+  gang.keeping.reset();
+  std::erase(keepers_, &gang);
+  ++keeping_revision_;
+}
+
+void GangIndex::note_freed(const Gang& keeper) {
+  has_freed_held_room |= keeper.keeping->is_held;
+  if (keeper.place) kept_room_freed_at = std::min(kept_room_freed_at.value_or(*keeper.place), *keeper.place);
+  line.note_freed_room();
 }
 
 // This is how a member's failed Binding shows.
 void GangIndex::nominee_added(const Pod& pod, const NodeInfo& /*node*/) {
   if (Gang* gang = find(pod); gang != nullptr && gang->is_recorded) out_of_date.insert(gang);
-}
-
-void GangIndex::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& /*node*/) {
-  if (!lacking_room_.empty() && before.node_name.empty() && !after.node_name.empty())
-    lowest_priority_bound_ = std::min(lowest_priority_bound_.value_or(after.priority()), after.priority());
-}
-
-Gang* GangIndex::take_starving_gang(Time now) {
-  const std::optional<std::int32_t> overtaker = std::exchange(lowest_priority_bound_, std::nullopt);
-  if (!overtaker) return nullptr;
-  Gang* first = nullptr;
-  for (Gang* gang : lacking_room_) {
-    if (gang->may_hold_room_at > now || gang->priority < *overtaker) continue;
-    if (first == nullptr || std::tie(first->priority, gang->may_hold_room_at, gang->key) <
-                                std::tie(gang->priority, first->may_hold_room_at, first->key)) {
-      first = gang;
-    }
-  }
-  return first != nullptr && (holder == nullptr || holder->priority < first->priority) ? first : nullptr;
-}
-
-void GangIndex::end_hold(Gang& gang, Time now) {
-  if (holder != &gang) return;
-  holder = nullptr;
-  gang.may_hold_room_at = now + gang.settings->hold_room_after;
 }
 
 }  // namespace berth::gangs

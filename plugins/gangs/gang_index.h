@@ -7,10 +7,15 @@
 #include <chrono>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "plugins/gangs/domain_room.h"
+#include "plugins/gangs/kept_room.h"
+#include "plugins/gangs/line.h"
 #include "plugins/gangs/pod_group.h"
+#include "plugins/resource_policy/capacity_requests.h"
 
 namespace berth::gangs {
 
@@ -18,7 +23,9 @@ namespace berth::gangs {
 struct GangSettings {
   Duration timeout = std::chrono::minutes(5);  // For a PodGroup that has none of its own.
   Duration hold_room_after = std::chrono::minutes(5);
-  Duration hold_room_for = std::chrono::minutes(30);  // Zero: room is never held.
+  Duration hold_room_for = std::chrono::minutes(10);  // Without progress. Zero: room is never kept.
+  Resources large_pod;  // A lone pod that needs this much of any of these is a gang of one.
+  std::vector<std::string> network_tiers;
   bool admits_empty_volcano_groups = false;
 };
 
@@ -35,6 +42,8 @@ struct Gang {
   [[nodiscard]] bool is_partial() const { return staying() < minimum() && (staying() != 0 || is_recorded); }
   // Whether it is partial because its binding has not finished, and so is made whole before anything else.
   [[nodiscard]] bool is_half_bound() const { return is_partial() && (is_recorded || !has_been_whole()); }
+  // Whether its pending members are placed together, and not each by its own cycle.
+  [[nodiscard]] bool is_placed_together() const;
   [[nodiscard]] Duration timeout() const;
 
   std::string key;  // Also the key of its ledger record.
@@ -44,12 +53,17 @@ struct Gang {
   // Null unless the gang is this scheduler's: one of its pods has had a profile that enables the plugin.
   const GangSettings* settings = nullptr;
   bool is_admitted_empty = false;  // A Volcano group whose operator makes no pods until a scheduler admits it.
+  bool is_lone_pod = false;        // Its group is made up, so that room can be held for a large pod.
   Members pending;                 // Reserved ones too.
   Members bound;
   absl::flat_hash_set<std::string> evicted;  // The UIDs of the bound members that are being evicted.
   std::size_t started = 0;                   // Of the bound members, those that a kubelet has taken up.
   std::size_t most_bound = 0;                // At one time, since none was bound.
   std::size_t ever_bound = 0;                // Since none was bound. It includes members that have finished.
+  // The members that have left a node without being deleted, since the gang began. Finished pods are not watched, so
+  // whether they succeeded is not known.
+  std::size_t finished = 0;
+  Time short_since = kNever;  // It has been whole, and its replacements have not all been bound since then.
 
   // While it is being bound.
   bool is_recorded = false;  // The ledger says that its Bindings have been granted and are not all seen yet.
@@ -59,12 +73,25 @@ struct Gang {
   std::string problem;    // Why a member cannot be bound, if that is known.
   Time promised_until{};  // Until then, the unused part of its minResources counts as taken.
 
-  // While it waits.
-  std::string message;
-  Time message_stands_until{};
-  std::int32_t priority = 0;
-  Time may_hold_room_at = kNever;
-  int holds = 0;  // How often room has been held for it since it began to wait.
+  // While it waits. This is forgotten once it is placed.
+  struct Wait {
+    std::string message;
+    // The part of the message with counts in it. It is written to every member, so it is renewed ever more rarely.
+    std::string cause;
+    std::size_t cause_is_for = 0;  // The number of members that had to fit.
+    Time cause_stands_until{};
+    int causes = 0;
+    bool has_placeholders = false;
+    bool has_preempted = false;  // Its members are nominated for the nodes that it has cleared.
+    Time may_hold_room_at = kNever;
+    Time may_keep_room_at{};
+    std::set<std::string> given_up_on;  // The UIDs of pods that it has waited for in vain.
+    int holds_given_up = 0;
+  } wait;
+  std::int32_t priority = 0;   // The lowest of its pending members'.
+  std::optional<Place> place;  // While it is in line.
+  std::optional<Keeping> keeping;
+  std::string annotated_member;  // The UID of the pending member that has, or is to get, kHeldRoomAnnotation.
 
   // What has been written to the cluster.
   std::string written_status;
@@ -80,7 +107,7 @@ class GangIndex final : public ClusterIndex {
     std::map<std::string_view, std::size_t> by_task;
   };
 
-  explicit GangIndex(Cluster& cluster) : cluster_(cluster) {}
+  explicit GangIndex(Cluster& cluster) : domains(cluster), cluster_(cluster) {}
 
   static constexpr std::string_view kKeyPrefix = "Gangs/";
 
@@ -93,7 +120,11 @@ class GangIndex final : public ClusterIndex {
   // The members that have a node and are not being evicted. The result is good until the next call or change.
   [[nodiscard]] const Survivors& survivors_of(const Gang& gang, const Handle& handle);
 
-  void set_settings(const std::string& profile, GangSettings settings) { settings_[profile] = settings; }
+  void set_settings(const std::string& profile, GangSettings settings) { settings_[profile] = std::move(settings); }
+  // See with_network_tiers. The tiers are the cluster's, so any profile may give them.
+  [[nodiscard]] Ptr<PodGroup> resolve(Ptr<PodGroup> group) const;
+  [[nodiscard]] bool is_served(Api api) const;
+  void served_kinds_changed();
   void pod_changed(const PodPtr& pod, bool deleted, const Handle& handle);
   void eviction_changed(const Pod& pod, bool is_under_way);
   void group_changed(const Ptr<PodGroup>& group, bool deleted);
@@ -102,30 +133,49 @@ class GangIndex final : public ClusterIndex {
   // Marks whether the gang has enough pods and only lacks room.
   void set_lacks_room(Gang& gang, bool lacks);
   [[nodiscard]] bool lacks_room(const Gang& gang) const { return lacking_room_.contains(&gang); }
-  // The gang that room should be held for from now on, if a pod has been bound since the last call and has thereby
-  // overtaken a gang that has waited long enough. One gang at a time holds room; one of higher priority takes over.
-  [[nodiscard]] Gang* take_starving_gang(Time now);
-  void end_hold(Gang& gang, Time now);
+
+  // They last until the next call, or until the gang no longer lacks room.
+  void ask_for_placeholders(Gang& gang, CapacityRequests::Request request);
+
+  // Starts or changes a gang's keeping. Others are woken by the controller if that frees room.
+  void keep_room(Gang& gang, KeptRoom room, bool is_held);
+  void stop_keeping(Gang& gang);
+  // The gangs that have a keeping, in order of key.
+  [[nodiscard]] const std::vector<Gang*>& keepers() const { return keepers_; }
+  // Rises with every change to their room or to whether it is held.
+  [[nodiscard]] const std::uint64_t& keeping_revision() const { return keeping_revision_; }
 
   void nominee_added(const Pod& pod, const NodeInfo& node) override;
-  void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) override;
 
-  Gang* holder = nullptr;  // The gang that room is held for.
-  Time hold_ends = kNever;
-  absl::flat_hash_set<Gang*> out_of_date;  // The controller has to look at these.
-  absl::flat_hash_set<Gang*> to_retry;     // Their waiting members must be tried again before the next cycle.
-  absl::flat_hash_set<Gang*> promising;    // Those whose promised_until may lie ahead.
+  DomainCache domains;
+  Line line;
+  // The plugin's PreFilter offers only these nodes while it is set.
+  std::optional<std::vector<std::string>> confinement;
+  Time searches_resume_at{};                // Long searches take turns with the rest of the scheduler's work.
+  std::optional<Place> kept_room_freed_at;  // The gangs behind this place should be tried again.
+  bool has_freed_held_room = false;         // So should all pods.
+  absl::flat_hash_set<Gang*> annotated;     // Those with an annotated_member.
+  absl::flat_hash_set<Gang*> out_of_date;   // The controller has to look at these.
+  absl::flat_hash_set<Gang*> to_retry;      // Their waiting members must be tried again before the next cycle.
+  absl::flat_hash_set<Gang*> promising;     // Those whose promised_until may lie ahead.
 
  private:
   Gang& gang_for(Api api, const std::string& ns, std::string_view name);
-  void remove_member(Gang& gang, const std::string& uid);
+  [[nodiscard]] const GangSettings* settings_for(const Pod& pod, const Handle& handle) const;
+  Gang* gang_for_large_pod(const Pod& pod, const Handle& handle);
+  void remove_member(Gang& gang, const Pod& pod);
+  void pending_member_changed(Gang& gang, const PodPtr& pod, const Handle& handle);
+  void update_line(Gang& gang);
+  void note_freed(const Gang& keeper);
 
-  const Cluster& cluster_;
+  Cluster& cluster_;
   std::map<std::string, GangSettings> settings_;  // By profile.
   absl::node_hash_map<std::string, Gang> gangs_;
   absl::flat_hash_map<std::string, Gang*> gang_by_member_;
   absl::flat_hash_set<Gang*> lacking_room_;
-  std::optional<std::int32_t> lowest_priority_bound_;
+  std::vector<Gang*> keepers_;
+  std::uint64_t keeping_revision_ = 0;
+  std::uint64_t arrivals_ = 0;
   // A search for victims asks about one gang again for each of its nodes.
   absl::flat_hash_map<std::string, Survivors> survivors_;  // By the gang's key.
   Journal::Position survivors_as_of_ = 0;

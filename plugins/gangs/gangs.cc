@@ -11,28 +11,49 @@
 #include <vector>
 
 #include "framework/json/json_text.h"
+#include "framework/json/quantity.h"
 #include "framework/plugin/explain.h"
 #include "framework/plugin/stand_in.h"
 #include "framework/profile/profile.h"
 #include "plugins/entries.h"
 #include "plugins/gangs/attempt.h"
 #include "plugins/gangs/gang_controller.h"
+#include "plugins/gangs/pod_ends.h"
 
 namespace berth {
 namespace gangs {
 namespace {
 
 constexpr const char* kCoscheduling = "Coscheduling";
+// A CRD may be installed together with its first pods, and Berth takes a moment to notice it.
+constexpr Duration kApiMayAppearWithin = std::chrono::seconds(5);
+
+// Each item is like "nvidia.com/gpu=8".
+Resources read_amounts(const Settings& list) {
+  Resources amounts;
+  for (const Settings& item : list.items()) {
+    const std::string text = item.text();
+    const std::size_t sign = text.find('=');
+    const std::optional<Millis> amount =
+        sign != std::string::npos ? parse_quantity(text.substr(sign + 1)) : std::nullopt;
+    if (sign == 0 || amount.value_or(0) == 0) item.reject("must be a resource and an amount, such as nvidia.com/gpu=8");
+    amounts.set(text.substr(0, sign), to_amount(text.substr(0, sign), *amount));
+  }
+  return amounts;
+}
 
 GangSettings read_settings(const Settings& args, const std::string& profile) {
   // The last three are Coscheduling's. They tune how long members wait for each other, which here they never do.
-  args.allow_only({"permitWaitingTimeSeconds", "holdRoomAfter", "holdRoomFor", "admitEmptyVolcanoGroups",
-                   "podGroupBackoffSeconds", "podGroupRejectPercentage", "deniedPGExpirationTimeSeconds"});
+  args.allow_only({"permitWaitingTimeSeconds", "holdRoomAfter", "holdRoomFor", "holdRoomForPodsFrom", "networkTiers",
+                   "admitEmptyVolcanoGroups", "podGroupBackoffSeconds", "podGroupRejectPercentage",
+                   "deniedPGExpirationTimeSeconds"});
   GangSettings settings;
   if (const std::int64_t seconds = args["permitWaitingTimeSeconds"].integer(0, 0, 1'000'000'000); seconds > 0)
     settings.timeout = std::chrono::seconds(seconds);
   settings.hold_room_after = args["holdRoomAfter"].duration(settings.hold_room_after);
   settings.hold_room_for = args["holdRoomFor"].duration(settings.hold_room_for);
+  settings.large_pod = read_amounts(args["holdRoomForPodsFrom"]);
+  settings.network_tiers = args["networkTiers"].texts();
   settings.admits_empty_volcano_groups = args["admitEmptyVolcanoGroups"].boolean(profile == "volcano");
   return settings;
 }
@@ -60,49 +81,88 @@ bool breaks(const PodGroup::Spec& spec, const GangIndex::Survivors& survivors,
 }
 
 // Places the pods of a PodGroup all together or not at all.
-class GangsPlugin final : public GroupPlugin, public PreFilterPlugin, public VictimPlugin, public ExplainPlugin {
+class GangsPlugin final : public GroupPlugin,
+                          public PreFilterPlugin,
+                          public FilterPlugin,
+                          public VictimPlugin,
+                          public ExplainPlugin {
  public:
   explicit GangsPlugin(const PluginContext& context)
       : handle_(context.handle),
-        index_(context.handle.cluster().index<GangIndex>()),
-        domains_(context.handle.cluster()),
-        settings_(read_settings(context.args, context.profile.name())) {
-    index_.set_settings(context.profile.name(), settings_);
+        room_(context.handle.cluster().index<Room>()),
+        index_(context.handle.cluster().index<GangIndex>()) {
+    index_.set_settings(context.profile.name(), read_settings(context.args, context.profile.name()));
   }
 
-  [[nodiscard]] Reads reads() const override { return Reads::kNode; }
-  // The controller wakes a gang whose group or members change.
-  [[nodiscard]] EventMask wake_events(const Pod& /*pod*/) const override {
-    return kPodRemoved | kPodRequestsChanged | kNodeAdded | kNodeLabelsChanged | kNodeAllocatableChanged |
-           kNodeTaintsChanged;
+  [[nodiscard]] Reads reads() const override { return Reads::kNodeAndPods; }
+  // The controller wakes a gang whose group or members change, and the pods for which kept room has come free.
+  [[nodiscard]] EventMask wake_events(const Pod& pod) const override {
+    const bool may_need_devices = pod.shape->has_resource_claims || !pod.shape->extended_requests.empty();
+    return kPodRemoved | kPodRequestsChanged | (kAnyNodeEvent & ~kNodeAnnotationsChanged) |
+           (may_need_devices ? EventMask{kObjectChanged} : 0);
   }
-  [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& /*event*/) const override {
-    const Gang* gang = index_.find(pod);
-    return gang != nullptr && index_.lacks_room(*gang);
+  [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
+    if (event.is(kObjectChanged) && as_pod_group(event.after != nullptr ? event.after : event.before)) return false;
+    const Gang* gang = gang_to_place(pod);
+    return gang == nullptr || index_.lacks_room(*gang);
   }
 
-  // A member that nothing ties to the others any more is scheduled like any other pod.
-  [[nodiscard]] bool takes(const Pod& pod) const override {
-    const Gang* gang = index_.find(pod);
-    if (gang == nullptr) return false;
-    if (!gang->group || !gang->group->unreadable.empty() || !gang->group->spec.topology.empty()) return true;
-    if (gang->staying() == 0) return gang->minimum() > 1 || gang->group->spec.min_resources != Resources();
-    return gang->staying() < gang->minimum();
-  }
+  [[nodiscard]] bool takes(const Pod& pod) const override { return gang_to_place(pod) != nullptr; }
 
   [[nodiscard]] bool goes_first(const Pod& pod) const override {
     const Gang* gang = index_.find(pod);
     return gang != nullptr && gang->is_half_bound();
   }
 
-  GroupResult schedule_group(const PodPtr& pod, Draft& draft) override {
-    return Attempt(handle_, index_, domains_, *index_.find(*pod), settings_, draft, confinement_).run(pod);
+  [[nodiscard]] PodPtr yields_to(const Pod& pod) override {
+    const Gang* gang = index_.line.gangs().empty() ? nullptr : index_.find(pod);
+    if (gang == nullptr || !gang->place || gang->is_half_bound()) return nullptr;
+    while (const Gang* ahead = index_.line.take_turn(*gang->place, handle_.now())) {
+      PodPtr first;
+      for (const auto& [uid, member] : ahead->pending) {
+        const bool waits = member->scheduling_gates.empty() && handle_.cluster().find_placed(uid) == nullptr;
+        if (waits && (!first || member->name < first->name)) first = member;
+      }
+      if (first) return first;
+    }
+    return nullptr;
   }
 
-  PreFilterResult pre_filter(CycleState& /*state*/, const Pod& /*pod*/) override {
-    PreFilterResult result = confinement_ ? Status::success() : Status::skip();
-    result.node_names = confinement_;
+  GroupResult schedule_group(const PodPtr& pod, Draft& draft) override {
+    Gang& gang = *index_.find(*pod);
+    GroupResult result = Attempt(handle_, index_, gang, draft).run(pod);
+    if (!gang.group && !index_.is_served(gang.api))
+      result.refusal = Status(result.refusal.code(), {result.refusal.message()}, pod->created + kApiMayAppearWithin);
     return result;
+  }
+
+  PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
+    std::optional<RoomToLeave> kept = kept_from(pod);
+    PreFilterResult result = kept || index_.confinement ? Status::success() : Status::skip();
+    result.node_names = index_.confinement;
+    if (kept) {
+      state.put(std::make_shared<const RoomToLeave>(std::move(*kept)));
+      state.is_pod_specific = true;
+    }
+    return result;
+  }
+
+  Status filter(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
+    const auto* kept = state.find<std::shared_ptr<const RoomToLeave>>();
+    return kept != nullptr ? (*kept)->filter(room_, node) : Status::success();
+  }
+
+  void plan_filter(const Pod& pod, Planner& planner) override {
+    planner.depends_on({&index_.keeping_revision()});
+    const auto is_held = [](const Gang* keeper) { return keeper->keeping->is_held; };
+    if (index_.keepers().empty() || (index_.find(pod) == nullptr && std::ranges::none_of(index_.keepers(), is_held)))
+      return;
+    planner.plan_each_pod();
+    if (const std::optional<RoomToLeave> kept = kept_from(pod)) kept->plan(handle_.cluster(), room_, planner);
+  }
+
+  [[nodiscard]] EvictionEffect effect_of_evictions(const CycleState& /*state*/, const Pod& /*pod*/) const override {
+    return EvictionEffect::kMayHelp;
   }
 
   void add_dependants(const Pod& /*preemptor*/, std::vector<const Pod*>& victims) const override {
@@ -129,7 +189,7 @@ class GangsPlugin final : public GroupPlugin, public PreFilterPlugin, public Vic
   void add_remarks(const CycleState& /*state*/, const Pod& pod, const Explanation& /*explanation*/,
                    Remarks& remarks) override {
     const Gang* gang = index_.find(pod);
-    if (gang == nullptr) return;
+    if (gang == nullptr || gang->is_lone_pod) return;
     remarks.details.emplace_back("gang", summary_json(*gang));
     if (!gang->group) return;
     if (takes(pod)) {
@@ -144,14 +204,26 @@ class GangsPlugin final : public GroupPlugin, public PreFilterPlugin, public Vic
  private:
   [[nodiscard]] const Gang* gang_of(const Pod& pod) const {
     const Gang* gang = index_.find(pod);
-    return gang != nullptr && gang->group ? gang : nullptr;
+    return gang != nullptr && gang->group && !gang->is_lone_pod ? gang : nullptr;
+  }
+
+  // Null for a pod that is scheduled like any other: one that nothing ties to its gang any more, or whose gang API is
+  // not installed.
+  [[nodiscard]] const Gang* gang_to_place(const Pod& pod) const {
+    const Gang* gang = index_.find(pod);
+    if (gang == nullptr || !gang->is_placed_together()) return nullptr;
+    const bool has_no_api =
+        !gang->group && !index_.is_served(gang->api) && handle_.now() >= pod.created + kApiMayAppearWithin;
+    return has_no_api ? nullptr : gang;
+  }
+
+  [[nodiscard]] std::optional<RoomToLeave> kept_from(const Pod& pod) const {
+    return index_.keepers().empty() ? std::nullopt : room_to_leave(handle_, index_, pod, gang_to_place(pod));
   }
 
   Handle& handle_;
+  const Room& room_;
   GangIndex& index_;
-  DomainCache domains_;
-  GangSettings settings_;
-  std::optional<std::vector<std::string>> confinement_;  // See Layout::Context.
 };
 
 // Adds the gangs to a simulation's result, with the fields that were not honoured.
@@ -162,11 +234,14 @@ class GangReport final : public StandIn {
   void on_change(const Change& change) override {
     const Ptr<PodGroup> group = change.deleted ? nullptr : as_pod_group(&change.object);
     if (!group) return;
-    for (const std::string& note : group->spec.unhonoured) cluster_.report_unmodelled("PodGroup/" + group->key(), note);
+    const Ptr<PodGroup> resolved = cluster_.handle().cluster().index<GangIndex>().resolve(group);
+    for (const std::string& note : resolved->spec.unhonoured)
+      cluster_.report_unmodelled("PodGroup/" + group->key(), note);
   }
 
   [[nodiscard]] std::vector<ResultSection> result_sections() override {
-    const std::vector<const Gang*> gangs = cluster_.handle().cluster().index<GangIndex>().all();
+    std::vector<const Gang*> gangs = cluster_.handle().cluster().index<GangIndex>().all();
+    std::erase_if(gangs, [](const Gang* gang) { return gang->is_lone_pod; });
     if (gangs.empty()) return {};
     const auto append = [](std::string* out, const Gang* gang) { out->append(summary_json(*gang)); };
     ResultSection section{
@@ -206,6 +281,7 @@ void add_gangs(Registry& registry) {
   registry.add(std::move(entry));
   registry.add_rewrite(gangs::accept_coscheduling);
   gangs::add_pod_group_kinds(registry);
+  gangs::add_pod_end_fields(registry);
   registry.add_controller<gangs::GangController>(gangs::kPluginName);
   registry.add_rights(gangs::kPluginName, {"", "pods/eviction", {"create"}});
   registry.add_rights(gangs::kPluginName, {"scheduling.volcano.sh", "podgroups", {"patch"}});

@@ -13,7 +13,7 @@ std::string condition(const char* type, bool is_true, const char* reason, const 
       is_true ? "True" : "False", reason, json_string(message), format_time(now));
 }
 
-const std::string& trouble_of(const Gang& gang) { return gang.problem.empty() ? gang.message : gang.problem; }
+const std::string& trouble_of(const Gang& gang) { return gang.problem.empty() ? gang.wait.message : gang.problem; }
 
 // Berth does not watch pods that have finished, so it cannot tell the phases Finished and Failed apart, and leaves the
 // phase as it is once a gang that ran has no pods.
@@ -25,7 +25,8 @@ std::string coscheduling_status(const Gang& gang, Time now) {
   if (!gang.problem.empty()) return fmt::format(R"("phase":"Unknown","running":{})", gang.started);
   if (gang.bound.empty() && !gang.is_recorded) {
     // A gang that has not been tried yet may be placed in a moment, which saves this write.
-    return gang.message.empty() && gang.minimum() > 1 && !gang.group->has_run ? "" : R"("phase":"Pending","running":0)";
+    return gang.wait.message.empty() && gang.minimum() > 1 && !gang.group->has_run ? ""
+                                                                                   : R"("phase":"Pending","running":0)";
   }
   const std::string start = gang.started == 0 ? fmt::format(R"(,"scheduleStartTime":"{}")", format_time(now)) : "";
   return fmt::format(R"("phase":"Scheduling","running":{}{})", gang.started, start);
@@ -62,6 +63,13 @@ std::string status_patch(const Gang& gang, Time now) {
                               : gang.api == Api::kVolcano    ? volcano_status(gang, now)
                                                              : kubernetes_status(gang, now);
   return members.empty() ? "" : R"({"status":{)" + members + "}}";
+}
+
+void record_event(Handle& handle, const Gang& gang, bool is_warning, std::string reason, std::string note) {
+  if (!gang.group) return;
+  const PodGroup& group = *gang.group;
+  handle.record_event({gang.is_lone_pod ? "v1" : api_version_of(gang.api), gang.is_lone_pod ? "Pod" : "PodGroup",
+                       group.ns, group.name, group.uid, is_warning, std::move(reason), "Scheduling", std::move(note)});
 }
 
 }  // namespace berth::gangs

@@ -1,12 +1,14 @@
 #include "plugins/gangs/pod_group.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <chrono>
 
 #include "framework/json/field.h"
+#include "framework/json/selectors.h"
 
 namespace berth::gangs {
 namespace {
@@ -19,6 +21,8 @@ constexpr std::string_view kTaskField = "metadata.annotations.volcano.sh/task-sp
 constexpr std::string_view kTaskLabel = "volcano.sh/task-spec";
 constexpr std::string_view kRequiredTopology = "berth.scheduling/required-topology";
 constexpr std::string_view kPreferredTopology = "berth.scheduling/preferred-topology";
+constexpr std::string_view kSubGroupSize = "berth.scheduling/sub-group-size";
+constexpr std::string_view kSubGroupTopology = "berth.scheduling/sub-group-topology";
 constexpr std::size_t kMaxTopologyLevels = 8;
 
 // The field holds JSON text. A valid name needs no escapes, and any other text names no group that exists.
@@ -42,6 +46,17 @@ std::vector<std::string> labels_in(const Field& annotation) {
   return labels;
 }
 
+void read_sub_group_annotations(const Field& annotations, PodGroup::Spec& spec) {
+  const Field size = annotations[kSubGroupSize];
+  const Field topology = annotations[kSubGroupTopology];
+  if (!size.present() && !topology.present()) return;
+  SubGroupPolicy& policy = spec.sub_groups.emplace_back();
+  policy.is_by_rank = true;
+  policy.topology = labels_in(topology);
+  if (!absl::SimpleAtoi(size.text(), &policy.size) || policy.size == 0) size.reject("expected a number of pods");
+  if (policy.topology.empty()) topology.reject("expected the node label that a sub-group's nodes must share");
+}
+
 // `own_required` is the label that the API's own fields require, if any.
 void read_topology(const Field& object, PodGroup::Spec& spec, const std::string& own_required = "") {
   const Field metadata = object["metadata"];
@@ -56,6 +71,43 @@ void read_topology(const Field& object, PodGroup::Spec& spec, const std::string&
   spec.topology.erase(std::ranges::find_first_of(spec.topology, required), spec.topology.end());
   spec.first_required = spec.topology.size();
   spec.topology.insert(spec.topology.end(), required.begin(), required.end());
+  read_sub_group_annotations(annotations, spec);
+}
+
+std::optional<NetworkTopology> read_network(const Field& fields) {
+  if (!fields.present()) return std::nullopt;
+  return NetworkTopology{fields["mode"].choice({"hard", "soft"}, 0) == 0,
+                         std::max(1, fields["highestTierAllowed"].int32(1, 0)), fields["highestTierName"].text()};
+}
+
+void read_sub_group_policies(const Field& policies, PodGroup::Spec& spec) {
+  std::size_t in_sub_groups = 0;
+  policies.for_each([&](const Field& fields) {
+    SubGroupPolicy& policy = spec.sub_groups.emplace_back();
+    policy.size = fields["subGroupSize"].int32(1, 1);
+    policy.selector = decode_label_selector(fields["labelSelector"]);
+    policy.label_keys = fields["matchLabelKeys"].texts();
+    if (!policy.label_keys.empty()) policy.selector.absent = false;
+    policy.network = read_network(fields["networkTopology"]);
+    in_sub_groups += policy.size * fields["minSubGroups"].int32(0, 0);
+  });
+  spec.min_member = std::max(spec.min_member, in_sub_groups);
+}
+
+// False if the tier is not known. Berth's own annotations overrule the field.
+bool resolve_network(Locality& locality, std::span<const std::string> tiers) {
+  if (!locality.network || !locality.topology.empty()) return true;
+  const NetworkTopology& network = *locality.network;
+  const auto named = std::ranges::find_if(tiers, [&](const std::string& label) {
+    return label == network.tier_name || short_name(label) == network.tier_name;
+  });
+  if (tiers.empty() || (!network.tier_name.empty() && named == tiers.end())) return false;
+  const std::size_t highest = network.tier_name.empty() ? network.tier : named - tiers.begin() + 1;
+  // Above the last tier there is only the whole cluster.
+  const bool is_required = network.is_hard && highest <= tiers.size();
+  locality.topology.assign(tiers.begin(), is_required ? tiers.begin() + std::ptrdiff_t(highest) : tiers.end());
+  locality.first_required = is_required ? 0 : tiers.size();
+  return true;
 }
 
 // Volcano's controllers also write the keys of a ResourceQuota here, which repeat the plain ones or are no room.
@@ -94,19 +146,16 @@ void read_volcano(const Field& object, VolcanoGroup& group) {
   fields["minTaskMember"].for_each_member([&](std::string_view task, const Field& count) {
     in_tasks += spec.min_task_member[std::string(task)] = count.int32(0, 0);
   });
-  spec.min_member = std::max(spec.min_member, in_tasks);
+  // A Job's tasks each default to all their replicas, whatever its own minimum. Volcano then ignores them.
+  if (in_tasks > spec.min_member) spec.min_task_member.clear();
   read_topology(object, spec);
   if (const std::string_view queue = fields["queue"].view(); !queue.empty() && queue != "default")
     spec.unhonoured.emplace_back("spec.queue is not honoured: Berth has no queues or queue quotas");
   note_priority_class(fields, spec);
-  if (fields["networkTopology"].present()) {
-    spec.unhonoured.push_back("spec.networkTopology is not honoured: it names HyperNodes, not node labels; use " +
-                              std::string(kRequiredTopology));
-  }
-  bool has_sub_groups = false;
-  fields["subGroupPolicy"].for_each([&](const Field& /*policy*/) { has_sub_groups = true; });
-  if (has_sub_groups) spec.unhonoured.emplace_back("spec.subGroupPolicy is not honoured: the group is one gang");
+  spec.network = read_network(fields["networkTopology"]);
+  read_sub_group_policies(fields["subGroupPolicy"], spec);
   group.has_run = object["status"]["phase"].view() == "Running";
+  if (group.has_run) group.succeeded = object["status"]["succeeded"].int32(0, 0);
 }
 
 void read_kubernetes(const Field& object, KubernetesGroup& group) {
@@ -137,7 +186,8 @@ void add_group_kind(Registry& registry, Api api, DecodeKind<T> read) {
   kind.namespaced = kind.optional = kind.may_be_forbidden = true;
   kind.event_name = "PodGroupChange";
   registry.add_kind<T>({kPluginName}, kind, std::move(read), [](const T& before, const T& after) {
-    return before.uid == after.uid && before.spec == after.spec && before.has_run == after.has_run;
+    return before.uid == after.uid && before.spec == after.spec && before.has_run == after.has_run &&
+           before.succeeded == after.succeeded;
   });
   registry.add_rights(kPluginName,
                       {kind.api_version.substr(0, kind.api_version.find('/')), "podgroups/status", {"patch"}});
@@ -155,6 +205,18 @@ Ptr<PodGroup> as_pod_group(const Object* object) {
   if (const auto* group = find_ptr<VolcanoGroup>(object)) return *group;
   if (const auto* group = find_ptr<KubernetesGroup>(object)) return *group;
   return nullptr;
+}
+
+Ptr<PodGroup> with_network_tiers(Ptr<PodGroup> group, std::span<const std::string> tiers) {
+  if (!group->spec.network && group->spec.sub_groups.empty()) return group;
+  auto resolved = std::make_shared<PodGroup>(*group);
+  bool is_known = resolve_network(resolved->spec, tiers);
+  for (SubGroupPolicy& policy : resolved->spec.sub_groups) is_known &= resolve_network(policy, tiers);
+  if (!is_known) {
+    resolved->spec.unhonoured.emplace_back(
+        "spec.networkTopology is not honoured: list the node label of each tier in the Gangs argument networkTiers");
+  }
+  return resolved;
 }
 
 std::optional<GroupName> group_named_by(const Pod& pod) {

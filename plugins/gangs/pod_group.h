@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,29 +19,62 @@ enum class Api : std::uint8_t { kCoscheduling, kVolcano, kKubernetes };
 
 [[nodiscard]] const char* api_version_of(Api api);
 
+// Volcano's way to ask for a topology. Its tiers are numbered from 1, narrowest first.
+struct NetworkTopology {
+  bool is_hard = true;
+  std::int32_t tier = 1;
+  std::string tier_name;  // In place of the number, if not empty.
+
+  bool operator==(const NetworkTopology&) const = default;
+};
+
+// How close together some pods are to be.
+struct Locality {
+  // Node labels, narrowest first. Required ones follow preferred ones, and begin at `first_required`.
+  std::vector<std::string> topology;
+  std::size_t first_required = 0;
+  std::optional<NetworkTopology> network;  // with_network_tiers turns it into labels.
+
+  [[nodiscard]] bool requires_topology() const { return first_required < topology.size(); }
+  // The widest that is allowed. One past the last label stands for the whole cluster.
+  [[nodiscard]] std::size_t widest_level() const { return topology.size() - (requires_topology() ? 1 : 0); }
+  bool operator==(const Locality&) const = default;
+};
+
+// Divides some of a gang's members into sub-groups, each of which is placed whole and has a locality of its own.
+struct SubGroupPolicy : Locality {
+  std::size_t size = 1;
+  LabelSelector selector;
+  std::vector<std::string> label_keys;  // Members with equal values of these are one sub-group.
+  bool is_by_rank = false;              // Instead, each `size` members of consecutive rank are.
+
+  bool operator==(const SubGroupPolicy&) const = default;
+};
+
+// "rack" for "example.com/rack".
+[[nodiscard]] inline std::string short_name(const std::string& label) { return label.substr(label.rfind('/') + 1); }
+
 // A PodGroup of any of the three APIs.
 struct PodGroup : Meta {
   // What preemption takes along with a member.
   enum class Disruption : std::uint8_t { kNothing, kRestIfBelowMinimum, kRest };
 
-  struct Spec {
+  struct Spec : Locality {
     std::size_t min_member = 0;  // At least the sum of min_task_member.
     std::map<std::string, std::size_t, std::less<>> min_task_member;
     Resources min_resources;
     std::optional<Duration> timeout;
-    // Node labels, narrowest first. Required ones follow preferred ones, and begin at `first_required`.
-    std::vector<std::string> topology;
-    std::size_t first_required = 0;
+    std::vector<SubGroupPolicy> sub_groups;
     Disruption disruption = Disruption::kRestIfBelowMinimum;
     std::vector<std::string> unhonoured;  // One sentence for each field that Berth cannot honour.
 
-    [[nodiscard]] bool requires_topology() const { return first_required < topology.size(); }
     bool operator==(const Spec&) const = default;
   };
 
   Api api = Api::kCoscheduling;
   Spec spec;
-  bool has_run = false;  // Its status says that it has been scheduled whole.
+  bool has_run = false;       // Its status says that it has been scheduled whole.
+  std::size_t succeeded = 0;  // The members that its status counts as succeeded, where they count for the minimum.
 };
 
 // The Cluster tells kinds apart by their C++ type.
@@ -50,6 +84,10 @@ struct KubernetesGroup : PodGroup {};
 
 // Null if `object` is null or no PodGroup.
 [[nodiscard]] Ptr<PodGroup> as_pod_group(const Object* object);
+
+// The group with each NetworkTopology turned into node labels, or else listed as not honoured. `tiers` has the label of
+// each tier.
+[[nodiscard]] Ptr<PodGroup> with_network_tiers(Ptr<PodGroup> group, std::span<const std::string> tiers);
 
 // How a pod names its group, which is in the pod's namespace. `name` points into the pod's shape.
 struct GroupName {

@@ -47,8 +47,11 @@ bool would_fit(Handle& handle, const Profile& profile, const Pod& pod, const Nod
 CapacityDemand::CapacityDemand(Handle& handle, PolicyIndex& index, std::function<void(const PolicyUsage&)> look_again)
     : handle_(handle),
       index_(index),
+      requests_(handle.cluster().index<CapacityRequests>()),
       look_again_(std::move(look_again)),
-      namespace_(handle.flag(kCapacityNamespaceFlag)) {}
+      namespace_(handle.flag(kCapacityNamespaceFlag)) {
+  if (!namespace_.empty()) requests_.start_reading();
+}
 
 // An autoscaler adds nothing for a placeholder that fits some node, so it must fit none that refuses its pod.
 CapacityDemand::Likeness CapacityDemand::find_likeness(const Pod& pod, PodShape placeholder) const {
@@ -121,7 +124,7 @@ Time CapacityDemand::set_demand(const PolicyUsage& usage, std::span<const PodPtr
 
 void CapacityDemand::drop_gone_policies() {
   for (auto& [key, job] : jobs_) {
-    if (index_.find(key.ns, key.policy) == nullptr) wanted_ -= std::exchange(job.wanted, 0);
+    if (!key.is_requested && index_.find(key.ns, key.policy) == nullptr) wanted_ -= std::exchange(job.wanted, 0);
   }
 }
 
@@ -138,7 +141,22 @@ void CapacityDemand::pod_changed(const PodPtr& pod, bool deleted) {
   }
 }
 
+void CapacityDemand::take_requests() {
+  for (const auto& [owner, request] : requests_.take_changes()) {
+    for (auto& [key, job] : jobs_) {
+      if (key.is_requested && key.policy == owner) wanted_ -= std::exchange(job.wanted, 0);
+    }
+    const std::int64_t count = std::min({request.count, kMaxPlaceholdersPerPolicy, kMaxPlaceholders - wanted_});
+    if (count <= 0) continue;
+    PodShape shape{
+        .demand = request.like.demand, .host_ports = request.like.host_ports, .tolerations = request.like.tolerations};
+    shape.node_affinity.required = request.like.node_affinity.required;
+    wanted_ += jobs_[{"", owner, placeholder_spec(shape), true}].wanted = count;
+  }
+}
+
 void CapacityDemand::advance() {
+  take_requests();
   const Time now = handle_.now();
   std::erase_if(jobs_, [&](const auto& each) {
     const Job& job = each.second;
@@ -210,10 +228,12 @@ void CapacityDemand::tend_placeholders() {
     const JobKey& key = *job->second;
     jobs_.at(key).has_had_pods = true;
     if (pod->pending) continue;
-    const PendingCondition condition{
-        "Unschedulable",
-        fmt::format("stands in for a pod that waits for unit {} of policy {}", jobs_.at(key).unit, policy_name(key)),
-        pod->generation};
+    const PendingCondition condition{"Unschedulable",
+                                     key.is_requested
+                                         ? "stands in for a pod of " + key.policy
+                                         : fmt::format("stands in for a pod that waits for unit {} of policy {}",
+                                                       jobs_.at(key).unit, policy_name(key)),
+                                     pod->generation};
     handle_.outbox().send(ReportPending{pod, condition}, [this, uid](const absl::Status& outcome) {
       if (!is_worth_repeating(outcome)) return;
       handle_.at(handle_.now() + std::chrono::seconds(1), [this, uid] {
@@ -225,7 +245,9 @@ void CapacityDemand::tend_placeholders() {
 
 void CapacityDemand::read_metrics(MetricSet& metrics) const {
   std::map<std::pair<std::string, std::string>, std::int64_t> counts;
-  for (const auto& [key, job] : jobs_) counts[{policy_name(key), job.unit}] += job.written;
+  for (const auto& [key, job] : jobs_) {
+    if (!key.is_requested) counts[{policy_name(key), job.unit}] += job.written;
+  }
   for (const auto& [names, count] : counts) {
     metrics.gauge("berth_policy_placeholders", "Placeholder pods that ask an autoscaler for nodes in a unit.",
                   {{"policy", names.first}, {"unit", names.second}}, static_cast<double>(count));

@@ -11,6 +11,7 @@
 
 #include "framework/plugin/handle.h"
 #include "framework/plugin/metrics.h"
+#include "plugins/resource_policy/capacity_requests.h"
 #include "plugins/resource_policy/policy_index.h"
 
 namespace berth {
@@ -56,6 +57,7 @@ class CapacityDemand {
     std::string ns;  // The policy's, as is the name.
     std::string policy;
     std::string pod_spec;
+    bool is_requested = false;  // Through CapacityRequests. `policy` is then the owner.
 
     auto operator<=>(const JobKey&) const = default;
   };
@@ -75,6 +77,7 @@ class CapacityDemand {
   [[nodiscard]] Likeness find_likeness(const Pod& pod, PodShape placeholder) const;
   [[nodiscard]] bool has_lost_witness(const Pod& pod) const;
   void set_unrequested(const Pod& pod, Unrequested why);
+  void take_requests();
   void write_job(const JobKey& key, Job& job);
   void job_written(const JobKey& key, std::int64_t parallelism, const absl::Status& outcome);
   void note_refusal(const JobKey& key, Job& job, std::string_view cause);
@@ -83,6 +86,7 @@ class CapacityDemand {
 
   Handle& handle_;
   PolicyIndex& index_;
+  CapacityRequests& requests_;
   std::function<void(const PolicyUsage&)> look_again_;
   std::string namespace_;
   std::map<JobKey, Job> jobs_;

@@ -8,7 +8,7 @@ from collections import Counter
 
 from controlplane import path_of, wait_for
 from gangs import COSCHEDULING, VOLCANO, definition, gpu_pod, group, members, rack
-from harness import ClusterTest, main
+from harness import ClusterTest, berth, main
 from proxy import Proxy
 
 
@@ -105,6 +105,28 @@ class GangTest(ClusterTest):
             return {each["reason"]: each["note"] for each in items if each["regarding"]["kind"] == "PodGroup"}
 
         self.assertIn("a webhook said no", wait_for(lambda: events().get("GangReleased"), "the event"))
+
+    def test_held_room_outlives_its_leader_and_is_lent_to_a_pod_with_a_deadline(self):
+        blocker = gpu_pod("blocker", "blocker", 1, nodeName="a-0", restartPolicy="Never", activeDeadlineSeconds=3000)
+        self.create(*rack("a", 2), blocker, group("train", 2), *members("train", 2))
+        hasty = [{"schedulerName": "default-scheduler", "pluginConfig": [{"name": "Gangs", "args": {"holdRoomAfter": "0s"}}]}]
+        leader = self.start(profiles=hasty)
+        wait_for(lambda: "berth.scheduling/held-room" in self.get("train-0")["metadata"].get("annotations", {}), "the record")
+        leader.kill()
+        self.create(gpu_pod("long", "long", 1), gpu_pod("brief", "brief", 1, activeDeadlineSeconds=60))
+        explained = berth("explain", "default/long", "--kubeconfig", self.plane.kubeconfig)
+        self.assertIn("held for PodGroup default/train", explained.stdout, explained.stderr)
+        self.start()
+        self.node_of("brief")
+        self.why_pending("long", "held for PodGroup default/train")
+        self.end("train")
+        self.node_of("long")
+
+    def test_a_pod_whose_gang_api_is_not_installed_is_an_ordinary_pod(self):
+        """It runs before the test that installs Volcano's CRD."""
+        self.create(*rack("a", 1), *members("job", 1, VOLCANO))
+        self.start()
+        self.node_of("job-0")
 
     def kill_while_binding(self, proxy: Proxy, landed: int) -> None:
         lock, sent, reached = threading.Lock(), [], threading.Event()

@@ -78,6 +78,47 @@ class GangTest(FileTest):
         for field in ("spec.queue", "spec.networkTopology"):
             self.assertIn(field, str(result["unmodelled"]))
 
+    def test_volcanos_sub_groups_and_tiers_follow_the_labels_in_the_arguments(self):
+        racks = (("a", 3, "east"), ("b", 1, "east"), ("c", 2, "west"), ("d", 2, "west"))
+        nodes = [gpu_node(f"{name}-{i}", rack=name, block=block) for name, size, block in racks for i in range(size)]
+        policies = [{"name": "stage", "subGroupSize": 2, "matchLabelKeys": ["stage"],
+                     "networkTopology": {"highestTierAllowed": 1}}]
+        pods = members("job", 4, VOLCANO)
+        for i, each in enumerate(pods):
+            each["metadata"]["labels"]["stage"] = "xy"[i % 2]
+        made = group("job", 4, VOLCANO, subGroupPolicy=policies, networkTopology={"highestTierName": "block"})
+        tiers = [{"pluginConfig": [{"name": "Gangs", "args": {"networkTiers": ["rack", "block"]}}]}]
+        placed = self.placed([*nodes, made, *pods], profiles=tiers)
+        self.assertEqual("".join(placed[f"job-{i}"][0] for i in range(4)), "cdcd")
+
+    def test_annotations_put_the_ranks_of_an_indexed_job_into_racks(self):
+        made = group("job", 4)
+        made["metadata"]["annotations"] = {"berth.scheduling/sub-group-size": "2",
+                                           "berth.scheduling/sub-group-topology": "rack"}
+        objects = [*rack("a", 3), *rack("b", 1), made, job("job", 4, COSCHEDULING)]
+        self.assertEqual(self.counts(objects), {})
+        self.assertEqual(self.counts([*objects, *rack("c", 2)]), {"job": 4})
+
+    def test_task_minimums_count_only_within_the_groups_minimum(self):
+        made = group("job", 2, VOLCANO, minTaskMember={"worker": 4})
+        self.assertEqual(self.counts([*rack("a", 3), made, *members("job", 4, VOLCANO)]), {"job": 3})
+
+    def test_members_that_have_succeeded_count_for_volcano(self):
+        made = group("job", 3, VOLCANO) | {"status": {"phase": "Running", "succeeded": 2}}
+        self.assertEqual(self.counts([*rack("a", 1), made, *members("job", 1, VOLCANO)]), {"job": 1})
+
+    def test_min_resources_is_not_met_by_nodes_that_the_gang_cannot_use(self):
+        lost = gpu_node("lost") | {"spec": {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}}
+        for wanted in ({"cpu": "100"}, {"nvidia.com/gpu": 16}):
+            objects = [*rack("a", 1), lost, group("spark", 1, minResources=wanted), *members("spark", 1, gpus=0)]
+            self.assertEqual(self.counts(objects), {})
+
+    def test_a_rack_of_the_preferred_pool_goes_before_a_tighter_one(self):
+        nodes = [gpu_node(f"{pool}-{i}", pool=pool, rack=pool) for pool, size in (("reserved", 4), ("od", 2))
+                 for i in range(size)]
+        objects = [*nodes, policy(unit("reserved", 2), unit("od", 1)), group("web", 2, within="rack"), *members("web", 2)]
+        self.assertEqual({node.split("-")[0] for node in self.placed(objects).values()}, {"reserved"})
+
     def test_a_malformed_group_is_refused_with_its_place(self):
         for bad, place in ((group("job", -1), "minMember"), (group("job", 1, within="rack block"), "required-topology")):
             run = berth("simulate", "-f", self.write([*rack("a", 1), bad]))

@@ -122,7 +122,8 @@ TEST_F(GangBinding, AGangWhoseLastBindingIsNeverAnsweredIsReleasedAfterTwoTimeOu
 
 TEST_F(GangBinding, RoomThatIsHeldForAnotherGangDoesNotKeepAGangHalfBound) {
   add_nodes("a", 3);
-  add_gang("job", 3);
+  rig.put(make_group("job", 3));
+  add_members(ending(member_shape("job")), 3);
   rig.run();
   const std::vector<Rig::Sent> bindings = std::exchange(rig.sent, {});
   add_gang("next", 3);
@@ -134,10 +135,49 @@ TEST_F(GangBinding, RoomThatIsHeldForAnotherGangDoesNotKeepAGangHalfBound) {
     if (binding != nullptr && binding->pod->name != "job-2") rig.put(bound_by(*binding));
   }
   rig.run();
-  ASSERT_EQ(rig.cluster().nominees().size(), 3U);
+  ASSERT_FALSE(rig.writes<AnnotatePod>().empty());
   answer_last(absl::AbortedError("conflict"));
   rig.settle();
   EXPECT_EQ(placed("job"), 3);
+}
+
+TEST_F(GangBinding, AGangThatStaysShortIsReleasedAlsoWhenReplacementsTrickleIn) {
+  add_nodes("a", 3);
+  add_gang("job", 3, [](PodGroup::Spec& spec) { spec.timeout = seconds(30); });
+  rig.settle();
+  for (int i = 0; i < 3; ++i) {
+    const std::string node = rig.node_of("job-" + std::to_string(i));
+    end_pod("job-" + std::to_string(i));
+    if (i == 0) add_pod("squatter", make_shape(kWholeNode), node);
+    add_members(member_shape("job"), 1, 3 + i);
+    rig.settle();
+    EXPECT_NE(rig.scheduler.handle().records().find(std::string("GangsShort/") + kRecordOfJob), nullptr);
+    rig.pass(seconds(9));
+  }
+  EXPECT_TRUE(rig.writes<RequestEviction>().empty());
+  rig.pass(seconds(5));
+  EXPECT_EQ(rig.writes<RequestEviction>().size(), 2U);
+}
+
+TEST_F(GangBinding, TheLastPodOfAVolcanoJobRunsAloneButARestartIsAGangAgain) {
+  PodShape shape = make_shape(kWholeNode, "job");
+  shape.fields.set("metadata.annotations.scheduling.k8s.io/group-name", R"("job")");
+  add_nodes("a", 2);
+  rig.put(make_group<VolcanoGroup>("job", 2));
+  add_members(shape, 2);
+  rig.settle();
+  for (const char* name : {"job-0", "job-1"}) end_pod(name);
+  add_members(shape, 1, 2);
+  rig.settle();
+  EXPECT_EQ(placed("job"), 0) << "its mate may be about to come";
+  pass(seconds(31));
+  EXPECT_EQ(placed("job"), 1);
+
+  end_pod("job-2");
+  add_pod("squatter", make_shape(kWholeNode), "a-0");
+  add_members(shape, 2, 3);
+  pass(seconds(100));
+  EXPECT_EQ(placed("job"), 0);
 }
 
 class RefusingPreBind final : public PreBindPlugin {

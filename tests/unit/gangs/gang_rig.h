@@ -37,6 +37,13 @@ inline PodShape member_shape(const std::string& group, std::int64_t cpu_millis =
   return shape;
 }
 
+// Of a pod that ends by itself, and with `deadline_seconds` at the latest after that long.
+inline PodShape ending(PodShape shape, int deadline_seconds = 0) {
+  shape.fields.set("spec.restartPolicy", R"("Never")");
+  if (deadline_seconds != 0) shape.fields.set("spec.activeDeadlineSeconds", std::to_string(deadline_seconds));
+  return shape;
+}
+
 class GangRig {
  public:
   explicit GangRig(const Rig::Options& options = {}) : rig(options) {}

@@ -3,6 +3,7 @@
 
 #include <chrono>
 
+#include "framework/model/unserved_kind.h"
 #include "framework/plugin/extender.h"
 #include "tests/unit/gangs/gang_rig.h"
 
@@ -71,6 +72,32 @@ TEST_F(GangPlacement, PodsWaitForAGroupThatIsMadeAfterThem) {
   rig.put(make_group("late", 1));
   rig.settle();
   EXPECT_EQ(placed("late"), 1);
+}
+
+TEST_F(GangPlacement, APodWhoseGangApiIsNotInstalledIsAnOrdinaryPod) {
+  auto unserved = std::make_shared<UnservedKind>();
+  unserved->name = UnservedKind::name_for(api_version_of(Api::kCoscheduling), "podgroups");
+  rig.put(AnyObject(unserved));
+  add_nodes("a", 2);
+  add_members(member_shape("job"), 1);
+  rig.settle();
+  EXPECT_EQ(placed("job"), 0) << "the CRD may have come with it";
+  pass(std::chrono::seconds(6));
+  EXPECT_EQ(placed("job"), 1);
+  rig.erase(AnyObject(unserved));
+  add_members(member_shape("job"), 1, 1);
+  pass(std::chrono::minutes(6));
+  EXPECT_EQ(placed("job"), 1);
+}
+
+TEST_F(GangPlacement, ScoresChooseAmongEquallyFullNodesOfARack) {
+  add_nodes("a", 6);
+  PodShape shape = member_shape("job");
+  shape.node_affinity.preferred = {{100, {{{std::string(kHostnameLabel), Operator::kIn, {"a-3", "a-5"}}}}}};
+  rig.put(make_group("job", 2, require_rack));
+  add_members(shape, 2);
+  rig.settle();
+  EXPECT_EQ(rig.node_of("job-0") + ' ' + rig.node_of("job-1"), "a-3 a-5");
 }
 
 TEST_F(GangPlacement, AnUnreadableGroupHoldsOnlyItsOwnPods) {

@@ -19,7 +19,7 @@ class GangRoom : public testing::Test, public GangRig {
   void fill(const std::string& rack, int first, int end, std::int32_t priority = 0) {
     for (int i = first; i < end; ++i) {
       const std::string node = rack + '-' + std::to_string(i);
-      add_pod("on-" + node, make_shape(kWholeNode, "filler", priority), node);
+      add_pod("on-" + node, ending(make_shape(kWholeNode, "filler", priority)), node);
     }
   }
   std::set<std::string> victims() {
@@ -32,7 +32,7 @@ class GangRoom : public testing::Test, public GangRig {
   int minutes_among_small_pods(const std::string& pod, int most) {
     for (int minute = 0; minute < most; ++minute) {
       if (!rig.node_of(pod).empty()) return minute;
-      add_pod("small-" + std::to_string(small_pods_++), make_shape(kWholeNode, "small"));
+      add_pod("small-" + std::to_string(small_pods_++), ending(make_shape(kWholeNode, "small")));
       rig.settle();
       const Pod* oldest = nullptr;
       for (const auto& [uid, each] : rig.cluster().placed()) {
@@ -109,7 +109,7 @@ TEST_F(GangRoom, PreemptionStaysInOneRack) {
   add_nodes("b", 3);
   add_nodes("c", 2);
   fill("a", 0, 3);
-  fill("b", 2, 3, 5);
+  fill("b", 2, 3);
   add_gang("job", 3, require_rack, 10);
   rig.settle(false);
   EXPECT_THAT(victims(), testing::ElementsAre("on-b-2"));
@@ -153,7 +153,7 @@ TEST_F(GangRoom, SmallPodsDoNotOvertakeALargeGangForEver) {
 TEST(GangRoomSettings, WithoutHoldingTheyDo) {
   GangRig gangs({.profile = "{pluginConfig: [{name: Gangs, args: {holdRoomFor: 0s}}]}"});
   gangs.add_nodes("a", 2);
-  gangs.add_pod("stays", make_shape(kWholeNode), "a-0");
+  gangs.add_pod("stays", ending(make_shape(kWholeNode)), "a-0");
   gangs.add_gang("job", 2);
   for (int i = 0; i < 3; ++i) {
     gangs.pass(minutes(10));
@@ -170,33 +170,39 @@ TEST_F(GangRoom, NoRoomIsHeldForAGangThatCanNeverFit) {
   add_gang("job", 4, require_rack);
   for (int i = 0; i < 20; ++i) {
     minutes_among_small_pods("job-0", 1);
-    EXPECT_TRUE(rig.cluster().nominees().empty());
+    EXPECT_TRUE(rig.writes<AnnotatePod>().empty());
   }
 }
 
-TEST_F(GangRoom, RoomIsHeldForOneGangAtATimeAndNotForEver) {
-  add_nodes("a", 3);
-  add_pod("stays", make_shape(kWholeNode), "a-0");
-  add_gang("first", 3);
-  add_gang("second", 3);
-  pass(minutes(6));
-  add_pod("overtaker", make_shape(100, "small"));
-  rig.settle();
-  EXPECT_EQ(rig.cluster().nominees().size(), 3U);
-  add_pod("blocked", make_shape(100, "small"));
-  add_pod("important", make_shape(100, "important", 1));
-  pass(minutes(29));
-  EXPECT_EQ(placed("small") + placed("important"), 2);
-  EXPECT_EQ(rig.cluster().nominees().size(), 3U);
-  pass(minutes(2));
-  EXPECT_NE(rig.node_of("blocked"), "");
+TEST_F(GangRoom, TheRackWithTheCheapestVictimsIsChosenHoweverManyThereAre) {
+  for (int rack = 10; rack < 40; ++rack) {
+    add_nodes("r" + std::to_string(rack), 2);
+    fill("r" + std::to_string(rack), rack == 33 ? 0 : 1, 2, rack == 33 ? 0 : 5);
+  }
+  add_gang("job", 2, require_rack, 10);
+  rig.settle(false);
+  EXPECT_THAT(victims(), testing::ElementsAre("on-r33-0", "on-r33-1"));
+}
+
+TEST_F(GangRoom, ARackIsNotChosenWhoseVictimTakesALargeGangAlong) {
+  add_nodes("a", 2);
+  add_nodes("b", 2);
+  for (const char* rack : {"c", "d", "e"}) add_nodes(rack, 1);
+  fill("b", 0, 2);
+  rig.put(make_group("wide", 4));
+  for (const char* node : {"a-0", "c-0", "d-0", "e-0"})
+    add_pod(std::string("wide-") + node, member_shape("wide"), node);
+  add_gang("job", 2, require_rack, 10);
+  rig.settle(false);
+  EXPECT_THAT(victims(), testing::ElementsAre("on-b-0", "on-b-1"));
 }
 
 TEST_F(GangRoom, AReplacementGetsTheNextRoomBeforePodsThatHaveWaitedLonger) {
   add_nodes("a", 2);
   add_gang("job", 2);
   rig.settle();
-  for (int i = 0; i < 3; ++i) add_pod("small-" + std::to_string(small_pods_++), make_shape(kWholeNode, "small"));
+  for (int i = 0; i < 3; ++i)
+    add_pod("small-" + std::to_string(small_pods_++), ending(make_shape(kWholeNode, "small")));
   rig.settle();
   end_pod("job-1");
   rig.settle();
@@ -204,6 +210,30 @@ TEST_F(GangRoom, AReplacementGetsTheNextRoomBeforePodsThatHaveWaitedLonger) {
   rig.settle();
   EXPECT_EQ(placed("job"), 1);
   EXPECT_LE(minutes_among_small_pods("job-2", 60), 2);
+}
+
+TEST(GangPlaceholders, PlaceholdersAskForWhatPodsThatFitWouldHide) {
+  const auto jobs_made = [](GangRig& gangs) {
+    std::string bodies;
+    for (const ApiWrite& each : gangs.rig.writes<ApiWrite>()) bodies += each.target.resource == "jobs" ? each.body : "";
+    for (const Rig::Sent& each : std::exchange(gangs.rig.sent, {})) {
+      if (each.done) each.done(absl::OkStatus());
+    }
+    return bodies;
+  };
+  GangRig gangs({.plugin_flags = {{"--capacity-namespace", "capacity"}}});
+  gangs.add_nodes("a", 2);
+  gangs.add_nodes("b", 1);
+  gangs.add_gang("job", 3, require_rack);
+  gangs.rig.run();
+  EXPECT_THAT(jobs_made(gangs), testing::AllOf(testing::HasSubstr(R"("parallelism":3)"),
+                                               testing::HasSubstr(R"({"key":"rack","operator":"In","values":["a"]})")));
+  gangs.add_nodes("a", 3);
+  gangs.rig.settle();
+  EXPECT_THAT(jobs_made(gangs), testing::HasSubstr(R"("parallelism":0)"));
+  gangs.add_gang("spark", 1, [](PodGroup::Spec& spec) { spec.min_resources.cpu_millis = 6 * kWholeNode; });
+  gangs.rig.run();
+  EXPECT_THAT(jobs_made(gangs), testing::HasSubstr(R"("parallelism":5)"));
 }
 
 // Random arrivals, ends and preemptions. No gang ever starts with fewer than its minimum, or outside one rack, and no

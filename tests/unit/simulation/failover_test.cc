@@ -149,6 +149,7 @@ class FailoverRun {
       return found;
     for (const PodPtr& pod : world_.pods_named("lone-")) {
       const bool waits_for_extender = world_.extender_hangs && !pod->shape->extended_resources.empty();
+      if (pod->pending && pod->pending->message.find("room held for PodGroup") != std::string::npos) continue;
       if (!is_ours_and_pending(*pod) || pod->shape->has_resource_claims || waits_for_extender) continue;
       for (const NodePtr& node : world_.work_nodes()) {
         if (world_.free_cpu(*node) >= pod->requests().cpu_millis && world_.is_under_cap(*pod, *node))
@@ -279,6 +280,7 @@ TEST(Failover, EveryPromiseIsKept) {
                            "evictions that a budget refused",
                            "inherited evictions",
                            "moves",
+                           "seconds with held room",
                            "allocations",
                            "late allocations",
                            "deallocations",

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 
+#include "plugins/gangs/kept_room.h"
 #include "tests/unit/gangs/gang_rig.h"
 #include "tests/unit/simulation/tenant.h"
 
@@ -28,12 +29,15 @@ class Jobs final : public Tenant {
     const std::int64_t cpu_millis = random.pick({500, 1000});
     job.shape = work_shape(cpu_millis, name, random.pick({0, 0, 5}));
     job.shape.labels.set("scheduling.x-k8s.io/pod-group", name);
+    // Room is kept behind such pods, though here they end only with their job.
+    if (random.chance(60)) job.shape = gangs::ending(job.shape);
     if (random.chance(30)) job.shape.labels.set(kGuardedLabel, "yes");
     job.has_claims = claims_ != nullptr && random.chance(40);
     world_.put(job.group);
   }
 
   void control() override {
+    world_.seen["seconds with held room"] += holds_room() ? 1 : 0;
     for (const auto& [name, job] : std::map(jobs_)) {
       const std::vector<PodPtr> members = members_of(name);
       for (auto count = std::ssize(members); count < job.size; ++count) {
@@ -56,7 +60,13 @@ class Jobs final : public Tenant {
       if (is_partial(job, members)) return fmt::format("gang {} has {} of {} pods", name, bound(members), job.minimum);
       if (bound(members) == 0 && fits(job, members)) return fmt::format("gang {} fits and waits", name);
     }
-    return "";
+    for (const PodPtr& pod : world_.pods_named("")) {
+      const bool is_kept_out =
+          pod->node_name.empty() && pod->pending && pod->pending->message.find("room held for") != std::string::npos;
+      if (is_kept_out && !pod->name.starts_with("job-"))
+        return fmt::format("pod {} is kept out by held room", pod->name);
+    }
+    return holds_room() ? "room is held behind pods that do not end" : "";
   }
 
   void leave() override {
@@ -80,6 +90,11 @@ class Jobs final : public Tenant {
     std::vector<PodPtr> members = world_.pods_named(job + '-');
     std::erase_if(members, [](const PodPtr& pod) { return pod->terminating; });
     return members;
+  }
+  [[nodiscard]] bool holds_room() const {
+    return std::ranges::any_of(world_.pods_named("job-"), [](const PodPtr& pod) {
+      return pod->node_name.empty() && pod->annotations.contains(gangs::kHeldRoomAnnotation);
+    });
   }
   static int bound(const std::vector<PodPtr>& members) {
     return static_cast<int>(std::ranges::count_if(members, [](const PodPtr& pod) { return is_staying(*pod); }));

@@ -88,6 +88,9 @@ SchedulerOptions Process::scheduler_options() {
   SchedulerOptions options{.extenders = {std::make_shared<SimulatedExtender>(world_)},
                            .seed = std::hash<std::string>()(identity_),
                            .sweep_after = {}};
+  const SettingValue holds{
+      SettingValue::Map{{"holdRoomAfter", {std::string("10s")}}, {"holdRoomFor", {std::string("30s")}}}};
+  options.config.profiles.front().args.push_back({{"Gangs"}, {std::make_shared<const SettingValue>(holds), "test"}});
   if (options_.has_second_profile) options.config.profiles.emplace_back().scheduler_name = kSecondProfile;
   return options;
 }

@@ -213,6 +213,13 @@ absl::Status World::apply(const Write& write, bool was_resent) {
     };
     outcome = admit(*report->pod, false, was_resent);
     if (outcome.ok()) outcome = change_pod(*report->pod, nominate);
+  } else if (const auto* note = std::get_if<AnnotatePod>(&write)) {
+    const auto annotate = [&](Pod& pod) {
+      for (const auto& [key, value] : note->set) pod.annotations.set(key, value);
+      for (const std::string& key : note->remove) pod.annotations.erase(key);
+    };
+    outcome = admit(*note->pod, true, was_resent);
+    if (outcome.ok()) outcome = change_pod(*note->pod, annotate);
   } else if (const auto* eviction = std::get_if<EvictPod>(&write)) {
     outcome = evict(*eviction->victim, eviction->preemptor.get(), was_resent);
     seen["dependants"] += outcome.ok() && !eviction->reason.empty() ? 1 : 0;
