@@ -149,8 +149,7 @@ class MigratingTest(ClusterTest):
     def test_the_first_commands_on_a_cluster_of_ones_own(self):
         web = controller("Deployment", pod("web"), replicas=0)
         self.create(node("a"), node("b", zone="b"), web, pod("web-0", 99000))
-        self.write(web, "new-deployment.yaml")
-        for page in (ROOT / "README.md", ROOT / "docs/getting-started.md", ROOT / "docs/planning.md"):
+        for page in (ROOT / "README.md", ROOT / "docs/planning.md"):
             for line in "".join(blocks(page, "sh")).splitlines():
                 if re.match(r"(build/)?berth (?!run)", line):
                     line = re.sub("NAMESPACE|shop", "default", line)

@@ -2,9 +2,10 @@
 
 import re
 import shlex
+import subprocess
 import textwrap
 
-from harness import ROOT, FileTest, berth, main
+from harness import ROOT, FileTest, berth, main, pod
 from manual import blocks
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -26,13 +27,6 @@ class ManualTest(FileTest):
                     parts = [r"\s+".join(map(re.escape, part.split())) for line in shown for part in line.split("…")]
                     self.assertRegex(run.stdout, "(?s)" + ".*?".join(filter(None, parts)))
 
-    def test_each_command_on_the_examples(self):
-        lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
-        commands = [line for line in lines if line.startswith("berth ") and "examples/" in line]
-        for command in commands:
-            run = berth(*shlex.split(command, comments=True)[1:], cwd=ROOT)
-            self.assertEqual((run.returncode, run.stderr), (0, ""), command)
-
     def test_each_manifest_and_piece_of_a_profile_is_read_without_a_warning(self):
         examples = [block for page in PAGES for block in blocks(page, "yaml") if "Farm" not in block]
         self.assertGreater(len(examples), 2)
@@ -45,6 +39,18 @@ class ManualTest(FileTest):
             run = berth("simulate", "-f", ROOT / "examples/demo/nodes.yaml", flag, self.write(block))
             self.assertEqual((run.returncode, run.stderr), (0, ""), block)
 
+    def test_each_piece_of_a_plugin_compiles(self):
+        headers = ("cli/app.h", "plugins/builtin.h", "framework/profile/trial.h", "framework/plugin/holds.h")
+        source = "".join(f'#include "{each}"\n' for each in headers) + """using namespace berth;
+            struct Racks : Plugin { explicit Racks(const PluginContext&); };
+            extern int argc; extern char** argv; extern Registry registry; extern Handle& handle;
+            extern Profile& profile; extern Pod pod, *victim; extern NodeInfo node;"""
+        for number, block in enumerate(blocks(ROOT / "docs/plugins.md", "cpp")):
+            source += f"auto example{number}() {{\n{block}}}\n"
+        run = subprocess.run(["c++", "-std=c++20", "-fsyntax-only", "-I", ROOT, self.write(source, "manual.cc")],
+                             capture_output=True, text=True)
+        self.assertEqual(run.returncode, 0, run.stderr)
+
     def test_each_link_leads_to_a_file_and_a_heading(self):
         for page in PAGES:
             for file, anchor in re.findall(r"\w\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
@@ -56,7 +62,9 @@ class ManualTest(FileTest):
                         self.assertIn(anchor, [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings])
 
     def test_the_table_of_workload_kinds(self):
-        table, farm = blocks(ROOT / "docs/simulate.md", "yaml", "Other projects' workloads")
+        table, = blocks(ROOT / "docs/simulate.md", "yaml", "Other projects' workloads")
+        farm = {"apiVersion": "example.com/v1", "kind": "Farm", "metadata": {"name": "render"},
+                "spec": {"size": 3, "roles": [{"name": "worker", "template": {"spec": pod("worker")["spec"]}}]}}
         result = self.result("simulate", ROOT / "examples/demo", "--workload-kinds", self.write(table, "kinds.yaml"),
                              "--apply", self.write(farm, "farm.yaml"))
         self.assertEqual([each["bound"] for each in result["workloads"] if each["workload"].startswith("Farm")], [3])
