@@ -15,6 +15,8 @@
 namespace berth {
 namespace {
 
+constexpr std::size_t kMostVitalPriced = 32;
+
 // What VictimPlugins are told when room is made for no pod in particular.
 const Pod& anonymous_preemptor() {
   static const Pod pod{
@@ -101,17 +103,31 @@ class VictimPricer::Search {
     std::optional<Harm> harm;         // Of breaking it. Nothing if it is out of reach.
   };
 
+  // Each price takes time in proportion to the group. So surplus members are taken in growing steps, and after some
+  // vital ones the rest are taken for vital too, which affects only the order of sparing.
   void add_group(std::vector<const Pod*> members) {
     Group group;
     std::vector<const Pod*> surplus;
-    for (auto each = members.rbegin(); each != members.rend(); ++each) {
-      surplus.push_back(*each);
-      const std::optional<PricedVictims> priced = pricer_.price(surplus);
-      if (priced && priced->dependants().empty()) continue;
-      surplus.pop_back();
-      group.vital.insert(group.vital.begin(), *each);
-      if (priced) group.harm = priced->harm;
+    std::ptrdiff_t step = 1;
+    for (auto next = members.rbegin(); next != members.rend();) {
+      if (group.vital.size() >= kMostVitalPriced) {
+        group.vital.push_back(*next++);
+        continue;
+      }
+      step = std::min(step, members.rend() - next);
+      std::vector<const Pod*> more = surplus;
+      more.insert(more.end(), next, next + step);
+      const std::optional<PricedVictims> priced = pricer_.price(more);
+      // A group that is taken whole has no dependants either, so the last member is judged alone.
+      if (priced && priced->dependants().empty() && (step == 1 || next + step != members.rend())) {
+        surplus = std::move(more);
+        next += std::exchange(step, step * 2);
+      } else if (std::exchange(step, 1) == 1) {
+        group.vital.push_back(*next++);
+        if (priced) group.harm = priced->harm;
+      }
     }
+    std::ranges::reverse(group.vital);
     group.members = std::move(members);
     if (!group.vital.empty()) groups_.push_back(std::move(group));
   }

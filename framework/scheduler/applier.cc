@@ -44,7 +44,15 @@ Applier::Applier(Parts parts, RecordTable& records, Tallies& tallies, Scanner* s
                   }}) {}
 
 Status Applier::apply(Proposal proposal, Tiers tiers) {
-  if (!parts_.handle.leads()) return Status::error("this replica does not lead");
+  if (!parts_.handle.leads()) {
+    // Room that is kept in this process must not outlast a pause in its leadership.
+    const bool only_releases =
+        proposal.placements.empty() && proposal.evictions.empty() && proposal.records.empty() &&
+        std::ranges::all_of(proposal.nominations, [](const Proposal::Nomination& each) { return each.node.empty(); });
+    if (!only_releases) return Status::error("this replica does not lead");
+    for (const Proposal::Nomination& each : proposal.nominations) set_nomination(each.pod, "");
+    return Status::success();
+  }
   Outcome outcome{std::move(proposal)};
   return act(outcome, {nullptr, parts_.observers.reading(), tiers});
 }
@@ -62,6 +70,10 @@ void Applier::conclude(Queue::Entry& entry, Outcome outcome, Duration began) {
     failure.refusal = {.result = is_reserve ? result_of(status) : Decision::Result::kError,
                        .message = status.message()};
     for (const Proposal::Placement& placement : outcome.proposal.placements) failure.refused.push_back(placement.pod);
+    if (is_reserve) {
+      set_nomination(entry.pod, "");
+      failure.proposal.nominations.push_back({entry.pod, ""});
+    }
     refuse(failure, {}, {&entry, began});
   }
   if (entry.ticket == 0 && !Queue::is_waiting(entry)) retry(entry, "a plugin neither placed nor refused the pod");

@@ -36,18 +36,37 @@ absl::StatusOr<EvictionPlan> plan_evictions(const Parts& parts, const Proposal& 
   const std::optional<PricedVictims> victims = pricer.price(chosen);
   if (!victims)
     return absl::FailedPreconditionError("a victim's group has a pod that " + strongest->key() + " may not evict");
-  std::map<std::string, std::size_t> first_of_group;
-  for (std::size_t i = 0; i < plan.size(); ++i)
-    first_of_group.try_emplace(plan[i].group = pricer.group_of(*chosen[i]), i);
+  struct Loss {
+    std::size_t first = 0;  // In the plan.
+    std::vector<const Pod*> chosen;
+    bool has_dependants = false;
+  };
+  std::map<std::string, Loss> losses;  // By group.
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    plan[i].group = pricer.group_of(*chosen[i]);
+    losses.try_emplace(plan[i].group, Loss{i}).first->second.chosen.push_back(chosen[i]);
+  }
   for (const Pod* pod : victims->dependants()) {
     std::string group = pricer.group_of(*pod);
-    const PlannedEviction& cause = plan[first_of_group[group]];
+    losses[group].has_dependants = true;
+    const PlannedEviction& cause = plan[losses[group].first];
     std::string reason = fmt::format("This pod went too, because {} cannot run without pod {}.",
                                      group.empty() ? "it" : group, cause.victim->key());
     if (!cause.reason.empty()) reason = fmt::format("{} {}", cause.reason, reason);
     plan.push_back({{cluster.find_placed(pod->uid)->pod, cause.preemptor, cause.node, cause.honours_budgets, reason},
                     std::move(group),
                     true});
+  }
+  // A group that is chosen whole has no dependants, but would have if one member stayed.
+  for (auto& [group, loss] : losses) {
+    if (loss.has_dependants || group.empty() || loss.chosen.size() < 2) continue;
+    loss.chosen.pop_back();
+    const std::optional<PricedVictims> all_but_one = pricer.price(loss.chosen);
+    loss.has_dependants = !all_but_one || !all_but_one->dependants().empty();
+  }
+  for (PlannedEviction& each : plan) {
+    each.breaks_group = losses[each.group].has_dependants;
+    if (each.breaks_group && each.group.empty()) each.group = chosen.front()->uid;
   }
   return plan;
 }

@@ -13,6 +13,7 @@ namespace berth {
 struct PlannedEviction : Proposal::Eviction {
   std::string group;          // See VictimPlugin::group_of.
   bool is_dependant = false;  // It goes only because another of its group does.
+  bool breaks_group = false;  // The plan ends the group, so these victims must go all or none.
 };
 using EvictionPlan = std::vector<PlannedEviction>;
 

@@ -30,10 +30,21 @@ Duration patience_with(const PlannedEviction& plan) {
 
 std::string record_key(const Pod& victim) { return std::string(kEvictionPrefix) + victim.uid; }
 
-std::string encode(const PlannedEviction& plan, Time began) {
-  nlohmann::json record = {{"node", plan.node},           {"honoursBudgets", plan.honours_budgets},
-                           {"reason", plan.reason},       {"group", plan.group},
-                           {"began", format_time(began)}, {"isDependant", plan.is_dependant}};
+struct Recorded {
+  PlannedEviction plan;
+  Time began{};
+  bool group_has_begun = false;
+};
+
+std::string encode(const PlannedEviction& plan, Time began, bool group_has_begun) {
+  nlohmann::json record = {{"node", plan.node},
+                           {"honoursBudgets", plan.honours_budgets},
+                           {"reason", plan.reason},
+                           {"group", plan.group},
+                           {"began", format_time(began)},
+                           {"isDependant", plan.is_dependant},
+                           {"breaksGroup", plan.breaks_group},
+                           {"groupHasBegun", group_has_begun}};
   if (const Pod* pod = plan.preemptor.get()) {
     record["preemptor"] = {{"namespace", pod->ns()},
                            {"name", pod->name},
@@ -44,19 +55,20 @@ std::string encode(const PlannedEviction& plan, Time began) {
 }
 
 // The preemptor has only the fields that the victim's condition and event need.
-std::optional<std::pair<PlannedEviction, Time>> decode(PodPtr victim, const std::string& text) try {
+std::optional<Recorded> decode(PodPtr victim, const std::string& text) try {
   simdjson::dom::parser parser;
   const Field record(parse_json(parser, text));
   PlannedEviction plan{
       {std::move(victim), nullptr, record["node"].text(), record["honoursBudgets"].boolean(), record["reason"].text()},
       record["group"].text(),
-      record["isDependant"].boolean()};
+      record["isDependant"].boolean(),
+      record["breaksGroup"].boolean()};
   if (const Field pod = record["preemptor"]; pod.present() || !plan.honours_budgets) {
     const PodShape shape{.ns = pod["namespace"].text(), .scheduler_name = pod["schedulerName"].text()};
     plan.preemptor = std::make_shared<const Pod>(
         Pod{std::make_shared<const PodShape>(shape), pod["name"].text(), pod["uid"].required_text()});
   }
-  return std::pair(std::move(plan), record["began"].time({}));
+  return Recorded{std::move(plan), record["began"].time({}), record["groupHasBegun"].boolean()};
 } catch (const InputError&) {
   return std::nullopt;
 }
@@ -65,7 +77,7 @@ std::optional<std::pair<PlannedEviction, Time>> decode(PodPtr victim, const std:
 
 Evictions::Evictions(Parts parts, RecordTable& records, BindingCycles& bindings, Hooks hooks)
     : handle_(parts.handle), queue_(parts.queue), records_(records), bindings_(bindings), hooks_(std::move(hooks)) {
-  records.on_take_over([this](bool /*complete*/) { take_over(); });
+  records.on_take_over([this](bool is_complete) { take_over(is_complete); });
 }
 
 Evictions::Entry* Evictions::find(const std::string& uid) {
@@ -76,15 +88,16 @@ Evictions::Entry* Evictions::find(const std::string& uid) {
 std::vector<std::pair<std::string, std::string>> Evictions::records_for(const EvictionPlan& plan) const {
   std::vector<std::pair<std::string, std::string>> records;
   for (const PlannedEviction& each : plan) {
-    if (!records_.has_ledger() || each.done || (plan.size() == 1 && each.group.empty())) continue;
+    const bool needs_record = each.breaks_group || (!each.done && (plan.size() > 1 || !each.group.empty()));
+    if (!records_.has_ledger() || !needs_record) continue;
     const auto known = table_.find(each.victim->uid);
     if (known == table_.end() || known->second.stage != Stage::kAccepted)
-      records.emplace_back(record_key(*each.victim), encode(each, handle_.now()));
+      records.emplace_back(record_key(*each.victim), encode(each, handle_.now(), false));
   }
   return records;
 }
 
-Evictions::Entry* Evictions::add(const PlannedEviction& plan, Time began, Groups& groups) {
+Evictions::Entry* Evictions::add(const PlannedEviction& plan, Time began) {
   const auto [found, is_new] = table_.try_emplace(plan.victim->uid);
   Entry& entry = found->second;
   if (plan.preemptor && handle_.cluster().find_nominee(plan.preemptor->uid) != nullptr &&
@@ -102,57 +115,66 @@ Evictions::Entry* Evictions::add(const PlannedEviction& plan, Time began, Groups
   entry.serial = ++last_serial_;
   entry.gives_up_at = began + patience_with(plan);
   entry.stage = Stage::kBusy;
-  if (const auto group = groups.find(plan.group); group != groups.end()) {
-    entry.group = group->second;
-    plan.is_dependant ? entry.group->dependants.push_back(plan.victim->uid) : void(++entry.group->chosen);
+  if (entry.group.empty() && plan.breaks_group) entry.group = plan.group;
+  if (!entry.group.empty()) {
+    Group& group = groups_[entry.group];
+    (plan.is_dependant ? group.chosen : group.dependants).erase(plan.victim->uid);
+    (plan.is_dependant ? group.dependants : group.chosen).insert(plan.victim->uid);
   }
   if (is_new) hooks_.on_change(*plan.victim, true);
   return &entry;
 }
 
 void Evictions::begin(const EvictionPlan& plan, bool awaits_commit) {
-  Groups groups;
-  for (const PlannedEviction& each : plan) {
-    if (each.is_dependant && !groups.contains(each.group)) groups[each.group] = std::make_shared<Group>();
-  }
   std::vector<std::function<void()>> starts;
   for (const PlannedEviction& each : plan) {
-    if (const Entry* entry = add(each, handle_.now(), groups)) starts.push_back(later(*entry, &Evictions::resume));
+    if (const Entry* entry = add(each, handle_.now())) starts.push_back(later(*entry, &Evictions::resume));
   }
-  for (const auto& [name, group] : groups) group->has_begun = group->chosen == 0;
+  // A chosen victim whose eviction was under way already may be in no group here.
+  for (auto& [name, group] : groups_) group.has_begun |= group.chosen.empty();
   for (const PlannedEviction& each : plan) {
     if (const Queue::Entry* reserved = queue_.find(each.victim->uid))
       bindings_.cancel(*reserved, each.preemptor ? "preempted by " + each.preemptor->key() : "evicted");
   }
-  for (std::function<void()>& start : starts)
-    awaits_commit&& records_.has_ledger() ? records_.after_commit(std::move(start)) : start();
+  const bool waits = awaits_commit && records_.has_ledger();
+  for (std::function<void()>& start : starts) waits ? records_.after_commit(std::move(start)) : start();
 }
 
-// A record from an incomplete ledger may be stale, but it ends when its eviction would have been given up.
-void Evictions::take_over() {
-  std::vector<std::pair<PlannedEviction, Time>> unfinished;
+// A record from an incomplete ledger may be stale, so it ends when its eviction would have been given up.
+void Evictions::take_over(bool is_complete) {
+  std::vector<Recorded> unfinished;
   std::vector<std::string> over;
-  Groups groups;
+  std::set<std::string> begun;
   records_.for_each(kEvictionPrefix, [&](const std::string& key, const std::string& value) {
     const Cluster::Placement* placed = handle_.cluster().find_placed(key.substr(kEvictionPrefix.size()));
-    const auto record = placed != nullptr ? decode(placed->pod, value) : std::nullopt;
+    std::optional<Recorded> record = decode(placed != nullptr ? placed->pod : nullptr, value);
     if (!record) return over.push_back(key);
-    if (unfinished.emplace_back(*record).first.is_dependant) groups[record->first.group] = std::make_shared<Group>();
+    const bool is_leaving = placed == nullptr || placed->pod->terminating;
+    if (record->plan.breaks_group && (record->group_has_begun || (is_leaving && !record->plan.is_dependant)))
+      begun.insert(record->plan.group);
+    placed != nullptr ? unfinished.push_back(std::move(*record)) : over.push_back(key);
   });
   for (const std::string& key : over) records_.erase(key);
-  for (const auto& [plan, began] : unfinished) {
+  for (const Recorded& record : unfinished) {
+    const PlannedEviction& plan = record.plan;
     if (const PodPtr preemptor = plan.preemptor ? handle_.find_pending(plan.preemptor->uid) : nullptr;
         preemptor && !plan.is_dependant) {
       hooks_.nominate(preemptor, plan.node);
     }
-    Entry* entry = add(plan, began, groups);
+    const bool has_begun = plan.breaks_group && begun.contains(plan.group);
+    const Time began = has_begun && is_complete ? handle_.now() : record.began;
+    Entry* entry = add(plan, began);
     if (entry == nullptr) continue;
+    if (has_begun) {
+      groups_[entry->group].has_begun = true;
+      records_.put(record_key(*plan.victim), encode(plan, began, true));
+    }
     // If the preemptor has gone, the room is no longer wanted.
     if (plan.preemptor) entry->nominees = {plan.preemptor->uid};
     entry->may_land_until = handle_.now() + kRequestMayLandFor;
     records_.after_commit(later(*entry, &Evictions::resume));
   }
-  for (const auto& [name, group] : groups) group->has_begun = group->chosen == 0;
+  for (auto& [name, group] : groups_) group.has_begun |= group.chosen.empty();
 }
 
 std::function<void()> Evictions::later(const Entry& entry, Step step) {
@@ -176,12 +198,13 @@ void Evictions::proceed(Entry& entry) {
     accept(entry, absl::NotFoundError("the pod is gone"));
     return erase(entry);
   }
-  if (entry.stage != Stage::kReady) return;
   const PodPtr& pod = placed->pod;
+  if (entry.stage == Stage::kGivenUp && pod->terminating) return accept(entry, absl::OkStatus());
+  if (entry.stage != Stage::kReady) return;
   // A preemptor knows its victims by their condition, so one that is ending anyway is still given that.
   if (pod->terminating && (pod->preempted || entry.plan.honours_budgets))
     return accept(entry, absl::NotFoundError("the pod is ending"));
-  if (entry.plan.is_dependant && !entry.group->has_begun) return;
+  if (entry.plan.is_dependant && !must_finish(entry)) return;
   if (handle_.now() >= entry.gives_up_at) return give_up(entry, absl::CancelledError("it has taken too long"));
   if (!is_wanted(entry)) return give_up(entry, absl::CancelledError("its room was lost"));
   if (pod->node_name.empty()) return handle_.at(entry.gives_up_at, later(entry, &Evictions::proceed));
@@ -189,7 +212,7 @@ void Evictions::proceed(Entry& entry) {
 }
 
 bool Evictions::must_finish(const Entry& entry) const {
-  return entry.group && (entry.group->has_begun || entry.may_land_until > handle_.now());
+  return !entry.group.empty() && groups_.at(entry.group).has_begun;
 }
 
 bool Evictions::is_wanted(const Entry& entry) const {
@@ -232,29 +255,49 @@ void Evictions::back_off(Entry& entry) {
 void Evictions::accept(Entry& entry, const absl::Status& outcome) {
   settle(entry, Stage::kAccepted, outcome);
   records_.erase(record_key(*entry.plan.victim));
-  const std::shared_ptr<Group> group = std::move(entry.group);
-  if (!group || entry.plan.is_dependant || std::exchange(group->has_begun, true)) return;
-  for (const std::string& uid : group->dependants) {
-    Entry* dependant = find(uid);
-    if (dependant == nullptr || dependant->group != group) continue;
-    dependant->gives_up_at = handle_.now() + patience_with(dependant->plan);
-    proceed(*dependant);
+  const std::string group = entry.group;
+  const bool begins = !group.empty() && !entry.plan.is_dependant && !std::exchange(groups_.at(group).has_begun, true);
+  leave_group(entry);
+  if (begins && groups_.contains(group)) begin_group(group);
+}
+
+void Evictions::begin_group(const std::string& name) {
+  const Group group = groups_.at(name);
+  for (const std::set<std::string>* uids : {&group.chosen, &group.dependants}) {
+    for (const std::string& uid : *uids) {
+      Entry* member = find(uid);
+      if (member == nullptr || member->group != name) continue;
+      if (records_.has_ledger())
+        records_.put(record_key(*member->plan.victim), encode(member->plan, handle_.now(), true));
+      member->gives_up_at = handle_.now() + patience_with(member->plan);
+      if (member->stage == Stage::kGivenUp) member->stage = Stage::kReady;
+      proceed(*member);
+    }
   }
 }
 
+// If the last of the chosen leaves a group that has not begun, its dependants stay.
+void Evictions::leave_group(Entry& entry) {
+  const auto found = groups_.find(std::exchange(entry.group, {}));
+  if (found == groups_.end()) return;
+  Group& group = found->second;
+  group.chosen.erase(entry.plan.victim->uid);
+  group.dependants.erase(entry.plan.victim->uid);
+  if (!group.chosen.empty() || (group.has_begun && !group.dependants.empty())) return;
+  const std::set<std::string> spared = std::move(group.dependants);
+  groups_.erase(found);
+  for (const std::string& uid : spared) erase(table_.at(uid));
+}
+
+// While a request may still land, the victim stays in its group, which is then finished after all.
 void Evictions::give_up(Entry& entry, const absl::Status& why) {
   settle(entry, Stage::kGivenUp, why);
-  const std::shared_ptr<Group> group = std::move(entry.group);
-  const bool was_last = group && !entry.plan.is_dependant && --group->chosen == 0 && !group->has_begun;
-  entry.may_land_until > handle_.now() ? handle_.at(entry.may_land_until, later(entry, &Evictions::erase))
+  entry.may_land_until > handle_.now() ? handle_.at(entry.may_land_until, later(entry, &Evictions::expire))
                                        : erase(entry);
-  if (!was_last) return;
-  for (const std::string& uid : group->dependants) {
-    Entry* dependant = find(uid);
-    if (dependant == nullptr || dependant->group != group) continue;
-    dependant->may_land_until = {};
-    give_up(*dependant, why);
-  }
+}
+
+void Evictions::expire(Entry& entry) {
+  if (entry.stage == Stage::kGivenUp && entry.may_land_until <= handle_.now()) erase(entry);
 }
 
 void Evictions::settle(Entry& entry, Stage stage, const absl::Status& outcome) {
@@ -264,6 +307,7 @@ void Evictions::settle(Entry& entry, Stage stage, const absl::Status& outcome) {
 }
 
 void Evictions::erase(Entry& entry) {
+  leave_group(entry);
   const PodPtr victim = entry.plan.victim;
   // If the pod stays, no event will wake those that counted on its room.
   if (const Cluster::Placement* stays = handle_.cluster().find_placed(victim->uid)) {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -32,7 +32,7 @@ class Evictions {
   Evictions(Parts parts, RecordTable& records, BindingCycles& bindings, Hooks hooks);
 
   // What the ledger must have before begin() is called with the plan. A single victim that is in no group needs
-  // nothing, and neither does one whose proposer follows it.
+  // nothing, and neither does one whose proposer follows it, unless it breaks a group.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> records_for(const EvictionPlan& plan) const;
   // The preemptors have their nominations by now. With `awaits_commit`, no request is sent before the next commit.
   void begin(const EvictionPlan& plan, bool awaits_commit);
@@ -47,19 +47,18 @@ class Evictions {
     kAccepted,  // The pod is leaving.
     kGivenUp,   // But a request may still land.
   };
-  // The victims of one group that takes dependants with it.
+  // The UIDs of a group's victims that are to go all or none, until each is leaving or has left the table.
   struct Group {
-    std::size_t chosen = 0;  // Those that are no dependants, and have not been given up.
-    bool has_begun = false;
-    std::vector<std::string> dependants;  // UIDs.
+    std::set<std::string> chosen;
+    std::set<std::string> dependants;
+    bool has_begun = false;  // One of the chosen has really gone.
   };
-  using Groups = std::map<std::string, std::shared_ptr<Group>>;
   struct Entry {
     PlannedEviction plan;
     std::uint64_t serial = 0;  // Tells it from earlier evictions of the same pod.
     Time gives_up_at{};
     Stage stage = Stage::kBusy;
-    std::shared_ptr<Group> group;       // May be null.
+    std::string group;                  // Its key in groups_, or empty.
     std::vector<std::string> nominees;  // The UIDs of the nominated pods that count on the room.
     int failures = 0;
     Time may_land_until{};
@@ -68,8 +67,10 @@ class Evictions {
 
   [[nodiscard]] Entry* find(const std::string& uid);
   // Null if the pod's eviction is under way already. The entry is busy.
-  Entry* add(const PlannedEviction& plan, Time began, Groups& groups);
-  void take_over();
+  Entry* add(const PlannedEviction& plan, Time began);
+  void take_over(bool is_complete);
+  void begin_group(const std::string& name);
+  void leave_group(Entry& entry);
   // A task that takes the step, unless this eviction has ended by then.
   [[nodiscard]] std::function<void()> later(const Entry& entry, Step step);
   void resume(Entry& entry);
@@ -83,6 +84,7 @@ class Evictions {
   void accept(Entry& entry, const absl::Status& outcome);
   void give_up(Entry& entry, const absl::Status& why);
   void settle(Entry& entry, Stage stage, const absl::Status& outcome);
+  void expire(Entry& entry);
   void erase(Entry& entry);
 
   Handle& handle_;
@@ -92,6 +94,7 @@ class Evictions {
   Hooks hooks_;
   std::uint64_t last_serial_ = 0;
   std::map<std::string, Entry, std::less<>> table_;  // By the victim's UID.
+  std::map<std::string, Group> groups_;
 };
 
 }  // namespace berth

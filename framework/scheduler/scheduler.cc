@@ -174,10 +174,13 @@ std::string Scheduler::flag(std::string_view name) const {
 Status Scheduler::apply(const Proposal& proposal) { return applier_->apply(proposal); }
 
 void Scheduler::evict(PodPtr pod, WriteDone done) {
-  // A pod without a node takes no room, so nothing needs to follow its eviction.
-  if (cluster_.find_placed(pod->uid) == nullptr) return outbox().send(RequestEviction{std::move(pod)}, std::move(done));
   if (!done) done = [](const absl::Status& /*outcome*/) {};
-  applier_->evictions().begin({{{.victim = std::move(pod), .honours_budgets = true, .done = std::move(done)}}}, false);
+  // The caller may be in the middle of a binding cycle, which the table of evictions would cancel.
+  at(now_, [this, pod = std::move(pod), done = std::move(done)] {
+    const Cluster::Placement* placed = cluster_.find_placed(pod->uid);
+    if (placed == nullptr || placed->pod->node_name.empty()) return outbox().send(RequestEviction{pod}, done);
+    applier_->evictions().begin({{{.victim = pod, .honours_budgets = true, .done = done}}}, false);
+  });
 }
 
 bool Scheduler::is_being_evicted(std::string_view pod_uid) const {

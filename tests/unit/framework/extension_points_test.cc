@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/plugin/proposal.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
 
@@ -135,6 +136,15 @@ TEST_F(ExtensionPoints, EveryFailureAfterReserveIsRolledBackAndRetried) {
     EXPECT_NE(rig.node_of(point), "");
     rig.settle();
   }
+}
+
+TEST_F(ExtensionPoints, ARefusalInReserveEndsThePodsNomination) {
+  script.answers["Reserve"] = Status::unschedulable("no");
+  const PodPtr pod = make_pod("pod");
+  rig.put(pod);
+  ASSERT_TRUE(rig.scheduler.handle().apply({.nominations = {{pod, "a"}}}).ok());
+  rig.run();
+  EXPECT_EQ(rig.cluster().find_nominee("pod"), nullptr);
 }
 
 TEST_F(ExtensionPoints, AScoreOutOfRangeIsAnError) {

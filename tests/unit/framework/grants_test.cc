@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "framework/ledger/grantor.h"
+#include "framework/plugin/proposal.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
 
@@ -284,6 +285,17 @@ TEST(Records, ShareABatchWithGrantsAndReachASuccessor) {
     EXPECT_EQ(found.size(), has_ledger ? 1 : 0);
     EXPECT_EQ(successor.disk.records.size(), found.size());
   }
+}
+
+TEST(Nominations, CanBeReleasedButNotMadeWithoutLeading) {
+  QuotaRig replica;
+  const PodPtr future = make_pod("future");
+  ASSERT_TRUE(replica.handle().apply({.nominations = {{future, "only"}}}).ok());
+  replica.join();
+  ASSERT_FALSE(replica.handle().leads());
+  EXPECT_TRUE(replica.handle().apply({.nominations = {{future, ""}}}).ok());
+  EXPECT_FALSE(replica.handle().apply({.nominations = {{future, "only"}}}).ok());
+  EXPECT_EQ(replica.rig.cluster().find_nominee("future"), nullptr);
 }
 
 TEST(Records, ATaskAfterACommitNeverRunsOnADeposedLeader) {

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -89,6 +90,53 @@ TEST_F(DyingGang, IsFinishedAfterFailedRequestsThoughThePreemptorHasGone) {
   EXPECT_EQ(answer_evictions(absl::OkStatus()).size(), 2U);
 }
 
+TEST_F(DyingGang, IsFinishedThoughAllOfItWasChosen) {
+  const PodPtr urgent = make_pod("urgent", make_shape(kWholeNode, "urgent", 10));
+  Proposal proposal{.nominations = {{urgent, "a-0"}}};
+  for (const auto& [uid, placed] : rig.cluster().placed()) proposal.evictions.push_back({placed.pod, urgent, "a-0"});
+  ASSERT_TRUE(rig.scheduler.handle().apply(proposal).ok());
+  const std::vector<Rig::Sent> first = std::exchange(rig.sent, {});
+  bool accepts = true;
+  for (const Rig::Sent& each : first) {
+    if (std::holds_alternative<EvictPod>(each.write))
+      each.done(std::exchange(accepts, false) ? absl::OkStatus() : absl::ResourceExhaustedError("later"));
+  }
+  ASSERT_TRUE(rig.scheduler.handle().apply({.nominations = {{urgent, ""}}}).ok());
+  rig.pass(seconds(5));
+  EXPECT_EQ(answer_evictions(absl::OkStatus()).size(), 2U);
+}
+
+TEST_F(DyingGang, IsSparedOnceThePreemptorHasGoneThoughARequestWasUnanswered) {
+  preempt();
+  ASSERT_EQ(answer_evictions(absl::DeadlineExceededError("no answer")).size(), 1U);
+  rig.erase(rig.scheduler.find_pending("urgent"));
+  for (int step = 0; step < 12; ++step) rig.pass(seconds(10));
+  EXPECT_THAT(rig.writes<EvictPod>(), IsEmpty());
+  EXPECT_EQ(being_evicted(), 0);
+}
+
+TEST_F(DyingGang, IsFinishedIfThatRequestLandsAfterAll) {
+  preempt();
+  const PodPtr victim = answer_evictions(absl::DeadlineExceededError("no answer")).at(0).victim;
+  rig.erase(rig.scheduler.find_pending("urgent"));
+  rig.pass(seconds(10));
+  rig.put(edited(victim, [](Pod& pod) { pod.terminating = pod.preempted = true; }));
+  EXPECT_EQ(answer_evictions(absl::OkStatus()).size(), 2U);
+}
+
+TEST_F(DyingGang, IsFinishedAfterASlowFailoverUnlessTheRecordMayBeStale) {
+  const nlohmann::json record = {{"group", "job"},
+                                 {"honoursBudgets", true},
+                                 {"began", "1970-01-01T00:01:00Z"},
+                                 {"breaksGroup", true},
+                                 {"groupHasBegun", true}};
+  for (const bool is_complete : {false, true}) {
+    rig.scheduler.records().take_over({{"Evictions/job-1", record.dump()}}, is_complete);
+    for (int step = 0; step < 12; ++step) rig.pass(seconds(10));
+    EXPECT_EQ(rig.writes<RequestEviction>().size(), is_complete ? 1U : 0U);
+  }
+}
+
 TEST_F(DyingGang, IsGivenUpInTheEnd) {
   preempt();
   const std::string first = answer_evictions(absl::OkStatus()).at(0).victim->name;
@@ -158,6 +206,19 @@ TEST(ReservedVictim, GoesBackToTheQueue) {
   EXPECT_THAT(rig.writes<EvictPod>(), IsEmpty());
   EXPECT_EQ(rig.node_of("urgent"), "only");
   EXPECT_NE(rig.scheduler.find_pending("early"), nullptr);
+}
+
+TEST(ReservedVictim, IsNotCancelledBeneathAPluginThatEvictsIt) {
+  Rig rig;
+  const PodPtr pod = make_pod("pod");
+  rig.put(make_node("only"));
+  rig.put(pod);
+  rig.shards.late = 0;
+  rig.run();
+  rig.scheduler.handle().evict(pod, nullptr);
+  EXPECT_EQ(rig.node_of("pod"), "only");
+  rig.run();
+  EXPECT_EQ(rig.writes<RequestEviction>().size(), 1U);
 }
 
 TEST(FailedProposal, LeavesNominationsAsTheyWere) {
