@@ -55,6 +55,7 @@ World::World(const Registry& registry, Options options, Input input)
     : options_(std::move(options)),
       api_(std::move(input.store), std::move(input.decoder), options_.start),
       first_made_(api_.store.size()),
+      floors_(std::move(input.floors)),
       lifecycle_(api_),
       controllers_(api_, {options_.only_creates, options_.max_pods, stateful_sets_have_max_unavailable(options_)}),
       driver_(registry, options_.scheduler, options_.shards, api_) {
@@ -64,6 +65,7 @@ World::World(const Registry& registry, Options options, Input input)
   for (std::string& notice : input.notices) api_.history.notices.add("", std::move(notice));
   for (auto& [object, reason] : input.unmodelled) api_.history.unmodelled.add(std::move(object), std::move(reason));
   api_.start(input.place_of);
+  raise_to_floors(false);
   controllers_.take_stock();
   if (!options_.only_creates) lifecycle_.reconcile();
   controllers_.reconcile();
@@ -142,7 +144,19 @@ void World::apply(const std::vector<Edit>& edits) {
       if ((edit.record.pod() != nullptr) == is_pod) api_.apply(edit);
     }
   }
+  raise_to_floors(true);
   controllers_.take_stock();
+}
+
+// Applied floors come first. An autoscaler leaves a workload without replicas alone.
+void World::raise_to_floors(bool with_applied) {
+  ObjectIds seen;
+  for (const ReplicaFloor& floor : floors_) {
+    const ObjectId id = api_.store.find(floor.kind, floor.ns, floor.name);
+    const auto* workload = api_.store[id].as<Workload>();
+    if (workload == nullptr || (floor.is_applied && !with_applied) || !seen.insert(id).second) continue;
+    if (workload->replicas > 0 && workload->replicas < floor.replicas) scale(id, floor.replicas);
+  }
 }
 
 void World::fail_node(ObjectId node) {

@@ -89,12 +89,14 @@ class World {
  private:
   [[nodiscard]] std::vector<ObjectId> pods_in_order() const;
   const std::vector<ObjectId>& objects_describing(ObjectId node);
+  void raise_to_floors(bool with_applied);
   void run_controllers();
   bool pass_time(Time next_due, int& idle_jumps);
 
   Options options_;
   ApiServer api_;
   ObjectId first_made_;  // Objects from here on are not from the input.
+  std::vector<ReplicaFloor> floors_;
   NodeLifecycle lifecycle_;
   WorkloadControllers controllers_;
   SchedulerDriver driver_;

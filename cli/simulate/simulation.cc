@@ -91,7 +91,7 @@ bool Simulation::has_edits() const {
 }
 
 void Simulation::edit() {
-  if (!applied_.empty()) {
+  if (!flags_.apply.empty()) {
     world_->apply(std::exchange(applied_, {}));
     world_->settle();
   }

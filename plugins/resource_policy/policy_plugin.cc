@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -43,6 +44,13 @@ bool changes_the_rules(const Pod& pod, const ResourcePolicy* before, const Resou
           before->unreadable != after->unreadable);
 }
 
+Column capacity_column(const Cluster& cluster, const Room& room, const std::string& resource) {
+  return {[&room, resource](const NodeInfo& node) {
+            return static_cast<std::int32_t>(room.stock(node, resource).capacity);
+          },
+          &cluster.change_journal(), [&room, resource] { return room.stock_revision(resource); }};
+}
+
 // Follows the objection to a unit, which an autoscaler takes to have room for the pod.
 const char* advice_on(Unrequested why) {
   switch (why) {
@@ -63,6 +71,7 @@ const char* advice_on(Unrequested why) {
 ResourcePolicyPlugin::ResourcePolicyPlugin(const PluginContext& context)
     : cluster_(context.handle.cluster()),
       profile_(context.profile),
+      room_(context.handle.cluster().index<Room>()),
       index_(context.handle.cluster().index<PolicyIndex>()),
       strict_(context.args["order"].choice({"Strict", "Weighted"}, 0) == 0),
       has_placeholders_(!context.handle.flag(kCapacityNamespaceFlag).empty()) {
@@ -135,7 +144,7 @@ PreFilterResult ResourcePolicyPlugin::pre_filter(CycleState& state, const Pod& p
   // The outcome then depends on the pod's age or its placeholder, so it must not be kept for the others of its shape.
   state.is_pod_specific |= choices.depends_on_time() || index_.unrequested(pod) != Unrequested::kNo;
   // Like pods may have unlike claims.
-  state.is_pod_specific |= usage.may_cap_devices() && pod.shape->has_resource_claims;
+  state.is_pod_specific |= usage.caps_claims_of(pod);
   if (usage.spec().preempts_before_next_unit && !is_in_own_trial_) {
     state.is_pod_specific = true;
     if (const auto unit = unit_to_preempt_in(choices, pod, state.now)) choices.await_preemption_in(*unit);
@@ -209,22 +218,22 @@ Status ResourcePolicyPlugin::filter(const CycleState& state, const Pod& /*pod*/,
   const Attempt& attempt = state.get<Attempt>();
   const PolicyUsage& usage = attempt.choices.usage();
   const UnitId unit = usage.unit_of(node.id);
+  if (const auto here = attempt.choices.on(node)) return judge(*here, attempt.unrequested, unit);
   attempt.status_by_unit.resize(usage.outside() + 1);
   std::optional<Status>& status = attempt.status_by_unit[unit];
-  if (!status) status = judge(attempt, unit);
+  if (!status) status = judge(attempt.choices, attempt.unrequested, unit);
   return *status;
 }
 
-Status ResourcePolicyPlugin::judge(const Attempt& attempt, UnitId unit) {
-  const UnitChoices& choices = attempt.choices;
+Status ResourcePolicyPlugin::judge(const UnitChoices& choices, Unrequested unrequested, UnitId unit) {
   if (choices.allows(unit)) return Status::success();
   // The advice is given once, and only if some unit could take the pod on a new node.
   const auto may_grow = [&](UnitId other) {
     return choices.usage().spec().units[other].requests_capacity && choices.allows(other);
   };
-  const bool advises = attempt.unrequested != Unrequested::kNo && choices.first_refusing() == unit &&
+  const bool advises = unrequested != Unrequested::kNo && choices.first_refusing() == unit &&
                        std::ranges::any_of(choices.usage().order(), may_grow);
-  const Unrequested advice = advises ? attempt.unrequested : Unrequested::kNo;
+  const Unrequested advice = advises ? unrequested : Unrequested::kNo;
   Status& refusal = refusals_[choices.refusal_key(unit, static_cast<std::int64_t>(advice))];
   if (!refusal.ok()) return refusal;
   // Evicting pods of the same group can bring a unit under its cap.
@@ -234,13 +243,23 @@ Status ResourcePolicyPlugin::judge(const Attempt& attempt, UnitId unit) {
 }
 
 void ResourcePolicyPlugin::plan_filter(const Pod& pod, Planner& planner) {
-  planner.depends_on({&index_.revision()});
+  planner.depends_on({&index_.revision(), &room_.revision()});
   const PolicyUsage* usage = index_.sole_policy(pod);
   if (usage == nullptr) return;
   const std::vector<LabelSelector> selectors = PolicyUsage::selectors_in_order(usage->spec());
   // Policies whose units select alike share the column.
   planner.group_in_shards(CacheKey::of(selectors), kUnitKernel,
                           [&] { return NodeRules{.selector_lists = {selectors}}; });
+  if (!usage->caps_claims_of(pod)) return;
+  // A claim may be for all of a node's devices.
+  std::set<std::string> capped;
+  for (const PolicyUnit& unit : usage->spec().units) {
+    for (const auto& [name, cap] : unit.max_resources) {
+      if (room_.counts(name) && capped.insert(name).second)
+        planner.group_by("capacity of " + name,
+                         [&, &resource = name] { return capacity_column(cluster_, room_, resource); });
+    }
+  }
 }
 
 Kernel ResourcePolicyPlugin::unit_kernel() {
@@ -264,7 +283,9 @@ bool ResourcePolicyPlugin::still_allows(const Pod& pod, const NodeInfo& /*node*/
 }
 
 std::int64_t ResourcePolicyPlugin::tier(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) const {
-  const UnitChoices& choices = state.get<Attempt>().choices;
+  const UnitChoices& anywhere = state.get<Attempt>().choices;
+  const std::optional<UnitChoices> here = anywhere.on(node);
+  const UnitChoices& choices = here ? *here : anywhere;
   const UnitId unit = choices.usage().unit_of(node.id);
   return (choices.overflows(unit) ? kOverflowTiers : 0) + (strict_ ? choices.usage().tier_of(unit) : 0);
 }

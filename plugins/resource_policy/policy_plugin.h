@@ -68,12 +68,13 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
   [[nodiscard]] Status check_policies(const PolicyIndex::Usages& usages) const;
   // Chooses the reason by which autoscalers see the pod or pass it over, and returns why no placeholder stands in.
   Unrequested choose_pending_reason(CycleState& state, const Pod& pod, const UnitChoices& choices) const;
-  Status judge(const Attempt& attempt, UnitId unit);
+  Status judge(const UnitChoices& choices, Unrequested unrequested, UnitId unit);
   // The highest unit, above the lowest tier that the pod may use, where evicting lower priorities would make it fit.
   std::optional<UnitId> unit_to_preempt_in(const UnitChoices& choices, const Pod& pod, Time now);
 
   const Cluster& cluster_;
   const Profile& profile_;
+  const Room& room_;
   PolicyIndex& index_;
   bool strict_;
   bool has_placeholders_;

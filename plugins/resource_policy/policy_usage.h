@@ -110,6 +110,7 @@ class PolicyUsage {
   [[nodiscard]] bool has_caps() const { return has_caps_; }
   // Whether maxResources names something that devices may serve.
   [[nodiscard]] bool may_cap_devices() const { return may_cap_devices_; }
+  [[nodiscard]] bool caps_claims_of(const Pod& pod) const { return may_cap_devices_ && pod.shape->has_resource_claims; }
   [[nodiscard]] bool has_percentages() const { return has_percentages_; }
   // Whether some wait of the policy runs from a pod's first attempt.
   [[nodiscard]] bool times_waits() const { return times_waits_; }

@@ -97,6 +97,16 @@ UnitChoices::Wait UnitChoices::find_wait() const {
   return {usage_->outside()};
 }
 
+std::optional<UnitChoices> UnitChoices::on(const NodeInfo& node) const {
+  if (!usage_->caps_claims_of(*pod_)) return std::nullopt;
+  Resources taken = usage_->taken_by(*pod_, &node);
+  if (taken == taken_) return std::nullopt;
+  UnitChoices choices = *this;
+  choices.taken_ = std::move(taken);
+  if (wait_.cause != Wait::Cause::kPreemption) choices.wait_ = choices.find_wait();
+  return choices;
+}
+
 void UnitChoices::adjust(const Pod& other, NodeId node, int sign) {
   if (!other.terminating && other.priority() < pod_->priority()) victims_ -= sign;
   if (other.ns() != pod_->ns() || !index_->governs(*usage_, *other.shape)) return;
@@ -155,8 +165,8 @@ bool UnitChoices::depends_on_time() const {
 std::string UnitChoices::describe_use(UnitId id) const {
   const UnitUse& use = use_of(id);
   const PolicyUnit& unit = usage_->spec().units[id];
-  std::string text =
-      unit.max_count ? fmt::format("{} of {} pods", use.pods, *unit.max_count) : fmt::format("{} pods", use.pods);
+  std::string text = unit.max_count ? fmt::format("{} of {} pods", use.pods, *unit.max_count)
+                                    : fmt::format("{} pod{}", use.pods, use.pods == 1 ? "" : "s");
   if (unit.max_percent) {
     text += fmt::format("; {} of the {} that are {}% of {} replicas", counts_.workload.units[id].pods,
                         unit.share_of(replicas()), *unit.max_percent, replicas());

@@ -65,6 +65,9 @@ class UnitChoices {
   // Equal for two refusals only if their objections and their `remark` are.
   [[nodiscard]] RefusalKey refusal_key(UnitId unit, std::int64_t remark) const;
 
+  // What a claim for all of a node's devices takes is known only for a node. Nothing if the node makes no difference.
+  [[nodiscard]] std::optional<UnitChoices> on(const NodeInfo& node) const;
+
   // Supposes that a pod has come to a node or left it. It may be the pod itself, if that is on a node.
   void adjust(const Pod& other, NodeId node, int sign);
   // Has the pod wait for a unit's tier, for as long as it can preempt there.

@@ -190,11 +190,20 @@ class Loader::Parts final : public ManifestReader::Visitor {
     if (is_other_version(*input_.decoder, api_version, kind)) {
       other_versions_.emplace(kind, api_version);
     } else if (is_autoscaler(kind)) {
-      input_.unmodelled.emplace_back(
-          other.title(), "autoscalers do not run, so the number and size of pods stay as the input has them");
+      note_autoscaler(other, object["spec"]);
     } else if (!workload_kinds.makes_no_pods(other.kind) && may_make_pods(object, has_domain, is_applying)) {
       leave_unjudged(other, "Berth does not know which pods its kind makes; --workload-kinds can say");
     }
+  }
+
+  void note_autoscaler(const Foreign& autoscaler, const Field& spec) {
+    input_.unmodelled.emplace_back(
+        autoscaler.title(),
+        "autoscalers do not run, so pods keep their size, and their number rises only to a minimum");
+    const Field target = spec["scaleTargetRef"];
+    input_.floors.push_back({target["kind"].text("Deployment"), autoscaler.ns, target["name"].text(),
+                             std::max(spec["minReplicas"].int32(), spec["minReplicaCount"].int32()),
+                             autoscaler.is_applied});
   }
 
   void leave_unjudged(const Foreign& workload, std::string reason) {
@@ -390,11 +399,6 @@ void Loader::apply_path(const std::string& path) {
   const std::size_t before = parts_->objects_applied;
   parts_->reader->read_path(path, *parts_);
   if (parts_->objects_applied == before) throw InputError(path + " holds no objects to apply");
-}
-
-void Loader::apply_text(std::string_view text, const std::string& name) {
-  parts_->is_applying = true;
-  parts_->reader->read_text(text, name, *parts_);
 }
 
 void Loader::add_path(const std::string& path) {

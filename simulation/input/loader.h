@@ -21,14 +21,24 @@ struct Edit {
   std::string place;  // "FILE:LINE", for messages.
 };
 
+// The fewest replicas that an autoscaler keeps of a workload.
+struct ReplicaFloor {
+  std::string kind;
+  std::string ns;
+  std::string name;
+  std::int64_t replicas = 0;
+  bool is_applied = false;
+};
+
 // A cluster as it was read. No controller or admission step has seen it yet.
 struct Input {
   std::unique_ptr<RecordDecoder> decoder;
   Store store;
   std::function<std::string(ObjectId)> place_of;  // "FILE:LINE"
   std::vector<Edit> applied;                      // The objects to apply, each merged with its present version.
-  std::vector<std::string> warnings;              // Of what looks like a mistake.
-  std::vector<std::string> notices;               // Of what was replaced or skipped.
+  std::vector<ReplicaFloor> floors;
+  std::vector<std::string> warnings;  // Of what looks like a mistake.
+  std::vector<std::string> notices;   // Of what was replaced or skipped.
   // What was left out though it may matter, and why. The caller may add more.
   std::vector<std::pair<std::string, std::string>> unmodelled;
   bool has_unjudged_edits = false;  // One of `unmodelled` was applied, and may make pods.
@@ -49,7 +59,6 @@ class Loader {
   void apply_in_namespace(std::string ns);
   // Objects for Input::applied. Add them first, so that the loader keeps the text of what they change.
   void apply_path(const std::string& path);
-  void apply_text(std::string_view text, const std::string& name);
 
   // The cluster's objects. Of two copies of one object the later wins.
   void add_path(const std::string& path);

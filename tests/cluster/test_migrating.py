@@ -154,6 +154,8 @@ class MigratingTest(ClusterTest):
                 if re.match(r"(build/)?berth (?!run)", line):
                     line = re.sub("NAMESPACE|shop", "default", line)
                     self.type_in(line.replace("/NAME", "/web").replace("/POD", "/web-0"))
+        install = blocks(ROOT / "docs/getting-started.md", "sh")[0].splitlines()[-1]
+        self.assertIn("REGISTRY/berth:", self.type_in(install + " --dry-run"))
         self.assertIn("No single failure", (self.dir / "report.html").read_text())
 
 

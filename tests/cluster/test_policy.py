@@ -7,11 +7,12 @@ from collections import Counter
 from datetime import datetime
 
 from controlplane import ApiError, path_of, wait_for
+from devices import API, GPU, MODELS, VERSIONS, claim, device_class, exactly, gpu, pool, using, wanted
 from harness import COST, ClusterTest, berth, controller, main, node, pod, policy, unit
 
 
 def pools():
-    return [node(f"{pool}-{zone}", zone=zone, pool=pool) for pool in ("od", "spot") for zone in "abc"]
+    return [node(f"{name}-{zone}", zone=zone, pool=name) for name in ("od", "spot") for zone in "abc"]
 
 
 class PolicyTest(ClusterTest):
@@ -74,6 +75,25 @@ class PolicyTest(ClusterTest):
         self.find("/api/v1/namespaces/default/pods/one?gracePeriodSeconds=0", "DELETE")
         self.eventually(self.split, {"od": 2, "pending": 2})
         self.assert_ledger_is_clean("empty")
+
+    def test_a_cap_on_devices_holds_through_a_restart(self):
+        def user(name: str, count: int | str) -> list[dict]:
+            own = claim(name, "default", exactly(gpu=wanted(GPU, count)))
+            return [own, using(pod(name), [own])]
+
+        self.addCleanup(self.find, f"/apis/{API}/resourceslices", "DELETE")
+        self.create(*pools(), device_class(GPU), policy(
+            unit("od", 10, maxResources={f"deviceclass.resource.kubernetes.io/{GPU}": 7}), unit("spot", 5)))
+        for name, count in (("od-a", 8), ("od-b", 3), ("od-c", 8), ("spot-a", 8)):
+            self.create(*pool(GPU, name, [[gpu(i, MODELS[0], VERSIONS[0]) for i in range(count)]]))
+        first = self.start()
+        self.create(*user("whole", "All"))
+        self.assertEqual(self.node_of("whole"), "od-b")
+        first.kill()
+        self.create(*(each for i in range(4) for each in user(f"pair-{i}", 2)))
+        self.start()
+        self.eventually(self.split, {"od": 3, "spot": 2})
+        self.assert_ledger_is_clean()
 
     def test_scale_down_keeps_zones_level(self):
         web = controller("Deployment", pod("web"), replicas=12)

@@ -18,7 +18,7 @@ def is_ready(each: dict) -> bool:
 
 
 class ProductionPolicyTest(ClusterTest):
-    controllers = ["deployment", "replicaset", "job", "ttl-after-finished", "disruption"]
+    controllers = ["deployment", "replicaset", "statefulset", "job", "ttl-after-finished", "disruption"]
 
     def scale(self, workload: dict, replicas: int) -> None:
         self.plane.call("PATCH", path_of(workload), {"spec": {"replicas": replicas}})
@@ -83,6 +83,27 @@ class ProductionPolicyTest(ClusterTest):
         self.eventually(lambda: self.raised(rule), set())
         self.assertEqual(least[-1], 9)
         self.assert_ledger_is_clean()
+
+    def test_moves_spare_an_only_replica_and_data_on_a_node(self):
+        self.create(node("spot-1", pool="spot"),
+                    policy(unit("od", 10), unit("spot", 5), podSelector={}, rebalance={"minAge": "0"}))
+        self.start()
+        self.run_kubelets()
+        scratch = [{"name": "data", "emptyDir": {}}]
+        self.create(controller("Deployment", pod("only", app="only"), replicas=1),
+                    controller("Deployment", pod("data", app="data", volumes=scratch), replicas=2),
+                    controller("Deployment", pod("web"), replicas=2),
+                    controller("StatefulSet", pod("db", app="db"), replicas=2, serviceName="db"))
+        self.eventually(self.ready_pods, 7)
+        self.create(node("od-1", pool="od"))
+
+        def on_demand() -> list[str]:
+            pods = self.plane.pods("fieldSelector=spec.nodeName%3Dod-1")
+            return sorted(each["metadata"]["labels"]["app"] for each in pods)
+
+        self.eventually(lambda: (on_demand(), self.ready_pods(), self.records()), (["db", "db", "web", "web"], 7, {}))
+        time.sleep(2)
+        self.assertEqual(on_demand(), ["db", "db", "web", "web"])
 
     def test_kills_during_overflow_and_moves_break_no_limit_and_strand_nothing(self):
         def restart():

@@ -7,6 +7,7 @@ import subprocess
 import unittest
 
 from harness import ROOT, FileTest, main, node, pod
+from manual import blocks
 from outside import BUILD, build_outside
 
 
@@ -43,6 +44,8 @@ class InstallTest(FileTest):
         self.assertEqual({each["pod"]: each["node"] for each in result["placements"]},
                          {"default/pair-1": "cool", "default/pair-2": "cool"})
         self.assertIn("waiting too long for plugin Racks", result["unschedulable"][0]["message"])
+        *_, shown = blocks(ROOT / "docs/plugins.md", "sh")[0].splitlines()
+        self.assertIn("Placed", self.call("env", "-C", ROOT, program, *shown.split()[1:]))
 
     def test_the_project_builds_without_a_features_folder_and_its_line(self):
         copy = self.dir / "copy"

@@ -1,5 +1,6 @@
 """The manual's examples that need no cluster print what the manual shows, which may leave lines out."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -7,6 +8,7 @@ import textwrap
 
 from harness import ROOT, FileTest, berth, main, pod
 from manual import blocks
+from workloads import ZONE
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 CONFIG = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
@@ -50,6 +52,16 @@ class ManualTest(FileTest):
         run = subprocess.run(["c++", "-std=c++20", "-fsyntax-only", "-I", ROOT, self.write(source, "manual.cc")],
                              capture_output=True, text=True)
         self.assertEqual(run.returncode, 0, run.stderr)
+
+    def test_the_fields_of_each_json_example_are_in_the_output(self):
+        simulated, answered, explained = (
+            json.loads(re.sub("//.*", "", each)) for page in ("simulate", "explain")
+            for each in blocks(ROOT / f"docs/{page}.md", "jsonc")[0].split("\n\n"))
+        questions = ["--fit", "deployment/web", "--add-like", "spot-a1", "--removable"]
+        for shown, command, flags in [(simulated, "simulate", ["--fail-each", ZONE]), (answered, "capacity", questions),
+                                      (explained, "explain", [])]:
+            run = berth(command, "-f", ROOT / "examples/demo", "-o", "json", *flags)
+            self.assertLessEqual(set(shown), set(json.loads(run.stdout)))
 
     def test_each_link_leads_to_a_file_and_a_heading(self):
         for page in PAGES:

@@ -211,6 +211,18 @@ class UnmodelledTest(VerdictTest):
         self.assertEqual(self.assumed([node("a"), changed(clones, "metadata.uid", "1")],
                                       apply=[namespaced("Ingress", "networking.k8s.io/v1", rules=[])]), [])
 
+    def test_an_autoscalers_minimum_is_judged(self):
+        def scaler(least: int) -> dict:
+            return namespaced("HorizontalPodAutoscaler", "autoscaling/v2", minReplicas=least,
+                              scaleTargetRef={"kind": "Deployment", "name": "web"})
+
+        web, keda = deployment(replicas=1), namespaced("ScaledObject", "keda.sh/v1alpha1", minReplicaCount=6,
+                                                       scaleTargetRef={"name": "web"})
+        for objects, edit, expected in [([web, scaler(6)], None, (4, 2)), (running(web, "a"), [scaler(6)], (4, 2)),
+                                        ([], [web, keda], (4, 2)), ([deployment(replicas=3)], [scaler(2)], (3, 0)),
+                                        ([web, scaler(3)], [web], (3, 0)), ([web, scaler(3)], [web, scaler(2)], (2, 0))]:
+            self.assertEqual(self.counts(self.simulate([node("a", "4"), *objects], apply=edit)), expected)
+
     def test_other_versions_of_a_kind(self):
         for kind, version in [("DeviceClass", DEVICES + "beta1"), ("ResourceSlice", DEVICES + "beta2"),
                               ("DeviceTaintRule", DEVICES + "alpha3"), ("RuntimeClass", "node.k8s.io/v1beta1"),

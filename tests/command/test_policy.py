@@ -2,10 +2,12 @@
 
 import copy
 
+from cases import manifest
+from devices import API, GPU, MODELS, VERSIONS, device_class, exactly, gpu, pool, wanted
 from harness import cluster_policy, main, node, pod, policy, unit
-from manifests import PlanningTest, deployment, namespaced, resized, running
+from manifests import PlanningTest, changed, deployment, namespaced, resized, running
 
-POOLS = [node(f"{pool}-{i}", pool=pool) for pool in ("od", "mid", "spot") for i in range(2)]
+POOLS = [node(f"{name}-{i}", pool=name) for name in ("od", "mid", "spot") for i in range(2)]
 
 
 def in_namespace(name: str, obj: dict) -> dict:
@@ -26,7 +28,7 @@ class PolicyTest(PlanningTest):
 
     def roll_out(self, rule: dict, split: dict[str, int], strategy: dict | None = None) -> dict:
         web = deployment(replicas=sum(split.values()), strategy=strategy)
-        hosts = [f"{pool}-{i % 2}" for pool, pods in split.items() for i in range(pods)]
+        hosts = [f"{name}-{i % 2}" for name, pods in split.items() for i in range(pods)]
         result = self.simulate([*POOLS, rule, *running(web, *hosts)], apply=[resized(web, "900m")])
         self.assertEqual((len(result["placements"]), result["stuck"]), (len(hosts), []), "each pod is replaced once")
         return result
@@ -48,6 +50,27 @@ class PolicyTest(PlanningTest):
                 rule = policy(unit("od", 10, **caps), unit("mid", 7, maxCount=3), unit("spot", 5))
                 result = self.roll_out(rule, {"od": 2, "mid": 3, "spot": 5})
                 self.assertEqual(self.splits(result), {"default/web": [2, 3, 5]})
+
+    def test_a_cap_on_resources_counts_devices_however_they_are_asked_for(self):
+        extended, by_class = "example.com/gpu", f"deviceclass.resource.kubernetes.io/{GPU}"
+        cluster = [*POOLS, device_class(GPU, extendedResourceName=extended)]
+        for name in ("od-0", "od-1", "spot-0", "spot-1"):
+            cluster += pool(GPU, name, [[gpu(i, MODELS[0], VERSIONS[0]) for i in range(8)]])
+
+        def claiming(count: int | str, replicas: int) -> list[dict]:
+            return [deployment(replicas=replicas, resourceClaims=[{"name": "gpus", "resourceClaimTemplateName": "gpus"}]),
+                    manifest(API, "ResourceClaimTemplate", "gpus", "default",
+                             spec={"spec": {"devices": exactly(gpu=wanted(GPU, count))}})]
+
+        plain = changed(deployment(replicas=6), "spec.template.spec.containers.0.resources.limits", {extended: "2"})
+        for name in (extended, by_class):
+            for workload, cap, split in [(claiming(2, 6), 5, [2, 4]), ([plain], 5, [2, 4]),
+                                         (claiming("All", 3), 9, [1, 2])]:
+                with self.subTest(name, split=split, plain=len(workload) == 1):
+                    rule = policy(unit("od", 10, maxResources={name: cap}), unit("spot", 5))
+                    for edit in (None, [resized(workload[0], "900m")] if split == [2, 4] else None):
+                        result = self.simulate([*cluster, rule, *workload], "--kubernetes-version", "1.36", apply=edit)
+                        self.assertEqual((self.splits(result), result["notices"]), ({"default/web": split}, []))
 
     def test_a_split_that_cannot_be_kept_stops_no_rollout_and_is_told(self):
         result = self.roll_out(policy(unit("od", 10, maxCount=3), unit("spot", 5)), {"od": 3})
