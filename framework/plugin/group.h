@@ -23,6 +23,9 @@ class Draft {
     const NodeInfo* node = nullptr;  // Null if the pod was not placed.
     Status refusal;                  // Why not. An error means that the whole attempt should end.
     std::vector<PodPtr> victims;     // They have been removed in the draft, and so have their dependants.
+    // How they are to go, for Proposal::Eviction.
+    bool honours_budgets = false;
+    std::string eviction_reason;
   };
 
   virtual ~Draft() = default;
@@ -73,15 +76,21 @@ class GroupPlugin : public virtual Plugin {
   virtual GroupResult schedule_group(const PodPtr& pod, Draft& draft) = 0;
 };
 
-// Tells whoever evicts about pods that cannot run without each other.
+// Tells whoever evicts about pods that cannot run without each other, and about rights that go before priority.
 class VictimPlugin : public virtual Plugin {
  public:
   // Appends the pods that are useless once `victims` have gone. Each must be on a node. They count as harm done and are
   // evicted too. If one of them is out of the evictor's reach, those victims are not taken.
-  virtual void add_dependants(const Pod& preemptor, std::vector<const Pod*>& victims) const = 0;
+  virtual void add_dependants(const Pod& /*preemptor*/, std::vector<const Pod*>& /*victims*/) const {}
   // Names the pods with which this one may be lost, such as "PodGroup default/train". Empty if there are none. With it,
   // the search for victims can spare a whole group, no pod preempts its own group, and events can name the group.
   [[nodiscard]] virtual std::string group_of(const Pod& /*pod*/) const { return {}; }
+  // The pods over which the preemptor's priority gives it no rights: it neither preempts them nor takes the room of
+  // their nominations. The answer may change only with the two pods' shapes and the cluster's epoch.
+  [[nodiscard]] virtual PodTest shielded_from(const Pod& /*preemptor*/) const { return nullptr; }
+  // The pods, placed or pending, whose room the claimant may take whatever their priority. The plugin's own PostFilter
+  // finds the victims, and this tells a GroupPlugin where to let it try. It is good until the cluster changes.
+  [[nodiscard]] virtual PodTest claimable_by(const Pod& /*claimant*/) const { return nullptr; }
 };
 
 }  // namespace berth

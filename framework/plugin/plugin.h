@@ -88,6 +88,9 @@ class Plugin {
   std::vector<std::string> annotations_;
 };
 
+// Picks out some pods. Null picks none.
+using PodTest = std::function<bool(const Pod&)>;
+
 // Called once, at once or later.
 using Done = std::function<void(Status)>;
 
@@ -165,6 +168,9 @@ struct PostFilterResult {
   // May be null. What the plugin wants to change, whatever the status. The scheduler runs it once it has recorded the
   // failed attempt; `explain` and trials do not.
   std::function<void()> follow_up;
+  // As in Proposal::Eviction.
+  bool honours_budgets = false;
+  std::string eviction_reason;
 };
 
 class PostFilterPlugin : public virtual Plugin {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "framework/plugin/group.h"
 #include "framework/plugin/trial_changes.h"
 #include "framework/profile/diagnosis.h"
 
@@ -25,6 +26,11 @@ void narrow(std::optional<std::vector<std::string>>& names, std::vector<std::str
 Status no_node_in_common(const std::vector<std::string>& plugins) {
   if (plugins.size() == 1) return Status::unresolvable("node(s) didn't satisfy plugin " + plugins.front());
   return Status::unresolvable("node(s) didn't satisfy plugin(s) [" + absl::StrJoin(plugins, " ") + "] simultaneously");
+}
+
+PodTest either(PodTest some, PodTest others) {
+  if (!some || !others) return some ? std::move(some) : std::move(others);
+  return [some = std::move(some), others = std::move(others)](const Pod& pod) { return some(pod) || others(pod); };
 }
 
 }  // namespace
@@ -139,13 +145,31 @@ Verdict Profile::run_filters(const CycleState& state, const Pod& pod, const Node
   return {};
 }
 
+PodTest Profile::shielded_from(const Pod& preemptor) const {
+  PodTest all;
+  for (const auto& each : points_.victim) all = either(std::move(all), each->shielded_from(preemptor));
+  return all;
+}
+
+PodTest Profile::claimable_by(const Pod& claimant) const {
+  PodTest all;
+  for (const auto& each : points_.victim) all = either(std::move(all), each->claimable_by(claimant));
+  return all;
+}
+
+bool Profile::outranks(const Pod& pod, const Pod& other) const {
+  if (other.priority() >= pod.priority()) return false;
+  const PodTest is_shielded = shielded_from(pod);
+  return !is_shielded || !is_shielded(other);
+}
+
 Verdict Profile::filter(const CycleState& state, const Pod& pod, const NodeInfo& node) const {
-  const auto outranks = [&](const Pod* other) { return other->priority() >= pod.priority() && other->uid != pod.uid; };
-  if (std::ranges::any_of(node.nominees, outranks)) {
+  const auto counts = [&](const Pod* other) { return other->uid != pod.uid && !outranks(pod, *other); };
+  if (std::ranges::any_of(node.nominees, counts)) {
     CycleState crowded_state = state;
     NodeInfo crowded = node;
     for (const Pod* nominee : node.nominees) {
-      if (outranks(nominee)) add_pod(crowded_state, pod, *nominee, crowded);
+      if (counts(nominee)) add_pod(crowded_state, pod, *nominee, crowded);
     }
     if (Verdict verdict = run_filters(crowded_state, pod, crowded, kAllPlugins); !verdict.status.ok()) return verdict;
   }

@@ -98,7 +98,12 @@ class Profile {
   // The first refusal among `plugins`. Takes no notice of nominees.
   [[nodiscard]] Verdict run_filters(const CycleState& state, const Pod& pod, const NodeInfo& node,
                                     PluginMask plugins) const;
-  // The pod must fit both with and without the node's nominees of equal or higher priority.
+  // What all VictimPlugins say.
+  [[nodiscard]] PodTest shielded_from(const Pod& preemptor) const;
+  [[nodiscard]] PodTest claimable_by(const Pod& claimant) const;
+  // Whether the pod's priority lets it take the room of the other, which is placed or nominated.
+  [[nodiscard]] bool outranks(const Pod& pod, const Pod& other) const;
+  // The pod must fit both with and without those of the node's nominees that it does not outrank.
   [[nodiscard]] Verdict filter(const CycleState& state, const Pod& pod, const NodeInfo& node) const;
   // Put `other` on a copy of a node, or take it off, and bring a copy of `pod`'s state in line. Trial uses these.
   void add_pod(CycleState& state, const Pod& pod, const Pod& other, NodeInfo& node) const;

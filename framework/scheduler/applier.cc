@@ -199,7 +199,7 @@ void Applier::displace_lower_nominees(const Proposal::Nomination& nomination) {
   const NodeInfo* node = cluster_.find_node(shown_node(nomination));
   if (node == nullptr) return;
   for (const Pod* other : std::vector(node->nominees)) {
-    if (other->priority() < nomination.pod->priority()) displace(*other);
+    if (parts_.profile_to_judge(*nomination.pod).outranks(*nomination.pod, *other)) displace(*other);
   }
 }
 

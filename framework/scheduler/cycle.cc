@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
-#include <ranges>
 #include <span>
 #include <string>
 #include <tuple>
@@ -174,7 +173,7 @@ bool Cycle::try_nominated_node(Attempt& attempt, const Profile::PreFiltered& pre
 
 std::vector<SearchPtr> Cycle::upcoming_searches() {
   std::vector<SearchPtr> searches;
-  for (const Queue::Entry* entry : queue_.active() | std::views::take(Scanner::kLookAhead - 1)) {
+  for (const Queue::Entry* entry : queue_.upcoming(Scanner::kLookAhead - 1)) {
     if (concerns_extenders(*entry->pod)) continue;
     if (Plan plan = plans_.plan_for(*entry->profile, entry->pod, 0, scanner_->ceiling()); plan.search) {
       searches.push_back(std::move(plan.search));

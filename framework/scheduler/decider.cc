@@ -31,7 +31,10 @@ Outcome outcome_of(const PodPtr& pod, CycleResult result) {
   if (!result.post_filter) return outcome;
   outcome.follow_up = std::move(result.post_filter->follow_up);
   if (!result.post_filter->status.ok() || !node || node->empty()) return outcome;
-  for (const PodPtr& victim : result.post_filter->victims) proposal.evictions.push_back({victim, pod, *node});
+  for (const PodPtr& victim : result.post_filter->victims) {
+    proposal.evictions.push_back(
+        {victim, pod, *node, result.post_filter->honours_budgets, result.post_filter->eviction_reason});
+  }
   return outcome;
 }
 
@@ -114,6 +117,9 @@ Outcome Decider::decide_for_group(Queue::Entry& entry, const Enabled<GroupPlugin
     if (own) own();
     for (const auto& follow_up : members) follow_up();
   };
+  // No further node helps pods that PreFilter refuses, and it may have a reason that tells autoscalers so.
+  if (CycleState state(now); !outcome.refused.empty() && !entry.profile->pre_filter(state, *entry.pod).can_filter())
+    outcome.refusal.reason = state.pending_reason;
   outcome.proposal = std::move(result.proposal);
   Time& retry_at = outcome.rejection.retry_at;
   retry_at = std::min(retry_at, result.refusal.retry_at());

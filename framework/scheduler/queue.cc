@@ -35,8 +35,13 @@ bool Queue::ByOrder::operator()(const Entry* a, const Entry* b) const {
   return sort->goes_before(*a, *b) || (a->arrival < b->arrival && !sort->goes_before(*b, *a));
 }
 
-Queue::Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued)
-    : timing_(timing), on_queued_(std::move(on_queued)), active_(ByOrder{&sort}), lendable_(ByOrder{&sort}) {}
+Queue::Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued, LaneSource* lane_source)
+    : timing_(timing),
+      on_queued_(std::move(on_queued)),
+      active_(ByOrder{&sort}),
+      lane_source_(lane_source),
+      heads_(ByRank{{&sort}}),
+      lendable_(ByOrder{&sort}) {}
 
 Queue::Entry* Queue::find(std::string_view uid) const {
   const auto found = entries_.find(uid);
@@ -102,12 +107,60 @@ bool Queue::may_help(const Waiters& waiters, const ClusterEvent& event) {
   return entry.profile->may_help(concerned, pod, event);
 }
 
+Lane Queue::lane_of(const Entry& entry) const {
+  return lane_source_ != nullptr ? lane_source_->lane_of(*entry.pod) : kNoLane;
+}
+
+template <class Edit>
+void Queue::edit_lane(Lane number, Edit&& edit) {
+  while (lanes_.size() <= number) lanes_.push_back({Ordered(active_.key_comp())});
+  LaneState& lane = lanes_[number];
+  if (!lane.pods.empty()) heads_.erase({lane.rank, *lane.pods.begin()});
+  edit(lane);
+  if (!lane.pods.empty()) heads_.emplace(lane.rank, *lane.pods.begin());
+}
+
+void Queue::follow_lanes() {
+  if (lane_source_ == nullptr) return;
+  const auto [ranks, moves_pods] = lane_source_->take_changes();
+  for (const auto& each : ranks) edit_lane(each.first, [&](LaneState& lane) { lane.rank = each.second; });
+  if (!moves_pods) return;
+  for (const auto& [uid, entry] : entries_) {
+    if (entry->place == Place::kActive || entry->place == Place::kLendable) make_active(*take(entry.get()), "");
+  }
+}
+
+// Otherwise room would go to whichever lane's back-off happened to be over.
+void Queue::activate_first_of_each_lane(std::vector<Entry*>& woken, std::string_view event) {
+  std::map<Lane, Entry**> firsts;
+  for (Entry*& entry : woken) {
+    const Lane lane = lane_of(*entry);
+    if (lane == kNoLane) continue;
+    Entry**& first = firsts[lane];
+    if (first == nullptr || active_.key_comp()(entry, *first)) first = &entry;
+  }
+  for (const auto& [lane, first] : firsts) activate(*std::exchange(*first, nullptr), event);
+  std::erase(woken, nullptr);
+}
+
+std::vector<const Queue::Entry*> Queue::upcoming(std::size_t most) const {
+  std::vector<const Entry*> entries;
+  for (auto each = active_.begin(); each != active_.end() && entries.size() < most; ++each) entries.push_back(*each);
+  for (auto each = heads_.begin(); each != heads_.end() && entries.size() < most; ++each)
+    entries.push_back(each->second);
+  return entries;
+}
+
 void Queue::leave(Entry& entry) {
   switch (entry.place) {
     case Place::kOut:
       break;
     case Place::kActive:
-      active_.erase(entry.position);
+      if (entry.lane == kNoLane) {
+        active_.erase(entry.position);
+      } else {
+        edit_lane(entry.lane, [&](LaneState& lane) { lane.pods.erase(entry.position); });
+      }
       break;
     case Place::kLendable:
       lendable_.erase(entry.position);
@@ -149,6 +202,8 @@ Queue::Entry* Queue::take(Entry* entry) {
 
 Queue::Entry* Queue::next() const {
   Entry* first = first_of(active_);
+  if (!heads_.empty() && (first == nullptr || active_.key_comp()(heads_.begin()->second, first)))
+    first = heads_.begin()->second;
   for (const auto& [key, line] : lines_) {
     if (line.unanswered) continue;
     if (line.suspended != nullptr) return line.suspended;
@@ -159,7 +214,15 @@ Queue::Entry* Queue::next() const {
 }
 
 Queue::Entry* Queue::pop() {
+  follow_lanes();
   Entry* entry = next();
+  if (entry != nullptr && entry->place == Place::kBackoff && lane_of(*entry) != kNoLane) {
+    // An idle scheduler cuts back-offs short, and the lanes' order holds among those pods too.
+    for (Entry* each : std::vector(backoff_.begin(), backoff_.end())) {
+      if (lane_of(*each) != kNoLane) make_active(*take(each), "");
+    }
+    entry = next();
+  }
   return entry != nullptr ? take(entry) : nullptr;
 }
 
@@ -187,6 +250,7 @@ bool Queue::is_waited_for(WaitKey key) const {
 }
 
 Queue::Entry* Queue::pop_lendable() {
+  follow_lanes();
   Entry* entry = first_of(lendable_);
   return entry != nullptr ? take(entry) : nullptr;
 }
@@ -195,10 +259,16 @@ void Queue::make_active(Entry& entry, std::string_view event) {
   BERTH_CHECK(entry.place == Place::kOut);
   entry.goes_first = std::ranges::any_of(
       entry.profile->points().group, [&](const Enabled<GroupPlugin>& each) { return each->goes_first(*entry.pod); });
-  const bool lendable = lending_ && !entry.goes_first && entry.attempts == 0 && !entry.leader_only;
+  entry.lane = entry.goes_first ? kNoLane : lane_of(entry);
+  const bool lendable =
+      lending_ && !entry.goes_first && entry.lane == kNoLane && entry.attempts == 0 && !entry.leader_only;
   entry.place = lendable ? Place::kLendable : Place::kActive;
-  Ordered& line = lendable ? lendable_ : active_;
-  entry.position = line.insert(line.end(), &entry);
+  const auto join = [&](Ordered& pods) { entry.position = pods.insert(pods.end(), &entry); };
+  if (entry.lane == kNoLane) {
+    join(lendable ? lendable_ : active_);
+  } else {
+    edit_lane(entry.lane, [&](LaneState& lane) { join(lane.pods); });
+  }
   if (!event.empty()) on_queued_("active", event);
 }
 
@@ -301,6 +371,7 @@ void Queue::wake(const ClusterEvent& event, Time now) {
   }
   std::vector<Entry*> woken;
   for (const Waiters* waiters : helped) woken.insert(woken.end(), waiters->entries.begin(), waiters->entries.end());
+  activate_first_of_each_lane(woken, name_of(event));
   for (Entry* entry : woken) release(*entry, name_of(event), now);
 }
 
@@ -332,6 +403,7 @@ void Queue::set_lending(bool on) {
 QueueSizes Queue::sizes() const {
   std::size_t in_lines = 0;
   for (const auto& [key, line] : lines_) in_lines += line.waiting.size() + (line.suspended != nullptr ? 1 : 0);
+  for (const LaneState& lane : lanes_) in_lines += lane.pods.size();
   return {.active = active_.size() + lendable_.size() + in_lines,
           .backoff = backoff_.size() + error_backoff_.size(),
           .unschedulable = parked_.size() - gated_,

@@ -5,6 +5,7 @@
 #include <absl/container/inlined_vector.h>
 #include <absl/container/node_hash_map.h>
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -13,6 +14,7 @@
 #include <tuple>
 
 #include "framework/model/selector_index.h"
+#include "framework/plugin/lanes.h"
 #include "framework/profile/profile.h"
 #include "framework/support/text_hash.h"
 
@@ -78,6 +80,7 @@ class Queue {
     friend class Queue;
     bool goes_first = false;  // See GroupPlugin::goes_first.
     Place place = Place::kOut;
+    Lane lane = kNoLane;               // While it is active.
     Ordered::const_iterator position;  // While it is active, lendable or in line.
     PluginMask rejecters = 0;
     std::optional<PluginMask> despite_evictions;  // See Rejection.
@@ -106,7 +109,7 @@ class Queue {
   };
   using OnQueued = std::function<void(std::string_view queue, std::string_view event)>;
 
-  Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued);
+  Queue(const QueueSortPlugin& sort, Timing timing, OnQueued on_queued, LaneSource* lane_source = nullptr);
 
   [[nodiscard]] Entry* find(std::string_view uid) const;
   Entry& add(PodPtr pod, const Profile& profile);
@@ -143,7 +146,9 @@ class Queue {
   [[nodiscard]] static bool is_waiting(const Entry& entry) {
     return entry.place != Place::kOut && entry.place != Place::kSuspended;
   }
-  [[nodiscard]] const Ordered& active() const { return active_; }
+  [[nodiscard]] Lane lane_of(const Entry& entry) const;
+  // Some of the pods whose turns are near.
+  [[nodiscard]] std::vector<const Entry*> upcoming(std::size_t most) const;
   // While on, pods that have never been tried wait for pop_lendable().
   void set_lending(bool on);
 
@@ -176,10 +181,27 @@ class Queue {
     bool unanswered = false;  // Stays set if the suspended pod is deleted, which bounds the calls under way.
   };
 
+  struct LaneState {
+    Ordered pods;
+    double rank = 0;
+  };
+  // The first pod of a lane, with the lane's rank.
+  using Head = std::pair<double, Entry*>;
+  struct ByRank {
+    ByOrder order;
+    bool operator()(const Head& a, const Head& b) const {
+      return a.first != b.first ? a.first < b.first : order(a.second, b.second);
+    }
+  };
+
   static WaitersKey key_of(const Entry& entry);
   static PluginMask wakers_of(const Entry& entry);
   static bool may_help(const Waiters& waiters, const ClusterEvent& event);
   [[nodiscard]] Entry* next() const;
+  template <class Edit>
+  void edit_lane(Lane number, Edit&& edit);
+  void follow_lanes();
+  void activate_first_of_each_lane(std::vector<Entry*>& woken, std::string_view event);
   void leave(Entry& entry);
   void make_active(Entry& entry, std::string_view event);
   void wait_for_events(Entry& entry, Place place, Time due);
@@ -193,7 +215,10 @@ class Queue {
   bool lending_ = false;
   std::uint64_t arrivals_ = 0;
   absl::flat_hash_map<std::string, std::unique_ptr<Entry>, TextHash, std::equal_to<>> entries_;  // By UID.
-  Ordered active_;
+  Ordered active_;  // Those that have no lane.
+  LaneSource* lane_source_;
+  std::deque<LaneState> lanes_;  // The other active pods.
+  std::set<Head, ByRank> heads_;
   Ordered lendable_;
   std::map<WaitKey, Line> lines_;
   Timetable backoff_;

@@ -26,6 +26,7 @@ Queue::Entry& whose_turn(Queue& queue, Queue::Entry& popped) {
     while (const PodPtr pod = plugin->yields_to(*popped.pod)) {
       Queue::Entry* other = queue.find(pod->uid);
       if (other == nullptr || !Queue::is_waiting(*other) || !Queue::may_be_taken(*other)) continue;
+      if (queue.lane_of(*other) != queue.lane_of(popped)) continue;  // The lanes' ranks decide between those.
       queue.activate(popped, "");
       return *queue.take(other);
     }
@@ -44,11 +45,13 @@ Scheduler::Scheduler(const Registry& registry, SchedulerOptions options, Schedul
       scanner_(connect_scanner(cluster_, ports_.shards)),
       profiles_(make_profiles(registry)),
       tallies_(Tallies::make(registry, profiles_, *this, [this](const Pod& pod) { return is_granted(pod); })),
-      queue_(*profiles_.front()->points().queue_sort.front().plugin,
-             {options_.config.initial_backoff, options_.config.max_backoff, options_.sweep_after},
-             [this](std::string_view queue, std::string_view event) {
-               observers_.tell(&SchedulerObserver::on_queued, queue, event);
-             }),
+      queue_(
+          *profiles_.front()->points().queue_sort.front().plugin,
+          {options_.config.initial_backoff, options_.config.max_backoff, options_.sweep_after},
+          [this](std::string_view queue, std::string_view event) {
+            observers_.tell(&SchedulerObserver::on_queued, queue, event);
+          },
+          cluster_.index<Lanes>().source),
       cycle_(std::make_unique<Cycle>(handle(), queue_, scanner_, registry.kernels(), observers_)) {
   const Parts parts{*this, queue_, *cycle_, *profiles_.front(), observers_};
   applier_ = std::make_unique<Applier>(parts, records_, tallies_, scanner_, [this](const Pod& pod, bool is_under_way) {

@@ -70,7 +70,8 @@ Draft::Fit ViewDraft::preempt(const PodPtr& pod, const Profile& profile, PostFil
   const std::size_t before = steps();
   const PricedVictims victims = VictimPricer(cluster_, profile, pod.get()).price(chosen).value_or(PricedVictims());
   for (const Pod* victim : victims.pods) remove(*victim);
-  if (place_on(pod, *node).ok()) return {node, {}, std::move(plan.victims)};
+  if (place_on(pod, *node).ok())
+    return {node, {}, std::move(plan.victims), plan.honours_budgets, std::move(plan.eviction_reason)};
   undo_to(before);
   return {};
 }

@@ -136,7 +136,8 @@ bool Layout::try_cycle(std::size_t member, const Nodes& nodes, bool may_preempt)
     if (refusal_.empty()) refusal_ = "For the next pod, " + fit.refusal.message();
     return false;
   }
-  for (const PodPtr& victim : fit.victims) evictions_.push_back({victim, demand_.members[member], fit.node->name()});
+  for (const PodPtr& victim : fit.victims)
+    evictions_.push_back({victim, demand_.members[member], fit.node->name(), fit.honours_budgets, fit.eviction_reason});
   note_placed(member, fit.node->id);
   return true;
 }

@@ -37,7 +37,13 @@ class DefaultPreemption final : public PostFilterPlugin {
 
     const bool asks_extenders =
         std::ranges::any_of(handle_.extenders(), [&](const auto& extender) { return may_veto(*extender, pod); });
-    const VictimPricer pricer(handle_.cluster(), profile_, &pod, reach_below(cluster_, pod.priority()));
+    VictimPricer::Reach reach = reach_below(cluster_, pod.priority());
+    const PodTest is_shielded = profile_.shielded_from(pod);
+    if (is_shielded)
+      reach = [below = std::move(reach), &is_shielded](const Pod& other) {
+        return below(other) && !is_shielded(other);
+      };
+    const VictimPricer pricer(handle_.cluster(), profile_, &pod, std::move(reach));
     VictimSearch::Found found = asks_extenders ? search_.find_all(pricer, state, pod, diagnosis)
                                                : search_.find_best(pricer, state, pod, diagnosis);
     if (!found.choices.empty()) return choose_with_extenders(pricer, state, pod, std::move(found.choices));
@@ -45,9 +51,9 @@ class DefaultPreemption final : public PostFilterPlugin {
     if (found.error.failed()) return {Status::error("preemption: " + found.error.message())};
     diagnosis.after_evictions = found.after_evictions;
     // A pod with required affinity may need one of the lower pods to stay, and fit once another of them has gone.
-    // A group that is spared may end by itself.
+    // A group that is spared, or a pod that is shielded, may end by itself.
     diagnosis.after_evictions.is_futile =
-        handle_.extenders().empty() && pod.shape->affinity.required.empty() && !found.spared_a_group;
+        handle_.extenders().empty() && pod.shape->affinity.required.empty() && !found.spared_a_group && !is_shielded;
     return {Status::unschedulable("preemption: " + found.reasons.message(cluster_.node_count())), ""};
   }
 

@@ -24,7 +24,7 @@ struct NodeOutcome {
 
 // Kept between pods of one shape while their filters read only the node and its pods.
 struct KeptOutcomes {
-  std::uint64_t budget_revision = 0;
+  std::uint64_t revision = 0;
   absl::flat_hash_map<NodeId, NodeOutcome> by_node;
 };
 
@@ -46,8 +46,9 @@ class VictimSearch::Run {
         lists_choices_(lists_choices) {
     if (!diagnosis.is_node_local()) return;
     kept_ = diagnosis.memo.find<KeptOutcomes>();
-    const std::uint64_t revision = search.budgets_.revision();
-    if (kept_ == nullptr || kept_->budget_revision != revision) kept_ = &diagnosis.memo.put(KeptOutcomes{revision});
+    const std::uint64_t revision =
+        search.budgets_.revision() + (search.profile_.shielded_from(pod) ? cluster_.epoch() : 0);
+    if (kept_ == nullptr || kept_->revision != revision) kept_ = &diagnosis.memo.put(KeptOutcomes{revision});
   }
 
   void try_entries(const std::vector<Diagnosis::Entry>& entries) {

@@ -179,7 +179,7 @@ std::optional<UnitId> ResourcePolicyPlugin::unit_to_preempt_in(const UnitChoices
   if (pod.shape->never_preempts || std::ranges::none_of(profile_.points().post_filter, preempts)) return std::nullopt;
   const PolicyUsage& usage = choices.usage();
   const std::int32_t lowest = usage.tier_of(usage.spec().required ? usage.order().back() : usage.outside());
-  const auto is_victim = [&](const Pod* other) { return other->priority() < pod.priority() && other->uid != pod.uid; };
+  const auto is_victim = [&](const Pod* other) { return other->uid != pod.uid && profile_.outranks(pod, *other); };
   std::optional<Trial> untouched;
   for (const UnitId unit : usage.order()) {
     if (usage.tier_of(unit) <= std::max(lowest, usage.tier_of(choices.awaited()))) break;
