@@ -50,6 +50,14 @@ class AutoscalerTest(ClusterTest):
         self.scale(web, 2)
         self.eventually(self.nodes, {"od-0"})
 
+    def test_a_node_that_was_kept_for_a_policy_goes_with_it(self):
+        rule = policy(unit("od", 10, maxCount=1), unit("spot", 5))
+        self.create(rule)
+        self.create(controller("Deployment", pod("web", 1000), replicas=2))
+        self.eventually(lambda: (self.pools(), str(self.web()).count("safe-to-evict': 'false")), (["od", "spot"], 2))
+        self.plane.remove(rule)
+        self.eventually(lambda: (self.pools(), self.nodes()), (["od", "od"], {"od-0"}))
+
     def test_a_node_whose_pods_fit_another_of_their_unit_is_removed(self):
         web = controller("Deployment", pod("web", 3000), replicas=7)
         self.create(policy(unit("od", 10, maxCount=1), unit("spot", 5)))
