@@ -3,6 +3,7 @@
 #include <absl/status/status.h>
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -112,8 +113,15 @@ struct RecordEvent {
   std::string note;
 };
 
+// No write, but it waits its turn with the status writes. It learns the phase of a pod that has left the watch, which
+// does not show finished pods, and needs the right to get pods. A simulation does not answer it.
+struct ReadPhase {
+  PodPtr pod;
+  std::shared_ptr<std::string> phase;  // Set before the outcome is given, if that very pod still exists.
+};
+
 using Write = std::variant<BindPod, FencePod, EvictPod, ReportPending, AnnotatePod, RecordFailure, ApiWrite,
-                           RequestEviction, RecordEvent>;
+                           RequestEviction, RecordEvent, ReadPhase>;
 
 // Receives the outcome of a write. With these codes it has not landed and never will: kAborted for a conflict,
 // kNotFound, kPermissionDenied or kInvalidArgument for a refusal, kCancelled if a later write superseded it, and

@@ -72,6 +72,11 @@ class Handle {
   virtual void activate(std::string_view pod_uid) = 0;
   // Whether this scheduler has decided to evict the pod, has not given that up, and the pod is still there.
   [[nodiscard]] virtual bool is_being_evicted(std::string_view pod_uid) const = 0;
+  // Whether it is being evicted, and that no longer hangs on a disruption budget or on a request that was given up.
+  [[nodiscard]] virtual bool is_sure_to_leave(std::string_view pod_uid) const = 0;
+  // Takes the latest version of a pod in again, because Controller::revise would now answer differently. Call this
+  // from Controller::on_change or between cycles.
+  virtual void revise_again(PodPtr pod) = 0;
 };
 
 }  // namespace berth

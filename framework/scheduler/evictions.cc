@@ -85,6 +85,13 @@ Evictions::Entry* Evictions::find(const std::string& uid) {
   return found != table_.end() ? &found->second : nullptr;
 }
 
+bool Evictions::is_sure(std::string_view uid) const {
+  const auto found = table_.find(uid);
+  if (found == table_.end()) return false;
+  const Entry& entry = found->second;
+  return entry.stage == Stage::kAccepted || (entry.stage != Stage::kGivenUp && !entry.plan.honours_budgets);
+}
+
 std::vector<std::pair<std::string, std::string>> Evictions::records_for(const EvictionPlan& plan) const {
   std::vector<std::pair<std::string, std::string>> records;
   for (const PlannedEviction& each : plan) {
@@ -110,6 +117,9 @@ Evictions::Entry* Evictions::add(const PlannedEviction& plan, Time began) {
   WriteDone unanswered = starts ? std::move(entry.plan.done) : plan.done;
   if (unanswered)
     handle_.at(handle_.now(), [unanswered] { unanswered(absl::CancelledError("the pod is being evicted anyway")); });
+  // Its new dependants wait for it, though its own request goes on as it was.
+  if (!starts && entry.stage != Stage::kAccepted && entry.group.empty() && plan.breaks_group && !plan.is_dependant)
+    groups_[entry.group = plan.group].chosen.insert(plan.victim->uid);
   if (!starts) return nullptr;
   entry.plan = plan;
   entry.serial = ++last_serial_;
@@ -121,7 +131,7 @@ Evictions::Entry* Evictions::add(const PlannedEviction& plan, Time began) {
     (plan.is_dependant ? group.chosen : group.dependants).erase(plan.victim->uid);
     (plan.is_dependant ? group.dependants : group.chosen).insert(plan.victim->uid);
   }
-  if (is_new) hooks_.on_change(*plan.victim, true);
+  hooks_.on_change(*plan.victim, true);
   return &entry;
 }
 
@@ -302,6 +312,7 @@ void Evictions::expire(Entry& entry) {
 
 void Evictions::settle(Entry& entry, Stage stage, const absl::Status& outcome) {
   entry.stage = stage;
+  hooks_.on_change(*entry.plan.victim, true);
   if (WriteDone done = std::exchange(entry.plan.done, nullptr))
     handle_.at(handle_.now(), [done = std::move(done), outcome] { done(outcome); });
 }

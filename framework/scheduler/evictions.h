@@ -37,6 +37,8 @@ class Evictions {
   // The preemptors have their nominations by now. With `awaits_commit`, no request is sent before the next commit.
   void begin(const EvictionPlan& plan, bool awaits_commit);
   [[nodiscard]] bool contains(std::string_view uid) const { return table_.contains(uid); }
+  // See Handle::is_sure_to_leave.
+  [[nodiscard]] bool is_sure(std::string_view uid) const;
   // Call this once the view has a pod's new version, or has lost the pod.
   void pod_changed(const std::string& uid);
 

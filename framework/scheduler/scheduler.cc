@@ -146,7 +146,7 @@ void Scheduler::confirm_reservations() {
 
 Explanation Scheduler::explain(const PodPtr& pod, Time now) {
   now_ = now;
-  return decider_->explain(pod);
+  return decider_->explain(revised(pod));
 }
 
 QueueSizes Scheduler::queue_sizes() const {
@@ -189,6 +189,10 @@ void Scheduler::evict(PodPtr pod, WriteDone done) {
 bool Scheduler::is_being_evicted(std::string_view pod_uid) const {
   // Plugins may ask while they are being made.
   return applier_ && applier_->evictions().contains(pod_uid);
+}
+
+bool Scheduler::is_sure_to_leave(std::string_view pod_uid) const {
+  return applier_ && applier_->evictions().is_sure(pod_uid);
 }
 
 void Scheduler::activate(std::string_view pod_uid) {

@@ -134,12 +134,16 @@ class Scheduler final : private Handle {
   Status apply(const Proposal& proposal) override;
   void activate(std::string_view pod_uid) override;
   [[nodiscard]] bool is_being_evicted(std::string_view pod_uid) const override;
+  [[nodiscard]] bool is_sure_to_leave(std::string_view pod_uid) const override;
+  void revise_again(PodPtr pod) override { take_in({revised(std::move(pod))}); }
 
   std::vector<std::unique_ptr<Profile>> make_profiles(const Registry& registry);
   [[nodiscard]] bool is_granted(const Pod& pod) const;
   void confirm_reservations();
 
   // In scheduler_changes.cc.
+  [[nodiscard]] PodPtr revised(PodPtr pod);
+  void take_in(const Change& change);
   void node_changed(const NodePtr& node, bool deleted);
   void object_changed(const Change& change);
   void pod_changed(const PodPtr& pod, bool deleted);

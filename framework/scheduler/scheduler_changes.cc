@@ -12,6 +12,17 @@ void Scheduler::apply_all(std::span<const Change> changes, Time now) {
 void Scheduler::apply(const Change& change, Time now) {
   now_ = now;
   observers_.tell(&SchedulerObserver::before_change, change);
+  const auto* pod = change.deleted ? nullptr : std::get_if<PodPtr>(&change.object);
+  pod != nullptr ? take_in({revised(*pod)}) : take_in(change);
+  observers_.tell(&SchedulerObserver::after_change, change);
+}
+
+PodPtr Scheduler::revised(PodPtr pod) {
+  for (const auto& controller : controllers_) pod = controller->revise(std::move(pod));
+  return pod;
+}
+
+void Scheduler::take_in(const Change& change) {
   if (const auto* pod = std::get_if<PodPtr>(&change.object)) {
     pod_changed(*pod, change.deleted);
   } else if (const auto* node = std::get_if<NodePtr>(&change.object)) {
@@ -21,7 +32,6 @@ void Scheduler::apply(const Change& change, Time now) {
   }
   if (scanner_ != nullptr && scanner_->mirror().is_batch_full()) scanner_->mirror().flush();
   for (const auto& controller : controllers_) controller->on_change(change);
-  observers_.tell(&SchedulerObserver::after_change, change);
 }
 
 void Scheduler::node_changed(const NodePtr& node, bool deleted) {
@@ -100,7 +110,7 @@ void Scheduler::pod_pending(const PodPtr& pod) {
 void Scheduler::set_aside(const PodPtr& pod, const std::string& node_name) {
   pod_gone(*pod);
   set_aside_.insert(pod->uid);
-  if (!node_name.empty()) cluster_.place(pod, node_name);
+  if (!node_name.empty()) cluster_.place(revised(pod), node_name);
 }
 
 void Scheduler::end_set_aside(const std::string& uid) {

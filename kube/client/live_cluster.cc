@@ -7,6 +7,8 @@
 #include <utility>
 #include <variant>
 
+#include "framework/support/input_error.h"
+#include "kube/client/server_json.h"
 #include "kube/client/write_requests.h"
 
 namespace berth {
@@ -91,6 +93,20 @@ void LiveCluster::evict(std::uint64_t request_id, const EvictPod& eviction) {
   });
 }
 
+void LiveCluster::read_phase(std::uint64_t request_id, const ReadPhase& read) {
+  const std::string path = object_path("v1", read.pod->ns(), "pods", read.pod->name);
+  api_.send({.path = path, .queue = RequestQueue::kStatus}, [this, request_id, read, path](ApiResponse response) {
+    try {
+      simdjson::dom::parser parser;
+      const Field pod(parse_server_json(parser, response.status.ok() ? response.body : "{}"));
+      if (pod["metadata"]["uid"].view() == read.pod->uid) *read.phase = pod["status"]["phase"].text();
+    } catch (const InputError& error) {
+      response.status = absl::DataLossError(error.what());
+    }
+    finish(request_id, path, std::move(response.status));
+  });
+}
+
 void LiveCluster::update_as_protobuf(std::uint64_t request_id, const ApiWrite& write) {
   static constexpr std::string_view kProtobuf = "application/vnd.kubernetes.protobuf";
   ApiRequest update = request_for(write, {});
@@ -119,6 +135,8 @@ void LiveCluster::submit(std::vector<WriteRequest> requests) {
         finish(request.request_id, "", absl::OkStatus());
       } else if constexpr (std::is_same_v<T, EvictPod>) {
         evict(request.request_id, write);
+      } else if constexpr (std::is_same_v<T, ReadPhase>) {
+        read_phase(request.request_id, write);
       } else if constexpr (std::is_same_v<T, ApiWrite>) {
         if (write.edit_protobuf) return update_as_protobuf(request.request_id, write);
         send(request.request_id, request_for(write, {}));

@@ -35,6 +35,7 @@ class LiveCluster final : public ClusterBackend {
   void finish(std::uint64_t request_id, const std::string& path, absl::Status status);
   void send(std::uint64_t request_id, const ApiRequest& request, std::function<void()> on_success = nullptr);
   void evict(std::uint64_t request_id, const EvictPod& eviction);
+  void read_phase(std::uint64_t request_id, const ReadPhase& read);
   void update_as_protobuf(std::uint64_t request_id, const ApiWrite& write);
 
   ApiClient& api_;

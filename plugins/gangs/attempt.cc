@@ -1,12 +1,13 @@
 #include "plugins/gangs/attempt.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <utility>
 
-#include "framework/profile/victims.h"
 #include "plugins/gangs/search.h"
 
 namespace berth::gangs {
@@ -18,6 +19,7 @@ constexpr std::int64_t kFreeSearchSteps = 1'000;
 constexpr Duration kRestPerSearchStep = std::chrono::microseconds(25);
 // Victims are chosen in earnest in so many of the domains where that succeeds, the most promising first.
 constexpr int kMostDomainsCompared = 8;
+constexpr std::size_t kMostLayoutsAgain = 4;
 constexpr Duration kFirstCauseStandsFor = std::chrono::seconds(30);
 constexpr int kMostCauseDoublings = 5;
 constexpr std::size_t kMostGangsWithPlaceholders = 8;
@@ -234,57 +236,101 @@ std::optional<GangDemand::Part> Attempt::tied_part() {
   return GangDemand::Part{&tie_, demand_.whole.members};
 }
 
-std::optional<Proposal> Attempt::plan_preemption_in(Layout::Nodes domain) {
-  // The layout on free room is often still there.
-  if (!layout_ || domain || layout_->domain() || search_began_)
-    new_layout(std::move(domain)).place_by(Layout::Means::kFreeRoom);
+VictimPricer Attempt::pricer() const {
+  const Pod& first = *demand_.members.front();
+  return {context_.cluster, *context_.handle.profile_for(first), &first};
+}
+
+std::optional<Attempt::Preemption> Attempt::preempt_for_the_rest() {
   layout_->place_by(Layout::Means::kPreempting);
   if (!will_do() || layout_->evictions().empty()) return std::nullopt;
-  Proposal plan{.evictions = layout_->evictions()};
-  release_unplaced(plan);
-  for (const std::size_t i : layout_->order())
-    plan.nominations.push_back({demand_.members[i], cluster_.node(layout_->node_of(i)).name()});
-  return plan;
+  Proposal proposal{.evictions = layout_->evictions()};
+  release_unplaced(proposal);
+  absl::flat_hash_map<const Pod*, const std::string*> nodes;
+  for (const std::size_t i : layout_->order()) {
+    const std::string& node = cluster_.node(layout_->node_of(i)).name();
+    proposal.nominations.push_back({demand_.members[i], node});
+    nodes[demand_.members[i].get()] = &node;
+  }
+  layout_.reset();
+  std::vector<const Pod*> chosen;
+  // An eviction that the layout began with has its preemptor from an earlier layout.
+  for (Proposal::Eviction& eviction : proposal.evictions) {
+    const auto node = nodes.find(eviction.preemptor.get());
+    if (node == nodes.end()) return std::nullopt;
+    eviction.node = *node->second;
+    chosen.push_back(cluster_.find_placed(eviction.victim->uid)->pod.get());
+  }
+  return Preemption{std::move(proposal), pricer().price(std::move(chosen)).value()};
+}
+
+// A member that breaks another gang frees room which could have served the members before it. So the gang is laid out
+// again with the gang that it broke last gone from the start.
+std::optional<Attempt::Preemption> Attempt::plan_preemption_in(const Layout::Nodes& domain) {
+  // The layout on free room is often still there.
+  if (!layout_ || domain || layout_->domain() || search_began_) new_layout(domain).place_by(Layout::Means::kFreeRoom);
+  std::optional<Preemption> best = preempt_for_the_rest();
+  const VictimPricer prices = pricer();
+  std::set<std::string> gone_first;
+  while (best && gone_first.size() < kMostLayoutsAgain) {
+    std::set<std::string> broken;
+    for (const Pod* pod : best->victims.dependants()) broken.insert(prices.group_of(*pod));
+    const std::vector<Proposal::Eviction>& evictions = best->proposal.evictions;
+    const auto last = std::find_if(evictions.rbegin(), evictions.rend(), [&](const Proposal::Eviction& each) {
+      const std::string group = prices.group_of(*each.victim);
+      return broken.contains(group) && gone_first.insert(group).second;
+    });
+    if (last == evictions.rend()) break;
+    std::vector<Proposal::Eviction> first;
+    std::vector<const Pod*> chosen;
+    for (std::size_t i = 0; i < evictions.size(); ++i) {
+      if (!gone_first.contains(prices.group_of(*evictions[i].victim))) continue;
+      first.push_back(evictions[i]);
+      chosen.push_back(best->victims.pods[i]);
+    }
+    if (first.size() == evictions.size()) break;
+    const PricedVictims victims = prices.price(std::move(chosen)).value();
+    new_layout(domain).begin_with(std::move(first), victims.pods);
+    layout_->place_by(Layout::Means::kFreeRoom);
+    std::optional<Preemption> again = preempt_for_the_rest();
+    layout_.reset();
+    if (again && again->victims.harm < best->victims.harm) best = std::move(again);
+  }
+  return best;
 }
 
 // The widest domain has the most free room, and so needs the fewest victims.
-std::optional<Proposal> Attempt::plan_preemption_within(const GangDemand::Part& part) {
-  const Pod& first = *demand_.members.front();
+std::optional<Attempt::Preemption> Attempt::plan_preemption_within(const GangDemand::Part& part) {
   for (std::size_t level = part.locality->topology.size(); level-- > part.locality->first_required;) {
     layout_.reset();
     const DomainChoice choice(context_, part, level);
-    std::optional<Proposal> best;
-    DomainChoice::Ranked best_price;
+    std::optional<Preemption> best;
+    Tier best_tier;
     int plans = 0;
     int failures = 0;
     for (const DomainChoice::Ranked& each : choice.cheapest_first(demand_.needed)) {
-      if (best && (each.tier != best_price.tier || plans == kMostDomainsCompared || !each.estimate ||
-                   !costs_less(*each.estimate, *best_price.estimate)))
+      if (best && (each.tier != best_tier || plans == kMostDomainsCompared || !each.estimate ||
+                   !costs_less(*each.estimate, best->victims.harm)))
         break;
       if (!error_.ok() || (failures >= kMostDomainsCompared && !may_search())) break;
-      std::optional<Proposal> plan = plan_preemption_in(choice.nodes_of(each.domain));
+      std::optional<Preemption> plan = plan_preemption_in(choice.nodes_of(each.domain));
       layout_.reset();
       ++(plan ? plans : failures);
-      if (!plan) continue;
-      std::vector<const Pod*> victims;
-      for (const Proposal::Eviction& eviction : plan->evictions) victims.push_back(eviction.victim.get());
-      const Harm harm =
-          VictimPricer(context_.cluster, *context_.handle.profile_for(first), &first).price(victims)->harm;
-      if (best && *best_price.estimate <= harm) continue;
+      if (!plan || (best && best->victims.harm <= plan->victims.harm)) continue;
       best = std::move(plan);
-      best_price = {each.domain, each.tier, harm};
+      best_tier = each.tier;
     }
     if (best) return best;
   }
   return std::nullopt;
 }
 
-std::optional<Proposal> Attempt::plan_preemption() {
+std::optional<Attempt::Preemption> Attempt::plan_preemption() {
   const bool never_preempts =
       std::ranges::all_of(demand_.kinds, [](const auto& kind) { return kind.sample->shape->never_preempts; });
   if (gang_.group->spec.requires_topology())
     return never_preempts ? std::nullopt : plan_preemption_within(demand_.whole);
-  if (std::optional<Proposal> plan = plan_preemption_in(std::nullopt)) return plan;
+  if (std::optional<Preemption> plan = plan_preemption_in(std::nullopt)) return plan;
   const std::optional<GangDemand::Part> tied = never_preempts ? std::nullopt : tied_part();
   return tied ? plan_preemption_within(*tied) : std::nullopt;
 }
@@ -367,7 +413,7 @@ GroupResult Attempt::bind() {
     gang.wait.message.clear();
     if (goes_on) gang.most_bound = gang.minimum();
     if (!begins) return;
-    gang.most_bound = gang.finished = 0;
+    gang.most_bound = 0;
     gang.last_progress = now;
     gang.promised_until = promises ? now + gang.timeout() : Time();
     if (promises) index.promising.insert(&gang);
@@ -392,18 +438,21 @@ GroupResult Attempt::wait_for_room() {
   if (search_was_cut_short_ || search_is_put_off_) message += " The search for another arrangement ended at its limit.";
 
   // Nobody is evicted while a search may yet find free room.
-  std::optional<Proposal> preemption;
+  std::optional<Preemption> preemption;
   bool has_preempted = awaits_victims();
   if (!has_preempted && !search_is_put_off_) preemption = plan_preemption();
   if (preemption) {
-    result.proposal = std::move(*preemption);
+    result.proposal = std::move(preemption->proposal);
     has_preempted = true;
   } else if (!has_preempted) {
     layout_.reset();
     release_unplaced(result.proposal);
   }
-  const bool plans = !has_preempted && !search_is_put_off_ && should_plan_room(cluster_, index_, gang_, now_);
+  bool plans = !has_preempted && !search_is_put_off_ && should_plan_room(cluster_, index_, gang_, now_);
   std::optional<RoomPlan> plan = plans ? plan_waiting() : std::nullopt;
+  // Room that is on its way back belongs to no pod that could be waited for, so a failure then proves nothing.
+  const auto is_being_freed = [&](const NodeInfo& node) { return node.node && context_.room.is_being_freed(node); };
+  if (plans && !plan && std::ranges::any_of(cluster_.slots(), is_being_freed)) plans = false;
   if (!error_.ok()) return {.refused = demand_.members, .refusal = error_};
   if (has_preempted) {
     message += " Its victims are leaving.";

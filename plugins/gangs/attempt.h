@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/profile/victims.h"
 #include "plugins/gangs/keeper.h"
 #include "plugins/gangs/shortfall.h"
 
@@ -25,6 +26,11 @@ class Attempt {
     std::size_t placed = 0;
   };
 
+  struct Preemption {
+    Proposal proposal;
+    PricedVictims victims;  // The chosen ones are in the order of the proposal's evictions.
+  };
+
   // Each leaves a layout in layout_, and says whether it will do.
   bool try_nominated_nodes();
   bool try_free_room();
@@ -33,9 +39,12 @@ class Attempt {
   bool search_in(Layout::Nodes domain);
   bool try_waiting(const GangDemand::Part& part);
 
-  std::optional<Proposal> plan_preemption();
-  std::optional<Proposal> plan_preemption_in(Layout::Nodes domain);
-  std::optional<Proposal> plan_preemption_within(const GangDemand::Part& part);
+  std::optional<Preemption> plan_preemption();
+  std::optional<Preemption> plan_preemption_in(const Layout::Nodes& domain);
+  std::optional<Preemption> plan_preemption_within(const GangDemand::Part& part);
+  // Goes on from the layout, which has used the free room, and ends it.
+  std::optional<Preemption> preempt_for_the_rest();
+  [[nodiscard]] VictimPricer pricer() const;
   std::optional<RoomPlan> plan_waiting();
   // The whole gang, as if it required the topology that its members' affinity to each other brings about.
   std::optional<GangDemand::Part> tied_part();

@@ -58,17 +58,17 @@ void sort_into_kinds(GangDemand& demand, Handle& handle, DomainCache& domains) {
   }
 }
 
-// Volcano counts succeeded members towards the minimum, so that the retry of a job's last pod runs alone. Members that
-// have finished unseen are taken to have succeeded once it is clear that they are not being replaced.
+// Volcano counts succeeded members towards the minimum, so that the retry of a job's last pod runs alone. A job that
+// starts again deletes them unseen, so they count only once it is clear that they are not being replaced.
 std::size_t succeeded_members(const Gang& gang, Time now, Time& known_at) {
-  if (gang.api != Api::kVolcano || gang.pending.size() >= gang.minimum()) return 0;
-  if (gang.group->succeeded >= gang.finished || gang.pending.size() + gang.finished < gang.minimum())
-    return gang.group->succeeded;
+  const std::size_t succeeded = gang.ends.unless_failed();
+  const std::size_t pending = gang.pending.size();
+  if (gang.api != Api::kVolcano || pending >= gang.minimum() || pending + succeeded < gang.minimum()) return 0;
   Time newest{};
   for (const auto& [uid, pod] : gang.pending) newest = std::max(newest, pod->created);
-  if (now >= newest + kRestartTakes) return gang.finished;
+  if (!gang.ends.are_seen || now >= newest + kRestartTakes) return succeeded;
   known_at = newest + kRestartTakes;
-  return gang.group->succeeded;
+  return 0;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -57,7 +58,13 @@ void GangController::on_change(const Change& change) {
     if ((change.deleted || (*pod)->finished) && !(*pod)->node_name.empty()) index_.line.note_freed_room();
     index_.pod_changed(*pod, change.deleted, handle_);
   } else if (const Ptr<PodGroup> group = as_pod_group(&change.object)) {
-    index_.group_changed(group, change.deleted);
+    index_.group_changed(group, change.deleted, handle_);
+  } else if (const auto* changed = object_as<PriorityClass>(&change.object)) {
+    const auto look_again = [&](const Ptr<PodGroup>& stored) {
+      if (stored->spec.priority_class == changed->name) index_.group_changed(stored, false, handle_);
+    };
+    handle_.cluster().for_each<VolcanoGroup>(look_again);
+    handle_.cluster().for_each<KubernetesGroup>(look_again);
   } else if (object_as<UnservedKind>(&change.object) != nullptr) {
     index_.served_kinds_changed();
   } else {
@@ -117,6 +124,7 @@ void GangController::reconcile() {
   if (!index_.out_of_date.empty()) {
     for (Gang* gang : take_in_order(index_.out_of_date)) {
       if (gang->is_recorded) follow_binding(*gang);
+      for (const PodPtr& pod : std::exchange(gang->ends.unread, {})) read_end(*gang, pod);
       follow_shortage(*gang);
       if (gang->group && !gang->is_lone_pod) report(*gang);
       index_.erase_if_unused(*gang);
@@ -124,6 +132,22 @@ void GangController::reconcile() {
     absl::erase_if(index_.promising, [&](const Gang* gang) { return gang->promised_until <= handle_.now(); });
   }
   if (!short_gangs_.empty() && handle_.now() >= next_shortage_check_) check_shortages();
+}
+
+void GangController::read_end(Gang& gang, const PodPtr& pod) {
+  gang.ends.being_read.insert(pod->uid);
+  const auto phase = std::make_shared<std::string>();
+  handle_.outbox().send(ReadPhase{pod, phase}, [this, key = gang.key, pod, phase](const absl::Status& outcome) {
+    const bool repeats = is_worth_repeating(outcome);
+    handle_.at(handle_.now() + (repeats ? kRewriteStatusAfter : Duration()), [this, key, pod, phase, repeats] {
+      Gang* same = index_.find(key);
+      if (same == nullptr || same->ends.being_read.erase(pod->uid) == 0) return;
+      index_.out_of_date.insert(same);
+      Gang::Ends& ends = same->ends;
+      if (repeats) return ends.unread.push_back(pod);
+      ++(*phase == "Succeeded" ? ends.succeeded : *phase == "Failed" ? ends.failed : ends.unknown);
+    });
+  });
 }
 
 // Counts the unbound members that have a node, up to `enough`.
@@ -177,9 +201,9 @@ void GangController::check_timeout(const std::string& key) {
 }
 
 // A gang is short while it has the pods for its minimum again, and some of them run without the others. For Volcano,
-// members that have finished may have succeeded, and then they count.
+// members that have succeeded count.
 void GangController::follow_shortage(Gang& gang) {
-  const std::size_t done = gang.group && gang.api == Api::kVolcano ? std::max(gang.finished, gang.group->succeeded) : 0;
+  const std::size_t done = gang.api == Api::kVolcano ? gang.ends.unless_failed() : 0;
   const bool has_pods =
       gang.short_since != kNever ? !gang.pending.empty() : gang.staying() + gang.pending.size() >= gang.minimum();
   const bool is_short = gang.group && gang.settings != nullptr && !gang.is_recorded && gang.has_been_whole() &&
@@ -235,11 +259,12 @@ void GangController::report(Gang& gang) {
   if (std::exchange(gang.reported_problem, gang.problem) != gang.problem && !gang.problem.empty())
     record_event(handle_, gang, true, "GangIncomplete", gang.problem);
   // Writes follow changes of the gang and not of the stored status, so Berth never fights another controller over it.
-  std::string state = status_patch(gang, {});
+  std::string state = gang.ends.being_read.empty() ? status_patch(gang, {}) : "";
   if (state.empty() || state == gang.written_status) return;
   // A new leader does not write again what its predecessor has written for every running gang.
-  if (!gang.written_status.empty() || !gang.group->has_run || !(gang.has_been_whole() || is_empty))
-    write_status(gang, status_patch(gang, handle_.now()), true);
+  const bool is_known = gang.group->has_run && (gang.has_been_whole() || is_empty) &&
+                        gang.ends.total() == gang.group->succeeded + gang.group->failed;
+  if (!gang.written_status.empty() || !is_known) write_status(gang, status_patch(gang, handle_.now()), true);
   gang.written_status = std::move(state);
 }
 

@@ -2,6 +2,7 @@
 
 #include <set>
 #include <string>
+#include <utility>
 
 #include "plugins/gangs/keeper.h"
 
@@ -13,6 +14,7 @@ class GangController final : public Controller {
  public:
   explicit GangController(Handle& handle);
 
+  [[nodiscard]] PodPtr revise(PodPtr pod) override { return index_.revise(std::move(pod), handle_); }
   void on_change(const Change& change) override;
   void on_eviction(const Pod& victim, bool is_under_way) override;
   void reconcile() override;
@@ -20,6 +22,7 @@ class GangController final : public Controller {
  private:
   void take_over(bool records_are_complete);
   void retry_before_next_cycle();
+  void read_end(Gang& gang, const PodPtr& pod);
   void follow_binding(Gang& gang);
   void release_nominations(const Gang& gang);
   void check_timeout(const std::string& key);

@@ -1,6 +1,7 @@
 #include "plugins/gangs/gang_index.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "framework/model/unserved_kind.h"
@@ -8,6 +9,8 @@
 
 namespace berth::gangs {
 namespace {
+
+constexpr std::size_t kMostUnread = 10'000;
 
 std::string key_of(Api api, const std::string& ns, std::string_view name) {
   const std::string_view api_name = api == Api::kCoscheduling ? "coscheduling/"
@@ -17,6 +20,20 @@ std::string key_of(Api api, const std::string& ns, std::string_view name) {
   key.reserve(GangIndex::kKeyPrefix.size() + api_name.size() + ns.size() + 1 + name.size());
   key.append(GangIndex::kKeyPrefix).append(api_name).append(ns).append("/").append(name);
   return key;
+}
+
+std::optional<Precedence> precedence_of(const Ptr<PodGroup>& group) {
+  return group ? group->spec.precedence : std::nullopt;
+}
+
+void revise_members(Gang& gang, Handle& handle) {
+  std::vector<PodPtr> members;
+  for (const Gang::Members* some : {&gang.bound, &gang.pending}) {
+    for (const auto& [uid, pod] : *some) members.push_back(pod);
+  }
+  std::ranges::sort(members, {}, &Pod::name);
+  gang.priority = std::numeric_limits<std::int32_t>::max();
+  for (PodPtr& pod : members) handle.revise_again(std::move(pod));
 }
 
 }  // namespace
@@ -88,7 +105,11 @@ Gang* GangIndex::gang_for_large_pod(const Pod& pod, const Handle& handle) {
 void GangIndex::remove_member(Gang& gang, const Pod& pod) {
   if (const auto member = gang.bound.extract(pod.uid)) {
     gang.started -= member.mapped()->started != kNever ? 1 : 0;
-    gang.finished += gang.evicted.erase(pod.uid) == 0 && !pod.terminating ? 1 : 0;
+    if (gang.evicted.erase(pod.uid) == 0 && !pod.terminating && gang.settings != nullptr &&
+        gang.api != Api::kKubernetes) {
+      gang.ends.unread.size() < kMostUnread ? gang.ends.unread.push_back(member.mapped()) : void(++gang.ends.unknown);
+      gang.ends.are_seen = true;
+    }
     if (gang.staying() == 0) gang.most_bound = gang.ever_bound = 0;
   }
   gang.pending.erase(pod.uid);
@@ -134,6 +155,7 @@ void GangIndex::update_line(Gang& gang) {
 }
 
 void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handle) {
+  if (deleted && !own_precedence_.empty()) own_precedence_.erase(pod->uid);
   const bool is_ending = deleted || pod->finished || pod->terminating;
   const std::optional<GroupName> named = is_ending ? std::nullopt : group_named_by(*pod);
   Gang* gang = named       ? &gang_for(named->api, pod->ns(), named->name)
@@ -157,6 +179,8 @@ void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handl
   const PodPtr before = std::exchange(gang->bound[pod->uid], pod);
   gang->started = gang->started + (pod->started != kNever ? 1 : 0) - (before && before->started != kNever ? 1 : 0);
   if (before) return;
+  const bool starts_again = gang->bound.size() == 1 && gang->pending.size() + 1 >= gang->minimum();
+  if (starts_again && gang->ends.are_seen) gang->ends = {.are_seen = true};
   if (handle.is_being_evicted(pod->uid)) return void(gang->evicted.insert(pod->uid));
   gang->most_bound = std::max(gang->most_bound, gang->staying());
   // A quick member may finish before the last one is bound.
@@ -192,8 +216,9 @@ const GangIndex::Survivors& GangIndex::survivors_of(const Gang& gang, const Hand
   for (const Gang::Members* members : {&gang.bound, &gang.pending}) {
     for (const auto& [uid, pod] : *members) {
       const Cluster::Placement* placed = cluster_.find_placed(uid);
-      if (placed == nullptr || handle.is_being_evicted(uid)) continue;
+      if (placed == nullptr || handle.is_sure_to_leave(uid)) continue;
       survivors.pods.push_back(placed->pod.get());
+      if (handle.is_being_evicted(uid)) survivors.in_doubt.push_back(placed->pod.get());
       ++survivors.by_task[task_of(*placed->pod)];
     }
   }
@@ -205,8 +230,27 @@ const GangIndex::Survivors& GangIndex::survivors_of(const Gang& gang, const Hand
 Ptr<PodGroup> GangIndex::resolve(Ptr<PodGroup> group) const {
   const auto giver =
       std::ranges::find_if(settings_, [](const auto& each) { return !each.second.network_tiers.empty(); });
-  return with_network_tiers(std::move(group),
-                            giver != settings_.end() ? giver->second.network_tiers : std::vector<std::string>());
+  return resolved(std::move(group), cluster_,
+                  giver != settings_.end() ? giver->second.network_tiers : std::vector<std::string>());
+}
+
+PodPtr GangIndex::revise(PodPtr pod, const Handle& handle) {
+  const std::optional<GroupName> named = gangs_.empty() ? std::nullopt : group_named_by(*pod);
+  const Gang* gang =
+      named && named->api != Api::kCoscheduling ? find(key_of(named->api, pod->ns(), named->name)) : nullptr;
+  const bool has_groups =
+      gang != nullptr && gang->group && gang->group->spec.precedence && settings_for(*pod, handle) != nullptr;
+  if (!has_groups && (own_precedence_.empty() || !own_precedence_.contains(pod->uid))) return pod;
+  const Precedence present{pod->priority(), pod->shape->never_preempts};
+  const Precedence own = own_precedence_.try_emplace(pod->uid, present).first->second;
+  const Precedence wanted = has_groups ? *gang->group->spec.precedence : own;
+  if (wanted == present) return pod;
+  PodShape shape = *pod->shape;
+  shape.priority = wanted.priority;
+  shape.never_preempts = wanted.never_preempts;
+  auto copy = std::make_shared<Pod>(*pod);
+  copy->shape = revised_shapes_.intern(std::move(shape));
+  return copy;
 }
 
 bool GangIndex::is_served(Api api) const {
@@ -219,18 +263,21 @@ void GangIndex::served_kinds_changed() {
   }
 }
 
-void GangIndex::group_changed(const Ptr<PodGroup>& stored, bool deleted) {
+void GangIndex::group_changed(const Ptr<PodGroup>& stored, bool deleted, Handle& handle) {
   const Ptr<PodGroup> group = resolve(stored);
   Gang& gang = gang_for(group->api, group->ns, group->name);
   const Ptr<PodGroup> before = std::exchange(gang.group, deleted ? nullptr : group);
   out_of_date.insert(&gang);
-  if (deleted || !before || before->uid != group->uid) {
+  if (precedence_of(before) != precedence_of(gang.group)) revise_members(gang, handle);
+  const bool is_another = deleted || !before || before->uid != group->uid;
+  // A standby takes the leader's counts, so that it need not read those pods again.
+  if (is_another || (!handle.leads() && group->succeeded + group->failed >= gang.ends.total()))
+    gang.ends = {.succeeded = group->succeeded, .failed = group->failed};
+  if (is_another) {
     gang.written_status.clear();
-    gang.finished = 0;
     // Finished pods are not watched, so after a restart only the status shows that the gang has been whole.
     if (!deleted && group->has_run) gang.most_bound = std::max(gang.most_bound, group->spec.min_member);
-  } else if (before->spec == group->spec && before->unreadable == group->unreadable &&
-             before->succeeded == group->succeeded) {
+  } else if (before->spec == group->spec && before->unreadable == group->unreadable) {
     return;
   }
   gang.reported_unhonoured = false;

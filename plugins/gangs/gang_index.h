@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/model/shape_table.h"
 #include "plugins/gangs/domain_room.h"
 #include "plugins/gangs/kept_room.h"
 #include "plugins/gangs/line.h"
@@ -61,8 +62,18 @@ struct Gang {
   std::size_t most_bound = 0;                // At one time, since none was bound.
   std::size_t ever_bound = 0;                // Since none was bound. It includes members that have finished.
   // The members that have left a node without being deleted, since the gang began. Finished pods are not watched, so
-  // whether they succeeded is not known.
-  std::size_t finished = 0;
+  // the leader reads each to learn how it has ended.
+  struct Ends {
+    [[nodiscard]] std::size_t unless_failed() const { return succeeded + unknown + unread.size() + being_read.size(); }
+    [[nodiscard]] std::size_t total() const { return unless_failed() + failed; }
+
+    std::size_t succeeded = 0;
+    std::size_t failed = 0;
+    std::size_t unknown = 0;
+    std::vector<PodPtr> unread;
+    absl::flat_hash_set<std::string> being_read;  // UIDs.
+    bool are_seen = false;                        // If not, the counts are those of the group's status.
+  } ends;
   Time short_since = kNever;  // It has been whole, and its replacements have not all been bound since then.
 
   // While it is being bound.
@@ -105,6 +116,7 @@ class GangIndex final : public ClusterIndex {
   struct Survivors {
     std::vector<const Pod*> pods;
     std::map<std::string_view, std::size_t> by_task;
+    std::vector<const Pod*> in_doubt;  // Those of them that are being evicted, and may go or stay.
   };
 
   explicit GangIndex(Cluster& cluster) : domains(cluster), cluster_(cluster) {}
@@ -117,17 +129,19 @@ class GangIndex final : public ClusterIndex {
   // In order of key.
   [[nodiscard]] std::vector<const Gang*> all() const;
 
-  // The members that have a node and are not being evicted. The result is good until the next call or change.
+  // The members that have a node and are not sure to leave. The result is good until the next call or change.
   [[nodiscard]] const Survivors& survivors_of(const Gang& gang, const Handle& handle);
 
   void set_settings(const std::string& profile, GangSettings settings) { settings_[profile] = std::move(settings); }
-  // See with_network_tiers. The tiers are the cluster's, so any profile may give them.
+  // See resolved(). The tiers are the cluster's, so any profile may give them.
   [[nodiscard]] Ptr<PodGroup> resolve(Ptr<PodGroup> group) const;
+  // The pod with its group's priority if that has one, and otherwise with its own.
+  [[nodiscard]] PodPtr revise(PodPtr pod, const Handle& handle);
   [[nodiscard]] bool is_served(Api api) const;
   void served_kinds_changed();
   void pod_changed(const PodPtr& pod, bool deleted, const Handle& handle);
   void eviction_changed(const Pod& pod, bool is_under_way);
-  void group_changed(const Ptr<PodGroup>& group, bool deleted);
+  void group_changed(const Ptr<PodGroup>& stored, bool deleted, Handle& handle);
   void erase_if_unused(Gang& gang);
 
   // Marks whether the gang has enough pods and only lacks room.
@@ -172,6 +186,8 @@ class GangIndex final : public ClusterIndex {
   std::map<std::string, GangSettings> settings_;  // By profile.
   absl::node_hash_map<std::string, Gang> gangs_;
   absl::flat_hash_map<std::string, Gang*> gang_by_member_;
+  absl::flat_hash_map<std::string, Precedence> own_precedence_;  // By UID, for the pods that have been revised.
+  ShapeTable revised_shapes_;
   absl::flat_hash_set<Gang*> lacking_room_;
   std::vector<Gang*> keepers_;
   std::uint64_t keeping_revision_ = 0;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "framework/json/json_text.h"
@@ -66,10 +67,10 @@ std::string summary_json(const Gang& gang) {
 
 // Whether the other members are useless without `lost`. Only the minimums that the loss touches count, since the pods
 // of another task may have finished their work.
-bool breaks(const PodGroup::Spec& spec, const GangIndex::Survivors& survivors,
-            const absl::flat_hash_set<const Pod*>& lost) {
+bool breaks(const PodGroup::Spec& spec, const GangIndex::Survivors& survivors, absl::flat_hash_set<const Pod*> lost) {
   if (spec.disruption != PodGroup::Disruption::kRestIfBelowMinimum)
     return spec.disruption == PodGroup::Disruption::kRest;
+  lost.insert(survivors.in_doubt.begin(), survivors.in_doubt.end());
   if (survivors.pods.size() < spec.min_member + lost.size()) return true;
   std::map<std::string_view, std::size_t> lost_by_task;
   for (const Pod* pod : lost) ++lost_by_task[task_of(*pod)];
@@ -169,7 +170,7 @@ class GangsPlugin final : public GroupPlugin,
     std::map<std::string_view, std::pair<const Gang*, absl::flat_hash_set<const Pod*>>> losses;  // By the gang's key.
     for (const Pod* victim : victims) {
       const Gang* gang = gang_of(*victim);
-      if (gang == nullptr || victim->terminating || handle_.is_being_evicted(victim->uid)) continue;
+      if (gang == nullptr || victim->terminating || handle_.is_sure_to_leave(victim->uid)) continue;
       losses[gang->key].first = gang;
       losses[gang->key].second.insert(victim);
     }
@@ -232,11 +233,16 @@ class GangReport final : public StandIn {
   explicit GangReport(SimulatedCluster& cluster) : cluster_(cluster) {}
 
   void on_change(const Change& change) override {
-    const Ptr<PodGroup> group = change.deleted ? nullptr : as_pod_group(&change.object);
-    if (!group) return;
-    const Ptr<PodGroup> resolved = cluster_.handle().cluster().index<GangIndex>().resolve(group);
-    for (const std::string& note : resolved->spec.unhonoured)
-      cluster_.report_unmodelled("PodGroup/" + group->key(), note);
+    if (Ptr<PodGroup> group = change.deleted ? nullptr : as_pod_group(&change.object))
+      changed_.push_back(std::move(group));
+  }
+
+  void reconcile() override {
+    for (const Ptr<PodGroup>& stored : std::exchange(changed_, {})) {
+      const Ptr<PodGroup> group = cluster_.handle().cluster().index<GangIndex>().resolve(stored);
+      for (const std::string& note : group->spec.unhonoured)
+        cluster_.report_unmodelled("PodGroup/" + group->key(), note);
+    }
   }
 
   [[nodiscard]] std::vector<ResultSection> result_sections() override {
@@ -255,6 +261,7 @@ class GangReport final : public StandIn {
 
  private:
   SimulatedCluster& cluster_;
+  std::vector<Ptr<PodGroup>> changed_;
 };
 
 // Coscheduling is named at the extension points that it serves, and sorts the queue. This plugin needs none of that.
@@ -283,6 +290,7 @@ void add_gangs(Registry& registry) {
   gangs::add_pod_group_kinds(registry);
   gangs::add_pod_end_fields(registry);
   registry.add_controller<gangs::GangController>(gangs::kPluginName);
+  registry.add_rights(gangs::kPluginName, {"", "pods", {"get"}});
   registry.add_rights(gangs::kPluginName, {"", "pods/eviction", {"create"}});
   registry.add_rights(gangs::kPluginName, {"scheduling.volcano.sh", "podgroups", {"patch"}});
   registry.add_stand_in(gangs::kPluginName,

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <optional>
+
 #include "framework/json/json_text.h"
 
 namespace berth::gangs {
@@ -15,31 +18,44 @@ std::string condition(const char* type, bool is_true, const char* reason, const 
 
 const std::string& trouble_of(const Gang& gang) { return gang.problem.empty() ? gang.wait.message : gang.problem; }
 
-// Berth does not watch pods that have finished, so it cannot tell the phases Finished and Failed apart, and leaves the
-// phase as it is once a gang that ran has no pods.
+std::string counts_of(const Gang& gang) {
+  return fmt::format(R"("running":{},"succeeded":{},"failed":{})", gang.started, gang.ends.succeeded, gang.ends.failed);
+}
+
+std::string in_phase(const char* phase, const Gang& gang) {
+  return fmt::format(R"("phase":"{}",{})", phase, counts_of(gang));
+}
+
+// For a gang that has run and has no pods left. If too few are known to have finished, the phase stays as it is.
+std::optional<std::string> final_status(const Gang& gang) {
+  if (!gang.bound.empty() || !gang.pending.empty() || gang.api == Api::kKubernetes) return std::nullopt;
+  const std::size_t minimum = std::max<std::size_t>(gang.minimum(), 1);
+  if (gang.ends.succeeded + gang.ends.failed < minimum)
+    return gang.group->has_run ? std::optional(counts_of(gang)) : std::nullopt;
+  return in_phase(gang.api == Api::kVolcano        ? "Completed"
+                  : gang.ends.succeeded >= minimum ? "Finished"
+                                                   : "Failed",
+                  gang);
+}
+
 std::string coscheduling_status(const Gang& gang, Time now) {
-  if (gang.group->has_run && gang.bound.empty() && gang.pending.empty()) return R"("running":0)";
-  const bool runs =
-      gang.has_been_whole() && (gang.group->has_run || gang.started >= std::max<std::size_t>(gang.minimum(), 1));
-  if (runs) return fmt::format(R"("phase":"Running","running":{})", gang.started);
-  if (!gang.problem.empty()) return fmt::format(R"("phase":"Unknown","running":{})", gang.started);
+  const std::size_t have_run = gang.started + gang.ends.total();
+  if (gang.has_been_whole() && (gang.group->has_run || have_run >= std::max<std::size_t>(gang.minimum(), 1)))
+    return in_phase("Running", gang);
+  if (!gang.problem.empty()) return in_phase("Unknown", gang);
   if (gang.bound.empty() && !gang.is_recorded) {
     // A gang that has not been tried yet may be placed in a moment, which saves this write.
-    return gang.wait.message.empty() && gang.minimum() > 1 && !gang.group->has_run ? ""
-                                                                                   : R"("phase":"Pending","running":0)";
+    return gang.wait.message.empty() && gang.minimum() > 1 && !gang.group->has_run ? "" : in_phase("Pending", gang);
   }
-  const std::string start = gang.started == 0 ? fmt::format(R"(,"scheduleStartTime":"{}")", format_time(now)) : "";
-  return fmt::format(R"("phase":"Scheduling","running":{}{})", gang.started, start);
+  return in_phase("Scheduling", gang) +
+         (have_run == 0 ? fmt::format(R"(,"scheduleStartTime":"{}")", format_time(now)) : "");
 }
 
 // Operators create no pods until the phase has left Pending. Every group is admitted at once, since only pods that
 // exist can make an autoscaler add nodes.
 std::string volcano_status(const Gang& gang, Time now) {
-  if (gang.group->has_run && gang.bound.empty() && gang.pending.empty()) return R"("running":0)";
-  if (gang.has_been_whole()) {
-    return fmt::format(R"("phase":"Running","running":{},{})", gang.started,
-                       condition("Scheduled", true, "Scheduled", "The gang has been bound.", now));
-  }
+  if (gang.has_been_whole())
+    return in_phase("Running", gang) + ',' + condition("Scheduled", true, "Scheduled", "The gang has been bound.", now);
   std::string phase = gang.problem.empty() ? R"("phase":"Inqueue")" : R"("phase":"Unknown")";
   if (trouble_of(gang).empty()) return phase;
   return phase + ',' +
@@ -59,9 +75,11 @@ std::string kubernetes_status(const Gang& gang, Time now) {
 }  // namespace
 
 std::string status_patch(const Gang& gang, Time now) {
-  const std::string members = gang.api == Api::kCoscheduling ? coscheduling_status(gang, now)
-                              : gang.api == Api::kVolcano    ? volcano_status(gang, now)
-                                                             : kubernetes_status(gang, now);
+  const std::optional<std::string> last = final_status(gang);
+  const std::string members = last                             ? *last
+                              : gang.api == Api::kCoscheduling ? coscheduling_status(gang, now)
+                              : gang.api == Api::kVolcano      ? volcano_status(gang, now)
+                                                               : kubernetes_status(gang, now);
   return members.empty() ? "" : R"({"status":{)" + members + "}}";
 }
 

@@ -96,7 +96,8 @@ std::optional<RoomToLeave> room_to_leave(Handle& handle, const GangIndex& index,
       kept.push_back(keeping.room);
   }
   if (kept.empty()) return std::nullopt;
-  return RoomToLeave(cluster.index<Room>().needed_by(pod), std::move(kept));
+  // The most that the pod may take, under every name of it, since the room may be kept under another.
+  return RoomToLeave(cluster.index<Room>().taken_by(pod), std::move(kept));
 }
 
 Keeper::Keeper(Handle& handle, GangIndex& index)

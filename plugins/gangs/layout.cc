@@ -178,6 +178,11 @@ void Layout::place_by(Means means) {
   if (means == Means::kFreeRoom && is_enough() && placed() < demand_.members.size()) place_all_parts(Goal::kAll, means);
 }
 
+void Layout::begin_with(std::vector<Proposal::Eviction> evictions, std::span<const Pod* const> all_victims) {
+  evictions_ = std::move(evictions);
+  for (const Pod* victim : all_victims) context_.draft.remove(*victim);
+}
+
 void Layout::place_sub_group(const GangDemand::Part& part, Means means) {
   const Locality& locality = *part.locality;
   const std::size_t size = part.members.size();

@@ -46,6 +46,8 @@ class Layout {
   // `nodes` has one for each member, or kNoNode.
   void place_on(std::span<const NodeId> nodes);
   void place_by(Means means);
+  // Takes these victims and their dependants off their nodes before any member is placed.
+  void begin_with(std::vector<Proposal::Eviction> evictions, std::span<const Pod* const> all_victims);
   // For a search, which orders the members and nodes itself. These take no notice of sub-groups.
   void place_on_free_room(Members members, const Nodes& nodes);
   bool try_node(std::size_t member, NodeId node);

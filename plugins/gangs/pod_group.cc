@@ -120,9 +120,22 @@ void read_minimums(const Field& fields, PodGroup::Spec& spec) {
   });
 }
 
-void note_priority_class(const Field& fields, PodGroup::Spec& spec) {
-  if (!fields["priorityClassName"].view().empty())
-    spec.unhonoured.emplace_back("spec.priorityClassName is not honoured: each pod's own priority counts");
+void read_status(const Field& status, PodGroup& group) {
+  group.has_run = status["phase"].view() == "Running";
+  if (!group.has_run) return;
+  group.succeeded = status["succeeded"].int32(0, 0);
+  group.failed = status["failed"].int32(0, 0);
+}
+
+// No admission check looks at a group's class, so the system's classes would let anyone evict anything.
+void resolve_priority_class(PodGroup::Spec& spec, const Cluster& cluster) {
+  if (spec.priority_class.empty()) return;
+  const bool is_systems = spec.priority_class.starts_with("system-");
+  const Ptr<PriorityClass> found = is_systems ? nullptr : cluster.get<PriorityClass>("", spec.priority_class);
+  if (found) return void(spec.precedence = found->precedence);
+  spec.unhonoured.push_back(
+      std::string("spec.priorityClassName is not honoured: ") +
+      (is_systems ? "only a pod can have a system class" : "the class does not exist, or Berth may not read it"));
 }
 
 void read_coscheduling(const Field& object, CoschedulingGroup& group) {
@@ -133,7 +146,7 @@ void read_coscheduling(const Field& object, CoschedulingGroup& group) {
   if (const std::int32_t seconds = fields["scheduleTimeoutSeconds"].int32(0, 0); seconds > 0)
     group.spec.timeout = std::chrono::seconds(seconds);
   read_topology(object, group.spec);
-  group.has_run = object["status"]["phase"].view() == "Running";
+  read_status(object["status"], group);
 }
 
 void read_volcano(const Field& object, VolcanoGroup& group) {
@@ -151,11 +164,10 @@ void read_volcano(const Field& object, VolcanoGroup& group) {
   read_topology(object, spec);
   if (const std::string_view queue = fields["queue"].view(); !queue.empty() && queue != "default")
     spec.unhonoured.emplace_back("spec.queue is not honoured: Berth has no queues or queue quotas");
-  note_priority_class(fields, spec);
+  spec.priority_class = fields["priorityClassName"].text();
   spec.network = read_network(fields["networkTopology"]);
   read_sub_group_policies(fields["subGroupPolicy"], spec);
-  group.has_run = object["status"]["phase"].view() == "Running";
-  if (group.has_run) group.succeeded = object["status"]["succeeded"].int32(0, 0);
+  read_status(object["status"], group);
 }
 
 void read_kubernetes(const Field& object, KubernetesGroup& group) {
@@ -171,7 +183,7 @@ void read_kubernetes(const Field& object, KubernetesGroup& group) {
     required = constraint["key"].required_text();
   });
   read_topology(object, spec, required);
-  note_priority_class(fields, spec);
+  spec.priority_class = fields["priorityClassName"].text();
   bool has_claims = false;
   fields["resourceClaims"].for_each([&](const Field& /*claim*/) { has_claims = true; });
   if (has_claims) spec.unhonoured.emplace_back("spec.resourceClaims is not honoured: claims are reserved for each pod");
@@ -187,7 +199,7 @@ void add_group_kind(Registry& registry, Api api, DecodeKind<T> read) {
   kind.event_name = "PodGroupChange";
   registry.add_kind<T>({kPluginName}, kind, std::move(read), [](const T& before, const T& after) {
     return before.uid == after.uid && before.spec == after.spec && before.has_run == after.has_run &&
-           before.succeeded == after.succeeded;
+           before.succeeded == after.succeeded && before.failed == after.failed;
   });
   registry.add_rights(kPluginName,
                       {kind.api_version.substr(0, kind.api_version.find('/')), "podgroups/status", {"patch"}});
@@ -207,16 +219,17 @@ Ptr<PodGroup> as_pod_group(const Object* object) {
   return nullptr;
 }
 
-Ptr<PodGroup> with_network_tiers(Ptr<PodGroup> group, std::span<const std::string> tiers) {
-  if (!group->spec.network && group->spec.sub_groups.empty()) return group;
-  auto resolved = std::make_shared<PodGroup>(*group);
-  bool is_known = resolve_network(resolved->spec, tiers);
-  for (SubGroupPolicy& policy : resolved->spec.sub_groups) is_known &= resolve_network(policy, tiers);
+Ptr<PodGroup> resolved(Ptr<PodGroup> group, const Cluster& cluster, std::span<const std::string> tiers) {
+  if (!group->spec.network && group->spec.sub_groups.empty() && group->spec.priority_class.empty()) return group;
+  auto copy = std::make_shared<PodGroup>(*group);
+  resolve_priority_class(copy->spec, cluster);
+  bool is_known = resolve_network(copy->spec, tiers);
+  for (SubGroupPolicy& policy : copy->spec.sub_groups) is_known &= resolve_network(policy, tiers);
   if (!is_known) {
-    resolved->spec.unhonoured.emplace_back(
+    copy->spec.unhonoured.emplace_back(
         "spec.networkTopology is not honoured: list the node label of each tier in the Gangs argument networkTiers");
   }
-  return resolved;
+  return copy;
 }
 
 std::optional<GroupName> group_named_by(const Pod& pod) {
@@ -241,6 +254,16 @@ void add_pod_group_kinds(Registry& registry) {
   add_group_kind<CoschedulingGroup>(registry, Api::kCoscheduling, read_coscheduling);
   add_group_kind<VolcanoGroup>(registry, Api::kVolcano, read_volcano);
   add_group_kind<KubernetesGroup>(registry, Api::kKubernetes, read_kubernetes);
+  registry.add_kind<PriorityClass>(
+      {kPluginName},
+      {.api_version = "scheduling.k8s.io/v1",
+       .name = "PriorityClass",
+       .resource = "priorityclasses",
+       .events = 0,
+       .may_be_forbidden = true},
+      [](const Field& object, PriorityClass& decoded) {
+        decoded.precedence = {object["value"].int32(), object["preemptionPolicy"].view() == "Never"};
+      });
   for (const std::string_view path : {kKubernetesField, kVolcanoField, kOtherVolcanoField, kTaskField})
     registry.read_pod_field(kPluginName, std::string(path));
 }

@@ -33,7 +33,7 @@ struct Locality {
   // Node labels, narrowest first. Required ones follow preferred ones, and begin at `first_required`.
   std::vector<std::string> topology;
   std::size_t first_required = 0;
-  std::optional<NetworkTopology> network;  // with_network_tiers turns it into labels.
+  std::optional<NetworkTopology> network;  // resolved() turns it into labels.
 
   [[nodiscard]] bool requires_topology() const { return first_required < topology.size(); }
   // The widest that is allowed. One past the last label stands for the whole cluster.
@@ -54,6 +54,18 @@ struct SubGroupPolicy : Locality {
 // "rack" for "example.com/rack".
 [[nodiscard]] inline std::string short_name(const std::string& label) { return label.substr(label.rfind('/') + 1); }
 
+// What a PriorityClass gives a pod.
+struct Precedence {
+  std::int32_t priority = 0;
+  bool never_preempts = false;
+
+  bool operator==(const Precedence&) const = default;
+};
+
+struct PriorityClass : Meta {
+  Precedence precedence;
+};
+
 // A PodGroup of any of the three APIs.
 struct PodGroup : Meta {
   // What preemption takes along with a member.
@@ -66,15 +78,19 @@ struct PodGroup : Meta {
     std::optional<Duration> timeout;
     std::vector<SubGroupPolicy> sub_groups;
     Disruption disruption = Disruption::kRestIfBelowMinimum;
-    std::vector<std::string> unhonoured;  // One sentence for each field that Berth cannot honour.
+    std::string priority_class;
+    std::optional<Precedence> precedence;  // resolved() takes it from the class.
+    std::vector<std::string> unhonoured;   // One sentence for each field that Berth cannot honour.
 
     bool operator==(const Spec&) const = default;
   };
 
   Api api = Api::kCoscheduling;
   Spec spec;
-  bool has_run = false;       // Its status says that it has been scheduled whole.
-  std::size_t succeeded = 0;  // The members that its status counts as succeeded, where they count for the minimum.
+  bool has_run = false;  // Its status says that it has been scheduled whole.
+  // The members that its status counts while it runs.
+  std::size_t succeeded = 0;
+  std::size_t failed = 0;
 };
 
 // The Cluster tells kinds apart by their C++ type.
@@ -85,9 +101,9 @@ struct KubernetesGroup : PodGroup {};
 // Null if `object` is null or no PodGroup.
 [[nodiscard]] Ptr<PodGroup> as_pod_group(const Object* object);
 
-// The group with each NetworkTopology turned into node labels, or else listed as not honoured. `tiers` has the label of
-// each tier.
-[[nodiscard]] Ptr<PodGroup> with_network_tiers(Ptr<PodGroup> group, std::span<const std::string> tiers);
+// The group with its PriorityClass looked up and each NetworkTopology turned into node labels. What fails is listed as
+// not honoured. `tiers` has the label of each tier.
+[[nodiscard]] Ptr<PodGroup> resolved(Ptr<PodGroup> group, const Cluster& cluster, std::span<const std::string> tiers);
 
 // How a pod names its group, which is in the pod's namespace. `name` points into the pod's shape.
 struct GroupName {
@@ -99,7 +115,7 @@ struct GroupName {
 // The pod's task, for Volcano's minTaskMember. Empty if it has none.
 [[nodiscard]] std::string_view task_of(const Pod& pod);
 
-// Registers the three kinds, and the fields of pods that name a group.
+// Registers the three kinds, PriorityClasses, and the fields of pods that name a group.
 void add_pod_group_kinds(Registry& registry);
 
 }  // namespace berth::gangs

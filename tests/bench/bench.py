@@ -2,7 +2,8 @@
 
 Usage: bench.py [PART...]
 The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live, gangs,
-stranded, devices, shares, devices-growth, bill, fleet, large, previous and churn; all but the last two by default.
+gangs-live, stranded, devices, shares, devices-growth, bill, fleet, large, previous and churn; all but the last two by
+default.
 """
 
 import sys
@@ -23,7 +24,8 @@ PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-k
          "scale": engine.at_scale, "planning": planning.fail_each, "live": live.against_kube_scheduler,
          "elected": live.under_leader_election, "takeover": live.takeover, "failover": live.failover,
          "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn,
-         "gangs": gang_costs.gang_costs, "stranded": gang_costs.stranded_gpus,
+         "gangs": gang_costs.gang_costs, "gangs-live": gang_costs.against_coscheduling,
+         "stranded": gang_costs.stranded_gpus,
          "devices": device_speed.against_kube_scheduler, "shares": device_speed.shares_and_partitions,
          "devices-growth": device_speed.growth, "bill": bill.whole, "fleet": growth.tenfold, "large": bill.large,
          "previous": previous.against_last_release}

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,8 +11,10 @@ from statistics import median, quantiles
 
 import engine
 import gangs
+import race
 import workloads
-from harness import ROOT, berth, config
+from controlplane import ControlPlane
+from harness import BERTH, ROOT, berth, config
 
 
 @contextmanager
@@ -45,6 +48,7 @@ def gang_costs(turns: int = 7):
             yield (f"{count:,} gangs of {size:,}{what}", f"{cost:.1f} µs a pod against {plain:.1f}: {cost / plain:.2f}",
                    f"at most {most}", cost <= most * plain)
     yield without_gangs()
+    yield from delays()
 
 
 def without_gangs(turns: int = 21):
@@ -58,6 +62,31 @@ def without_gangs(turns: int = 21):
     low, middle, high = quantiles([enabled / disabled for enabled, disabled in costs])
     return ("No gangs, against the plugin disabled", f"{middle:.2f}; half of the turns gave {low:.2f} to {high:.2f}", "1",
             low <= 1)
+
+
+def delays():
+    lines = subprocess.check_output([Path(BERTH).parent / "tests/gang-delay"], text=True).splitlines()
+    for what, milliseconds in (line.split("\t") for line in lines):
+        yield f"An ordinary pod's delay. {what}", f"{milliseconds} ms", "100 ms", int(milliseconds) <= 100
+
+
+def against_coscheduling(nodes: int = 500, count: int = 250, size: int = 8):
+    """COSCHEDULING_SCHEDULER names the scheduler of scheduler-plugins. Both get its documented configuration."""
+    if "COSCHEDULING_SCHEDULER" not in os.environ:
+        return
+    named = {"enabled": [{"name": "Coscheduling"}]}
+    profile = {"plugins": {"multiPoint": named, "queueSort": named | {"disabled": [{"name": "*"}]}}}
+    contestants = {"Coscheduling": os.environ["COSCHEDULING_SCHEDULER"], "Berth": f"{BERTH} run --data-dir=ledger"}
+    for name, contestant in contestants.items():
+        with ControlPlane() as plane:
+            plane.create(gangs.definition(gangs.COSCHEDULING))
+            plane.create_all(gangs.rack("a", nodes))
+            plane.create_all(gangs.group(f"job-{i}", size) for i in range(count))
+            plane.create_all(each for i in range(count) for each in gangs.members(f"job-{i}", size, gpus=2))
+            figures = race.schedule(plane, contestant, count * size, profiles=[profile])
+        seconds = figures["first_bind_s"] + count * size / figures["pods_per_s"]
+        yield (f"{count} gangs of {size} fill {nodes} nodes, {name}",
+               f"{seconds:.1f} s from its start, {figures['cpu_s']} s of CPU, {figures['peak_mib']} MiB", "", None)
 
 
 def read_trace(folder: Path) -> tuple[list[dict], list[dict]]:

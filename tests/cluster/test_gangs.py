@@ -72,6 +72,26 @@ class GangTest(ClusterTest):
         self.create(*members("job", 2, VOLCANO, schedulerName="volcano"))
         self.eventually(lambda: self.phase_of(made), "Running")
 
+    def test_the_final_phase_counts_members_that_finish_under_two_leaders(self):
+        def set_phase(name: str, phase: str) -> None:
+            self.node_of(name)
+            self.plane.call("PATCH", f"/api/v1/namespaces/default/pods/{name}/status",
+                            {"status": {"phase": phase, "startTime": "2026-01-01T00:00:00Z"}})
+
+        made = group("job", 2)
+        self.create(*rack("a", 2), made, *members("job", 2))
+        leader = self.start()
+        for name in ("job-0", "job-1"):
+            set_phase(name, "Running")
+        set_phase("job-0", "Succeeded")
+        self.eventually(lambda: self.find(path_of(made))["status"].get("succeeded"), 1)
+        leader.kill()
+        self.start()
+        self.create(gpu_pod("plain", "plain", 0))
+        self.node_of("plain")
+        set_phase("job-1", "Succeeded")
+        self.eventually(lambda: self.phase_of(made), "Finished")
+
     def test_pods_that_name_no_scheduler_are_a_gang_only_for_the_default_scheduler(self):
         """As Kubeflow Trainer v2 makes them."""
         made = group("job", 2)
@@ -109,9 +129,9 @@ class GangTest(ClusterTest):
     def test_held_room_outlives_its_leader_and_is_lent_to_a_pod_with_a_deadline(self):
         blocker = gpu_pod("blocker", "blocker", 1, nodeName="a-0", restartPolicy="Never", activeDeadlineSeconds=3000)
         self.create(*rack("a", 2), blocker, group("train", 2), *members("train", 2))
-        hasty = [{"schedulerName": "default-scheduler", "pluginConfig": [{"name": "Gangs", "args": {"holdRoomAfter": "0s"}}]}]
+        hasty = [{"pluginConfig": [{"name": "Gangs", "args": {"holdRoomAfter": "0s"}}]}]
         leader = self.start(profiles=hasty)
-        wait_for(lambda: "berth.scheduling/held-room" in self.get("train-0")["metadata"].get("annotations", {}), "the record")
+        wait_for(lambda: "berth.scheduling/held-room" in self.get("train-0")["metadata"].get("annotations", {}), "record")
         leader.kill()
         self.create(gpu_pod("long", "long", 1), gpu_pod("brief", "brief", 1, activeDeadlineSeconds=60))
         explained = berth("explain", "default/long", "--kubeconfig", self.plane.kubeconfig)

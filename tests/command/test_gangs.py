@@ -57,6 +57,16 @@ class GangTest(FileTest):
             gang = [group("job", size), *members("job", size, priorityClassName="system-cluster-critical")]
             self.assertEqual(self.counts([*full, *gang]), expected)
 
+    def test_a_groups_priority_class_counts_for_its_members_unless_it_is_the_systems(self):
+        high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9}
+        full = [*rack("a", 2), *(gpu_pod(f"old-{i}", "old", nodeName=f"a-{i}") for i in range(2))]
+        for api in (VOLCANO, KUBERNETES):
+            for name, placed in (("high", 2), ("missing", 0), ("system-cluster-critical", 0)):
+                gang = [*members("job", 2, api), group("job", 2, api, priorityClassName=name), high]
+                result = self.result("simulate", [*full, *gang])
+                self.assertEqual(len(result["placements"]), placed)
+                self.assertEqual("priorityClassName" in str(result["unmodelled"]), placed == 0)
+
     def test_a_policys_cap_holds_for_the_gang_as_a_whole(self):
         nodes = [gpu_node(f"n-{i}", pool="reserved") for i in range(4)]
         for cap, expected in ((2, {}), (3, {"web": 3})):

@@ -160,8 +160,7 @@ TEST_F(GangBinding, AGangThatStaysShortIsReleasedAlsoWhenReplacementsTrickleIn) 
 }
 
 TEST_F(GangBinding, TheLastPodOfAVolcanoJobRunsAloneButARestartIsAGangAgain) {
-  PodShape shape = make_shape(kWholeNode, "job");
-  shape.fields.set("metadata.annotations.scheduling.k8s.io/group-name", R"("job")");
+  const PodShape shape = volcano_shape("job");
   add_nodes("a", 2);
   rig.put(make_group<VolcanoGroup>("job", 2));
   add_members(shape, 2);
@@ -176,6 +175,18 @@ TEST_F(GangBinding, TheLastPodOfAVolcanoJobRunsAloneButARestartIsAGangAgain) {
   end_pod("job-2");
   add_pod("squatter", make_shape(kWholeNode), "a-0");
   add_members(shape, 2, 3);
+  pass(seconds(100));
+  EXPECT_EQ(placed("job"), 0);
+}
+
+TEST_F(GangBinding, MembersThatHaveFailedDoNotCountForVolcano) {
+  add_nodes("a", 2);
+  rig.put(make_group<VolcanoGroup>("job", 2));
+  add_members(volcano_shape("job"), 2);
+  rig.settle();
+  for (const char* name : {"job-0", "job-1"}) finish_pod(name, "Failed");
+  EXPECT_EQ(last_status(), R"({"status":{"phase":"Completed","running":0,"succeeded":0,"failed":2}})");
+  add_members(volcano_shape("job"), 1, 2);
   pass(seconds(100));
   EXPECT_EQ(placed("job"), 0);
 }
@@ -213,7 +224,16 @@ TEST_F(GangBinding, CoschedulingsPhaseFollowsTheGang) {
   for (const char* name : {"job-0", "job-1"})
     rig.put(edited(rig.cluster().find_placed(name)->pod, [&](Pod& pod) { pod.started = rig.now; }));
   rig.settle();
-  EXPECT_EQ(last_status(), R"({"status":{"phase":"Running","running":2}})");
+  EXPECT_EQ(last_status(), R"({"status":{"phase":"Running","running":2,"succeeded":0,"failed":0}})");
+  finish_pod("job-0", "Succeeded");
+  EXPECT_EQ(last_status(), R"({"status":{"phase":"Running","running":1,"succeeded":1,"failed":0}})");
+  finish_pod("job-1", "Failed");
+  EXPECT_EQ(last_status(), R"({"status":{"phase":"Failed","running":0,"succeeded":1,"failed":1}})");
+
+  add_members(member_shape("job"), 2, 2);
+  rig.settle();
+  for (const char* name : {"job-2", "job-3"}) finish_pod(name, "Succeeded");
+  EXPECT_EQ(last_status(), R"({"status":{"phase":"Finished","running":0,"succeeded":2,"failed":0}})");
 }
 
 TEST_F(GangBinding, AnotherSchedulersGroupIsLeftAlone) {

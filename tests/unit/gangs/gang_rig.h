@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "plugins/gangs/pod_group.h"
@@ -34,6 +35,12 @@ inline PodShape member_shape(const std::string& group, std::int64_t cpu_millis =
                              std::int32_t priority = 0) {
   PodShape shape = make_shape(cpu_millis, group, priority);
   shape.labels.set("scheduling.x-k8s.io/pod-group", group);
+  return shape;
+}
+
+inline PodShape volcano_shape(const std::string& group) {
+  PodShape shape = make_shape(kWholeNode, group);
+  shape.fields.set("metadata.annotations.scheduling.k8s.io/group-name", '"' + group + '"');
   return shape;
 }
 
@@ -68,6 +75,16 @@ class GangRig {
     add_members(member_shape(name, kWholeNode, priority), size);
   }
   void end_pod(const std::string& name) { rig.erase(PodPtr(rig.cluster().find_placed(name)->pod)); }
+  // As the watch has it, the pod goes, and only a read tells its phase.
+  void finish_pod(const std::string& name, const std::string& phase) {
+    end_pod(name);
+    rig.run();
+    for (Rig::Sent& each : std::exchange(rig.sent, {})) {
+      if (const auto* read = std::get_if<ReadPhase>(&each.write)) *read->phase = phase;
+      if (each.done) each.done(absl::OkStatus());
+    }
+    rig.run();
+  }
   void pass(Duration time) {
     rig.pass(time);
     rig.settle();

@@ -38,6 +38,11 @@ class DyingGang : public testing::Test, public GangRig {
     add_pod("urgent", make_shape(kWholeNode, "urgent", 10));
     rig.run();
   }
+  // Through the Eviction API, and without its dependants.
+  void ask_to_evict(const std::string& name) {
+    rig.scheduler.handle().evict(rig.cluster().find_placed(name)->pod);
+    rig.run();
+  }
   // Answers the evictions that have been sent, and returns them. A pod whose eviction succeeds begins to terminate.
   std::vector<EvictPod> answer_evictions(const absl::Status& outcome) {
     std::vector<EvictPod> evictions;
@@ -184,12 +189,117 @@ TEST_F(DyingGang, AnyProposalTakesTheDependantsOrIsRefused) {
   EXPECT_EQ(being_evicted(), 3);
 }
 
+TEST_F(DyingGang, GoesWholeThoughItsVictimsEvictionHadBeenAskedFor) {
+  for (const char* name : {"job-0", "job-1", "job-2"}) ask_to_evict(name);
+  preempt();
+  rig.settle();
+  EXPECT_EQ(placed("job"), 0);
+  EXPECT_EQ(placed("urgent"), 1);
+}
+
+TEST_F(DyingGang, GoesWholeThoughItsVictimsEvictionHadBeenGivenUp) {
+  const PodPtr victim = rig.cluster().find_placed("job-0")->pod;
+  ask_to_evict("job-0");
+  std::exchange(rig.sent, {}).at(0).done(absl::DeadlineExceededError("no answer"));
+  ASSERT_EQ(being_evicted(), 1);
+  PodShape shape = make_shape(kWholeNode, "urgent", 10);
+  shape.node_selector.set(kHostnameLabel, victim->node_name);
+  add_pod("urgent", shape);
+  rig.settle();
+  EXPECT_EQ(placed("job"), 0);
+  EXPECT_EQ(placed("urgent"), 1);
+}
+
+TEST_F(DyingGang, KeepsAMemberOutOfReachThoughAnothersEvictionHasBeenAskedFor) {
+  rig.put(make_group("job", 4));
+  add_nodes("b", 1);
+  add_pod("job-chief", member_shape("job", kWholeNode, 20), "b-0");
+  ask_to_evict("job-0");
+  preempt();
+  EXPECT_THAT(rig.writes<EvictPod>(), IsEmpty());
+}
+
+TEST_F(DyingGang, StaysIfAnEarlierRequestForItsVictimIsRefused) {
+  Handle& handle = rig.scheduler.handle();
+  const PodPtr victim = rig.cluster().find_placed("job-0")->pod;
+  ask_to_evict("job-0");
+  ASSERT_TRUE(handle.apply({.evictions = {{.victim = victim, .honours_budgets = true}}}).ok());
+  rig.run();
+  ASSERT_EQ(rig.writes<RequestEviction>().size(), 1U);
+  std::exchange(rig.sent, {}).at(0).done(absl::PermissionDeniedError("no"));
+  EXPECT_EQ(being_evicted(), 0);
+}
+
+TEST_F(DyingGang, LosesNoMoreForAMemberWhoseEvictionHasBeenAccepted) {
+  ask_to_evict("job-0");
+  std::exchange(rig.sent, {}).at(0).done(absl::OkStatus());
+  preempt();
+  EXPECT_EQ(being_evicted(), 1);
+}
+
 TEST_F(DyingGang, IsNotEvictedForAPodThatNeedsItsMembers) {
   PodShape shape = make_shape(kWholeNode, "urgent", 10);
   shape.affinity.required = {term_for("job", "rack")};
   add_pod("urgent", shape);
   rig.settle();
   EXPECT_EQ(placed("job"), 3);
+}
+
+TEST(GangVictims, TheRoomOfAGangThatMustGoServesEveryMember) {
+  for (const bool requires_rack : {false, true}) {
+    GangRig gangs;
+    gangs.add_nodes("a", 3);
+    gangs.add_gang("old", 2);
+    gangs.rig.settle();
+    gangs.add_pod("lone", make_shape(kWholeNode, "lone"));
+    gangs.rig.settle();
+    gangs.add_gang("urgent", 2, requires_rack ? require_rack : nullptr, 10);
+    gangs.rig.settle();
+    gangs.pass(seconds(2));
+    EXPECT_EQ(gangs.placed("urgent"), 2);
+    EXPECT_EQ(gangs.placed("old"), 0);
+    EXPECT_EQ(gangs.placed("lone"), 1);
+  }
+}
+
+TEST(GangVictims, OfTwoGangsOnlyTheLargerGoesIfThatIsEnough) {
+  GangRig gangs;
+  gangs.add_nodes("a", 5);
+  gangs.add_gang("small", 2);
+  gangs.add_gang("large", 3);
+  gangs.rig.settle();
+  gangs.add_gang("urgent", 3, nullptr, 10);
+  gangs.rig.settle();
+  gangs.pass(seconds(2));
+  EXPECT_EQ(gangs.placed("urgent"), 3);
+  EXPECT_EQ(gangs.placed("small"), 2);
+}
+
+TEST(GangPriority, AGroupsClassCountsForItsMembersWhicheverObjectComesLast) {
+  std::vector<int> order = {0, 1, 2};
+  do {
+    GangRig gangs;
+    gangs.add_nodes("a", 2);
+    for (const char* node : {"a-0", "a-1"}) gangs.add_pod(node, make_shape(kWholeNode, "low", 5), node);
+    const auto high = std::make_shared<const PriorityClass>(PriorityClass{{.name = "high"}, {.priority = 100}});
+    for (const int step : order) {
+      if (step == 0) gangs.rig.put(high);
+      if (step == 1)
+        gangs.rig.put(make_group<VolcanoGroup>("job", 2, [](auto& spec) { spec.priority_class = "high"; }));
+      if (step == 2) gangs.add_members(volcano_shape("job"), 2);
+      gangs.rig.settle();
+      gangs.pass(seconds(2));
+    }
+    EXPECT_EQ(gangs.placed("job"), 2);
+
+    gangs.add_pod("middle", make_shape(kWholeNode, "middle", 50));
+    gangs.rig.settle();
+    EXPECT_EQ(gangs.placed("job"), 2);
+    gangs.rig.erase(high);
+    gangs.add_pod("later", make_shape(kWholeNode, "middle", 50));
+    gangs.rig.settle();
+    EXPECT_EQ(gangs.placed("job"), 0) << "the members have their own priority again";
+  } while (std::ranges::next_permutation(order).found);
 }
 
 TEST(ReservedVictim, GoesBackToTheQueue) {
