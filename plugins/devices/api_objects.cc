@@ -10,29 +10,35 @@ namespace berth::devices {
 namespace {
 
 template <class T>
-void add_device_kind(Registry& registry, KindSpec spec, void (*decode)(const Field&, T&)) {
-  spec.api_version = kApiVersion;
+void add_device_kind(Registry& registry, KindSpec spec, DecodeKind<T> decode) {
+  if (spec.api_version.empty()) spec.api_version = kApiVersion;
   spec.optional = true;
   spec.may_be_forbidden = true;
-  registry.add_kind<T>({std::string(kPluginName)}, std::move(spec), decode);
+  registry.add_kind<T>({std::string(kPluginName)}, std::move(spec), std::move(decode));
 }
 
 }  // namespace
 
 void add_api_objects(Registry& registry) {
   const std::string name(kPluginName);
-  add_device_kind(registry, {.name = "DeviceClass", .resource = "deviceclasses", .event_name = "DeviceClassChange"},
-                  decode_class);
-  add_device_kind(registry,
-                  {.name = "ResourceSlice", .resource = "resourceslices", .event_name = "ResourceSliceChange"},
-                  decode_slice);
-  add_device_kind(registry, {.name = "DeviceTaintRule", .resource = "devicetaintrules"}, decode_taint_rule);
-  add_device_kind(
+  add_device_kind<DeviceClass>(
+      registry, {.name = "DeviceClass", .resource = "deviceclasses", .event_name = "DeviceClassChange"}, decode_class);
+  add_device_kind<ResourceSlice>(
+      registry, {.name = "ResourceSlice", .resource = "resourceslices", .event_name = "ResourceSliceChange"},
+      decode_slice);
+  add_device_kind<DeviceTaintRule>(registry, {.name = "DeviceTaintRule", .resource = "devicetaintrules"},
+                                   decode_taint_rule);
+  add_device_kind<BetaTaintRule>(registry, {"resource.k8s.io/v1beta2", "DeviceTaintRule", "devicetaintrules"},
+                                 decode_taint_rule);
+  add_device_kind<AlphaTaintRule>(registry, {"resource.k8s.io/v1alpha3", "DeviceTaintRule", "devicetaintrules"},
+                                  decode_taint_rule);
+  add_device_kind<ResourceClaim>(
       registry,
       {.name = "ResourceClaim", .resource = "resourceclaims", .namespaced = true, .event_name = "ResourceClaimChange"},
       decode_claim);
-  add_device_kind(registry, {.name = "ResourceClaimTemplate", .resource = "resourceclaimtemplates", .namespaced = true},
-                  decode_template);
+  add_device_kind<ResourceClaimTemplate>(
+      registry, {.name = "ResourceClaimTemplate", .resource = "resourceclaimtemplates", .namespaced = true},
+      decode_template);
   // Pods that differ only in their claims then share a shape, and so the work of the other plugins.
   registry.read_pod_field(name, std::string(kClaimsField), FieldScope::kPod);
   registry.read_pod_field(name, std::string(kClaimStatusesField), FieldScope::kPod);

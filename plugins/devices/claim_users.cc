@@ -22,6 +22,21 @@ std::span<const std::string> ClaimUsers::of(const ResourceClaim& claim) const {
   return found != users_.end() ? std::span(found->second) : std::span<const std::string>();
 }
 
+bool ClaimUsers::is_own(const ResourceClaim& claim, const Pod& unbound) const {
+  const auto found = unbound_.find(claim.key());
+  return found == unbound_.end() || (found->second.size() == 1 && found->second.contains(unbound.uid));
+}
+
+void ClaimUsers::pod_changed(const Pod& pod, bool is_unbound) {
+  if (!pod.shape->has_resource_claims) return;
+  for (const ClaimEntry& entry : claim_entries(pod)) {
+    if (!entry.template_name.empty()) continue;
+    const auto pods = unbound_.try_emplace(pod.ns() + '/' + entry.claim_name).first;
+    is_unbound ? void(pods->second.insert(pod.uid)) : void(pods->second.erase(pod.uid));
+    if (pods->second.empty()) unbound_.erase(pods);
+  }
+}
+
 bool ClaimUsers::is_unused_without(const ResourceClaim& claim, std::span<const Pod* const> pods) const {
   const auto stays = [&](const std::string& uid) {
     if (handle_->find_pending(uid)) return true;

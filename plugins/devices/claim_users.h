@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <span>
 #include <string>
@@ -25,6 +26,10 @@ class ClaimUsers final : public ClusterIndex {
 
   // The UIDs of the placed pods that name the claim.
   [[nodiscard]] std::span<const std::string> of(const ResourceClaim& claim) const;
+  // Whether no other unbound pod names the claim, so that this one alone would get its devices.
+  [[nodiscard]] bool is_own(const ResourceClaim& claim, const Pod& unbound) const;
+  // Tells is_own of a pod's new version.
+  void pod_changed(const Pod& pod, bool is_unbound);
   // The allocated claims that only these pods, and pods that have gone, use. Each is listed once.
   [[nodiscard]] std::vector<Ptr<ResourceClaim>> freed_by(std::span<const Pod* const> pods) const;
   // For a draft: see Room::suppose_gone.
@@ -54,7 +59,8 @@ class ClaimUsers final : public ClusterIndex {
   Inventory& inventory_;
   const ClassIndex& classes_;
   const Handle* handle_ = nullptr;
-  // All three are by the claim's key.
+  // All four are by the claim's key.
+  absl::flat_hash_map<std::string, absl::flat_hash_set<std::string>> unbound_;  // Not for claims from templates.
   absl::flat_hash_map<std::string, std::vector<std::string>> users_;
   absl::flat_hash_map<std::string, Uses> released_;  // By a draft.
   absl::flat_hash_map<std::string, Departure> departures_;

@@ -170,7 +170,7 @@ void DeviceRoom::add_needs(const Pod& pod, const NodeInfo* node, Bound bound, Re
     if (!claim || !claim->spec) continue;
     if (bound == Bound::kMost) {
       for (const auto& [class_name, count] : most_by_class(*claim, node)) add_devices(class_name, count, "", needs);
-    } else if (!claim->allocation && claim->owner_uid == pod.uid) {  // Other pods may share any other claim.
+    } else if (!claim->allocation && users_.is_own(*claim, pod)) {
       for (const Request& request : claim->spec->requests) {
         const Option& option = request.options.front();
         if (request.options.size() == 1 && !option.admin_access)

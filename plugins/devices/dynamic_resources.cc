@@ -79,7 +79,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     const auto* after = event.new_value<ResourceClaim>();
     if (before == nullptr && after == nullptr) {
       return event.new_value<DeviceClass>() != nullptr || event.new_value<ResourceSlice>() != nullptr ||
-             event.old_value<ResourceSlice>() != nullptr || event.old_value<DeviceTaintRule>() != nullptr;
+             event.old_value<ResourceSlice>() != nullptr || as_taint_rule(event.before);
     }
     const ResourceClaim& claim = after != nullptr ? *after : *before;
     if (may_name_claim(pod, claim)) return true;
@@ -457,13 +457,14 @@ class DynamicResources final : public PreEnqueuePlugin,
   Status still_not_schedulable_ = Status::unschedulable("still not schedulable");
 };
 
-// Drives the two writers.
+// Follows unbound pods, and drives the two writers.
 class DeviceWrites final : public Controller {
  public:
   explicit DeviceWrites(Handle& handle)
       : handle_(handle),
         classes_(handle.cluster().index<ClassIndex>()),
         claims_(handle.cluster().index<ClaimWriter>()),
+        users_(handle.cluster().index<ClaimUsers>()),
         pods_(handle.cluster().index<ExtendedStatusWriter>()) {}
 
   void on_change(const Change& change) override {
@@ -471,6 +472,7 @@ class DeviceWrites final : public Controller {
     if (pod == nullptr) return;
     pods_.pod_changed(handle_, pod->uid);
     const bool is_pending = pod->node_name.empty() && !change.deleted && !pod->finished && !pod->terminating;
+    users_.pod_changed(*pod, is_pending);
     const bool is_a_rivals = is_pending && (pod->shape->has_resource_claims || classes_.serves(*pod->shape)) &&
                              handle_.profile_for(*pod) == nullptr;
     claims_.rivals().pod_changed(*pod, is_a_rivals, handle_.now());
@@ -481,6 +483,7 @@ class DeviceWrites final : public Controller {
   Handle& handle_;
   const ClassIndex& classes_;
   ClaimWriter& claims_;
+  ClaimUsers& users_;
   ExtendedStatusWriter& pods_;
 };
 

@@ -84,9 +84,9 @@ void Inventory::object_changed(const Object* before, const Object* after) {
   } else if (object_as<ResourceSlice>(either) != nullptr) {
     slice_changed(before != nullptr ? object_ptr<ResourceSlice>(*before) : nullptr,
                   after != nullptr ? object_ptr<ResourceSlice>(*after) : nullptr);
-  } else if (const auto* rule = object_as<DeviceTaintRule>(either)) {
-    std::erase_if(taint_rules_, [&](const Ptr<DeviceTaintRule>& each) { return each->name == rule->name; });
-    if (after != nullptr) taint_rules_.push_back(object_ptr<DeviceTaintRule>(*after));
+  } else if (as_taint_rule(either)) {
+    std::erase(taint_rules_, as_taint_rule(before));
+    if (after != nullptr) taint_rules_.push_back(as_taint_rule(after));
     ++resets_;
   }
 }

@@ -167,6 +167,7 @@ class Inventory final : public ClusterIndex {
   void count_claim(const ResourceClaim& claim, int change);
   void count_and_tell(const Uses& uses, int change, bool is_stored);
   void count_silently(const Uses& uses, int change, bool is_stored);
+  void start_over_with_wide_parts();
   bool add_nodes_that_see(const Usage& usage, std::vector<NodeId>& nodes);
   const PoolCounters* counters_of(const Published& published);
   bool overdraws_counters(const Published& published, const Device& device);

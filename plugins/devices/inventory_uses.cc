@@ -52,7 +52,16 @@ void Inventory::count_claim(const ResourceClaim& claim, int change) {
   if (claim.allocation || claim.intent) count_and_tell(claim.uses(), change, claim.allocation != nullptr);
 }
 
-// False if they are too many. A part that becomes wide has so far been taken for a local one, so all starts over.
+// A part that becomes wide has so far been taken for a local one. Others that would follow it become wide with it, so
+// that a pool of many slices does not start over for each.
+void Inventory::start_over_with_wide_parts() {
+  ++resets_;
+  for (auto& [name, each] : slices_) {
+    if (each.nodes.size() > kMostNodesToTell) (each.pool->has_counters ? each.pool->is_wide : each.is_wide) = true;
+  }
+}
+
+// False if they are too many.
 bool Inventory::add_nodes_that_see(const Usage& usage, std::vector<NodeId>& nodes) {
   const auto add = [&](bool& is_wide, const auto& slices) {
     std::vector<NodeId> more;
@@ -63,7 +72,7 @@ bool Inventory::add_nodes_that_see(const Usage& usage, std::vector<NodeId>& node
         more.erase(std::unique(more.begin(), more.end()), more.end());
       }
       is_wide = std::max(more.size(), (*each)->nodes.size()) > kMostNodesToTell;
-      resets_ += is_wide ? 1 : 0;
+      if (is_wide) start_over_with_wide_parts();
     }
     if (!is_wide) nodes.insert(nodes.end(), more.begin(), more.end());
     return !is_wide;

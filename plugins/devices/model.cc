@@ -96,4 +96,11 @@ bool ResourceClaim::has_failed_to_bind(Time now, Duration timeout) const {
          (readiness == Readiness::kPending && allocated_at != kNever && now - timeout > allocated_at);
 }
 
+Ptr<DeviceTaintRule> as_taint_rule(const Object* object) {
+  if (const auto* rule = find_ptr<DeviceTaintRule>(object)) return *rule;
+  if (const auto* rule = find_ptr<BetaTaintRule>(object)) return *rule;
+  if (const auto* rule = find_ptr<AlphaTaintRule>(object)) return *rule;
+  return nullptr;
+}
+
 }  // namespace berth::devices

@@ -107,6 +107,12 @@ struct DeviceTaintRule : Meta {
   std::string device;
   std::vector<Taint> taints;  // Empty if the rule selects no device, or its taint does not bear on scheduling.
 };
+// The same as servers before 1.37 have it, if its gate is on. The Cluster tells kinds apart by their C++ type.
+struct BetaTaintRule : DeviceTaintRule {};
+struct AlphaTaintRule : DeviceTaintRule {};
+
+// Null if `object` is null or no rule of any version.
+[[nodiscard]] Ptr<DeviceTaintRule> as_taint_rule(const Object* object);
 
 // A request's `exactly`, or one entry of its `firstAvailable`.
 struct Option {

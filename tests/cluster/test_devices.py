@@ -127,6 +127,17 @@ class DevicesTest(ClusterTest):
         self.assertEqual(self.node_of("mover"), "b")
         self.assertEqual(self.devices(), {"stale": ["b/gpu-0"]})
 
+    def test_a_taint_rule_of_the_alpha_api_keeps_devices_out_of_use_until_it_goes(self):
+        rules = "/apis/resource.k8s.io/v1alpha3/devicetaintrules"
+        spec = {"deviceSelector": {"pool": "only"}, "taint": {"key": "sick", "effect": "NoSchedule"}}
+        self.plane.call("POST", rules, {"metadata": {"name": "sick"}, "spec": spec})
+        self.addCleanup(self.find, rules, "DELETE")
+        self.create(device_class(GPU), *gpu_node("only", 1), *with_own_claim("job"))
+        self.start()
+        self.why_pending("job", "cannot allocate all claims")
+        self.find(rules, "DELETE")
+        self.node_of("job")
+
     def written_by(self, start, objects: list[dict]) -> dict:
         """What a scheduler writes to the claims and pods, without names and UIDs that differ between runs."""
         scheduler = start()
@@ -318,8 +329,8 @@ class DevicesTest(ClusterTest):
                     *pool(GPU, "fabric", [[{"name": f"gpu-{i}", **conditions} for i in range(2)]], allNodes=True))
         leader = self.start(data="leader")
         self.eventually(lambda: sorted(self.results()), ["bad", "good"])
-        wait_for(lambda: self.find("/api/v1/namespaces/default/events?fieldSelector=reason%3DBindingConditionsPending")["items"],
-                 "event about the wait")
+        events = "/api/v1/namespaces/default/events?fieldSelector=reason%3DBindingConditionsPending"
+        wait_for(lambda: self.find(events)["items"], "event about the wait")
         leader.kill()
         before = self.results()
         self.start(data="successor").says("scheduling, after")
@@ -390,7 +401,8 @@ class DevicesTest(ClusterTest):
         self.assertEqual(len(kinds), 3)
 
     def test_the_library_functions_of_selectors_give_what_they_do_in_kube_scheduler(self):
-        texts = {f"call-{i}": selector_functions.selector_showing(call) for i, call in enumerate(selector_functions.calls())}
+        texts = {f"call-{i}": selector_functions.selector_showing(call)
+                 for i, call in enumerate(selector_functions.calls())}
         self.assertEqual(self.compare_selectors(texts).keys(), texts.keys())
 
 

@@ -122,7 +122,8 @@ class DevicesTest(FileTest):
         legacy = node("legacy")
         legacy["status"]["allocatable"][EXTENDED] = "4"
         objects = [*gpu_nodes(8, 2, extendedResourceName=EXTENDED), legacy, with_gpus(pod("p"), 2)]
-        for release, expected in (("1.34", {"legacy": 50, "n0": 0, "n1": 0}), ("1.35", {"legacy": 50, "n0": 25, "n1": 100})):
+        for release, expected in (("1.34", {"legacy": 50, "n0": 0, "n1": 0}),
+                                  ("1.35", {"legacy": 50, "n0": 25, "n1": 100})):
             result = self.result("explain", objects, "--kubernetes-version", release, profiles=packing(EXTENDED))
             scores = {row["node"]: row["scores"].get("NodeResourcesFit", 0) for row in result["pods"][0]["feasible"]}
             self.assertEqual(scores, expected)

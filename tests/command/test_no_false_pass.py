@@ -225,7 +225,7 @@ class UnmodelledTest(VerdictTest):
 
     def test_other_versions_of_a_kind(self):
         for kind, version in [("DeviceClass", DEVICES + "beta1"), ("ResourceSlice", DEVICES + "beta2"),
-                              ("DeviceTaintRule", DEVICES + "alpha3"), ("RuntimeClass", "node.k8s.io/v1beta1"),
+                              ("DeviceTaintRule", DEVICES + "alpha2"), ("RuntimeClass", "node.k8s.io/v1beta1"),
                               ("PodGroup", "scheduling.sigs.k8s.io/v1alpha1"), ("ControllerRevision", "apps/v1beta2")]:
             self.assertEqual(self.assumed([node("a"), pod("p"), namespaced(kind, version)]), [kind])
 

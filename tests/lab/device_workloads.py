@@ -90,7 +90,8 @@ def partitioned(nodes: int, pods: int) -> Iterator[dict]:
         full = [["7g-0"], ["4g-0", "3g-4"], ["3g-0", "3g-4"], ["2g-0", "2g-2", "3g-4"]]
         layouts = [rng.choices([rng.choice(full), ["4g-0", "2g-4"], []], [14, 1, 1])[0] for _ in range(8)]
         yield in_use(name, [{"device": f"gpu-{i}-{part}"} for i, parts in enumerate(layouts) for part in parts])
-    yield from askers([partition(each) for each in sorted(rng.choices(list(PROFILES), [8, 3, 2, 1, 1], k=pods), reverse=True)])
+    profiles = sorted(rng.choices(list(PROFILES), [8, 3, 2, 1, 1], k=pods), reverse=True)
+    yield from askers([partition(each) for each in profiles])
 
 
 def shared(nodes: int, pods: int) -> Iterator[dict]:

@@ -3,10 +3,12 @@
 ADDRESSES = ["10.0.0.1", "127.0.0.9", "0.0.0.0", "255.255.255.255", "169.254.1.1", "224.0.0.5", "224.1.0.5", "::", "::1",
              "fe80::1", "ff12::1", "ff05::1", "2001:DB8::1", "2001:db8:0:0:1:0:0:1", "::1.2.3.4", "::ffff:1.2.3.4",
              "fe80::1%eth0", "010.0.0.1", "1.2.3", ""]
-RANGES = ["10.0.0.0/8", "10.1.2.3/15", "10.0.0.1/32", "0.0.0.0/0", "2001:db8::1/33", "10.0.0.0/33", "10.0.0.0/08", "10.0.0.0"]
+RANGES = ["10.0.0.0/8", "10.1.2.3/15", "10.0.0.1/32", "0.0.0.0/0", "2001:db8::1/33", "10.0.0.0/33",
+          "10.0.0.0/08", "10.0.0.0"]
 URLS = ["https://user:pw@example.com:80/a%2Fb/c?x=1&x=2&y=a+b%21&z#part", "HTTP://[::1]:8/", "http://[::1]", "/a b/é?k=v",
         "/plain", "mailto:name@example.com", "https://example.com", "https://example.com:/", "https://a:b:c/", "../up",
-        "https://exa mple.com/", "https://example.com/%zz", "https://example.com:port/", "/?a=%zz&b=1;2&c=3", "file:///x", ""]
+        "https://exa mple.com/", "https://example.com/%zz", "https://example.com:port/", "/?a=%zz&b=1;2&c=3",
+        "file:///x", ""]
 FORMATS = ["dns1123Label", "dns1123Subdomain", "dns1035Label", "dns1123LabelPrefix", "dns1123SubdomainPrefix",
            "dns1035LabelPrefix", "qualifiedName", "labelValue", "uri", "uuid", "byte", "date", "datetime"]
 TEXTS = ["", "a", "a-", "a.-", "1a", "a.b", "A_b", "x.io/Name", "/a", "a" * 64, "123e4567-e89b-12d3-a456-426614174000",
@@ -64,7 +66,8 @@ def calls() -> list[str]:
         found.append(f"isIP('{text}') ? {listed(facts + [f'ip({text!r}).{test}()' for test in tests])} : []")
     for text in RANGES:
         facts = ["string(c)", "string(c.masked())", "string(c.ip())", "c.prefixLength()", "c.containsIP('10.1.0.1')",
-                 "c.containsIP(ip('2001:db8:7fff::'))", "c.containsCIDR('10.0.0.0/15')", "c.containsCIDR(cidr('10.0.0.0/7'))"]
+                 "c.containsIP(ip('2001:db8:7fff::'))", "c.containsCIDR('10.0.0.0/15')",
+                 "c.containsCIDR(cidr('10.0.0.0/7'))"]
         found.append(f"isCIDR('{text}') ? cel.bind(c, cidr('{text}'), {listed(facts)}) : []")
     found += [f"isURL('{text}') ? {listed(f'url({text!r}).{getter}()' for getter in getters)} : []" for text in URLS]
     found += [listed(f"format.{name}().validate('{text}').hasValue()" for text in TEXTS) for name in FORMATS]

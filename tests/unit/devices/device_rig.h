@@ -75,7 +75,7 @@ class DeviceRig {
       for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
         const auto* write = std::get_if<ApiWrite>(&each.write);
         if (const auto* event = std::get_if<RecordEvent>(&each.write)) event_reasons.push_back(event->reason);
-        if (write == nullptr) continue;
+        if (write == nullptr || write->target.resource != "resourceclaims") continue;
         const std::optional<absl::Status> given = answer ? answer(*write) : std::nullopt;
         each.done(given ? *given : land(*write));
         quiet_rounds = -1;

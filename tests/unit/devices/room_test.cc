@@ -6,6 +6,7 @@
 
 #include "framework/profile/trial.h"
 #include "tests/unit/devices/device_rig.h"
+#include "tests/unit/gangs/gang_rig.h"
 
 namespace berth::devices {
 namespace {
@@ -122,6 +123,55 @@ TEST(DeviceRoom, APreemptorTakesTheFewestVictimsWaitsForTheirClaimsAndKeepsTheDe
     EXPECT_EQ(cluster.devices_of("high"), "n/d1 n/d3");
     EXPECT_FALSE(cluster.is_bound("small"));
   }
+}
+
+void add_gang_of_two(DeviceRig& cluster, int devices, std::int32_t priority) {
+  cluster.rig.put(gangs::make_group("train", 2));
+  for (const char* name : {"train-0", "train-1"}) {
+    cluster.store(claim_json(name, {ask_for("r", devices)}));
+    cluster.rig.put(pod_with_claims(name, {name}, gangs::member_shape("train", 100, priority)));
+  }
+}
+
+TEST(DeviceRoom, AGangEvictsNoMoreWhileItsVictimsClaimsAreBeingReleased) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(4));
+  for (int i = 0; i < 4; ++i)
+    cluster.run_pod("low" + std::to_string(i), "n", "d" + std::to_string(i), with_priority(i));
+  add_gang_of_two(cluster, 1, 10);
+  cluster.settle();
+  cluster.rig.put(make_node("another", 1000));
+  cluster.wait(12);
+  EXPECT_THAT(cluster.message_of("train-0"), testing::HasSubstr("Its victims are leaving"));
+  for (const char* name : {"low0", "low1"}) cluster.release(name);
+  cluster.wait(12);
+  EXPECT_TRUE(cluster.is_bound("train-0") && cluster.is_bound("train-1"));
+  EXPECT_TRUE(cluster.is_bound("low2") && cluster.is_bound("low3"));
+}
+
+TEST(DeviceRoom, DevicesAreHeldForAGangUnderEitherNameAlsoWhileTheyAreBeingReleased) {
+  DeviceRig cluster({.profile = "{pluginConfig: [{name: Gangs, args: {holdRoomAfter: 1s}}]}"});
+  cluster.rig.put(make_class("gpu", {{"extendedResourceName", kByResource}}));
+  cluster.add_node("n", numbered_devices(2));
+  const PodPtr first = cluster.run_pod("first", "n", "d0", gangs::ending(make_shape()));
+  const PodPtr second = cluster.run_pod("second", "n", "d1", gangs::ending(make_shape()));
+  add_gang_of_two(cluster, 1, 0);
+  cluster.wait(12);
+  cluster.submit("by-claim", {ask_for("r", 1)});
+  PodShape by_resource = make_shape();
+  by_resource.demand.requests.set(kByResource, 1);
+  by_resource.extended_requests = {{"main", std::string(kByResource), 1}};
+  cluster.rig.put(make_pod("by-resource", by_resource));
+  cluster.rig.erase(first);
+  cluster.wait(12);
+  cluster.release("first");
+  cluster.wait(12);
+  for (const char* name : {"by-claim", "by-resource"})
+    EXPECT_THAT(cluster.message_of(name), testing::HasSubstr("held for PodGroup default/train"));
+  cluster.rig.erase(second);
+  cluster.release("second");
+  cluster.wait(12);
+  EXPECT_TRUE(cluster.is_bound("train-0") && cluster.is_bound("train-1"));
 }
 
 TEST(DeviceRoom, APodGetsOnlyDevicesThatTheNodesNomineeCanSpare) {
