@@ -201,9 +201,11 @@ void Reflector::on_version_failure(const absl::Status& status, Time now) {
   if (options_.optional && absl::IsNotFound(status)) return on_absent(now, kLookForKindEvery);
   if (options_.may_be_forbidden && !was_served_ && absl::IsPermissionDenied(status)) {
     if (!is_absent_) {
-      report(options_.watches, "going on without " + options_.resource +
-                                   ", which this account may not list; pods that depend on them wait until it has the "
-                                   "rights that `berth rbac` prints");
+      // Pods may name objects of a kind that only some clusters have. The other kinds only refine decisions.
+      report(options_.watches && options_.optional,
+             "going on without " + options_.resource + ", which this account may not list" +
+                 (options_.optional ? "; pods that depend on them wait until it has the rights that `berth rbac` prints"
+                                    : ""));
     }
     return on_absent(now, kAskForRightsEvery);
   }

@@ -237,8 +237,16 @@ TEST(ReflectorOfAForbiddenKind, WaitsUnlessTheKindMayBeForbidden) {
     server.catch_up();
     server.fail(Read::kVersion, absl::PermissionDeniedError("forbidden"));
     EXPECT_EQ(server.unfinished, may_be_forbidden ? 0 : 1);
-    EXPECT_EQ(server.troubles.empty(), may_be_forbidden);
+    EXPECT_FALSE(server.troubles.empty());
   }
+}
+
+TEST(ReflectorOfAForbiddenKind, IsNoTroubleIfNoPodCanDependOnIt) {
+  FollowedPods server({.may_be_forbidden = true});
+  server.catch_up();
+  server.fail(Read::kVersion, absl::PermissionDeniedError("forbidden"));
+  EXPECT_EQ(server.unfinished, 0);
+  EXPECT_TRUE(server.troubles.empty());
 }
 
 // A catch-up must deliver each pod at least as it was when it began, and no pod that had gone by then.

@@ -102,7 +102,12 @@ class Twins {
     for (const auto& [key, object] : objects_) fresh.put(object);
     for (const auto& [uid, placed] : fast_.cluster().placed()) {
       if (!placed.pod->node_name.empty()) {
+        // A pod counts in its policy's unit even after its Node has been deleted.
+        const auto deleted = deleted_nodes_.find(placed.pod->uid);
+        const bool has_lost_node = deleted != deleted_nodes_.end() && !fast_.cluster().node(placed.node).node;
+        if (has_lost_node) fresh.put(deleted->second);
         fresh.put(placed.pod);
+        if (has_lost_node) fresh.erase(deleted->second);
       } else if (const NodePtr node = fast_.cluster().node(placed.node).node) {
         fresh.cluster().place(placed.pod, node->name);
       }
@@ -129,6 +134,10 @@ class Twins {
 
  private:
   void put(const Object& object, bool deleted = false) {
+    const auto* node = std::get_if<NodePtr>(&object);
+    if (const NodeInfo* info = deleted && node != nullptr ? fast_.cluster().find_node((*node)->name) : nullptr) {
+      for (const Pod* pod : info->pods) deleted_nodes_[pod->uid] = info->node;
+    }
     for (Rig* rig : {&fast_, &plain_}) rig->scheduler.apply({object, deleted}, rig->now);
     if (const auto* pod = std::get_if<PodPtr>(&object)) {
       pods_[(*pod)->uid] = *pod;
@@ -240,6 +249,7 @@ class Twins {
   std::vector<PodShape> shapes_;
   std::map<std::string, PodPtr> pods_;
   std::map<std::string, Object> objects_;
+  std::map<std::string, NodePtr> deleted_nodes_;  // By the UIDs of the pods that were on them.
 };
 
 class FastPath : public testing::TestWithParam<InstructionSet> {};

@@ -66,7 +66,7 @@ class Jobs final : public Tenant {
       if (is_kept_out && !pod->name.starts_with("job-"))
         return fmt::format("pod {} is kept out by held room", pod->name);
     }
-    return holds_room() ? "room is held behind pods that do not end" : "";
+    return holds_idle_room() ? "idle room is held behind pods that do not end" : "";
   }
 
   void leave() override {
@@ -94,6 +94,15 @@ class Jobs final : public Tenant {
   [[nodiscard]] bool holds_room() const {
     return std::ranges::any_of(world_.pods_named("job-"), [](const PodPtr& pod) {
       return pod->node_name.empty() && pod->annotations.contains(gangs::kHeldRoomAnnotation);
+    });
+  }
+  [[nodiscard]] bool holds_idle_room() const {
+    return std::ranges::any_of(world_.pods_named("job-"), [&](const PodPtr& pod) {
+      const std::string* record = pod->node_name.empty() ? pod->annotations.find(gangs::kHeldRoomAnnotation) : nullptr;
+      const gangs::KeptRoom room =
+          gangs::KeptRoom::decode(record != nullptr ? *record : "").value_or(gangs::KeptRoom());
+      return std::ranges::any_of(room.by_node,
+                                 [&](const auto& kept) { return world_.free_cpu(*world_.nodes.at(kept.first)) > 0; });
     });
   }
   static int bound(const std::vector<PodPtr>& members) {
