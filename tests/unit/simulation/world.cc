@@ -9,8 +9,10 @@
 namespace berth {
 
 void World::run_for(Duration duration) {
+  constexpr std::size_t kMostEventsWaiting = 5000;
   const Time end = now + duration;
   while (violation.empty() && !events_.empty() && events_.begin()->first <= end) {
+    if (events_.size() > kMostEventsWaiting) fail("progress: a replica writes in a busy loop");
     const auto event = events_.extract(events_.begin());
     now = event.key();
     event.mapped()();
