@@ -194,7 +194,11 @@ void Keeper::update_record(Gang& gang) {
   });
 }
 
+// The pods that are woken can change the kept room again, so without a pause this could spin.
 void Keeper::wake_others() {
+  if ((!index_.has_freed_held_room && !index_.kept_room_freed_at) || handle_.now() < next_wake_) return;
+  next_wake_ = handle_.now() + kReviewEvery;
+  handle_.at(next_wake_, [] {});
   if (std::exchange(index_.has_freed_held_room, false)) {
     for (const PodPtr& pod : handle_.pending_pods()) handle_.activate(pod->uid);
   }

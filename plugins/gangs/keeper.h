@@ -52,6 +52,7 @@ class Keeper {
   GangIndex& index_;
   Time next_review_{};
   Time next_record_{};
+  Time next_wake_{};
   Time leads_since_ = kNever;
 };
 
