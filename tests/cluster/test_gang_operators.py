@@ -24,7 +24,10 @@ class OperatorTest(ClusterTest):
     @classmethod
     def define_kinds_of(cls, source: str) -> None:
         cls.kubectl("create", "-f", Path(os.environ[source]) / "config/crd/bases")
-        cls.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        for each in cls.find("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")["items"]:
+            spec = each["spec"]
+            path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}"
+            wait_for(lambda: cls.find(path) and cls.find(f"{path}/{spec['names']['plural']}"), "CRD")
 
     def set_phase(self, made: dict, phase: str) -> None:
         status = {"phase": phase, "startTime": "2026-01-01T00:00:00Z"}
