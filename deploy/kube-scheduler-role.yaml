@@ -15,6 +15,11 @@ rules:
   resources: [podgroups/status]
   verbs: [patch]
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+- {apiGroups: [berth.scheduling, scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
+- {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas], verbs: [list, watch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [list, watch]}
+- {apiGroups: [berth.scheduling, scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+- {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas/status], verbs: [patch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

@@ -27,6 +27,7 @@ Registry builtin_registry() {
   add_node_declared_features(registry);
   add_resource_policy(registry);
   add_gangs(registry);
+  add_queues(registry);
   add_default_preemption(registry);
   add_critical_pod_guarantee(registry);
   add_balanced_allocation(registry);

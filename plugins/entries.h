@@ -30,6 +30,7 @@ void add_node_declared_features(Registry& registry);
 void add_dynamic_resources(Registry& registry);
 void add_resource_policy(Registry& registry);
 void add_gangs(Registry& registry);
+void add_queues(Registry& registry);
 void add_default_preemption(Registry& registry);
 void add_critical_pod_guarantee(Registry& registry);
 void add_balanced_allocation(Registry& registry);

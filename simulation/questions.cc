@@ -160,12 +160,12 @@ std::vector<Questions::Harm> Questions::harms_since(const World::Fork& fork, con
   return list;
 }
 
-Questions::Fit Questions::fit(ObjectId workload) {
+Questions::Fit Questions::fit(ObjectId workload, bool may_evict) {
   if (world_.store()[workload].pod() != nullptr) {
     const World::Fork fork(world_);
     const ObjectId copies = world_.add_workload_like(workload);
     world_.settle();
-    return fit(copies);
+    return fit(copies, may_evict);
   }
   const Workload start = *world_.store()[workload].as<Workload>();
   if (const ObjectId top = top_workload(world_.store(), workload); top != workload)
@@ -179,7 +179,7 @@ Questions::Fit Questions::fit(ObjectId workload) {
                         limit_of(workload))};
   }
   const World::Fork fork(world_);
-  world_.allow_preemption(false);
+  world_.allow_preemption(may_evict);
   const std::int64_t ready_before = world_.index().ready_pods_of(workload);
   Fit fit{start.title()};
   // The steps grow with the count, so that there are few of them and few pods fail in the last.

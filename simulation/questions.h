@@ -64,7 +64,8 @@ class Questions {
   std::vector<Scenario> fail_each(const std::string& label);
   // How many more replicas fit without preemption: none, if its rollout is stuck. For a pod, how many copies of it.
   // Throws InputError for a workload that cannot be scaled.
-  Fit fit(ObjectId workload);
+  // With `may_evict`, the replicas may take other pods' room.
+  Fit fit(ObjectId workload, bool may_evict = false);
   // The fewest nodes like `model` that place all the pending pods that such nodes can.
   Growth add_like(ObjectId model);
   // Nodes that can all be drained and deleted, with no pod left pending, preempted, lost or in another unit, and

@@ -2,6 +2,7 @@
 
 #include <iostream>
 #include <optional>
+#include <utility>
 
 #include "cli/logging.h"
 #include "cli/simulate/result.h"
@@ -19,6 +20,9 @@ using simulation::Questions;
 // Each question is asked of the same settled cluster.
 struct Answers {
   std::optional<Questions::Fit> fit;
+  // These two go with `fit` in a cluster that has queues.
+  std::optional<ResultSection> queues;
+  std::int64_t fits_with_evictions = 0;
   std::optional<Questions::Growth> growth;
   std::optional<Questions::Shrinkage> shrinkage;
   std::size_t pending = 0;
@@ -27,12 +31,25 @@ struct Answers {
   std::vector<simulation::History::Remark> notices;
 };
 
+std::optional<ResultSection> queues_of(simulation::World& world) {
+  for (const auto& stand_in : world.driver().stand_ins()) {
+    for (ResultSection& section : stand_in->result_sections()) {
+      if (section.name == "queues") return std::move(section);
+    }
+  }
+  return std::nullopt;
+}
+
 void print_answers_json(const Answers& answers, std::ostream& out) {
   JsonWriter writer(out);
   if (const auto& fit = answers.fit) {
     writer.add("workload", fit->workload);
     writer.add("fits", fit->fits);
     writer.add("limit", fit->limit);
+  }
+  if (answers.queues) {
+    writer.add("fitsWithEvictions", answers.fits_with_evictions);
+    writer.begin(answers.queues->name) << answers.queues->json;
   }
   if (const auto& growth = answers.growth) {
     writer.add("like", growth->model);
@@ -58,10 +75,14 @@ void print_answers(const Answers& answers, bool is_wide, std::ostream& out) {
   print_troubles(answers.troubles, is_wide, out);
   print_remarks("NOT MODELLED", answers.unmodelled, is_wide, out);
   print_remarks("NOTICE", answers.notices, is_wide, out);
+  if (answers.queues) print_section(*answers.queues, is_wide, out);
   if (const auto& fit = answers.fit) {
     out << printable(
                fmt::format("{} has room for {} without preemption.", fit->workload, counted(fit->fits, "more replica")))
         << "\nWhat stops the next: " << printable(fit->limit) << '\n';
+    if (answers.queues && answers.fits_with_evictions > fit->fits)
+      out << fmt::format("By its queue's share or its priority, it can evict pods and have {}.\n",
+                         answers.fits_with_evictions);
   }
   if (const auto& growth = answers.growth) {
     print_pending(growth->still_pending, is_wide, out);
@@ -107,6 +128,10 @@ int execute(const CapacityFlags& flags, const Registry& registry) {
   if (!flags.fit.empty()) {
     const simulation::ObjectId workload = select_workload(world, "--fit", flags.fit, flags.world.ns);
     ask("Fitting", "replicas", [&](Questions& questions) { answers.fit = questions.fit(workload); });
+    answers.queues = queues_of(world);
+    if (answers.queues)
+      ask("Fitting", "replicas",
+          [&](Questions& questions) { answers.fits_with_evictions = questions.fit(workload, true).fits; });
   }
   if (!flags.add_like.empty()) {
     const simulation::ObjectId model = select_node(world, "--add-like", flags.add_like);

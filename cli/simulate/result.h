@@ -43,6 +43,7 @@ std::string result_page(const SimulationResult& result, const std::vector<simula
 // Parts that `capacity` prints too.
 void print_pending(const std::vector<simulation::Outcome::Pending>& pending, bool is_wide, std::ostream& out);
 void print_troubles(const simulation::Troubles& troubles, bool is_wide, std::ostream& out);
+void print_section(const ResultSection& section, bool is_wide, std::ostream& out);
 // "2 pods not created, 1 rollout stuck", or nothing.
 std::string count_troubles(const simulation::Troubles& troubles, bool counts_victims);
 void print_remarks(const char* heading, const std::vector<simulation::History::Remark>& remarks, bool is_wide,

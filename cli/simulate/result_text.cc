@@ -235,17 +235,19 @@ void merge_remarks(std::vector<History::Remark>& remarks, const History::Remarks
                        [&](const History::Remark& each) { return !known.contains(each); });
 }
 
+void print_section(const ResultSection& section, bool is_wide, std::ostream& out) {
+  if (section.table.empty()) return;
+  ShortTable table(section.table.front(), is_wide);
+  for (std::size_t row = 1; row < section.table.size(); ++row) table.add(section.table[row]);
+  table.print(out);
+}
+
 void print_result(const SimulationResult& result, bool is_wide, std::ostream& out) {
   if (is_wide || result.placements.size() <= kRowsInSummary) print_placements(result, out);
   print_workloads(result, is_wide, out);
   print_pending(result.pending, is_wide, out);
   print_troubles(result, is_wide, out);
-  for (const ResultSection& section : result.sections) {
-    if (section.table.empty()) continue;
-    ShortTable table(section.table.front(), is_wide);
-    for (std::size_t row = 1; row < section.table.size(); ++row) table.add(section.table[row]);
-    table.print(out);
-  }
+  for (const ResultSection& section : result.sections) print_section(section, is_wide, out);
   print_pools(result, is_wide, out);
   print_scenarios(result, is_wide, out);
   print_remarks("NOT MODELLED", result.unmodelled, is_wide, out);

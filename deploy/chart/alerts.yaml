@@ -91,6 +91,12 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: ResourcePolicy {{ $labels.policy }} cannot be read, so its new pods are held.
+  - alert: BerthQueueProblem
+    expr: max by (job, queue, reason) (berth_queue_problem{reason=~"Unreadable|ParentMissing|ParentCycle"}) == 1
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: Queue {{ $labels.queue }} has the problem {{ $labels.reason }}, so its new pods wait.
   - alert: BerthSchedulingErrors
     expr: rate(scheduler_schedule_attempts_total{result="error"}[5m]) > 0.1
     for: 10m

@@ -109,9 +109,10 @@ class DynamicResources final : public PreEnqueuePlugin,
     if (devices->claims.empty()) return Status::skip();
     if (devices->feasibility) devices->feasibility->renew(state.now);
     resolver_.add_distant_nominees(pod, *devices);
-    devices->may_preempt = lone_pods_preempt_ || std::ranges::any_of(profile_.points().group, [&](const auto& each) {
-                             return each->takes(pod);
-                           });
+    // kube-scheduler's way is kept only for the pods that it could have scheduled: those of no gang and no queue.
+    devices->may_preempt =
+        lone_pods_preempt_ || profile_.shielded_from(pod) ||
+        std::ranges::any_of(profile_.points().group, [&](const auto& each) { return each->takes(pod); });
     state.put<DevicesPtr>(devices);
     latest_ = {&pod, cluster_version(), devices};
     return Status::success();

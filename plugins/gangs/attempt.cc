@@ -192,7 +192,12 @@ std::string Attempt::describe_cause() {
 }
 
 std::string Attempt::describe_failure(const std::string& place) {
-  if (gangs_ahead(index_, gang_) < kMostGangsWithPlaceholders) {
+  // No new node helps a gang that PreFilter refuses, as it does one that is over its quota.
+  const Pod& first = *demand_.members.front();
+  CycleState state(now_);
+  const bool is_refused =
+      layout_->placed() == 0 && !context_.handle.profile_for(first)->pre_filter(state, first).can_filter();
+  if (!is_refused && gangs_ahead(index_, gang_) < kMostGangsWithPlaceholders) {
     placeholders_ =
         placeholders_for(context_, *layout_, best_domain_ ? gang_.group->spec.topology[best_domain_->level] : "");
   }
@@ -216,9 +221,13 @@ bool Attempt::awaits_victims() const {
   bool awaits = false;
   for (std::size_t i = 0; i < nominated_.size(); ++i) {
     if (nominated_[i] == kNoNode) continue;
+    const Pod& member = *demand_.members[i];
+    // Those are taken by another right than priority, and through the Eviction API.
+    const PodTest is_shielded = context_.handle.profile_for(member)->shielded_from(member);
     const auto is_leaving = [&](const Pod* other) {
-      return other->priority() < demand_.members[i]->priority() &&
-             ((other->terminating && other->preempted) || context_.handle.is_being_evicted(other->uid));
+      const bool is_evicted = context_.handle.is_being_evicted(other->uid);
+      if (is_shielded && is_shielded(*other)) return is_evicted || other->terminating;
+      return other->priority() < member.priority() && (is_evicted || (other->terminating && other->preempted));
     };
     const NodeInfo& node = cluster_.node(nominated_[i]);
     if (std::ranges::none_of(node.pods, is_leaving) && !context_.room.is_being_freed(node)) continue;

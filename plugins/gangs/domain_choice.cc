@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "plugins/gangs/victim_estimate.h"
 
@@ -138,13 +139,24 @@ std::vector<DomainChoice::Ranked> DomainChoice::roomiest_first(std::size_t pods,
 std::vector<DomainChoice::Ranked> DomainChoice::cheapest_first(std::size_t pods) const {
   const GangDemand::Kind& kind = *sizes_.front().kind;
   const auto priority = [&](std::size_t member) { return context_.demand.members[member]->priority(); };
-  const DomainRoom::Without victims{DomainRoom::Without::Pods::kOfLowerPriority,
-                                    priority(std::ranges::max(part_.members, {}, priority))};
+  const Profile& profile = *context_.handle.profile_for(*kind.sample);
+  DomainRoom::Without victims{DomainRoom::Without::Pods::kOfLowerPriority,
+                              priority(std::ranges::max(part_.members, {}, priority))};
   std::vector<Ranked> domains = holding(pods, victims);
+  if (const PodTest is_claimable = profile.claimable_by(*kind.sample)) {
+    const auto has_claimable = [&](NodeId id) {
+      return std::ranges::any_of(context_.cluster.node(id).pods, [&](const Pod* pod) { return is_claimable(*pod); });
+    };
+    victims.priority = std::max(victims.priority, kClusterCriticalPriority);
+    const std::vector<Ranked> by_priority = std::exchange(domains, holding(pods, victims));
+    std::erase_if(domains, [&](const Ranked& each) {
+      return !std::ranges::binary_search(by_priority, each.domain, {}, &Ranked::domain) &&
+             std::ranges::none_of(level_->domains()[each.domain].nodes, has_claimable);
+    });
+  }
   if (domains.size() < 2) return domains;
   const auto cleared = room_for(sizes_.front(), victims);
-  const VictimEstimator estimator(context_.cluster, *context_.handle.profile_for(*kind.sample), *kind.sample,
-                                  kind.needs);
+  const VictimEstimator estimator(context_.cluster, profile, *kind.sample, kind.needs);
   for (Ranked& each : domains) {
     std::vector<NodeId> nodes = level_->domains()[each.domain].nodes;
     std::erase_if(nodes, [&](NodeId id) { return cleared->on_node(id) <= free_room_->on_node(id); });

@@ -258,6 +258,7 @@ void GangController::report(Gang& gang) {
   }
   if (std::exchange(gang.reported_problem, gang.problem) != gang.problem && !gang.problem.empty())
     record_event(handle_, gang, true, "GangIncomplete", gang.problem);
+  if (gang.api == Api::kVolcano && index_.objection_of_queue) gang.objection_of_queue = index_.objection_of_queue(gang);
   // Writes follow changes of the gang and not of the stored status, so Berth never fights another controller over it.
   std::string state = gang.ends.being_read.empty() ? status_patch(gang, {}) : "";
   if (state.empty() || state == gang.written_status) return;

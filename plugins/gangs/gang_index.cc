@@ -57,6 +57,8 @@ Gang* GangIndex::find(const Pod& pod) {
   return named ? find(key_of(named->api, pod.ns(), named->name)) : nullptr;
 }
 
+Gang* GangIndex::find(const PodGroup& group) { return find(key_of(group.api, group.ns, group.name)); }
+
 Gang* GangIndex::find(const std::string& key) {
   const auto found = gangs_.find(key);
   return found != gangs_.end() ? &found->second : nullptr;

@@ -5,6 +5,7 @@
 #include <absl/container/node_hash_map.h>
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -105,6 +106,7 @@ struct Gang {
   std::string annotated_member;  // The UID of the pending member that has, or is to get, kHeldRoomAnnotation.
 
   // What has been written to the cluster.
+  std::string objection_of_queue;
   std::string written_status;
   std::string reported_problem;
   bool reported_unhonoured = false;
@@ -125,6 +127,7 @@ class GangIndex final : public ClusterIndex {
 
   // Each is null if there is no such gang. A gang's address is stable until it has no group, pod or record left.
   [[nodiscard]] Gang* find(const Pod& pod);
+  [[nodiscard]] Gang* find(const PodGroup& group);
   [[nodiscard]] Gang* find(const std::string& key);
   // In order of key.
   [[nodiscard]] std::vector<const Gang*> all() const;
@@ -161,6 +164,8 @@ class GangIndex final : public ClusterIndex {
 
   void nominee_added(const Pod& pod, const NodeInfo& node) override;
 
+  // May be null. Says why one of Volcano's groups stays in the phase Pending, or nothing.
+  std::function<std::string(const Gang&)> objection_of_queue;
   DomainCache domains;
   Line line;
   // The plugin's PreFilter offers only these nodes while it is set.

@@ -51,11 +51,13 @@ std::string coscheduling_status(const Gang& gang, Time now) {
          (have_run == 0 ? fmt::format(R"(,"scheduleStartTime":"{}")", format_time(now)) : "");
 }
 
-// Operators create no pods until the phase has left Pending. Every group is admitted at once, since only pods that
-// exist can make an autoscaler add nodes.
+// Operators create no pods until the phase has left Pending. A group is admitted as soon as its queue allows, since
+// only pods that exist can make an autoscaler add nodes.
 std::string volcano_status(const Gang& gang, Time now) {
   if (gang.has_been_whole())
     return in_phase("Running", gang) + ',' + condition("Scheduled", true, "Scheduled", "The gang has been bound.", now);
+  if (!gang.objection_of_queue.empty())
+    return R"("phase":"Pending",)" + condition("Unschedulable", true, "WaitingForQuota", gang.objection_of_queue, now);
   std::string phase = gang.problem.empty() ? R"("phase":"Inqueue")" : R"("phase":"Unknown")";
   if (trouble_of(gang).empty()) return phase;
   return phase + ',' +

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <utility>
 
+#include "framework/profile/profile.h"
 #include "plugins/gangs/group_status.h"
 #include "plugins/gangs/pod_ends.h"
 
@@ -88,11 +89,23 @@ std::optional<RoomToLeave> room_to_leave(Handle& handle, const GangIndex& index,
       gang != nullptr ? gang->wait.has_preempted || gang->is_half_bound() : cluster.find_nominee(pod.uid) != nullptr;
   if (has_room || stays_with_node(pod)) return std::nullopt;
   const bool is_in_line = gang != nullptr && gang->place;
+  // A gang that would borrow room keeps none from a pod that could take it back.
+  const Profile* profile = handle.profile_for(pod);
+  const PodTest is_shielded = profile != nullptr ? profile->shielded_from(pod) : nullptr;
+  std::optional<PodTest> is_claimable;
+  const auto yields = [&](const Gang& keeper) {
+    if (!is_shielded || keeper.pending.empty() || !is_shielded(*keeper.pending.begin()->second)) return false;
+    if (!is_claimable) is_claimable = profile->claimable_by(pod);
+    return *is_claimable && (*is_claimable)(*std::ranges::min_element(keeper.pending, {}, [](const auto& each) {
+                                               return std::string_view(each.first);
+                                             })->second);
+  };
   std::vector<std::shared_ptr<const KeptRoom>> kept;
   for (const Gang* keeper : index.keepers()) {
     const Keeping& keeping = *keeper->keeping;
     const bool applies = is_in_line ? is_ahead(*keeper, *gang) : keeping.is_held && keeper->priority >= pod.priority();
-    if (applies && keeper != gang && deadline_of(cluster, pod, handle.now()) > keeping.room->lent_until)
+    if (applies && keeper != gang && deadline_of(cluster, pod, handle.now()) > keeping.room->lent_until &&
+        !yields(*keeper))
       kept.push_back(keeping.room);
   }
   if (kept.empty()) return std::nullopt;

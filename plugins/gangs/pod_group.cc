@@ -162,8 +162,8 @@ void read_volcano(const Field& object, VolcanoGroup& group) {
   // A Job's tasks each default to all their replicas, whatever its own minimum. Volcano then ignores them.
   if (in_tasks > spec.min_member) spec.min_task_member.clear();
   read_topology(object, spec);
-  if (const std::string_view queue = fields["queue"].view(); !queue.empty() && queue != "default")
-    spec.unhonoured.emplace_back("spec.queue is not honoured: Berth has no queues or queue quotas");
+  spec.queue = fields["queue"].text();
+  group.phase = object["status"]["phase"].text();
   spec.priority_class = fields["priorityClassName"].text();
   spec.network = read_network(fields["networkTopology"]);
   read_sub_group_policies(fields["subGroupPolicy"], spec);
@@ -198,8 +198,8 @@ void add_group_kind(Registry& registry, Api api, DecodeKind<T> read) {
   kind.namespaced = kind.optional = kind.may_be_forbidden = true;
   kind.event_name = "PodGroupChange";
   registry.add_kind<T>({kPluginName}, kind, std::move(read), [](const T& before, const T& after) {
-    return before.uid == after.uid && before.spec == after.spec && before.has_run == after.has_run &&
-           before.succeeded == after.succeeded && before.failed == after.failed;
+    return before.uid == after.uid && before.spec == after.spec && before.phase == after.phase &&
+           before.has_run == after.has_run && before.succeeded == after.succeeded && before.failed == after.failed;
   });
   registry.add_rights(kPluginName,
                       {kind.api_version.substr(0, kind.api_version.find('/')), "podgroups/status", {"patch"}});

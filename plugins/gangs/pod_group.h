@@ -78,6 +78,7 @@ struct PodGroup : Meta {
     std::optional<Duration> timeout;
     std::vector<SubGroupPolicy> sub_groups;
     Disruption disruption = Disruption::kRestIfBelowMinimum;
+    std::string queue;  // Volcano's.
     std::string priority_class;
     std::optional<Precedence> precedence;  // resolved() takes it from the class.
     std::vector<std::string> unhonoured;   // One sentence for each field that Berth cannot honour.
@@ -87,6 +88,7 @@ struct PodGroup : Meta {
 
   Api api = Api::kCoscheduling;
   Spec spec;
+  std::string phase;     // Volcano's.
   bool has_run = false;  // Its status says that it has been scheduled whole.
   // The members that its status counts while it runs.
   std::size_t succeeded = 0;

@@ -12,7 +12,9 @@ VictimEstimator::VictimEstimator(Cluster& cluster, const Profile& profile, const
       room_(cluster.index<Room>()),
       budgets_(cluster.index<BudgetIndex>()),
       needs_(needs),
-      pricer_(cluster, profile, &pod, [&pod](const Pod& other) { return other.priority() < pod.priority(); }) {}
+      pricer_(cluster, profile, &pod, [&pod, &profile, is_claimable = profile.claimable_by(pod)](const Pod& other) {
+        return profile.outranks(pod, other) || (is_claimable && is_claimable(other));
+      }) {}
 
 void VictimEstimator::add_options(const NodeInfo& node, std::int64_t most_pods, std::vector<Option>& options) const {
   struct Supply {

@@ -170,6 +170,7 @@ withoutPods:
 - scheduling.k8s.io
 - snapshot.storage.k8s.io
 - storage.k8s.io
+- berth.scheduling
 - cert-manager.io
 - cilium.io
 - external-secrets.io

@@ -2,8 +2,8 @@
 
 Usage: bench.py [PART...]
 The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live, gangs,
-gangs-live, stranded, devices, shares, devices-growth, bill, fleet, large, previous and churn; all but the last two by
-default.
+gangs-live, queues, queues-live, stranded, devices, shares, devices-growth, bill, fleet, large, previous and churn; all but
+the last two by default.
 """
 
 import sys
@@ -18,6 +18,7 @@ import live
 import planning
 import previous
 import programs
+import queue_costs
 import volumes
 
 PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-kube": hard.against_kube_scheduler,
@@ -25,6 +26,7 @@ PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-k
          "elected": live.under_leader_election, "takeover": live.takeover, "failover": live.failover,
          "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn,
          "gangs": gang_costs.gang_costs, "gangs-live": gang_costs.against_coscheduling,
+         "queues": queue_costs.queue_costs, "queues-live": queue_costs.against_capacity_scheduling,
          "stranded": gang_costs.stranded_gpus,
          "devices": device_speed.against_kube_scheduler, "shares": device_speed.shares_and_partitions,
          "devices-growth": device_speed.growth, "bill": bill.whole, "fleet": growth.tenfold, "large": bill.large,

@@ -28,6 +28,9 @@ rules:
 - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
   resources: [podgroups]
   verbs: [list, watch]
+- {apiGroups: [berth.scheduling, scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
+- {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas], verbs: [list, watch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [list, watch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 {{- if not .Values.shadow }}
@@ -47,6 +50,8 @@ rules:
   resources: [podgroups/status]
   verbs: [patch]
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+- {apiGroups: [berth.scheduling, scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+- {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas/status], verbs: [patch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 {{- end }}
 ---

@@ -56,6 +56,7 @@ class FailoverRun {
     }
     if (random.chance(70)) tenants_.push_back(make_jobs(world_, claims_, omission != Omission::kGangs));
     if (random.chance(60)) tenants_.push_back(make_replica_set(world_));
+    if (random.chance(40)) tenants_.push_back(make_teams(world_, omission));
     has_only_lone_pods_ = tenants_.empty();
     if (random.chance(60)) tenants_.push_back(make_budget(world_));
     tenants_.push_back(make_lone_pods(world_, claims_, replicas_.profiles_differ));
@@ -205,6 +206,7 @@ class FailoverRun {
     expect_within(10, [&] {
       Rig truth({.shards = 0});
       truth.put(world_.policy);
+      for (const Object& queue : world_.queues) truth.put(queue);
       for (const auto& [name, node] : world_.nodes) truth.put(node);
       for (const auto& [uid, pod] : world_.pods) truth.put(pod);
       const auto expected = count_bound_pods(truth.scheduler);
@@ -280,6 +282,8 @@ TEST(Failover, EveryPromiseIsKept) {
                            "evictions that a budget refused",
                            "inherited evictions",
                            "moves",
+                           "evictions for queues",
+                           "Bindings up to a parent's limit",
                            "seconds with held room",
                            "allocations",
                            "late allocations",
@@ -312,6 +316,12 @@ TEST(FailoverCheck, OfProgressFiresIfAStuckLeaderKeepsItsLease) {
 
 TEST(FailoverCheck, OfGangsFiresIfMembersAreScheduledSingly) {
   EXPECT_TRUE(check_fires("progress: gang", Omission::kGangs));
+}
+
+TEST(FailoverCheck, OfLimitsFiresIfQueuesHaveNone) { EXPECT_TRUE(check_fires("limit", Omission::kLimitsOfQueues)); }
+
+TEST(FailoverCheck, OfSharesFiresIfNoQueueGivesAnythingBack) {
+  EXPECT_TRUE(check_fires("progress: team-", Omission::kReclaim));
 }
 
 TEST(FailoverCheck, OfMovesFiresIfSeveralPodsMayMove) { EXPECT_TRUE(check_fires("moves", Omission::kLimitOfMoves)); }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "plugins/gangs/kept_room.h"
+#include "plugins/queues/membership.h"
 #include "tests/unit/gangs/gang_rig.h"
 #include "tests/unit/simulation/tenant.h"
 
@@ -29,6 +30,7 @@ class Jobs final : public Tenant {
     const std::int64_t cpu_millis = random.pick({500, 1000});
     job.shape = work_shape(cpu_millis, name, random.pick({0, 0, 5}));
     job.shape.labels.set("scheduling.x-k8s.io/pod-group", name);
+    if (!world_.queues.empty()) job.shape.labels.set(queues::kQueueLabel, kQueueOfJobs);
     // Room is kept behind such pods, though here they end only with their job.
     if (random.chance(60)) job.shape = gangs::ending(job.shape);
     if (random.chance(30)) job.shape.labels.set(kGuardedLabel, "yes");

@@ -25,12 +25,14 @@ inline constexpr const char* kExtendedResource = "example.com/judged";
 // A part of the protocol to leave out, to show that the checks notice.
 enum class Omission : std::uint8_t {
   kNone,
-  kFencing,        // A new leader takes it that no grant is open.
-  kLeaseCommit,    // Bindings do not wait for the Lease.
-  kFenceFailures,  // The scheduler never hears that a fence has failed.
-  kWatchdog,       // A leader that is stuck keeps its Lease.
-  kGangs,          // Jobs do not say that they need a minimum of pods.
-  kLimitOfMoves,   // The policy lets all pods move at once.
+  kFencing,         // A new leader takes it that no grant is open.
+  kLeaseCommit,     // Bindings do not wait for the Lease.
+  kFenceFailures,   // The scheduler never hears that a fence has failed.
+  kWatchdog,        // A leader that is stuck keeps its Lease.
+  kGangs,           // Jobs do not say that they need a minimum of pods.
+  kLimitOfMoves,    // The policy lets all pods move at once.
+  kLimitsOfQueues,  // The teams' queues have no limits.
+  kReclaim,         // No queue gives anything back.
 };
 
 // A replica's disk, which outlives its processes.

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
 #include "tests/unit/simulation/world.h"
 
 namespace berth {
+
+enum class Omission : std::uint8_t;
 
 // One feature's part in the failover simulation: its users, the controllers that serve them, and the checks of what
 // they were promised. All tenants share the nodes. A tenant reports a broken promise with World::fail.
@@ -37,6 +40,9 @@ class Claims : public Tenant {
 // Pods with this label are covered by a PodDisruptionBudget, if there is one.
 inline constexpr const char* kGuardedLabel = "guarded";
 
+// The jobs' pods name it, if there are queues.
+inline constexpr const char* kQueueOfJobs = "jobs";
+
 // For a pod that goes to the nodes which the tenants share.
 PodShape work_shape(std::int64_t cpu_millis, const std::string& app, std::int32_t priority);
 
@@ -46,5 +52,6 @@ std::unique_ptr<Tenant> make_jobs(World& world, Claims* claims, bool declares_ga
 std::unique_ptr<Tenant> make_replica_set(World& world);
 std::unique_ptr<Tenant> make_budget(World& world);
 std::unique_ptr<Claims> make_claims(World& world);
+std::unique_ptr<Tenant> make_teams(World& world, Omission omission);
 
 }  // namespace berth

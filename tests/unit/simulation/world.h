@@ -124,6 +124,7 @@ class World {
 
   std::map<std::string, NodePtr> nodes;
   Ptr<ResourcePolicy> policy;
+  std::vector<Object> queues;
   std::map<std::string, PodPtr> pods;
   std::vector<Event> history;
   std::vector<Change> other_changes;  // All so far.
