@@ -26,6 +26,7 @@ Registry builtin_registry() {
   add_dynamic_resources(registry);
   add_node_declared_features(registry);
   add_resource_policy(registry);
+  add_move_report(registry);
   add_gangs(registry);
   add_queues(registry);
   add_default_preemption(registry);

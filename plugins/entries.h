@@ -29,6 +29,7 @@ void add_inter_pod_affinity(Registry& registry);
 void add_node_declared_features(Registry& registry);
 void add_dynamic_resources(Registry& registry);
 void add_resource_policy(Registry& registry);
+void add_move_report(Registry& registry);
 void add_gangs(Registry& registry);
 void add_queues(Registry& registry);
 void add_default_preemption(Registry& registry);

@@ -34,14 +34,6 @@ OrderedJson unit_as_json(const PolicyStatus::Unit& unit) {
 PolicyReport::PolicyReport(SimulatedCluster& cluster)
     : cluster_(cluster), index_(cluster.handle().cluster().index<PolicyIndex>()) {
   cluster.handle().cluster().index<PolicyIndex>().is_simulated = true;
-  cluster.handle().cluster().index<MoveLog>().on_evicted = [this](const MoveRecord& move) { moves_.push_back(move); };
-}
-
-// A moved pod comes back only when its scenario is undone.
-void PolicyReport::on_change(const Change& change) {
-  const Pod* pod = moves_.empty() || change.deleted ? nullptr : object_as<Pod>(&change.object);
-  if (pod != nullptr && !pod->terminating)
-    std::erase_if(moves_, [&](const MoveRecord& move) { return move.pod_uid == pod->uid; });
 }
 
 void PolicyReport::describe_placement(const Pod& pod, Labels& members) {
@@ -49,11 +41,6 @@ void PolicyReport::describe_placement(const Pod& pod, Labels& members) {
   if (usage == nullptr) return;
   const PolicyUsage::Member* member = usage->find_member(pod.uid);
   if (member != nullptr && member->unit != usage->outside()) members.set("unit", usage->name_of(member->unit));
-}
-
-std::vector<ResultSection> PolicyReport::result_sections() {
-  if (moves_.empty()) return {policies_section()};
-  return {policies_section(), moves_section()};
 }
 
 ResultSection PolicyReport::policies_section() const {
@@ -85,23 +72,6 @@ ResultSection PolicyReport::policies_section() const {
     section.table.push_back({name, status.split, std::to_string(status.pending_pods), absl::StrJoin(raised, ", ")});
   });
   section.json = section_text(policies);
-  return section;
-}
-
-ResultSection PolicyReport::moves_section() const {
-  ResultSection section{"moves", "", {{"MOVED", "FROM UNIT", "TO UNIT", "TO NODE"}}};
-  OrderedJson moves = OrderedJson::array();
-  for (const MoveRecord& move : moves_) {
-    const std::string pod = move.ns + '/' + move.pod;
-    section.table.push_back({pod, move.from_unit, move.to_unit, move.to_node});
-    moves.push_back({{"pod", pod},
-                     {"policy", move.policy_key()},
-                     {"fromUnit", move.from_unit},
-                     {"fromNode", move.from_node},
-                     {"toUnit", move.to_unit},
-                     {"toNode", move.to_node}});
-  }
-  section.json = section_text(moves);
   return section;
 }
 

@@ -1,0 +1,108 @@
+#include "plugins/moves/movable.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "framework/plugin/group.h"
+#include "framework/profile/victims.h"
+#include "plugins/resource_policy/node_marks.h"
+#include "plugins/resource_policy/policy_index.h"
+
+namespace berth {
+namespace {
+
+// Karpenter also takes a duration in its annotation. Any value but "false" is taken to forbid the move.
+std::string_view annotation_against_moves(const Labels& own) {
+  constexpr std::string_view kDoNotEvict = "karpenter.sh/do-not-evict";
+  if (carries(own, kSafeToEvictAnnotation, "false")) return kSafeToEvictAnnotation;
+  if (carries(own, kDoNotEvict, "true")) return kDoNotEvict;
+  return own.contains(kDoNotDisruptAnnotation) && !carries(own, kDoNotDisruptAnnotation, "false")
+             ? kDoNotDisruptAnnotation
+             : "";
+}
+
+bool has_data_on_its_node(const Cluster& cluster, const Pod& pod) {
+  const auto is_kept = [&](const std::string& name) {
+    const std::string* listed = pod.annotations.find("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes");
+    return listed == nullptr || std::ranges::count(std::vector<std::string>(absl::StrSplit(*listed, ',')), name) == 0;
+  };
+  return std::ranges::any_of(pod.shape->local_volumes, is_kept) ||
+         std::ranges::any_of(bound_volumes_of(cluster, pod), [](const auto& volume) { return volume->is_local; });
+}
+
+// Whether the pod's replacement would be placed with others, or its eviction would make others useless.
+bool is_tied_to_others(Cluster& cluster, const Profile& profile, const Pod& pod) {
+  if (std::ranges::any_of(profile.points().group, [&](const auto& each) { return each->takes(pod); })) return true;
+  const auto nothing_else = [](const Pod& /*dependant*/) { return false; };
+  return !VictimPricer(cluster, profile, nullptr, nothing_else).price({cluster.find_placed(pod.uid)->pod.get()});
+}
+
+}  // namespace
+
+bool is_marked_safe_to_evict(const Pod& pod) {
+  return carries(without_guard_marks(pod), kSafeToEvictAnnotation, "true");
+}
+
+std::string reason_to_stay(Handle& handle, const Pod& pod) {
+  Cluster& cluster = handle.cluster();
+  const Profile* profile = handle.profile_for(pod);
+  if (profile == nullptr) return "belongs to another scheduler";
+  const Labels own = without_guard_marks(pod);
+  if (const std::string_view mark = annotation_against_moves(own); !mark.empty())
+    return "has the annotation " + std::string(mark);
+  if (pod.shape->controller.kind.empty() || belongs_to_its_node(pod)) return "has no controller to replace it elsewhere";
+  if (!carries(own, kSafeToEvictAnnotation, "true")) {
+    if (has_data_on_its_node(cluster, pod)) return "keeps data on its node";
+    if (!desired_replicas(cluster, *pod.shape)) return "belongs to " + workload_of(*pod.shape) + ", which may not replace it";
+  }
+  if (cluster.index<PolicyIndex>().revisions().is_rolling_out(*pod.shape)) return "is part of a rollout";
+  return is_tied_to_others(cluster, *profile, pod) ? "is needed by its gang" : "";
+}
+
+std::string budget_objection(const Cluster& cluster, const Pod& pod) {
+  int budgets = 0;
+  std::string objection;
+  cluster.for_each_in<DisruptionBudget>(pod.ns(), [&](const Ptr<DisruptionBudget>& budget) {
+    if (!budget->selector.matches(pod.labels())) return;
+    ++budgets;
+    if (budget->disruptions_allowed <= 0) objection = "is kept by budget " + budget->key();
+  });
+  return budgets > 1 ? "has several budgets, which the Eviction API refuses" : objection;
+}
+
+std::int64_t ReadyPods::of(const std::string& ns, const std::string& workload) const {
+  const auto found = counts_.find(absl::StrCat(ns, "/", workload));
+  return found != counts_.end() ? found->second : 0;
+}
+
+Move ReadyPods::move_of(const Pod& pod, const std::string& to_node) const {
+  const std::string workload = workload_of(*pod.shape);
+  return {pod.ns(),      pod.name, pod.uid,                workload,
+          pod.node_name, to_node,  of(pod.ns(), workload), desired_replicas(cluster_, *pod.shape).has_value()};
+}
+
+bool ReadyPods::is_whole(const Move& move) const {
+  const std::int64_t ready = of(move.ns, move.workload);
+  if (ready >= move.ready_before || !move.has_known_size) return ready >= move.ready_before;
+  const std::pair<std::string, std::string> owner = absl::StrSplit(move.workload, '/');
+  return ready >= desired_replicas(cluster_, {.ns = move.ns, .controller = {"apps/v1", owner.first, owner.second}}).value_or(0);
+}
+
+void ReadyPods::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& /*node*/) {
+  if (before.ready == after.ready) return;
+  count(before, -1);
+  count(after, 1);
+}
+
+void ReadyPods::count(const Pod& pod, int change) {
+  const ControllerRef& owner = pod.shape->controller;
+  if (!pod.ready || pod.terminating || owner.kind.empty()) return;
+  const auto entry = counts_.try_emplace(absl::StrCat(pod.ns(), "/", owner.kind, "/", owner.name)).first;
+  if ((entry->second += change) == 0) counts_.erase(entry);
+}
+
+}  // namespace berth

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <string>
+
+#include "framework/plugin/handle.h"
+#include "plugins/moves/move_plan.h"
+
+// The rules by which a move does no harm, for every goal. A reason follows the words "pod NAME ".
+namespace berth {
+
+// Whether it is a DaemonSet's or a static pod, which is never moved and keeps no node in use.
+inline bool belongs_to_its_node(const Pod& pod) {
+  return pod.shape->controller.kind == "DaemonSet" || pod.shape->controller.kind == "Node";
+}
+// Whether the pod's owner has marked it as safe to evict.
+bool is_marked_safe_to_evict(const Pod& pod);
+
+// Why a placed pod must stay: an annotation, data on its node, its gang, a rollout, or nobody to replace it. Empty if
+// it need not.
+std::string reason_to_stay(Handle& handle, const Pod& pod);
+// Why the pod's disruption budgets forbid its eviction now, as far as the view knows, or nothing. The Eviction API has
+// the last word.
+std::string budget_objection(const Cluster& cluster, const Pod& pod);
+
+// Counts each workload's ready pods. It is made only once something may be moved.
+class ReadyPods final : public ClusterIndex {
+ public:
+  explicit ReadyPods(const Cluster& cluster) : cluster_(cluster) {}
+
+  [[nodiscard]] std::int64_t of(const std::string& ns, const std::string& workload) const;
+  [[nodiscard]] Move move_of(const Pod& pod, const std::string& to_node) const;
+  // Whether the workload has as many ready pods as before the move, or as it wants now.
+  [[nodiscard]] bool is_whole(const Move& move) const;
+
+  void pod_added(const Pod& pod, const NodeInfo& /*node*/) override { count(pod, 1); }
+  void pod_removed(const Pod& pod, const NodeInfo& /*node*/) override { count(pod, -1); }
+  void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& /*node*/) override;
+
+ private:
+  void count(const Pod& pod, int change);
+
+  const Cluster& cluster_;
+  absl::flat_hash_map<std::string, std::int64_t> counts_;  // By NAMESPACE/KIND/NAME.
+};
+
+}  // namespace berth

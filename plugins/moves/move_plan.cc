@@ -1,0 +1,56 @@
+#include "plugins/moves/move_plan.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "framework/json/field.h"
+#include "framework/json/json_text.h"
+#include "framework/support/input_error.h"
+
+namespace berth {
+
+std::string MovePlan::detail(std::string_view name) const {
+  const std::string* value = details.find(name);
+  return value != nullptr ? *value : "";
+}
+
+bool MovePlan::moves_pod(const std::string& uid) const { return std::ranges::count(moves, uid, &Move::pod_uid) != 0; }
+
+std::string MovePlan::encode() const {
+  nlohmann::json plan = {{"goal", goal}, {"subject", subject}, {"gain", gain}, {"closedNode", closed_node}};
+  for (const Move& move : moves) {
+    plan["moves"].push_back({{"namespace", move.ns},
+                             {"pod", move.pod},
+                             {"uid", move.pod_uid},
+                             {"workload", move.workload},
+                             {"fromNode", move.from_node},
+                             {"toNode", move.to_node},
+                             {"readyBefore", move.ready_before},
+                             {"hasKnownSize", move.has_known_size}});
+  }
+  for (const auto& [uid, node] : waiting) plan["waiting"].push_back({{"uid", uid}, {"node", node}});
+  for (const auto& [name, value] : details) plan["details"].push_back({{"name", name}, {"value", value}});
+  return json_text(plan);
+}
+
+std::optional<MovePlan> MovePlan::decode(const std::string& text) try {
+  simdjson::dom::parser parser;
+  const Field record(parse_json(parser, text));
+  MovePlan plan{.goal = record["goal"].required_text(),
+                .subject = record["subject"].text(),
+                .gain = record["gain"].text(),
+                .closed_node = record["closedNode"].text()};
+  record["moves"].for_each([&](const Field& each) {
+    plan.moves.push_back({each["namespace"].text(), each["pod"].text(), each["uid"].required_text(),
+                          each["workload"].text(), each["fromNode"].text(), each["toNode"].text(),
+                          each["readyBefore"].int64(), each["hasKnownSize"].boolean()});
+  });
+  record["waiting"].for_each([&](const Field& each) { plan.waiting.push_back({each["uid"].text(), each["node"].text()}); });
+  record["details"].for_each([&](const Field& each) { plan.details.set(each["name"].view(), each["value"].view()); });
+  return plan.moves.empty() ? std::nullopt : std::optional(std::move(plan));
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+}  // namespace berth

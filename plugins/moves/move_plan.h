@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "framework/model/pod.h"
+
+namespace berth {
+
+// A running pod, and the node for its replacement.
+struct Move {
+  std::string ns;
+  std::string pod;
+  std::string pod_uid;
+  std::string workload;  // See workload_of().
+  std::string from_node;
+  std::string to_node;
+  std::int64_t ready_before = 0;  // The workload's ready pods when the plan was made.
+  bool has_known_size = false;    // The workload is in the view, and says how many pods it wants.
+
+  [[nodiscard]] std::string pod_key() const { return ns + '/' + pod; }
+};
+
+// Moves that gain something together. The ledger keeps it, so that a successor can finish it.
+struct MovePlan {
+  // A pending pod that the freed room is for.
+  struct Waiting {
+    std::string pod_uid;
+    std::string node;
+  };
+
+  std::string goal;     // The name of the plugin.
+  std::string subject;  // A policy, a node, a pod or a gang.
+  std::string gain;     // "node n1 becomes empty"
+  std::vector<Move> moves;  // In the order in which they can be made. There is at least one.
+  std::vector<Waiting> waiting;
+  std::string closed_node;  // May be empty. No move goes to it, and pods avoid it.
+  Labels details;           // For the goal, and for a simulation's result.
+
+  static std::string key_prefix(const std::string& goal) { return goal + "/move/"; }
+  [[nodiscard]] std::string key() const { return key_prefix(goal) + moves.front().pod_uid; }
+  [[nodiscard]] std::string detail(std::string_view name) const;
+  [[nodiscard]] bool moves_pod(const std::string& uid) const;
+  [[nodiscard]] std::string encode() const;
+  // Nothing if the text is not a plan.
+  static std::optional<MovePlan> decode(const std::string& text);
+};
+
+}  // namespace berth
