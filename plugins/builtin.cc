@@ -33,6 +33,9 @@ Registry builtin_registry() {
   add_critical_pod_guarantee(registry);
   add_balanced_allocation(registry);
   add_image_locality(registry);
+  add_fragmentation(registry);
+  add_defragmentation(registry);
+  add_consolidation(registry);
   add_default_binder(registry);
   return registry;
 }

@@ -36,6 +36,9 @@ void add_default_preemption(Registry& registry);
 void add_critical_pod_guarantee(Registry& registry);
 void add_balanced_allocation(Registry& registry);
 void add_image_locality(Registry& registry);
+void add_fragmentation(Registry& registry);
+void add_defragmentation(Registry& registry);
+void add_consolidation(Registry& registry);
 void add_default_binder(Registry& registry);
 
 // The entry of a plugin that is on by default. One whose constructor takes no context takes no arguments either.

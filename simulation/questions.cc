@@ -44,15 +44,6 @@ std::string without_post_filters(std::string message) {
   return message.ends_with(',') && end != std::string::npos ? message.substr(0, end + 1) : message;
 }
 
-// The share of the node's fullest resource that is requested.
-double fullness(const NodeLoad& load) {
-  double most = 0;
-  load.allocatable.for_each([&](std::string_view name, std::int64_t room) {
-    most = std::max(most, static_cast<double>(load.requested.get(name)) / static_cast<double>(room));
-  });
-  return most;
-}
-
 }  // namespace
 
 void Questions::keep_remarks(const World::Fork& fork) {
@@ -269,20 +260,29 @@ Questions::Growth Questions::add_like(ObjectId model) {
           troubles_in(world_, fork.start())};
 }
 
+RemovalPlanner& Questions::removal_planner() {
+  for (const auto& stand_in : world_.driver().stand_ins()) {
+    if (RemovalPlanner* planner = stand_in->removal_planner()) return *planner;
+  }
+  throw InputError("--removable: this program has no plugin that plans the removal of nodes");
+}
+
 Questions::Shrinkage Questions::removable() {
-  std::vector<NodeLoad> loads = node_loads(world_);
-  std::ranges::stable_sort(loads, {}, fullness);
+  RemovalPlanner& planner = removal_planner();
   const PendingSet baseline = pending_now(world_);
   const World::Fork all(world_);
   const NodeMarks marks(world_);
   Shrinkage shrinkage;
-  for (const NodeLoad& load : loads) {
-    std::string obstacle = marks.what_keeps(load.id);
-    if (obstacle.empty()) obstacle = try_removal(load.id, baseline);
-    obstacle.empty() ? shrinkage.removable.push_back(load.node->name)
-                     : shrinkage.kept.push_back({load.node->name, std::move(obstacle)});
+  for (const auto& [name, price] : planner.candidates()) {
+    const ObjectId node = world_.store().find("Node", "", name);
+    std::string obstacle = marks.what_keeps(node);
+    if (obstacle.empty()) obstacle = planner.plan_removal(name);
+    if (obstacle.empty()) obstacle = try_removal(node, baseline);
+    if (price) shrinkage.saved = shrinkage.saved.value_or(0) + (obstacle.empty() ? *price : 0);
+    obstacle.empty() ? shrinkage.removable.push_back(name) : shrinkage.kept.push_back({name, std::move(obstacle)});
     report_progress(shrinkage.removable.size() + shrinkage.kept.size());
   }
+  planner.plan_removal("");
   keep_remarks(all);
   return shrinkage;
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,7 @@ class Questions {
   };
   struct Shrinkage {
     std::vector<std::string> removable;
+    std::optional<double> saved;        // The prices of those, if any node has one.
     std::vector<History::Remark> kept;  // Each other node, with the reason.
   };
   // May be null.
@@ -69,8 +71,8 @@ class Questions {
   // The fewest nodes like `model` that place all the pending pods that such nodes can.
   Growth add_like(ObjectId model);
   // Nodes that can all be drained and deleted, with no pod left pending, preempted, lost or in another unit, and
-  // that nothing marks as nodes to keep. The emptiest are tried
-  // first, so the set is one to which no node can be added, and not always the largest.
+  // that nothing marks as nodes to keep. A RemovalPlanner gives their order and their pods' places, so the set is not
+  // always the largest.
   Shrinkage removable();
 
   // What was assumed or noticed in the forks.
@@ -85,6 +87,7 @@ class Questions {
   [[nodiscard]] std::int64_t pods_awaiting_nodes() const;
   std::string unit_left_since(const World::Fork& fork, std::map<History::Remark, std::int64_t> units);
   [[nodiscard]] History::Remark unit_of(const Pod& pod);
+  RemovalPlanner& removal_planner();
   std::string try_removal(ObjectId node, const PendingSet& baseline);
   [[nodiscard]] PodPtr first_new_pending(const PendingSet& baseline) const;
   void keep_remarks(const World::Fork& fork);

@@ -61,6 +61,7 @@ void print_answers_json(const Answers& answers, std::ostream& out) {
   }
   if (const auto& shrinkage = answers.shrinkage) {
     writer.add_list("removable", shrinkage->removable);
+    if (shrinkage->saved) writer.add("saved", *shrinkage->saved);
     writer.add_list("kept", shrinkage->kept, [](const simulation::History::Remark& each) {
       return JsonWriter::Json{{"node", each.first}, {"reason", each.second}};
     });
@@ -99,8 +100,9 @@ void print_answers(const Answers& answers, bool is_wide, std::ostream& out) {
     if (!shrinkage->removable.empty()) out << "REMOVABLE\n";
     for (const std::string& node : shrinkage->removable) out << printable(node) << '\n';
     if (!shrinkage->removable.empty()) out << '\n';
-    out << fmt::format("{} of {} can go together.\n", shrinkage->removable.size(),
-                       counted(shrinkage->removable.size() + shrinkage->kept.size(), "node"));
+    out << fmt::format("{} of {} can go together{}.\n", shrinkage->removable.size(),
+                       counted(shrinkage->removable.size() + shrinkage->kept.size(), "node"),
+                       shrinkage->saved ? fmt::format(", which saves {:g}", *shrinkage->saved) : "");
   }
   if (const std::string before = count_troubles(answers.troubles, true); !before.empty())
     out << "Before the question was asked: " << before << ".\n";

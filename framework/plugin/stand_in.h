@@ -2,6 +2,7 @@
 
 #include <absl/status/status.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,6 +48,24 @@ struct ResultSection {
   std::vector<std::vector<std::string>> table;  // For the text output and the report. The first row is the heading.
 };
 
+// Chooses nodes, and places for their pods, for `capacity --removable`. The simulation then drains each node in
+// earnest.
+class RemovalPlanner {
+ public:
+  struct Candidate {
+    std::string node;
+    std::optional<double> price;
+  };
+
+  virtual ~RemovalPlanner() = default;
+
+  // All nodes, in the order in which to try them.
+  [[nodiscard]] virtual std::vector<Candidate> candidates() = 0;
+  // Steers the replacements of the node's pods until the next call, which may name no node. Returns why the node should
+  // stay even if its pods can go, or nothing.
+  virtual std::string plan_removal(const std::string& node_name) = 0;
+};
+
 // Plays a controller or an admission step that runs outside the scheduler, such as the volume binder, and adds to the
 // result. A simulation undoes its changes between scenarios, so a stand-in must derive all that it does from the
 // cluster's present state, and remember only which objects to look at next.
@@ -67,6 +86,8 @@ class StandIn {
   virtual void describe_placement(const Pod& /*pod*/, Labels& /*members*/) {}
   // Called once the cluster has settled.
   [[nodiscard]] virtual std::vector<ResultSection> result_sections() { return {}; }
+  // The first stand-in that has one is asked.
+  [[nodiscard]] virtual RemovalPlanner* removal_planner() { return nullptr; }
 };
 
 }  // namespace berth

@@ -8,6 +8,7 @@
 #include "framework/json/field.h"
 #include "framework/model/cache_key.h"
 #include "framework/support/input_error.h"
+#include "plugins/moves/replacement.h"
 
 namespace berth::devices {
 namespace {
@@ -62,6 +63,13 @@ Status find_claim(const Cluster& cluster, const Pod& pod, const ClaimEntry& entr
     return Status::unresolvable(fmt::format("could not find ResourceClaim \"{}/{}\"", pod.ns(), entry.claim_name));
   if (claim->terminating)
     return Status::unresolvable(fmt::format("resourceclaim \"{}\" is being deleted", claim->name));
+  if (is_generated && !claim->owner_uid.empty() && claim->owner_uid == replaced_uid(pod)) {
+    // A made-up replacement would get a new claim from the same template.
+    ResourceClaim fresh{{claim->ns, std::string(kReplacementPrefix) + claim->name}, claim->spec};
+    fresh.unreadable = claim->unreadable;
+    fresh.owner_uid = pod.uid;
+    claim = std::make_shared<const ResourceClaim>(std::move(fresh));
+  }
   if (is_generated && claim->owner_uid != pod.uid && claim->unreadable.empty())
     return Status::unresolvable(
         fmt::format("ResourceClaim {} was not created for pod {} (pod is not owner)", claim->key(), pod.key()));

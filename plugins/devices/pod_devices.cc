@@ -14,11 +14,24 @@ std::vector<std::string> PodDevices::keys() const {
 std::optional<std::vector<PodDevices::Claim>> PodDevices::allocate_on(const NodeInfo& node) const {
   std::vector<Claim> allocated = claims;
   if (!feasibility) return allocated;
-  const Supply& supply = feasibility->supply_on(node);
-  const SearchResult& result = feasibility->search(supply, {});
-  if (result.outcome != SearchResult::Outcome::kFound) return std::nullopt;
+  const SearchResult* result = nullptr;
+  const auto finds_in = [&](const Supply& offered) {
+    result = &feasibility->search(offered, {});
+    return result->outcome == SearchResult::Outcome::kFound;
+  };
+  Supply reordered;
+  if (const std::vector<const Device*> first = preferred ? preferred(node) : std::vector<const Device*>();
+      !first.empty()) {
+    reordered = feasibility->whole_supply_on(node);
+    std::ranges::stable_sort(reordered.offers, {},
+                             [&](const Offer& each) { return std::ranges::find(first, each.device); });
+  }
+  // In another order, the search may reach its limit or a faulty device.
+  const bool takes_preferred = !reordered.offers.empty() && finds_in(reordered);
+  const Supply& supply = takes_preferred ? reordered : feasibility->supply_on(node);
+  if (!takes_preferred && !finds_in(supply)) return std::nullopt;
   const std::vector<Ptr<NewAllocation>> made =
-      make_allocations(feasibility->need(), unallocated, supply, result.picks, shortens_config);
+      make_allocations(feasibility->need(), unallocated, supply, result->picks, shortens_config);
   auto next = made.begin();
   for (Claim& claim : allocated) {
     if (!claim.allocation) claim.allocation = claim.made = *next++;

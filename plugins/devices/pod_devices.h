@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -35,6 +36,8 @@ struct PodDevices {
   // What nominees keep of devices that other nodes reach too, and the answers that have been found beside that.
   std::vector<std::pair<const Pod*, Uses>> kept_for_nominees;
   mutable absl::flat_hash_map<std::vector<std::uint64_t>, NodeFit> fits_by_key;
+  // May be null. A later PreFilter plugin can set it, to have these of a node's devices tried first.
+  mutable std::function<std::vector<const Device*>(const NodeInfo&)> preferred;
 
   // NAMESPACE/NAME for each of `unallocated`.
   [[nodiscard]] std::vector<std::string> keys() const;

@@ -51,13 +51,17 @@ std::string reason_to_stay(Handle& handle, const Pod& pod) {
   Cluster& cluster = handle.cluster();
   const Profile* profile = handle.profile_for(pod);
   if (profile == nullptr) return "belongs to another scheduler";
+  if (pod.labels().contains("kueue.x-k8s.io/podset") || pod.labels().contains("kueue.x-k8s.io/managed"))
+    return "is placed by Kueue";
   const Labels own = without_guard_marks(pod);
   if (const std::string_view mark = annotation_against_moves(own); !mark.empty())
     return "has the annotation " + std::string(mark);
-  if (pod.shape->controller.kind.empty() || belongs_to_its_node(pod)) return "has no controller to replace it elsewhere";
+  if (pod.shape->controller.kind.empty() || belongs_to_its_node(pod))
+    return "has no controller to replace it elsewhere";
   if (!carries(own, kSafeToEvictAnnotation, "true")) {
     if (has_data_on_its_node(cluster, pod)) return "keeps data on its node";
-    if (!desired_replicas(cluster, *pod.shape)) return "belongs to " + workload_of(*pod.shape) + ", which may not replace it";
+    if (!desired_replicas(cluster, *pod.shape))
+      return "belongs to " + workload_of(*pod.shape) + ", which may not replace it";
   }
   if (cluster.index<PolicyIndex>().revisions().is_rolling_out(*pod.shape)) return "is part of a rollout";
   return is_tied_to_others(cluster, *profile, pod) ? "is needed by its gang" : "";
@@ -81,15 +85,22 @@ std::int64_t ReadyPods::of(const std::string& ns, const std::string& workload) c
 
 Move ReadyPods::move_of(const Pod& pod, const std::string& to_node) const {
   const std::string workload = workload_of(*pod.shape);
-  return {pod.ns(),      pod.name, pod.uid,                workload,
-          pod.node_name, to_node,  of(pod.ns(), workload), desired_replicas(cluster_, *pod.shape).has_value()};
+  return {pod.ns(),
+          pod.name,
+          pod.uid,
+          workload,
+          pod.node_name,
+          to_node,
+          of(pod.ns(), workload),
+          desired_replicas(cluster_, *pod.shape).has_value()};
 }
 
 bool ReadyPods::is_whole(const Move& move) const {
   const std::int64_t ready = of(move.ns, move.workload);
   if (ready >= move.ready_before || !move.has_known_size) return ready >= move.ready_before;
   const std::pair<std::string, std::string> owner = absl::StrSplit(move.workload, '/');
-  return ready >= desired_replicas(cluster_, {.ns = move.ns, .controller = {"apps/v1", owner.first, owner.second}}).value_or(0);
+  return ready >=
+         desired_replicas(cluster_, {.ns = move.ns, .controller = {"apps/v1", owner.first, owner.second}}).value_or(0);
 }
 
 void ReadyPods::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& /*node*/) {

@@ -7,8 +7,15 @@
 #include "framework/json/field.h"
 #include "framework/json/json_text.h"
 #include "framework/support/input_error.h"
+#include "plugins/resource_policy/workloads.h"
 
 namespace berth {
+
+// A StatefulSet's pods differ in their volumes, and each is replaced under its own name.
+bool Move::is_replaced_by(const Pod& other) const {
+  return other.ns() == ns && workload_of(*other.shape) == workload &&
+         (other.shape->controller.kind != "StatefulSet" || other.name == pod);
+}
 
 std::string MovePlan::detail(std::string_view name) const {
   const std::string* value = details.find(name);
@@ -46,7 +53,9 @@ std::optional<MovePlan> MovePlan::decode(const std::string& text) try {
                           each["workload"].text(), each["fromNode"].text(), each["toNode"].text(),
                           each["readyBefore"].int64(), each["hasKnownSize"].boolean()});
   });
-  record["waiting"].for_each([&](const Field& each) { plan.waiting.push_back({each["uid"].text(), each["node"].text()}); });
+  record["waiting"].for_each([&](const Field& each) {
+    plan.waiting.push_back({each["uid"].text(), each["node"].text()});
+  });
   record["details"].for_each([&](const Field& each) { plan.details.set(each["name"].view(), each["value"].view()); });
   return plan.moves.empty() ? std::nullopt : std::optional(std::move(plan));
 } catch (const InputError&) {

@@ -21,6 +21,8 @@ struct Move {
   bool has_known_size = false;    // The workload is in the view, and says how many pods it wants.
 
   [[nodiscard]] std::string pod_key() const { return ns + '/' + pod; }
+  // Whether a new pod can be the moved one's replacement.
+  [[nodiscard]] bool is_replaced_by(const Pod& other) const;
 };
 
 // Moves that gain something together. The ledger keeps it, so that a successor can finish it.
@@ -31,9 +33,9 @@ struct MovePlan {
     std::string node;
   };
 
-  std::string goal;     // The name of the plugin.
-  std::string subject;  // A policy, a node, a pod or a gang.
-  std::string gain;     // "node n1 becomes empty"
+  std::string goal;         // The name of the plugin.
+  std::string subject;      // A policy, a node, a pod or a gang.
+  std::string gain;         // "node n1 becomes empty"
   std::vector<Move> moves;  // In the order in which they can be made. There is at least one.
   std::vector<Waiting> waiting;
   std::string closed_node;  // May be empty. No move goes to it, and pods avoid it.

@@ -31,7 +31,8 @@ class MoveReport final : public StandIn {
 
   [[nodiscard]] std::vector<ResultSection> result_sections() override {
     std::vector<Ended> all = plans_;
-    for (const MovePlan* plan : mover_->plans()) all.push_back({*plan, {PlanResult::Kind::kFailed, "it does not finish"}});
+    for (const MovePlan* plan : mover_->plans())
+      all.push_back({*plan, {PlanResult::Kind::kFailed, "it does not finish"}});
     ResultSection moves{"moves", "", {{"MOVED", "FROM NODE", "TO NODE", "SO THAT"}}};
     ResultSection plans{"plans", "", {{"PLAN OF", "GAIN", "MOVES", "RESULT"}}};
     nlohmann::json moves_json = nlohmann::json::array();
@@ -46,7 +47,11 @@ class MoveReport final : public StandIn {
         for (const auto& [name, value] : plan.details) entry[name] = value;
         moves.table.push_back({move.pod_key(), move.from_node, move.to_node, plan.gain});
       }
-      plans_json.push_back({{"goal", plan.goal}, {"subject", plan.subject}, {"gain", plan.gain}, {"moves", planned}, {"result", result.name()}});
+      plans_json.push_back({{"goal", plan.goal},
+                            {"subject", plan.subject},
+                            {"gain", plan.gain},
+                            {"moves", planned},
+                            {"result", result.name()}});
       if (!result.cause.empty()) plans_json.back()["cause"] = result.cause;
       // A plan of one move that has gained says no more than the move's own row.
       if (plan.moves.size() == 1 && result.kind == PlanResult::Kind::kGained) continue;

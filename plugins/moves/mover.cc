@@ -13,7 +13,6 @@
 #include "plugins/moves/movable.h"
 #include "plugins/moves/rehearsal.h"
 #include "plugins/moves/replacement.h"
-#include "plugins/resource_policy/workloads.h"
 
 namespace berth {
 namespace {
@@ -65,14 +64,14 @@ std::vector<const MovePlan*> Mover::plans() const {
   return plans;
 }
 
-bool Mover::is_kept_from(const MoveGoal* goal, const NodeInfo& node) const {
-  return is_closed(node) ||
-         std::ranges::any_of(goals_, [&](const auto& each) { return each.second != goal && each.second->keeps_free(node); });
+bool Mover::is_kept_free(const NodeInfo& node) const {
+  return std::ranges::any_of(goals_, [&](const auto& each) { return each.second->keeps_free(node); });
 }
 
 bool Mover::is_moving(const std::string& ns, const std::string& workload) const {
   const auto is_of_it = [&](const Move& move) { return move.workload == workload && move.ns == ns; };
-  return std::ranges::any_of(runs_, [&](const auto& each) { return std::ranges::any_of(each.second.plan.moves, is_of_it); });
+  return std::ranges::any_of(runs_,
+                             [&](const auto& each) { return std::ranges::any_of(each.second.plan.moves, is_of_it); });
 }
 
 bool Mover::is_replacement(const std::string& pod_uid) const {
@@ -203,10 +202,8 @@ bool Mover::adopt(Run& run, const Pod& pod) {
   for (std::size_t i = run.steps.size(); i-- > 0;) {
     const Move& move = run.plan.moves[i];
     Step& step = run.steps[i];
-    if (move.ns != pod.ns() || step.stage >= Step::Stage::kBound || !step.replacement_uid.empty()) continue;
-    // A StatefulSet's pods differ in their volumes, and each is replaced under its own name.
-    if (move.workload != workload_of(*pod.shape) || find_running(move.pod_uid) != nullptr ||
-        (pod.shape->controller.kind == "StatefulSet" && pod.name != move.pod))
+    if (step.stage >= Step::Stage::kBound || !step.replacement_uid.empty() || !move.is_replaced_by(pod) ||
+        find_running(move.pod_uid) != nullptr)
       continue;
     if (!waits(pod.uid) || is_replacement(pod.uid) || is_making_room_for(pod.uid)) return false;
     step.replacement_uid = pod.uid;
@@ -245,7 +242,8 @@ bool Mover::advance(Run& run) {
   for (std::size_t i = 0; i < run.steps.size(); ++i) follow(run, i);
   const auto next = std::ranges::find_if(run.steps, [](const Step& each) { return each.stage < Stage::kBound; });
   if (!run.has_handed_over && waiting != std::ssize(run.plan.waiting)) {
-    const bool has_moved_all = std::ranges::none_of(run.steps, [](const Step& each) { return each.stage == Stage::kWaiting; });
+    const bool has_moved_all =
+        std::ranges::none_of(run.steps, [](const Step& each) { return each.stage == Stage::kWaiting; });
     if (!has_moved_all) stop(run, {PlanResult::Kind::kNeedless, "a pod no longer waits for the room"});
     for (PodPtr& room : run.rooms) release(room);
     run.has_handed_over = true;
@@ -260,13 +258,15 @@ bool Mover::advance(Run& run) {
     return true;
   }
   if (handle_->now() >= run.ends) {
-    stop(run, failure(done == std::ssize(run.steps) ? "the waiting pods were not placed in time"
-                                                    : "a pod could not leave, or was not replaced by a ready one, in time"));
+    stop(run,
+         failure(done == std::ssize(run.steps) ? "the waiting pods were not placed in time"
+                                               : "a pod could not leave, or was not replaced by a ready one, in time"));
     return true;
   }
   // A plan that has stopped still counts while one of its pods is missing, or may yet go.
   const auto unbegun = std::ranges::count(run.steps, Stage::kWaiting, &Step::stage);
-  return !goes_on() && done + unbegun == std::ssize(run.steps) && (unbegun == 0 || handle_->now() >= run.may_land_until);
+  return !goes_on() && done + unbegun == std::ssize(run.steps) &&
+         (unbegun == 0 || handle_->now() >= run.may_land_until);
 }
 
 // A pod that has gone by itself is followed like one that was evicted.
@@ -318,7 +318,8 @@ void Mover::evict_next(Run& run, std::size_t index) {
   }
   for (std::size_t i = index; refusal.empty() && i < moves.size(); ++i) {
     const PodPtr& room = run.steps[i].room;
-    if (room && cluster_.find_nominee(room->uid) == nullptr) refusal = "the room on node " + moves[i].to_node + " was lost";
+    if (room && cluster_.find_nominee(room->uid) == nullptr)
+      refusal = "the room on node " + moves[i].to_node + " was lost";
   }
   if (!refusal.empty()) return stop(run, failure(std::move(refusal)));
   Proposal proposal;
@@ -341,14 +342,16 @@ void Mover::serve_waiting_pods(Run& run) {
   if (std::string refusal = Rehearsal(*handle_).play(run.plan.waiting); !refusal.empty()) {
     const auto is_leaving = [&](const Move& move) {
       const NodeInfo* node = cluster_.find_node(move.from_node);
-      return node != nullptr && (cluster_.find_placed(move.pod_uid) != nullptr || cluster_.index<Room>().is_being_freed(*node));
+      return node != nullptr &&
+             (cluster_.find_placed(move.pod_uid) != nullptr || cluster_.index<Room>().is_being_freed(*node));
     };
     if (std::ranges::none_of(run.plan.moves, is_leaving)) stop(run, failure(std::move(refusal)));
     return;
   }
   Proposal proposal;
   for (const PodPtr& room : run.rooms) proposal.nominations.push_back({room, ""});
-  for (const auto& [uid, node] : run.plan.waiting) proposal.nominations.push_back({handle_->find_pending(uid), node, true});
+  for (const auto& [uid, node] : run.plan.waiting)
+    proposal.nominations.push_back({handle_->find_pending(uid), node, true});
   if (const Status status = handle_->apply(proposal); !status.ok()) return stop(run, failure(status.message()));
   run.rooms.clear();
   run.has_handed_over = true;

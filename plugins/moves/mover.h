@@ -35,7 +35,7 @@ class MoveGoal {
   [[nodiscard]] virtual std::string objection_to(const MovePlan& plan) const = 0;
   // Whether it is just as good that a replacement has gone to this node, which is not the planned one.
   [[nodiscard]] virtual bool accepts(const MovePlan& /*plan*/, const NodeInfo& /*node*/) const { return false; }
-  // Whether other goals should move no pod to the node.
+  // Whether no pod should be moved to the node. The answer may change only with the node or its pods.
   [[nodiscard]] virtual bool keeps_free(const NodeInfo& /*node*/) const { return false; }
   // For the event of each evicted pod.
   [[nodiscard]] virtual const char* event_reason() const = 0;
@@ -77,7 +77,7 @@ class Mover final : public ClusterIndex {
   [[nodiscard]] Time paused_until() const { return paused_until_; }
   [[nodiscard]] std::vector<const MovePlan*> plans() const;
   [[nodiscard]] bool is_closed(const NodeInfo& node) const { return closed_.contains(node.name()); }
-  [[nodiscard]] bool is_kept_from(const MoveGoal* goal, const NodeInfo& node) const;
+  [[nodiscard]] bool is_kept_free(const NodeInfo& node) const;
   // Whether a plan moves a pod of the workload.
   [[nodiscard]] bool is_moving(const std::string& ns, const std::string& workload) const;
   [[nodiscard]] bool is_replacement(const std::string& pod_uid) const;
@@ -104,8 +104,8 @@ class Mover final : public ClusterIndex {
     bool has_handed_over = false;
     PlanResult result;  // Anything but a gain ends the evictions.
     Time ends{};
-    Time may_land_until{};          // An eviction with an unknown outcome, perhaps a former leader's.
-    std::uint64_t tried_at = 0;     // The cluster's version when a trial last said to wait.
+    Time may_land_until{};       // An eviction with an unknown outcome, perhaps a former leader's.
+    std::uint64_t tried_at = 0;  // The cluster's version when a trial last said to wait.
   };
 
   void take_over(const std::string& goal, bool has_all_records);

@@ -51,7 +51,8 @@ const NodeInfo* find_target(Handle& handle, const PolicyUsage& usage, const Pod&
   std::vector<Candidate> candidates;
   for (std::size_t i = 0; i < units.size(); ++i) {
     handle.cluster().for_each_node([&](const NodeInfo& node) {
-      if (usage.unit_of(node.id) == units[i] && !mover.is_closed(node) && trial.fits(node.id).status.ok()) candidates.push_back({&node});
+      if (usage.unit_of(node.id) == units[i] && !mover.is_closed(node) && trial.fits(node.id).status.ok())
+        candidates.push_back({&node});
     });
     const bool ends_tier = i + 1 == units.size() || usage.tier_of(units[i + 1]) != usage.tier_of(units[i]);
     if (ends_tier && !candidates.empty()) return best_scoring(*profile, trial.state(), replacement, candidates);

@@ -11,6 +11,7 @@
 #include "framework/model/cache_key.h"
 #include "framework/plugin/planner.h"
 #include "framework/profile/trial.h"
+#include "plugins/moves/replacement.h"
 #include "plugins/normalize.h"
 #include "plugins/resource_policy/deletion_cost.h"
 #include "plugins/resource_policy/placeholder.h"
@@ -138,7 +139,8 @@ PreFilterResult ResourcePolicyPlugin::pre_filter(CycleState& state, const Pod& p
   const PolicyUsage& usage = *usages.front();
   Attempt& attempt = state.put(Attempt{{index_, usage, pod, state.now}});
   UnitChoices& choices = attempt.choices;
-  if ((usage.times_waits() || choices.awaits_a_place()) && cluster_.find_placed(pod.uid) == nullptr)
+  if ((usage.times_waits() || choices.awaits_a_place()) && cluster_.find_placed(pod.uid) == nullptr &&
+      replaced_uid(pod).empty())
     index_.begin_wait(pod, state.now);
   attempt.unrequested = choose_pending_reason(state, pod, choices);
   // The outcome then depends on the pod's age or its placeholder, so it must not be kept for the others of its shape.

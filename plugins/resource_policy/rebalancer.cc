@@ -65,8 +65,7 @@ void Rebalancer::start_moves(const PolicyUsage& usage, std::span<const PodRank> 
   for (const PodRank& rank : order) {
     const Pod& pod = *rank.member->pod;
     const std::tuple likeness(pod.shape.get(), rank.member->unit, rank.is_over_cap);
-    if (pod.node_name.empty() || !pod.ready || !rank.member->counted() || stuck.contains(likeness))
-      continue;
+    if (pod.node_name.empty() || !pod.ready || !rank.member->counted() || stuck.contains(likeness)) continue;
     const std::vector<UnitId> units = better_units(index_, usage, *rank.member, rank.is_over_cap, now);
     if (units.empty() || index_.sole_policy(pod) == nullptr || !may_lose_a_pod(usage, pod)) {
       stuck.insert(likeness);
@@ -125,11 +124,12 @@ void Rebalancer::look_again_at(const PolicyUsage& usage, Time when) {
 void Rebalancer::begin(const PolicyUsage& usage, const PodRank& rank, const NodeInfo& target) {
   const std::string policy = usage.policy()->key();
   const std::string unit(usage.name_of(usage.unit_of(target.id)));
-  MovePlan plan{.goal = kPolicyPlugin,
-                .subject = policy,
-                .gain = fmt::format("it is in unit {} of policy {}", unit, policy),
-                .moves = {handle_.cluster().index<ReadyPods>().move_of(*rank.member->pod, target.name())},
-                .details = {{"policy", policy}, {"fromUnit", std::string(usage.name_of(rank.member->unit))}, {"toUnit", unit}}};
+  MovePlan plan{
+      .goal = kPolicyPlugin,
+      .subject = policy,
+      .gain = fmt::format("it is in unit {} of policy {}", unit, policy),
+      .moves = {handle_.cluster().index<ReadyPods>().move_of(*rank.member->pod, target.name())},
+      .details = {{"policy", policy}, {"fromUnit", std::string(usage.name_of(rank.member->unit))}, {"toUnit", unit}}};
   if (rank.is_over_cap) plan.details.set("cause", "over the cap");
   std::ignore = mover_.start(std::move(plan));
 }
@@ -139,7 +139,8 @@ std::string Rebalancer::objection_to(const MovePlan& plan) const {
   const PolicyUsage::Member* member = usage != nullptr ? usage->find_member(plan.moves.front().pod_uid) : nullptr;
   if (member == nullptr || member->pod->terminating) return "";
   const NodeInfo* target = index_.cluster().find_node(plan.moves.front().to_node);
-  return usage->spec().rebalance && target != nullptr && accepts(plan, *target) ? "" : "the policy no longer asks for it";
+  return usage->spec().rebalance && target != nullptr && accepts(plan, *target) ? ""
+                                                                                : "the policy no longer asks for it";
 }
 
 bool Rebalancer::accepts(const MovePlan& plan, const NodeInfo& node) const {

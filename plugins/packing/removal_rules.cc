@@ -1,0 +1,78 @@
+#include "plugins/packing/removal_rules.h"
+
+#include <absl/strings/numbers.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "plugins/moves/movable.h"
+#include "plugins/packing/destinations.h"
+
+namespace berth::packing {
+
+void RemovalRules::read(const Settings& args) {
+  args.allow_only({"priceLabel", "prices", "keepRoomForLossOf"});
+  price_label_ = args["priceLabel"].text(price_label_);
+  zone_label_ = args["keepRoomForLossOf"].text();
+  const Settings prices = args["prices"];
+  if (!prices.present()) return;
+  const auto* members = std::get_if<SettingValue::Map>(&prices.raw()->value);
+  if (members == nullptr) prices.reject("must map instance types to prices");
+  for (const SettingValue::Member& each : *members) {
+    const double price = prices_[each.name] = prices[each.name].number(0);
+    if (!std::isfinite(price) || price < 0) prices[each.name].reject("must be zero or positive");
+  }
+}
+
+std::optional<double> RemovalRules::price_of(const Node& node) const {
+  double price = 0;
+  if (const std::string* text = node.labels.find(price_label_))
+    return absl::SimpleAtod(*text, &price) && std::isfinite(price) && price >= 0 ? std::optional(price) : std::nullopt;
+  const std::string* type = prices_.empty() ? nullptr : node.labels.find("node.kubernetes.io/instance-type");
+  const auto found = type != nullptr ? prices_.find(*type) : prices_.end();
+  return found != prices_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::vector<const NodeInfo*> RemovalRules::in_order() const {
+  std::vector<std::tuple<double, bool, double, std::string_view, const NodeInfo*>> ranked;
+  cluster_.for_each_node([&](const NodeInfo& node) {
+    ranked.emplace_back(-price_of(*node.node).value_or(0), is_in_use(node), fullness_of(*node.node, node.requested),
+                        node.name(), &node);
+  });
+  std::ranges::sort(ranked);
+  std::vector<const NodeInfo*> nodes;
+  nodes.reserve(ranked.size());
+  for (const auto& each : ranked) nodes.push_back(std::get<const NodeInfo*>(each));
+  return nodes;
+}
+
+std::string RemovalRules::lack_of_reserve(const NodeInfo& node, const IsLeaving& is_leaving) const {
+  if (zone_label_.empty()) return "";
+  Resources spare;
+  std::map<std::string_view, Resources> by_zone;
+  cluster_.for_each_node([&](const NodeInfo& each) {
+    if (!is_in_use(each) && each.nominees.empty()) return;
+    spare -= each.requested;
+    if (each.id == node.id || is_leaving(each) || is_on_its_way_out(*each.node)) {
+      for (const Pod* pod : each.pods)
+        spare += belongs_to_its_node(*pod) || pod->terminating ? pod->requests() : Resources();
+      return;
+    }
+    spare += each.node->allocatable;
+    if (const std::string* zone = each.labels().find(zone_label_)) by_zone[*zone] += each.node->allocatable;
+  });
+  // The loss of the node's own zone would take the node anyway.
+  if (const std::string* own = node.labels().find(zone_label_)) by_zone.erase(*own);
+  std::string lack;
+  for (const auto& zone : by_zone) {
+    node.node->allocatable.for_each([&](std::string_view name, std::int64_t /*amount*/) {
+      if (lack.empty() && spare.get(name) < zone.second.get(name))
+        lack = fmt::format("its {} would be needed after the loss of {}={}", name, zone_label_, zone.first);
+    });
+  }
+  return lack;
+}
+
+}  // namespace berth::packing
