@@ -57,6 +57,7 @@ class FailoverRun {
     if (random.chance(70)) tenants_.push_back(make_jobs(world_, claims_, omission != Omission::kGangs));
     if (random.chance(60)) tenants_.push_back(make_replica_set(world_));
     if (random.chance(40)) tenants_.push_back(make_teams(world_, omission));
+    if (random.chance(35)) tenants_.push_back(make_services(world_));
     has_only_lone_pods_ = tenants_.empty();
     if (random.chance(60)) tenants_.push_back(make_budget(world_));
     tenants_.push_back(make_lone_pods(world_, claims_, replicas_.profiles_differ));
@@ -188,6 +189,10 @@ class FailoverRun {
   // A move that has failed makes its policy pause for minutes.
   void check_that_all_comes_to_rest() {
     expect_within(1500, [&] { return unsettled(); });
+    if (!world_.packs) return;
+    const Time last_eviction = world_.last_eviction;
+    wait(30);
+    if (world_.last_eviction != last_eviction) world_.fail("gain: a pod of a settled cluster is moved");
   }
 
   void check_messages() {
@@ -284,6 +289,9 @@ TEST(Failover, EveryPromiseIsKept) {
                            "moves",
                            "evictions for queues",
                            "Bindings up to a parent's limit",
+                           "packing moves during faults",
+                           "Defragmentation plans: gained",
+                           "Consolidation plans: gained",
                            "seconds with held room",
                            "allocations",
                            "late allocations",

@@ -91,6 +91,14 @@ SchedulerOptions Process::scheduler_options() {
   const SettingValue holds{
       SettingValue::Map{{"holdRoomAfter", {std::string("10s")}}, {"holdRoomFor", {std::string("30s")}}}};
   options.config.profiles.front().args.push_back({{"Gangs"}, {std::make_shared<const SettingValue>(holds), "test"}});
+  if (world_.packs) {
+    const auto eager = std::make_shared<const SettingValue>(SettingValue{SettingValue::Map{
+        {"minAge", {std::string("0s")}}, {"interval", {std::string("2s")}}, {"movesPerMinute", {std::int64_t{120}}}}});
+    ProfileConfig& profile = options.config.profiles.front();
+    for (const char* plugin : {"Fragmentation", "Defragmentation", "Consolidation"})
+      profile.multi_point.enabled.push_back({plugin});
+    for (const char* plugin : {"Defragmentation", "Consolidation"}) profile.args.push_back({{plugin}, {eager, "test"}});
+  }
   if (options_.has_second_profile) options.config.profiles.emplace_back().scheduler_name = kSecondProfile;
   return options;
 }
@@ -134,6 +142,7 @@ void Process::take_turn() {
 }
 
 void Process::start() {
+  scheduler_.handle().cluster().index<Mover>().on_ended = world_.on_plan_ended;
   elector_.look([this] { tell_coordinator([this] { list(); }); });
 }
 

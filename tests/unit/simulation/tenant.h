@@ -50,6 +50,7 @@ PodShape work_shape(std::int64_t cpu_millis, const std::string& app, std::int32_
 std::unique_ptr<Tenant> make_lone_pods(World& world, Claims* claims, bool uses_second_profile);
 std::unique_ptr<Tenant> make_jobs(World& world, Claims* claims, bool declares_gangs);
 std::unique_ptr<Tenant> make_replica_set(World& world);
+std::unique_ptr<Tenant> make_services(World& world);
 std::unique_ptr<Tenant> make_budget(World& world);
 std::unique_ptr<Claims> make_claims(World& world);
 std::unique_ptr<Tenant> make_teams(World& world, Omission omission);

@@ -18,6 +18,7 @@
 
 #include "framework/io/writes.h"
 #include "framework/ledger/lease.h"
+#include "plugins/moves/mover.h"
 #include "plugins/resource_policy/policy.h"
 #include "tests/support/generator.h"
 
@@ -133,6 +134,8 @@ class World {
   // These run once a write has landed. The Eviction API knows no preemptor.
   std::vector<std::function<void(const Pod&)>> on_binding;
   std::vector<std::function<void(const Pod& victim, const Pod* preemptor)>> on_eviction;
+  bool packs = false;  // The schedulers enable Fragmentation, Defragmentation and Consolidation.
+  std::function<void(const MovePlan&, const PlanResult&)> on_plan_ended;  // May be null.
   Time last_eviction{};
   std::uint64_t version = 1;  // Of pods.
   std::uint64_t oldest_version = 0;
