@@ -72,7 +72,7 @@ lint: configure
 
 bench: all $(if $(filter previous,$(BENCH)),$(PREVIOUS_BERTH))
 	@scripts/install-packages test
-	cmake --build --preset default --target parse-speed gang-delay
+	cmake --build --preset default --target parse-speed gang-delay move-planning
 	KUBE_BIN="$$(scripts/kubernetes)" PYTHONPATH=tests/lab PREVIOUS_BERTH=$(abspath $(PREVIOUS_BERTH)) \
 	  python3 tests/bench/bench.py $(BENCH)
 

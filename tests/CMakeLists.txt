@@ -24,6 +24,8 @@ target_link_libraries(test_support PUBLIC ${libraries})
 
 add_executable(gang-delay EXCLUDE_FROM_ALL bench/gang_delay.cc support/rig.cc support/objects.cc)
 target_link_libraries(gang-delay PRIVATE berth_plugins berth_kube berth_proto simdjson::simdjson tcmalloc_minimal)
+add_executable(move-planning EXCLUDE_FROM_ALL bench/move_planning.cc support/rig.cc support/objects.cc)
+target_link_libraries(move-planning PRIVATE berth_plugins berth_kube berth_proto simdjson::simdjson tcmalloc_minimal)
 
 # The failover simulation again, optimised, for runs with many seeds.
 file(GLOB simulation CONFIGURE_DEPENDS unit/simulation/*.cc)

@@ -36,8 +36,7 @@ class Defragmenter final : public PackingGoal {
     if (known != waiters_.end() && handle_->find_pending(known->second.pod_uid)) {
       const Waiter& waiter = known->second;
       if (waiter.holds_back_until > handle_->now()) return {searching_};
-      return {waiter.obstacle.empty() ? no_comment_
-                                      : Status::unschedulable("defragmentation: " + waiter.obstacle + '.')};
+      return {waiter.obstacle.empty() ? no_comment_ : Status::unschedulable("defragmentation: " + waiter.obstacle)};
     }
     if (waiters_.size() >= kMostWaiters || cluster_.find_nominee(pod.uid) != nullptr) return {no_comment_};
     const bool holds_back = !settings_.is_dry_run && !is_paused() && !pod.shape->never_preempts;

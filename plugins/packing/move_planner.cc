@@ -100,7 +100,8 @@ bool MovePlanner::fits(const Rehearsal& rehearsal, NodeId node) {
 
 // All that does not depend on room.
 bool MovePlanner::may_receive(const Subject& subject, const Destinations::Entry& entry, const Sketch& sketch) {
-  if (subject.home == nullptr) return (*subject.is_allowed)(cluster_.node(entry.id));
+  if (subject.is_allowed && !subject.is_allowed(cluster_.node(entry.id))) return false;
+  if (subject.home == nullptr) return true;
   if (std::ranges::count(sketch.sources, entry.id) != 0) return false;
   if (!entry.is_in_use && rules_.opening_budget != Rules().opening_budget &&
       std::ranges::count(sketch.targets, entry.id) == 0 &&

@@ -38,9 +38,9 @@ class MovePlanner {
   bool resume(const MovePlan& begun);
   // Adds a move of the pod to some other node. False, and the planner is spent, if none takes it.
   bool move_away(const Pod& pod);
-  // Finds a waiting pod a node that passes the test, with the fewest further moves that it finds, if any are needed.
+  // Finds a waiting pod a node in `domain`, which may be null, with the fewest further moves that it finds.
   // False, and nothing is added, if the plan would have more than `most_moves`.
-  bool seat(const Pod& pod, const NodeTest& is_allowed, std::size_t most_moves);
+  bool seat(const Pod& pod, const NodeTest& domain, std::size_t most_moves);
 
   // It has only its moves and its waiting pods.
   [[nodiscard]] const MovePlan& plan() const { return sketch_.plan; }
@@ -66,7 +66,7 @@ class MovePlanner {
   struct Subject {
     const Pod& pod;
     const NodeInfo* home = nullptr;  // Null for a waiting pod.
-    const NodeTest* is_allowed = nullptr;
+    NodeTest is_allowed;             // May be null.
   };
   using Pods = std::vector<const Pod*>;
 
@@ -93,6 +93,7 @@ class MovePlanner {
   std::int64_t steps_ = 0;
   std::int64_t steps_per_fit_ = 1;  // For the pod that was last asked about.
   std::int64_t step_limit_ = 0;     // Of the present search for room.
+  NodeTest is_outside_domain_;      // Of the present search. May be null.
   absl::flat_hash_map<const Pod*, bool> movable_;
   std::string obstacle_;
   Time nodes_open_at_{};

@@ -22,8 +22,9 @@ constexpr std::size_t kMostLonePodsTried = 8;
 }  // namespace
 
 // Plain moves are tried everywhere before chains, in which a pod that gives way displaces further ones.
-bool MovePlanner::seat(const Pod& pod, const NodeTest& is_allowed, std::size_t most_moves) {
-  const Subject subject{pod, nullptr, &is_allowed};
+bool MovePlanner::seat(const Pod& pod, const NodeTest& domain, std::size_t most_moves) {
+  const Subject subject{pod, nullptr, domain};
+  is_outside_domain_ = domain ? NodeTest(std::not_fn(domain)) : nullptr;
   if (place_on_free_room(sketch_, subject)) return true;
   step_limit_ = steps_ + kStepsPerSeat;
   Sketch plain = sketch_;
@@ -158,6 +159,8 @@ bool MovePlanner::clear(Sketch& sketch, const Pods& leavers, NodeId node, std::s
     const Subject subject{*pod, &cluster_.node(node)};
     sketch.rehearsal.trial().remove(*pod, node);
     --still_to_go;
+    // The rest of a gang may need the room within its domain.
+    if (is_outside_domain_ && place_on_free_room(sketch, {*pod, subject.home, is_outside_domain_})) continue;
     if (!place_on_free_room(sketch, subject) &&
         !(may_chain && place_by_clearing(sketch, subject, most_moves - still_to_go, false)))
       return false;

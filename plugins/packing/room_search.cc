@@ -7,6 +7,7 @@
 
 #include "framework/cluster/room.h"
 #include "plugins/gangs/gang_index.h"
+#include "plugins/resource_policy/node_marks.h"
 
 namespace berth::packing {
 namespace {
@@ -94,10 +95,9 @@ void RoomSearch::rank_domains() {
 bool RoomSearch::go_on(Destinations& destinations, const MovePlanner::Rules& rules, std::size_t most_moves,
                        std::int64_t& steps) {
   if (domains_.empty()) return true;
-  const MovePlanner::NodeTest is_in_domain = [&](const NodeInfo& node) {
-    const std::string* value = label_.empty() ? nullptr : node.labels().find(label_);
-    return label_.empty() || (value != nullptr && *value == domains_.back());
-  };
+  MovePlanner::NodeTest is_in_domain;
+  if (!label_.empty())
+    is_in_domain = [this](const NodeInfo& node) { return carries(node.labels(), label_, domains_.back()); };
   MovePlanner planner(handle_, destinations, rules);
   bool fits = plan_.waiting.empty() || planner.resume(plan_);
   const auto is_complete = [&] { return planner.plan().waiting.size() == pods_.size(); };

@@ -2,8 +2,8 @@
 
 Usage: bench.py [PART...]
 The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live, gangs,
-gangs-live, queues, queues-live, stranded, devices, shares, devices-growth, bill, fleet, large, previous and churn; all but
-the last two by default.
+gangs-live, queues, queues-live, fragmentation, mixes, score, moves, devices, shares, devices-growth, bill, fleet, large,
+previous and churn; all but the last two by default.
 """
 
 import sys
@@ -15,6 +15,7 @@ import gang_costs
 import growth
 import hard
 import live
+import packing
 import planning
 import previous
 import programs
@@ -27,7 +28,8 @@ PARTS = {"engine": engine.against_kube_scheduler, "hard": hard.in_scans, "hard-k
          "volumes": volumes.engine, "volumes-live": volumes.live, "churn": live.churn,
          "gangs": gang_costs.gang_costs, "gangs-live": gang_costs.against_coscheduling,
          "queues": queue_costs.queue_costs, "queues-live": queue_costs.against_capacity_scheduling,
-         "stranded": gang_costs.stranded_gpus,
+         "fragmentation": packing.on_the_trace, "mixes": packing.on_other_mixes,
+         "score": packing.cost_of_the_score, "moves": packing.planning,
          "devices": device_speed.against_kube_scheduler, "shares": device_speed.shares_and_partitions,
          "devices-growth": device_speed.growth, "bill": bill.whole, "fleet": growth.tenfold, "large": bill.large,
          "previous": previous.against_last_release}

@@ -1,6 +1,5 @@
-"""What gangs cost in `simulate`, and how many GPUs a profile strands. Each part yields rows, as in engine.py."""
+"""What gangs cost in `simulate`. Each part yields rows, as in engine.py."""
 
-import csv
 import json
 import os
 import subprocess
@@ -14,7 +13,7 @@ import gangs
 import race
 import workloads
 from controlplane import ControlPlane
-from harness import BERTH, ROOT, berth, config
+from harness import BERTH, config
 
 
 @contextmanager
@@ -87,41 +86,3 @@ def against_coscheduling(nodes: int = 500, count: int = 250, size: int = 8):
         seconds = figures["first_bind_s"] + count * size / figures["pods_per_s"]
         yield (f"{count} gangs of {size} fill {nodes} nodes, {name}",
                f"{seconds:.1f} s from its start, {figures['cpu_s']} s of CPU, {figures['peak_mib']} MiB", "", None)
-
-
-def read_trace(folder: Path) -> tuple[list[dict], list[dict]]:
-    """A pod that shares a GPU in the trace takes a whole one here. GPU models are not told apart."""
-    nodes, pods = [], []
-    with open(folder / "openb_node_list_all_node.csv") as file:
-        for row in csv.DictReader(file):
-            nodes.append(gangs.gpu_node(row["sn"], int(row["gpu"])))
-            nodes[-1]["status"]["allocatable"].update(cpu=f"{row['cpu_milli']}m", memory=f"{row['memory_mib']}Mi")
-    with open(folder / "openb_pod_list_gpuspec33.csv") as file:
-        for row in csv.DictReader(file):
-            pods.append(gangs.gpu_pod(row["name"], "trace", int(row["num_gpu"])))
-            pods[-1]["spec"]["containers"][0]["resources"]["requests"] = {
-                "cpu": f"{row['cpu_milli']}m", "memory": f"{row['memory_mib']}Mi"}
-    return nodes, pods
-
-
-def stranded_gpus():
-    """BERTH_GPU_TRACE names a folder with the CSV files of Alibaba's cluster-trace-gpu-v2023."""
-    if "BERTH_GPU_TRACE" not in os.environ:
-        return
-    nodes, pods = read_trace(Path(os.environ["BERTH_GPU_TRACE"]))
-    offered = {each["metadata"]["name"]: int(each["status"]["allocatable"][gangs.GPU]) for each in nodes}
-    asked = {"default/" + each["metadata"]["name"]: each["spec"]["containers"][0]["resources"].get("limits", {}).get(
-        gangs.GPU, 0) for each in pods}
-    for count in (len(pods) // 2, len(pods)):
-        with file_of([*nodes, *pods[:count]]) as file:
-            for name, flags in (("default", []), ("pack-gpus.yaml", ["--config", ROOT / "examples/pack-gpus.yaml"])):
-                result = json.loads(berth("simulate", "-f", file, "-o", "json", *flags).stdout)
-                free = dict(offered)
-                for each in result["placements"]:
-                    free[each["node"]] -= asked[each["pod"]]
-                waiting = sum(asked[each["pod"]] for each in result["unschedulable"])
-                scattered = sum(gpus for node, gpus in free.items() if gpus < offered[node])
-                whole = sum(gpus == 8 for gpus in free.values())
-                yield (f"{count:,} pods of the trace, {name}",
-                       f"{sum(free.values())} of {sum(offered.values())} GPUs free, {scattered} of them on nodes in use; "
-                       f"{whole} nodes with 8 free; waiting pods ask for {waiting}", "", None)
