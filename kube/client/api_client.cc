@@ -1,6 +1,7 @@
 #include "kube/client/api_client.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/strings/match.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -252,8 +253,10 @@ class ApiClient::Sender {
       job->times_sent += job->transfer->times_sent();
       const std::optional<Duration> delay = job->transfer->retry_after();
       ApiResponse response = std::exchange(job->transfer, nullptr)->finish(result);
-      adjust_window(*job, response.code);
-      if (delay && ++job->repeats <= kMaxRepeats && Clock::now() + *delay < job->deadline()) {
+      // A budget's refusal says nothing about load, and may last for long. Repeating it would block the queue.
+      const bool is_of_budget = response.code == 429 && absl::StrContains(response.body, "DisruptionBudget");
+      if (!is_of_budget) adjust_window(*job, response);
+      if (delay && !is_of_budget && ++job->repeats <= kMaxRepeats && Clock::now() + *delay < job->deadline()) {
         repeats_.emplace(Clock::now() + *delay, std::move(job));
       } else {
         answered.emplace_back(std::move(job), std::move(response));
@@ -264,12 +267,13 @@ class ApiClient::Sender {
     return ended;
   }
 
-  void adjust_window(const Job& job, int code) {
+  // Other failures are left out, since a refusal is quicker than any write.
+  void adjust_window(const Job& job, const ApiResponse& response) {
     if (job.queue < kBindingQueue) return;
-    // An eviction gets a 429 for a budget's sake, and a refusal is quicker than any write.
-    if (code == 429 && !job.request.path.ends_with("/eviction")) return window_.turned_away(job.sent_at, Clock::now());
-    if (code / 100 == 2 || Clock::now() > job.sent_at + kStuckAfter)
-      window_.answered(job.sent_at, Clock::now(), is_window_full_);
+    if (response.status.ok()) return window_.answered(job.queue, job.sent_at, Clock::now(), is_window_full_);
+    if (response.code == 429 || response.code == 503 || response.code == 504 ||
+        absl::IsDeadlineExceeded(response.status))
+      window_.turned_away(job.sent_at, Clock::now());
   }
 
   void end(const Job& job, ApiResponse response) {

@@ -21,6 +21,8 @@ namespace {
 // Waking for an event costs more than decoding it, so a busy watch is read at intervals, unless it is falling behind.
 constexpr RateLimit kWatchTurns = {.qps = 40, .burst = 40};
 constexpr std::size_t kBytesOfFullTurn = std::size_t{256} << 10U;
+// libcurl reads about a hundred pieces in a turn however small they are, so a small one counts as this much.
+constexpr std::size_t kLeastBytesOfPiece = kBytesOfFullTurn / 96;
 constexpr std::string_view kProtobufOrJson = "application/vnd.kubernetes.protobuf,application/json";
 constexpr Duration kSmallReadTimeout = std::chrono::seconds(15);
 constexpr Duration kPageTimeout = std::chrono::seconds(120);
@@ -347,7 +349,7 @@ void KindWatcher::watch(ReadId id, ResourceVersion after) {
   decoder_.begin_watch();
   const auto ending = std::make_shared<absl::Status>();
   const auto sink = [this, id, ending](std::string_view bytes) {
-    event_bytes_ += bytes.size();
+    event_bytes_ += std::max(bytes.size(), kLeastBytesOfPiece);
     *ending = decoder_.add_watch_bytes(
         bytes, [&](const Sighting& sighting) { reflector_.on_event(id, sighting); },
         [&](ResourceVersion version) { reflector_.on_bookmark(id, version); });

@@ -5,12 +5,15 @@
 
 namespace berth {
 
-void RequestWindow::answered(Instant sent_at, Instant now, bool was_full) {
+void RequestWindow::answered(std::size_t queue, Instant sent_at, Instant now, bool was_full) {
   if (sent_at < narrowed_at_) return;
   const Duration latency = now - sent_at;
-  idle_latency_ = std::min(idle_latency_, latency);
-  round_.quickest = std::min(round_.quickest, latency);
-  round_.slow_answers += latency > 2 * idle_latency_ + kQueueing ? 1 : 0;
+  const auto lower = [&](Latencies& latencies) {
+    Duration& least = latencies.try_emplace(queue, latency).first->second;
+    return least = std::min(least, latency);
+  };
+  lower(round_.quickest);
+  round_.slow_answers += latency > 2 * lower(idle_latency_) + kQueueing ? 1 : 0;
   round_.was_full |= was_full;
   if (++round_.answers < width_) return;
   const Round round = std::exchange(round_, {});
@@ -22,7 +25,8 @@ void RequestWindow::answered(Instant sent_at, Instant now, bool was_full) {
   } else if (width_ > kNarrowest) {
     narrow_to(width_ * 3 / 4, now);
   } else {
-    idle_latency_ = round.quickest;  // So few requests are not the cause: the server has become slower.
+    // So few requests are not the cause: the server has become slower.
+    for (const auto& [each, quickest] : round.quickest) idle_latency_[each] = quickest;
   }
 }
 

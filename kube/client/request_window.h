@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <map>
 
 #include "framework/model/time.h"
 
@@ -21,21 +22,24 @@ class RequestWindow {
 
   [[nodiscard]] std::size_t width() const { return width_; }
   // `was_full` says whether the window held other requests back. If not, quick answers say nothing about a wider one.
-  void answered(Instant sent_at, Instant now, bool was_full);
+  // Answers are compared within their `queue`, since a webhook may make one kind of write slow at any width.
+  void answered(std::size_t queue, Instant sent_at, Instant now, bool was_full);
   void turned_away(Instant sent_at, Instant now);
 
  private:
+  using Latencies = std::map<std::size_t, Duration>;  // By queue.
+
   struct Round {
     std::size_t answers = 0;
     std::size_t slow_answers = 0;
-    Duration quickest = Duration::max();
+    Latencies quickest;
     bool was_full = false;
   };
 
   void narrow_to(std::size_t width, Instant now);
 
   std::size_t width_ = 16;
-  Duration idle_latency_ = Duration::max();
+  Latencies idle_latency_;
   Instant narrowed_at_;  // Requests that were sent before then say nothing about this width.
   Round round_;
 };

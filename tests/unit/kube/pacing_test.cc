@@ -38,7 +38,7 @@ struct PacedServer {
       const RequestWindow::Instant sent_at = now;
       now += std::max(least, std::chrono::duration_cast<Duration>(queueing));
       for (std::size_t i = 0; i < width; ++i)
-        i < seats ? window.answered(sent_at, now, true) : window.turned_away(sent_at, now);
+        i < seats ? window.answered(0, sent_at, now, true) : window.turned_away(sent_at, now);
       if (round >= 80) widths.push_back(width);
     }
     return std::ranges::minmax(widths);
@@ -76,11 +76,21 @@ TEST(RequestWindow, OpensAgainWhenEveryAnswerHasBecomeSlowerForGood) {
   EXPECT_EQ(server.settled_widths().min, RequestWindow::kWidest);
 }
 
+TEST(RequestWindow, QuickWritesOfOneKindDoNotMakeThoseOfAnotherLookSlow) {
+  PacedServer server{.least = std::chrono::milliseconds(250)};
+  for (int round = 0; round < 3; ++round) {
+    server.window.answered(1, server.now, server.now + std::chrono::milliseconds(5), false);
+    const std::size_t before = server.window.width();
+    for (std::size_t i = 1; i < before; ++i) server.window.answered(0, server.now, server.now + server.least, true);
+    EXPECT_GT(server.window.width(), before);
+  }
+}
+
 TEST(RequestWindow, DoesNotWidenOnATrickle) {
   RequestWindow window;
   const std::size_t first = window.width();
   const RequestWindow::Instant now(std::chrono::hours(1));
-  for (int answer = 0; answer < 1000; ++answer) window.answered(now, now, false);
+  for (int answer = 0; answer < 1000; ++answer) window.answered(0, now, now, false);
   EXPECT_EQ(window.width(), first);
 }
 
