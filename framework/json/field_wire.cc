@@ -54,6 +54,7 @@ nlohmann::ordered_json json_of(const Field& field, const WireMember& member, boo
   }
   if (!is_collection && member.type == WireMember::Type::kText) return field.text();
   if (member.type == WireMember::Type::kNumber) return field.int64();
+  if (member.type == WireMember::Type::kTime) return format_time(field.time({}));
   nlohmann::ordered_json object = nlohmann::ordered_json::object();
   if (is_collection) {
     field.for_each_member(

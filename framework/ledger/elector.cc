@@ -13,6 +13,7 @@ namespace {
 // Expiry counts from when a renewal is seen, so seeing it late delays a takeover by as much.
 constexpr Duration kLongestPoll = std::chrono::milliseconds(500);
 constexpr Duration kRetryAfter = std::chrono::milliseconds(100);
+constexpr Duration kTryMarkerEvery = std::chrono::seconds(30);
 constexpr Duration kVacantDuration = std::chrono::seconds(1);  // The least that the API server accepts.
 
 }  // namespace
@@ -92,21 +93,30 @@ void Elector::lead(const Lease& lease, bool idle_since_look) {
   hooks_.on_renewed(changed_at_ + config_.renew_deadline);
   // A leader that lists its granted pods has seen to the marker. It is made again only in case it was deleted.
   if (!lease.committed || !lease.committed->granted_pods) return create_marker(lease, idle_since_look);
-  api_.create_marker([](const absl::Status& /*outcome*/) {});
+  keep_creating_marker();
   hooks_.on_acquired(lease, idle_since_look);
 }
 
-// Nothing is granted until the marker exists or is refused for good, so whoever makes it knows that nothing has been.
+// Nothing is granted until the marker exists or is refused, so whoever makes it knows that nothing has been.
 void Elector::create_marker(Lease lease, bool idle_since_look) {
   api_.create_marker([this, lease = std::move(lease), idle_since_look](const absl::Status& outcome) mutable {
     if (!leads()) return;
     lease.made_marker = outcome.ok();
-    if (outcome.ok() || absl::IsAborted(outcome) || absl::IsPermissionDenied(outcome) ||
-        absl::IsInvalidArgument(outcome))
-      return hooks_.on_acquired(lease, idle_since_look);
+    const bool is_refused = absl::IsPermissionDenied(outcome) || absl::IsInvalidArgument(outcome);
+    if (is_refused) keep_creating_marker();
+    if (outcome.ok() || absl::IsAborted(outcome) || is_refused) return hooks_.on_acquired(lease, idle_since_look);
     timers_.at(timers_.now() + kLongestPoll, [this, lease, idle_since_look] {
       if (leads()) create_marker(lease, idle_since_look);
     });
+  });
+}
+
+// A refusal may pass, as when a token had expired, and a later replica must not then think that it is the first.
+void Elector::keep_creating_marker() {
+  if (!leads()) return;
+  api_.create_marker([this](const absl::Status& outcome) {
+    if (!outcome.ok() && !absl::IsAborted(outcome))
+      timers_.at(timers_.now() + kTryMarkerEvery, [this] { keep_creating_marker(); });
   });
 }
 

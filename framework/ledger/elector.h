@@ -54,6 +54,7 @@ class Elector {
   void acquire(Lease lease, bool idle_since_look);
   void lead(const Lease& lease, bool idle_since_look);
   void create_marker(Lease lease, bool idle_since_look);
+  void keep_creating_marker();
   void renew();
   void reread();
   void watch_deadline();

@@ -13,7 +13,7 @@
 namespace berth {
 
 // Gathers grants into batches, and lets a Binding go only once its batch is committed. The Committer makes batches
-// durable, and the Inheritance deals with former leaders. docs/high-availability.md has the protocol. This class and
+// durable, and the Inheritance deals with former leaders. docs/architecture.md has the protocol. This class and
 // all its callbacks run on the scheduler's thread.
 class Grantor final : public Authority, public SchedulerObserver {
  public:

@@ -75,8 +75,7 @@ constexpr std::array kSpread = {number("maxSkew", 1),         text("topologyKey"
                                 text("nodeTaintsPolicy", 7),  texts("matchLabelKeys", 8)};
 
 constexpr std::array kNamed = {text("name", 1)};
-constexpr std::array kContainerClaim = {text("name", 1), text("request", 2)};
-constexpr std::array kResources = {amounts("limits", 1), amounts("requests", 2), list("claims", 3, kContainerClaim)};
+constexpr std::array kResources = {amounts("limits", 1), amounts("requests", 2)};
 constexpr std::array kPort = {number("hostPort", 2), number("containerPort", 3), text("protocol", 4),
                               text("hostIP", 5)};
 constexpr std::array kMount = {texts("bindMountOptions", 8)};
@@ -181,15 +180,17 @@ constexpr WireMember kPodList = one("", 0, kPodListMembers);
 constexpr WireMember kNodeList = one("", 0, kNodeListMembers);
 constexpr WireMember kStatus = one("", 0, kStatusMembers);
 
-// Whether the wire gives the same JSON text as the server would. It does for text, and for what is complete.
+// Whether the wire gives the same JSON text as the server would. It does for text, times and what is complete.
 bool gives_json_of(const WireMember& object, std::string_view path) {
   const WireMember* member = &object;
-  for (const std::string_view key : keys_of_path(path)) {
-    if (member != &object && member->form != kOne) return member->form == kMap && member->type == kText;
+  const auto keys = keys_of_path(path);
+  for (const std::string_view& key : keys) {
+    if (member != &object && member->form != kOne)
+      return member->form == kMap && member->type == kText && &key == &keys.back();
     member = member->find(key);
     if (member == nullptr) return false;
   }
-  return member->type == kText || member->is_complete;
+  return member->type == kText || member->type == kTime || member->is_complete;
 }
 
 }  // namespace

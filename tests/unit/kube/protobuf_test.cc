@@ -21,6 +21,7 @@ class Protobuf : public testing::Test {
     nlohmann::ordered_json object =
         nlohmann::ordered_json::parse(std::ifstream("tests/support/every_field.json"))[kind];
     object["metadata"]["resourceVersion"] = "7";
+    object["metadata"]["creationTimestamp"] = "2026-02-03T04:05:06Z";
     return object;
   }
   [[nodiscard]] std::string encoded_pod(const nlohmann::json& pod) const {
@@ -38,7 +39,11 @@ class Protobuf : public testing::Test {
   ResourceVersion bookmark = 0;
 };
 
-TEST_F(Protobuf, HasEveryMemberThatTheDecodersAndTheDefaultPluginsRead) {
+TEST_F(Protobuf, HasEveryMemberThatTheDecodersAndTheBuiltInPluginsRead) {
+  SchedulerConfig config;
+  for (const char* plugin : {"Fragmentation", "Defragmentation", "Consolidation"})
+    config.profiles.front().multi_point.enabled.push_back({plugin});
+  const Schema schema = schema_for(builtin_registry(), config);
   for (const auto& [name, kind] : {std::pair("pod", schema.find<Pod>()), {"node", schema.find<Node>()}}) {
     const WireMember* list = wire_list_type(schema, *kind);
     ASSERT_NE(list, nullptr) << name;
@@ -52,7 +57,8 @@ TEST_F(Protobuf, HasEveryMemberThatTheDecodersAndTheDefaultPluginsRead) {
 }
 
 TEST_F(Protobuf, GivesWayToJsonForAFieldThatItCannotGiveWhole) {
-  for (const char* path : {"spec.dnsPolicy", "spec.containers", "spec.containers.name", "spec.hostNetwork", "status"}) {
+  for (const char* path : {"spec.dnsPolicy", "spec.containers", "spec.containers.name", "spec.hostNetwork", "status",
+                           "spec.nodeSelector.example.com/pool"}) {
     schema.pod_fields = {{path}};
     EXPECT_EQ(wire_list_type(schema, *schema.find<Pod>()), nullptr) << path;
   }
