@@ -218,7 +218,9 @@ std::optional<PricedVictims> VictimPricer::cheapest(const Trial& emptied, Cleari
 bool VictimPricer::fits_without_dependants(Trial trial, NodeId node, const PricedVictims& victims) const {
   if (victims.dependants().empty() || profile_.filters_read(trial.state()) <= Reads::kNodeAndPods) return true;
   for (const Pod* pod : victims.dependants()) {
-    if (cluster_.node(cluster_.find_placed(pod->uid)->node).node) trial.remove(*pod);
+    // The caller may have taken it off already, as one that is leaving.
+    const NodeInfo& home = trial.node(cluster_.find_placed(pod->uid)->node);
+    if (home.node && std::ranges::count(home.pods, pod) != 0) trial.remove(*pod);
   }
   return trial.fits(node).status.ok();
 }

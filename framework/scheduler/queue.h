@@ -146,6 +146,7 @@ class Queue {
   [[nodiscard]] static bool is_waiting(const Entry& entry) {
     return entry.place != Place::kOut && entry.place != Place::kSuspended;
   }
+  [[nodiscard]] static bool has_just_failed(const Entry& entry) { return entry.place == Place::kErrorBackoff; }
   [[nodiscard]] Lane lane_of(const Entry& entry) const;
   // Some of the pods whose turns are near.
   [[nodiscard]] std::vector<const Entry*> upcoming(std::size_t most) const;

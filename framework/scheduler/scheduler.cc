@@ -26,6 +26,8 @@ Queue::Entry& whose_turn(Queue& queue, Queue::Entry& popped) {
     while (const PodPtr pod = plugin->yields_to(*popped.pod)) {
       Queue::Entry* other = queue.find(pod->uid);
       if (other == nullptr || !Queue::is_waiting(*other) || !Queue::may_be_taken(*other)) continue;
+      // A group that could not be bound frees its room, which wakes the others. Yielding to it would never end.
+      if (Queue::has_just_failed(*other)) continue;
       if (queue.lane_of(*other) != queue.lane_of(popped)) continue;  // The lanes' ranks decide between those.
       queue.activate(popped, "");
       return *queue.take(other);

@@ -23,9 +23,10 @@ std::vector<Diagnosis::Entry> SingleVerdicts::judge(const Profile& profile, cons
   const bool is_like_its_shape = !state.is_pod_specific && cluster_.find_nominee(pod.uid) == nullptr;
   const PluginMask lasting = is_like_its_shape ? leading_local_filters(profile, state) : 0;
   OfShape& kept = by_shape_[pod.shape.get()];
-  if (kept.profile != &profile || kept.skipped_filters != state.skipped_filters ||
+  const std::uint64_t epoch = profile.shielded_from(pod) ? cluster_.epoch() : 0;
+  if (kept.profile != &profile || kept.skipped_filters != state.skipped_filters || kept.epoch != epoch ||
       kept.refusals.size() > 2 * nodes.size())
-    kept = {pod.shape, &profile, state.skipped_filters};
+    kept = {pod.shape, &profile, state.skipped_filters, epoch};
   std::vector<Diagnosis::Entry> entries;
   entries.reserve(nodes.size());
   for (const NodeId id : nodes) {

@@ -31,6 +31,7 @@ class SingleVerdicts {
     ShapePtr shape;  // Keeps the key's address from being reused.
     const Profile* profile = nullptr;
     PluginMask skipped_filters = 0;
+    std::uint64_t epoch = 0;  // Only where a plugin's objects decide which nominees count.
     absl::flat_hash_map<NodeId, Refusal> refusals;
   };
 
