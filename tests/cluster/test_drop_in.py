@@ -90,7 +90,8 @@ class DropInTest(ClusterTest):
         self.assertIn("profiles: default-scheduler; Lease kube-system/kube-scheduler", scheduler.log())
         charted = set(re.findall(r"\b(?:berth|scheduler|process)_\w+", (ROOT / "deploy/chart/dashboard.json").read_text()))
         lacking = {name for name in charted if not re.search(rf"^{name}\b", metrics, re.M)}
-        self.assertEqual({name for name in lacking if not name.startswith(("berth_policy_", "berth_shadow_"))}, set())
+        of_unused_features = ("berth_policy_", "berth_queue_", "berth_shadow_")
+        self.assertEqual({name for name in lacking if not name.startswith(of_unused_features)}, set())
 
         self.start_kube_scheduler()
         self.stop(scheduler)

@@ -100,14 +100,17 @@ class Twins {
   void compare_with_a_fresh_start() {
     Rig fresh({profile_, 0});
     for (const auto& [key, object] : objects_) fresh.put(object);
+    // A pod whose Node has been deleted goes on counting in its policy's unit as it last was.
+    for (const auto& [uid, last] : stranded_) {
+      const Cluster::Placement* placed = fast_.cluster().find_placed(uid);
+      if (placed == nullptr || placed->pod->node_name.empty() || fast_.cluster().node(placed->node).node) continue;
+      fresh.put(last.second);
+      fresh.put(edited(last.first, [&](Pod& each) { each.node_name = placed->pod->node_name; }));
+      fresh.erase(last.second);
+    }
     for (const auto& [uid, placed] : fast_.cluster().placed()) {
       if (!placed.pod->node_name.empty()) {
-        // A pod counts in its policy's unit even after its Node has been deleted.
-        const auto deleted = deleted_nodes_.find(placed.pod->uid);
-        const bool has_lost_node = deleted != deleted_nodes_.end() && !fast_.cluster().node(placed.node).node;
-        if (has_lost_node) fresh.put(deleted->second);
         fresh.put(placed.pod);
-        if (has_lost_node) fresh.erase(deleted->second);
       } else if (const NodePtr node = fast_.cluster().node(placed.node).node) {
         fresh.cluster().place(placed.pod, node->name);
       }
@@ -136,7 +139,7 @@ class Twins {
   void put(const Object& object, bool deleted = false) {
     const auto* node = std::get_if<NodePtr>(&object);
     if (const NodeInfo* info = deleted && node != nullptr ? fast_.cluster().find_node((*node)->name) : nullptr) {
-      for (const Pod* pod : info->pods) deleted_nodes_[pod->uid] = info->node;
+      for (const Pod* pod : info->pods) stranded_[pod->uid] = {fast_.cluster().find_placed(pod->uid)->pod, info->node};
     }
     for (Rig* rig : {&fast_, &plain_}) rig->scheduler.apply({object, deleted}, rig->now);
     if (const auto* pod = std::get_if<PodPtr>(&object)) {
@@ -249,7 +252,7 @@ class Twins {
   std::vector<PodShape> shapes_;
   std::map<std::string, PodPtr> pods_;
   std::map<std::string, Object> objects_;
-  std::map<std::string, NodePtr> deleted_nodes_;  // By the UIDs of the pods that were on them.
+  std::map<std::string, std::pair<PodPtr, NodePtr>> stranded_;  // As they were when the Node was deleted, by UID.
 };
 
 class FastPath : public testing::TestWithParam<InstructionSet> {};
