@@ -13,11 +13,11 @@
 #include <vector>
 
 #include "framework/model/shape_table.h"
+#include "plugins/capacity_requests.h"
 #include "plugins/gangs/domain_room.h"
 #include "plugins/gangs/kept_room.h"
 #include "plugins/gangs/line.h"
 #include "plugins/gangs/pod_group.h"
-#include "plugins/resource_policy/capacity_requests.h"
 
 namespace berth::gangs {
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "plugins/capacity_requests.h"
 #include "plugins/gangs/layout.h"
-#include "plugins/resource_policy/capacity_requests.h"
 
 // What a gang lacks in resources, summed over the nodes of its layout's domain, or of the whole cluster, that are open
 // to its members.

@@ -11,7 +11,7 @@
 
 #include "framework/plugin/handle.h"
 #include "framework/plugin/metrics.h"
-#include "plugins/resource_policy/capacity_requests.h"
+#include "plugins/capacity_requests.h"
 #include "plugins/resource_policy/policy_index.h"
 
 namespace berth {

@@ -9,7 +9,7 @@
 
 namespace berth {
 
-// Through this, other plugins ask for placeholders. CapacityDemand keeps them, if it keeps any.
+// Through this, other plugins ask for placeholders. The plugin that keeps placeholders reads them, if there is one.
 class CapacityRequests final : public ClusterIndex {
  public:
   struct Request {
@@ -24,7 +24,7 @@ class CapacityRequests final : public ClusterIndex {
   void set(const std::string& owner, Request request) {
     if (is_read_) changes_[owner] = std::move(request);
   }
-  // For CapacityDemand.
+  // For that plugin.
   void start_reading() { is_read_ = true; }
   ByOwner take_changes() { return std::exchange(changes_, {}); }
 
