@@ -36,6 +36,7 @@ Registry builtin_registry() {
   add_fragmentation(registry);
   add_defragmentation(registry);
   add_consolidation(registry);
+  add_removal_planner(registry);
   add_default_binder(registry);
   return registry;
 }

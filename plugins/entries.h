@@ -39,6 +39,7 @@ void add_image_locality(Registry& registry);
 void add_fragmentation(Registry& registry);
 void add_defragmentation(Registry& registry);
 void add_consolidation(Registry& registry);
+void add_removal_planner(Registry& registry);
 void add_default_binder(Registry& registry);
 
 // The entry of a plugin that is on by default. One whose constructor takes no context takes no arguments either.

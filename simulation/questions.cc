@@ -8,7 +8,6 @@
 #include <tuple>
 
 #include "framework/support/input_error.h"
-#include "simulation/node_marks.h"
 
 namespace berth::simulation {
 namespace {
@@ -271,12 +270,10 @@ Questions::Shrinkage Questions::removable() {
   RemovalPlanner& planner = removal_planner();
   const PendingSet baseline = pending_now(world_);
   const World::Fork all(world_);
-  const NodeMarks marks(world_);
   Shrinkage shrinkage;
   for (const auto& [name, price] : planner.candidates()) {
     const ObjectId node = world_.store().find("Node", "", name);
-    std::string obstacle = marks.what_keeps(node);
-    if (obstacle.empty()) obstacle = planner.plan_removal(name);
+    std::string obstacle = planner.plan_removal(name);
     if (obstacle.empty()) obstacle = try_removal(node, baseline);
     if (price) shrinkage.saved = shrinkage.saved.value_or(0) + (obstacle.empty() ? *price : 0);
     obstacle.empty() ? shrinkage.removable.push_back(name) : shrinkage.kept.push_back({name, std::move(obstacle)});

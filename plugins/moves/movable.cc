@@ -25,13 +25,25 @@ std::string_view annotation_against_moves(const Labels& own) {
              : "";
 }
 
-bool has_data_on_its_node(const Cluster& cluster, const Pod& pod) {
-  const auto is_kept = [&](const std::string& name) {
-    const std::string* listed = pod.annotations.find("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes");
-    return listed == nullptr || std::ranges::count(std::vector<std::string>(absl::StrSplit(*listed, ',')), name) == 0;
-  };
-  return std::ranges::any_of(pod.shape->local_volumes, is_kept) ||
-         std::ranges::any_of(bound_volumes_of(cluster, pod), [](const auto& volume) { return volume->is_local; });
+// Empty if it has none.
+std::string volume_on_its_node(const Cluster& cluster, const Pod& pod) {
+  const std::string* listed = pod.annotations.find("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes");
+  for (const std::string& name : pod.shape->local_volumes) {
+    if (listed == nullptr || std::ranges::count(std::vector<std::string>(absl::StrSplit(*listed, ',')), name) == 0)
+      return name;
+  }
+  for (const Ptr<PersistentVolume>& volume : bound_volumes_of(cluster, pod)) {
+    if (volume->is_local) return volume->name;
+  }
+  return "";
+}
+
+std::vector<const DisruptionBudget*> budgets_of(const Cluster& cluster, const Pod& pod) {
+  std::vector<const DisruptionBudget*> budgets;
+  cluster.for_each_in<DisruptionBudget>(pod.ns(), [&](const Ptr<DisruptionBudget>& budget) {
+    if (budget->selector.matches(pod.labels())) budgets.push_back(budget.get());
+  });
+  return budgets;
 }
 
 // Whether the pod's replacement would be placed with others, or its eviction would make others useless.
@@ -47,35 +59,39 @@ bool is_marked_safe_to_evict(const Pod& pod) {
   return carries(without_guard_marks(pod), kSafeToEvictAnnotation, "true");
 }
 
+std::string what_pins(const Cluster& cluster, const Pod& pod) {
+  const Labels own = without_guard_marks(pod);
+  if (const std::string_view mark = annotation_against_moves(own); !mark.empty())
+    return "has the annotation " + std::string(mark);
+  const std::string volume = carries(own, kSafeToEvictAnnotation, "true") ? "" : volume_on_its_node(cluster, pod);
+  return volume.empty() ? "" : "keeps data on its node, in volume " + volume;
+}
+
 std::string reason_to_stay(Handle& handle, const Pod& pod) {
   Cluster& cluster = handle.cluster();
   const Profile* profile = handle.profile_for(pod);
   if (profile == nullptr) return "belongs to another scheduler";
   if (pod.labels().contains("kueue.x-k8s.io/podset") || pod.labels().contains("kueue.x-k8s.io/managed"))
     return "is placed by Kueue";
-  const Labels own = without_guard_marks(pod);
-  if (const std::string_view mark = annotation_against_moves(own); !mark.empty())
-    return "has the annotation " + std::string(mark);
+  if (std::string pin = what_pins(cluster, pod); !pin.empty()) return pin;
   if (pod.shape->controller.kind.empty() || belongs_to_its_node(pod))
     return "has no controller to replace it elsewhere";
-  if (!carries(own, kSafeToEvictAnnotation, "true")) {
-    if (has_data_on_its_node(cluster, pod)) return "keeps data on its node";
-    if (!desired_replicas(cluster, *pod.shape))
-      return "belongs to " + workload_of(*pod.shape) + ", which may not replace it";
-  }
+  if (!desired_replicas(cluster, *pod.shape) && !is_marked_safe_to_evict(pod))
+    return "belongs to " + workload_of(*pod.shape) + ", which may not replace it";
   if (cluster.index<PolicyIndex>().revisions().is_rolling_out(*pod.shape)) return "is part of a rollout";
   return is_tied_to_others(cluster, *profile, pod) ? "is needed by its gang" : "";
 }
 
+std::string budget_of(const Cluster& cluster, const Pod& pod) {
+  const std::vector budgets = budgets_of(cluster, pod);
+  return budgets.empty() ? "" : budgets.front()->name;
+}
+
 std::string budget_objection(const Cluster& cluster, const Pod& pod) {
-  int budgets = 0;
-  std::string objection;
-  cluster.for_each_in<DisruptionBudget>(pod.ns(), [&](const Ptr<DisruptionBudget>& budget) {
-    if (!budget->selector.matches(pod.labels())) return;
-    ++budgets;
-    if (budget->disruptions_allowed <= 0) objection = "is kept by budget " + budget->key();
-  });
-  return budgets > 1 ? "has several budgets, which the Eviction API refuses" : objection;
+  const std::vector budgets = budgets_of(cluster, pod);
+  if (budgets.size() > 1) return "has several budgets, which the Eviction API refuses";
+  return budgets.empty() || budgets.front()->disruptions_allowed > 0 ? ""
+                                                                     : "is kept by budget " + budgets.front()->key();
 }
 
 std::int64_t ReadyPods::of(const std::string& ns, const std::string& workload) const {
@@ -92,7 +108,8 @@ Move ReadyPods::move_of(const Pod& pod, const std::string& to_node) const {
           pod.node_name,
           to_node,
           of(pod.ns(), workload),
-          desired_replicas(cluster_, *pod.shape).has_value()};
+          desired_replicas(cluster_, *pod.shape).has_value(),
+          budget_of(cluster_, pod)};
 }
 
 bool ReadyPods::is_whole(const Move& move) const {

@@ -18,9 +18,12 @@ inline bool belongs_to_its_node(const Pod& pod) {
 // Whether the pod's owner has marked it as safe to evict.
 bool is_marked_safe_to_evict(const Pod& pod);
 
-// Why a placed pod must stay: an annotation, data on its node, its gang, a rollout, or nobody to replace it. Empty if
-// it need not.
+// Why the pod's owner would not have it moved: an annotation of the owner's own, or data on its node. Empty if neither.
+std::string what_pins(const Cluster& cluster, const Pod& pod);
+// Why a placed pod must stay: what pins it, its gang, a rollout, or nobody to replace it. Empty if it need not.
 std::string reason_to_stay(Handle& handle, const Pod& pod);
+// The name of a disruption budget that covers the pod, or nothing.
+std::string budget_of(const Cluster& cluster, const Pod& pod);
 // Why the pod's disruption budgets forbid its eviction now, as far as the view knows, or nothing. The Eviction API has
 // the last word.
 std::string budget_objection(const Cluster& cluster, const Pod& pod);

@@ -34,7 +34,8 @@ std::string MovePlan::encode() const {
                              {"fromNode", move.from_node},
                              {"toNode", move.to_node},
                              {"readyBefore", move.ready_before},
-                             {"hasKnownSize", move.has_known_size}});
+                             {"hasKnownSize", move.has_known_size},
+                             {"budget", move.budget}});
   }
   for (const auto& [uid, node] : waiting) plan["waiting"].push_back({{"uid", uid}, {"node", node}});
   for (const auto& [name, value] : details) plan["details"].push_back({{"name", name}, {"value", value}});
@@ -51,7 +52,7 @@ std::optional<MovePlan> MovePlan::decode(const std::string& text) try {
   record["moves"].for_each([&](const Field& each) {
     plan.moves.push_back({each["namespace"].text(), each["pod"].text(), each["uid"].required_text(),
                           each["workload"].text(), each["fromNode"].text(), each["toNode"].text(),
-                          each["readyBefore"].int64(), each["hasKnownSize"].boolean()});
+                          each["readyBefore"].int64(), each["hasKnownSize"].boolean(), each["budget"].text()});
   });
   record["waiting"].for_each([&](const Field& each) {
     plan.waiting.push_back({each["uid"].text(), each["node"].text()});

@@ -19,6 +19,7 @@ struct Move {
   std::string to_node;
   std::int64_t ready_before = 0;  // The workload's ready pods when the plan was made.
   bool has_known_size = false;    // The workload is in the view, and says how many pods it wants.
+  std::string budget;             // May be empty.
 
   [[nodiscard]] std::string pod_key() const { return ns + '/' + pod; }
   // Whether a new pod can be the moved one's replacement.

@@ -64,12 +64,23 @@ std::vector<const MovePlan*> Mover::plans() const {
   return plans;
 }
 
+Time Mover::next_deadline() const {
+  Time next = kNever;
+  for (const auto& [key, run] : runs_) next = std::min(next, run.ends);
+  return next;
+}
+
 bool Mover::is_kept_free(const NodeInfo& node) const {
   return std::ranges::any_of(goals_, [&](const auto& each) { return each.second->keeps_free(node); });
 }
 
-bool Mover::is_moving(const std::string& ns, const std::string& workload) const {
-  const auto is_of_it = [&](const Move& move) { return move.workload == workload && move.ns == ns; };
+bool Mover::is_moving_peer_of(const Pod& pod) const {
+  if (runs_.empty()) return false;
+  const std::string workload = workload_of(*pod.shape);
+  const std::string budget = budget_of(cluster_, pod);
+  const auto is_of_it = [&](const Move& move) {
+    return move.ns == pod.ns() && (move.workload == workload || (!budget.empty() && move.budget == budget));
+  };
   return std::ranges::any_of(runs_,
                              [&](const auto& each) { return std::ranges::any_of(each.second.plan.moves, is_of_it); });
 }
@@ -165,7 +176,9 @@ void Mover::evicted(const std::string& key, std::size_t index, const absl::Statu
   if (find_running(move.pod_uid) == nullptr) return;  // It has landed all the same.
   if (handle_->is_being_evicted(move.pod_uid)) run.may_land_until = handle_->now() + kEvictionMayLandFor;
   run.steps[index].stage = Step::Stage::kWaiting;
-  stop(run, failure(fmt::format("the eviction of pod {} failed: {}", move.pod_key(), std::string(outcome.message()))));
+  stop(run, {PlanResult::Kind::kFailed,
+             fmt::format("the eviction of pod {} failed: {}", move.pod_key(), std::string(outcome.message())),
+             move.pod_uid});
 }
 
 void Mover::take_over(const std::string& goal, bool has_all_records) {
@@ -248,6 +261,7 @@ bool Mover::advance(Run& run) {
     for (PodPtr& room : run.rooms) release(room);
     run.has_handed_over = true;
   }
+  if (goes_on() && has_lost_room(run)) stop(run, failure("the room that was kept for it has been lost"));
   if (goes_on() && next != run.steps.end() && next->stage == Stage::kWaiting) evict_next(run, next - run.steps.begin());
   if (goes_on() && !run.has_handed_over) serve_waiting_pods(run);
 
@@ -267,6 +281,18 @@ bool Mover::advance(Run& run) {
   const auto unbegun = std::ranges::count(run.steps, Stage::kWaiting, &Step::stage);
   return !goes_on() && done + unbegun == std::ssize(run.steps) &&
          (unbegun == 0 || handle_->now() >= run.may_land_until);
+}
+
+// A pod of higher priority may take it. That matters only while an eviction is still to come.
+bool Mover::has_lost_room(const Run& run) const {
+  const auto is_lost = [&](const PodPtr& room) { return room && cluster_.find_nominee(room->uid) == nullptr; };
+  bool evicts_more = false;
+  for (const Step& step : run.steps) {
+    if (step.stage != Step::Stage::kWaiting) continue;
+    if (is_lost(step.room)) return true;
+    evicts_more = true;
+  }
+  return evicts_more && std::ranges::any_of(run.rooms, is_lost);
 }
 
 // A pod that has gone by itself is followed like one that was evicted.
@@ -315,11 +341,6 @@ void Mover::evict_next(Run& run, std::size_t index) {
     Rehearsal whole(*handle_);
     refusal = whole.play(moves);
     if (refusal.empty()) refusal = whole.play(run.plan.waiting);
-  }
-  for (std::size_t i = index; refusal.empty() && i < moves.size(); ++i) {
-    const PodPtr& room = run.steps[i].room;
-    if (room && cluster_.find_nominee(room->uid) == nullptr)
-      refusal = "the room on node " + moves[i].to_node + " was lost";
   }
   if (!refusal.empty()) return stop(run, failure(std::move(refusal)));
   Proposal proposal;

@@ -21,7 +21,8 @@ struct PlanResult {
   enum class Kind : std::uint8_t { kGained, kFailed, kNeedless, kDryRun };
 
   Kind kind = Kind::kGained;
-  std::string cause;  // Of the second and third.
+  std::string cause;        // Of the second and third.
+  std::string refused_uid;  // Of a pod whose eviction has failed. May be empty.
 
   [[nodiscard]] const char* name() const;
 };
@@ -75,11 +76,13 @@ class Mover final : public ClusterIndex {
 
   [[nodiscard]] bool may_start() const { return runs_.size() < kMaxPlans && handle_->now() >= paused_until_; }
   [[nodiscard]] Time paused_until() const { return paused_until_; }
+  // When the first plan will be given up, unless it gets on. May be kNever.
+  [[nodiscard]] Time next_deadline() const;
   [[nodiscard]] std::vector<const MovePlan*> plans() const;
   [[nodiscard]] bool is_closed(const NodeInfo& node) const { return closed_.contains(node.name()); }
   [[nodiscard]] bool is_kept_free(const NodeInfo& node) const;
-  // Whether a plan moves a pod of the workload.
-  [[nodiscard]] bool is_moving(const std::string& ns, const std::string& workload) const;
+  // Whether a plan moves a pod of this one's workload or disruption budget.
+  [[nodiscard]] bool is_moving_peer_of(const Pod& pod) const;
   [[nodiscard]] bool is_replacement(const std::string& pod_uid) const;
   // Whether a plan has yet to hand its room to this waiting pod.
   [[nodiscard]] bool is_making_room_for(const std::string& pod_uid) const;
@@ -116,6 +119,7 @@ class Mover final : public ClusterIndex {
   void hand_over(Step& step, const Move& move);
   // True once the plan is over.
   bool advance(Run& run);
+  [[nodiscard]] bool has_lost_room(const Run& run) const;
   void follow(Run& run, std::size_t index);
   void evict_next(Run& run, std::size_t index);
   void add_eviction(Run& run, std::size_t index, Proposal& proposal);

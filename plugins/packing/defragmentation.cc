@@ -7,29 +7,34 @@
 #include <tuple>
 
 #include "framework/cluster/room.h"
+#include "framework/plugin/explain.h"
 #include "plugins/entries.h"
+#include "plugins/gangs/gang_index.h"
 #include "plugins/moves/movable.h"
 #include "plugins/packing/goal_plugin.h"
 #include "plugins/packing/room_search.h"
-#include "plugins/resource_policy/workloads.h"
 
 namespace berth::packing {
 namespace {
 
 constexpr const char* kDefragmentation = "Defragmentation";
 constexpr std::size_t kMostWaiters = 1024;
+constexpr std::size_t kMostGangsEnlisted = 64;  // From the front of their line.
 // For so long at most, a pod puts off its preemption until its search has had its turn.
 constexpr Duration kLongestWaitForSearch = std::chrono::seconds(30);
 constexpr int kMostIntervalDoublings = 3;
 
 class Defragmenter final : public PackingGoal {
  public:
-  explicit Defragmenter(Cluster& cluster) : PackingGoal(cluster, kDefragmentation, 16), room_(cluster.index<Room>()) {}
+  explicit Defragmenter(Cluster& cluster)
+      : PackingGoal(cluster, kDefragmentation, 16),
+        room_(cluster.index<Room>()),
+        gangs_(cluster.index<gangs::GangIndex>()) {}
 
   // For a pod that fits nowhere. Only the result `kUnschedulable` lets it go on to preempt.
-  PostFilterResult post_filter(const Pod& pod) {
-    if (!serves_waiting_pods_) return {no_comment_};
+  PostFilterResult post_filter(const CycleState& state, const Pod& pod) {
     if (mover().is_making_room_for(pod.uid)) return {moving_};
+    if (!serves(state, pod)) return {no_comment_};
     std::string key = waiter_of(*handle_, pod);
     const auto known = waiters_.find(key);
     if (known != waiters_.end() && is_served(known->second)) return {moving_};
@@ -44,6 +49,21 @@ class Defragmenter final : public PackingGoal {
                         holds_back ? handle_->now() + kLongestWaitForSearch : Time()};
     return {.status = holds_back ? searching_ : no_comment_,
             .follow_up = [this, key = std::move(key), waiter] { waiters_[key] = waiter; }};
+  }
+
+  // For `explain`: what a search would find now. May be empty.
+  std::string advice_for(const CycleState& state, const Pod& pod) {
+    const PodPtr pending = handle_->find_pending(pod.uid);
+    if (!pending || !serves(state, pod)) return "";
+    RoomSearch search(*handle_, pending);
+    const MovePlanner::Rules rules{[&](const Pod& other) { return reason_to_stay_for(pod, other); }};
+    for (std::int64_t steps = kStepsPerSlice; !search.go_on(destinations_, rules, settings_.max_moves, steps);)
+      steps = kStepsPerSlice;
+    if (!search.plan().moves.empty())
+      return "Defragmentation can make room by moving " + list_moves(search.plan().moves);
+    if (!search.plan().waiting.empty()) return "";
+    return "Defragmentation finds no moves that make room" +
+           (search.obstacle().empty() ? "" : ", and " + search.obstacle());
   }
 
   [[nodiscard]] bool spares(const NodeInfo& node) const override { return whole_nodes_ > 0 && is_whole(node); }
@@ -72,7 +92,35 @@ class Defragmenter final : public PackingGoal {
   }
 
   bool plan(std::int64_t& steps) override {
+    enlist_gangs();
     return search_for_waiters(steps) || (whole_nodes_ > 0 && clear_nodes(steps));
+  }
+
+  // A critical pod preempts at once. One that waits for its quota is not helped by room.
+  [[nodiscard]] bool serves(const CycleState& state, const Pod& pod) const {
+    return serves_waiting_pods_ && pod.priority() < kClusterCriticalPriority &&
+           std::string_view(state.pending_reason) == CycleState().pending_reason && !needs_an_extender(*handle_, pod);
+  }
+
+  std::string reason_to_stay_for(const Pod& waiting, const Pod& other) {
+    return other.priority() > waiting.priority() ? "has a higher priority" : reason_to_stay(other);
+  }
+
+  // A gang reaches PostFilter only where it may find victims.
+  void enlist_gangs() {
+    std::size_t seen = 0;
+    for (const auto& [place, gang] : gangs_.line.gangs()) {
+      if (seen++ == kMostGangsEnlisted || waiters_.size() >= kMostWaiters) return;
+      if (gang->is_lone_pod || !gangs_.lacks_room(*gang) || waiters_.contains(gang->title)) continue;
+      const Pod* first = nullptr;
+      for (const auto& [uid, pod] : gang->pending) {
+        const Profile* profile = handle_->profile_for(*pod);
+        if (profile == nullptr || !profile->has_plugin(name_)) break;
+        if (first == nullptr || pod->name < first->name) first = pod.get();
+      }
+      if (first != nullptr && serves({}, *first))
+        waiters_[gang->title] = {first->uid, first->priority(), first->created};
+    }
   }
 
   [[nodiscard]] bool is_served(const Waiter& waiter) const { return mover().is_making_room_for(waiter.seated_uid); }
@@ -94,6 +142,7 @@ class Defragmenter final : public PackingGoal {
         continue;
       }
       if (waiter.holds_back_until <= handle_->now() || is_paused()) let_preempt(waiter);
+      wake_simulation_at(waiter.holds_back_until);
       const bool is_due =
           is_simulated ? waiter.searched_at_version != simulated_version() : waiter.next_search <= handle_->now();
       if (is_due && (next == waiters_.end() || rank(waiter) > rank(next->second)) &&
@@ -127,10 +176,10 @@ class Defragmenter final : public PackingGoal {
       searched_for_ = waiter->first;
       bool must_wait = false;
       const auto stays = [&](const Pod& other) -> std::string {
-        if (other.priority() > pod->priority()) return "has a higher priority";
-        if (!mover().is_moving(other.ns(), workload_of(*other.shape))) return reason_to_stay(other);
+        if (other.priority() > pod->priority() || !mover().is_moving_peer_of(other))
+          return reason_to_stay_for(*pod, other);
         must_wait = true;
-        return "is of a workload that is being moved";
+        return "must wait for another plan";
       };
       if (!search_->go_on(destinations_, {stays}, settings_.max_moves, steps)) continue;
       const RoomSearch search = std::move(*search_);
@@ -219,6 +268,7 @@ class Defragmenter final : public PackingGoal {
   }
 
   const Room& room_;
+  const gangs::GangIndex& gangs_;
   bool serves_waiting_pods_ = true;
   std::int64_t whole_nodes_ = 0;
   std::string resource_;  // A node is whole if no pod takes any of this. If empty, if it has no pods.
@@ -233,14 +283,20 @@ class Defragmenter final : public PackingGoal {
   Status moving_ = Status::unresolvable("defragmentation: pods are being moved to make room.");
 };
 
-class Defragmentation final : public GoalPlugin, public PostFilterPlugin {
+class Defragmentation final : public GoalPlugin, public PostFilterPlugin, public ExplainPlugin {
  public:
   explicit Defragmentation(const PluginContext& context)
       : GoalPlugin(context, context.handle.cluster().index<Defragmenter>()),
         defragmenter_(context.handle.cluster().index<Defragmenter>()) {}
 
-  PostFilterResult post_filter(const CycleState& /*state*/, const Pod& pod, const Diagnosis& /*diagnosis*/) override {
-    return defragmenter_.post_filter(pod);
+  PostFilterResult post_filter(const CycleState& state, const Pod& pod, const Diagnosis& /*diagnosis*/) override {
+    return defragmenter_.post_filter(state, pod);
+  }
+
+  void add_remarks(const CycleState& state, const Pod& pod, const Explanation& explanation, Remarks& remarks) override {
+    if (!explanation.decision.node.empty()) return;
+    if (std::string advice = defragmenter_.advice_for(state, pod); !advice.empty())
+      remarks.advice.push_back(std::move(advice));
   }
 
  private:

@@ -35,6 +35,10 @@ class Destinations {
     bool is_closed = false;  // To waiting pods too.
   };
   struct Entry {
+    [[nodiscard]] bool has_room_for(const Resources& requests) const {
+      return cpu_millis >= requests.cpu_millis && memory_bytes >= requests.memory_bytes && pods >= 1;
+    }
+
     // What is free beside the node's nominees and what has been promised.
     std::int64_t cpu_millis = 0;
     std::int64_t memory_bytes = 0;

@@ -87,6 +87,16 @@ bool MovePlanner::move_away(const Pod& pod) {
   return place_on_free_room(sketch_, {pod, &home});
 }
 
+bool MovePlanner::fits_only(const Pod& pod, const NodeInfo& node) {
+  ask_about(sketch_.rehearsal, pod);
+  if (!fits(sketch_.rehearsal, node.id)) return false;
+  const std::span entries = destinations_.in_order();
+  steps_ += static_cast<std::int64_t>(entries.size() / kEntriesPerStep);
+  return std::ranges::none_of(entries, [&](const Destinations::Entry& entry) {
+    return entry.id != node.id && entry.has_room_for(pod.requests()) && fits(sketch_.rehearsal, entry.id);
+  });
+}
+
 const Pod& MovePlanner::ask_about(Rehearsal& rehearsal, const Pod& pod) {
   steps_ += kStepsPerQuestion + kStepsPerEarlierMove * (std::ssize(plan().moves) + std::ssize(plan().waiting));
   steps_per_fit_ = pod.shape->has_resource_claims ? kStepsPerDeviceSearch : 1;
@@ -170,8 +180,7 @@ bool MovePlanner::place_on_free_room(Sketch& sketch, const Subject& subject) {
   const std::span entries = destinations_.in_order();
   steps_ += static_cast<std::int64_t>(entries.size() / kEntriesPerStep);
   for (const Destinations::Entry& entry : entries) {
-    const bool was_full = entry.cpu_millis < requests.cpu_millis || entry.memory_bytes < requests.memory_bytes ||
-                          entry.pods < 1 || lacks_devices(entry.id);
+    const bool was_full = !entry.has_room_for(requests) || lacks_devices(entry.id);
     // Moves may have freed more on a node than its own waiting pod needs.
     if (was_full &&
         (subject.home != nullptr || sketch.seats.empty() || std::ranges::count(sketch.seats, entry.id) == 0))

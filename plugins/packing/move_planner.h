@@ -41,6 +41,8 @@ class MovePlanner {
   // Finds a waiting pod a node in `domain`, which may be null, with the fewest further moves that it finds.
   // False, and nothing is added, if the plan would have more than `most_moves`.
   bool seat(const Pod& pod, const NodeTest& domain, std::size_t most_moves);
+  // Whether, after the moves, a waiting pod would fit this node and no other that is open to it.
+  bool fits_only(const Pod& pod, const NodeInfo& node);
 
   // It has only its moves and its waiting pods.
   [[nodiscard]] const MovePlan& plan() const { return sketch_.plan; }

@@ -8,21 +8,44 @@
 #include <tuple>
 #include <utility>
 
+#include "framework/plugin/extender.h"
 #include "framework/plugin/metrics.h"
 #include "framework/profile/profile.h"
 #include "plugins/moves/movable.h"
+#include "plugins/queues/queue_index.h"
 #include "plugins/resource_policy/workloads.h"
 
 namespace berth::packing {
 namespace {
 
 constexpr Duration kRestAfterMove = std::chrono::hours(1);
+// An event lasts an hour by default.
+constexpr Duration kRepeatReportsAfter = std::chrono::hours(1);
 constexpr std::int64_t kStepsToCheckAPod = 10;
+constexpr std::size_t kMostPendingPodsAsked = 16;  // The oldest of so many shapes.
 constexpr std::size_t kMostMovesInAnEvent = 5;
 constexpr std::size_t kMostReportsKept = 1 << 16;
 
 RecordEvent event_about(const Node& node, std::string reason, std::string note) {
   return {"v1", "Node", "", node.name, node.uid, false, std::move(reason), "Planning", std::move(note)};
+}
+
+// By its queue's minimum runtime, or by Volcano's opt-out. Time() if it is in no queue.
+Time safe_in_queue_until(Handle& handle, const Pod& pod) {
+  auto& index = handle.cluster().index<queues::QueueIndex>();
+  if (index.is_idle()) return {};
+  const queues::Books& books = index.books();
+  const queues::Books::Placed* placed = books.find_placed(pod.uid);
+  if (placed == nullptr || placed->leaf == queues::kOutside || !books.governs(pod)) return {};
+  return index.protections.safe_until(books, *placed, handle.now());
+}
+
+}  // namespace
+
+bool needs_an_extender(const Handle& handle, const Pod& pod) {
+  return std::ranges::any_of(handle.extenders(), [&](const std::shared_ptr<Extender>& each) {
+    return !each->config().filter_verb.empty() && each->is_interested(pod);
+  });
 }
 
 std::string list_moves(std::span<const Move> moves) {
@@ -31,8 +54,6 @@ std::string list_moves(std::span<const Move> moves) {
   return absl::StrJoin(listed, ", ", append) +
          (listed.size() < moves.size() ? fmt::format(" and {} more", moves.size() - listed.size()) : "");
 }
-
-}  // namespace
 
 void sort_by_size(std::vector<const Pod*>& pods, const Node& node) {
   std::ranges::sort(pods, {}, [&](const Pod* pod) {
@@ -76,15 +97,17 @@ void PackingGoal::reconcile() {
     aged_at_ = {};
     ++agings_;
   }
-  const Time aged_before = aged_at_;
   std::int64_t steps = kStepsPerSlice;
   if (plan(steps)) handle_->at(handle_->now(), [] {});
-  if (is_simulated && aged_before == Time() && aged_at_ != Time()) wake_when_aged();
+  for (const Time each : {aged_at_, pause_.until, mover_.next_deadline()}) wake_simulation_at(each);
 }
 
-// A simulation only waits for a few timers, so there is one at a time.
-void PackingGoal::wake_when_aged() {
-  handle_->at(aged_at_, [this] { aged_at_ > handle_->now() ? wake_when_aged() : void(); });
+// A live scheduler reconciles every second. A simulation waits only for timers, and for a few, so only the first is
+// set.
+void PackingGoal::wake_simulation_at(Time when) {
+  const Time now = handle_->now();
+  if (!is_simulated || when <= now || when == kNever || (alarm_ > now && alarm_ <= when)) return;
+  handle_->at(alarm_ = when, [] {});
 }
 
 std::uint64_t PackingGoal::simulated_version() const {
@@ -110,6 +133,7 @@ bool PackingGoal::may_start() const {
 std::string PackingGoal::reason_to_stay(const Pod& pod) {
   if (std::string reason = berth::reason_to_stay(*handle_, pod); !reason.empty()) return reason;
   if (!handle_->profile_for(pod)->has_plugin(name_)) return "has a profile that does not enable " + name_;
+  if (needs_an_extender(*handle_, pod)) return "is filtered by an extender, which plans do not ask";
   const std::int64_t ready = cluster_.index<ReadyPods>().of(pod.ns(), workload_of(*pod.shape));
   if (!pod.ready || pod.terminating || handle_->is_being_evicted(pod.uid)) return "is not ready";
   if (ready != desired_replicas(cluster_, *pod.shape).value_or(ready))
@@ -120,6 +144,13 @@ std::string PackingGoal::reason_to_stay(const Pod& pod) {
   if (std::string objection = budget_objection(cluster_, pod); !objection.empty()) return objection;
   if (pod.annotations.contains(kMovedAnnotation) && pod.created + kRestAfterMove > handle_->now())
     return "has been moved within the last hour";
+  if (const auto refused = refused_at_.find(pod.uid);
+      refused != refused_at_.end() && refused->second + kRestAfterMove > handle_->now())
+    return "could not be evicted within the last hour";
+  if (const Time until = safe_in_queue_until(*handle_, pod); until > handle_->now()) {
+    if (until != kNever) note_too_young_until(until);
+    return "is protected from eviction by its queue";
+  }
   if (pod.created + settings_.min_age <= handle_->now()) return "";
   note_too_young_until(pod.created + settings_.min_age);
   return "is younger than minAge";
@@ -146,8 +177,30 @@ bool PackingGoal::begin_pass() {
     still_kept.insert(kept_nodes_.extract((*node)->name()));
   }
   kept_nodes_ = std::move(still_kept);
+  sample_pending_pods();
   next_pass_ = handle_->now() + settings_.interval;
   return true;
+}
+
+void PackingGoal::sample_pending_pods() {
+  pending_uids_.clear();
+  if (nodes_left_.empty()) return;
+  absl::flat_hash_set<const PodShape*> shapes;
+  for (const PodPtr& pod : handle_->pending_pods()) {
+    if (pending_uids_.size() == kMostPendingPodsAsked) break;
+    if (pod->scheduling_gates.empty() && !belongs_to_its_node(*pod) && shapes.insert(pod->shape.get()).second)
+      pending_uids_.push_back(pod->uid);
+  }
+}
+
+// Such a pod would come to the node halfway through the plan, and the evictions would have been in vain.
+PodPtr PackingGoal::pending_pod_that_would_take(const NodeInfo& node, MovePlanner& planner) const {
+  for (const std::string& uid : pending_uids_) {
+    PodPtr pod = handle_->find_pending(uid);
+    if (pod && cluster_.find_placed(uid) == nullptr && is_in_the_way(*pod, node) && planner.fits_only(*pod, node))
+      return pod;
+  }
+  return nullptr;
 }
 
 bool PackingGoal::clear_nodes(std::int64_t& steps) {
@@ -167,11 +220,18 @@ bool PackingGoal::clear_nodes(std::int64_t& steps) {
 }
 
 PackingGoal::Attempt PackingGoal::keep(const NodeInfo& node, std::string reason) {
-  std::string& known = kept_nodes_[node.name()];
-  if (known != reason && !is_simulated)
+  if (!is_simulated && is_news(node.name() + ' ' + reason))
     handle_->record_event(event_about(*node.node, "NotCleared", name_ + ": " + reason));
-  known = std::move(reason);
+  kept_nodes_[node.name()] = std::move(reason);
   return Attempt::kOver;
+}
+
+bool PackingGoal::is_news(std::string report) {
+  if (reported_.size() == kMostReportsKept || (!is_simulated && handle_->now() >= forgets_reports_at_)) {
+    reported_.clear();
+    forgets_reports_at_ = handle_->now() + kRepeatReportsAfter;
+  }
+  return reported_.insert(std::move(report)).second;
 }
 
 PackingGoal::Attempt PackingGoal::try_to_clear(const NodeInfo& node, std::int64_t& steps) {
@@ -190,7 +250,7 @@ PackingGoal::Attempt PackingGoal::try_to_clear(const NodeInfo& node, std::int64_
     return keep(node, "it is younger than minAge");
   }
   // The order of the nodes matters, so the pass does not go past one that only has to wait for another plan.
-  if (std::ranges::any_of(pods, [&](const Pod* pod) { return mover_.is_moving(pod->ns(), workload_of(*pod->shape)); }))
+  if (std::ranges::any_of(pods, [&](const Pod* pod) { return mover_.is_moving_peer_of(*pod); }))
     return Attempt::kMustWait;
   sort_by_size(pods, *node.node);
   for (const Pod* pod : pods) {
@@ -216,6 +276,10 @@ PackingGoal::Attempt PackingGoal::try_to_clear(const NodeInfo& node, std::int64_
   }
   steps -= std::ssize(cluster_.slots()) / 16;
   if (std::string reason = reason_to_keep(node); !reason.empty()) return keep(node, std::move(reason));
+  const std::int64_t steps_before = planner.steps();
+  const PodPtr taker = pending_pod_that_would_take(node, planner);
+  steps -= planner.steps() - steps_before;
+  if (taker) return keep(node, "the pending pod " + taker->key() + " would take it");
   MovePlan plan = planner.plan();
   plan.subject = plan.closed_node = node.name();
   plan.gain = gain_of_clearing(node);
@@ -230,8 +294,7 @@ bool PackingGoal::launch(MovePlan plan, RecordEvent event) {
   event.reason = settings_.is_dry_run ? "WouldMovePods" : "MovingPods";
   event.note = fmt::format("{}: so that {}: {}", name_, plan.gain, list_moves(plan.moves));
   if (settings_.is_dry_run) {
-    if (reported_.size() == kMostReportsKept) reported_.clear();
-    if (!reported_.insert(plan.subject).second) return false;
+    if (!is_news(plan.subject)) return false;
     if (mover_.on_ended) mover_.on_ended(plan, {PlanResult::Kind::kDryRun});
     ended(plan, {PlanResult::Kind::kDryRun});
   } else {
@@ -262,6 +325,8 @@ void PackingGoal::ended(const MovePlan& plan, const PlanResult& result) {
   if (result.kind == PlanResult::Kind::kGained) pause_.failures = 0;
   if (result.kind != PlanResult::Kind::kFailed) return;
   pause_.fail(handle_->now());
+  std::erase_if(refused_at_, [&](const auto& each) { return each.second + kRestAfterMove <= handle_->now(); });
+  if (!result.refused_uid.empty()) refused_at_[result.refused_uid] = handle_->now();
   if (const NodeInfo* node =
           cluster_.find_node(plan.closed_node.empty() ? plan.moves.back().from_node : plan.closed_node)) {
     RecordEvent event = event_about(*node->node, "MoveFailed",

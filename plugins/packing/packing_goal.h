@@ -78,6 +78,7 @@ class PackingGoal : public ClusterIndex, public MoveGoal {
   // In a simulation, which has no interval: rises with each change, and when all that was too young has aged.
   [[nodiscard]] std::uint64_t simulated_version() const;
   void note_too_young_until(Time when);
+  void wake_simulation_at(Time when);
 
   [[nodiscard]] std::string objection_to(const MovePlan& plan) const override;
   void ended(const MovePlan& plan, const PlanResult& result) override;
@@ -92,25 +93,36 @@ class PackingGoal : public ClusterIndex, public MoveGoal {
   enum class Attempt : std::uint8_t { kOver, kUnfinished, kMustWait };
 
   [[nodiscard]] Time old_enough_at(const Node& node) const;
-  void wake_when_aged();
   bool begin_pass();
+  void sample_pending_pods();
+  [[nodiscard]] PodPtr pending_pod_that_would_take(const NodeInfo& node, MovePlanner& planner) const;
   Attempt try_to_clear(const NodeInfo& node, std::int64_t& steps);
   Attempt keep(const NodeInfo& node, std::string reason);
+  // False if the same has been reported lately.
+  bool is_news(std::string report);
 
   Mover& mover_;
   bool has_arguments_ = false;
   MovePause pause_;
   Time next_start_{};
   Time aged_at_{};
+  Time alarm_{};
   std::uint64_t agings_ = 0;
-  std::vector<std::string> nodes_left_;  // Of the present pass, the next one last.
-  MovePlan begun_;                       // For that next node, by earlier slices.
+  std::vector<std::string> nodes_left_;    // Of the present pass, the next one last.
+  MovePlan begun_;                         // For that next node, by earlier slices.
+  std::vector<std::string> pending_uids_;  // A sample, from when the pass began.
   Time next_pass_{};
   std::optional<std::uint64_t> passed_at_version_;
   std::map<std::string, std::string> kept_nodes_;
-  absl::flat_hash_set<std::string> reported_;  // The subjects of a dry run's plans.
+  std::map<std::string, Time> refused_at_;  // The pods whose evictions have failed, by UID.
+  absl::flat_hash_set<std::string> reported_;
+  Time forgets_reports_at_{};
 };
 
+// Whether an extender has a say in where the pod fits.
+bool needs_an_extender(const Handle& handle, const Pod& pod);
+// "shop/web-1 to n2, shop/web-2 to n3 and 4 more"
+std::string list_moves(std::span<const Move> moves);
 // Largest first, since those are the hardest to place.
 void sort_by_size(std::vector<const Pod*>& pods, const Node& node);
 

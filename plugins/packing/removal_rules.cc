@@ -9,8 +9,39 @@
 
 #include "plugins/moves/movable.h"
 #include "plugins/packing/destinations.h"
+#include "plugins/volumes/storage.h"
 
 namespace berth::packing {
+namespace {
+
+// Drivers name a node by labels of their own, so any label that must have one value may be its hostname.
+std::vector<std::pair<std::string, std::string>> homes_of_volume(const Object* object) {
+  const auto* volume = object_as<PersistentVolume>(object);
+  if (volume == nullptr || !volume->claim || !volume->node_affinity) return {};
+  std::vector<std::pair<std::string, std::string>> homes;
+  for (const NodeSelectorTerm& term : volume->node_affinity->terms) {
+    for (const Requirement& each : term.expressions) {
+      if (each.op == Operator::kIn && each.values.size() == 1) homes.emplace_back(each.values.front(), volume->name);
+    }
+  }
+  return homes;
+}
+
+}  // namespace
+
+void RemovalRules::object_changed(const Object* before, const Object* after) {
+  for (const auto& home : homes_of_volume(before)) local_volumes_.erase(home);
+  for (const auto& home : homes_of_volume(after)) local_volumes_.insert(home);
+}
+
+std::string RemovalRules::data_on(const Node& node) const {
+  const std::string* label = node.labels.find(kHostnameLabel);
+  const std::string& host = label != nullptr ? *label : node.name;
+  const auto found = local_volumes_.lower_bound({host, ""});
+  return found != local_volumes_.end() && found->first == host
+             ? "it holds the data of PersistentVolume " + found->second
+             : "";
+}
 
 void RemovalRules::read(const Settings& args) {
   args.allow_only({"priceLabel", "prices", "keepRoomForLossOf"});

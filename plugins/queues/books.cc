@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "framework/profile/profile.h"
+#include "plugins/moves/replacement.h"
 
 namespace berth::queues {
 namespace {
@@ -127,6 +128,7 @@ void Books::place(const Pod& pod, const NodeInfo& node) {
   if (placed.pod != nullptr) list_of(placed).insert(&pod);
   if (own_versions_.size() <= node.id) own_versions_.resize(cluster_.slots().size());
   ++own_versions_[node.id];
+  recount_copy_of(pod.uid);
 }
 
 void Books::replace(const Pod& before, const Pod& after) {
@@ -146,6 +148,7 @@ void Books::unplace(const std::string& uid) {
   add_usage(placed.leaf, placed.charge, {-1, placed.is_leaving ? 0 : -1});
   if (placed.pod != nullptr) list_of(placed).erase(placed.pod);
   placed_.erase(found);
+  recount_copy_of(uid);
 }
 
 void Books::strand(const std::string& uid) {
@@ -154,10 +157,24 @@ void Books::strand(const std::string& uid) {
   if (!std::exchange(placed.is_leaving, true)) add_usage(placed.leaf, placed.charge, {0, -1});
 }
 
-// A nominee that a plugin has made up stands for a pod that is counted already.
+// From a moved pod's eviction until its replacement comes, its copy keeps its place under the queue's limit.
+bool Books::stands_for_moved_pod(const Pod& nominee) const {
+  const std::string uid(replaced_uid(nominee));
+  if (uid.empty() || nominee.shape->controller.kind.empty() || handle_.find_pending(uid)) return false;
+  const Placed* moved = find_placed(uid);
+  return moved == nullptr || moved->is_leaving;
+}
+
+void Books::recount_copy_of(const std::string& uid) {
+  if (cluster_.nominees().empty()) return;
+  const Cluster::Placement* copy = cluster_.find_nominee(std::string(kReplacementPrefix) + uid);
+  if (copy != nullptr && cluster_.node(copy->node).node) nominate(*copy->pod, cluster_.node(copy->node));
+}
+
+// Any other nominee that a plugin has made up stands for a pod that is counted already.
 void Books::nominate(const Pod& pod, const NodeInfo& node) {
   drop_nomination(pod.uid);
-  if (!pod.scheduling_gates.empty() || !handle_.find_pending(pod.uid)) return;
+  if (!pod.scheduling_gates.empty() || (!handle_.find_pending(pod.uid) && !stands_for_moved_pod(pod))) return;
   const Nominee& nominee = nominees_[pod.uid] = {membership_.home_of(pod).leaf, charge_of(pod, &node)};
   add_usage(nominee.leaf, nominee.charge, {0, 1});
   ++pods_[nominee.leaf].nominees;

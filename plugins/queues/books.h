@@ -113,6 +113,8 @@ class Books {
   void add_usage(QueueId leaf, const Charge& charge, Usage::Times times);
   void add_demand(const Demand& demand, int times);
   void mark_changed(QueueId leaf);
+  [[nodiscard]] bool stands_for_moved_pod(const Pod& nominee) const;
+  void recount_copy_of(const std::string& uid);
   Pods& list_of(const Placed& placed);
   void measure_capacity();
 

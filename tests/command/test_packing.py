@@ -1,5 +1,6 @@
 """Fragmentation, Defragmentation and Consolidation in `simulate` and `capacity`."""
 
+import json
 import random
 from collections import Counter
 
@@ -7,10 +8,12 @@ import gangs
 from cases import manifest
 from device_workloads import partition, partitioned_pool, share_of, shared_gpu
 from devices import API, GPU, claim, device_class, exactly, pool, using, wanted
+from extender import Extender
 from harness import ROOT, berth, config, controller, main, node, pod, policy, unit
-from manifests import HIGH, PlanningTest, budget, changed
+from manifests import HIGH, PlanningTest, budget, changed, namespaced
+from queues import queue
 from scattered import loaded, profile, settled
-from workloads import ZONE, one_per_host
+from workloads import HOST, ZONE, one_per_host
 
 PACKING = ["--config", ROOT / "examples/pack-gpus.yaml", "--kubernetes-version", "1.36"]
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -20,6 +23,11 @@ PRICE = "berth.scheduling/price"
 def annotated(objects: list[dict], annotations: dict, host: str | None = None) -> list[dict]:
     return [changed(each, "metadata.annotations", annotations)
             if each["kind"] == "Pod" and host in (None, each["spec"]["nodeName"]) else each for each in objects]
+
+
+def with_a_gpu(objects: list[dict]) -> list[dict]:
+    return [changed(each, "spec.template." * (each["kind"] != "Pod") + "spec.containers.0.resources.limits", {gangs.GPU: 1})
+            for each in objects]
 
 
 def claiming(name: str, request: dict) -> list[dict]:
@@ -142,6 +150,26 @@ class ConsolidationTest(MovesTest):
             self.assertEqual(self.moves(kept, maxUtilization=20), [])
             self.assertIn(reason, self.kept["n0"])
 
+    def test_a_node_is_not_emptied_for_a_pending_pod_to_take(self):
+        self.assertEqual(self.moves([*loaded([1], [1]), pod("large", 8000, "large")]), [])
+        self.assertEqual(self.kept["n0"], "the pending pod default/large would take it")
+        self.assertEqual(self.moves([*loaded([1], [1]), pod("huge", 9000, "huge")]), [("n0", "n1")])
+
+    def test_a_pod_that_an_extender_filters_stays(self):
+        with Extender(filter=lambda request: {"NodeNames": ["n0"]}) as server:
+            extenders = [{"urlPrefix": server.url, "filterVerb": "filter", "nodeCacheCapable": True}]
+            result = self.result("simulate", loaded([1], [1]), profiles=profile(self.goal), extenders=extenders)
+        self.assertNotIn("moves", result)
+        self.assertIn("extender", result["keptFromConsolidation"][0]["reason"])
+
+    def test_moves_are_planned_with_the_score_that_places_pods(self):
+        # The fuller node is the planner's first choice, but there the pod would break up the last pair of GPUs.
+        nodes = [gangs.gpu_node("source", 1), gangs.gpu_node("fuller", 8), gangs.gpu_node("odd", 2)]
+        objects = [*nodes, *with_a_gpu(settled("infer", 1, ["source", "odd"])),
+                   *(gangs.gpu_pod(f"pair-{i}", "pair", 2, nodeName="fuller") for i in range(3)), pod("bare", nodeName="odd")]
+        self.assertEqual(self.moves(objects, maxUtilization=100), [("source", "fuller")])
+        self.assertEqual(self.moves(objects, others=["Fragmentation"], maxUtilization=100), [("source", "odd")])
+
     def test_a_gang_is_not_broken(self):
         members = [gangs.join(each, "train") if each["kind"] == "Pod" else each for each in loaded([1], [1])]
         self.assertEqual(self.moves([gangs.group("train", 2), *members]), [])
@@ -166,7 +194,24 @@ class ConsolidationTest(MovesTest):
         typed = priced("node.kubernetes.io/instance-type", "small", "large")
         self.assertEqual(self.moves(typed, prices={"small": 0.1, "large": 0.4}), [("n1", "n0")] * 2)
         answer = self.result("capacity", priced(PRICE, "1", "2.5"), "--removable")
-        self.assertEqual((answer["removable"], answer["saved"]), (["n1"], 2.5))
+        self.assertEqual((answer["removable"], answer["saved"], answer["notices"]), (["n1"], 2.5, []))
+        answer = self.result("capacity", typed, "--removable", profiles=profile(self.goal, prices={"large": 0.4}))
+        self.assertEqual((answer["saved"], [each["object"] for each in answer["notices"]]), (0.4, ["Node/n0"]))
+        answer = self.result("capacity", priced(PRICE, "-1", "dear"), "--removable")
+        self.assertEqual((answer.get("saved"), len(answer["notices"])), (None, 2))
+
+    def test_the_marks_that_guard_a_split_are_not_taken_for_the_owners(self):
+        marks = {SAFE: "false", "karpenter.sh/do-not-disrupt": "true"}
+        guarded = marks | {"berth.scheduling/guards-node": json.dumps(dict.fromkeys(marks))}
+        for annotations, removable in ((marks, []), (guarded, ["n0"])):
+            answer = self.result("capacity", annotated(loaded([1], [1]), annotations), "--removable")
+            self.assertEqual(answer["removable"], removable)
+
+    def test_a_node_with_a_claimed_volume_of_its_own_stays(self):
+        only = {"nodeSelectorTerms": [{"matchExpressions": [{"key": HOST, "operator": "In", "values": ["n0"]}]}]}
+        disk = namespaced("PersistentVolume", name="disk", capacity={"storage": "1Gi"}, nodeAffinity={"required": only},
+                          claimRef={"namespace": "default", "name": "data"})
+        self.assertEqual(self.moves([*loaded([1], [1]), disk]), [("n1", "n0")])
 
     def test_capacity_packs_as_the_planner_does(self):
         # Spread by the default profile, the first pod would take the only gap that the second fits.
@@ -268,12 +313,23 @@ class DefragmentationTest(MovesTest):
         self.assertEqual(self.in_use, 2)
 
     def test_only_the_pods_with_gpus_leave_a_node_that_is_to_be_whole(self):
-        infer = [changed(each, "spec.containers.0.resources.limits", {gangs.GPU: 1}) if each["kind"] == "Pod" else
-                 changed(each, "spec.template.spec.containers.0.resources.limits", {gangs.GPU: 1})
-                 for each in settled("infer", 1, ["a", "b"])]
+        infer = with_a_gpu(settled("infer", 1, ["a", "b"]))
         objects = [gangs.gpu_node("a"), gangs.gpu_node("b"), node("plain"), *infer, *settled("web", 1, ["a", "b"])]
         result = self.run_goal(objects, wholeNodes=1, resource=gangs.GPU)
         self.assertEqual([each["pod"] for each in result["moves"]], ["default/infer-abc-0"])
+
+    def test_explain_names_the_moves_or_what_prevents_them(self):
+        frozen = [budget(f"size{size}", f"size{size}", maxUnavailable=0) for size in (1, 2, 4)]
+        for others, advice in (([], r"can make room by moving \S+ to n\d, \S+ to n\d\n"), (frozen, "no moves .* kept by budget")):
+            run = berth("explain", "new", "-f", self.write([*self.CRUMBS, *others, pod("new", 4000, "new")]),
+                        "--config", ROOT / "examples/defragment.yaml")
+            self.assertRegex(run.stdout, advice)
+
+    def test_nothing_moves_for_a_pod_that_is_over_its_quota(self):
+        result = self.run_goal([*self.CRUMBS, queue("default", limit={"cpu": 22}), pod("new", 4000, "new")])
+        self.assertNotIn("moves", result)
+        self.assertRegex(result["unschedulable"][0]["message"], r"past its limit of 22 cpu\.$")
+        self.assertEqual(len(self.moves([*self.CRUMBS, queue("default", limit={"cpu": 24}), pod("new", 4000, "new")])), 2)
 
     def test_a_dry_run_only_reports(self):
         result = self.run_goal([*self.CRUMBS, pod("new", 4000, "new")], dryRun=True)
