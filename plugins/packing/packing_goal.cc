@@ -188,8 +188,8 @@ void PackingGoal::sample_pending_pods() {
   absl::flat_hash_set<const PodShape*> shapes;
   for (const PodPtr& pod : handle_->pending_pods()) {
     if (pending_uids_.size() == kMostPendingPodsAsked) break;
-    if (pod->scheduling_gates.empty() && !belongs_to_its_node(*pod) && shapes.insert(pod->shape.get()).second)
-      pending_uids_.push_back(pod->uid);
+    const bool waits = pod->scheduling_gates.empty() && cluster_.find_placed(pod->uid) == nullptr;
+    if (waits && !belongs_to_its_node(*pod) && shapes.insert(pod->shape.get()).second) pending_uids_.push_back(pod->uid);
   }
 }
 

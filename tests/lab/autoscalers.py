@@ -69,8 +69,8 @@ def place(each: dict, hosts: list[tuple[dict, list[dict]]]) -> bool:
 
 
 class StandIn:
-    def __init__(self, plane: ControlPlane, cpu: str) -> None:
-        self.plane, self.cpu, self.bought = plane, cpu, 0
+    def __init__(self, plane: ControlPlane, cpu: str, drains: bool) -> None:
+        self.plane, self.cpu, self.drains, self.bought = plane, cpu, drains, 0
         self.unneeded_since: dict[str, float] = {}
 
     def scan(self) -> None:
@@ -91,7 +91,8 @@ class StandIn:
             others = [each for each in hosts() if each[0] is not host]
             marks = [each["metadata"].get("annotations", {}).get("cluster-autoscaler.kubernetes.io/safe-to-evict")
                      for each in own]
-            if not name.startswith("spot") or "false" in marks or not all(place(each, others) for each in own):
+            can_leave = all(self.drains and place(each, others) for each in own)
+            if not name.startswith("spot") or "false" in marks or not can_leave:
                 self.unneeded_since.pop(name, None)
             elif time.monotonic() - self.unneeded_since.setdefault(name, time.monotonic()) > UNNEEDED_SECONDS:
                 self.plane.remove(node(name))
@@ -124,7 +125,7 @@ def name_hosts(plane: ControlPlane) -> None:
 
 
 @contextlib.contextmanager
-def cluster_autoscaler(plane: ControlPlane, cpu: str):
+def cluster_autoscaler(plane: ControlPlane, cpu: str, drains: bool):
     """Runs $CLUSTER_AUTOSCALER with its kwok provider, which makes Node objects from a template."""
     template = ready_node("spot-template", cpu, "spot") | {"spec": {}}
     template["metadata"]["annotations"] = {"cluster-autoscaler.kwok.nodegroup/name": "spot"}
@@ -140,7 +141,8 @@ def cluster_autoscaler(plane: ControlPlane, cpu: str):
         "env", f"KUBECONFIG={plane.kubeconfig}", "KWOK_PROVIDER_MODE=local", "POD_NAMESPACE=default",
         os.environ["CLUSTER_AUTOSCALER"], f"--kubeconfig={plane.kubeconfig}", "--cloud-provider=kwok",
         "--namespace=default", f"--address=127.0.0.1:{free_port()}", "--leader-elect=false", "--scan-interval=1s",
-        *(f"--{timer}={UNNEEDED_SECONDS}s" for timer in timers)])
+        *(f"--{timer}={UNNEEDED_SECONDS}s" for timer in timers),
+        *([] if drains else ["--scale-down-utilization-threshold=0.01"])])
     try:
         with repeating(lambda: name_hosts(plane), 0.05):
             yield
@@ -151,8 +153,8 @@ def cluster_autoscaler(plane: ControlPlane, cpu: str):
             plane.remove(each)
 
 
-def autoscaler(plane: ControlPlane, cpu: str):
-    """A context in which an autoscaler runs. Its nodes have this much CPU."""
+def autoscaler(plane: ControlPlane, cpu: str, drains: bool = True):
+    """A context in which an autoscaler runs. Its nodes have this much CPU. Unless it drains, it removes only empty ones."""
     if os.environ.get("CLUSTER_AUTOSCALER"):
-        return cluster_autoscaler(plane, cpu)
-    return repeating(StandIn(plane, cpu).scan, 1)
+        return cluster_autoscaler(plane, cpu, drains)
+    return repeating(StandIn(plane, cpu, drains).scan, 1)
