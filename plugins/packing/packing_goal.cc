@@ -189,7 +189,8 @@ void PackingGoal::sample_pending_pods() {
   for (const PodPtr& pod : handle_->pending_pods()) {
     if (pending_uids_.size() == kMostPendingPodsAsked) break;
     const bool waits = pod->scheduling_gates.empty() && cluster_.find_placed(pod->uid) == nullptr;
-    if (waits && !belongs_to_its_node(*pod) && shapes.insert(pod->shape.get()).second) pending_uids_.push_back(pod->uid);
+    if (waits && !belongs_to_its_node(*pod) && shapes.insert(pod->shape.get()).second)
+      pending_uids_.push_back(pod->uid);
   }
 }
 

@@ -13,7 +13,7 @@ namespace {
 class WebReplicas final : public Tenant {
  public:
   explicit WebReplicas(World& world) : world_(world) {
-    world.put(std::make_shared<const ReplicaSet>(ReplicaSet{{"default", "web"}, LabelSelector::nothing(), wanted_}));
+    resize(4);
     world.on_eviction.emplace_back([this](const Pod& victim, const Pod* preemptor) {
       if (preemptor != nullptr || !victim.name.starts_with("web-")) return;
       ++world_.seen["moves"];
@@ -49,10 +49,15 @@ class WebReplicas final : public Tenant {
     return "";
   }
 
-  void leave() override { wanted_ = 0; }
+  void leave() override { resize(0); }
 
  private:
   static constexpr std::int64_t kCpuMillis = 250;
+
+  void resize(std::int32_t replicas) {
+    wanted_ = replicas;
+    world_.put(std::make_shared<const ReplicaSet>(ReplicaSet{{"default", "web"}, LabelSelector::nothing(), wanted_}));
+  }
 
   [[nodiscard]] std::vector<PodPtr> replicas() const {
     std::vector<PodPtr> pods = world_.pods_named("web-");
@@ -62,7 +67,7 @@ class WebReplicas final : public Tenant {
   [[nodiscard]] bool are_all_ready() const { return std::ranges::count(replicas(), true, &Pod::ready) >= wanted_; }
 
   World& world_;
-  std::int32_t wanted_ = 4;
+  std::int32_t wanted_ = 0;
   bool is_moving_ = false;  // A pod has been moved, and not all have been ready since.
 };
 

@@ -47,7 +47,8 @@ class Services final : public Tenant {
         if (is_staying(*pod) && !pod->ready && world_.now >= pod->started + std::chrono::seconds(1))
           world_.store(edited(pod, [](Pod& next) { next.ready = true; }));
       }
-      each.is_moving &= std::ranges::count(pods, true, &Pod::ready) < each.wanted;
+      const auto is_ready = [](const PodPtr& pod) { return pod->ready && !pod->terminating; };
+      each.is_moving &= std::ranges::count_if(world_.pods_named(each.name), is_ready) < each.wanted;
     }
   }
 
