@@ -94,7 +94,6 @@ class Allocator {
   bool check_all_devices(const Need::Step& step, std::size_t choice);
   Match match(const Need::Choice& choice, const Description& description);
   void evaluate(Selector& selector, const Description& description);
-  [[nodiscard]] bool is_tolerated(const Option& option, const Offer& offer) const;
   void number_attributes();
   void find_twins();
   [[nodiscard]] bool is_void(const Need::Step& step) const { return step.request->is_void_on(*supply_->node); }

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "framework/model/matching.h"
 #include "plugins/devices/allocator.h"
 
 namespace berth::devices {
@@ -11,8 +10,6 @@ namespace {
 
 // Cheap evaluations are free up to this sum for each device, because their results are kept.
 constexpr std::uint64_t kFreeCostPerDevice = 1000;
-
-bool is_named(const std::string& pattern, const std::string& name) { return pattern.empty() || pattern == name; }
 
 // Gives equal keys equal numbers, from 1.
 template <class Key>
@@ -79,17 +76,6 @@ Match Allocator::match(const Need::Choice& choice, const Description& descriptio
   return Match::kYes;
 }
 
-bool Allocator::is_tolerated(const Option& option, const Offer& offer) const {
-  if (offer.device->taints.empty() && supply_->taint_rules.empty()) return true;
-  const auto tolerates_all = [&](const std::vector<Taint>& taints) {
-    return std::ranges::all_of(taints, [&](const Taint& taint) { return tolerates(option.tolerations, taint); });
-  };
-  return tolerates_all(offer.device->taints) && std::ranges::all_of(supply_->taint_rules, [&](const auto& rule) {
-           return !is_named(rule->driver, offer.slice->driver) || !is_named(rule->pool, offer.slice->pool) ||
-                  !is_named(rule->device, offer.device->name) || tolerates_all(rule->taints);
-         });
-}
-
 bool Allocator::list_candidates(std::size_t choice) {
   const Need::Choice& wanted = need_->choices[choice];
   const Option& option = *wanted.option;
@@ -113,7 +99,7 @@ bool Allocator::list_candidates(std::size_t choice) {
     // A request for all devices leaves out those that lack the capacity, but fails on those that lack counters.
     const bool is_listed = !lack || !option.takes_all;
     if (!lack && is_free) lack = lack_of_counters(i);
-    const bool is_usable = is_free && !is_fault && !lack && is_tolerated(option, offer);
+    const bool is_usable = is_free && !is_fault && !lack && supply_->is_tolerated(option, offer);
     if (is_free && !tally.shortage) tally.shortage = lack;
     ++tally.matching;
     tally.usable += is_usable ? 1 : 0;

@@ -8,17 +8,11 @@
 #include <tuple>
 
 #include "framework/json/json_text.h"
-#include "framework/support/input_error.h"
 #include "plugins/devices/claim_writer.h"
 #include "plugins/devices/pod_claims.h"
 
 namespace berth::devices {
 namespace {
-
-// A pod whose list cannot be read is never scheduled, and the plugin says why.
-std::vector<ClaimEntry> readable_entries(const Pod& pod) try { return claim_entries(pod); } catch (const InputError&) {
-  return {};
-}
 
 class ClaimController final : public StandIn {
  public:
@@ -116,7 +110,7 @@ class ClaimController final : public StandIn {
 
  private:
   static bool lacks_claims(const Pod& pod) {
-    return pod.shape->has_resource_claims && std::ranges::any_of(readable_entries(pod), [](const ClaimEntry& each) {
+    return pod.shape->has_resource_claims && std::ranges::any_of(claim_entries(pod), [](const ClaimEntry& each) {
              return !each.template_name.empty() && !each.has_status;
            });
   }
@@ -131,7 +125,7 @@ class ClaimController final : public StandIn {
 
   // Empty if all of a bound pod's devices are in the input.
   [[nodiscard]] std::string cause_of_missing_devices(const Pod& pod) const {
-    for (const ClaimEntry& entry : readable_entries(pod)) {
+    for (const ClaimEntry& entry : claim_entries(pod)) {
       if (entry.has_status && entry.claim_name.empty()) continue;
       const Ptr<ResourceClaim> claim = cluster_.get<ResourceClaim>(pod.ns(), entry.claim_name);
       if (!claim || !claim->allocation) return "the input has no allocation for its claim " + entry.name;
@@ -152,7 +146,7 @@ class ClaimController final : public StandIn {
     if (!pod.shape->has_resource_claims || !pod.node_name.empty()) return false;
     nlohmann::json statuses;
     bool has_changed = false;
-    for (ClaimEntry& entry : readable_entries(pod)) {
+    for (ClaimEntry& entry : claim_entries(pod)) {
       const auto source =
           entry.has_status ? nullptr : cluster_.get<ResourceClaimTemplate>(pod.ns(), entry.template_name);
       if (source) {

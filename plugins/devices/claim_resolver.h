@@ -31,6 +31,7 @@ class ClaimResolver {
   ClaimResolver(Handle& handle, const Settings& args);
 
   [[nodiscard]] Duration binding_timeout() const { return binding_timeout_; }
+  [[nodiscard]] bool skips_faulty_pools() const { return options_.skips_faulty_pools; }
   [[nodiscard]] bool wants_devices(const Pod& pod) const {
     return pod.shape->has_resource_claims || classes_.serves(*pod.shape);
   }

@@ -31,6 +31,29 @@ void add_to_stock(const Part& part, DeviceSet devices, Stock& stock) {
   });
 }
 
+std::int64_t times_usable(const Offer& offer, const Amounts& requests) {
+  std::int64_t times = offer.device->is_shared ? kSharesOfADevice : 1;
+  std::size_t met = 0;
+  for (const Capacity& each : offer.device->capacities ? *offer.device->capacities : std::span<const Capacity>()) {
+    met += find_amount(requests, each.name) != nullptr ? 1 : 0;
+    const std::optional<Amount> wanted = each.consumed_by(requests);
+    if (!wanted) return 0;
+    const Nanos left = each.value.nanos - offer.occupancy->consumed(each.name);
+    if (wanted->nanos > 0) times = static_cast<std::int64_t>(std::clamp<Nanos>(left / wanted->nanos, 0, times));
+  }
+  return met == requests.size() ? times : 0;
+}
+
+// Counts the device against a copy of its pool's counters, if they suffice.
+bool draw_on(absl::node_hash_map<const PoolCounters*, PoolCounters>& copies, const Offer& offer) {
+  if (offer.counters == nullptr || !offer.device->consumes || offer.occupancy->has_shares()) return true;
+  PoolCounters& counters = copies.try_emplace(offer.counters, *offer.counters).first->second;
+  counters.count(*offer.device, 1);
+  if (!counters.is_overdrawn() && !offer.has_lost_device) return true;
+  counters.count(*offer.device, -1);
+  return false;
+}
+
 }  // namespace
 
 DeviceRoom::DeviceRoom(Cluster& cluster)
@@ -121,6 +144,30 @@ Stock DeviceRoom::stock(std::span<const NodeInfo* const> nodes, std::string_view
   return stock;
 }
 
+std::int64_t DeviceRoom::usable(const DeviceClass& of_class, const Option& like, std::span<const NodeId> nodes,
+                                bool skips_faulty_pools) {
+  if (!of_class.unreadable.empty() || !of_class.unsupported.empty()) return 0;
+  std::int64_t sum = 0;
+  absl::flat_hash_map<std::uint64_t, DeviceSet> counted;  // By slice.
+  absl::node_hash_map<const PoolCounters*, PoolCounters> counters;
+  Supply supply;
+  for (const NodeId id : nodes) {
+    const NodeInfo& node = cluster_.node(id);
+    supply.fill(inventory_.outline_on(node, skips_faulty_pools), *node.node, [&](const Part& part) {
+      const DeviceSet devices = members_in(of_class, part) & ~part.taken;
+      if (!part.slice->reach.node_name.empty()) return devices;
+      DeviceSet& earlier = counted[part.serial];
+      return devices & ~std::exchange(earlier, earlier | devices);
+    });
+    supply.sort_by_draw();
+    for (const Offer& offer : supply.offers) {
+      const std::int64_t times = supply.is_tolerated(like, offer) ? times_usable(offer, like.capacity) : 0;
+      if (times > 0 && draw_on(counters, offer)) sum += times;
+    }
+  }
+  return sum;
+}
+
 std::uint64_t DeviceRoom::stock_revision(std::string_view resource) const {
   const DeviceClass* of_class = classes_.counted_as(resource);
   if (of_class == nullptr) return revision_base_;
@@ -162,6 +209,12 @@ void DeviceRoom::add_needs(const Pod& pod, const NodeInfo* node, Bound bound, Re
       const DeviceClass* serving = classes_.serving(resource);
       if (serving != nullptr && (node == nullptr || node->node->allocatable.get(resource) <= 0))
         add_devices(serving->name, countable(amount), resource, needs);
+    }
+  }
+  // An earlier attempt has left the pod its devices.
+  if (bound == Bound::kLeast && classes_.has_allocated_extended_claim(pod)) {
+    for (const auto& [resource, amount] : pod.requests().scalars) {
+      if (classes_.serving(resource) != nullptr) add_amount(needs, resource, -amount);
     }
   }
   if (!pod.shape->has_resource_claims) return;

@@ -17,13 +17,17 @@
 namespace berth::devices {
 
 // Tells the core how many devices nodes have and pods take. Those of a class count as the resource
-// deviceclass.resource.kubernetes.io/CLASS, and as the extended resource that the class serves. A partition or a share
-// counts as one device. All profiles share it.
+// deviceclass.resource.kubernetes.io/CLASS, and as the extended resource that the class serves. A pod's partition or
+// share counts as one device. All profiles share it.
 class DeviceRoom final : public ClusterIndex, private RoomSource {
  public:
   explicit DeviceRoom(Cluster& cluster);
 
   void serve_profile(std::string name) { profiles_.insert(std::move(name)); }
+
+  // How many requests for one device like `like` the nodes could meet, if the smallest partitions are taken first.
+  [[nodiscard]] std::int64_t usable(const DeviceClass& of_class, const Option& like, std::span<const NodeId> nodes,
+                                    bool skips_faulty_pools);
 
   void object_changed(const Object* before, const Object* after) override;
 

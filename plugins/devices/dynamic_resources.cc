@@ -16,6 +16,7 @@
 #include "plugins/devices/device_room.h"
 #include "plugins/devices/explanation.h"
 #include "plugins/devices/extended_status.h"
+#include "plugins/devices/group_devices.h"
 #include "plugins/devices/pod_claims.h"
 #include "plugins/devices/pod_devices.h"
 #include "plugins/entries.h"
@@ -63,6 +64,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     users_.connect(handle_);
     classes_.follow(handle_.release());
     cluster_.index<DeviceRoom>().serve_profile(context.profile.name());
+    cluster_.index<GroupDevices>().connect(resolver_);
   }
 
   [[nodiscard]] Reads reads() const override { return Reads::kCluster; }
@@ -232,8 +234,10 @@ class DynamicResources final : public PreEnqueuePlugin,
     const auto* held = state.find<DevicesPtr>();
     if (held == nullptr && wants_devices(pod)) return partly_enabled_;
     if (held == nullptr || !*held) return Status::success();
-    std::optional<std::vector<PodDevices::Claim>> claims =
-        beside_nominees(**held, pod, node, [&] { return (*held)->allocate_on(node); });
+    const DeviceChoice* choice = state.find<DeviceChoice>();
+    std::optional<std::vector<PodDevices::Claim>> claims = beside_others(state, pod, node, [&] {
+      return choice != nullptr ? (*held)->allocate_on(node, choice->spared) : (*held)->allocate_on(node);
+    });
     if (!claims) return cannot_allocate_.front();
     if ((*held)->feasibility) (*held)->feasibility->reward();
     for (const PodDevices::Claim& claim : *claims) {
@@ -289,7 +293,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     const PodDevices* devices = devices_in(state);
     if (devices == nullptr || explanation.decision.result != Decision::Result::kScheduled) return;
     if (const NodeInfo* node = cluster_.find_node(explanation.decision.node))
-      beside_nominees(*devices, pod, *node, [&] { add_device_remarks(*devices, *node, remarks); });
+      beside_others(state, pod, *node, [&] { add_device_remarks(*devices, *node, remarks); });
   }
 
  private:
@@ -351,6 +355,17 @@ class DynamicResources final : public PreEnqueuePlugin,
     Inventory::Supposition supposition(inventory_);
     resolver_.suppose(moves, devices, supposition);
     return ask();
+  }
+
+  // Also with those kept that the DeviceChoice names.
+  template <class Ask>
+  std::invoke_result_t<Ask> beside_others(const CycleState& state, const Pod& pod, const NodeInfo& node, Ask&& ask) {
+    return beside_nominees(*devices_in(state), pod, node, [&] {
+      Inventory::Supposition supposition(inventory_);
+      if (const auto* choice = state.find<DeviceChoice>(); choice != nullptr && choice->kept_on)
+        supposition.count(choice->kept_on(node), 1);
+      return ask();
+    });
   }
 
   // Whether the pod would fit some node if the claim controller had caught up. Preempting would then gain nothing.

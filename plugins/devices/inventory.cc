@@ -184,6 +184,7 @@ void Inventory::pool_changed(Pool& pool) {
   // The answers that are kept for a wide part do not follow its pool's version.
   resets_ += pool.is_wide ? 1 : 0;
   if (pool.slices.empty()) pool.may_repeat_names = pool.has_counters = pool.is_wide = false;
+  has_seen_counters_ |= pool.has_counters;
   if (pool.may_repeat_names || pool.has_counters) {
     doubtful_pools_.insert(&pool);
   } else {

@@ -60,8 +60,7 @@ class Inventory final : public ClusterIndex {
   // Every slice that reaches the node, whatever its generation or its pool's faults.
   void for_each_part_on(const NodeInfo& node, const std::function<void(const Part&)>& visit);
 
-  // Above every NodeId.
-  [[nodiscard]] std::size_t node_slots() const { return stamps_.size(); }
+  [[nodiscard]] bool has_seen_counters() const { return has_seen_counters_; }
   // Changes with the node's outline, except for the changes that the next two count. Never 0.
   [[nodiscard]] std::uint32_t stamp(NodeId node) const { return stamps_[node]; }
   // Counts the changes in the use of wide parts.
@@ -189,6 +188,7 @@ class Inventory final : public ClusterIndex {
   std::uint64_t wide_changes_ = 0;
   std::uint64_t resets_ = 0;
   std::uint64_t map_changes_ = 0;
+  bool has_seen_counters_ = false;
   Outline outline_;  // Kept for its memory.
 };
 

@@ -53,33 +53,36 @@ bool Allocation::meets(std::string_view request) const {
   return std::ranges::count(devices, request, &AllocatedDevice::request) != 0;
 }
 
+std::string Use::text() const {
+  if (!share) return device;
+  std::string text = device + ',' + share->id;
+  for (const auto& [name, amount] : share->consumed) text += ',' + name + '=' + amount.text();
+  return text;
+}
+
+Use Use::parse(const std::string& text) {
+  const std::vector<std::string> parts = absl::StrSplit(text, ',');
+  Use use{parts.front()};
+  if (parts.size() > 1) use.share = Share{parts[1]};
+  for (std::size_t i = 2; i < parts.size(); ++i) {
+    const std::pair<std::string, std::string> entry = absl::StrSplit(parts[i], '=');
+    const std::optional<Amount> amount = Amount::parse(entry.second);
+    if (!amount || amount->nanos < 0) return {use.device};
+    use.share->consumed.push_back({entry.first, *amount});
+  }
+  return use;
+}
+
 std::string Intent::text() const {
   std::string text = scheduler_name;
-  for (const auto& [device, share] : uses) {
-    text += ' ' + device;
-    if (!share) continue;
-    text += ',' + share->id;
-    for (const auto& [name, amount] : share->consumed) text += ',' + name + '=' + amount.text();
-  }
+  for (const Use& use : uses) text += ' ' + use.text();
   return text;
 }
 
 Intent Intent::parse(const std::string& text) {
   const std::vector<std::string> words = absl::StrSplit(text, absl::MaxSplits(' ', kMaxDevicesPerClaim));
   Intent intent{words.front()};
-  for (const std::string& word : std::span(words).subspan(1)) {
-    const std::vector<std::string> parts = absl::StrSplit(word, ',');
-    std::optional<Share>& share = intent.uses.emplace_back(Use{parts.front()}).share;
-    if (parts.size() > 1) share = Share{parts[1]};
-    for (std::size_t i = 2; i < parts.size() && share; ++i) {
-      const std::pair<std::string, std::string> entry = absl::StrSplit(parts[i], '=');
-      if (const std::optional<Amount> amount = Amount::parse(entry.second); amount && amount->nanos >= 0) {
-        share->consumed.push_back({entry.first, *amount});
-      } else {
-        share.reset();
-      }
-    }
-  }
+  for (const std::string& word : std::span(words).subspan(1)) intent.uses.push_back(Use::parse(word));
   return intent;
 }
 

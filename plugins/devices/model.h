@@ -180,6 +180,10 @@ struct Use {
   DeviceId device;
   std::optional<Share> share;  // Without one, the whole device.
 
+  // DEVICE, or DEVICE,SHARE,CAPACITY=AMOUNT,…
+  [[nodiscard]] std::string text() const;
+  // A share that cannot be read stands for its whole device.
+  static Use parse(const std::string& text);
   bool operator==(const Use&) const = default;
 };
 using Uses = std::vector<Use>;
@@ -225,9 +229,8 @@ struct Intent {
   std::string scheduler_name;
   Uses uses;
 
-  // The name and then each use, separated by spaces. A use is DEVICE, or DEVICE,SHARE,CAPACITY=AMOUNT,…
+  // The name and then each use, separated by spaces.
   [[nodiscard]] std::string text() const;
-  // A share that cannot be read stands for its whole device.
   static Intent parse(const std::string& text);
   bool operator==(const Intent&) const = default;
 };

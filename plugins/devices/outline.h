@@ -83,6 +83,8 @@ struct Offer {
   std::size_t first_counter = 0;  // Where the pool's counters begin among those of all the node's pools.
 
   [[nodiscard]] DeviceId id() const { return device_id(slice->driver, slice->pool, device->name); }
+  // The sum of the parts of its counters that it consumes.
+  [[nodiscard]] double draw() const;
 };
 
 // What an allocation on one node may choose from.
@@ -93,6 +95,8 @@ struct Supply {
   PoolFaults faults;
   std::span<const Ptr<DeviceTaintRule>> taint_rules;
 
+  [[nodiscard]] bool is_tolerated(const Option& option, const Offer& offer) const;
+  void sort_by_draw();
   // Makes it offer the devices that `choose` returns for each part.
   template <class Choose>
   void fill(const Outline& outline, const Node& of_node, Choose&& choose) {

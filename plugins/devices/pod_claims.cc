@@ -119,9 +119,8 @@ void add_requests(std::span<const ExtendedRequest* const> wanted, const DeviceCl
   for (const ExtendedRequest* each : still_short) map(*each, *shortest);
 }
 
-}  // namespace
-
-std::vector<ClaimEntry> claim_entries(const Pod& pod) {
+// Throws InputError.
+std::vector<ClaimEntry> read_entries(const Pod& pod) {
   std::vector<ClaimEntry> entries;
   if (const std::string* text = pod.fields.find(kClaimsField); text != nullptr && !read_plain_entries(*text, entries)) {
     entries.clear();
@@ -139,15 +138,19 @@ std::vector<ClaimEntry> claim_entries(const Pod& pod) {
   return entries;
 }
 
-std::vector<std::string> claim_names(const Pod& pod) try {
+}  // namespace
+
+std::vector<ClaimEntry> claim_entries(const Pod& pod) try { return read_entries(pod); } catch (const InputError&) {
+  return {};
+}
+
+std::vector<std::string> claim_names(const Pod& pod) {
   std::vector<std::string> names;
   for (ClaimEntry& entry : claim_entries(pod)) {
     if (!entry.claim_name.empty() && std::ranges::count(names, entry.claim_name) == 0)
       names.push_back(std::move(entry.claim_name));
   }
   return names;
-} catch (const InputError&) {
-  return {};
 }
 
 bool may_name_claim(const Pod& pod, const ResourceClaim& claim) {
@@ -160,7 +163,7 @@ bool may_name_claim(const Pod& pod, const ResourceClaim& claim) {
 
 Status find_claims(const Cluster& cluster, const Pod& pod, std::vector<Ptr<ResourceClaim>>& claims) {
   try {
-    for (const ClaimEntry& entry : claim_entries(pod)) {
+    for (const ClaimEntry& entry : read_entries(pod)) {
       Ptr<ResourceClaim> claim;
       if (Status status = find_claim(cluster, pod, entry, claim); !status.ok()) return status;
       if (claim && std::ranges::count(claims, claim) == 0) claims.push_back(std::move(claim));
@@ -215,6 +218,11 @@ std::vector<Ptr<ResourceClaim>> ClassIndex::stored_claims_of(const Pod& pod) con
   const auto extended = pod.shape->extended_requests.empty() ? extended_claims_.end() : extended_claims_.find(pod.uid);
   if (extended != extended_claims_.end()) claims.push_back(extended->second);
   return claims;
+}
+
+bool ClassIndex::has_allocated_extended_claim(const Pod& pod) const {
+  const auto found = pod.shape->extended_requests.empty() ? extended_claims_.end() : extended_claims_.find(pod.uid);
+  return found != extended_claims_.end() && found->second->allocation;
 }
 
 Ptr<ClaimSpec> ClassIndex::extended_spec(const PodShape& shape) const {

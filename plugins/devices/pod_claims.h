@@ -27,9 +27,9 @@ struct ClaimEntry {
   bool has_status = false;
 };
 
-// Throws InputError.
+// None if the list cannot be read. Such a pod is never scheduled, and find_claims says why.
 std::vector<ClaimEntry> claim_entries(const Pod& pod);
-// The names of the claims that exist for the pod or should, each once. None if its list cannot be read.
+// The names of the claims that exist for the pod or should, each once.
 std::vector<std::string> claim_names(const Pod& pod);
 // A quick test, which may wrongly say yes.
 bool may_name_claim(const Pod& pod, const ResourceClaim& claim);
@@ -60,6 +60,7 @@ class ClassIndex final : public ClusterIndex {
   [[nodiscard]] std::string_view resource_served_by(std::string_view class_name) const;
   // All of the pod's claims that exist, the one for its extended resources included.
   [[nodiscard]] std::vector<Ptr<ResourceClaim>> stored_claims_of(const Pod& pod) const;
+  [[nodiscard]] bool has_allocated_extended_claim(const Pod& pod) const;
   // The claim for the pod's extended resources: the stored one, or else one that is yet to be
   // created. Null if no class serves the pod.
   [[nodiscard]] Ptr<ResourceClaim> extended_claim(const Pod& pod) const;

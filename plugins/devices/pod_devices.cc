@@ -3,6 +3,25 @@
 #include <algorithm>
 
 namespace berth::devices {
+namespace {
+
+bool suits(const Need& need, const Description& device) {
+  const auto accepts = [&](const std::shared_ptr<Selector>& selector) {
+    selector->evaluate(device, kCheapCost);
+    return selector->known(device) == Match::kYes;
+  };
+  return std::ranges::any_of(need.choices,
+                             [&](const Need::Choice& each) { return std::ranges::all_of(each.selectors, accepts); });
+}
+
+void sort_to_spare(Supply& supply, std::span<const std::shared_ptr<Feasibility>> needs) {
+  supply.sort_by_draw();
+  std::ranges::stable_sort(supply.offers, {}, [&](const Offer& offer) {
+    return std::ranges::count_if(needs, [&](const auto& each) { return suits(each->need(), *offer.description); });
+  });
+}
+
+}  // namespace
 
 std::vector<std::string> PodDevices::keys() const {
   std::vector<std::string> found;
@@ -11,7 +30,8 @@ std::vector<std::string> PodDevices::keys() const {
   return found;
 }
 
-std::optional<std::vector<PodDevices::Claim>> PodDevices::allocate_on(const NodeInfo& node) const {
+std::optional<std::vector<PodDevices::Claim>> PodDevices::allocate_on(
+    const NodeInfo& node, std::span<const std::shared_ptr<Feasibility>> spared) const {
   std::vector<Claim> allocated = claims;
   if (!feasibility) return allocated;
   const SearchResult* result = nullptr;
@@ -20,11 +40,12 @@ std::optional<std::vector<PodDevices::Claim>> PodDevices::allocate_on(const Node
     return result->outcome == SearchResult::Outcome::kFound;
   };
   Supply reordered;
-  if (const std::vector<const Device*> first = preferred ? preferred(node) : std::vector<const Device*>();
-      !first.empty()) {
+  const std::vector<const Device*> first = preferred ? preferred(node) : std::vector<const Device*>();
+  if (!spared.empty() || !first.empty()) {
     reordered = feasibility->whole_supply_on(node);
     std::ranges::stable_sort(reordered.offers, {},
                              [&](const Offer& each) { return std::ranges::find(first, each.device); });
+    if (!spared.empty()) sort_to_spare(reordered, spared);
   }
   // In another order, the search may reach its limit or a faulty device.
   const bool takes_preferred = !reordered.offers.empty() && finds_in(reordered);

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -42,8 +43,9 @@ struct PodDevices {
   // NAMESPACE/NAME for each of `unallocated`.
   [[nodiscard]] std::vector<std::string> keys() const;
   // The claims, each with the allocation that it would have on the node. A claim for extended resources that the node
-  // does not call for is left out. Nothing if they cannot be allocated there.
-  [[nodiscard]] std::optional<std::vector<Claim>> allocate_on(const NodeInfo& node) const;
+  // does not call for is left out. Nothing if they cannot be allocated there. For `spared`, see DeviceChoice.
+  [[nodiscard]] std::optional<std::vector<Claim>> allocate_on(
+      const NodeInfo& node, std::span<const std::shared_ptr<Feasibility>> spared = {}) const;
   [[nodiscard]] bool is_available_on(const Node& node) const;
 };
 

@@ -20,6 +20,7 @@ constexpr Duration kRestPerSearchStep = std::chrono::microseconds(25);
 // Victims are chosen in earnest in so many of the domains where that succeeds, the most promising first.
 constexpr int kMostDomainsCompared = 8;
 constexpr std::size_t kMostLayoutsAgain = 4;
+constexpr std::size_t kMostNeedsSpared = 8;
 constexpr Duration kFirstCauseStandsFor = std::chrono::seconds(30);
 constexpr int kMostCauseDoublings = 5;
 constexpr std::size_t kMostGangsWithPlaceholders = 8;
@@ -47,6 +48,7 @@ Attempt::Attempt(Handle& handle, GangIndex& index, Gang& gang, Draft& draft)
     : context_(handle, index, gang, draft),
       demand_(context_.demand),
       cluster_(handle.cluster()),
+      devices_(handle.cluster().index<devices::GroupDevices>()),
       index_(index),
       gang_(gang),
       now_(handle.now()) {}
@@ -61,14 +63,35 @@ GroupResult Attempt::run(const PodPtr& subject) {
     nominated_[i] = nomination->node;
     context_.draft.drop_nomination(*demand_.members[i]);
   }
-  GroupResult result = try_nominated_nodes() || try_free_room() || try_searching() ? bind() : wait_for_room();
+  GroupResult result = try_placing() ? bind() : wait_for_room();
   const std::int64_t steps = context_.steps - search_began_.value_or(context_.steps);
   if (steps <= kFreeSearchSteps || !result.follow_up) return result;
-  result.follow_up = [rest = std::move(result.follow_up), &index = index_, until = now_ + kRestPerSearchStep * steps] {
-    index.searches_resume_at = until;
+  result.follow_up = [rest = std::move(result.follow_up), &index = index_, &handle = context_.handle,
+                      until = now_ + kRestPerSearchStep * steps] {
+    index.search_turns.rest_until(until);
+    handle.at(until, [] {});
     rest();
   };
   return result;
+}
+
+// The first device that suits one member may be, or overlap, one that another needs.
+bool Attempt::try_placing() {
+  const auto fits = [&] { return try_nominated_nodes() || try_free_room() || try_searching(); };
+  index_.sparing_gang.clear();
+  index_.spared_needs.clear();
+  if (fits()) return true;
+  const auto wants_devices = [&](const GangDemand::Kind& kind) { return devices_.wants_devices(*kind.sample); };
+  const auto kinds = std::ranges::count_if(demand_.kinds, wants_devices);
+  if (!error_.ok() || kinds < (devices_.has_partitions() ? 1 : 2)) return false;
+  layout_.reset();
+  devices::DeviceChoice::Needs& needs = index_.spared_needs;
+  for (std::size_t i = 0; i < demand_.kinds.size() && needs.size() < kMostNeedsSpared; ++i) {
+    const auto need = devices_.need_of(*demand_.kinds[i].sample);
+    if (need && std::ranges::count(needs, need) == 0) needs.push_back(need);
+  }
+  index_.sparing_gang = gang_.key;
+  return fits();
 }
 
 Layout& Attempt::new_layout(Layout::Nodes domain) {
@@ -86,7 +109,7 @@ bool Attempt::will_do() {
 }
 
 bool Attempt::may_search() {
-  search_is_put_off_ = now_ < index_.searches_resume_at;
+  search_is_put_off_ = !index_.search_turns.allows(gang_, now_);
   if (!search_is_put_off_ && !search_began_) search_began_ = context_.steps;
   return !search_is_put_off_;
 }
@@ -317,7 +340,9 @@ std::optional<Attempt::Preemption> Attempt::plan_preemption_within(const GangDem
     Tier best_tier;
     int plans = 0;
     int failures = 0;
-    for (const DomainChoice::Ranked& each : choice.cheapest_first(demand_.needed)) {
+    // PostFilter does more than evict. It also gives up an allocation of devices that is in the way.
+    for (const DomainChoice::Ranked& each :
+         never_preempts() ? choice.roomiest_first(demand_.needed) : choice.cheapest_first(demand_.needed)) {
       if (best && (each.tier != best_tier || plans == kMostDomainsCompared || !each.estimate ||
                    !costs_less(*each.estimate, best->victims.harm)))
         break;
@@ -334,17 +359,18 @@ std::optional<Attempt::Preemption> Attempt::plan_preemption_within(const GangDem
   return std::nullopt;
 }
 
+bool Attempt::never_preempts() const {
+  return std::ranges::all_of(demand_.kinds, [](const auto& kind) { return kind.sample->shape->never_preempts; });
+}
+
 std::optional<Attempt::Preemption> Attempt::plan_preemption() {
-  const bool never_preempts =
-      std::ranges::all_of(demand_.kinds, [](const auto& kind) { return kind.sample->shape->never_preempts; });
-  if (gang_.group->spec.requires_topology())
-    return never_preempts ? std::nullopt : plan_preemption_within(demand_.whole);
+  if (gang_.group->spec.requires_topology()) return plan_preemption_within(demand_.whole);
   if (std::optional<Preemption> plan = plan_preemption_in(std::nullopt)) return plan;
-  const std::optional<GangDemand::Part> tied = never_preempts ? std::nullopt : tied_part();
+  const std::optional<GangDemand::Part> tied = never_preempts() ? std::nullopt : tied_part();
   return tied ? plan_preemption_within(*tied) : std::nullopt;
 }
 
-bool Attempt::try_waiting(const GangDemand::Part& part) {
+bool Attempt::try_waiting_within(const GangDemand::Part& part) {
   const Locality& locality = *part.locality;
   for (std::size_t level = locality.widest_level() + 1; level-- > locality.first_required;) {
     layout_.reset();
@@ -362,14 +388,25 @@ bool Attempt::try_waiting(const GangDemand::Part& part) {
   return false;
 }
 
+bool Attempt::try_waiting() {
+  if (try_waiting_within(demand_.whole)) return true;
+  const std::optional<GangDemand::Part> tied = gang_.group->spec.requires_topology() ? std::nullopt : tied_part();
+  return tied && try_waiting_within(*tied);
+}
+
 std::optional<RoomPlan> Attempt::plan_waiting() {
-  if (!try_waiting(demand_.whole)) {
-    const std::optional<GangDemand::Part> tied = gang_.group->spec.requires_topology() ? std::nullopt : tied_part();
-    if (!tied || !try_waiting(*tied)) return std::nullopt;
+  if (!try_waiting()) {
+    context_.awaits_slow_pods = true;
+    if (gang_.wait.slow.empty() || !try_waiting()) return std::nullopt;
   }
-  RoomPlan plan;
-  for (const std::size_t i : layout_->order())
-    plan.room.by_node[cluster_.node(layout_->node_of(i)).name()] += demand_.kind_of(i).needs;
+  RoomPlan plan{.is_stalled = context_.awaits_slow_pods};
+  std::set<std::string> claims;
+  for (const std::size_t i : layout_->order()) {
+    const std::string& node = cluster_.node(layout_->node_of(i)).name();
+    plan.room.by_node[node] += demand_.kind_of(i).needs;
+    for (devices::Use& use : devices_.reserved_for(*demand_.members[i], claims))
+      plan.room.devices[node].push_back(std::move(use));
+  }
   for (const auto& [pod, deadline] : layout_->awaited()) {
     plan.awaited.insert(pod->uid);
     plan.due = std::max(plan.due, deadline);
@@ -422,7 +459,7 @@ GroupResult Attempt::bind() {
     gang.wait.message.clear();
     if (goes_on) gang.most_bound = gang.minimum();
     if (!begins) return;
-    gang.most_bound = 0;
+    gang.forget_run();
     gang.last_progress = now;
     gang.promised_until = promises ? now + gang.timeout() : Time();
     if (promises) index.promising.insert(&gang);
@@ -444,7 +481,8 @@ GroupResult Attempt::wait_for_room() {
   const bool cause_stands = now_ < wait.cause_stands_until && wait.cause_is_for == demand_.needed;
   const std::string cause = cause_stands ? wait.cause : describe_cause() + describe_place(gangs_ahead(index_, gang_));
   std::string message = cause;
-  if (search_was_cut_short_ || search_is_put_off_) message += " The search for another arrangement ended at its limit.";
+  const bool was_cut_short = search_is_put_off_ ? wait.search_was_cut_short : search_was_cut_short_;
+  if (was_cut_short) message += " The search for another arrangement ended at its limit.";
 
   // Nobody is evicted while a search may yet find free room.
   std::optional<Preemption> preemption;
@@ -465,12 +503,12 @@ GroupResult Attempt::wait_for_room() {
   if (!error_.ok()) return {.refused = demand_.members, .refusal = error_};
   if (has_preempted) {
     message += " Its victims are leaving.";
-  } else if (gang_.keeping && gang_.keeping->is_held && (plan || !plans)) {
+  } else if (gang_.keeping && gang_.keeping->is_held && (plan ? !plan->is_stalled : !plans)) {
     message += " Room is being held for it.";
   }
 
   // A fresh message is not worth another search.
-  Time retry_at = search_is_put_off_               ? index_.searches_resume_at
+  Time retry_at = search_is_put_off_               ? index_.search_turns.retry_at(gang_, now_)
                   : cause_stands && !search_began_ ? wait.cause_stands_until
                                                    : kNever;
   for (const Gang* other : index_.promising) {
@@ -483,8 +521,9 @@ GroupResult Attempt::wait_for_room() {
   const Time may_hold_at = gang_.is_partial() ? now_ : complete_since + gang_.settings->hold_room_after;
   result.follow_up = [&index = index_, &gang = gang_, &cluster = cluster_, now = now_, needed = demand_.needed, cause,
                       cause_stands, message, has_preempted, may_hold_at, plans, plan = std::move(plan),
-                      placeholders = std::move(placeholders_)] {
+                      placeholders = std::move(placeholders_), was_cut_short, is_put_off = search_is_put_off_] {
     index.set_lacks_room(gang, true);
+    is_put_off ? index.search_turns.put_off(gang) : index.search_turns.leave(gang);
     gang.had_setback |= gang.is_recorded;
     Gang::Wait& state = gang.wait;
     if (std::exchange(state.message, message) != message || gang.is_recorded) index.out_of_date.insert(&gang);
@@ -494,6 +533,7 @@ GroupResult Attempt::wait_for_room() {
       state.cause_is_for = needed;
       state.cause_stands_until = now + kFirstCauseStandsFor * (1 << std::min(state.causes++, kMostCauseDoublings));
     }
+    state.search_was_cut_short = was_cut_short;
     state.has_preempted = has_preempted;
     if (state.may_hold_room_at == kNever) state.may_hold_room_at = may_hold_at;
     if (plans || has_preempted) adopt_room_plan(cluster, index, gang, plan, now);

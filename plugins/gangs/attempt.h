@@ -32,12 +32,14 @@ class Attempt {
   };
 
   // Each leaves a layout in layout_, and says whether it will do.
+  bool try_placing();
   bool try_nominated_nodes();
   bool try_free_room();
   bool try_domains(std::size_t first_level, std::size_t pods);
   bool try_searching();
   bool search_in(Layout::Nodes domain);
-  bool try_waiting(const GangDemand::Part& part);
+  bool try_waiting();
+  bool try_waiting_within(const GangDemand::Part& part);
 
   std::optional<Preemption> plan_preemption();
   std::optional<Preemption> plan_preemption_in(const Layout::Nodes& domain);
@@ -55,6 +57,7 @@ class Attempt {
   std::string describe_cause();
   std::string describe_failure(const std::string& place);
   [[nodiscard]] bool awaits_victims() const;
+  [[nodiscard]] bool never_preempts() const;
   [[nodiscard]] std::size_t nominated_members() const;
 
   GroupResult cannot_be_tried(const PodPtr& subject);
@@ -65,6 +68,7 @@ class Attempt {
   Context context_;
   const GangDemand& demand_;
   const Cluster& cluster_;
+  devices::GroupDevices& devices_;
   GangIndex& index_;
   Gang& gang_;
   const Time now_;

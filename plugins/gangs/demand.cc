@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "framework/model/cache_key.h"
+#include "plugins/devices/group_devices.h"
 #include "plugins/gangs/sub_groups.h"
 
 namespace berth::gangs {
@@ -43,13 +44,14 @@ std::string kind_key(const Pod& pod, const Resources& needs) {
 }
 
 void sort_into_kinds(GangDemand& demand, Handle& handle, DomainCache& domains) {
+  const auto& devices = handle.cluster().index<devices::GroupDevices>();
   absl::flat_hash_map<std::string, std::size_t> by_key;
   for (std::size_t i = 0; i < demand.members.size(); ++i) {
     const Pod& pod = *demand.members[i];
     std::size_t number = i > 0 ? demand.kind_numbers.back() : 0;
-    if (i == 0 || pod.shape != demand.members[i - 1]->shape || pod.shape->has_resource_claims) {
+    if (i == 0 || pod.shape != demand.members[i - 1]->shape || devices.wants_devices(pod)) {
       Resources needs = domains.needs_of(pod);
-      number = by_key.try_emplace(kind_key(pod, needs), by_key.size()).first->second;
+      number = by_key.try_emplace(kind_key(pod, needs) + devices.key_of_claims(pod), by_key.size()).first->second;
       if (number == demand.kinds.size())
         demand.kinds.push_back({&pod, std::move(needs), domains.open_to(*handle.profile_for(pod), *pod.shape)});
     }

@@ -28,7 +28,8 @@ struct Context {
   const Gang& gang;
   Draft& draft;
   const GangDemand demand;
-  std::int64_t steps = 0;  // A measure of the work done so far: one for judging a pod on a node.
+  bool awaits_slow_pods = false;  // See Gang::Wait::slow.
+  std::int64_t steps = 0;         // A measure of the work done so far: one for judging a pod on a node.
 
  private:
   std::optional<bool> has_tiers_;

@@ -55,8 +55,11 @@ GangController::GangController(Handle& handle)
 
 void GangController::on_change(const Change& change) {
   if (const auto* pod = find_ptr<Pod>(&change.object)) {
-    if ((change.deleted || (*pod)->finished) && !(*pod)->node_name.empty()) index_.line.note_freed_room();
     index_.pod_changed(*pod, change.deleted, handle_);
+    if ((change.deleted || (*pod)->finished) && !(*pod)->node_name.empty()) {
+      index_.line.note_freed_room();
+      keeper_.pod_ended(**pod);
+    }
   } else if (const Ptr<PodGroup> group = as_pod_group(&change.object)) {
     index_.group_changed(group, change.deleted, handle_);
   } else if (const auto* changed = object_as<PriorityClass>(&change.object)) {
@@ -89,8 +92,8 @@ void GangController::retry_before_next_cycle() {
   });
 }
 
-// A record from an incomplete ledger may be stale, and acting on it could release a gang that has long been running.
-// Such a gang is still finished first, because its bound members show that it is partial.
+// A record from an incomplete ledger may be stale. A gang without one is still finished first, and released if it stays
+// short, because its bound members show that it is partial.
 void GangController::take_over(bool records_are_complete) {
   std::vector<std::string> stale;
   handle_.records().for_each(GangIndex::kKeyPrefix, [&](const std::string& key, const std::string& uid) {
@@ -120,6 +123,7 @@ void GangController::take_over(bool records_are_complete) {
 
 void GangController::reconcile() {
   keeper_.reconcile();
+  if (Gang* next = index_.search_turns.call_next(handle_.now())) index_.to_retry.insert(next);
   retry_before_next_cycle();
   if (!index_.out_of_date.empty()) {
     for (Gang* gang : take_in_order(index_.out_of_date)) {
@@ -206,8 +210,8 @@ void GangController::follow_shortage(Gang& gang) {
   const std::size_t done = gang.api == Api::kVolcano ? gang.ends.unless_failed() : 0;
   const bool has_pods =
       gang.short_since != kNever ? !gang.pending.empty() : gang.staying() + gang.pending.size() >= gang.minimum();
-  const bool is_short = gang.group && gang.settings != nullptr && !gang.is_recorded && gang.has_been_whole() &&
-                        gang.group->spec.disruption != PodGroup::Disruption::kNothing &&
+  const bool is_short = gang.group && gang.settings != nullptr && !gang.is_recorded && gang.staying() != 0 &&
+                        (gang.group->spec.disruption != PodGroup::Disruption::kNothing || !gang.has_run()) &&
                         gang.staying() + done < gang.minimum() && has_pods;
   if (is_short == (gang.short_since != kNever)) return;
   gang.short_since = is_short ? handle_.now() : kNever;

@@ -104,7 +104,13 @@ Gang* GangIndex::gang_for_large_pod(const Pod& pod, const Handle& handle) {
   return &entry->second;
 }
 
-void GangIndex::remove_member(Gang& gang, const Pod& pod) {
+// A keeping needs a pending member. On a standby it needs the one whose annotation it was read from.
+void GangIndex::remove_pending(Gang& gang, const Pod& pod, const Handle& handle) {
+  if (gang.pending.erase(pod.uid) == 0) return;
+  if (gang.pending.empty() || (gang.annotated_member == pod.uid && !handle.leads())) stop_keeping(gang);
+}
+
+void GangIndex::remove_member(Gang& gang, const Pod& pod, const Handle& handle) {
   if (const auto member = gang.bound.extract(pod.uid)) {
     gang.started -= member.mapped()->started != kNever ? 1 : 0;
     if (gang.evicted.erase(pod.uid) == 0 && !pod.terminating && gang.settings != nullptr &&
@@ -112,9 +118,11 @@ void GangIndex::remove_member(Gang& gang, const Pod& pod) {
       gang.ends.unread.size() < kMostUnread ? gang.ends.unread.push_back(member.mapped()) : void(++gang.ends.unknown);
       gang.ends.are_seen = true;
     }
-    if (gang.staying() == 0) gang.most_bound = gang.ever_bound = 0;
+    if (gang.staying() == 0) gang.ever_bound = 0;
+    // Members that are being evicted may yet stay.
+    if (gang.bound.empty()) gang.forget_run();
   }
-  gang.pending.erase(pod.uid);
+  remove_pending(gang, pod, handle);
   gang_by_member_.erase(pod.uid);
   gang.had_setback |= gang.is_recorded;
   out_of_date.insert(&gang);
@@ -147,13 +155,15 @@ void GangIndex::update_line(Gang& gang) {
   const bool has_enough = gang.has_been_whole() || gang.pending.size() + gang.staying() >= gang.minimum();
   const bool waits = gang.group && gang.settings != nullptr && !gang.pending.empty() && has_enough &&
                      gang.staying() < std::max<std::size_t>(gang.minimum(), 1) && gang.is_placed_together();
-  if (gang.place && waits && gang.place->priority == gang.priority) return;
+  const bool is_running = gang.staying() != 0;
+  if (gang.place && waits && gang.place->priority == gang.priority && gang.place->is_running == is_running) return;
+  const std::uint64_t arrival = gang.place ? gang.place->arrival : ++arrivals_;
   if (gang.place) {
     if (!waits) stop_keeping(gang);
     line.erase(*gang.place);
   }
   gang.place.reset();
-  if (waits) line.insert(gang.place.emplace(Place{gang.priority, gang.group->created, ++arrivals_}), gang);
+  if (waits) line.insert(gang.place.emplace(Place{gang.priority, is_running, gang.group->created, arrival}), gang);
 }
 
 void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handle) {
@@ -166,7 +176,7 @@ void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handl
   if (gang == nullptr && gang_by_member_.empty()) return;
   const auto former = gang_by_member_.find(pod->uid);
   const bool stays = former != gang_by_member_.end() && former->second == gang;
-  if (former != gang_by_member_.end() && !stays) remove_member(*former->second, *pod);
+  if (former != gang_by_member_.end() && !stays) remove_member(*former->second, *pod, handle);
   if (gang == nullptr) return;
   if (!stays) gang_by_member_[pod->uid] = gang;
   out_of_date.insert(gang);
@@ -177,13 +187,18 @@ void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handl
     if (!gang->bound.contains(pod->uid)) pending_member_changed(*gang, pod, handle);
     return;
   }
-  gang->pending.erase(pod->uid);
+  remove_pending(*gang, *pod, handle);
   const PodPtr before = std::exchange(gang->bound[pod->uid], pod);
   gang->started = gang->started + (pod->started != kNever ? 1 : 0) - (before && before->started != kNever ? 1 : 0);
   if (before) return;
   const bool starts_again = gang->bound.size() == 1 && gang->pending.size() + 1 >= gang->minimum();
   if (starts_again && gang->ends.are_seen) gang->ends = {.are_seen = true};
-  if (handle.is_being_evicted(pod->uid)) return void(gang->evicted.insert(pod->uid));
+  if (handle.is_being_evicted(pod->uid)) {
+    gang->evicted.insert(pod->uid);
+    return update_line(*gang);
+  }
+  // The gang begins again while its former members leave.
+  if (gang->staying() == 1 && !gang->evicted.empty()) gang->forget_run();
   gang->most_bound = std::max(gang->most_bound, gang->staying());
   // A quick member may finish before the last one is bound.
   if (++gang->ever_bound >= gang->minimum() && gang->pending.empty())
@@ -282,6 +297,7 @@ void GangIndex::group_changed(const Ptr<PodGroup>& stored, bool deleted, Handle&
   } else if (before->spec == group->spec && before->unreadable == group->unreadable) {
     return;
   }
+  gang.was_whole_before_edit |= before && gang.staying() != 0 && gang.most_bound >= before->spec.min_member;
   gang.reported_unhonoured = false;
   gang.wait.cause_stands_until = gang.wait.may_keep_room_at = {};
   if (gang.keeping) gang.keeping->planned_at = {};
@@ -305,6 +321,7 @@ void GangIndex::erase_if_unused(Gang& gang) {
 void GangIndex::set_lacks_room(Gang& gang, bool lacks) {
   if (lacks) return void(lacking_room_.insert(&gang));
   ask_for_placeholders(gang, {});
+  search_turns.leave(gang);
   if (lacking_room_.erase(&gang) != 0) gang.wait = {};
   stop_keeping(gang);
 }
@@ -317,7 +334,8 @@ void GangIndex::ask_for_placeholders(Gang& gang, CapacityRequests::Request reque
 void GangIndex::keep_room(Gang& gang, KeptRoom room, bool is_held) {
   if (gang.keeping) {
     const KeptRoom& before = *gang.keeping->room;
-    const bool is_same_room = room.by_node == before.by_node && room.lent_until == before.lent_until;
+    const bool is_same_room =
+        room.by_node == before.by_node && room.devices == before.devices && room.lent_until == before.lent_until;
     if (is_same_room && is_held == gang.keeping->is_held) return;
     if (!is_same_room) note_freed(gang);
     has_freed_held_room |= gang.keeping->is_held;
@@ -331,6 +349,14 @@ void GangIndex::keep_room(Gang& gang, KeptRoom room, bool is_held) {
   gang.keeping->is_held = is_held;
 }
 
+void GangIndex::set_stalled(Gang& keeper, bool is_stalled) {
+  if (keeper.keeping->is_stalled == is_stalled) return;
+  note_freed(keeper);
+  keeper.keeping->is_stalled = is_stalled;
+  keeper.keeping->is_held = false;
+  ++keeping_revision_;
+}
+
 void GangIndex::stop_keeping(Gang& gang) {
   if (!gang.keeping) return;
   note_freed(gang);
@@ -340,6 +366,7 @@ void GangIndex::stop_keeping(Gang& gang) {
 }
 
 void GangIndex::note_freed(const Gang& keeper) {
+  if (keeper.keeping->is_stalled) return;
   has_freed_held_room |= keeper.keeping->is_held;
   if (keeper.place) kept_room_freed_at = std::min(kept_room_freed_at.value_or(*keeper.place), *keeper.place);
   line.note_freed_room();

@@ -40,10 +40,16 @@ struct Gang {
   [[nodiscard]] std::size_t staying() const { return bound.size() - evicted.size(); }
   // Whether the gang runs and has had its minimum bound. Members that finish or fail afterwards do not change that.
   [[nodiscard]] bool has_been_whole() const { return staying() != 0 && most_bound >= minimum(); }
+  // The same, or under a lower minimum that it had.
+  [[nodiscard]] bool has_run() const { return has_been_whole() || (staying() != 0 && was_whole_before_edit); }
   // Whether it has begun to be bound, or has lost members.
   [[nodiscard]] bool is_partial() const { return staying() < minimum() && (staying() != 0 || is_recorded); }
   // Whether it is partial because its binding has not finished, and so is made whole before anything else.
-  [[nodiscard]] bool is_half_bound() const { return is_partial() && (is_recorded || !has_been_whole()); }
+  [[nodiscard]] bool is_half_bound() const { return is_partial() && (is_recorded || !has_run()); }
+  void forget_run() {
+    most_bound = 0;
+    was_whole_before_edit = false;
+  }
   // Whether its pending members are placed together, and not each by its own cycle.
   [[nodiscard]] bool is_placed_together() const;
   [[nodiscard]] Duration timeout() const;
@@ -62,6 +68,7 @@ struct Gang {
   std::size_t started = 0;                   // Of the bound members, those that a kubelet has taken up.
   std::size_t most_bound = 0;                // At one time, since none was bound.
   std::size_t ever_bound = 0;                // Since none was bound. It includes members that have finished.
+  bool was_whole_before_edit = false;
   // The members that have left a node without being deleted, since the gang began. Finished pods are not watched, so
   // the leader reads each to learn how it has ended.
   struct Ends {
@@ -93,11 +100,14 @@ struct Gang {
     std::size_t cause_is_for = 0;  // The number of members that had to fit.
     Time cause_stands_until{};
     int causes = 0;
+    bool search_was_cut_short = false;  // The latest that was not put off.
     bool has_placeholders = false;
     bool has_preempted = false;  // Its members are nominated for the nodes that it has cleared.
     Time may_hold_room_at = kNever;
     Time may_keep_room_at{};
     std::set<std::string> given_up_on;  // The UIDs of pods that it has waited for in vain.
+    // Of those that have outlasted its patience while they filled their nodes. It waits for them only if it must.
+    std::set<std::string> slow;
     int holds_given_up = 0;
   } wait;
   std::int32_t priority = 0;   // The lowest of its pending members'.
@@ -156,6 +166,7 @@ class GangIndex final : public ClusterIndex {
 
   // Starts or changes a gang's keeping. Others are woken by the controller if that frees room.
   void keep_room(Gang& gang, KeptRoom room, bool is_held);
+  void set_stalled(Gang& keeper, bool is_stalled);
   void stop_keeping(Gang& gang);
   // The gangs that have a keeping, in order of key.
   [[nodiscard]] const std::vector<Gang*>& keepers() const { return keepers_; }
@@ -170,7 +181,11 @@ class GangIndex final : public ClusterIndex {
   Line line;
   // The plugin's PreFilter offers only these nodes while it is set.
   std::optional<std::vector<std::string>> confinement;
-  Time searches_resume_at{};                // Long searches take turns with the rest of the scheduler's work.
+  // The gang whose members choose their devices sparingly, by its key, and what they need. An attempt sets this, and
+  // it lasts until the next one, so that it still holds when the proposal is carried out.
+  std::string sparing_gang;
+  devices::DeviceChoice::Needs spared_needs;
+  SearchTurns search_turns;
   std::optional<Place> kept_room_freed_at;  // The gangs behind this place should be tried again.
   bool has_freed_held_room = false;         // So should all pods.
   absl::flat_hash_set<Gang*> annotated;     // Those with an annotated_member.
@@ -182,7 +197,8 @@ class GangIndex final : public ClusterIndex {
   Gang& gang_for(Api api, const std::string& ns, std::string_view name);
   [[nodiscard]] const GangSettings* settings_for(const Pod& pod, const Handle& handle) const;
   Gang* gang_for_large_pod(const Pod& pod, const Handle& handle);
-  void remove_member(Gang& gang, const Pod& pod);
+  void remove_member(Gang& gang, const Pod& pod, const Handle& handle);
+  void remove_pending(Gang& gang, const Pod& pod, const Handle& handle);
   void pending_member_changed(Gang& gang, const PodPtr& pod, const Handle& handle);
   void update_line(Gang& gang);
   void note_freed(const Gang& keeper);

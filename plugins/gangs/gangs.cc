@@ -92,6 +92,8 @@ class GangsPlugin final : public GroupPlugin,
       : handle_(context.handle),
         room_(context.handle.cluster().index<Room>()),
         index_(context.handle.cluster().index<GangIndex>()) {
+    // No index may be made in the midst of a change.
+    handle_.cluster().index<devices::GroupDevices>();
     index_.set_settings(context.profile.name(), read_settings(context.args, context.profile.name()));
   }
 
@@ -141,10 +143,16 @@ class GangsPlugin final : public GroupPlugin,
     std::optional<RoomToLeave> kept = kept_from(pod);
     PreFilterResult result = kept || index_.confinement ? Status::success() : Status::skip();
     result.node_names = index_.confinement;
+    devices::DeviceChoice choice;
     if (kept) {
-      state.put(std::make_shared<const RoomToLeave>(std::move(*kept)));
+      const auto shared = state.put(std::make_shared<const RoomToLeave>(std::move(*kept)));
+      choice.kept_on = [shared](const NodeInfo& node) { return shared->devices_on(node); };
       state.is_pod_specific = true;
     }
+    if (const Gang* gang = index_.sparing_gang.empty() ? nullptr : gang_to_place(pod);
+        gang != nullptr && gang->key == index_.sparing_gang)
+      choice.spared = index_.spared_needs;
+    if (choice.kept_on || !choice.spared.empty()) state.put(std::move(choice));
     return result;
   }
 

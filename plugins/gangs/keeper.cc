@@ -72,6 +72,7 @@ void adopt_room_plan(const Cluster& cluster, GangIndex& index, Gang& gang, std::
   }
   if (gang.keeping) note_progress(cluster, *gang.keeping, now);
   index.keep_room(gang, std::move(plan->room), gang.keeping && gang.keeping->is_held);
+  index.set_stalled(gang, plan->is_stalled);
   gang.keeping->awaited = std::move(plan->awaited);
   gang.keeping->due = plan->due;
   gang.keeping->planned_at = now;
@@ -104,13 +105,12 @@ std::optional<RoomToLeave> room_to_leave(Handle& handle, const GangIndex& index,
   for (const Gang* keeper : index.keepers()) {
     const Keeping& keeping = *keeper->keeping;
     const bool applies = is_in_line ? is_ahead(*keeper, *gang) : keeping.is_held && keeper->priority >= pod.priority();
-    if (applies && keeper != gang && deadline_of(cluster, pod, handle.now()) > keeping.room->lent_until &&
-        !yields(*keeper))
+    if (applies && !keeping.is_stalled && keeper != gang &&
+        deadline_of(cluster, pod, handle.now()) > keeping.room->lent_until && !yields(*keeper))
       kept.push_back(keeping.room);
   }
   if (kept.empty()) return std::nullopt;
-  // The most that the pod may take, under every name of it, since the room may be kept under another.
-  return RoomToLeave(cluster.index<Room>().taken_by(pod), std::move(kept));
+  return RoomToLeave(cluster, pod, std::move(kept));
 }
 
 Keeper::Keeper(Handle& handle, GangIndex& index)
@@ -138,26 +138,46 @@ void Keeper::review(Gang& gang) {
   Keeping& keeping = *gang.keeping;
   if (!index_.lacks_room(gang) && now >= leads_since_ + kInheritedRoomStandsFor) return index_.stop_keeping(gang);
   note_progress(cluster_, keeping, now);
-  // Time counts against a gang only while it keeps others from something.
-  if (is_due_soon(keeping.due, now) || !keeping.room->is_usable_by_others(cluster_, room_)) keeping.progress_at = now;
+  if (is_due_soon(keeping.due, now) || keeping.is_stalled) keeping.progress_at = now;
   if (now < keeping.progress_at + patience_of(gang)) return;
   if (keeping.is_held) {
     record_event(handle_, gang, true, "HoldGivenUp",
                  fmt::format("Room is no longer held, because the {} pods in its way came no nearer to ending in {}.",
                              keeping.awaited.size(), format_duration(patience_of(gang))));
   }
+  gang.wait.may_hold_room_at = now + gang.settings->hold_room_after;
+  index_.to_retry.insert(&gang);
+  // Pods that fill their nodes may be a long job, all of whose room is about to come free at once.
+  if (!keeping.room->is_usable_by_others(cluster_, room_)) {
+    gang.wait.slow.insert(keeping.awaited.begin(), keeping.awaited.end());
+    keeping.planned_at = {};
+    keeping.fewest_awaited = -1;
+    return index_.set_stalled(gang, true);
+  }
   std::erase_if(gang.wait.given_up_on, [&](const std::string& uid) { return cluster_.find_placed(uid) == nullptr; });
   gang.wait.given_up_on.merge(keeping.awaited);
   ++gang.wait.holds_given_up;
-  gang.wait.may_hold_room_at = now + gang.settings->hold_room_after;
   index_.stop_keeping(gang);
-  index_.to_retry.insert(&gang);
+}
+
+void Keeper::pod_ended(const Pod& pod) {
+  bool some_go_on = false;
+  for (Gang* gang : index_.keepers()) {
+    if (gang->wait.slow.erase(pod.uid) == 0 || !gang->keeping->is_stalled) continue;
+    gang->wait.slow.clear();
+    gang->wait.may_hold_room_at = handle_.now();
+    gang->keeping->planned_at = {};
+    index_.set_stalled(*gang, false);
+    some_go_on = true;
+  }
+  if (some_go_on && handle_.leads()) choose_holding_gang();
 }
 
 void Keeper::choose_holding_gang() {
   Gang* first = nullptr;
   for (Gang* gang : index_.keepers()) {
-    const bool is_due = gang->keeping->is_held || gang->wait.may_hold_room_at <= handle_.now();
+    const Keeping& keeping = *gang->keeping;
+    const bool is_due = keeping.is_held || (!keeping.is_stalled && gang->wait.may_hold_room_at <= handle_.now());
     if (is_due && (first == nullptr || is_ahead(*gang, *first))) first = gang;
   }
   for (Gang* gang : index_.keepers()) {

@@ -15,6 +15,7 @@ struct RoomPlan {
   KeptRoom room;
   std::set<std::string> awaited;
   Time due{};
+  bool is_stalled = false;
 };
 
 // Whether a deadline is near enough to be worth waiting for, even if nothing ends meanwhile.
@@ -38,6 +39,8 @@ class Keeper {
   Keeper(Handle& handle, GangIndex& index);
 
   void reconcile();
+  // Call it before the next cycle, which could give the pod's room to another.
+  void pod_ended(const Pod& pod);
   void read_metrics(MetricSet& metrics) const;
 
  private:

@@ -31,6 +31,11 @@ std::string KeptRoom::encode() const {
   }
   nlohmann::json record = {{"room", nlohmann::json::array()}};
   for (const auto& [key, part] : parts) record["room"].push_back(part);
+  for (auto each = devices.begin(); each != devices.end() && bytes <= kMostEncodedBytes; ++each) {
+    nlohmann::json& list = record["devices"][each->first];
+    for (const devices::Use& use : each->second) list.push_back(use.text());
+    bytes += each->first.size() + 4 + json_text(list).size();
+  }
   if (lent_until != Time()) record["lentUntil"] = format_time(lent_until);
   return json_text(record);
 }
@@ -44,6 +49,9 @@ std::optional<KeptRoom> KeptRoom::decode(const std::string& text) try {
     part["each"].for_each_member(
         [&](std::string_view name, const Field& amount) { amounts.set(name, to_amount(name, amount.quantity())); });
     for (std::string& node : part["nodes"].texts()) kept.by_node[std::move(node)] = amounts;
+  });
+  record["devices"].for_each_member([&](std::string_view node, const Field& list) {
+    for (const std::string& use : list.texts()) kept.devices[std::string(node)].push_back(devices::Use::parse(use));
   });
   return kept;
 } catch (const InputError&) {
@@ -73,6 +81,23 @@ bool KeptRoom::is_usable_by_others(const Cluster& cluster, const Room& room) con
   });
 }
 
+RoomToLeave::RoomToLeave(Cluster& cluster, const Pod& pod, std::vector<std::shared_ptr<const KeptRoom>> kept)
+    : needs_(cluster.index<Room>().taken_by(pod)),
+      kept_(std::move(kept)),
+      devices_(cluster.index<devices::GroupDevices>()) {
+  if (std::ranges::any_of(kept_, [](const auto& each) { return !each->devices.empty(); }))
+    claims_ = devices_.need_of(pod);
+}
+
+devices::Uses RoomToLeave::devices_on(const NodeInfo& node) const {
+  devices::Uses uses;
+  for (const auto& each : kept_) {
+    if (const auto found = each->devices.find(node.name()); found != each->devices.end())
+      std::ranges::copy(found->second, std::back_inserter(uses));
+  }
+  return uses;
+}
+
 std::int32_t RoomToLeave::first_in_the_way(const Room& room, const NodeInfo& node) const {
   std::int32_t first = 0;
   Resources kept;
@@ -87,6 +112,7 @@ std::int32_t RoomToLeave::first_in_the_way(const Room& room, const NodeInfo& nod
     const std::int64_t need = needs_.get(resource);
     fits = fits && (need <= 0 || amount <= room.stock(node, resource).free - need);
   });
+  if (first != 0 && fits && claims_) fits = !devices_.is_crowded_out(*claims_, node, devices_on(node));
   return fits ? 0 : first;
 }
 
@@ -96,7 +122,7 @@ Status RoomToLeave::filter(const Room& room, const NodeInfo& node) const {
 }
 
 void RoomToLeave::plan(const Cluster& cluster, const Room& room, Planner& planner) const {
-  std::string key = CacheKey::of(needs_);
+  std::string key = CacheKey::of(needs_, reinterpret_cast<std::uintptr_t>(claims_.get()));
   for (const auto& each : kept_) key += CacheKey::of(each->serial);
   planner.reject_by(std::move(key), [&] {
     const auto self = std::make_shared<const RoomToLeave>(*this);

@@ -11,6 +11,7 @@
 
 #include "framework/cluster/room.h"
 #include "framework/plugin/planner.h"
+#include "plugins/devices/group_devices.h"
 
 namespace berth::gangs {
 
@@ -29,6 +30,8 @@ struct KeptRoom {
   [[nodiscard]] bool is_usable_by_others(const Cluster& cluster, const Room& room) const;
 
   std::map<std::string, Resources, std::less<>> by_node;
+  // By node, the very devices and shares that the members are to get. Amounts do not show where devices overlap.
+  std::map<std::string, devices::Uses, std::less<>> devices;
   Time lent_until{};  // The gang is not expected before this, so a pod that ends by then may use the room.
   std::uint64_t serial = 0;
   Status refusal;  // For the pods that it keeps out.
@@ -40,6 +43,8 @@ struct Keeping {
   // At first the room is kept only from the gangs behind this one in line. Once it is held, it is kept from all pods of
   // the same or lower priority.
   bool is_held = false;
+  // The gang can wait only for slow pods. The room is kept from nobody until one of those ends.
+  bool is_stalled = false;
   std::set<std::string> awaited;  // The UIDs of the pods that have to end.
   Time due = kNever;              // The last of their deadlines, if all have one.
   Time planned_at{};
@@ -50,9 +55,9 @@ struct Keeping {
 // The kept room that one pod must leave alone.
 class RoomToLeave {
  public:
-  RoomToLeave(Resources needs, std::vector<std::shared_ptr<const KeptRoom>> kept)
-      : needs_(std::move(needs)), kept_(std::move(kept)) {}
+  RoomToLeave(Cluster& cluster, const Pod& pod, std::vector<std::shared_ptr<const KeptRoom>> kept);
 
+  [[nodiscard]] devices::Uses devices_on(const NodeInfo& node) const;
   [[nodiscard]] Status filter(const Room& room, const NodeInfo& node) const;
   void plan(const Cluster& cluster, const Room& room, Planner& planner) const;
 
@@ -60,8 +65,10 @@ class RoomToLeave {
   // 0 if the pod fits beside the kept room. Otherwise 1 more than the place of the first that is on the node.
   [[nodiscard]] std::int32_t first_in_the_way(const Room& room, const NodeInfo& node) const;
 
-  Resources needs_;
+  Resources needs_;  // The most that the pod may take, under every name of it, since room may be kept under another.
   std::vector<std::shared_ptr<const KeptRoom>> kept_;
+  devices::GroupDevices& devices_;
+  std::shared_ptr<devices::Feasibility> claims_;  // Null unless the pod needs devices, and some are kept.
 };
 
 }  // namespace berth::gangs

@@ -216,7 +216,9 @@ std::vector<Layout::Awaited> Layout::pods_to_wait_for(const NodeInfo& node) cons
   for (const Pod* pod : node.pods) {
     if (!will_end(*pod) || gang.bound.contains(pod->uid) || gang.pending.contains(pod->uid)) continue;
     const Time deadline = pod->terminating ? Time() : deadline_of(context_.cluster, *pod, now);
-    if (!gang.wait.given_up_on.contains(pod->uid) || is_due_soon(deadline, now)) pods.push_back({pod, deadline});
+    const bool is_passed_over =
+        gang.wait.given_up_on.contains(pod->uid) || (!context_.awaits_slow_pods && gang.wait.slow.contains(pod->uid));
+    if (!is_passed_over || is_due_soon(deadline, now)) pods.push_back({pod, deadline});
   }
   std::ranges::sort(pods, {},
                     [](const Awaited& each) { return std::tie(each.deadline, each.pod->started, each.pod->name); });

@@ -77,6 +77,7 @@ Search::Search(Context& context, Layout& layout, std::int64_t last_step)
   for (const NodeId node : *nodes_) by_room.emplace_back(room_on(node, main), node);
   std::ranges::sort(by_room);
   std::ranges::transform(by_room, nodes_->begin(), [](const auto& each) { return each.second; });
+  claimants_on_.resize(nodes_->size());
   order_matters_ = std::ranges::any_of(demand_.kinds, [](const GangDemand::Kind& kind) {
     return ties(*kind.sample->shape) || !kind.sample->shape->spread.empty();
   });
@@ -105,13 +106,10 @@ bool Search::has_room_in_sum() const {
   return has_room;
 }
 
-bool Search::run() {
-  if (!has_room_in_sum()) return false;
-  if (demand_.kinds.size() <= kMostKindsSummed && !may_be_enough(0, 0)) return false;
-  if (try_orders_of_kinds()) return true;
-  if (!has_dead_ends(demand_) || !backtrack(0, 0, 0)) return false;
-  layout_.place_on_free_room(demand_.whole.members, layout_.domain());
-  return true;
+void Search::run() {
+  if (!has_room_in_sum() || (demand_.kinds.size() <= kMostKindsSummed && !may_be_enough(0, 0))) return;
+  if (!try_orders_of_kinds() && has_dead_ends(demand_) && backtrack(0, 0, 0))
+    layout_.place_on_free_room(demand_.whole.members, layout_.domain());
 }
 
 // Those whose domain has the most room come first.
@@ -187,15 +185,18 @@ bool Search::backtrack(std::uint64_t state, std::size_t first_kind, std::size_t 
   for (std::size_t k = first_kind; k < demand_.kinds.size(); ++k) {
     const GangDemand::Kind& kind = demand_.kinds[k];
     if (placed_of_kind_[k] == kind.members.size() || !layout_.is_needed(kind.members[placed_of_kind_[k]])) continue;
+    const std::uint64_t claimants = kind.sample->shape->has_resource_claims ? 1 : 0;
     for (std::size_t n = k == first_kind ? first_node : 0; n < nodes_->size(); ++n) {
       context_.steps += n % kCountsInAStep == kCountsInAStep - 1 ? 1 : 0;
-      const std::uint64_t next = state + scramble((k << 32U) + n);
+      const std::uint64_t next = state + scramble(scramble((k << 32U) + n) + claimants * claimants_on_[n]);
       if (seen_.contains(next) || room_on((*nodes_)[n], kind) == 0) continue;
       if (is_over()) return false;
       if (!layout_.try_node(kind.members[placed_of_kind_[k]], (*nodes_)[n])) continue;
       if (order_matters_) seen_.insert(next);
       ++placed_of_kind_[k];
+      claimants_on_[n] += claimants;
       if (order_matters_ ? backtrack(next, 0, 0) : backtrack(next, k, n)) return true;
+      claimants_on_[n] -= claimants;
       --placed_of_kind_[k];
       layout_.rewind(before);
     }

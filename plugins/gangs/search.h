@@ -25,8 +25,8 @@ class Search {
   // equal members is tried from every first node.
   Search(Context& context, Layout& layout, std::int64_t last_step);
 
-  // If this is true, the layout has enough members.
-  bool run();
+  // Leaves the layout with enough members, or empty.
+  void run();
   [[nodiscard]] bool was_cut_short() const { return was_cut_short_; }
 
  private:
@@ -47,6 +47,8 @@ class Search {
   Layout::Nodes nodes_;         // Those with room for some member, the tightest first.
   bool order_matters_ = false;  // A member may fit only before another, or only after it.
   std::vector<std::size_t> placed_of_kind_;
+  // By place in nodes_. Which devices are left on a node depends on the order in which members have claimed theirs.
+  std::vector<std::uint64_t> claimants_on_;
   absl::flat_hash_set<std::uint64_t> seen_;  // Each is a sum of hashes, one for each member's kind and node.
   bool was_cut_short_ = false;
 };

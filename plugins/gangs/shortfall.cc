@@ -21,7 +21,11 @@ Resources beyond_free_room(const Context& context, const Layout& layout, const R
                            const Resources& promised = {}) {
   const std::vector<GangDemand::Kind>& kinds = context.demand.kinds;
   std::set<const OpenNodes*> open;
-  for (const GangDemand::Kind& kind : kinds) open.insert(kind.open.get());
+  std::vector<const Pod*> samples;
+  for (const GangDemand::Kind& kind : kinds) {
+    open.insert(kind.open.get());
+    samples.push_back(kind.sample);
+  }
   std::vector<NodeId> for_members;
   std::vector<NodeId> in_service;
   const auto note = [&](const NodeInfo& node) {
@@ -39,7 +43,8 @@ Resources beyond_free_room(const Context& context, const Layout& layout, const R
     // What no member needs is for later pods of another kind, such as executors that tolerate the taint of GPU nodes.
     const bool is_members = std::ranges::any_of(kinds, [&](const auto& kind) { return kind.needs.get(name) > 0; });
     const __int128 missing =
-        __int128{amount} + promised.get(name) - context.room.stock(is_members ? for_members : in_service, name).free;
+        __int128{amount} + promised.get(name) -
+        context.cluster.index<devices::GroupDevices>().free_for(samples, is_members ? for_members : in_service, name);
     if (missing > 0) lacking.set(name, static_cast<std::int64_t>(std::min<__int128>(missing, amount)));
   });
   return lacking;

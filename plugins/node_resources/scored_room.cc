@@ -19,7 +19,7 @@ Resources ScoredRoom::sourced(const Pod& pod) const {
   Resources amounts;
   for (const std::string& name : names_) {
     if (room_.counts(name) && (counts_requests_ || pod.requests().get(name) == 0))
-      amounts.set(name, room_.needed_by(pod).get(name));
+      amounts.set(name, std::max(room_.needed_by(pod).get(name), pod.requests().get(name)));
   }
   return amounts;
 }

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "framework/profile/trial.h"
+#include "plugins/gangs/gang_index.h"
 #include "tests/unit/devices/device_rig.h"
 #include "tests/unit/gangs/gang_rig.h"
 
@@ -172,6 +173,166 @@ TEST(DeviceRoom, DevicesAreHeldForAGangUnderEitherNameAlsoWhileTheyAreBeingRelea
   cluster.release("second");
   cluster.wait(12);
   EXPECT_TRUE(cluster.is_bound("train-0") && cluster.is_bound("train-1"));
+}
+
+// GPU n has the devices n-full and, as its halves, n-0 and n-1. Their attribute `index` is 2 for the whole and else 1.
+void add_partitioned_node(DeviceRig& cluster, int gpus) {
+  json sets = json::array();
+  json list = json::array();
+  for (int gpu = 0; gpu < gpus; ++gpu) {
+    const std::string set = std::to_string(gpu);
+    sets.push_back(counter_set(set, {{"memory", 2}}));
+    for (const auto& [suffix, memory] : {std::pair("-full", 2), std::pair("-0", 1), std::pair("-1", 1)}) {
+      list.push_back({{"name", set + suffix},
+                      {"attributes", {{"index", {{"int", memory}}}}},
+                      {"consumesCounters", {consumption(set, {{"memory", memory}})}}});
+    }
+  }
+  cluster.add_node("n", list, {{"sharedCounters", sets}});
+}
+
+json ask_for_size(int size) { return ask_for("r", 1, {"device.attributes['gpu'].index == " + std::to_string(size)}); }
+
+void add_member(DeviceRig& cluster, const std::string& name, const json& request) {
+  cluster.store(claim_json(name, {request}));
+  cluster.rig.put(pod_with_claims(name, {name}, gangs::member_shape("train", 100)));
+}
+
+constexpr const char* kHoldsAtOnce = "{pluginConfig: [{name: Gangs, args: {holdRoomAfter: 1s}}]}";
+
+TEST(DeviceRoom, AHeldGpuGivesOutNoPartitions) {
+  for (const std::size_t shards : {0, 2}) {
+    DeviceRig cluster({.profile = kHoldsAtOnce, .shards = shards});
+    add_partitioned_node(cluster, 1);
+    const PodPtr first = cluster.run_pod("first", "n", "0-0", gangs::ending(make_shape()));
+    cluster.rig.put(gangs::make_group("train", 2));
+    add_member(cluster, "train-0", ask_for_size(2));
+    cluster.rig.put(make_pod("train-1", gangs::member_shape("train", 100)));
+    cluster.wait(12);
+    cluster.submit("late", {ask_for_size(1)});
+    cluster.settle();
+    EXPECT_THAT(cluster.message_of("late"), testing::HasSubstr("held for PodGroup default/train"));
+    cluster.rig.erase(first);
+    cluster.release("first");
+    cluster.wait(12);
+    EXPECT_EQ(cluster.devices_of("train-0"), "n/0-full");
+  }
+}
+
+TEST(DeviceRoom, HeldSharesAreLeftAloneAndOtherDevicesAreGivenOut) {
+  for (const std::size_t shards : {0, 2}) {
+    DeviceRig cluster({.profile = kHoldsAtOnce, .shards = shards});
+    const json plain = numbered_devices(2);
+    cluster.add_node("n", {shared_device(plain[0], 8), shared_device(plain[1], 1)});
+    cluster.run_pod("first", "n", "d0", gangs::ending(make_shape()));
+    json claim = cluster.claims["first"];
+    claim["status"]["allocation"] = allocated_claim("first", "n", "d0", 1)["status"]["allocation"];
+    cluster.store(claim);
+    cluster.rig.put(gangs::make_group("train", 2));
+    for (const char* name : {"train-0", "train-1"}) add_member(cluster, name, ask_for_share("r", 4));
+    cluster.wait(12);
+    for (const char* name : {"late", "later"}) {
+      cluster.submit(name, {ask_for_share("r", 1)});
+      cluster.settle();
+    }
+    EXPECT_EQ(cluster.devices_of("late"), "n/d1");
+    EXPECT_THAT(cluster.message_of("later"), testing::HasSubstr("held for PodGroup default/train"));
+    const gangs::KeptRoom& room = *cluster.rig.cluster().index<gangs::GangIndex>().keepers().at(0)->keeping->room;
+    EXPECT_EQ(room.devices.at("n").size(), 2U);
+    EXPECT_EQ(gangs::KeptRoom::decode(room.encode())->devices, room.devices);
+  }
+}
+
+TEST(DeviceRoom, AGangTakesSmallerPartitionsOnlyIfItMust) {
+  for (const int gpus : {1, 2}) {
+    DeviceRig cluster;
+    add_partitioned_node(cluster, gpus);
+    add_gang_of_two(cluster, 1, 0);
+    cluster.settle();
+    EXPECT_EQ(cluster.devices_of("train-0") + ' ' + cluster.devices_of("train-1"),
+              gpus == 1 ? "n/0-0 n/0-1" : "n/0-full n/1-full");
+  }
+}
+
+TEST(DeviceRoom, MinResourcesCountsOnlyDevicesThatTheMembersCouldGet) {
+  // The largest minResources with which a gang of one starts.
+  const auto most = [](const std::function<void(DeviceRig&)>& add_devices, const json& request = ask_for("r", 1)) {
+    for (int wanted = 1;; ++wanted) {
+      DeviceRig cluster;
+      add_devices(cluster);
+      cluster.rig.put(gangs::make_group("train", 1, [&](auto& spec) { spec.min_resources.set(kByClass, wanted); }));
+      add_member(cluster, "train-0", request);
+      cluster.settle();
+      if (wanted == 10 || !cluster.is_bound("train-0")) return wanted - 1;
+    }
+  };
+  const auto one_is_tainted = [](DeviceRig& cluster) {
+    json list = numbered_devices(3);
+    list[2]["taints"].push_back({{"key", "broken"}, {"effect", "NoSchedule"}});
+    cluster.add_node("n", list);
+  };
+  json tolerant = ask_for("r", 1);
+  tolerant["exactly"]["tolerations"].push_back({{"key", "broken"}, {"operator", "Exists"}});
+  EXPECT_EQ(most(one_is_tainted), 2);
+  EXPECT_EQ(most(one_is_tainted, tolerant), 3);
+  EXPECT_EQ(most([](DeviceRig& cluster) {
+              cluster.add_node("n", numbered_devices(1), {{"pool", {{"generation", 2}}}});
+              cluster.rig.put(make_slice("old", numbered_devices(4), {{"nodeName", "n"}, {"pool", {{"name", "n"}}}}));
+            }),
+            1);
+  const auto shared = [](DeviceRig& cluster) {
+    cluster.add_node("n", json::array({shared_device(numbered_devices(1)[0], 7)}));
+  };
+  EXPECT_EQ(most(shared, ask_for_share("r", 2)), 3);
+  EXPECT_EQ(most([](DeviceRig& cluster) { add_partitioned_node(cluster, 2); }), 4);
+}
+
+TEST(DeviceRoom, ARackGangGivesUpAnAllocationInItsWayWhetherOrNotItMayPreempt) {
+  for (const bool never_preempts : {false, true}) {
+    DeviceRig cluster;
+    cluster.add_node("small", numbered_devices(1));
+    cluster.add_node("large", numbered_devices(2));
+    json stale = allocated_claim("train-0", "small", "d0");
+    stale["status"]["allocation"]["nodeSelector"] = json::parse(
+        R"({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["small"]}]}]})");
+    cluster.store(stale);
+    cluster.store(claim_json("train-1", {ask_for("r", 1)}));
+    cluster.rig.put(gangs::make_group("train", 2, [](auto& spec) { spec.topology = {"name"}; }));
+    PodShape shape = gangs::member_shape("train", 100);
+    shape.never_preempts = never_preempts;
+    for (const char* name : {"train-0", "train-1"}) cluster.rig.put(pod_with_claims(name, {name}, shape));
+    cluster.wait(12);
+    EXPECT_EQ(cluster.node_of("train-0") + ' ' + cluster.node_of("train-1"), "large large");
+  }
+}
+
+TEST(DeviceRoom, AMemberNeedsNoFreeDeviceForAnExtendedResourceThatItHasBeenGiven) {
+  DeviceRig cluster;
+  cluster.rig.put(make_class("gpu", {{"extendedResourceName", kByResource}}));
+  PodShape shape = make_shape();
+  shape.demand.requests.set(kByResource, 1);
+  shape.extended_requests = {{"main", std::string(kByResource), 1}};
+  const PodPtr pod = make_pod("member", shape);
+  const Room& room = cluster.rig.cluster().index<Room>();
+  EXPECT_EQ(room.needed_by(*pod).get(kByResource), 1);
+  cluster.rig.put(edited(decoded(allocated_claim("made", "n", "d0"), decode_claim), [&](ResourceClaim& claim) {
+    claim.annotations.set(kExtendedClaimAnnotation, "true");
+    claim.owner_uid = pod->uid;
+  }));
+  EXPECT_EQ(room.needed_by(*pod), make_shape().demand.requests);
+}
+
+TEST(DeviceRoom, APodWhoseClaimsCannotBeReadHoldsUpOnlyItself) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(1));
+  cluster.rig.put(edited(pod_with_claims("bad", {"bad"}),
+                         [](Pod& pod) { pod.fields.set(kClaimsField, R"([{"name":5,"resourceClaimName":["a"]}])"); }));
+  cluster.submit("good", {ask_for("r", 1)});
+  cluster.settle();
+  EXPECT_TRUE(cluster.is_bound("good"));
+  const PodPtr bad = cluster.rig.scheduler.handle().find_pending("bad");
+  EXPECT_THAT(cluster.rig.scheduler.explain(bad, cluster.rig.now).decision.message,
+              testing::HasSubstr("cannot read the pod's resourceClaims"));
 }
 
 TEST(DeviceRoom, APodGetsOnlyDevicesThatTheNodesNomineeCanSpare) {

@@ -5,6 +5,7 @@
 
 #include "framework/plugin/proposal.h"
 #include "framework/plugin/records.h"
+#include "plugins/gangs/gang_index.h"
 #include "tests/unit/gangs/gang_rig.h"
 
 // From a gang's proposal to its last Binding, and its status on the way.
@@ -157,6 +158,61 @@ TEST_F(GangBinding, AGangThatStaysShortIsReleasedAlsoWhenReplacementsTrickleIn) 
   EXPECT_TRUE(rig.writes<RequestEviction>().empty());
   rig.pass(seconds(5));
   EXPECT_EQ(rig.writes<RequestEviction>().size(), 2U);
+}
+
+TEST_F(GangBinding, AGangWhoseMinimumIsRaisedOutranksNobodyAndIsReleasedIfItStaysShort) {
+  add_nodes("a", 2);
+  add_gang("job", 2);
+  rig.settle();
+  rig.put(make_group("job", 3));
+  add_members(member_shape("job"), 1, 2);
+  add_nodes("b", 1);
+  add_pod("urgent", make_shape(kWholeNode, "urgent", 100));
+  rig.settle(false);
+  EXPECT_EQ(placed("urgent"), 1);
+  rig.pass(seconds(299));
+  EXPECT_TRUE(rig.writes<EvictPod>().empty() && rig.writes<RequestEviction>().empty());
+  rig.pass(seconds(2));
+  EXPECT_EQ(rig.writes<RequestEviction>().size(), 2U);
+}
+
+TEST_F(GangBinding, AHalfBoundGangThatIsOnNoRecordIsReleased) {
+  add_nodes("a", 1);
+  add_pod("job-0", member_shape("job"), "a-0");
+  add_members(member_shape("job"), 1, 1);
+  rig.put(make_group("job", 2));
+  rig.settle();
+  rig.pass(seconds(301));
+  EXPECT_EQ(rig.writes<RequestEviction>().size(), 1U);
+}
+
+TEST_F(GangBinding, WhatABudgetLeavesOfAReleasedGangOutranksNobodyAndIsReleasedAgain) {
+  add_nodes("a", 3);
+  add_gang("job", 3, [](PodGroup::Spec& spec) { spec.timeout = seconds(30); });
+  rig.settle();
+  const std::string node = rig.node_of("job-2");
+  end_pod("job-2");
+  add_pod("squatter", make_shape(kWholeNode), node);
+  add_members(member_shape("job"), 1, 3);
+  rig.settle();
+  rig.pass(seconds(31));
+  ASSERT_EQ(rig.writes<RequestEviction>().size(), 2U);
+  const std::string freed = rig.node_of("job-0");
+  end_pod("job-0");
+  add_pod("second-squatter", make_shape(kWholeNode), freed);
+  add_members(member_shape("job"), 1, 4);
+  const Gang& gang = *rig.cluster().index<GangIndex>().find(kRecordOfJob);
+  int releases = 0;
+  for (int second = 0; second < 1000; ++second) {
+    for (const Rig::Sent& each : std::exchange(rig.sent, {})) {
+      const auto* event = std::get_if<RecordEvent>(&each.write);
+      releases += event != nullptr && event->reason == "GangReleased" ? 1 : 0;
+      if (std::holds_alternative<RequestEviction>(each.write)) each.done(absl::ResourceExhaustedError("a budget"));
+    }
+    rig.pass(seconds(1));
+    ASSERT_FALSE(gang.is_half_bound());
+  }
+  EXPECT_GT(releases, 1);
 }
 
 TEST_F(GangBinding, TheLastPodOfAVolcanoJobRunsAloneButARestartIsAGangAgain) {

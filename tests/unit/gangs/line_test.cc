@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "framework/plugin/metrics.h"
-#include "plugins/gangs/kept_room.h"
+#include "plugins/gangs/gang_index.h"
 #include "plugins/gangs/pod_ends.h"
 #include "tests/unit/gangs/gang_rig.h"
 
@@ -121,6 +121,97 @@ TEST_F(GangLine, AHoldThatComesNoNearerIsGivenUpAndNotBegunAgainBehindTheSamePod
   EXPECT_NE(rig.node_of("small"), "");
   for (int minute = 0; minute < 60; ++minute) pass(minutes(1));
   EXPECT_THAT(event_reasons(), testing::ElementsAre("HoldingRoom", "HoldGivenUp"));
+}
+
+TEST_F(GangLine, AGangBehindAPodThatFillsItsNodeForGoodHoldsAnotherNode) {
+  add_nodes("a", 2);
+  start_blocker(ending(make_shape(kWholeNode)));
+  for (const char* name : {"small-0", "small-1"}) add_pod(name, ending(make_shape(2000)), "a-1");
+  rig.put(make_group("train", 2));
+  add_members(member_shape("train"), 1);
+  add_members(member_shape("train", 0), 1, 1);
+  // The second node always has a small pod, unless it is held.
+  int minute = 0;
+  for (int oldest = 0; minute < 60 && placed("train") == 0; ++minute) {
+    add_pod("small-" + std::to_string(minute + 2), ending(make_shape(2000)));
+    pass(minutes(1));
+    while (oldest < minute + 2 && rig.node_of("small-" + std::to_string(oldest)).empty()) ++oldest;
+    end_pod("small-" + std::to_string(oldest));
+    pass(seconds(1));
+  }
+  EXPECT_THAT(minute, testing::AllOf(testing::Gt(15), testing::Lt(25)));
+}
+
+TEST_F(GangLine, BehindFullNodesAHoldLapsesAndGoesOnAsSoonAsTheirPodsEnd) {
+  const auto with_memory = [](PodShape shape) {
+    shape.demand.requests.memory_bytes = 1;
+    return shape;
+  };
+  add_nodes("a", 2);
+  for (const char* node : {"a-0", "a-1"}) start_blocker(ending(make_shape(kWholeNode)), node);
+  rig.put(make_group("train", 2));
+  PodShape member = member_shape("train");
+  member.demand.requests.memory_bytes = rig.cluster().find_node("a-0")->node->allocatable.memory_bytes;
+  add_members(member, 2);
+  for (int minute = 0; minute < 7; ++minute) pass(minutes(1));
+  EXPECT_FALSE(runs("tiny", ending(with_memory(make_shape(0)))));
+  for (int minute = 0; minute < 10; ++minute) pass(minutes(1));
+  ASSERT_NE(rig.node_of("tiny"), "");
+  end_pod("tiny");
+  EXPECT_FALSE(runs("small", make_shape(100)));
+  for (int minute = 0; minute < 120; ++minute) pass(minutes(1));
+  EXPECT_THAT(event_reasons(), testing::ElementsAre("HoldingRoom", "HoldGivenUp"));
+  for (const char* name : {"blocker-a-0", "blocker-a-1"}) {
+    end_pod(name);
+    pass(seconds(20));
+  }
+  EXPECT_EQ(placed("train"), 2);
+}
+
+TEST_F(GangLine, AGangBehindOneThatIsStalledGetsAHold) {
+  add_nodes("a", 2);
+  add_nodes("b", 2);
+  for (const char* node : {"a-0", "a-1"}) start_blocker(ending(make_shape(kWholeNode)), node);
+  start_blocker(ending(make_shape(100), 3000), "b-0");
+  for (const auto& [name, rack] : {std::pair("first", "a"), std::pair("second", "b")}) {
+    PodShape shape = member_shape(name);
+    shape.node_selector = {{"rack", rack}};
+    rig.put(make_group(name, 2));
+    add_members(shape, 2);
+  }
+  for (int minute = 0; minute < 17; ++minute) pass(minutes(1));
+  EXPECT_FALSE(runs("small", make_shape(100)));
+  EXPECT_THAT(message_of("small"), HasSubstr("held for PodGroup default/second"));
+}
+
+TEST_F(GangLine, ARunningGangsReplacementGoesBeforeOlderGangsThatWait) {
+  add_nodes("a", 2);
+  rig.put(make_group("older", 2));
+  submit("running", 2);
+  add_members(member_shape("older"), 2);
+  pass(minutes(6));
+  end_pod("running-1");
+  pass(seconds(1));
+  add_members(ending(member_shape("running")), 1, 2);
+  rig.settle();
+  EXPECT_EQ(placed("running"), 2);
+}
+
+TEST_F(GangLine, AStandbyKeepsNoRoomOnceTheMemberWithTheRecordIsBoundOrGone) {
+  for (const bool is_bound : {true, false}) {
+    GangRig standby;
+    standby.rig.scheduler.drain();
+    standby.add_nodes("a", 1);
+    const KeptRoom room{.by_node = {{"a-0", {.cpu_millis = 1}}}};
+    const PodPtr member = edited(make_pod("job-0", member_shape("job")),
+                                 [&](Pod& pod) { pod.annotations.set(kHeldRoomAnnotation, room.encode()); });
+    standby.rig.put(member);
+    if (!is_bound) standby.add_members(member_shape("job"), 1, 1);
+    const GangIndex& index = standby.rig.cluster().index<GangIndex>();
+    ASSERT_EQ(index.keepers().size(), 1U);
+    is_bound ? standby.rig.put(edited(member, [](Pod& pod) { pod.node_name = "a-0"; })) : standby.rig.erase(member);
+    EXPECT_THAT(index.keepers(), testing::IsEmpty());
+  }
 }
 
 TEST_F(GangLine, HeldRoomIsLentToPodsThatTheirOwnDeadlineOrTheirJobsEndsInTime) {

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <chrono>
 #include <set>
 #include <string>
 #include <vector>
@@ -30,6 +31,7 @@ class SmallGang {
            random_.pick({Rule::kNone, Rule::kNone, Rule::kOneRack, Rule::kOneNode, Rule::kBesideFirstKind,
                          Rule::kOwnNodes, Rule::kOwnRacks, Rule::kSpreadOverRacks}),
            random_.pick({Devices::kNone, Devices::kNone, Devices::kNone, Devices::kOwn, Devices::kShared})});
+      if (kinds_.back().devices == Devices::kOwn) kinds_.back().need_first_device = random_.below(2);
       size_ += kinds_.back().count;
     }
     minimum_ = std::max(2, size_ - random_.pick({0, 0, 0, 1}));
@@ -83,6 +85,7 @@ class SmallGang {
     bool needs_new_node = false;
     Rule rule = Rule::kNone;
     Devices devices = Devices::kNone;
+    int need_first_device = 0;  // So many of its last members, which differ from the others in their claims alone.
   };
   using Counts = std::vector<std::vector<int>>;  // By kind and node.
 
@@ -103,8 +106,12 @@ class SmallGang {
     for (int i = 0; i < kind.count; ++i) {
       const std::string name = app + '-' + std::to_string(i);
       const std::string claim = kind.devices == Devices::kOwn ? name : app;
-      if (kind.devices != Devices::kNone)
-        gangs_.rig.put(devices::decoded(devices::claim_json(claim, {devices::ask_for("r", 1)}), devices::decode_claim));
+      std::vector<std::string> selectors;
+      if (i >= kind.count - kind.need_first_device) selectors.emplace_back("device.attributes['gpu'].index == 0");
+      if (kind.devices != Devices::kNone) {
+        gangs_.rig.put(
+            devices::decoded(devices::claim_json(claim, {devices::ask_for("r", 1, selectors)}), devices::decode_claim));
+      }
       gangs_.rig.put(kind.devices != Devices::kNone ? devices::pod_with_claims(name, {claim}, shape)
                                                     : make_pod(name, shape));
     }
@@ -154,8 +161,22 @@ class SmallGang {
     return cores <= nodes_[n].cores && devices <= nodes_[n].devices;
   }
 
+  // Whether each member that needs a node's first device can have one. Only a kind that is placed in full must use
+  // them.
+  [[nodiscard]] bool has_first_devices(const Counts& counts, std::size_t k, std::set<std::size_t> taken) const {
+    if (k == kinds_.size()) return true;
+    if (kinds_[k].need_first_device == 0 || in_rack(counts[k], -1) < kinds_[k].count)
+      return has_first_devices(counts, k + 1, taken);
+    for (std::size_t n = 0; n < nodes_.size(); ++n) {
+      if (counts[k][n] == 0 || !taken.insert(n).second) continue;
+      if (has_first_devices(counts, k + 1, taken)) return true;
+      taken.erase(n);
+    }
+    return false;
+  }
+
   bool fits_from(Counts& counts, int placed) {
-    if (placed == minimum_) return true;
+    if (placed == minimum_) return has_first_devices(counts, 0, {});
     if (!seen_.insert(counts).second) return false;
     for (std::size_t k = 0; k < kinds_.size(); ++k) {
       for (std::size_t n = 0; n < nodes_.size() && in_rack(counts[k], -1) < kinds_[k].count; ++n) {
@@ -213,6 +234,34 @@ TEST_F(LargeGang, ASearchThatEndsAtItsLimitSaysSo) {
   add_members(member_shape("job", 2200), 16, 16);
   rig.run();
   EXPECT_THAT(message_of("job-0"), testing::AllOf(HasSubstr("30 of 32 fit"), HasSubstr("ended at its limit")));
+}
+
+TEST_F(LargeGang, AHardGangTakesTurnsWithThoseBehindItAndTheirMessagesStand) {
+  add_nodes("a", 30);
+  add_nodes("b", 2);
+  const auto in_rack = [](PodShape shape, const char* rack) {
+    shape.node_selector = {{"rack", rack}};
+    return shape;
+  };
+  rig.put(make_group("hard", 32));
+  add_members(in_rack(member_shape("hard", 2100), "a"), 16);
+  add_members(in_rack(member_shape("hard", 2200), "a"), 16, 16);
+  // Only a search puts the two largest on one node.
+  rig.put(make_group("next", 5));
+  int count = 0;
+  for (const int millis : {2000, 2000, 1400, 1300, 1300})
+    add_members(in_rack(member_shape("next", millis), "b"), 1, count++);
+  rig.run();
+  ASSERT_EQ(placed("next"), 0);
+  EXPECT_THAT(message_of("next-0"), testing::Not(HasSubstr("ended at its limit")));
+  // Each change has the line tried from the front.
+  for (int step = 0; step < 20; ++step) {
+    rig.now += std::chrono::milliseconds(200);
+    rig.put(make_group("hard", 32, [&](PodGroup::Spec& spec) { spec.timeout = std::chrono::seconds(100 + step); }));
+    rig.settle();
+    EXPECT_THAT(message_of("hard-0"), HasSubstr("ended at its limit"));
+  }
+  EXPECT_EQ(placed("next"), 5);
 }
 
 void in_pairs_by_rack(PodGroup::Spec& spec) {

@@ -298,7 +298,7 @@ TEST(Failover, EveryPromiseIsKept) {
                            "deallocations",
                            "shares",
                            "counters",
-                           "gangs that no lost ledger excuses"})
+                           "gangs that outlast a lost ledger"})
     EXPECT_GT(seen[what], 0) << what;
 }
 

@@ -40,15 +40,12 @@ class Jobs final : public Tenant {
 
   void control() override {
     world_.seen["seconds with held room"] += holds_room() ? 1 : 0;
-    for (const auto& [name, job] : std::map(jobs_)) {
+    for (const auto& [name, job] : jobs_) {
       const std::vector<PodPtr> members = members_of(name);
       for (auto count = std::ssize(members); count < job.size; ++count) {
         const std::string pod = world_.new_name(name + '-');
         world_.create(job.has_claims ? claims_->pod_with_claim(pod, job.shape, false) : make_pod(pod, job.shape));
       }
-      // Without the ledger, a successor finishes a gang if it can, but cannot know that it should release it.
-      const bool is_forgotten = job.ledger_losses != world_.ledger_losses && world_.is_calm();
-      if (is_forgotten && is_partial(job, members) && !fits(job, members)) end(name);
     }
     // A restore of etcd brings back pods of jobs that have ended.
     for (const PodPtr& pod : world_.pods_named("job-")) {
@@ -65,7 +62,8 @@ class Jobs final : public Tenant {
     for (const PodPtr& pod : world_.pods_named("")) {
       const bool is_kept_out =
           pod->node_name.empty() && pod->pending && pod->pending->message.find("room held for") != std::string::npos;
-      if (is_kept_out && !pod->name.starts_with("job-"))
+      // A pod whose later messages were refused still shows the old one.
+      if (is_kept_out && !pod->name.starts_with("job-") && !world_.ever_poisoned.contains(pod->uid))
         return fmt::format("pod {} is kept out by held room", pod->name);
     }
     return holds_idle_room() ? "idle room is held behind pods that do not end" : "";
@@ -73,7 +71,7 @@ class Jobs final : public Tenant {
 
   void leave() override {
     for (const auto& [name, job] : std::map(jobs_)) {
-      if (job.ledger_losses == world_.ledger_losses) ++world_.seen["gangs that no lost ledger excuses"];
+      if (job.ledger_losses != world_.ledger_losses) ++world_.seen["gangs that outlast a lost ledger"];
       end(name);
     }
   }
