@@ -76,6 +76,9 @@ class LeaderWorkerSetTest(OperatorTest):
     @staticmethod
     def serving(replicas: int, size: int, annotations: dict | None = None, **spec) -> dict:
         template = {"metadata": {"labels": {"app": "llm"}}, "spec": gpu_pod("", "llm")["spec"]}
+        # The controller adds up minResources from the template's requests, which no defaulting has filled from its limits.
+        resources = template["spec"]["containers"][0]["resources"]
+        resources["requests"] = resources.get("requests", {}) | resources["limits"]
         return {"apiVersion": LWS, "kind": "LeaderWorkerSet", "metadata": {"name": "llm", "annotations": annotations or {}},
                 "spec": {"replicas": replicas, "leaderWorkerTemplate": {"size": size, "workerTemplate": template}, **spec}}
 

@@ -62,8 +62,9 @@ class Jobs final : public Tenant {
     for (const PodPtr& pod : world_.pods_named("")) {
       const bool is_kept_out =
           pod->node_name.empty() && pod->pending && pod->pending->message.find("room held for") != std::string::npos;
-      // A pod whose later messages were refused still shows the old one.
-      if (is_kept_out && !pod->name.starts_with("job-") && !world_.ever_poisoned.contains(pod->uid))
+      // A pod keeps its old message if later ones were refused, or if the leader lacks its profile.
+      const bool may_be_old = world_.ever_poisoned.contains(pod->uid) || pod->shape->scheduler_name == kSecondProfile;
+      if (is_kept_out && !may_be_old && !pod->name.starts_with("job-"))
         return fmt::format("pod {} is kept out by held room", pod->name);
     }
     return holds_idle_room() ? "idle room is held behind pods that do not end" : "";
