@@ -212,7 +212,8 @@ class GangsPlugin final : public GroupPlugin,
 
  private:
   [[nodiscard]] const Gang* gang_of(const Pod& pod) const {
-    const Gang* gang = index_.find(pod);
+    // Most possible victims are in no gang, and their shared shape tells that sooner than a look-up by UID.
+    const Gang* gang = group_named_by(pod) ? index_.find(pod) : nullptr;
     return gang != nullptr && gang->group && !gang->is_lone_pod ? gang : nullptr;
   }
 

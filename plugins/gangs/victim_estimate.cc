@@ -32,6 +32,7 @@ void VictimEstimator::add_options(const NodeInfo& node, std::int64_t most_pods, 
     return pods;
   };
   std::vector<const Pod*> pods;
+  pods.reserve(node.pods.size());
   std::ranges::copy_if(node.pods, std::back_inserter(pods), [&](const Pod* pod) { return pricer_.may_take(*pod); });
   order_for_reprieve(budgets_, pods);
   std::vector<const Pod*> chosen;
@@ -54,6 +55,7 @@ void VictimEstimator::add_options(const NodeInfo& node, std::int64_t most_pods, 
 
 std::optional<Harm> VictimEstimator::harm_of_room_for(std::int64_t pods, std::span<const NodeId> nodes) const {
   std::vector<Option> options;
+  options.reserve(nodes.size());
   for (const NodeId id : nodes) add_options(cluster_.node(id), pods, options);
   std::ranges::stable_sort(options, [](const Option& a, const Option& b) { return a.victims.harm < b.victims.harm; });
   std::vector<const Pod*> chosen;
