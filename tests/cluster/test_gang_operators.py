@@ -68,18 +68,19 @@ class LeaderWorkerSetTest(OperatorTest):
                        {"metadata": {"name": "lws"}, "webhooks": [hook("", "pod"), hook(LWS[:-3], "leaderworkerset")]})
 
         def is_defaulted() -> bool:
-            made = cls.plane.call("POST", f"/apis/{LWS}/{HERE}/leaderworkersets?dryRun=All", cls.serving(1, 2))
+            made = cls.plane.call("POST", f"/apis/{LWS}/{HERE}/leaderworkersets?dryRun=All", cls.serving("probe", 1, 2))
             return "networkConfig" in made["spec"]
 
         wait_for(is_defaulted, "webhook")
 
     @staticmethod
-    def serving(replicas: int, size: int, annotations: dict | None = None, **spec) -> dict:
+    def serving(name: str, replicas: int, size: int, annotations: dict | None = None, **spec) -> dict:
+        """Each test needs a name of its own, since the controllers may still be clearing up after the one before."""
         template = {"metadata": {"labels": {"app": "llm"}}, "spec": gpu_pod("", "llm")["spec"]}
         # The controller adds up minResources from the template's requests, which no defaulting has filled from its limits.
         resources = template["spec"]["containers"][0]["resources"]
         resources["requests"] = resources.get("requests", {}) | resources["limits"]
-        return {"apiVersion": LWS, "kind": "LeaderWorkerSet", "metadata": {"name": "llm", "annotations": annotations or {}},
+        return {"apiVersion": LWS, "kind": "LeaderWorkerSet", "metadata": {"name": name, "annotations": annotations or {}},
                 "spec": {"replicas": replicas, "leaderWorkerTemplate": {"size": size, "workerTemplate": template}, **spec}}
 
     def setUp(self) -> None:
@@ -106,7 +107,7 @@ class LeaderWorkerSetTest(OperatorTest):
         return sorted(each.get("status", {}).get("phase", "") for each in groups)
 
     def test_replicas_start_whole_and_one_that_loses_a_worker_starts_again(self):
-        self.create(*rack("a", 5), self.serving(2, 3))
+        self.create(*rack("a", 5), self.serving("llm", 2, 3))
         self.eventually(self.racks, ["...", "aaa"])
         self.eventually(self.phases, ["Inqueue", "Running"])
         self.create(*rack("a", 6)[5:])
@@ -118,14 +119,14 @@ class LeaderWorkerSetTest(OperatorTest):
         self.eventually(self.phases, ["Running", "Running"])
 
     def test_a_leader_that_goes_first_starts_only_if_its_workers_will_fit(self):
-        self.create(*rack("a", 5), self.serving(2, 3, startupPolicy="LeaderReady"))
+        self.create(*rack("a", 5), self.serving("ready", 2, 3, startupPolicy="LeaderReady"))
         self.eventually(self.racks, [".", "aaa"])
         self.create(*rack("a", 6)[5:])
         self.eventually(self.racks, ["aaa", "aaa"])
 
     def test_each_replica_gets_an_exclusive_rack_if_its_leader_goes_first(self):
         exclusive = {"leaderworkerset.sigs.k8s.io/exclusive-topology": "rack"}
-        self.create(*rack("b", 3), *rack("c", 4), self.serving(2, 3, exclusive, startupPolicy="LeaderReady"))
+        self.create(*rack("b", 3), *rack("c", 4), self.serving("apart", 2, 3, exclusive, startupPolicy="LeaderReady"))
         self.eventually(self.racks, ["bbb", "ccc"])
 
 
