@@ -25,6 +25,7 @@ constexpr Duration kFirstCauseStandsFor = std::chrono::seconds(30);
 constexpr int kMostCauseDoublings = 5;
 constexpr std::size_t kMostGangsWithPlaceholders = 8;
 constexpr std::size_t kMostRefusalBytes = 600;
+constexpr Duration kLeastRest = std::chrono::seconds(1);
 constexpr Duration kRetryExtrasAfter = std::chrono::seconds(1);
 
 std::string shortened(std::string text) {
@@ -55,6 +56,11 @@ Attempt::Attempt(Handle& handle, GangIndex& index, Gang& gang, Draft& draft)
 
 GroupResult Attempt::run(const PodPtr& subject) {
   if (!demand_.obstacle.empty()) return cannot_be_tried(subject);
+  if (has_just_failed_to_bind()) {
+    const std::string message = gang_.title + " could not be bound, and is about to be tried again";
+    return {.refused = {subject},
+            .refusal = Status(Status::Code::kUnresolvable, {message}, gang_.placed_at + kLeastRest)};
+  }
   // The room that is kept for one member may serve any other.
   for (std::size_t i = 0; i < demand_.members.size(); ++i) {
     const Cluster::Placement* nomination = cluster_.find_nominee(demand_.members[i]->uid);
@@ -92,6 +98,13 @@ bool Attempt::try_placing() {
   }
   index_.sparing_gang = gang_.key;
   return fits();
+}
+
+// Its members then back off, but a further one does not. Each failure frees room, so two such gangs would wake each
+// other without end. One that is half bound keeps its room.
+bool Attempt::has_just_failed_to_bind() const {
+  return now_ < gang_.placed_at + kLeastRest && (gang_.staying() == 0 || !gang_.is_half_bound()) &&
+         std::ranges::count(demand_.members, gang_.first_placed, &Pod::uid) != 0;
 }
 
 Layout& Attempt::new_layout(Layout::Nodes domain) {
@@ -451,7 +464,9 @@ GroupResult Attempt::bind() {
   if (records) result.proposal.records.emplace_back(gang_.key, gang_.group->uid);
   const bool promises = begins && unused_min_resources(context_, gang_) != Resources();
   result.follow_up = [&index = index_, &gang = gang_, now = now_, begins, records, promises,
-                      goes_on = demand_.counts_succeeded] {
+                      goes_on = demand_.counts_succeeded, first = result.proposal.placements.front().pod->uid] {
+    gang.placed_at = now;
+    gang.first_placed = first;
     index.set_lacks_room(gang, false);
     index.out_of_date.insert(&gang);
     gang.had_setback |= gang.is_recorded;

@@ -57,6 +57,7 @@ class Attempt {
   std::string describe_cause();
   std::string describe_failure(const std::string& place);
   [[nodiscard]] bool awaits_victims() const;
+  [[nodiscard]] bool has_just_failed_to_bind() const;
   [[nodiscard]] bool never_preempts() const;
   [[nodiscard]] std::size_t nominated_members() const;
 

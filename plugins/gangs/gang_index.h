@@ -89,8 +89,10 @@ struct Gang {
   bool had_setback = false;  // A member came back or went during that time, or a leader died.
   bool timer_is_set = false;
   Time last_progress{};
-  std::string problem;    // Why a member cannot be bound, if that is known.
-  Time promised_until{};  // Until then, the unused part of its minResources counts as taken.
+  Time placed_at{};
+  std::string first_placed;  // The UID of a member that was placed then.
+  std::string problem;       // Why a member cannot be bound, if that is known.
+  Time promised_until{};     // Until then, the unused part of its minResources counts as taken.
 
   // While it waits. This is forgotten once it is placed.
   struct Wait {

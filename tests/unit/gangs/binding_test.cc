@@ -251,7 +251,7 @@ class RefusingPreBind final : public PreBindPlugin {
  public:
   explicit RefusingPreBind(const PluginContext& /*context*/) {}
   void pre_bind(CycleState& /*state*/, const PodPtr& pod, const std::string& /*node*/, Done done) override {
-    done(pod->name == "job-2" ? Status::error("no volume") : Status::success());
+    done(pod->name.ends_with("job-2") ? Status::error("no volume") : Status::success());
   }
 };
 
@@ -268,6 +268,18 @@ TEST(GangPreBind, OneMembersFailureBindsNone) {
     EXPECT_THAT(gangs.message_of("job-0"), testing::HasSubstr("job-2"));
     EXPECT_EQ(gangs.rig.scheduler.handle().records().find(kRecordOfJob), nullptr);
   }
+}
+
+TEST(GangPreBind, TwoGangsThatCannotBeBoundDoNotWakeEachOtherWithoutEnd) {
+  GangRig gangs({.profile = "{plugins: {preBind: {enabled: [{name: Refusing}]}}}",
+                 .extend = [](Registry& registry) { registry.add<RefusingPreBind>("Refusing"); }});
+  gangs.add_nodes("a", 2);
+  for (const char* name : {"job", "another-job"}) {
+    gangs.rig.put(make_group(name, 2));
+    gangs.add_members(member_shape(name), 3, 1);
+  }
+  for (int turn = 0; turn < 1000; ++turn) gangs.rig.scheduler.run(gangs.rig.now, 1);
+  EXPECT_LT(gangs.rig.decisions.size(), 50U);
 }
 
 TEST_F(GangBinding, CoschedulingsPhaseFollowsTheGang) {
