@@ -93,19 +93,24 @@ std::string UsableRoom::rules_met_by(const Node& node) const {
 // The weights of a family add up to 1 on an average node, so a pod that wastes nothing costs its own size.
 void UsableRoom::weigh() {
   if (classes_.empty()) return;
-  std::map<std::string, std::array<double, kMostPortions>> supply_by_rules_met;
+  // By the rules that nodes meet, and their cpu and memory.
+  std::map<std::tuple<std::string, float, float>, std::array<double, kMostPortions>> supply_by_kind;
   NodeGpus gpus;
   cluster_.for_each_node([&](const NodeInfo& node) {
     survey_.describe(node, gpus);
     if (gpus.capacity == 0) return;
-    auto& sum = supply_by_rules_met[rules_met_by(*node.node)];
+    const Resources& room = node.node->allocatable;
+    auto& sum = supply_by_kind[{rules_met_by(*node.node), room.cpu_millis, room.memory_bytes}];
     std::ranges::transform(sum, survey_.supply(*node.node, gpus), sum.begin(), std::plus());
   });
   std::vector<double> supplies;
   std::map<std::string_view, double> whole_supply;
   for (const Class& each : classes_) {
     double& supply = supplies.emplace_back(0);
-    for (const auto& [met, sums] : supply_by_rules_met) supply += met[each.rules] == '1' ? sums[each.portion] : 0;
+    for (const auto& [kind, sums] : supply_by_kind) {
+      const auto& [met, cpu, memory] = kind;
+      supply += met[each.rules] == '1' && cpu >= each.cpu && memory >= each.memory ? sums[each.portion] : 0;
+    }
     double& whole = whole_supply[survey_.portions()[each.portion].family];
     whole = std::max(whole, supply);
   }
