@@ -64,7 +64,11 @@ Scheduler::Scheduler(const Registry& registry, SchedulerOptions options, Schedul
   lending_ = std::make_unique<Lending>(
       parts, *applier_,
       Lending::Hooks{[this] { return leads() && applier_->bindings().unanswered() < options_.max_binding; },
-                     [this](const PodPtr& pod) { return !synced_ || decider_->needs_more_than_a_cycle(*pod); }});
+                     [this](const PodPtr& pod) {
+                       // Other replicas know nothing of a nomination that is not written to the pod.
+                       return !synced_ || decider_->needs_more_than_a_cycle(*pod) ||
+                              cluster_.find_nominee(pod->uid) != nullptr;
+                     }});
   const PluginNames enabled = enabled_plugins(registry, options_.config);
   for (const auto& [plugin, make] : registry.controllers()) {
     if (enabled.contains(plugin)) controllers_.push_back(make(handle()));

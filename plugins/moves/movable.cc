@@ -9,11 +9,22 @@
 
 #include "framework/plugin/group.h"
 #include "framework/profile/victims.h"
-#include "plugins/resource_policy/node_marks.h"
-#include "plugins/resource_policy/policy_index.h"
+#include "plugins/moves/node_marks.h"
+#include "plugins/moves/workloads.h"
 
 namespace berth {
 namespace {
+
+struct Rollouts final : ClusterIndex {
+  explicit Rollouts(const Cluster& /*cluster*/) {}
+
+  void object_changed(const Object* before, const Object* after) override {
+    if (object_as<ReplicaSet>(after != nullptr ? after : before) != nullptr)
+      revisions.set_changed(object_as<ReplicaSet>(before), object_as<ReplicaSet>(after));
+  }
+
+  Revisions revisions;
+};
 
 // Karpenter also takes a duration in its annotation. Any value but "false" is taken to forbid the move.
 std::string_view annotation_against_moves(const Labels& own) {
@@ -71,14 +82,12 @@ std::string reason_to_stay(Handle& handle, const Pod& pod) {
   Cluster& cluster = handle.cluster();
   const Profile* profile = handle.profile_for(pod);
   if (profile == nullptr) return "belongs to another scheduler";
-  if (pod.labels().contains("kueue.x-k8s.io/podset") || pod.labels().contains("kueue.x-k8s.io/managed"))
-    return "is placed by Kueue";
   if (std::string pin = what_pins(cluster, pod); !pin.empty()) return pin;
   if (pod.shape->controller.kind.empty() || belongs_to_its_node(pod))
     return "has no controller to replace it elsewhere";
   if (!desired_replicas(cluster, *pod.shape) && !is_marked_safe_to_evict(pod))
     return "belongs to " + workload_of(*pod.shape) + ", which may not replace it";
-  if (cluster.index<PolicyIndex>().revisions().is_rolling_out(*pod.shape)) return "is part of a rollout";
+  if (cluster.index<Rollouts>().revisions.is_rolling_out(*pod.shape)) return "is part of a rollout";
   return is_tied_to_others(cluster, *profile, pod) ? "is needed by its gang" : "";
 }
 

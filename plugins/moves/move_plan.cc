@@ -7,7 +7,7 @@
 #include "framework/json/field.h"
 #include "framework/json/json_text.h"
 #include "framework/support/input_error.h"
-#include "plugins/resource_policy/workloads.h"
+#include "plugins/moves/workloads.h"
 
 namespace berth {
 

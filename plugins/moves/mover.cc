@@ -13,6 +13,7 @@
 #include "plugins/moves/movable.h"
 #include "plugins/moves/rehearsal.h"
 #include "plugins/moves/replacement.h"
+#include "plugins/moves/workloads.h"
 
 namespace berth {
 namespace {
@@ -72,6 +73,10 @@ Time Mover::next_deadline() const {
 
 bool Mover::is_kept_free(const NodeInfo& node) const {
   return std::ranges::any_of(goals_, [&](const auto& each) { return each.second->keeps_free(node); });
+}
+
+bool Mover::all_let_move(const Pod& pod, NodeId from, NodeId to) const {
+  return std::ranges::all_of(goals_, [&](const auto& each) { return each.second->lets_move(pod, from, to); });
 }
 
 bool Mover::is_moving_peer_of(const Pod& pod) const {

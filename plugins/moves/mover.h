@@ -38,6 +38,8 @@ class MoveGoal {
   [[nodiscard]] virtual bool accepts(const MovePlan& /*plan*/, const NodeInfo& /*node*/) const { return false; }
   // Whether no pod should be moved to the node. The answer may change only with the node or its pods.
   [[nodiscard]] virtual bool keeps_free(const NodeInfo& /*node*/) const { return false; }
+  // Whether another goal may move the pod between these nodes.
+  [[nodiscard]] virtual bool lets_move(const Pod& /*pod*/, NodeId /*from*/, NodeId /*to*/) const { return true; }
   // For the event of each evicted pod.
   [[nodiscard]] virtual const char* event_reason() const = 0;
   virtual void ended(const MovePlan& plan, const PlanResult& result) = 0;
@@ -81,6 +83,7 @@ class Mover final : public ClusterIndex {
   [[nodiscard]] std::vector<const MovePlan*> plans() const;
   [[nodiscard]] bool is_closed(const NodeInfo& node) const { return closed_.contains(node.name()); }
   [[nodiscard]] bool is_kept_free(const NodeInfo& node) const;
+  [[nodiscard]] bool all_let_move(const Pod& pod, NodeId from, NodeId to) const;
   // Whether a plan moves a pod of this one's workload or disruption budget.
   [[nodiscard]] bool is_moving_peer_of(const Pod& pod) const;
   [[nodiscard]] bool is_replacement(const std::string& pod_uid) const;

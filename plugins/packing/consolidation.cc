@@ -28,6 +28,8 @@ class Consolidator final : public PackingGoal {
     rules_.read(args.without({"maxUtilization"}));
   }
 
+  bool plan(std::int64_t& steps) override { return !rules_.is_being_tried && clear_nodes(steps); }
+
   [[nodiscard]] std::vector<const NodeInfo*> nodes_to_clear() override {
     std::vector<const NodeInfo*> nodes = rules_.in_order();
     std::erase_if(nodes, [&](const NodeInfo* node) { return !is_in_use(*node) || !wants_cleared(*node); });

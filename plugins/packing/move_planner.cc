@@ -6,7 +6,7 @@
 
 #include "framework/cluster/room.h"
 #include "plugins/moves/movable.h"
-#include "plugins/resource_policy/policy_index.h"
+#include "plugins/moves/mover.h"
 
 namespace berth::packing {
 namespace {
@@ -117,8 +117,7 @@ bool MovePlanner::may_receive(const Subject& subject, const Destinations::Entry&
       std::ranges::count(sketch.targets, entry.id) == 0 &&
       sketch.opened + entry.terms.price.value_or(rules_.opening_budget) >= rules_.opening_budget)
     return false;
-  const PolicyUsage* policy = cluster_.index<PolicyIndex>().sole_policy(subject.pod);
-  if (policy != nullptr && policy->unit_of(entry.id) != policy->unit_of(subject.home->id)) return false;
+  if (!cluster_.index<Mover>().all_let_move(subject.pod, subject.home->id, entry.id)) return false;
   if (entry.terms.open_from <= handle_.now()) return true;
   if (entry.terms.open_from != kNever) nodes_open_at_ = std::max(nodes_open_at_, entry.terms.open_from);
   return false;

@@ -12,8 +12,8 @@
 #include "framework/plugin/metrics.h"
 #include "framework/profile/profile.h"
 #include "plugins/moves/movable.h"
+#include "plugins/moves/workloads.h"
 #include "plugins/queues/queue_index.h"
-#include "plugins/resource_policy/workloads.h"
 
 namespace berth::packing {
 namespace {
@@ -22,12 +22,24 @@ constexpr Duration kRestAfterMove = std::chrono::hours(1);
 // An event lasts an hour by default.
 constexpr Duration kRepeatReportsAfter = std::chrono::hours(1);
 constexpr std::int64_t kStepsToCheckAPod = 10;
-constexpr std::size_t kMostPendingPodsAsked = 16;  // The oldest of so many shapes.
+constexpr std::size_t kMostPendingPodsAsked = 16;
 constexpr std::size_t kMostMovesInAnEvent = 5;
 constexpr std::size_t kMostReportsKept = 1 << 16;
 
 RecordEvent event_about(const Node& node, std::string reason, std::string note) {
   return {"v1", "Node", "", node.name, node.uid, false, std::move(reason), "Planning", std::move(note)};
+}
+
+// The UIDs of the oldest waiting pods of a few shapes.
+std::vector<std::string> sample_pending_pods(Handle& handle) {
+  std::vector<std::string> uids;
+  absl::flat_hash_set<const PodShape*> shapes;
+  for (const PodPtr& pod : handle.pending_pods()) {
+    if (uids.size() == kMostPendingPodsAsked) break;
+    const bool waits = pod->scheduling_gates.empty() && handle.cluster().find_placed(pod->uid) == nullptr;
+    if (waits && !belongs_to_its_node(*pod) && shapes.insert(pod->shape.get()).second) uids.push_back(pod->uid);
+  }
+  return uids;
 }
 
 // By its queue's minimum runtime, or by Volcano's opt-out. Time() if it is in no queue.
@@ -133,6 +145,8 @@ bool PackingGoal::may_start() const {
 std::string PackingGoal::reason_to_stay(const Pod& pod) {
   if (std::string reason = berth::reason_to_stay(*handle_, pod); !reason.empty()) return reason;
   if (!handle_->profile_for(pod)->has_plugin(name_)) return "has a profile that does not enable " + name_;
+  if (pod.labels().contains("kueue.x-k8s.io/podset") || pod.labels().contains("kueue.x-k8s.io/managed"))
+    return "is placed by Kueue";
   if (needs_an_extender(*handle_, pod)) return "is filtered by an extender, which plans do not ask";
   const std::int64_t ready = cluster_.index<ReadyPods>().of(pod.ns(), workload_of(*pod.shape));
   if (!pod.ready || pod.terminating || handle_->is_being_evicted(pod.uid)) return "is not ready";
@@ -177,26 +191,15 @@ bool PackingGoal::begin_pass() {
     still_kept.insert(kept_nodes_.extract((*node)->name()));
   }
   kept_nodes_ = std::move(still_kept);
-  sample_pending_pods();
+  pending_uids_.reset();
   next_pass_ = handle_->now() + settings_.interval;
   return true;
 }
 
-void PackingGoal::sample_pending_pods() {
-  pending_uids_.clear();
-  if (nodes_left_.empty()) return;
-  absl::flat_hash_set<const PodShape*> shapes;
-  for (const PodPtr& pod : handle_->pending_pods()) {
-    if (pending_uids_.size() == kMostPendingPodsAsked) break;
-    const bool waits = pod->scheduling_gates.empty() && cluster_.find_placed(pod->uid) == nullptr;
-    if (waits && !belongs_to_its_node(*pod) && shapes.insert(pod->shape.get()).second)
-      pending_uids_.push_back(pod->uid);
-  }
-}
-
 // Such a pod would come to the node halfway through the plan, and the evictions would have been in vain.
-PodPtr PackingGoal::pending_pod_that_would_take(const NodeInfo& node, MovePlanner& planner) const {
-  for (const std::string& uid : pending_uids_) {
+PodPtr PackingGoal::pending_pod_that_would_take(const NodeInfo& node, MovePlanner& planner) {
+  if (!pending_uids_) pending_uids_ = sample_pending_pods(*handle_);
+  for (const std::string& uid : *pending_uids_) {
     PodPtr pod = handle_->find_pending(uid);
     if (pod && cluster_.find_placed(uid) == nullptr && is_in_the_way(*pod, node) && planner.fits_only(*pod, node))
       return pod;

@@ -94,8 +94,7 @@ class PackingGoal : public ClusterIndex, public MoveGoal {
 
   [[nodiscard]] Time old_enough_at(const Node& node) const;
   bool begin_pass();
-  void sample_pending_pods();
-  [[nodiscard]] PodPtr pending_pod_that_would_take(const NodeInfo& node, MovePlanner& planner) const;
+  PodPtr pending_pod_that_would_take(const NodeInfo& node, MovePlanner& planner);
   Attempt try_to_clear(const NodeInfo& node, std::int64_t& steps);
   Attempt keep(const NodeInfo& node, std::string reason);
   // False if the same has been reported lately.
@@ -108,9 +107,9 @@ class PackingGoal : public ClusterIndex, public MoveGoal {
   Time aged_at_{};
   Time alarm_{};
   std::uint64_t agings_ = 0;
-  std::vector<std::string> nodes_left_;    // Of the present pass, the next one last.
-  MovePlan begun_;                         // For that next node, by earlier slices.
-  std::vector<std::string> pending_uids_;  // A sample, from when the pass began.
+  std::vector<std::string> nodes_left_;                   // Of the present pass, the next one last.
+  MovePlan begun_;                                        // For that next node, by earlier slices.
+  std::optional<std::vector<std::string>> pending_uids_;  // A sample, taken once in a pass.
   Time next_pass_{};
   std::optional<std::uint64_t> passed_at_version_;
   std::map<std::string, std::string> kept_nodes_;

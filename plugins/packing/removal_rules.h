@@ -34,6 +34,8 @@ class RemovalRules final : public ClusterIndex {
 
   void object_changed(const Object* before, const Object* after) override;
 
+  bool is_being_tried = false;  // `capacity --removable` is draining nodes, and Consolidation rests meanwhile.
+
  private:
   const Cluster& cluster_;
   std::string price_label_ = "berth.scheduling/price";

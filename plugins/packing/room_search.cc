@@ -7,7 +7,7 @@
 
 #include "framework/cluster/room.h"
 #include "plugins/gangs/gang_index.h"
-#include "plugins/resource_policy/node_marks.h"
+#include "plugins/moves/node_marks.h"
 
 namespace berth::packing {
 namespace {

@@ -47,6 +47,7 @@ class SteeredRemovals final : public StandIn, private RemovalPlanner {
   std::string plan_removal(const std::string& node_name) override {
     moves_.clear();
     const NodeInfo* node = handle_.cluster().find_node(node_name);
+    rules_.is_being_tried = node != nullptr;
     if (node == nullptr) return "";
     if (std::string mark = mark_to_keep(*node->node); !mark.empty()) return mark;
     if (std::string data = rules_.data_on(*node->node); !data.empty()) return data;
@@ -65,7 +66,7 @@ class SteeredRemovals final : public StandIn, private RemovalPlanner {
 
   SimulatedCluster& simulated_;
   Handle& handle_;
-  const RemovalRules& rules_;
+  RemovalRules& rules_;
   Destinations destinations_;
   std::vector<Move> moves_;  // Those whose replacements have yet to be made.
 };

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "plugins/resource_policy/node_marks.h"
+#include "plugins/moves/node_marks.h"
 #include "plugins/resource_policy/spare_nodes.h"
 
 namespace berth {

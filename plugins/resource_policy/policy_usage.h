@@ -15,9 +15,9 @@
 #include <vector>
 
 #include "framework/cluster/room.h"
+#include "plugins/moves/workloads.h"
 #include "plugins/resource_policy/node_units.h"
 #include "plugins/resource_policy/policy.h"
-#include "plugins/resource_policy/workloads.h"
 
 namespace berth {
 

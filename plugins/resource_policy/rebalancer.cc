@@ -151,6 +151,11 @@ bool Rebalancer::accepts(const MovePlan& plan, const NodeInfo& node) const {
                         usage->unit_of(node.id));
 }
 
+bool Rebalancer::lets_move(const Pod& pod, NodeId from, NodeId to) const {
+  const PolicyUsage* usage = index_.sole_policy(pod);
+  return usage == nullptr || usage->unit_of(from) == usage->unit_of(to);
+}
+
 void Rebalancer::ended(const MovePlan& plan, const PlanResult& result) {
   const bool has_moved = result.kind == PlanResult::Kind::kGained;
   handle_.metrics().count("berth_policy_moves_total", "Moves of a pod to a better unit, by result.",

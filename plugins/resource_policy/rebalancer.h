@@ -35,6 +35,7 @@ class Rebalancer final : private MoveGoal {
 
   [[nodiscard]] std::string objection_to(const MovePlan& plan) const override;
   [[nodiscard]] bool accepts(const MovePlan& plan, const NodeInfo& node) const override;
+  [[nodiscard]] bool lets_move(const Pod& pod, NodeId from, NodeId to) const override;
   [[nodiscard]] const char* event_reason() const override { return "Rebalanced"; }
   void ended(const MovePlan& plan, const PlanResult& result) override;
 

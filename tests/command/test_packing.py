@@ -67,6 +67,16 @@ class ScoreTest(PlanningTest):
         placed = self.placed([*nodes, *small, gangs.gpu_pod("large", "large")], *PACKING)
         self.assertEqual(list(placed), [*(f"small-{i}" for i in range(248)), "large"])
 
+    def test_the_only_large_node_is_left_to_the_pod_that_needs_it(self):
+        def with_cores(made: dict, cores: int) -> dict:
+            return changed(made, "spec.containers.0.resources.requests", {"cpu": cores})
+
+        nodes = [changed(gangs.gpu_node("large"), "status.allocatable.cpu", 128),
+                 *(gangs.gpu_node(f"n{i}") for i in range(15))]
+        small = [with_cores(gangs.gpu_pod(f"small-{i}", "small", 1), 9) for i in range(96)]
+        placed = self.placed([*nodes, *small, with_cores(gangs.gpu_pod("train", "train"), 120)], *PACKING)
+        self.assertEqual((len(placed), placed["train"]), (97, "large"))
+
     def test_ties_pack_and_plain_pods_keep_off_the_gpus_cores(self):
         nodes = [*(node(f"cpu-{i}") for i in range(4)), gangs.gpu_node("gpu")]
         placed = self.placed([*nodes, *(pod(f"p{i}", 10) for i in range(20)), gangs.gpu_pod("train", "train")], *PACKING)
@@ -166,7 +176,8 @@ class ConsolidationTest(MovesTest):
         # The fuller node is the planner's first choice, but there the pod would break up the last pair of GPUs.
         nodes = [gangs.gpu_node("source", 1), gangs.gpu_node("fuller", 8), gangs.gpu_node("odd", 2)]
         objects = [*nodes, *with_a_gpu(settled("infer", 1, ["source", "odd"])),
-                   *(gangs.gpu_pod(f"pair-{i}", "pair", 2, nodeName="fuller") for i in range(3)), pod("bare", nodeName="odd")]
+                   *(gangs.gpu_pod(f"pair-{i}", "pair", 2, nodeName="fuller") for i in range(3)),
+                   pod("bare", nodeName="odd")]
         self.assertEqual(self.moves(objects, maxUtilization=100), [("source", "fuller")])
         self.assertEqual(self.moves(objects, others=["Fragmentation"], maxUtilization=100), [("source", "odd")])
 
@@ -320,7 +331,8 @@ class DefragmentationTest(MovesTest):
 
     def test_explain_names_the_moves_or_what_prevents_them(self):
         frozen = [budget(f"size{size}", f"size{size}", maxUnavailable=0) for size in (1, 2, 4)]
-        for others, advice in (([], r"can make room by moving \S+ to n\d, \S+ to n\d\n"), (frozen, "no moves .* kept by budget")):
+        for others, advice in (([], r"can make room by moving \S+ to n\d, \S+ to n\d\n"),
+                               (frozen, "no moves .* kept by budget")):
             run = berth("explain", "new", "-f", self.write([*self.CRUMBS, *others, pod("new", 4000, "new")]),
                         "--config", ROOT / "examples/defragment.yaml")
             self.assertRegex(run.stdout, advice)

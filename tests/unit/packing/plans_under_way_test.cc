@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/scheduler/lending.h"
 #include "plugins/moves/mover.h"
 #include "plugins/packing/packing_goal.h"
 #include "tests/unit/queues/queue_rig.h"
@@ -126,6 +127,16 @@ TEST_F(EmptyingANode, NewPodsAvoidItAndCannotTakeTheRoomOfItsPods) {
   EXPECT_EQ(replace("web-0"), "b");
   EXPECT_THAT(evictions(), IsEmpty());
   EXPECT_THAT(results, ElementsAre("failed: pod default/third has come to the node"));
+}
+
+TEST_F(EmptyingANode, AReplacementIsNotLentToAReplicaThatKnowsNothingOfItsRoom) {
+  ASSERT_THAT(evictions(), ElementsAre("web-0"));
+  Lending& lending = rig.scheduler.lending();
+  lending.set_enabled(true);
+  rig.put(make_pod("new", *rig.cluster().find_placed("web-1")->pod->shape));
+  EXPECT_THAT(lending.lend(1), IsEmpty());
+  rig.settle();
+  EXPECT_EQ(rig.node_of("new"), "b");
 }
 
 TEST_F(EmptyingANode, APodThatOptsOutMeanwhileStays) {

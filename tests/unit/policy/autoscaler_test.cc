@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "plugins/resource_policy/node_marks.h"
+#include "plugins/moves/node_marks.h"
 #include "tests/support/objects.h"
 #include "tests/support/rig.h"
 

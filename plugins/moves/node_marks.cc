@@ -1,4 +1,4 @@
-#include "plugins/resource_policy/node_marks.h"
+#include "plugins/moves/node_marks.h"
 
 #include <nlohmann/json.hpp>
 

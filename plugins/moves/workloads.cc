@@ -1,4 +1,4 @@
-#include "plugins/resource_policy/workloads.h"
+#include "plugins/moves/workloads.h"
 
 #include <absl/strings/numbers.h>
 
