@@ -13,7 +13,7 @@ from collections import Counter
 import devices
 from autoscalers import UNNEEDED_SECONDS, autoscaler, ready_node
 from controlplane import free_port, path_of, program, wait_for
-from harness import ROOT, ClusterTest, config, controller, main, node, pod
+from harness import PATIENT_LEASE, ROOT, ClusterTest, config, controller, main, node, pod
 from manifests import budget, deployment
 from proxy import Proxy
 from scattered import profile
@@ -52,6 +52,10 @@ class PackingTest(ClusterTest):
         events = self.find("/apis/events.k8s.io/v1/events")["items"]
         return [each["note"] for each in events if each["reason"] == reason]
 
+    def replica(self, data: str, proxy: Proxy):
+        return self.start(*PATIENT_LEASE, "--parallel", f"--peer-listen=127.0.0.1:{free_port()}", data=data,
+                          kubeconfig=proxy.kubeconfig, profiles=profile("Consolidation", **EAGER))
+
     def test_a_successor_finishes_the_plan_of_a_leader_that_was_killed(self):
         self.create(*(node(f"n-{i}", "16") for i in range(4)), budget(maxUnavailable=1))
         self.scatter([deployment("web", 8), controller("StatefulSet", pod("db", 1000, "db"), replicas=4)])
@@ -65,16 +69,18 @@ class PackingTest(ClusterTest):
                 threading.Event().wait()
 
         first.rule = lose_the_second_eviction
-        leader = self.start(kubeconfig=first.kubeconfig, profiles=profile("Consolidation", **EAGER))
+        leader = self.replica("leader", first)
         self.assertTrue(is_stuck.wait(60))
+        standbys = {data: self.replica(data, second) for data in ("one", "two")}
+        for each in standbys.values():
+            each.says("following the leader")
         leader.kill()
-        self.start(kubeconfig=second.kubeconfig, profiles=profile("Consolidation", **EAGER))
         self.eventually(lambda: list(self.hosts().values()), [12])
         time.sleep(2)
         stayed = [each for each in self.plane.pods() if each["metadata"]["uid"] in before]
         self.assertEqual((len(self.evicted(first, second)), len(stayed), self.events("MoveFailed")), (9, 3, []))
         self.assertEqual(len(self.events("MovingPods")), 3)
-        self.assert_ledger_is_clean()
+        self.assert_ledger_is_clean(next(data for data, each in standbys.items() if "scheduling, after" in each.log()))
 
     def test_pods_with_claims_make_way_and_a_dry_run_only_says_so(self):
         def template(name: str, count: int) -> dict:
@@ -140,14 +146,16 @@ class PackingTest(ClusterTest):
         self.eventually(lambda: len(self.plane.pods()), count := sum(map(len, homes.values())))
         for each in self.plane.pods():
             target = {"name": homes[each["metadata"]["labels"]["app"]].pop()}
-            self.plane.call("POST", path_of(each) + "/binding", {"metadata": {"name": each["metadata"]["name"]}, "target": target})
+            self.plane.call("POST", path_of(each) + "/binding",
+                            {"metadata": {"name": each["metadata"]["name"]}, "target": target})
         return count
 
     def deschedule(self, threshold: int, is_ready) -> None:
         """Makes passes, each once all pods are ready again, until one evicts nothing or there have been six."""
         plugins = {"score": {"disabled": [{"name": "NodeResourcesBalancedAllocation"}]}}
         file = self.write(config(clientConnection={"kubeconfig": str(self.plane.kubeconfig)},
-                                 profiles=[{"plugins": plugins, "pluginConfig": [MOST_ALLOCATED, NO_SPREADING]}]), "kube.json")
+                                 profiles=[{"plugins": plugins, "pluginConfig": [MOST_ALLOCATED, NO_SPREADING]}]),
+                          "kube.json")
         scheduler = self.spawn(program("kube-scheduler"), f"--config={file}", "--leader-elect=false", "--secure-port=0")
         rules = self.write({"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": [{
             "name": "pack", "plugins": {"balance": {"enabled": ["HighNodeUtilization"]}},
@@ -155,8 +163,8 @@ class PackingTest(ClusterTest):
                              {"name": "HighNodeUtilization", "args": {"thresholds": {"cpu": threshold}}}]}]}, "policy.json")
         for _ in range(6):
             before = self.eviction_count()
-            run = self.spawn(os.environ["DESCHEDULER"], f"--kubeconfig={self.plane.kubeconfig}", f"--policy-config-file={rules}",
-                             "--bind-address=127.0.0.1", f"--secure-port={free_port()}",
+            run = self.spawn(os.environ["DESCHEDULER"], f"--kubeconfig={self.plane.kubeconfig}",
+                             f"--policy-config-file={rules}", "--bind-address=127.0.0.1", f"--secure-port={free_port()}",
                              "--client-connection-qps=200", "--client-connection-burst=200")
             self.assertEqual(run.popen.wait(120), 0, run.log()[-2000:])
             self.eventually(is_ready, True)
