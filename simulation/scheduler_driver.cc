@@ -109,7 +109,7 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   writes_.reserve(writes.size());
   std::vector<absl::Status> outcomes;
   outcomes.reserve(writes.size());
-  for (auto& [write, done] : writes) outcomes.push_back(api_.write(write));
+  for (auto& [write, done] : writes) outcomes.push_back(carry_out(write));
   // As from a quick watch, the changes arrive before the answers.
   deliver();
   for (std::size_t i = 0; i < writes.size(); ++i) {
@@ -141,10 +141,19 @@ void SchedulerDriver::on_decision(const Decision& decision, Duration /*took*/) {
     if (const auto known = failures_.find(decision.pod->uid); known != failures_.end()) ++known->second.strikes;
     return;
   }
+  for (const PodPtr& victim : decision.victims) claimants_[victim->uid] = decision.pod;
   Failures& failures = failures_[decision.pod->uid];
   failures.message = decision.message;
   failures.strikes += decision.result == Decision::Result::kError ? 1 : 0;
   if (failures.strikes >= kMaxStrikes) failing_.push_back(decision.pod);
+}
+
+absl::Status SchedulerDriver::carry_out(Write& write) {
+  if (const auto* preemption = std::get_if<EvictPod>(&write)) claimants_.erase(preemption->victim->uid);
+  const auto* eviction = std::get_if<RequestEviction>(&write);
+  if (eviction == nullptr) return api_.write(write);
+  const auto claimant = claimants_.extract(eviction->pod->uid);
+  return api_.evict(*eviction->pod, claimant ? claimant.mapped() : nullptr);
 }
 
 void SchedulerDriver::withhold_failing_pods() {

@@ -70,6 +70,7 @@ class SchedulerDriver final : public StoreListener,
 
   void pod_changed(const Record& before, const Record& after);
   void note_other_scheduler(const std::string& name);
+  absl::Status carry_out(Write& write);
   void withhold_failing_pods();
 
   ApiServer& api_;
@@ -80,6 +81,7 @@ class SchedulerDriver final : public StoreListener,
   std::vector<Change> undelivered_;
   std::vector<std::pair<Write, WriteDone>> writes_;
   absl::flat_hash_map<std::string, Failures> failures_;  // By UID.
+  absl::flat_hash_map<std::string, PodPtr> claimants_;   // By the UID of a victim that has yet to be evicted.
   std::vector<PodPtr> failing_;
   std::vector<PodPtr> withheld_;
   std::shared_ptr<PostedTasks> posted_ = std::make_shared<PostedTasks>();

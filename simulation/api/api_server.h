@@ -43,6 +43,8 @@ class ApiServer {
   // Deletes a pod at once. If `lingers`, it stays as a terminating pod instead, as on a node that does not answer.
   // If the input has no controller to replace it, the pod is reported as lost, or is assumed to be replaced.
   void remove_pod(ObjectId id, RemovalCause cause, bool lingers = false, const PodPtr& preemptor = nullptr);
+  // Within its budget. An eviction that makes room for a `claimant` counts as a preemption.
+  absl::Status evict(const Pod& pod, const PodPtr& claimant = nullptr);
   // Deletes a pod without a trace in the history.
   void delete_pod(ObjectId id);
   // create_pod() refuses a controller that has created far more pods than it ever had at once, since something must be
@@ -84,7 +86,6 @@ class ApiServer {
   void replace_without_controller(const Record& removed, RemovalCause cause);
 
   absl::Status bind(BindPod& binding);
-  absl::Status evict(const Pod& pod);
   absl::Status write_object(const KindSpec& kind, const ApiWrite& write);
   absl::Status write_pod_or_node(ObjectId id, const ApiWrite& write);
   absl::Status refuse_as_unmodelled(const std::string& object, const std::string& what);

@@ -107,12 +107,12 @@ void ApiServer::start_on_node(Pod& pod, Record& record) const {
   record.is_stranded = !pod.ready && !is_tied_to_node(pod);
 }
 
-absl::Status ApiServer::evict(const Pod& pod) {
+absl::Status ApiServer::evict(const Pod& pod, const PodPtr& claimant) {
   const ObjectId id = find_pod(pod);
   if (id == kNoObject) return absl::NotFoundError("the pod is gone");
   if (const BudgetSpec* budget = budgets.blocker_of(*store[id].pod()))
     return absl::UnavailableError("the eviction would violate the disruption budget " + budget->name);
-  remove_pod(id, RemovalCause::kEviction);
+  remove_pod(id, claimant ? RemovalCause::kPreemption : RemovalCause::kEviction, false, claimant);
   return absl::OkStatus();
 }
 
