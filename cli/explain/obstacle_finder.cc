@@ -62,9 +62,7 @@ std::vector<Obstacle> ObstacleFinder::obstacles_on(NodeId id) const {
   std::vector<Obstacle> found = everywhere_;
   PluginMask refusing = add_obstacles(state_, info, kAllPlugins, found);
 
-  const auto outranks = [&](const Pod* other) {
-    return other->priority() >= pod_.priority() && other->uid != pod_.uid;
-  };
+  const auto outranks = [&](const Pod* other) { return !profile_.outranks(pod_, *other) && other->uid != pod_.uid; };
   if (const auto first = std::ranges::find_if(info.nominees, outranks); first != info.nominees.end()) {
     CycleState crowded_state = state_;
     NodeInfo crowded = info;

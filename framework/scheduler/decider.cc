@@ -1,6 +1,7 @@
 #include "framework/scheduler/decider.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "framework/plugin/group.h"
@@ -117,9 +118,11 @@ Outcome Decider::decide_for_group(Queue::Entry& entry, const Enabled<GroupPlugin
     if (own) own();
     for (const auto& follow_up : members) follow_up();
   };
-  // No further node helps pods that PreFilter refuses, and it may have a reason that tells autoscalers so.
-  if (CycleState state(now); !outcome.refused.empty() && !entry.profile->pre_filter(state, *entry.pod).can_filter())
+  // PreFilter may have a reason that keeps autoscalers from adding nodes for the group.
+  if (CycleState state(now); !outcome.refused.empty()) {
+    std::ignore = entry.profile->pre_filter(state, *entry.pod);
     outcome.refusal.reason = state.pending_reason;
+  }
   outcome.proposal = std::move(result.proposal);
   Time& retry_at = outcome.rejection.retry_at;
   retry_at = std::min(retry_at, result.refusal.retry_at());

@@ -233,7 +233,9 @@ std::string Attempt::describe_failure(const std::string& place) {
   CycleState state(now_);
   const bool is_refused =
       layout_->placed() == 0 && !context_.handle.profile_for(first)->pre_filter(state, first).can_filter();
-  if (!is_refused && gangs_ahead(index_, gang_) < kMostGangsWithPlaceholders) {
+  const std::string objection =
+      !is_refused && index_.objection_to_new_nodes ? index_.objection_to_new_nodes(first) : "";
+  if (!is_refused && objection.empty() && gangs_ahead(index_, gang_) < kMostGangsWithPlaceholders) {
     placeholders_ =
         placeholders_for(context_, *layout_, best_domain_ ? gang_.group->spec.topology[best_domain_->level] : "");
   }
@@ -247,6 +249,7 @@ std::string Attempt::describe_failure(const std::string& place) {
   if (!lacking.empty()) message += "; " + place + " lacks " + lacking;
   if (lacking.empty() && layout_->domain()) message += " in " + place;
   message += '.';
+  if (!objection.empty()) message += ' ' + objection;
   if (const std::string refusal = layout_->first_refusal(); !refusal.empty()) message += ' ' + shortened(refusal);
   if (error_.ok()) error_ = layout_->error();
   return message;

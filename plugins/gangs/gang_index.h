@@ -179,6 +179,8 @@ class GangIndex final : public ClusterIndex {
 
   // May be null. Says why one of Volcano's groups stays in the phase Pending, or nothing.
   std::function<std::string(const Gang&)> objection_of_queue;
+  // May be null. Says why no nodes are to be added for a pending member, or nothing.
+  std::function<std::string(const Pod&)> objection_to_new_nodes;
   DomainCache domains;
   Line line;
   // The plugin's PreFilter offers only these nodes while it is set.

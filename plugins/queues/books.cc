@@ -195,19 +195,25 @@ Usage Books::usage_beside(const Pod& pod) const {
 }
 
 void Books::add_demand(const Demand& demand, int times) {
-  for (const auto& [dimension, amount] : demand.charge) demand_.at(demand.leaf, dimension) += times * amount;
-  if (!demand.pending) return;
+  const int waiting = demand.pending ? times : 0;
   for (QueueId queue = demand.leaf; queue != kRoot; queue = tree_[queue].parent) {
-    waiting_[queue] += times;
-    for (const auto& [dimension, amount] : demand.charge) waiting_amounts_.at(queue, dimension) += times * amount;
+    waiting_[queue] += waiting;
+    for (const auto& [dimension, amount] : demand.charge) {
+      std::int64_t& sum = demand_.at(queue, dimension);
+      const std::int64_t limit = tree_[queue].limit[dimension];
+      limits_asked_beyond_ -= sum > limit ? 1 : 0;
+      sum += times * amount;
+      limits_asked_beyond_ += sum > limit ? 1 : 0;
+      waiting_amounts_.at(queue, dimension) += waiting * amount;
+    }
   }
-  if (!demand.pending->shape->has_resource_claims) return;
+  if (!demand.pending || !demand.pending->shape->has_resource_claims) return;
   absl::flat_hash_set<std::string>& uids = pending_with_claims_[demand.pending->ns()];
   times > 0 ? void(uids.insert(demand.pending->uid)) : void(uids.erase(demand.pending->uid));
   if (uids.empty()) pending_with_claims_.erase(demand.pending->ns());
 }
 
-void Books::follow_demand(const PodPtr& pod, bool deleted) {
+bool Books::follow_demand(const PodPtr& pod, bool deleted) {
   const NodeInfo* node = pod->node_name.empty() ? nullptr : cluster_.find_node(pod->node_name);
   Demand demand;
   if (!deleted && !pod->finished && !pod->terminating && (node != nullptr || pod->node_name.empty())) {
@@ -228,6 +234,7 @@ void Books::follow_demand(const PodPtr& pod, bool deleted) {
   capacity_is_stale_ |= node != nullptr && (has_landed || deleted || pod->finished) && !takes_work(*node->node);
   openings_ += has_landed ? 1 : 0;
   if (demand.pending || !demand.charge.empty()) demands_.emplace(pod->uid, std::move(demand));
+  return has_landed && !deleted && !pod->finished && !pod->terminating;
 }
 
 void Books::set_past_usage(std::span<const double> by_queue) {
@@ -300,6 +307,20 @@ double Books::rank(QueueId leaf) const {
     rank = std::max(rank, share >= 1 ? used / share : 1 + used);
   }
   return guaranteed >= 0 ? guaranteed : others;
+}
+
+bool Books::asks_beyond_limit(QueueId queue) const {
+  for (; some_ask_beyond_limit() && tree_[queue].is_limited; queue = tree_[queue].parent) {
+    for (DimensionId dimension = 0; dimension < capacity_.size(); ++dimension) {
+      if (demand_.at(queue, dimension) > tree_[queue].limit[dimension]) return true;
+    }
+  }
+  return false;
+}
+
+QueueId Books::leaf_of_waiting(const std::string& uid) const {
+  const auto found = demands_.find(uid);
+  return found != demands_.end() && found->second.pending ? found->second.leaf : kOutside;
 }
 
 const Books::Placed* Books::find_placed(const std::string& uid) const {

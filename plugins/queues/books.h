@@ -53,10 +53,19 @@ class Books {
   void strand(const std::string& uid);
   void nominate(const Pod& pod, const NodeInfo& node);
   void drop_nomination(const std::string& uid);
-  void follow_demand(const PodPtr& pod, bool deleted);
+  // Returns whether the pod has just been seen on its node.
+  bool follow_demand(const PodPtr& pod, bool deleted);
   void claim_arrived(const std::string& ns) { namespaces_with_new_claims_.insert(ns); }
   void capacity_changed() { capacity_is_stale_ = true; }
   void set_past_usage(std::span<const double> by_queue);
+  void lower_ceiling(QueueId leaf, DimensionId dimension, std::int64_t amount) {
+    usage_.lower_ceiling(leaf, dimension, amount);
+    ++revision_;
+  }
+  void lift_ceilings(QueueId leaf) {
+    usage_.lift_ceilings(leaf);
+    ++revision_;
+  }
   // Brings capacity and shares up to date.
   void refresh();
   // The leaves whose rank() may have changed since the last call.
@@ -72,10 +81,17 @@ class Books {
   [[nodiscard]] double weight(QueueId queue) const { return weights_[queue]; }
   // Below 1 while the leaf is below its share.
   [[nodiscard]] double rank(QueueId leaf) const;
+  // Of the queue's pods, whether they run or wait.
+  [[nodiscard]] std::int64_t demand(QueueId queue, DimensionId dimension) const { return demand_.at(queue, dimension); }
   [[nodiscard]] std::int64_t waiting_pods(QueueId queue) const { return waiting_[queue]; }
   [[nodiscard]] std::int64_t waiting_amount(QueueId queue, DimensionId dimension) const {
     return waiting_amounts_.at(queue, dimension);
   }
+  // Whether the pods of the queue or of an ancestor, running and waiting, together ask for more than its limit.
+  [[nodiscard]] bool asks_beyond_limit(QueueId queue) const;
+  [[nodiscard]] bool some_ask_beyond_limit() const { return limits_asked_beyond_ != 0; }
+  // kOutside unless the pod is unbound and has no gate.
+  [[nodiscard]] QueueId leaf_of_waiting(const std::string& uid) const;
   [[nodiscard]] const Placed* find_placed(const std::string& uid) const;
   [[nodiscard]] bool has_nominees_in(QueueId leaf) const { return pods_[leaf].nominees != 0; }
   [[nodiscard]] const Pods& staying_in(QueueId leaf) const { return pods_[leaf].staying; }
@@ -131,9 +147,10 @@ class Books {
   std::vector<double> weights_;
   Table<Share> shares_;
   Usage usage_;
-  Table<std::int64_t> demand_;  // Of leaves.
+  Table<std::int64_t> demand_;
   Table<std::int64_t> waiting_amounts_;
   std::vector<std::int64_t> waiting_;
+  std::int64_t limits_asked_beyond_ = 0;
   std::vector<LeafPods> pods_;
   std::vector<std::uint64_t> own_versions_;
   // By UID.

@@ -97,8 +97,7 @@ Need need_of(Cluster& cluster, const Pod& pod) {
   const Room& room = cluster.index<Room>();
   Need need{room.taken_by(pod)};
   const gangs::Gang* gang = cluster.index<gangs::GangIndex>().find(pod);
-  if (gang == nullptr || gang->has_been_whole() || gang->staying() + gang->pending.size() < gang->minimum())
-    return need;
+  if (gang == nullptr || gang->has_been_whole()) return need;
   std::size_t counted = gang->staying() + 1;
   std::vector<const Pod*> others;
   for (auto each = gang->pending.begin(); each != gang->pending.end() && counted < gang->minimum(); ++each) {

@@ -14,7 +14,8 @@
 namespace berth::queues {
 namespace {
 
-constexpr Duration kReviewClaimsEvery = std::chrono::seconds(1);
+constexpr Duration kReviewEvery = std::chrono::seconds(1);
+constexpr Duration kRestPerPodReviewed = std::chrono::microseconds(100);
 constexpr Duration kWriteStatusesEvery = std::chrono::seconds(1);
 constexpr std::size_t kMostStatusesChecked = 250;
 constexpr std::size_t kMostStatusesWritten = 20;
@@ -45,6 +46,12 @@ QueueController::QueueController(Handle& handle)
       gangs_(handle.cluster().index<gangs::GangIndex>()),
       admissions_(index_, gangs_) {
   gangs_.objection_of_queue = [this](const gangs::Gang& gang) { return admissions_.objection_to(gang); };
+  gangs_.objection_to_new_nodes = [this](const Pod& member) {
+    if (index_.is_idle()) return std::string();
+    const Books& books = index_.books();
+    const QueueId leaf = books.leaf_of_waiting(member.uid);
+    return index_.backlog.hides(books, member, leaf) ? Backlog::describe_hiding(books.tree()[leaf]) : "";
+  };
   handle.records().on_take_over([this](bool /*complete*/) { load_past_usage(); });
   handle.metrics().on_scrape([this](MetricSet& metrics) {
     if (!index_.is_idle() && handle_.leads()) add_queue_metrics(index_.books(), metrics);
@@ -54,7 +61,10 @@ QueueController::QueueController(Handle& handle)
 void QueueController::on_change(const Change& change) {
   index_.follow(change);
   if (const auto* pod = object_as<Pod>(&change.object)) {
-    if (!index_.claimants.empty() && (change.deleted || !pod->node_name.empty())) index_.claimants.erase(pod->uid);
+    if (LoopBreaker* breaker = index_.loop_breaker()) {
+      breaker->drop_proposals();
+      if ((change.deleted || pod->finished) && pod->uid != last_evicted_) breaker->note_outside_change();
+    }
   } else if (const auto* group = object_as<gangs::VolcanoGroup>(&change.object)) {
     group_changed(*group, change.deleted);
   } else if (const QueueObject* queue = change.deleted ? as_queue(&change.object) : nullptr) {
@@ -67,7 +77,7 @@ void QueueController::on_change(const Change& change) {
   if (!is_new_tree || !has_led_ || std::exchange(is_waking_all_, true)) return;
   handle_.at(handle_.now(), [this] {
     is_waking_all_ = false;
-    for (const PodPtr& pod : handle_.pending_pods()) handle_.activate(pod->uid);
+    for (const PodPtr& pod : handle_.pending_pods()) wake(*pod);
   });
 }
 
@@ -85,13 +95,26 @@ void QueueController::group_changed(const gangs::PodGroup& group, bool deleted) 
 
 void QueueController::on_eviction(const Pod& victim, bool is_under_way) {
   if (index_.is_idle() && is_under_way) return;
+  if (LoopBreaker* breaker = is_under_way ? index_.loop_breaker() : nullptr)
+    breaker->eviction_begins(index_.books(), victim);
+  if (!is_under_way) last_evicted_ = victim.uid;
   index_.protections.follow_eviction(victim, is_under_way, handle_.now());
   index_.follow_eviction(victim);
+  if (is_under_way || index_.is_idle() || handle_.cluster().find_placed(victim.uid) != nullptr) return;
+  if (const QueueId leaf = index_.membership().home_of(victim).leaf; leaf != kOutside) {
+    handle_.metrics().count("berth_queue_evictions_total", "Pods of a queue that Berth has evicted, for any cause.",
+                            {{"queue", index_.tree()[leaf].name}});
+  }
 }
 
 void QueueController::reconcile() {
   has_led_ = true;
-  review();
+  if (LoopBreaker* breaker = index_.loop_breaker()) {
+    breaker->drop_proposals();
+    wake_pods_of(breaker->lift_ceilings(index_.books()));
+  }
+  review_claims();
+  review_limits();
   if (index_.is_simulated) return;
   add_past_usage();
   if (handle_.now() < next_statuses_) return;
@@ -100,17 +123,46 @@ void QueueController::reconcile() {
   if (!index_.is_idle()) write_statuses();
 }
 
-void QueueController::review() {
+void QueueController::reconcile_at(Time when) {
+  if (when < timer_ || (when != kNever && timer_ <= handle_.now())) handle_.at(timer_ = when, [] {});
+}
+
+// A gang's message and placeholders are otherwise kept for minutes.
+void QueueController::wake(const Pod& pod) {
+  if (gangs::Gang* gang = gangs_.find(pod)) gang->wait.cause_stands_until = {};
+  handle_.activate(pod.uid);
+}
+
+void QueueController::wake_pods_of(const std::set<QueueId>& leaves) {
+  if (leaves.empty()) return;
+  for (const PodPtr& pod : handle_.pending_pods()) {
+    if (leaves.contains(index_.books().leaf_of_waiting(pod->uid))) wake(*pod);
+  }
+}
+
+// What falls due by time alone sets no timer, since it repeats for ever and a simulation would never end.
+void QueueController::review_limits() {
+  if (index_.is_idle() || !index_.tree().has_limits()) return;
+  const Books& books = index_.books();
+  const Time now = handle_.now();
+  const std::tuple state{index_.generation(), books.revision()};
+  if (state == limits_as_of_ && now < std::min(index_.held_quota.due(), index_.backlog.due())) return;
+  if (!books.some_ask_beyond_limit() && index_.backlog.size() == 0 && index_.held_quota.holds().empty()) return;
+  if (now < next_review_of_limits_) return reconcile_at(next_review_of_limits_);
+  limits_as_of_ = state;
+  wake_pods_of(index_.held_quota.review(books, now));
+  for (const PodPtr& pod : index_.backlog.review(handle_, books, index_.held_quota)) wake(*pod);
+  next_review_of_limits_ = now + std::max<Duration>(kReviewEvery, kRestPerPodReviewed * index_.backlog.size());
+}
+
+void QueueController::review_claims() {
   if (index_.is_idle() || index_.claimants.empty()) return;
   const std::tuple state{index_.books().openings(), index_.protections.revision()};
   const Time due = std::max(next_review_, state != reviewed_ ? Time() : index_.claimants_due);
-  if (due > handle_.now()) {
-    if (due < timer_ || (due != kNever && timer_ <= handle_.now())) handle_.at(timer_ = due, [] {});
-    return;
-  }
+  if (due > handle_.now()) return reconcile_at(due);
   const bool has_lapsed = index_.claimants_due <= handle_.now();
   if (has_lapsed) index_.claimants_due = kNever;
-  next_review_ = handle_.now() + kReviewClaimsEvery;
+  next_review_ = handle_.now() + kReviewEvery;
   wake_claimants(std::get<1>(std::exchange(reviewed_, state)) != std::get<1>(state) || has_lapsed);
 }
 
@@ -122,15 +174,24 @@ void QueueController::wake_claimants(bool protections_have_changed) {
     const PodPtr pod = handle_.find_pending(uid);
     if (!pod) return true;
     const QueueId leaf = books.membership().home_of(*pod).leaf;
-    const Books::Pods& own = books.staying_in(leaf);
-    const bool may_outrank = leaf == kOutside || (!own.empty() && (*own.begin())->priority() < pod->priority());
+    const auto has_lower = [&](QueueId other) {
+      const Books::Pods& pods = books.staying_in(other);
+      return !pods.empty() && (*pods.begin())->priority() < pod->priority();
+    };
+    const bool may_outrank = leaf == kOutside || has_lower(leaf) || has_lower(kOutside);
     const Resources taken = room.taken_by(*pod);
     const auto may_claim_in = [&](const Labels& area) {
       const auto [known, is_new] = has_lenders.try_emplace({leaf, books.charge_on(area, taken)});
       if (is_new) known->second = Claim(books, books.usage(), leaf, known->first.second).has_lenders(books.usage());
       return known->second;
     };
-    const bool may_gain = (protections_have_changed && may_outrank) || std::ranges::any_of(books.areas(), may_claim_in);
+    // A nominee that had the last of the limit could not be preempted until it was bound.
+    const auto meets_wall_in = [&](const Labels& area) {
+      return books.usage().wall_before(leaf, books.charge_on(area, taken)).has_value();
+    };
+    const bool may_gain =
+        (may_outrank && (protections_have_changed || std::ranges::any_of(books.areas(), meets_wall_in))) ||
+        std::ranges::any_of(books.areas(), may_claim_in);
     if (may_gain) handle_.activate(uid);
     return may_gain;
   });

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -28,7 +29,11 @@ class QueueController final : public Controller {
   };
 
   void group_changed(const gangs::PodGroup& group, bool deleted);
-  void review();
+  void reconcile_at(Time when);
+  void wake(const Pod& pod);
+  void wake_pods_of(const std::set<QueueId>& leaves);
+  void review_limits();
+  void review_claims();
   void wake_claimants(bool protections_have_changed);
   void load_past_usage();
   void add_past_usage();
@@ -40,10 +45,13 @@ class QueueController final : public Controller {
   gangs::GangIndex& gangs_;
   Admissions admissions_;
   bool has_led_ = false;
+  std::string last_evicted_;  // A victim's eviction ends just before on_change is told that it has gone.
   std::uint64_t generation_ = 0;
   bool is_waking_all_ = false;
   std::tuple<std::uint64_t, std::uint64_t> reviewed_;  // The books' openings, and the protections' revision.
   Time next_review_{};
+  std::tuple<std::uint64_t, std::uint64_t> limits_as_of_;  // The index's generation, and the books' revision.
+  Time next_review_of_limits_{};
   Time timer_ = kNever;
   Time usage_as_of_ = kNever;
   std::map<std::string, Written> written_;  // By UID.

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "framework/profile/profile.h"
+
 namespace berth::queues {
 
 QueueIndex& QueueIndex::of(Handle& handle) {
@@ -36,13 +38,19 @@ const Membership& QueueIndex::membership() {
 Books& QueueIndex::books() {
   if (!books_) {
     books_.emplace(*handle_, tree(), membership());
+    loop_breaker_.emplace(*handle_);
     give_past_usage();
+    books_->refresh();
+    // Nobody needs waking: each pod has yet to be tried with this tree.
+    held_quota.review(*books_, handle_->now());
+    backlog.review(*handle_, *books_, held_quota);
   }
   books_->refresh();
   return *books_;
 }
 
 void QueueIndex::start_over() {
+  loop_breaker_.reset();
   books_.reset();
   membership_.reset();
   tree_.reset();
@@ -71,7 +79,23 @@ void QueueIndex::give_past_usage() {
 }
 
 void QueueIndex::follow(const Change& change) {
-  if (const auto* pod = books_ ? find_ptr<Pod>(&change.object) : nullptr) books_->follow_demand(*pod, change.deleted);
+  const auto* pod = find_ptr<Pod>(&change.object);
+  if (pod == nullptr) return;
+  if (books_ && books_->follow_demand(*pod, change.deleted)) wake_nominees_below(**pod);
+  if (!change.deleted && (*pod)->node_name.empty()) return;
+  if (!claimants.empty()) claimants.erase((*pod)->uid);
+  if (backlog.size() != 0) backlog.forget((*pod)->uid);
+}
+
+// The pod may have taken their room. If they kept their nominations, a pod of another queue, which cannot displace
+// them, would preempt this pod and each of its replacements.
+void QueueIndex::wake_nominees_below(const Pod& bound) {
+  const Profile* profile = handle_->profile_for(bound);
+  if (profile == nullptr) return;
+  for (const Pod* nominee : cluster_.find_node(bound.node_name)->nominees) {
+    if (books_->leaf_of_waiting(nominee->uid) != kOutside && profile->outranks(bound, *nominee))
+      handle_->activate(nominee->uid);
+  }
 }
 
 void QueueIndex::follow_eviction(const Pod& victim) {
@@ -122,6 +146,7 @@ void QueueIndex::node_changed(const NodeInfo& info, const Node* before) {
       before->labels != after->labels || before->taints != after->taints ||
       before->unschedulable != after->unschedulable) {
     books_->capacity_changed();
+    loop_breaker_->note_outside_change();
   }
   if (before != nullptr && after != nullptr && before->labels == after->labels) return;
   for (const Pod* pod : info.pods) books_->follow_demand(cluster_.find_placed(pod->uid)->pod, false);
@@ -168,6 +193,7 @@ void QueueIndex::object_changed(const Object* before, const Object* after) {
     start_over();
   } else if (name == "ResourceSlice" && books_) {
     books_->capacity_changed();
+    loop_breaker_->note_outside_change();
   } else if (name == "ResourceClaim" && books_ && before == nullptr) {
     books_->claim_arrived(object.meta().ns);
   }

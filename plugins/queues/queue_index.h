@@ -8,7 +8,10 @@
 #include <string>
 
 #include "framework/plugin/lanes.h"
+#include "plugins/queues/backlog.h"
 #include "plugins/queues/books.h"
+#include "plugins/queues/held_quota.h"
+#include "plugins/queues/loop_breaker.h"
 #include "plugins/queues/protections.h"
 
 namespace berth::queues {
@@ -17,7 +20,8 @@ namespace berth::queues {
 // asked for, so a cluster without queues and a standby pay nothing.
 class QueueIndex final : public ClusterIndex, public LaneSource {
  public:
-  explicit QueueIndex(Cluster& cluster) : protections(cluster), cluster_(cluster), room_(cluster.index<Room>()) {}
+  explicit QueueIndex(Cluster& cluster)
+      : protections(cluster), held_quota(cluster), cluster_(cluster), room_(cluster.index<Room>()) {}
 
   // Returns the cluster's index, ready for use.
   static QueueIndex& of(Handle& handle);
@@ -27,6 +31,8 @@ class QueueIndex final : public ClusterIndex, public LaneSource {
   [[nodiscard]] const Tree& tree() { return membership().tree(); }
   [[nodiscard]] const Membership& membership();
   [[nodiscard]] Books& books();
+  // For those books, or null while there are none.
+  [[nodiscard]] LoopBreaker* loop_breaker() { return loop_breaker_ ? &*loop_breaker_ : nullptr; }
   // Rises whenever the books are to be made anew. Numbers of queues and dimensions then mean something else.
   [[nodiscard]] const std::uint64_t& generation() const { return generation_; }
 
@@ -57,6 +63,8 @@ class QueueIndex final : public ClusterIndex, public LaneSource {
   void object_changed(const Object* before, const Object* after) override;
 
   Protections protections;
+  HeldQuota held_quota;
+  Backlog backlog;
   absl::flat_hash_set<std::string> claimants;  // The UIDs of pods that have found no victims.
   Time claimants_due = kNever;                 // When a protection lapses that one of them has met.
   HoldSource* holds = nullptr;
@@ -66,6 +74,7 @@ class QueueIndex final : public ClusterIndex, public LaneSource {
  private:
   void start_over();
   void give_past_usage();
+  void wake_nominees_below(const Pod& bound);
   void taken_changed(const Pod& pod, const NodeInfo& node);
 
   Cluster& cluster_;
@@ -75,6 +84,7 @@ class QueueIndex final : public ClusterIndex, public LaneSource {
   std::optional<Tree> tree_;
   std::optional<Membership> membership_;
   std::optional<Books> books_;
+  std::optional<LoopBreaker> loop_breaker_;
   std::uint64_t generation_ = 0;
   std::uint64_t generation_of_lanes_ = 0;
   std::map<std::string, double> past_usage_;

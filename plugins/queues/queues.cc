@@ -69,17 +69,24 @@ class QueuesPlugin final : public PreFilterPlugin,
       state.pending_reason = kWaitingForQuota;
       return Status::unresolvable(std::move(obstacle));
     }
-    if (!may_meet_wall(books.tree(), home.leaf)) return Status::skip();
+    if (!may_meet_wall(books, home.leaf)) return Status::skip();
     Attempt attempt{home.leaf, need_for_walls(pod), books.usage_beside(pod)};
     if (trial_changes(state).empty()) {
+      if (index_.backlog.hides(books, pod, home.leaf)) state.pending_reason = kWaitingForQuota;
       const Charge least = books.charge_on(pod.shape->node_selector, attempt.need.taken);
       if (const std::optional<Wall> wall = attempt.usage.wall_before(home.leaf, least, heeds_never_lent(pod))) {
-        // More nodes would leave more room beside what is never lent.
-        if (wall->queue != kRoot) state.pending_reason = kWaitingForQuota;
+        // More nodes would leave more room beside what is never lent, and would lift a ceiling.
+        if (wall->queue != kRoot && wall->cause != Wall::Cause::kCeiling) state.pending_reason = kWaitingForQuota;
         return Status::unresolvable(attempt.describe(books.tree(), *wall));
       }
+      if (const HeldQuota::Hold* hold = index_.held_quota.in_the_way_of(books, pod, home.leaf, least)) {
+        state.pending_reason = kWaitingForQuota;
+        return Status::unresolvable(
+            fmt::format("queue {} holds the rest of its limit for {}", books.tree()[home.leaf].name, hold->title));
+      }
       if (attempt.need.is_of_gang) let_in_ = pod.uid;
-      if (!books.tree().has_pools()) return Status::skip();
+      // Preemption must see that it gains nothing by a victim whose room is never lent.
+      if (!books.tree().has_pools() && !books.tree().has_never_lent()) return Status::skip();
     }
     state.is_pod_specific |= attempt.need.is_of_gang || pod.shape->has_resource_claims;
     state.put(std::move(attempt));
@@ -102,9 +109,9 @@ class QueuesPlugin final : public PreFilterPlugin,
     return wall ? Status::unresolvable(attempt.describe(books.tree(), *wall)) : Status::success();
   }
 
-  void plan_filter(const Pod& pod, Planner& planner) override {
+  void plan_filter(const Pod& /*pod*/, Planner& planner) override {
     planner.depends_on({&index_.generation()});
-    if (index_.is_idle() || !may_meet_wall(index_.tree(), index_.membership().home_of(pod).leaf)) return;
+    if (index_.is_idle()) return;
     std::vector<std::string> pools;
     for (const Dimension& each : index_.tree().dimensions()) {
       if (each.nodes.empty() || std::ranges::count(pools, each.pool()) != 0) continue;
@@ -122,14 +129,22 @@ class QueuesPlugin final : public PreFilterPlugin,
     const bool is_refused = diagnosis.rest().plugins != 0 && profile_.name_of(diagnosis.rest().plugins) == kPluginName;
     PostFilterResult nothing =
         is_refused ? PostFilterResult{Status(Status::Code::kUnresolvable, {}), ""} : PostFilterResult{no_comment_};
-    if (!books.membership().obstacle_at(home).empty() || pod.shape->never_preempts) return nothing;
+    if (!books.membership().obstacle_at(home).empty()) return nothing;
     if (home.leaf == kOutside && !books.tree().has_never_lent()) return nothing;
     if (awaits_victims(books, pod, home.leaf)) return {Status::unresolvable("Its victims are leaving.")};
+    const Need need = need_of(cluster_, pod);
+    if (!is_refused && home.leaf != kOutside) {
+      const Tree::Queue& queue = books.tree()[home.leaf];
+      const bool is_hidden = state.pending_reason == std::string_view(kWaitingForQuota);
+      nothing.status =
+          Status::unschedulable(fmt::format("{}{}reclaim: {}", is_hidden ? Backlog::describe_hiding(queue) : "",
+                                            is_hidden ? " " : "", why_no_claim(books, pod, home.leaf, need)));
+    }
+    if (pod.shape->never_preempts) return nothing;
 
     const auto may_veto = [&](const std::shared_ptr<Extender>& each) {
       return !each->config().preempt_verb.empty() && each->is_interested(pod);
     };
-    const Need need = need_of(cluster_, pod);
     Reclaimer::Found found =
         reclaimer_.find(state, pod, diagnosis, home.leaf, need, std::ranges::any_of(handle_.extenders(), may_veto));
     if (found.choices.empty()) {
@@ -143,6 +158,10 @@ class QueuesPlugin final : public PreFilterPlugin,
     BestChoice best;
     for (Reclaimer::Choice& each : found.choices) best.consider(each.tier, *each.node, std::move(each.victims));
     PostFilterResult result = best.result(cluster_);
+    for (const PodPtr& victim : result.victims) {
+      const Books::Placed* placed = books.find_placed(victim->uid);
+      if (placed->leaf != home.leaf && placed->leaf != kOutside) index_.loop_breaker()->note_proposal(*victim, pod);
+    }
     result.honours_budgets = true;
     result.eviction_reason =
         home.leaf == kOutside
@@ -169,34 +188,37 @@ class QueuesPlugin final : public PreFilterPlugin,
     const QueueId leaf = books.membership().home_of(claimant).leaf;
     if (leaf == kOutside) return nullptr;
     index_.note_claimant(claimant.uid, kNever);
-    const Claim claim = claim_of(books, claimant, leaf);
+    const Claim claim = claim_of(books, claimant, leaf, need_of(cluster_, claimant));
     if (!claim.is_within_share()) return nullptr;
     return [this, &books, claim](const Pod& other) {
       if (const Books::Placed* placed = books.find_placed(other.uid))
         return placed->is_leaving || claim.may_reach(books.usage(), *placed);
       const QueueId others = books.membership().home_of(other).leaf;
-      return others != claim.leaf() && others != kOutside && !claim_of(books, other, others).is_within_share();
+      return others != claim.leaf() && others != kOutside &&
+             !claim_of(books, other, others, need_of(cluster_, other)).is_within_share();
     };
   }
 
-  void add_remarks(const CycleState& /*state*/, const Pod& pod, const Explanation& explanation,
-                   Remarks& remarks) override {
+  void add_remarks(const CycleState& state, const Pod& pod, const Explanation& explanation, Remarks& remarks) override {
     if (index_.is_idle()) return;
     const Books& books = index_.books();
     const QueueId leaf = books.membership().home_of(pod).leaf;
     if (leaf == kOutside) return;
     add_queue_remarks(books, leaf, remarks);
     const Decision& decision = explanation.decision;
-    if (!decision.node.empty() || !books.tree()[leaf].obstacle.empty()) return;
-    const Claim claim = claim_of(books, pod, leaf);
-    remarks.advice.push_back(fmt::format(
-        "queue {} {}", books.tree()[leaf].name,
-        !claim.is_within_share()    ? "would be above its share with this pod, which therefore gets only idle room"
-        : pod.shape->never_preempts ? "is below its share, but the pod has preemptionPolicy Never"
-        : !claim.has_lenders(books.usage())
-            ? "is below its share, but no queue that can be reclaimed from is above its own"
-            : "is below its share, but no eviction that budgets, minimum runtimes and the other "
-              "queues' shares allow would let the pod start"));
+    const bool waits_for_quota = state.pending_reason == std::string_view(kWaitingForQuota);
+    if (!decision.node.empty() || waits_for_quota || cluster_.find_nominee(pod.uid) != nullptr) return;
+    const Need need = need_of(cluster_, pod);
+    const Claim claim = claim_of(books, pod, leaf, need);
+    std::string advice = why_no_claim(books, pod, leaf, need);
+    if (!claim.is_within_share()) {
+      advice += ", which therefore gets only idle room";
+    } else if (!pod.shape->never_preempts) {
+      advice += claim.has_lenders(books.usage())
+                    ? "; budgets, minimum runtimes and the other queues' shares bound what may be evicted"
+                    : "; no queue that can be reclaimed from is above its own share";
+    }
+    remarks.advice.push_back(std::move(advice));
   }
 
   void describe_choice(const CycleState& /*state*/, const Pod& pod, const NodeInfo& /*node*/, Labels& facts) override {
@@ -216,12 +238,23 @@ class QueuesPlugin final : public PreFilterPlugin,
     Usage usage;
   };
 
-  static bool may_meet_wall(const Tree& tree, QueueId leaf) { return tree[leaf].is_limited || tree.has_never_lent(); }
+  static bool may_meet_wall(const Books& books, QueueId leaf) {
+    return books.tree()[leaf].is_limited || books.tree().has_never_lent() || books.usage().has_ceilings(leaf);
+  }
 
   // In the pools that the pod must go to.
-  [[nodiscard]] Claim claim_of(const Books& books, const Pod& pod, QueueId leaf) const {
-    return {books, books.usage_beside(pod), leaf,
-            books.charge_on(pod.shape->node_selector, need_of(cluster_, pod).taken)};
+  [[nodiscard]] static Claim claim_of(const Books& books, const Pod& pod, QueueId leaf, const Need& need) {
+    return {books, books.usage_beside(pod), leaf, books.charge_on(pod.shape->node_selector, need.taken)};
+  }
+
+  // For a pod that has found no victims.
+  [[nodiscard]] static std::string why_no_claim(const Books& books, const Pod& pod, QueueId leaf, const Need& need) {
+    const std::string& name = books.tree()[leaf].name;
+    if (!claim_of(books, pod, leaf, need).is_within_share())
+      return fmt::format("queue {} would be above its share with {}", name, need.is_of_gang ? "this gang" : "this pod");
+    return fmt::format("queue {} is below its share, but {}", name,
+                       pod.shape->never_preempts ? "the pod has preemptionPolicy Never"
+                                                 : "no eviction that is allowed would let the pod start");
   }
 
   // A gang is judged whole for the first member of a draft, which is asked about many nodes in turn. The others then

@@ -22,7 +22,7 @@ using nlohmann::json;
 // One queue in one dimension.
 struct Line {
   const Dimension* what = nullptr;
-  bool is_stated = false;  // The queue has a guarantee or a limit of it.
+  bool matters = false;  // The queue has a guarantee or a limit of it, or asks for more than its share.
   std::int64_t guaranteed = 0;
   std::int64_t limit = kNoLimit;
   std::int64_t share = 0;
@@ -46,7 +46,11 @@ std::int64_t rounded(const Dimension& what, double share) {
   return is_bytes ? amount / kMebibyte * kMebibyte : amount;
 }
 
-// Leaves out what the queue neither states nor asks for.
+bool is_limited_in(const Tree& tree, QueueId id, DimensionId dimension) {
+  return id != kRoot && (tree[id].limit[dimension] != kNoLimit || is_limited_in(tree, tree[id].parent, dimension));
+}
+
+// Leaves out what the queue neither states nor asks for, and the pools that only other queues have limits of.
 std::vector<Line> lines_of(const Books& books, QueueId id) {
   const Tree::Queue& queue = books.tree()[id];
   std::vector<Line> lines;
@@ -54,17 +58,31 @@ std::vector<Line> lines_of(const Books& books, QueueId id) {
     const Dimension& what = books.tree().dimensions()[dimension];
     const Share& share = books.shares().at(id, dimension);
     const Usage::Cell& usage = books.usage().at(id, dimension);
+    if (!what.nodes.empty() && !what.is_guaranteed && !is_limited_in(books.tree(), id, dimension)) continue;
     Line line{&what,
-              queue.guaranteed[dimension] != 0 || queue.limit[dimension] != kNoLimit,
+              queue.guaranteed[dimension] != 0 || queue.limit[dimension] != kNoLimit ||
+                  exceeds(books.demand(id, dimension), share.fair),
               rounded(what, share.guaranteed),
               queue.limit[dimension],
               rounded(what, share.fair),
               usage.used};
     line.borrowed = exceeds(line.used, share.guaranteed) ? line.used - line.guaranteed : 0;
     line.waiting = books.waiting_amount(id, dimension);
-    if (line.is_stated || line.used != 0 || line.waiting != 0) lines.push_back(line);
+    if (line.matters || line.used != 0 || line.waiting != 0) lines.push_back(line);
   }
   return lines;
+}
+
+// For people, who would otherwise read of every queue's CPUs and memory.
+std::vector<Line> main_lines(std::vector<Line> lines) {
+  if (std::ranges::any_of(lines, &Line::matters)) std::erase_if(lines, [](const Line& line) { return !line.matters; });
+  return lines;
+}
+
+// Each is followed by its descendants.
+void list_queues(const Tree& tree, QueueId id, std::vector<QueueId>& ids) {
+  if (tree[id].object) ids.push_back(id);
+  for (const QueueId child : tree[id].children) list_queues(tree, child, ids);
 }
 
 std::string amount_text(const Line& line, std::int64_t Line::*column) {
@@ -103,7 +121,7 @@ std::vector<std::string> table_heading() {
 }
 
 void add_table_rows(const Books& books, QueueId id, std::vector<std::vector<std::string>>& rows) {
-  for (const Line& line : lines_of(books, id)) {
+  for (const Line& line : main_lines(lines_of(books, id))) {
     std::vector<std::string>& row = rows.emplace_back(std::vector{books.tree()[id].name, line.what->title()});
     for (const auto& [name, column] : kColumns)
       row.push_back(line.*column == kNoLimit ? "-" : amount_text(line, column));
@@ -114,8 +132,7 @@ void add_table_rows(const Books& books, QueueId id, std::vector<std::vector<std:
 json berth_status(const Books& books, QueueId id, const std::vector<Problem>& problems, Time since) {
   std::vector<Line> lines = lines_of(books, id);
   json status = {{"waitingPods", books.waiting_pods(id)}, {"resources", resources_json(lines)}};
-  if (std::ranges::any_of(lines, &Line::is_stated))
-    std::erase_if(lines, [](const Line& line) { return !line.is_stated; });
+  lines = main_lines(std::move(lines));
   for (const auto& [name, column] : {kColumns[2], kColumns[3], kColumns[4]}) {
     status[name] = absl::StrJoin(lines, ", ", [column = column](std::string* out, const Line& line) {
       out->append(line.what->describe(line.*column));
@@ -167,9 +184,10 @@ class QueueReport final : public StandIn {
     const std::vector<std::vector<Problem>> problems = problems_of(books);
     ResultSection section{"queues", "", {table_heading()}};
     json queues = json::array();
-    for (QueueId id = 0; id < books.tree().size(); ++id) {
+    std::vector<QueueId> ids;
+    list_queues(books.tree(), kRoot, ids);
+    for (const QueueId id : ids) {
       const Ptr<QueueObject>& object = books.tree()[id].object;
-      if (!object) continue;
       queues.push_back(queue_json(books, id, problems[id]));
       add_table_rows(books, id, section.table);
       const std::string title = kind_of(object->api).name + '/' + object->key();

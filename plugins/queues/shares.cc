@@ -60,8 +60,8 @@ std::vector<double> wants_in(const Tree& tree, DimensionId dimension, const Tabl
   std::vector<double> wants(tree.size());
   for (std::size_t i = tree.size(); i-- > 1;) {
     const QueueId id = tree.top_down()[i];
-    wants[id] = std::max(wants[id] + static_cast<double>(demand.at(id, dimension)),
-                         static_cast<double>(shares.at(id, dimension).never_lent));
+    if (tree[id].children.empty()) wants[id] = static_cast<double>(demand.at(id, dimension));
+    wants[id] = std::max(wants[id], static_cast<double>(shares.at(id, dimension).never_lent));
     wants[id] = std::min(wants[id], static_cast<double>(tree[id].limit[dimension]));
     wants[tree[id].parent] += wants[id];
   }

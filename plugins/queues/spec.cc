@@ -74,6 +74,8 @@ void read_volcano_queue(const Field& object, VolcanoQueue& queue) {
     if (!is_default && std::ranges::count(kHonoured, key) == 0)
       spec.unhonoured.push_back("spec." + std::string(key) + " is not honoured");
   });
+  if (object["metadata"]["annotations"]["volcano.sh/hierarchy"].present())
+    spec.unhonoured.emplace_back("the annotation volcano.sh/hierarchy is not honoured: use spec.parent");
 }
 
 void read_elastic_quota(const Field& object, ElasticQuota& queue) {

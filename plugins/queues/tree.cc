@@ -12,6 +12,15 @@ std::int64_t sum_up_to_limit(std::int64_t some, std::int64_t more) {
   return more > kNoLimit - some ? kNoLimit : some + more;
 }
 
+// Catches "gpu", and ResourceQuota's "requests.cpu". The API server lets no pod ask for those.
+bool may_be_asked_for(std::string_view resource) {
+  if (resource.starts_with("requests.") || resource.starts_with("limits.") || resource.starts_with("count/"))
+    return false;
+  return resource == kCpu || resource == kMemory || resource == kPods || resource == kEphemeralStorage ||
+         resource.starts_with("hugepages-") || resource.starts_with("attachable-volumes-") ||
+         resource.find('/') != std::string_view::npos;
+}
+
 void obstruct(Tree::Queue& queue, std::string reason, const std::string& fault) {
   queue.obstacle = "queue " + queue.name + ' ' + fault;
   queue.problems.push_back({std::move(reason), queue.obstacle});
@@ -95,12 +104,20 @@ void Tree::read_quotas(Queue& queue) const {
   for (const Quota& quota : queue.object->spec.quotas) {
     for (DimensionId id = 0; id < dimensions_.size(); ++id) {
       if (dimensions_[id].nodes != quota.nodes) continue;
+      const std::string& resource = dimensions_[id].resource;
+      bool is_named = false;
       const auto read = [&](const Amounts& amounts, std::vector<std::int64_t>& into) {
-        if (const auto found = amounts.find(dimensions_[id].resource); found != amounts.end()) into[id] = found->second;
+        const auto found = amounts.find(resource);
+        if (found == amounts.end()) return;
+        into[id] = found->second;
+        is_named = true;
       };
       read(quota.guaranteed, queue.guaranteed);
       read(quota.never_lent, queue.never_lent);
       read(quota.limit, queue.limit);
+      if (is_named && !may_be_asked_for(resource))
+        queue.problems.push_back({"UnknownResource", "no pod can ask for " + resource +
+                                                         ": name it as pods do, such as cpu or nvidia.com/gpu"});
     }
   }
 }

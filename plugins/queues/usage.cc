@@ -10,6 +10,10 @@ std::string Wall::describe(const Tree& tree, std::string_view subject) const {
   const Dimension& what = tree.dimensions()[dimension];
   if (cause == Cause::kNeverLent)
     return fmt::format("{} would take {} that another queue never lends", subject, what.title());
+  if (cause == Cause::kCeiling) {
+    return fmt::format("{} would borrow {} that has been taken back from queue {} again and again", subject,
+                       what.title(), tree[queue].name);
+  }
   return fmt::format("{} would take queue {} past its limit of {}", subject, tree[queue].name,
                      what.describe(tree[queue].limit[dimension]));
 }
@@ -54,6 +58,11 @@ void Usage::follow_shares() {
   }
 }
 
+void Usage::lower_ceiling(QueueId leaf, DimensionId dimension, std::int64_t amount) {
+  std::int64_t& ceiling = ceilings_.try_emplace(leaf, tree_->dimensions().size(), kNoLimit).first->second[dimension];
+  ceiling = std::min(ceiling, amount);
+}
+
 std::optional<Wall> Usage::wall_before(QueueId leaf, const Charge& charge, bool heeds_never_lent) const {
   std::optional<Wall> passing;  // It will fall by itself, or is no limit.
   for (const auto& [dimension, amount] : charge) {
@@ -74,6 +83,10 @@ std::optional<Wall> Usage::wall_before(QueueId leaf, const Charge& charge, bool 
       const std::int64_t never_lent = shares_->at(queue, dimension).never_lent;
       growth = std::max(never_lent, taken + growth) - std::max(never_lent, taken);
     }
+    const Usage& base = base_ != nullptr ? *base_ : *this;
+    if (!heeds_never_lent || !base.has_ceilings(leaf)) continue;
+    const std::int64_t shortage = at(leaf, dimension).staying + amount - base.ceilings_.at(leaf)[dimension];
+    if (shortage > 0) passing = Wall{Wall::Cause::kCeiling, leaf, dimension, shortage};
   }
   return passing;
 }

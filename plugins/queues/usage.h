@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "plugins/queues/shares.h"
 
@@ -17,6 +18,7 @@ struct Wall {
     kLimit,
     kLeavingPods,  // The limit too, but only until they have gone.
     kNeverLent,    // The rest of the queue's limit, or of the cluster at the root, is kept for other queues.
+    kCeiling,      // See LoopBreaker.
   };
 
   // `subject` is what would pass it, such as "the pod". It has no count that changes, since it is written to pods.
@@ -53,7 +55,12 @@ class Usage {
   void add(QueueId leaf, const Charge& charge, Times times);
   // Call this when Share::never_lent may have changed.
   void follow_shares();
-  // The first, going up from the leaf. Of one that leaving pods make, only if there is no other.
+  // These three are not for a what-if.
+  void lower_ceiling(QueueId leaf, DimensionId dimension, std::int64_t amount);
+  void lift_ceilings(QueueId leaf) { ceilings_.erase(leaf); }
+  [[nodiscard]] bool has_ceilings(QueueId leaf) const { return !ceilings_.empty() && ceilings_.contains(leaf); }
+  // The first, going up from the leaf. Of one that leaving pods make, only if there is no other. With
+  // `heeds_never_lent` unset, only limits count.
   [[nodiscard]] std::optional<Wall> wall_before(QueueId leaf, const Charge& charge, bool heeds_never_lent = true) const;
 
  private:
@@ -64,7 +71,8 @@ class Usage {
 
   const Tree* tree_;
   const Table<Share>* shares_;
-  Table<Cell> cells_;  // Empty in a what-if.
+  Table<Cell> cells_;                                                 // Empty in a what-if.
+  absl::flat_hash_map<QueueId, std::vector<std::int64_t>> ceilings_;  // By dimension. Empty in a what-if.
   const Usage* base_ = nullptr;
   absl::flat_hash_map<std::pair<QueueId, DimensionId>, Cell> changed_;
 };

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "framework/model/cache_key.h"
+#include "framework/plugin/group.h"
 #include "framework/plugin/planner.h"
 #include "framework/profile/trial.h"
 #include "plugins/moves/replacement.h"
@@ -142,7 +143,11 @@ PreFilterResult ResourcePolicyPlugin::pre_filter(CycleState& state, const Pod& p
   if ((usage.times_waits() || choices.awaits_a_place()) && cluster_.find_placed(pod.uid) == nullptr &&
       replaced_uid(pod).empty())
     index_.begin_wait(pod, state.now);
+  const char* const reason = state.pending_reason;
   attempt.unrequested = choose_pending_reason(state, pod, choices);
+  // A placeholder stands for one pod, so autoscalers go on seeing a gang itself.
+  if (std::ranges::any_of(profile_.points().group, [&](const auto& each) { return each->takes(pod); }))
+    state.pending_reason = reason;
   // The outcome then depends on the pod's age or its placeholder, so it must not be kept for the others of its shape.
   state.is_pod_specific |= choices.depends_on_time() || index_.unrequested(pod) != Unrequested::kNo;
   // Like pods may have unlike claims.

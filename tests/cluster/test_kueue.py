@@ -30,6 +30,11 @@ class KueueTest(ClusterTest):
                      "metadata": {"name": "kueue-webhook-server-cert", "namespace": "kueue-system"}})
         certificate(self.dir, "tls")
         port = free_port()
+        # Kueue waits until it has put its certificate into these, though one version of its API needs no conversion.
+        webhook = {"clientConfig": {"url": f"https://localhost:{port}/convert"}, "conversionReviewVersions": ["v1"]}
+        for name in ("localqueues", "clusterqueues", "workloads", "cohorts", "multikueueclusters"):
+            self.kubectl("patch", "crd", name + ".kueue.x-k8s.io", "--type=merge", "-p",
+                         json.dumps({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}))
         settings = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "namespace": "kueue-system",
                     "health": {"healthProbeBindAddress": f"127.0.0.1:{free_port()}"}, "metrics": {"bindAddress": "0"},
                     "webhook": {"host": "127.0.0.1", "port": port, "certDir": str(self.dir)},
@@ -62,7 +67,7 @@ class KueueTest(ClusterTest):
                     kueue_object("ClusterQueue", "main", namespaceSelector={}, resourceGroups=[{
                         "coveredResources": [each["name"] for each in quotas],
                         "flavors": [{"name": "fast", "resources": quotas}]}]))
-        wait_for(lambda: '"status": "True"' in json.dumps(self.find(path_of(local)).get("status")), "active queue", 180)
+        wait_for(lambda: '"status": "True"' in json.dumps(self.find(path_of(local)).get("status")), "active queue", 90)
         self.start()
 
         def apply_recipe() -> bool:

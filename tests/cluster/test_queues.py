@@ -57,6 +57,16 @@ class QueueTest(ClusterTest):
         return Counter(condition["reason"] for each in self.plane.pods(f"fieldSelector=metadata.namespace%3D{team}")
                        for condition in each["status"].get("conditions", []) if condition["status"] == "False")
 
+    def end_victims(self, count: int) -> None:
+        """As their kubelets would. The Job controller lets a pod go only once it has failed."""
+        def victims() -> list[dict]:
+            return [each for each in self.plane.pods("fieldSelector=status.phase%3DRunning")
+                    if "deletionTimestamp" in each["metadata"]]
+
+        self.eventually(lambda: len(victims()), count)
+        for each in victims():
+            self.plane.call("PATCH", path_of(each) + "/status", {"status": {"phase": "Failed"}})
+
     def test_three_teams_with_gangs_and_claims_when_the_leader_dies_during_a_reclaim(self):
         teams = ("research", "serving", "vision")
         template = {"apiVersion": devices.API, "kind": "ResourceClaimTemplate", "metadata": {"name": "two"},
@@ -94,13 +104,24 @@ class QueueTest(ClusterTest):
         self.assertEqual(self.running("research", "vision"), {"older": 3, "borrower": 2})
         successor = Proxy(self.plane)
         self.start(kubeconfig=successor.kubeconfig)
-        self.eventually(lambda: self.running(*teams), {"older": 3, "model": 2, "claimant": 3})
+        # The Job controller backs off before it replaces the victims, so another Job tries for their room.
+        self.create(*job("research", "again", 3))
         self.eventually(lambda: self.reasons_in("research")["Unschedulable"], 3)
         self.eventually(lambda: self.status_of(queue("research")).get("waitingPods"), 3)
+        self.end_victims(3)
+        self.eventually(lambda: self.running(*teams), {"older": 3, "model": 2, "claimant": 3})
         self.assertEqual(successor.statuses("POST", "/eviction"), [201, 201])
         self.assertEqual(self.running(*teams), {"older": 3, "model": 2, "claimant": 3})
         self.assertRegex(self.kubectl("get", "queues.berth.scheduling"),
                          rf"serving +4 {DEVICES} +4 {DEVICES} +0 {DEVICES} +1")
+
+        # A single pod evicts no more while the claim controller has yet to free its victims' devices.
+        self.plane.remove(within("research", budget("older"))[0])
+        self.plane.call("PATCH", path_of(queue("serving")), {"spec": {"guaranteed": {DEVICES: 6}, "limit": None}})
+        self.plane.call("PATCH", path_of(queue("research")), {"spec": {"guaranteed": {DEVICES: 4}}})
+        self.end_victims(3)
+        self.eventually(lambda: self.running(*teams), {"model": 3, "claimant": 3})
+        self.assertEqual(successor.statuses("POST", "/eviction"), [201] * 5)
 
     def test_the_other_apis_get_their_status_and_a_group_waits_for_its_queue(self):
         limited = volcano_queue("limited", capability={GPU: 4}, affinity={})

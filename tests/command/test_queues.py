@@ -110,6 +110,28 @@ class QueueTest(FileTest):
         self.assertEqual(answer["fits"], 14)
         self.assertIn("the pod would take queue b past its limit of 14 nvidia.com/gpu", answer["limit"])
 
+    def test_what_a_queue_takes_back_counts_as_preempted(self):
+        objects = [gpu_node("n"), queue("a"), queue("b", guaranteed={GPU: 8}), *team_pods("a", 1, 8, nodeName="n"),
+                   *team_pods("b", 1)]
+        self.assertEqual(self.result("simulate", objects)["preempted"], [{"pod": "a/a-0", "node": "n", "by": "b/b-0"}])
+        self.assertNotEqual(berth("simulate", "-f", self.write(objects), "--fail-on", "preemption").returncode, 0)
+
+    def test_a_resource_that_no_pod_can_ask_for_is_reported(self):
+        limit = {"gpu": 1, "requests." + GPU: 1, "example.com/absent": 1, "pods": 2}
+        result = self.result("simulate", [gpu_node("n"), queue("a", limit=limit), *team_pods("a", 3)])
+        self.assertEqual([each["message"].split(":")[0] for each in result["queues"][0]["problems"]],
+                         ["no pod can ask for gpu", f"no pod can ask for requests.{GPU}"])
+        self.assertEqual(len(result["placements"]), 2)
+
+    def test_kueues_pods_meet_no_second_quota_where_kueue_is_set_up(self):
+        pods = team_pods("a", 2)
+        for each in pods:
+            each["metadata"]["labels"]["kueue.x-k8s.io/podset"] = "main"
+        objects = [gpu_node("n"), queue("a", limit={GPU: 1}), *pods]
+        self.assertEqual(self.counts(objects), {"a": 1})
+        local = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue", "metadata": {"name": "main"}}
+        self.assertEqual(self.counts([*objects, *within("a", local)]), {"a": 2})
+
     def test_a_wrong_field_in_a_file_is_named(self):
         run = berth("simulate", "-f", self.write([gpu_node("n"), queue("a", guarantee={GPU: 1})]))
         self.assertNotEqual(run.returncode, 0)

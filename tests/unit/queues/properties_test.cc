@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "plugins/queues/queue_index.h"
-#include "plugins/queues/report.h"
 #include "tests/support/generator.h"
 #include "tests/support/seeds.h"
 #include "tests/unit/gangs/gang_rig.h"
@@ -37,8 +37,8 @@ class RandomTeams : public QueueRig {
   }
 
   void add_wave() {
-    PodShape shape = team_shape(!is_plain_ && random_.chance(10) ? "outside" : team(), random_.pick({1, 1, 2, 3}),
-                                random_.pick({0, 0, 5}));
+    PodShape shape = team_shape(!is_plain_ && random_.chance(10) ? "outside" : team(), random_.pick({1, 1, 2, 3, 4}),
+                                random_.pick({0, 0, 5, 9}));
     const int count = 1 + random_.below(6);
     if (!is_plain_) {
       shape.demand.requests.memory_bytes = random_.pick<std::int64_t>({1, 8, 24}) << 30U;
@@ -50,6 +50,43 @@ class RandomTeams : public QueueRig {
       shape.labels.set("scheduling.x-k8s.io/pod-group", name);
     }
     add_pods(shape, count);
+  }
+
+  // Ends a pod, or changes a node or a queue's weight.
+  void disturb() {
+    const std::string name = "n" + std::to_string(1 + random_.below(4));
+    const NodeInfo* node = rig.cluster().find_node(name);
+    const int what = random_.below(8);
+    if (node == nullptr) return add_node(name, 4, {{"model", "slow"}});
+    if (what < 4 && !node->pods.empty()) end_pod(node->pods[random_.below(node->pods.size())]->uid);
+    if (what == 4) rig.put(edited(node->node, [](Node& each) { each.unschedulable = !each.unschedulable; }));
+    if (what == 5) rig.put(edited(node->node, [](Node& each) { each.labels.set("model", "slow"); }));
+    if (what == 6 && rig.cluster().node_count() > 1) {
+      std::vector<std::string> stranded;
+      for (const Pod* pod : node->pods) stranded.push_back(pod->uid);
+      rig.erase(NodePtr(node->node));
+      settle();
+      for (const std::string& uid : stranded) {
+        if (rig.cluster().find_placed(uid) != nullptr) end_pod(uid);
+      }
+    }
+    if (const std::string queue = team(); what == 7) {
+      terms[queue].weight = 1 + random_.below(3);
+      add_queue(queue, terms[queue]);
+    }
+  }
+
+  // In cores, of the pods that autoscalers see and that must count against the queue.
+  std::int64_t shown_by(const std::string& queue) {
+    std::int64_t shown = 0;
+    for (const PodPtr& pod : rig.scheduler.handle().pending_pods()) {
+      if (reason_of(pod->name) != "Unschedulable" ||
+          (!terms.at(queue).pool.empty() && pod->shape->node_selector.empty()))
+        continue;
+      for (std::string each = pod->ns(); terms.contains(each); each = terms.at(each).parent)
+        shown += each == queue ? pod->requests().cpu_millis / 1000 : 0;
+    }
+    return shown;
   }
 
   // In cores, with the queue's descendants.
@@ -69,8 +106,14 @@ class RandomTeams : public QueueRig {
     for (QueueId id = 0; id < books.tree().size(); ++id) {
       if (!books.tree()[id].object) continue;
       const Terms& own = terms.at(books.tree()[id].name);
-      text += fmt::format("{} in '{}', never lends {}: {}\n", books.tree()[id].name, own.parent, own.never_lent,
-                          status_of(books, id, {}, {}));
+      text += fmt::format("{} in '{}', never lends {}, limit {}{}:", books.tree()[id].name, own.parent, own.never_lent,
+                          own.limit, own.pool.empty() ? "" : ", fast");
+      for (DimensionId each = 0; each < books.tree().dimensions().size(); ++each) {
+        const Share& share = books.shares().at(id, each);
+        text += fmt::format(" {} guaranteed {}, share {}, has {};", books.tree().dimensions()[each].title(),
+                            share.guaranteed, share.fair, books.usage().at(id, each).staying);
+      }
+      text += '\n';
     }
     const auto add = [&](const Pod& pod, const std::string& note) {
       const std::string* gang = pod.labels().find("scheduling.x-k8s.io/pod-group");
@@ -83,9 +126,13 @@ class RandomTeams : public QueueRig {
                            *node.labels().find("model")));
     });
     for (const PodPtr& pod : rig.scheduler.handle().pending_pods())
-      add(*pod, last_decision(pod->name).message.substr(0, 120));
-    for (std::size_t i = evicted.size() - std::min<std::size_t>(evicted.size(), 8); i < evicted.size(); ++i)
-      add(*evicted[i], "was evicted from " + evicted[i]->node_name);
+      add(*pod, reason_of(pod->name) + ' ' + last_decision(pod->name).message.substr(0, 120));
+    std::vector<Decision> claims = rig.decisions;
+    std::erase_if(claims, [](const Decision& each) { return each.victims.empty(); });
+    for (const Decision& each : std::span(claims).last(std::min<std::size_t>(claims.size(), 8))) {
+      add(*each.pod, "made room on " + each.node);
+      for (const PodPtr& victim : each.victims) add(*victim, "    was its victim");
+    }
     return text;
   }
 
@@ -102,16 +149,21 @@ class RandomTeams : public QueueRig {
 class RandomQueues : public testing::TestWithParam<std::uint64_t> {};
 
 INSTANTIATE_TEST_SUITE_P(Seed, RandomQueues, testing::Range<std::uint64_t>(0, seeds_to_run(40)));
+// In these, pods in no queue once closed a loop, or a pod was not woken.
+INSTANTIATE_TEST_SUITE_P(Known, RandomQueues, testing::Values(150, 302, 359, 688, 1415, 1993, 2354));
 
 TEST_P(RandomQueues, LimitsHoldEvictionsEndAndTheBooksAreThoseOfARecount) {
   RandomTeams cluster(GetParam(), false);
   for (int wave = 0; wave < 10; ++wave) {
     const std::size_t before = cluster.evicted.size();
+    cluster.disturb();
     cluster.add_wave();
     cluster.settle();
     ASSERT_LT(cluster.evicted.size() - before, 40) << cluster.describe();
     for (const auto& [name, terms] : cluster.terms)
-      ASSERT_TRUE(terms.limit == 0 || cluster.used_by(name) <= terms.limit) << name;
+      ASSERT_TRUE(terms.limit == 0 || cluster.used_by(name) + cluster.shown_by(name) <= terms.limit)
+          << name << '\n'
+          << cluster.describe();
   }
 
   Handle& handle = cluster.rig.scheduler.handle();
@@ -124,13 +176,17 @@ TEST_P(RandomQueues, LimitsHoldEvictionsEndAndTheBooksAreThoseOfARecount) {
       EXPECT_TRUE(fresh.usage().at(queue, dimension) == kept.usage().at(queue, dimension));
   }
 
-  // Nothing was left undone for want of a wake-up.
+  // Nothing was left undone for want of a wake-up. A ceiling may yet be lifted by time alone.
+  for (QueueId queue = 0; queue < kept.tree().size(); ++queue) {
+    if (kept.usage().has_ceilings(queue)) return;
+  }
+  const std::string description = cluster.describe();
   const std::size_t settled = cluster.evicted.size();
   for (const PodPtr& pod : handle.pending_pods()) handle.activate(pod->uid);
   const Counts running = cluster.running();
   cluster.settle();
-  EXPECT_EQ(cluster.evicted.size(), settled) << cluster.describe();
-  EXPECT_EQ(cluster.running(), running);
+  EXPECT_EQ(cluster.evicted.size(), settled) << description;
+  EXPECT_EQ(cluster.running(), running) << description;
 }
 
 // Tries every set of victims on every node.
@@ -167,6 +223,7 @@ TEST_P(RandomQueues, NoPodWithinItsGuaranteeWaitsWhileSomeVictimsWouldDo) {
   for (int wave = 0; wave < 10; ++wave) {
     cluster.add_wave();
     cluster.settle();
+    ASSERT_LT(cluster.evicted.size(), 100) << cluster.describe();
     for (const PodPtr& pod : cluster.rig.scheduler.handle().pending_pods())
       ASSERT_FALSE(could_take_back(cluster, *pod)) << pod->name << '\n' << cluster.describe();
   }

@@ -46,6 +46,13 @@ inline PodShape team_shape(const std::string& team, std::int64_t cores, std::int
   return shape;
 }
 
+inline PodShape app_shape(const std::string& team, const std::string& app, std::int64_t cores,
+                          std::int32_t priority = 0) {
+  PodShape shape = team_shape(team, cores, priority);
+  shape.labels.set("app", app);
+  return shape;
+}
+
 using Counts = std::map<std::string, int>;
 
 // A cluster whose controllers replace an evicted pod at once, well before it has gone.
@@ -119,6 +126,14 @@ class QueueRig {
     return last != rig.decisions.rend() ? *last : Decision{.message = "not tried"};
   }
   [[nodiscard]] std::string reason_of(const std::string& pod) const { return last_decision(pod).reason; }
+  // The waiting pods that autoscalers see, by their label "app".
+  [[nodiscard]] Counts shown() {
+    Counts counts;
+    for (const PodPtr& pod : rig.scheduler.handle().pending_pods()) {
+      if (reason_of(pod->name) == "Unschedulable") ++counts[*pod->labels().find("app")];
+    }
+    return counts;
+  }
   [[nodiscard]] std::string last_status(const std::string& name) const {
     std::string status;
     for (const ApiWrite& each : rig.writes<ApiWrite>()) status = each.target.name == name ? each.body : status;

@@ -186,6 +186,22 @@ TEST_F(ReportedFailure, APodOrGangOverItsLimitIsNotUnschedulableEvenIfNoNodeHasR
   EXPECT_THAT(last_decision(member).message, HasSubstr("its gang would take queue default past its limit of 6 cpu"));
 }
 
+TEST_F(ReportedFailure, AutoscalersSeeOnlyAsManyPodsAsTheLimitHasRoomFor) {
+  add_node("n", 1);
+  add_queue("a", {.limit = 5});
+  const std::string last = add_pods(team_shape("a", 2), 20);
+  settle();
+  EXPECT_EQ(shown(), (Counts{{"a", 2}}));
+  EXPECT_EQ(reason_of(last), "WaitingForQuota");
+  EXPECT_THAT(last_decision(last).message, HasSubstr("the pods ahead would use up the limit of queue a"));
+  add_node("bought", 2);
+  settle();
+  EXPECT_EQ(shown(), (Counts{{"a", 1}}));
+  add_queue("a", {.limit = 9});
+  settle();
+  EXPECT_EQ(shown(), (Counts{{"a", 3}}));
+}
+
 TEST_F(ReportedFailure, APodThatIsOnlyAboveItsShareOfASmallClusterIsUnschedulable) {
   add_node("n", 2);
   for (const char* team : {"a", "b"}) add_queue(team, {1});

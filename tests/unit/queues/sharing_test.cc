@@ -4,6 +4,7 @@
 #include <chrono>
 #include <string>
 
+#include "framework/plugin/metrics.h"
 #include "framework/plugin/records.h"
 #include "plugins/queues/membership.h"
 #include "tests/unit/gangs/gang_rig.h"
@@ -151,6 +152,51 @@ TEST_F(Sharing, PriorityPreemptsWithinAQueueEvenAtItsLimitAndNeverInAnother) {
   add_queue("a", {4});
   settle();
   EXPECT_EQ(evictions(), (Counts{{"a", 2}}));
+}
+
+// Each small pod takes back the node, and loses it to its team's large one, which is then above its share.
+TEST_F(Sharing, PriorityWithinTwoQueuesDoesNotUndoTheirClaimsForEver) {
+  add_node("n", 4);
+  for (const char* team : {"a", "b"}) add_queue(team, {2});
+  add_pods(app_shape("a", "large", 4, 5), 1, "n");
+  add_pods(app_shape("b", "large", 4, 5), 1);
+  for (const char* team : {"a", "b"}) add_pods(team_shape(team, 2), 1);
+  settle();
+  const Counts settled = evictions();
+  EXPECT_LE(evicted.size(), 4);
+  rig.pass(std::chrono::hours(5));
+  settle();
+  EXPECT_EQ(running(), (Counts{{"a", 1}, {"b", 1}}));
+  EXPECT_EQ(evictions(), settled);
+  EXPECT_EQ(shown(), (Counts{{"large", 2}}));
+  add_node("bought", 8);
+  settle();
+  EXPECT_EQ(running(), (Counts{{"a", 1}, {"b", 1}, {"large", 2}}));
+}
+
+TEST_F(Sharing, APodInNoQueueDoesNotCloseACircleOfPrioritiesAndClaims) {
+  add_node("n", 4);
+  add_queue("a", {});
+  add_queue("b", {4});
+  add_pods(team_shape("a", 4, 9), 1, "n");
+  add_pods(team_shape("outside", 4, 5), 1);
+  add_pods(team_shape("b", 4), 1);
+  settle();
+  EXPECT_LE(evicted.size(), 4);
+  EXPECT_EQ(running(), (Counts{{"outside", 1}}));
+}
+
+TEST_F(Sharing, AQueueWhoseLossesWereOfUseMayBorrowAgainAtOnce) {
+  add_node("n", 4);
+  for (const char* team : {"a", "b"}) add_queue(team, {2});
+  add_pods(team_shape("a", 2), 2, "n");
+  for (int round = 0; round < 4; ++round) {
+    const std::string claimant = add_pods(team_shape("b", 2), 1);
+    settle();
+    end_pod(claimant);
+    run();
+    EXPECT_EQ(running(), (Counts{{"a", 2}}));
+  }
 }
 
 TEST_F(Sharing, LoweringALimitEvictsNothingAndRaisingItWakesThePods) {
@@ -341,6 +387,35 @@ TEST_F(Sharing, AVolcanoGroupIsInqueueOnceItsMinimumFitsBesideThoseAdmittedBefor
   volcano.rig.erase(group("first"));
   volcano.settle();
   EXPECT_THAT(volcano.last_status("second"), HasSubstr("Inqueue"));
+}
+
+TEST_F(Sharing, APodsMessageSaysWhyItTakesNothingBackAndEvictionsAreCounted) {
+  add_node("n", 4);
+  for (const char* team : {"a", "b"}) add_queue(team, {2});
+  add_pods(team_shape("a", 1), 4, "n");
+  PodShape polite = team_shape("b", 1);
+  polite.never_preempts = true;
+  const std::string never = add_pods(polite, 1);
+  add_pods(team_shape("b", 1), 1);
+  settle();
+  const std::string above = add_pods(team_shape("a", 1), 1);
+  settle();
+  EXPECT_THAT(last_decision(never).message, HasSubstr("b is below its share, but the pod has preemptionPolicy Never"));
+  EXPECT_THAT(last_decision(above).message, HasSubstr("reclaim: queue a would be above its share with this pod"));
+  const MetricSet metrics = rig.scheduler.handle().metrics().scrape();
+  EXPECT_THAT(metrics.families().at("berth_queue_evictions_total").series,
+              testing::ElementsAre(testing::Pair(std::vector<Labels::Entry>{{"queue", "a"}}, 1)));
+}
+
+TEST(PastUsage, IsInheritedByASuccessorAndDecaysMeanwhile) {
+  QueueRig cluster({.profile = "{pluginConfig: [{name: Queues, args: {usageHalfLife: 1h}}]}"});
+  cluster.add_node("n", 12);
+  for (const char* team : {"a", "b"}) cluster.add_queue(team, {});
+  const std::string record = "1.6 " + format_time(cluster.rig.now - std::chrono::hours(1));
+  cluster.rig.scheduler.records().take_over({{"QueuesUsage/a", record}, {"QueuesUsage/b", "garbled"}}, true);
+  const MetricSet metrics = cluster.rig.scheduler.handle().metrics().scrape();
+  EXPECT_DOUBLE_EQ(metrics.families().at("berth_queue_weight").series.at({{"queue", "a"}}), 0.5 / 0.8);
+  EXPECT_EQ(cluster.rig.scheduler.records().find("QueuesUsage/b"), nullptr);
 }
 
 TEST(PastUsage, LowersTheWeightOfTheTeamThatHadTheClusterUntilItHasDecayed) {

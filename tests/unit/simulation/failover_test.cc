@@ -189,7 +189,7 @@ class FailoverRun {
   // A move that has failed makes its policy pause for minutes.
   void check_that_all_comes_to_rest() {
     expect_within(1500, [&] { return unsettled(); });
-    if (!world_.packs) return;
+    if (!world_.packs && world_.queues.empty()) return;
     const Time last_eviction = world_.last_eviction;
     wait(30);
     if (world_.last_eviction != last_eviction) world_.fail("gain: a pod of a settled cluster is moved");

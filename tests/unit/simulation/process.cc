@@ -141,7 +141,12 @@ void Process::take_turn() {
   world_.after(std::max<Duration>(due - world_.now, milliseconds(1)), on_coordinator([this] { alarm_ = kNever; }));
 }
 
+void Process::on_decision(const Decision& decision, Duration /*took*/) {
+  for (const PodPtr& victim : decision.victims) world_.claimed.insert(victim->uid);
+}
+
 void Process::start() {
+  scheduler_.add_observer(this);
   scheduler_.handle().cluster().index<Mover>().on_ended = world_.on_plan_ended;
   elector_.look([this] { tell_coordinator([this] { list(); }); });
 }

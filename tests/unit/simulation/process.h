@@ -43,7 +43,7 @@ struct Disk {
 
 // One run of a replica: the real scheduler, grantor, elector, feed, dealer and reflector, wired to a World. Like the
 // real one it has a thread for the Lease and a coordinator, and they hear from each other only through messages.
-class Process final : private Outbox, private LeaseApi, private Timers {
+class Process final : private Outbox, private LeaseApi, private Timers, private SchedulerObserver {
  public:
   struct Options {
     Omission omission = Omission::kNone;
@@ -77,6 +77,7 @@ class Process final : private Outbox, private LeaseApi, private Timers {
   bool listed_once = false;
 
  private:
+  void on_decision(const Decision& decision, Duration took) override;
   // Each runs `task` on one of the threads, once that is not frozen, and never if the process has ended.
   std::function<void()> on_coordinator(std::function<void()> task);
   std::function<void()> on_lease_thread(std::function<void()> task);

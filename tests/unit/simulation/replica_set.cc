@@ -15,7 +15,7 @@ class WebReplicas final : public Tenant {
   explicit WebReplicas(World& world) : world_(world) {
     resize(4);
     world.on_eviction.emplace_back([this](const Pod& victim, const Pod* preemptor) {
-      if (preemptor != nullptr || !victim.name.starts_with("web-")) return;
+      if (preemptor != nullptr || world_.claimed.contains(victim.uid) || !victim.name.starts_with("web-")) return;
       ++world_.seen["moves"];
       if (std::exchange(is_moving_, true) && world_.restores == 0) world_.fail("moves: two pods are being moved");
     });

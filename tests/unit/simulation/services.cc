@@ -20,7 +20,7 @@ class Services final : public Tenant {
     for (Service& each : services_) resize(each, 2 + world.random.below(2));
     world.on_eviction.emplace_back([this](const Pod& victim, const Pod* preemptor) {
       const auto service = std::ranges::find(services_, victim.shape->controller.name, &Service::name);
-      if (preemptor != nullptr || service == services_.end()) return;
+      if (preemptor != nullptr || world_.claimed.contains(victim.uid) || service == services_.end()) return;
       ++world_.seen[world_.faults ? "packing moves during faults" : "packing moves after faults"];
       if (std::exchange(service->is_moving, true) && world_.restores == 0)
         world_.fail("moves: two pods of " + service->name + " are being moved");

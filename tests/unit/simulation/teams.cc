@@ -35,7 +35,8 @@ class Teams final : public Tenant {
       if (pod.name.starts_with("team-")) check_limits();
     });
     world.on_eviction.emplace_back([this](const Pod& victim, const Pod* preemptor) {
-      if (preemptor == nullptr && victim.name.starts_with("team-")) ++world_.seen["evictions for queues"];
+      if (preemptor == nullptr && world_.claimed.contains(victim.uid) && victim.name.starts_with("team-"))
+        ++world_.seen["evictions for queues"];
     });
   }
 

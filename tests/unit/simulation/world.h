@@ -134,6 +134,8 @@ class World {
   // These run once a write has landed. The Eviction API knows no preemptor.
   std::vector<std::function<void(const Pod&)>> on_binding;
   std::vector<std::function<void(const Pod& victim, const Pod* preemptor)>> on_eviction;
+  // The UIDs of the victims that were chosen for waiting pods. A queue's go through the Eviction API, as moved pods do.
+  std::set<std::string> claimed;
   bool packs = false;  // The schedulers enable Fragmentation, Defragmentation and Consolidation.
   std::function<void(const MovePlan&, const PlanResult&)> on_plan_ended;  // May be null.
   Time last_eviction{};
