@@ -125,8 +125,22 @@ void Queue::follow_lanes() {
   const auto [ranks, moves_pods] = lane_source_->take_changes();
   for (const auto& each : ranks) edit_lane(each.first, [&](LaneState& lane) { lane.rank = each.second; });
   if (!moves_pods) return;
+  // Pods are listed by name, so those in lanes swap their turns to go by age.
+  std::vector<Entry*> in_lanes;
+  std::vector<std::uint64_t> turns;
   for (const auto& [uid, entry] : entries_) {
-    if (entry->place == Place::kActive || entry->place == Place::kLendable) make_active(*take(entry.get()), "");
+    if (entry->place != Place::kActive && entry->place != Place::kLendable) continue;
+    if (lane_of(*take(entry.get())) == kNoLane) {
+      make_active(*entry, "");
+    } else {
+      turns.push_back(in_lanes.emplace_back(entry.get())->arrival);
+    }
+  }
+  std::ranges::sort(turns);
+  std::ranges::sort(in_lanes, {}, [](const Entry* each) { return std::pair(each->pod->created, each->arrival); });
+  for (std::size_t i = 0; i < turns.size(); ++i) {
+    in_lanes[i]->arrival = turns[i];
+    make_active(*in_lanes[i], "");
   }
 }
 
@@ -325,7 +339,7 @@ Duration Queue::backoff_after(int failures) const {
 }
 
 void Queue::park(Entry& entry, const Rejection& rejection, Time now) {
-  if (!rejection.keeps_turn) entry.arrival = ++arrivals_;
+  if (!rejection.keeps_turn && lane_of(entry) == kNoLane) entry.arrival = ++arrivals_;
   entry.errors = entry.prompt_retries = 0;
   entry.extender_calls = nullptr;
   entry.rejecters = rejection.plugins;

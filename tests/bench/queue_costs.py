@@ -41,6 +41,16 @@ def teams(count: int, pods: int, variant: str):
         yield from within(team, gpu_pod(f"pod-{i}", team, 1))
 
 
+def borrowers_and_claimants(count: int):
+    """Half of the teams have all the nodes, and the others ask for a little more than their guarantees."""
+    yield from (gpu_node(f"n-{i}") for i in range(5 * count))
+    yield from (queue(f"team-{i}", guaranteed={GPU: 40}) for i in range(count))
+    for i in range(40 * count):
+        yield from within(f"team-{i % (count // 2)}", gpu_pod(f"old-{i}", "old", 1, nodeName=f"n-{i // 8}"))
+    for i in range(25 * count):
+        yield from within(f"team-{count // 2 + i % (count // 2)}", gpu_pod(f"new-{i}", "new", 1))
+
+
 def queue_costs(turns: int = 5):
     count = 4000
     with file_of([*(gpu_node(f"n-{i}") for i in range(count // 8)), queue("old"), queue("new", guaranteed={GPU: count}),
@@ -54,6 +64,9 @@ def queue_costs(turns: int = 5):
         plain, cost = map(median, zip(*results))
         yield (f"1,000 queues, 50,000 pods, of which {what}",
                f"{cost:.1f} µs a pod against {plain:.1f}: {cost / plain:.2f}", "at most 3", cost <= 3 * plain)
+    with file_of(borrowers_and_claimants(1000)) as file:
+        seconds = cpu_seconds(file, 20_000)
+    yield "500 queues take back 20,000 GPUs from 500 others on 5,000 nodes", f"{seconds:.1f} s of CPU", "", None
 
 
 def against_capacity_scheduling(nodes: int = 100):

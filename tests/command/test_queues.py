@@ -4,7 +4,7 @@ from collections import Counter
 
 import devices
 from gangs import GPU, VOLCANO, gpu_node, gpu_pod, group, members, rack
-from harness import FileTest, berth, controller, main
+from harness import POLICY_API, FileTest, berth, controller, main
 from queues import elastic_quota, namespace, queue, team_pods, volcano_queue, within
 
 
@@ -115,6 +115,18 @@ class QueueTest(FileTest):
                    *team_pods("b", 1)]
         self.assertEqual(self.result("simulate", objects)["preempted"], [{"pod": "a/a-0", "node": "n", "by": "b/b-0"}])
         self.assertNotEqual(berth("simulate", "-f", self.write(objects), "--fail-on", "preemption").returncode, 0)
+
+    def test_a_claim_follows_a_policys_order_and_caps(self):
+        units = [{"name": "fast", "priority": 2, "nodeSelector": {"matchLabels": {"model": "fast"}}, "maxCount": 2},
+                 {"name": "slow", "priority": 1, "nodeSelector": {"matchLabels": {"model": "slow"}}, "maxCount": 3}]
+        policy = {"apiVersion": POLICY_API, "kind": "ResourcePolicy", "metadata": {"name": "b"},
+                  "spec": {"podSelector": {"matchLabels": {"app": "b"}}, "units": units}}
+        borrowed = [gpu_pod(f"{node}-{i}", "a", 1, nodeName=node) for node in ("fast", "slow") for i in range(8)]
+        result = self.result("simulate", [gpu_node("fast", model="fast"), gpu_node("slow", model="slow"), queue("a"),
+                                          queue("b", guaranteed={GPU: 8}), *within("a", *borrowed), *within("b", policy),
+                                          *team_pods("b", 8)])
+        self.assertEqual([each["node"] for each in result["placements"]], ["fast"] * 2 + ["slow"] * 3)
+        self.assertEqual(len(result["preempted"]), 5)
 
     def test_a_resource_that_no_pod_can_ask_for_is_reported(self):
         limit = {"gpu": 1, "requests." + GPU: 1, "example.com/absent": 1, "pods": 2}

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "framework/plugin/proposal.h"
@@ -74,6 +75,24 @@ TEST_F(Limits, APodThatGetsNoNodeGivesOthersATurnBeforeAutoscalers) {
   EXPECT_EQ(shown(), (Counts{{"hopeless", 1}}));
   wait(minutes(1));
   EXPECT_EQ(shown(), (Counts{{"next", 1}}));
+}
+
+// They arrive as a list has them, and the oldest is tried once more than the others.
+TEST_F(Limits, TheOldestPodGetsWhatComesFree) {
+  add_node("n", 8);
+  add_queue("a", {.limit = 1});
+  std::string running = add_pods(team_shape("a", 1), 1, "n");
+  for (const auto& [name, age] : {std::pair("x", 1), std::pair("y", 3), std::pair("z", 2)})
+    rig.put(
+        edited(make_pod(name, team_shape("a", 1)), [&, age = age](Pod& pod) { pod.created = rig.now - minutes(age); }));
+  settle();
+  rig.scheduler.handle().activate("y");
+  settle();
+  for (const char* next : {"y", "z", "x"}) {
+    end_pod(std::exchange(running, next));
+    settle();
+    ASSERT_EQ(rig.node_of(next), "n");
+  }
 }
 
 class HeldLimit : public Limits {

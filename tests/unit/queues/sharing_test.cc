@@ -4,6 +4,7 @@
 #include <chrono>
 #include <string>
 
+#include "framework/plugin/extender.h"
 #include "framework/plugin/metrics.h"
 #include "framework/plugin/records.h"
 #include "plugins/queues/membership.h"
@@ -405,6 +406,39 @@ TEST_F(Sharing, APodsMessageSaysWhyItTakesNothingBackAndEvictionsAreCounted) {
   const MetricSet metrics = rig.scheduler.handle().metrics().scrape();
   EXPECT_THAT(metrics.families().at("berth_queue_evictions_total").series,
               testing::ElementsAre(testing::Pair(std::vector<Labels::Entry>{{"queue", "a"}}, 1)));
+}
+
+class GuardsOneNode final : public Extender {
+ public:
+  [[nodiscard]] const ExtenderConfig& config() const override { return config_; }
+  absl::StatusOr<std::vector<Status>> filter(const Pod& /*pod*/, std::span<const Candidate> nodes) override {
+    return std::vector<Status>(nodes.size());
+  }
+  absl::StatusOr<std::vector<std::int64_t>> prioritize(const Pod& /*pod*/, std::span<const Candidate> nodes) override {
+    return std::vector<std::int64_t>(nodes.size());
+  }
+  absl::StatusOr<std::vector<Victims>> preempt(const Pod& /*pod*/, const std::vector<Victims>& choices) override {
+    std::vector<Victims> accepted = choices;
+    std::erase_if(accepted, [](const Victims& each) { return each.node->name() == "guarded"; });
+    return accepted;
+  }
+  void bind(const Pod& /*pod*/, const std::string& /*node*/, std::function<void(absl::Status)> /*done*/) override {}
+
+ private:
+  ExtenderConfig config_{.preempt_verb = "preempt"};
+};
+
+TEST(AnExtender, MayRefuseAQueuesVictims) {
+  QueueRig cluster({.extenders = {std::make_shared<GuardsOneNode>()}});
+  cluster.add_queue("a", {});
+  cluster.add_queue("b", {4});
+  for (const char* node : {"guarded", "open"}) cluster.add_node(node, 2);
+  cluster.add_pods(team_shape("a", 2), 1, "guarded");
+  cluster.add_pods(team_shape("a", 2, 5), 1, "open");
+  cluster.add_pods(team_shape("b", 2), 2);
+  cluster.settle();
+  EXPECT_EQ(cluster.running(), (Counts{{"a", 1}, {"b", 1}}));
+  for (const PodPtr& victim : cluster.evicted) EXPECT_EQ(victim->node_name, "open");
 }
 
 TEST(PastUsage, IsInheritedByASuccessorAndDecaysMeanwhile) {
