@@ -10,9 +10,11 @@ namespace {
 // After this, the claim controller is taken to be down, and nothing waits for it.
 constexpr Duration kLongestRelease = std::chrono::seconds(30);
 
-// Whether the claim controller looks at the claim when the pod ends.
+// Whether the claim controller looks at the claim when the pod ends. It clears the allocation first and the finalizer
+// next, and in between the intent that once announced the allocation keeps the devices.
 bool is_released_with(const ResourceClaim& claim, const Pod& pod) {
-  return claim.allocation && !pod.node_name.empty() && (claim.is_reserved_for(pod.uid) || claim.owner_uid == pod.uid);
+  if (pod.node_name.empty()) return false;
+  return claim.intent || (claim.allocation && (claim.is_reserved_for(pod.uid) || claim.owner_uid == pod.uid));
 }
 
 }  // namespace
@@ -120,8 +122,9 @@ void ClaimUsers::pod_replaced(const Pod& before, const Pod& after, const NodeInf
 
 void ClaimUsers::object_changed(const Object* before, const Object* after) {
   const auto* old = departures_.empty() ? nullptr : object_as<ResourceClaim>(before);
-  if (old != nullptr && (after == nullptr || !object_as<ResourceClaim>(after)->allocation))
-    departures_.erase(old->key());
+  if (old == nullptr) return;
+  const auto* claim = object_as<ResourceClaim>(after);
+  if (claim == nullptr || (!claim->allocation && !claim->intent)) departures_.erase(old->key());
 }
 
 }  // namespace berth::devices

@@ -200,6 +200,32 @@ void add_member(DeviceRig& cluster, const std::string& name, const json& request
 
 constexpr const char* kHoldsAtOnce = "{pluginConfig: [{name: Gangs, args: {holdRoomAfter: 1s}}]}";
 
+TEST(DeviceRoom, AHoldOutlastsTheStepsInWhichTheLastClaimIsReleased) {
+  for (const bool claim_is_seen_first : {false, true}) {
+    DeviceRig cluster({.profile = kHoldsAtOnce});
+    cluster.add_node("n", numbered_devices(2));
+    cluster.store(claim_json("first", {ask_for("r", 1)}));
+    const PodPtr first = pod_with_claims("first", {"first"}, gangs::ending(make_shape()));
+    cluster.rig.put(first);
+    cluster.settle();
+    add_gang_of_two(cluster, 1, 0);
+    cluster.wait(12);
+    cluster.submit("late", {ask_for("r", 1)});
+    cluster.wait(12);
+    const PodPtr bound = cluster.rig.cluster().find_placed(first->uid)->pod;
+    if (!claim_is_seen_first) cluster.rig.erase(bound);
+    json cleared = cluster.claims["first"];
+    cleared.erase("status");
+    cluster.store(cleared);
+    cluster.rig.run();
+    if (claim_is_seen_first) cluster.rig.erase(bound);
+    cluster.rig.run();
+    cluster.release("first");
+    cluster.wait(12);
+    EXPECT_TRUE(cluster.is_bound("train-0") && cluster.is_bound("train-1"));
+  }
+}
+
 TEST(DeviceRoom, AHeldGpuGivesOutNoPartitions) {
   for (const std::size_t shards : {0, 2}) {
     DeviceRig cluster({.profile = kHoldsAtOnce, .shards = shards});
