@@ -86,6 +86,7 @@ std::vector<Questions::Scenario> Questions::fail_each(const std::string& label) 
 
 Questions::Scenario Questions::try_failure(const std::string& name, const std::vector<ObjectId>& nodes,
                                            const PendingSet& baseline) {
+  world_.settle();  // Pods that the last scenario woke go back to sleep, and this one need not wake them.
   const World::Fork fork(world_);
   for (const ObjectId node : nodes) world_.fail_node(node);
   world_.settle();
@@ -310,6 +311,7 @@ std::string Questions::try_removal(ObjectId node, const PendingSet& baseline) {
     if (const Pod* pod = world_.store()[id].pod(); is_active(pod) && !is_tied_to_node(*pod)) ++units[unit_of(*pod)];
   }
   const History& history = world_.history();
+  world_.settle();
   World::Fork fork(world_);
   world_.drain({node});
   if (history.blocked.size() == fork.start().blocked) {

@@ -78,8 +78,25 @@ void SchedulerDriver::start(const std::vector<ObjectId>& pods) {
 }
 
 void SchedulerDriver::deliver() {
-  has_undelivered_object_ = false;
   scheduler_.apply_all(undelivered_, api_.now);
+  tell_stand_ins();
+}
+
+std::size_t SchedulerDriver::checkpoint() {
+  deliver();
+  if (!refused_) refused_.emplace();
+  return refused_->size();
+}
+
+void SchedulerDriver::roll_back(std::size_t checkpoint) {
+  scheduler_.restore(undelivered_, api_.now);
+  tell_stand_ins();
+  for (const PodPtr& pod : std::span(*refused_).subspan(checkpoint)) handle().activate(pod->uid);
+  refused_->resize(checkpoint);
+}
+
+void SchedulerDriver::tell_stand_ins() {
+  has_undelivered_object_ = false;
   for (const auto& stand_in : stand_ins_) {
     for (const Change& change : undelivered_) stand_in->on_change(change);
   }
@@ -144,6 +161,7 @@ void SchedulerDriver::on_decision(const Decision& decision, Duration /*took*/) {
   for (const PodPtr& victim : decision.victims) claimants_[victim->uid] = decision.pod;
   Failures& failures = failures_[decision.pod->uid];
   failures.message = decision.message;
+  if (refused_) refused_->push_back(decision.pod);
   failures.strikes += decision.result == Decision::Result::kError ? 1 : 0;
   if (failures.strikes >= kMaxStrikes) failing_.push_back(decision.pod);
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,10 @@ class SchedulerDriver final : public StoreListener,
   void start(const std::vector<ObjectId>& pods);
   // Hands over the changes that have been made since.
   void deliver();
+  // Delivers what is left of the world as it is, and returns the argument for roll_back().
+  std::size_t checkpoint();
+  // Hands over the changes that have undone a fork. Only the pods that were refused within it are tried again.
+  void roll_back(std::size_t checkpoint);
   void run_stand_ins();
   // Runs some cycles, and applies and answers their writes.
   Turn take_turn();
@@ -68,6 +73,7 @@ class SchedulerDriver final : public StoreListener,
   void send(Write write, WriteDone done) override;
   void on_decision(const Decision& decision, Duration took) override;
 
+  void tell_stand_ins();
   void pod_changed(const Record& before, const Record& after);
   void note_other_scheduler(const std::string& name);
   absl::Status carry_out(Write& write);
@@ -82,6 +88,7 @@ class SchedulerDriver final : public StoreListener,
   std::vector<std::pair<Write, WriteDone>> writes_;
   absl::flat_hash_map<std::string, Failures> failures_;  // By UID.
   absl::flat_hash_map<std::string, PodPtr> claimants_;   // By the UID of a victim that has yet to be evicted.
+  std::optional<std::vector<PodPtr>> refused_;           // Since the first checkpoint.
   std::vector<PodPtr> failing_;
   std::vector<PodPtr> withheld_;
   std::shared_ptr<PostedTasks> posted_ = std::make_shared<PostedTasks>();

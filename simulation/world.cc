@@ -37,7 +37,10 @@ bool stateful_sets_have_max_unavailable(const World::Options& options) {
 }  // namespace
 
 World::Fork::Fork(World& world)
-    : world_(world), store_(world.api_.store.checkpoint()), history_(world.api_.history.checkpoint()) {}
+    : world_(world),
+      store_(world.api_.store.checkpoint()),
+      history_(world.api_.history.checkpoint()),
+      driver_(world.driver_.checkpoint()) {}
 
 World::Fork::~Fork() {
   if (is_kept_) {
@@ -48,7 +51,7 @@ World::Fork::~Fork() {
   world_.api_.history.roll_back(std::move(history_));
   world_.lifecycle_.forget_work();
   world_.controllers_.forget_work();
-  world_.driver_.deliver();
+  world_.driver_.roll_back(driver_);
 }
 
 World::World(const Registry& registry, Options options, Input input)

@@ -47,6 +47,7 @@ class World {
     World& world_;
     Store::Checkpoint store_;
     History::Checkpoint history_;
+    std::size_t driver_;
     bool is_kept_ = false;
   };
 

@@ -104,7 +104,16 @@ bool Queue::may_help(const Waiters& waiters, const ClusterEvent& event) {
     concerned = waiters.events_by_plugin.empty() ? *entry.despite_evictions : concerned & *entry.despite_evictions;
     if (concerned == 0) return false;
   }
-  return entry.profile->may_help(concerned, pod, event);
+  // A group's plugin knows which nodes the group can use, so it answers for the filters that read one node.
+  for (const Enabled<GroupPlugin>& group : entry.profile->points().group) {
+    if ((concerned & group.bit) == 0) continue;
+    if (entry.profile->may_help(group.bit, pod, event)) return true;
+    concerned &= ~group.bit;
+    if (event.is(kObjectChanged)) continue;
+    for (const auto& filter : entry.profile->points().filter)
+      concerned &= filter->reads() <= Reads::kNodeAndPods ? ~filter.bit : ~PluginMask{0};
+  }
+  return (concerned != 0 || waiters.events_by_plugin.empty()) && entry.profile->may_help(concerned, pod, event);
 }
 
 Lane Queue::lane_of(const Entry& entry) const {
@@ -375,6 +384,7 @@ void Queue::wake(const ClusterEvent& event, Time now) {
   if (!is_awaited(event.types)) return;
   absl::flat_hash_set<const Waiters*> helped;
   const auto ask = [&](const Waiters* waiters) {
+    if (keeps_parked_ && (*waiters->entries.begin())->place == Place::kParked) return;
     if (event.is(waiters->events) && may_help(*waiters, event)) helped.insert(waiters);
   };
   for (const auto& [events, alike] : waiters_by_events_) {

@@ -138,6 +138,8 @@ class Queue {
   [[nodiscard]] bool is_waited_for(WaitKey key) const;
 
   void wake(const ClusterEvent& event, Time now);
+  // While on, events wake only gated pods.
+  void keep_parked(bool on) { keeps_parked_ = on; }
   [[nodiscard]] bool is_awaited(EventMask events) const { return (awaited_ & events) != 0; }
   // Activates the pods whose back-off or wait has ended.
   void advance(Time now);
@@ -211,6 +213,7 @@ class Queue {
   void release(Entry& entry, std::string_view event, Time now);
   [[nodiscard]] Duration backoff_after(int failures) const;
 
+  bool keeps_parked_ = false;
   Timing timing_;
   OnQueued on_queued_;
   bool lending_ = false;

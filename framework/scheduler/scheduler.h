@@ -83,6 +83,9 @@ class Scheduler final : private Handle {
   void set_time(Time now) { now_ = now; }
   void apply(const Change& change, Time now);
   void apply_all(std::span<const Change> changes, Time now);
+  // For changes that bring back an earlier state. Parked pods stay so, and the caller activates those that have been
+  // tried since that state.
+  void restore(std::span<const Change> changes, Time now);
   // No cycle runs before this.
   void mark_synced(Time now);
   // Runs what is due, then up to `max_cycles` scheduling cycles. Returns when to call again if nothing else happens:

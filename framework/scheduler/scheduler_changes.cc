@@ -9,6 +9,12 @@ void Scheduler::apply_all(std::span<const Change> changes, Time now) {
   for (const Change& change : changes) apply(change, now);
 }
 
+void Scheduler::restore(std::span<const Change> changes, Time now) {
+  queue_.keep_parked(true);
+  apply_all(changes, now);
+  queue_.keep_parked(false);
+}
+
 void Scheduler::apply(const Change& change, Time now) {
   now_ = now;
   observers_.tell(&SchedulerObserver::before_change, change);

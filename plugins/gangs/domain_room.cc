@@ -91,6 +91,14 @@ void DomainRoom::recount(NodeId id) {
   by_domain_[domain] += pods - std::exchange(by_node_[id], static_cast<std::int32_t>(pods));
 }
 
+bool is_open_to(const Profile& profile, const PodShape& shape, const Node& node) {
+  static const Taint cordon{"node.kubernetes.io/unschedulable", "", TaintEffect::kNoSchedule};
+  return (!node.unschedulable || tolerates(shape.tolerations, cordon) || !filters_with(profile, "NodeUnschedulable")) &&
+         (tolerates_hard_taints(shape.tolerations, node) || !filters_with(profile, "TaintToleration")) &&
+         (selects_node(shape.node_selector, shape.node_affinity.required, node) ||
+          !filters_with(profile, "NodeAffinity"));
+}
+
 DomainCache::Known& DomainCache::known() {
   if (const Journal::Position end = cluster_.node_journal().end(); std::exchange(nodes_seen_, end) != end)
     known_ = Known();
@@ -113,18 +121,8 @@ std::shared_ptr<const OpenNodes> DomainCache::open_to(const Profile& profile, co
   std::shared_ptr<const OpenNodes>& open = known().open_nodes[CacheKey::of(
       address_of(&profile), shape.node_selector, shape.node_affinity.required, shape.tolerations)];
   if (open) return open;
-  const bool any_labels = !filters_with(profile, "NodeAffinity");
-  const bool any_taints = !filters_with(profile, "TaintToleration");
-  const bool any_cordon =
-      !filters_with(profile, "NodeUnschedulable") ||
-      tolerates(shape.tolerations, {"node.kubernetes.io/unschedulable", "", TaintEffect::kNoSchedule});
   OpenNodes nodes(cluster_.slots().size());
-  cluster_.for_each_node([&](const NodeInfo& info) {
-    const Node& node = *info.node;
-    nodes[info.id] = (any_cordon || !node.unschedulable) &&
-                     (any_taints || tolerates_hard_taints(shape.tolerations, node)) &&
-                     (any_labels || selects_node(shape.node_selector, shape.node_affinity.required, node));
-  });
+  cluster_.for_each_node([&](const NodeInfo& info) { nodes[info.id] = is_open_to(profile, shape, *info.node); });
   return open = std::make_shared<const OpenNodes>(std::move(nodes));
 }
 

@@ -40,6 +40,8 @@ class TopologyLevel {
 
 // By NodeId, whether a pod's node affinity and tolerations let it onto the node.
 using OpenNodes = std::vector<bool>;
+// Whether the node's labels, taints and cordon let such a pod in.
+[[nodiscard]] bool is_open_to(const Profile& profile, const PodShape& shape, const Node& node);
 
 // How many pods with these needs the node's free room would take.
 [[nodiscard]] std::int64_t pods_that_fit(const Room& room, const NodeInfo& node, const Resources& needs,

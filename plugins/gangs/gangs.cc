@@ -107,7 +107,10 @@ class GangsPlugin final : public GroupPlugin,
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
     if (event.is(kObjectChanged) && as_pod_group(event.after != nullptr ? event.after : event.before)) return false;
     const Gang* gang = gang_to_place(pod);
-    return gang == nullptr || index_.lacks_room(*gang);
+    if (gang == nullptr || !index_.lacks_room(*gang)) return gang == nullptr;
+    // Room that is kept or being freed for the gang may have been on a node that has just closed.
+    if (event.is(kObjectChanged) || gang->keeping || gang->wait.has_preempted) return true;
+    return event.node != nullptr && is_open_to(*handle_.profile_for(pod), *pod.shape, *event.node->node);
   }
 
   [[nodiscard]] bool takes(const Pod& pod) const override { return gang_to_place(pod) != nullptr; }

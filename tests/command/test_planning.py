@@ -4,7 +4,7 @@ import copy
 import json
 
 import workloads
-from harness import COST, berth, controller, main, node, pod
+from harness import COST, berth, controller, main, node, pod, policy, unit
 from manifests import HIGH, PlanningTest, budget, deployment, namespaced, owned_by, resized, running
 from workloads import HOST, ZONE
 
@@ -224,6 +224,12 @@ class QuestionTest(PlanningTest):
                 alone = self.simulate(self.zones(), "--fail-nodes", f"{label}={each['name']}")
                 self.assertEqual((each["displaced"], each["pending"]),
                                  (sum(row["displaced"] for row in alone["workloads"]), len(alone["unschedulable"])))
+
+    def test_a_waiting_pod_starts_in_each_scenario_that_helps_it_and_in_no_other(self):
+        objects = [*(node(f"{zone}{i}", "4", zone, pool="od") for zone in "abc" for i in (1, 2)), pod("third"),
+                   *(pod(f"on-{name}", nodeName=name) for name in ("a1", "c2")), policy(unit("od", 10, maxCount=2))]
+        scenarios = self.simulate(objects, "--fail-each", HOST)["scenarios"]
+        self.assertEqual({each["name"] for each in scenarios if each["pending"] == 0}, {"a1", "c2"})
 
     def test_a_drain_spends_budgets_and_earns_them_back(self):
         def blocked(room: str, *budgets: dict) -> list:

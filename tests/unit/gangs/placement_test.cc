@@ -292,5 +292,22 @@ TEST(GangExtenders, TheirRefusalsCountWithinADomain) {
   EXPECT_EQ(gangs.racks_of("job"), (Racks{{"b", 2}}));
 }
 
+TEST(GangWaking, NothingOnANodeThatIsClosedToTheGangWakesIt) {
+  GangRig gangs;
+  gangs.add_nodes("a", 2);
+  const NodePtr open = gangs.rig.cluster().find_node("a-1")->node;
+  gangs.rig.put(edited(open, [](Node& node) { node.unschedulable = true; }));
+  gangs.add_pod("other", make_shape(kWholeNode), "a-1");
+  gangs.add_gang("job", 2);
+  gangs.rig.settle();
+  const std::size_t decisions = gangs.rig.decisions.size();
+  gangs.end_pod("other");
+  gangs.rig.settle();
+  EXPECT_EQ(gangs.rig.decisions.size(), decisions);
+  gangs.rig.put(open);
+  gangs.rig.settle();
+  EXPECT_EQ(gangs.placed("job"), 2);
+}
+
 }  // namespace
 }  // namespace berth::gangs
