@@ -167,8 +167,9 @@ class Reclaimer::Search {
     const bool has_offers = !offers.empty();
     const auto is_worse = [](const Offer& a, const Offer& b) {
       if (a.tier != b.tier) return a.tier < b.tier;
-      const auto order = *a.estimate->harm <=> *b.estimate->harm;
-      return order != 0 ? order > 0 : wins_tie(*b.node, *a.node);
+      const Harm& some = *a.estimate->harm;
+      const Harm& other = *b.estimate->harm;
+      return some != other ? some > other : wins_tie(*b.node, *a.node);
     };
     std::ranges::make_heap(offers, is_worse);
     for (std::size_t choices = 0; !offers.empty() && choices < kMostChoices && may_win(offers.front());) {
@@ -177,11 +178,13 @@ class Reclaimer::Search {
       offers.pop_back();
       if (offer.is_fresh) {
         choices += try_node(*offer.node, offer.tier) ? 1 : 0;
-      } else if ((offer.estimate->harm = estimate(*offer.node))) {
-        offer.is_fresh = true;
-        offers.push_back(std::move(offer));
-        std::ranges::push_heap(offers, is_worse);
+        continue;
       }
+      offer.estimate->harm = estimate(*offer.node);
+      if (!offer.estimate->harm) continue;
+      offer.is_fresh = true;
+      offers.push_back(std::move(offer));
+      std::ranges::push_heap(offers, is_worse);
     }
     return has_offers;
   }

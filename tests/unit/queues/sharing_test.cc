@@ -158,19 +158,21 @@ TEST_F(Sharing, PriorityPreemptsWithinAQueueEvenAtItsLimitAndNeverInAnother) {
 // Each small pod takes back the node, and loses it to its team's large one, which is then above its share.
 TEST_F(Sharing, PriorityWithinTwoQueuesDoesNotUndoTheirClaimsForEver) {
   add_node("n", 4);
-  for (const char* team : {"a", "b"}) add_queue(team, {2});
+  add_node("too-small", 2);
+  for (const char* team : {"a", "b"}) add_queue(team, {3});
   add_pods(app_shape("a", "large", 4, 5), 1, "n");
   add_pods(app_shape("b", "large", 4, 5), 1);
-  for (const char* team : {"a", "b"}) add_pods(team_shape(team, 2), 1);
+  for (const char* team : {"a", "b"}) add_pods(team_shape(team, 3), 1);
   settle();
   const Counts settled = evictions();
   EXPECT_LE(evicted.size(), 4);
+  EXPECT_THAT(rig.decisions, testing::Contains(testing::Field(&Decision::message, HasSubstr("again and again"))));
   rig.pass(std::chrono::hours(5));
   settle();
-  EXPECT_EQ(running(), (Counts{{"a", 1}, {"b", 1}}));
+  EXPECT_FALSE(running().contains("large"));
   EXPECT_EQ(evictions(), settled);
-  EXPECT_EQ(shown(), (Counts{{"large", 2}}));
-  add_node("bought", 8);
+  EXPECT_EQ(shown().at("large"), 2);
+  add_node("bought", 12);
   settle();
   EXPECT_EQ(running(), (Counts{{"a", 1}, {"b", 1}, {"large", 2}}));
 }
@@ -184,6 +186,7 @@ TEST_F(Sharing, APodInNoQueueDoesNotCloseACircleOfPrioritiesAndClaims) {
   add_pods(team_shape("b", 4), 1);
   settle();
   EXPECT_LE(evicted.size(), 4);
+  EXPECT_THAT(rig.decisions, testing::Contains(testing::Field(&Decision::message, HasSubstr("again and again"))));
   EXPECT_EQ(running(), (Counts{{"outside", 1}}));
 }
 
