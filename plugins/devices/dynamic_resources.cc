@@ -146,7 +146,7 @@ class DynamicResources final : public PreEnqueuePlugin,
     if (held == nullptr || !*held) return Status::success();
     const PodDevices& devices = **held;
     if (!suits_extended_claim(devices, pod, *node.node)) return extended_claim_unsuited_;
-    const Status available = devices.is_available_on(*node.node) ? Status::success() : not_available_;
+    Status available = devices.is_available_on(*node.node) ? Status::success() : not_available_;
     if (!devices.feasibility) return available;
     const NodeFit fit = fit_on(state, node);
     const auto left_out = static_cast<std::size_t>(fit.left_out);

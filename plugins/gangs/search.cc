@@ -127,6 +127,7 @@ std::vector<NodeId> Search::first_nodes(const GangDemand::Kind& kind) const {
   }
   std::ranges::sort(order);
   std::vector<NodeId> nodes;
+  nodes.reserve(order.size());
   for (const auto& each : order) nodes.push_back(std::get<NodeId>(each));
   return nodes;
 }
