@@ -18,6 +18,8 @@ class Services final : public Tenant {
     world.packs = true;
     world.on_plan_ended = [this](const MovePlan& plan, const PlanResult& result) { check_gain(plan, result); };
     for (Service& each : services_) resize(each, 2 + world.random.below(2));
+    // A Binding may make a plan possible, and a waiting pod's searches are up to eight intervals apart.
+    world.on_binding.emplace_back([this](const Pod& /*pod*/) { allow_moves_for(std::chrono::seconds(20)); });
     world.on_eviction.emplace_back([this](const Pod& victim, const Pod* preemptor) {
       const auto service = std::ranges::find(services_, victim.shape->controller.name, &Service::name);
       if (preemptor != nullptr || world_.claimed.contains(victim.uid) || service == services_.end()) return;
@@ -34,6 +36,9 @@ class Services final : public Tenant {
   }
 
   void control() override {
+    // A leader without the ledger begins no move for 90 s.
+    if (std::exchange(ledger_losses_, world_.ledger_losses) != world_.ledger_losses)
+      allow_moves_for(std::chrono::seconds(95));
     for (Service& each : services_) {
       std::vector<PodPtr> pods = world_.pods_named(each.name);
       std::erase_if(pods, [](const PodPtr& pod) { return pod->terminating; });
@@ -52,9 +57,8 @@ class Services final : public Tenant {
     }
   }
 
-  // A goal that has failed pauses, and may have moves to make afterwards.
   [[nodiscard]] std::string unsettled() const override {
-    return world_.now < paused_until_ ? "plans keep failing" : "";
+    return world_.now < may_move_until_ ? "plans keep failing, or pods keep being bound" : "";
   }
 
   void leave() override {
@@ -69,6 +73,8 @@ class Services final : public Tenant {
     bool is_moving = false;  // A pod has been moved, and not all have been ready since.
   };
 
+  void allow_moves_for(Duration time) { may_move_until_ = std::max(may_move_until_, world_.now + time); }
+
   void resize(Service& service, std::int32_t replicas) {
     // A scheduler that has yet to see a pod of the old size go may rightly take the service for whole.
     service.is_moving = false;
@@ -81,9 +87,10 @@ class Services final : public Tenant {
   void check_gain(const MovePlan& plan, const PlanResult& result) {
     ++world_.seen[plan.goal + " plans: " + result.name()];
     if (result.kind == PlanResult::Kind::kFailed) {
+      // The goal pauses, and may have moves to make afterwards.
       MovePause& pause = pauses_[plan.goal];
       pause.fail(world_.now);
-      paused_until_ = std::max(paused_until_, pause.until + std::chrono::seconds(10));
+      allow_moves_for(pause.until - world_.now + std::chrono::seconds(10));
     }
     if (result.kind == PlanResult::Kind::kGained) pauses_.erase(plan.goal);
     if (result.kind != PlanResult::Kind::kGained || world_.restores != 0) return;
@@ -105,7 +112,8 @@ class Services final : public Tenant {
 
   World& world_;
   std::map<std::string, MovePause> pauses_;  // By goal.
-  Time paused_until_{};
+  Time may_move_until_{};                    // The cluster is not settled before then.
+  int ledger_losses_ = 0;
   std::vector<Service> services_ = {{"cache", 500}, {"search", 250}};
 };
 
