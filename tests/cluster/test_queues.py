@@ -1,14 +1,18 @@
-"""Queues against a real API server, with the real Job, Deployment, claim and disruption controllers."""
+"""Queues against a real API server, with the real Job, Deployment, claim and disruption controllers.
+
+$CLUSTER_AUTOSCALER names the real program. Without it, a stand-in with its rules runs.
+"""
 
 import json
 import threading
 from collections import Counter
 
 import devices
+from autoscalers import autoscaler, ready_node
 from controlplane import path_of, wait_for
 from gangs import COSCHEDULING, GPU, VOLCANO, definition, gpu_node, gpu_pod, group, join
 from harness import ROOT, ClusterTest, controller, main
-from manifests import budget
+from manifests import budget, deployment
 from proxy import Proxy
 from queues import BERTH_QUEUES, definition_of, elastic_quota, namespace, queue, team_pods, volcano_queue, within
 
@@ -66,6 +70,20 @@ class QueueTest(ClusterTest):
         self.eventually(lambda: len(victims()), count)
         for each in victims():
             self.plane.call("PATCH", path_of(each) + "/status", {"status": {"phase": "Failed"}})
+
+    def test_an_autoscaler_buys_nodes_only_for_what_the_limit_allows(self):
+        def spot_nodes() -> int:
+            return len(self.find("/api/v1/nodes?labelSelector=pool%3Dspot")["items"])
+
+        self.create(ready_node("od-0", "1", "od"), queue("default", limit={"cpu": 12}))
+        self.start()
+        self.enterContext(autoscaler(self.plane, "8", drains=False))
+        self.create(deployment("web", 10, 6000))
+        for bought in (2, 3):
+            self.eventually(lambda: self.running("default"), {"web": bought})
+            self.eventually(lambda: self.reasons_in("default"), {"WaitingForQuota": 10 - bought})
+            self.assertEqual(spot_nodes(), bought)
+            self.plane.call("PATCH", path_of(queue("default")), {"spec": {"limit": {"cpu": 18}}})
 
     def test_three_teams_with_gangs_and_claims_when_the_leader_dies_during_a_reclaim(self):
         teams = ("research", "serving", "vision")
