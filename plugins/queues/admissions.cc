@@ -6,6 +6,22 @@
 #include <vector>
 
 namespace berth::queues {
+namespace {
+
+// Whether each limit that the charge would pass is an ancestor's, and is full of what others must give back.
+bool is_owed(const Books& books, const Usage& usage, QueueId leaf, const Charge& charge) {
+  for (const auto& [dimension, amount] : charge) {
+    bool is_within_guarantees = true;
+    for (QueueId queue = leaf; queue != kRoot; queue = books.tree()[queue].parent) {
+      const std::int64_t after = usage.at(queue, dimension).staying + amount;
+      if (after > books.tree()[queue].limit[dimension] && (queue == leaf || !is_within_guarantees)) return false;
+      is_within_guarantees &= !exceeds(after, books.shares().at(queue, dimension).guaranteed);
+    }
+  }
+  return true;
+}
+
+}  // namespace
 
 Membership::Home Admissions::home_of(const gangs::Gang& gang) {
   return index_.membership().home_of_volcano_group(gang.group->ns, gang.group->spec.queue);
@@ -50,7 +66,9 @@ std::string Admissions::judge(const gangs::Gang& gang, Usage& usage) {
   if (std::string obstacle = index_.membership().obstacle_at(home); !obstacle.empty()) return obstacle;
   const Charge charge = index_.books().charge_on({}, gang.group->spec.min_resources);
   const std::optional<Wall> wall = usage.wall_before(home.leaf, charge, false);
-  if (wall && wall->cause == Wall::Cause::kLimit) return wall->describe(index_.tree(), "its minResources");
+  // Operators make no pods before they are admitted, and only pods can take room back.
+  if (wall && wall->cause == Wall::Cause::kLimit && !is_owed(index_.books(), usage, home.leaf, charge))
+    return wall->describe(index_.tree(), "its minResources");
   usage.add(home.leaf, charge, {0, 1});
   return "";
 }

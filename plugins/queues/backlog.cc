@@ -59,7 +59,7 @@ std::vector<PodPtr> Backlog::review(Handle& handle, const Books& books, const He
     const bool is_counted = cluster.find_placed(pod.uid) != nullptr || cluster.find_nominee(pod.uid) != nullptr ||
                             (gang != nullptr && hold != held.holds().end() && hold->second.gang_key == gang->key);
     if (is_counted) return false;
-    const Charge charge = books.charge_on(pod.shape->node_selector, need_of(cluster, pod).taken);
+    const Charge charge = need_of(cluster, books, pod).least;
     const std::optional<Wall> wall = usage.wall_before(leaf, charge, false);
     if (wall && wall->cause == Wall::Cause::kLimit) return true;
     usage.add(leaf, charge, {0, 1});

@@ -13,6 +13,8 @@ namespace {
 // More than any node has, and small enough that the sum over all pods cannot overflow.
 constexpr std::int64_t kMostCharged = std::int64_t{1} << 45U;
 constexpr std::int64_t kMostCapacity = std::int64_t{1} << 61U;
+// Measuring visits every node, so a large cluster lets several pods with claims come and go first.
+constexpr std::size_t kNodesMeasuredPerClaim = 64;
 
 // Free room on other nodes would be a share that no pod can get.
 bool takes_work(const Node& node) {
@@ -35,6 +37,19 @@ bool may_go_to(const PodShape& shape, const Labels& pool) {
   };
   return std::ranges::all_of(pool, agrees) &&
          (!shape.node_affinity.required || std::ranges::any_of(shape.node_affinity.required->terms, allows_pool));
+}
+
+bool must_go_to(const PodShape& shape, const Labels& pool) {
+  return std::ranges::all_of(pool, [&](const Labels::Entry& label) {
+    const auto demands_it = [&](const NodeSelectorTerm& term) {
+      return std::ranges::any_of(term.expressions, [&](const Requirement& each) {
+        return each.key == label.first && each.op == Operator::kIn && each.values == std::vector{label.second};
+      });
+    };
+    const std::string* value = shape.node_selector.find(label.first);
+    const auto& required = shape.node_affinity.required;
+    return value != nullptr ? *value == label.second : required && std::ranges::all_of(required->terms, demands_it);
+  });
 }
 
 }  // namespace
@@ -89,6 +104,10 @@ Charge Books::charge_of(const Pod& pod, const NodeInfo* node) const {
 
 Charge Books::charge_on(const Labels& node_labels, const Resources& taken) const {
   return charge_where(taken, [&](const Dimension& each) { return each.includes(node_labels); });
+}
+
+Charge Books::least_charge(const PodShape& shape, const Resources& taken) const {
+  return charge_where(taken, [&](const Dimension& each) { return must_go_to(shape, each.nodes); });
 }
 
 bool Books::governs(const Pod& pod) const {
@@ -232,6 +251,8 @@ bool Books::follow_demand(const PodPtr& pod, bool deleted) {
   shares_are_stale_ |= differs;
   revision_ += differs || !demand.pending != !before.pending ? 1 : 0;
   capacity_is_stale_ |= node != nullptr && (has_landed || deleted || pod->finished) && !takes_work(*node->node);
+  if (node != nullptr && (has_landed || deleted || pod->finished) && pod->shape->has_resource_claims)
+    capacity_is_stale_ |= ++unmeasured_claims_ * kNodesMeasuredPerClaim >= cluster_.slots().size();
   openings_ += has_landed ? 1 : 0;
   if (demand.pending || !demand.charge.empty()) demands_.emplace(pod->uid, std::move(demand));
   return has_landed && !deleted && !pod->finished && !pod->terminating;
@@ -264,9 +285,15 @@ void Books::measure_capacity() {
   capacity_.clear();
   for (DimensionId id = 0; id < dimensions.size(); ++id) {
     const auto bounded = [](std::int64_t amount) { return std::clamp<std::int64_t>(amount, 0, kMostCapacity); };
-    capacity_.push_back(bounded(room_.stock(at_work[id], dimensions[id].resource).capacity) +
-                        bounded(room_.stock(at_rest[id], dimensions[id].resource).used));
+    const Stock working = room_.stock(at_work[id], dimensions[id].resource);
+    const std::int64_t resting = bounded(room_.stock(at_rest[id], dimensions[id].resource).used);
+    std::int64_t capacity = bounded(working.capacity) + resting;
+    // A device that several pods share is charged to each, which must not come out of the others' shares.
+    if (const Usage::Cell& charged = usage_.at(kRoot, id); room_.counts(dimensions[id].resource))
+      capacity += bounded(std::min(charged.used, charged.staying) - bounded(working.used) - resting);
+    capacity_.push_back(capacity);
   }
+  unmeasured_claims_ = 0;
 }
 
 void Books::refresh() {

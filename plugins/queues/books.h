@@ -43,6 +43,8 @@ class Books {
   // A pod is charged in the pools of `node` or, without one, in those that it could go to.
   [[nodiscard]] Charge charge_of(const Pod& pod, const NodeInfo* node) const;
   [[nodiscard]] Charge charge_on(const Labels& node_labels, const Resources& taken) const;
+  // Only in the pools that the pod must go to.
+  [[nodiscard]] Charge least_charge(const PodShape& shape, const Resources& taken) const;
   // Whether the pod's profile has the plugin.
   [[nodiscard]] bool governs(const Pod& pod) const;
 
@@ -160,6 +162,7 @@ class Books {
   absl::flat_hash_map<std::string, absl::flat_hash_set<std::string>> pending_with_claims_;  // By namespace.
   absl::flat_hash_set<std::string> namespaces_with_new_claims_;
 
+  std::size_t unmeasured_claims_ = 0;
   bool capacity_is_stale_ = true;
   bool shares_are_stale_ = true;
   std::vector<QueueId> changed_leaves_;

@@ -92,10 +92,15 @@ bool heeds_never_lent(const Pod& pod) {
   return pod.priority() < kClusterCriticalPriority && !gangs::stays_with_node(pod);
 }
 
+Need own_need_of(Cluster& cluster, const Books& books, const Pod& pod) {
+  Need need{cluster.index<Room>().taken_by(pod)};
+  need.least = books.least_charge(*pod.shape, need.own);
+  return need;
+}
+
 // Members that have a node or a nomination are counted in their queue already. Of the others, the smallest are taken.
-Need need_of(Cluster& cluster, const Pod& pod) {
-  const Room& room = cluster.index<Room>();
-  Need need{room.taken_by(pod)};
+Need need_of(Cluster& cluster, const Books& books, const Pod& pod) {
+  Need need = own_need_of(cluster, books, pod);
   const gangs::Gang* gang = cluster.index<gangs::GangIndex>().find(pod);
   if (gang == nullptr || gang->has_been_whole()) return need;
   std::size_t counted = gang->staying() + 1;
@@ -116,12 +121,13 @@ Need need_of(Cluster& cluster, const Pod& pod) {
       return std::tie(requests.scalars, requests.cpu_millis, requests.memory_bytes, each->name);
     });
   }
-  Resources taken;
+  Charge charge;
   for (std::size_t i = 0; i < missing; ++i) {
     if (i == 0 || others[i]->shape != others[i - 1]->shape || others[i]->shape->has_resource_claims)
-      taken = room.taken_by(*others[i]);
-    need.taken += taken;
+      charge = own_need_of(cluster, books, *others[i]).least;
+    need.others = sum_of(std::move(need.others), charge);
   }
+  need.least = sum_of(std::move(need.least), need.others);
   need.is_of_gang = missing > 0;
   return need;
 }

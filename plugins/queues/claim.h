@@ -62,10 +62,18 @@ class Claim {
 
 // What must be placed for a pending pod to start.
 struct Need {
-  Resources taken;
+  // If the pod goes to a node with these labels. The other members may go elsewhere.
+  [[nodiscard]] Charge on(const Books& books, const Labels& node_labels) const {
+    return sum_of(books.charge_on(node_labels, own), others);
+  }
+
+  Resources own;
+  Charge least;             // Wherever they all go.
+  Charge others;            // The part of that which is for other members.
   bool is_of_gang = false;  // It includes other members, which the gang needs for its minimum.
 };
 
-[[nodiscard]] Need need_of(Cluster& cluster, const Pod& pod);
+[[nodiscard]] Need own_need_of(Cluster& cluster, const Books& books, const Pod& pod);
+[[nodiscard]] Need need_of(Cluster& cluster, const Books& books, const Pod& pod);
 
 }  // namespace berth::queues

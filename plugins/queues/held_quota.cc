@@ -56,7 +56,7 @@ std::optional<HeldQuota::Hold> HeldQuota::hold_for(const Books& books, const gan
   const Pod& pod = *std::ranges::min(gang.pending | std::views::values, {}, &Pod::name);
   if (books.leaf_of_waiting(pod.uid) != leaf || cluster_.find_placed(pod.uid) != nullptr || gang.wait.has_preempted)
     return std::nullopt;
-  const Charge charge = books.charge_on(pod.shape->node_selector, need_of(cluster_, pod).taken);
+  const Charge charge = need_of(cluster_, books, pod).least;
   if (!had_hold && !passes_limit(books, books.usage(), leaf, charge)) return std::nullopt;
   if (!lasting) lasting = usage_that_lasts(books, leaf);
   if (passes_limit(books, *lasting, leaf, charge)) return std::nullopt;

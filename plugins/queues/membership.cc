@@ -55,6 +55,7 @@ Membership::InNamespace Membership::read_namespace(const std::string& name) cons
   if (const auto listed = listing_.find(name); listed != listing_.end()) queues = listed->second;
   for (const bool takes_all : {false, true}) {
     if (!queues.empty()) break;
+    result.is_left_over = takes_all;
     std::ranges::copy_if(selecting_, std::back_inserter(queues), [&](QueueId id) {
       const LabelSelector& selector = tree_[id].object->spec.namespace_selector;
       return selector.matches_everything() == takes_all && (takes_all || (ns && selector.matches(ns->labels)));
@@ -78,15 +79,15 @@ bool Membership::follow_namespace(const std::string& name) {
   InNamespace now = read_namespace(name);
   InNamespace& known = namespaces_[name];
   now.has_been_asked = known.has_been_asked;
-  const bool differs = std::tie(now.queue, now.default_name, now.has_kueue) !=
-                       std::tie(known.queue, known.default_name, known.has_kueue);
+  const bool differs = std::tie(now.queue, now.default_name, now.is_left_over, now.has_kueue) !=
+                       std::tie(known.queue, known.default_name, known.is_left_over, known.has_kueue);
   const bool moves_pods = differs && known.has_been_asked;
   known = std::move(now);
   if (!cluster_.get<Namespace>("", name) && !listing_.contains(name)) namespaces_.erase(name);
   return moves_pods;
 }
 
-// A pod cannot escape the queue of its namespace, or join one that has named its own members.
+// A pod cannot escape a queue that has picked its namespace, or join one that has named its own members.
 Membership::Home Membership::choose(const InNamespace& ns, std::string_view named, bool is_volcanos) const {
   const bool is_chosen = !named.empty() && named != kVolcanosDefault;
   if (!is_chosen && !ns.default_name.empty()) named = ns.default_name;
@@ -94,7 +95,8 @@ Membership::Home Membership::choose(const InNamespace& ns, std::string_view name
   const QueueId wanted = named.empty() ? kRoot : tree_.find(named);
   QueueId guard = wanted;  // The nearest queue that says who may join.
   while (guard != kRoot && !selects_namespaces(tree_[guard])) guard = tree_[guard].parent;
-  if (wanted != kRoot && guard == ns.queue) return {tree_[wanted].leaf};
+  const bool is_open_to_it = guard == kRoot && ns.is_left_over;
+  if (wanted != kRoot && (guard == ns.queue || is_open_to_it)) return {tree_[wanted].leaf};
   if (ns.queue != kRoot) return {tree_[ns.queue].leaf};
   return {kOutside, named == kVolcanosDefault ? std::string_view() : named};
 }

@@ -41,6 +41,7 @@ class Membership {
     QueueId queue = kRoot;        // The one that selects it.
     std::vector<QueueId> rivals;  // Others that do so just as closely.
     std::string default_name;     // From Volcano's annotation.
+    bool is_left_over = false;    // No queue selects it, except one that selects everything.
     bool has_kueue = false;
     bool has_been_asked = false;
   };

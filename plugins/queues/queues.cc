@@ -53,11 +53,11 @@ class QueuesPlugin final : public PreFilterPlugin,
   [[nodiscard]] bool may_help(const Pod& pod, const ClusterEvent& event) const override {
     if (!event.is(kAnyPodEvent) || index_.is_idle()) return true;
     const Membership::Home home = index_.membership().home_of(pod);
-    if (!index_.membership().obstacle_at(home).empty()) return false;
+    if (!obstacle_before(pod, home).empty()) return false;
     // Like pods are asked about as one, and any of them may be the nominee.
     const Books& books = index_.books();
     const std::optional<Wall> wall =
-        books.usage().wall_before(home.leaf, books.charge_on(pod.shape->node_selector, pod.requests()));
+        books.usage().wall_before(home.leaf, books.least_charge(*pod.shape, pod.requests()));
     return !wall || books.has_nominees_in(home.leaf) || !heeds_never_lent(pod);
   }
 
@@ -65,15 +65,15 @@ class QueuesPlugin final : public PreFilterPlugin,
     if (index_.is_idle()) return Status::skip();
     const Books& books = index_.books();
     const Membership::Home home = books.membership().home_of(pod);
-    if (std::string obstacle = books.membership().obstacle_at(home); !obstacle.empty()) {
+    if (std::string obstacle = obstacle_before(pod, home); !obstacle.empty()) {
       state.pending_reason = kWaitingForQuota;
       return Status::unresolvable(std::move(obstacle));
     }
     if (!may_meet_wall(books, home.leaf)) return Status::skip();
-    Attempt attempt{home.leaf, need_for_walls(pod), books.usage_beside(pod)};
+    Attempt attempt{home.leaf, need_for_walls(books, pod), books.usage_beside(pod)};
     if (trial_changes(state).empty()) {
       if (index_.backlog.hides(books, pod, home.leaf)) state.pending_reason = kWaitingForQuota;
-      const Charge least = books.charge_on(pod.shape->node_selector, attempt.need.taken);
+      const Charge& least = attempt.need.least;
       if (const std::optional<Wall> wall = attempt.usage.wall_before(home.leaf, least, heeds_never_lent(pod))) {
         // More nodes would leave more room beside what is never lent, and would lift a ceiling.
         if (wall->queue != kRoot && wall->cause != Wall::Cause::kCeiling) state.pending_reason = kWaitingForQuota;
@@ -104,8 +104,8 @@ class QueuesPlugin final : public PreFilterPlugin,
   Status filter(const CycleState& state, const Pod& pod, const NodeInfo& node) override {
     const auto& attempt = state.get<Attempt>();
     const Books& books = index_.books();
-    const std::optional<Wall> wall = attempt.usage.wall_before(
-        attempt.leaf, books.charge_on(node.labels(), attempt.need.taken), heeds_never_lent(pod));
+    const std::optional<Wall> wall =
+        attempt.usage.wall_before(attempt.leaf, attempt.need.on(books, node.labels()), heeds_never_lent(pod));
     return wall ? Status::unresolvable(attempt.describe(books.tree(), *wall)) : Status::success();
   }
 
@@ -129,10 +129,10 @@ class QueuesPlugin final : public PreFilterPlugin,
     const bool is_refused = diagnosis.rest().plugins != 0 && profile_.name_of(diagnosis.rest().plugins) == kPluginName;
     PostFilterResult nothing =
         is_refused ? PostFilterResult{Status(Status::Code::kUnresolvable, {}), ""} : PostFilterResult{no_comment_};
-    if (!books.membership().obstacle_at(home).empty()) return nothing;
+    if (!obstacle_before(pod, home).empty()) return nothing;
     if (home.leaf == kOutside && !books.tree().has_never_lent()) return nothing;
     if (awaits_victims(books, pod, home.leaf)) return {Status::unresolvable("Its victims are leaving.")};
-    const Need need = need_of(cluster_, pod);
+    const Need need = need_of(cluster_, books, pod);
     if (!is_refused && home.leaf != kOutside) {
       const Tree::Queue& queue = books.tree()[home.leaf];
       const bool is_hidden = state.pending_reason == std::string_view(kWaitingForQuota);
@@ -188,14 +188,14 @@ class QueuesPlugin final : public PreFilterPlugin,
     const QueueId leaf = books.membership().home_of(claimant).leaf;
     if (leaf == kOutside) return nullptr;
     index_.note_claimant(claimant.uid, kNever);
-    const Claim claim = claim_of(books, claimant, leaf, need_of(cluster_, claimant));
+    const Claim claim = claim_of(books, claimant, leaf, need_of(cluster_, books, claimant));
     if (!claim.is_within_share()) return nullptr;
     return [this, &books, claim](const Pod& other) {
       if (const Books::Placed* placed = books.find_placed(other.uid))
         return placed->is_leaving || claim.may_reach(books.usage(), *placed);
       const QueueId others = books.membership().home_of(other).leaf;
       return others != claim.leaf() && others != kOutside &&
-             !claim_of(books, other, others, need_of(cluster_, other)).is_within_share();
+             !claim_of(books, other, others, need_of(cluster_, books, other)).is_within_share();
     };
   }
 
@@ -208,7 +208,7 @@ class QueuesPlugin final : public PreFilterPlugin,
     const Decision& decision = explanation.decision;
     const bool waits_for_quota = state.pending_reason == std::string_view(kWaitingForQuota);
     if (!decision.node.empty() || waits_for_quota || cluster_.find_nominee(pod.uid) != nullptr) return;
-    const Need need = need_of(cluster_, pod);
+    const Need need = need_of(cluster_, books, pod);
     const Claim claim = claim_of(books, pod, leaf, need);
     std::string advice = why_no_claim(books, pod, leaf, need);
     if (!claim.is_within_share()) {
@@ -238,13 +238,19 @@ class QueuesPlugin final : public PreFilterPlugin,
     Usage usage;
   };
 
+  // A faulty queue does not stop the pods that nodes need before any team can use them.
+  [[nodiscard]] std::string obstacle_before(const Pod& pod, const Membership::Home& home) const {
+    std::string obstacle = index_.membership().obstacle_at(home);
+    return obstacle.empty() || heeds_never_lent(pod) ? obstacle : "";
+  }
+
   static bool may_meet_wall(const Books& books, QueueId leaf) {
     return books.tree()[leaf].is_limited || books.tree().has_never_lent() || books.usage().has_ceilings(leaf);
   }
 
   // In the pools that the pod must go to.
   [[nodiscard]] static Claim claim_of(const Books& books, const Pod& pod, QueueId leaf, const Need& need) {
-    return {books, books.usage_beside(pod), leaf, books.charge_on(pod.shape->node_selector, need.taken)};
+    return {books, books.usage_beside(pod), leaf, need.least};
   }
 
   // For a pod that has found no victims.
@@ -259,14 +265,14 @@ class QueuesPlugin final : public PreFilterPlugin,
 
   // A gang is judged whole for the first member of a draft, which is asked about many nodes in turn. The others then
   // need only be judged singly.
-  const Need& need_for_walls(const Pod& pod) {
+  const Need& need_for_walls(const Books& books, const Pod& pod) {
     const gangs::Gang* gang = gangs_.find(pod);
     if (gang == nullptr || (gang->pending.contains(let_in_) && cluster_.find_placed(let_in_) != nullptr)) {
       need_is_for_ = {};
-      return need_ = {cluster_.index<Room>().taken_by(pod)};
+      return need_ = own_need_of(cluster_, books, pod);
     }
-    const std::tuple key{pod.uid, index_.generation(), index_.books().revision(), cluster_.epoch()};
-    if (std::exchange(need_is_for_, key) != key) need_ = need_of(cluster_, pod);
+    const std::tuple key{pod.uid, index_.generation(), books.revision(), cluster_.epoch()};
+    if (std::exchange(need_is_for_, key) != key) need_ = need_of(cluster_, books, pod);
     return need_;
   }
 

@@ -328,7 +328,7 @@ Reclaimer::Found Reclaimer::find(const CycleState& state, const Pod& pod, const 
   Found found;
   for (const Claim::Ground ground : {Claim::Ground::kShare, Claim::Ground::kGuarantee}) {
     for (std::uint32_t area = 0; area < books.areas().size(); ++area) {
-      const Claim claim(books, usage, leaf, books.charge_on(books.areas()[area], need.taken));
+      const Claim claim(books, usage, leaf, need.on(books, books.areas()[area]));
       if (ground == Claim::Ground::kShare || claim.is_within_guarantee())
         Search(*this, subject, area, claim, ground, found).run();
     }

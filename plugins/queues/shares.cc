@@ -68,6 +68,17 @@ std::vector<double> wants_in(const Tree& tree, DimensionId dimension, const Tabl
   return wants;
 }
 
+// The part of its demand for GPUs, or for any like resource, that the queue is guaranteed.
+double guaranteed_part_of_devices(const Tree& tree, QueueId queue, const Table<std::int64_t>& demand) {
+  double part = 0;
+  for (DimensionId id = 0; id < tree.dimensions().size(); ++id) {
+    if (demand.at(queue, id) > 0 && tree.dimensions()[id].resource.find('/') != std::string::npos)
+      part =
+          std::max(part, static_cast<double>(tree[queue].guaranteed[id]) / static_cast<double>(demand.at(queue, id)));
+  }
+  return std::min(part, 1.0);
+}
+
 }  // namespace
 
 Table<Share> divide(const Tree& tree, std::span<const std::int64_t> capacity, const Table<std::int64_t>& demand,
@@ -78,6 +89,8 @@ Table<Share> divide(const Tree& tree, std::span<const std::int64_t> capacity, co
     shares.at(kRoot, dimension).guaranteed = static_cast<double>(capacity[dimension]);
     scale_guarantees(tree, dimension, shares);
     std::vector<double> wants = wants_in(tree, dimension, demand, shares);
+    const Dimension& what = tree.dimensions()[dimension];
+    const bool feeds_devices = what.is_guaranteed && (what.resource == kCpu || what.resource == kMemory);
     // Nothing is taken back from pods that are in no queue.
     shares.at(kRoot, dimension).fair =
         std::max(0.0, static_cast<double>(capacity[dimension]) - std::exchange(wants[kOutside], 0));
@@ -87,6 +100,13 @@ Table<Share> divide(const Tree& tree, std::span<const std::int64_t> capacity, co
         Share& share = shares.at(child, dimension);
         if (share.guaranteed > 0)
           bidders.push_back({0, std::min(share.guaranteed, wants[child]), share.guaranteed, &share.fair});
+      }
+      hand_out(rest, bidders);
+      // Guaranteed devices are of no use without processors and memory.
+      for (const QueueId child : tree[parent].children) {
+        if (!feeds_devices || tree[child].guaranteed[dimension] != 0) continue;
+        if (const double lack = wants[child] * guaranteed_part_of_devices(tree, child, demand); lack > 0)
+          bidders.push_back({0, lack, lack, &shares.at(child, dimension).fair});
       }
       hand_out(rest, bidders);
       for (const QueueId child : tree[parent].children) {

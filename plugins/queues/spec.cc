@@ -60,10 +60,13 @@ void read_volcano_queue(const Field& object, VolcanoQueue& queue) {
   const Field fields = object["spec"];
   if (fields["parent"].view() != "root") spec.parent = fields["parent"].text();
   spec.state = object["status"]["state"].text();
-  const Quota& quota = spec.quotas.emplace_back(Quota{{},
-                                                      read_amounts(fields["deserved"]),
-                                                      read_amounts(fields["guarantee"]["resource"]),
-                                                      read_amounts(fields["capability"])});
+  Quota& quota = spec.quotas.emplace_back(Quota{{},
+                                                read_amounts(fields["deserved"]),
+                                                read_amounts(fields["guarantee"]["resource"]),
+                                                read_amounts(fields["capability"])});
+  // In this API, zero of these two is no limit.
+  std::erase_if(quota.limit,
+                [](const auto& each) { return each.second == 0 && (each.first == kCpu || each.first == kMemory); });
   spec.weight = std::max(1, fields["weight"].int32(1, 0));
   if (!quota.guaranteed.empty() && std::exchange(spec.weight, 1) != 1)
     spec.unhonoured.emplace_back("spec.weight is not honoured in a queue that has spec.deserved");

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 namespace berth::queues {
 namespace {
@@ -44,6 +45,15 @@ std::int64_t amount_in(const Charge& charge, DimensionId dimension) {
     if (each == dimension) return amount;
   }
   return 0;
+}
+
+Charge sum_of(Charge some, const Charge& more) {
+  for (const auto& [dimension, amount] : more) {
+    auto* at = std::ranges::lower_bound(some, dimension, {}, &Charge::value_type::first);
+    if (at == some.end() || at->first != dimension) at = some.insert(at, {dimension, 0});
+    at->second += amount;
+  }
+  return some;
 }
 
 Tree::Tree(const std::vector<Ptr<QueueObject>>& objects, std::set<std::string> resources) {
@@ -163,11 +173,11 @@ void Tree::reconcile_amounts(Queue& queue, DimensionId dimension) {
   if (guaranteed != 0 && queue.never_lent[dimension] > guaranteed)
     complain(fmt::format("it never lends {}, which is more than it is guaranteed",
                          what.describe(queue.never_lent[dimension])));
-  guaranteed = std::max(guaranteed, queue.never_lent[dimension]);
   std::int64_t to_children = 0;
   for (const QueueId child : queue.children)
     to_children = sum_up_to_limit(to_children, queues_[child].guaranteed[dimension]);
   if (guaranteed == 0) guaranteed = to_children;
+  guaranteed = std::max(guaranteed, queue.never_lent[dimension]);
   if (guaranteed > queue.limit[dimension]) {
     complain(fmt::format("its guarantee of {} is cut to its limit", what.describe(guaranteed)));
     guaranteed = queue.limit[dimension];
@@ -190,10 +200,16 @@ void Tree::inherit(Queue& queue) {
   queue.min_runtime = queue.object ? queue.object->spec.min_runtime.value_or(parent.min_runtime) : parent.min_runtime;
   if (queue.obstacle.empty()) queue.obstacle = parent.obstacle;
   // What is guaranteed in a pool is also a part of the whole, where other queues have guarantees of that.
+  // Pools that are told apart by the same labels share no node, so theirs add up.
+  std::map<std::pair<DimensionId, std::vector<std::string_view>>, std::int64_t> sums;
   for (DimensionId id = 0; id < dimensions_.size(); ++id) {
     const DimensionId whole = dimensions_[id].everywhere;
-    if (dimensions_[whole].is_guaranteed)
-      queue.guaranteed[whole] = std::max(queue.guaranteed[whole], std::min(queue.guaranteed[id], queue.limit[whole]));
+    if (id == whole || !dimensions_[whole].is_guaranteed) continue;
+    std::vector<std::string_view> keys;
+    for (const Labels::Entry& label : dimensions_[id].nodes) keys.emplace_back(label.first);
+    std::int64_t& sum = sums[{whole, keys}];
+    sum = sum_up_to_limit(sum, queue.guaranteed[id]);
+    queue.guaranteed[whole] = std::max(queue.guaranteed[whole], std::min(sum, queue.limit[whole]));
   }
 }
 

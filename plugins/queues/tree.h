@@ -42,6 +42,7 @@ struct Dimension {
 using Charge = absl::InlinedVector<std::pair<DimensionId, std::int64_t>, 4>;
 
 [[nodiscard]] std::int64_t amount_in(const Charge& charge, DimensionId dimension);
+[[nodiscard]] Charge sum_of(Charge some, const Charge& more);
 
 inline constexpr const char* kFieldNotHonoured = "FieldNotHonoured";
 

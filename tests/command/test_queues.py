@@ -3,8 +3,9 @@
 from collections import Counter
 
 import devices
-from gangs import GPU, VOLCANO, gpu_node, gpu_pod, group, members, rack
+from gangs import GPU, VOLCANO, gpu_node, gpu_pod, group, join, members, rack
 from harness import POLICY_API, FileTest, berth, controller, main
+from manifests import changed
 from queues import elastic_quota, namespace, queue, team_pods, volcano_queue, within
 
 
@@ -143,6 +144,57 @@ class QueueTest(FileTest):
         self.assertEqual(self.counts(objects), {"a": 1})
         local = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue", "metadata": {"name": "main"}}
         self.assertEqual(self.counts([*objects, *within("a", local)]), {"a": 2})
+
+    def test_guaranteed_gpus_are_taken_back_whatever_others_are_guaranteed_of_cpus(self):
+        def pods(team: str, count: int, gpus: int, cores: int, **spec) -> list[dict]:
+            return [changed(each, "spec.containers.0.resources.requests.cpu", str(cores))
+                    for each in team_pods(team, count, gpus, **spec)]
+
+        objects = [gpu_node("g"), gpu_node("c", 0, web="yes"), queue("ml", guaranteed={GPU: 8}), queue("x"),
+                   queue("web", guaranteed={"cpu": 64}), *pods("x", 8, 1, 6, nodeName="g"),
+                   *pods("web", 16, 0, 8, nodeSelector={"web": "yes"}), *pods("ml", 8, 1, 6)]
+        self.assertEqual(self.counts(objects)["ml"], 8)
+
+    def test_guarantees_add_up_over_pools_and_under_a_parent_that_only_never_lends(self):
+        borrowers = [each for name in "abc" for each in within("x", *(gpu_pod(f"{name}{i}", "x", 1, nodeName=name)
+                                                                      for i in range(8)))]
+        cluster = [*(gpu_node(name, model=name) for name in "abc"), queue("x", guaranteed={GPU: 8}), *borrowers]
+        pools = [{"nodeSelector": {"model": name}, "guaranteed": {GPU: 8}} for name in "ab"]
+        self.assertEqual(self.counts([*cluster, queue("t", pools=pools), *team_pods("t", 16)]), {"t": 16})
+        family = [queue("org", neverLent={GPU: 2}), *(queue(name, parent="org", guaranteed={GPU: 8}) for name in "tu")]
+        self.assertEqual(self.counts([*cluster, *family, *team_pods("t", 8), *team_pods("u", 8)]), {"t": 8, "u": 8})
+
+    def test_a_pools_limit_meets_only_the_pods_that_must_go_there(self):
+        pools = [{"nodeSelector": {"model": name}, "limit": {GPU: 8}} for name in "ab"]
+        cluster = [*(gpu_node(name, model=name) for name in "ab"), queue("default", pools=pools)]
+        self.assertEqual(self.counts([*cluster, group("job", 2), *members("job", 2)]), {"default": 2})
+        pinned = [join(gpu_pod(name, "job", nodeSelector={"model": name}), "job") for name in "ab"]
+        self.assertEqual(self.counts([*cluster, group("job", 2), *pinned]), {"default": 2})
+        terms = [{"matchExpressions": [{"key": "model", "operator": "In", "values": ["a"]}]}]
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+        result = self.result("simulate", [*cluster, *team_pods("default", 2, 8, affinity=affinity)])
+        self.assertIn(f"past its limit of 8 {GPU} on model=a", result["unschedulable"][0]["message"])
+
+    def test_a_device_that_many_pods_share_takes_one_from_the_others_shares(self):
+        def users(team: str, claims: list[str]) -> list[dict]:
+            made = {name: devices.claim(name, team, devices.exactly(gpu=devices.wanted(devices.GPU))) for name in claims}
+            return [*made.values(), *within(team, *(devices.using(gpu_pod(f"pod-{i}", team, 0), [made[name]])
+                                                    for i, name in enumerate(claims)))]
+
+        cluster = [gpu_node("n", 0), devices.device_class(devices.GPU),
+                   *devices.pool(devices.GPU, "n", [[{"name": f"gpu-{i}"} for i in range(8)]]),
+                   queue("a"), queue("b", guaranteed={"deviceclass/" + devices.GPU: 4}),
+                   *users("infra", ["shared"] * 8), *users("a", list("abcdefg"))]
+        self.assertEqual(self.counts(cluster, "--apply", self.write(users("b", list("abcd")), "later.json"))["b"], 4)
+
+    def test_a_queue_for_the_rest_overrides_no_named_queue_and_its_fault_stops_no_daemon(self):
+        rest = queue("rest", namespaces=[], namespaceSelector={})
+        job = [group("job", 1, VOLCANO, queue="team"), *members("job", 2, VOLCANO)]
+        team = volcano_queue("team", capability={GPU: 8, "cpu": 0, "memory": 0})
+        self.assertEqual(self.counts([*rack("a", 2), rest, team, *job]), {"default": 1})
+        daemons = within("kube-system", controller("DaemonSet", gpu_pod("network", "network", 0)))
+        self.assertEqual(self.counts([*rack("a", 2), changed(rest, "spec.parent", "typo"), *daemons, *team_pods("a", 1)]),
+                         {"kube-system": 2})
 
     def test_a_wrong_field_in_a_file_is_named(self):
         run = berth("simulate", "-f", self.write([gpu_node("n"), queue("a", guarantee={GPU: 1})]))

@@ -51,7 +51,7 @@ spec:
                         operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
                         values: {type: array, items: {type: string}}
               guaranteed: &guaranteed
-                description: What the queue can always take back from borrowers.
+                description: What the queue can take back from borrowers.
                 type: object
                 additionalProperties: &quantity
                   x-kubernetes-int-or-string: true

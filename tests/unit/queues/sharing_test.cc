@@ -393,6 +393,24 @@ TEST_F(Sharing, AVolcanoGroupIsInqueueOnceItsMinimumFitsBesideThoseAdmittedBefor
   EXPECT_THAT(volcano.last_status("second"), HasSubstr("Inqueue"));
 }
 
+TEST_F(Sharing, AVolcanoGroupIsInqueueUnderAFullParentIfItsSiblingMustGiveRoomBack) {
+  QueueRig volcano({.profile = "{schedulerName: volcano}"});
+  volcano.add_node("n", 16);
+  for (const auto& queue : {make_queue("org", {.limit = 8}), make_queue("owed", {.guaranteed = 4, .parent = "org"})})
+    volcano.rig.put(edited(queue, [](BerthQueue& each) { each.spec.namespaces = {}; }));
+  volcano.add_queue("borrower", {.guaranteed = 4, .parent = "org"});
+  volcano.add_pods(team_shape("borrower", 1), 8, "n");
+  for (const char* name : {"first", "second"}) {
+    volcano.rig.put(gangs::make_group<gangs::VolcanoGroup>(name, 1, [](gangs::PodGroup::Spec& spec) {
+      spec.queue = "owed";
+      spec.min_resources.cpu_millis = 3000;
+    }));
+  }
+  volcano.settle();
+  EXPECT_THAT(volcano.last_status("first"), HasSubstr("Inqueue"));
+  EXPECT_THAT(volcano.last_status("second"), HasSubstr("would take queue org past its limit"));
+}
+
 TEST_F(Sharing, APodsMessageSaysWhyItTakesNothingBackAndEvictionsAreCounted) {
   add_node("n", 4);
   for (const char* team : {"a", "b"}) add_queue(team, {2});
