@@ -114,7 +114,7 @@ Evictions::Entry* Evictions::add(const PlannedEviction& plan, Time began) {
   // A preemption does not wait for a budget that is keeping the pod.
   const bool overrules = entry.plan.honours_budgets && !plan.honours_budgets && entry.stage != Stage::kAccepted;
   const bool starts = is_new || overrules || entry.stage == Stage::kGivenUp;
-  WriteDone unanswered = starts ? std::move(entry.plan.done) : plan.done;
+  WriteDone unanswered = starts ? std::exchange(entry.plan.done, nullptr) : plan.done;
   if (unanswered)
     handle_.at(handle_.now(), [unanswered] { unanswered(absl::CancelledError("the pod is being evicted anyway")); });
   // Its new dependants wait for it, though its own request goes on as it was.

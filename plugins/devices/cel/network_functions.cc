@@ -86,7 +86,7 @@ Value contains_ip(const Call& c) {
 }
 
 Value contains_cidr(const Call& c) {
-  const Value inner = cidr_from(c[1], c.cost);
+  Value inner = cidr_from(c[1], c.cost);
   if (inner.is_error()) return inner;
   return Value::of_bool(prefix_length(c[0]) <= prefix_length(inner) && covers(c[0], address_of(inner)));
 }
