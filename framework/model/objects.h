@@ -20,18 +20,23 @@ struct Service : Meta {
   LabelSelector selector = LabelSelector::nothing();
 };
 
-// The three controllers whose selectors give pods their default spreading.
+// The three controllers whose selectors give pods their default spreading. With `names_node`, the template has a
+// nodeName, so no scheduler places their pods.
 struct ReplicaSet : Meta {
   LabelSelector selector;
   std::int32_t replicas = 0;
+  bool names_node = false;
 };
 struct StatefulSet : Meta {
   LabelSelector selector;
   std::int32_t replicas = 0;
+  bool names_node = false;
+  std::string update_revision;  // The revision that its new pods get. May be empty.
 };
 struct ReplicationController : Meta {
   LabelSelector selector;
   std::int32_t replicas = 0;
+  bool names_node = false;
 };
 
 // On a ReplicaSet: the replicas of its Deployment, which a rollout divides between several sets.

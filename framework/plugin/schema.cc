@@ -16,10 +16,18 @@ void decode_service(const Field& object, Service& service) {
     service.selector = LabelSelector::equal_to(object["spec"]["selector"].labels());
 }
 
+bool names_node(const Field& workload) { return !workload["spec"]["template"]["spec"]["nodeName"].text().empty(); }
+
 template <class Set>
 void decode_set(const Field& object, Set& set) {
   set.selector = decode_label_selector(object["spec"]["selector"]);
   set.replicas = object["spec"]["replicas"].int32(1, 0);
+  set.names_node = names_node(object);
+}
+
+void decode_stateful_set(const Field& object, StatefulSet& set) {
+  decode_set(object, set);
+  set.update_revision = object["status"]["updateRevision"].text();
 }
 
 void decode_replication_controller(const Field& object, ReplicationController& controller) {
@@ -27,6 +35,7 @@ void decode_replication_controller(const Field& object, ReplicationController& c
   controller.selector =
       LabelSelector::equal_to(given.empty() ? object["spec"]["template"]["metadata"]["labels"].labels() : given);
   controller.replicas = object["spec"]["replicas"].int32(1, 0);
+  controller.names_node = names_node(object);
 }
 
 void decode_budget(const Field& object, DisruptionBudget& budget) {
@@ -39,7 +48,12 @@ void decode_budget(const Field& object, DisruptionBudget& budget) {
 // Most updates of a workload are of its status, which scheduling does not read.
 template <class Workload>
 bool is_same_workload(const Workload& a, const Workload& b) {
-  return a.selector == b.selector && a.replicas == b.replicas && a.annotations == b.annotations;
+  return a.selector == b.selector && a.replicas == b.replicas && a.names_node == b.names_node &&
+         a.annotations == b.annotations;
+}
+
+bool is_same_stateful_set(const StatefulSet& a, const StatefulSet& b) {
+  return is_same_workload(a, b) && a.update_revision == b.update_revision;
 }
 
 KindSpec core_spec(std::string api_version, std::string name, std::string resource, bool namespaced,
@@ -71,7 +85,7 @@ Schema Schema::core() {
       make_kind<ReplicaSet>(core_spec("apps/v1", "ReplicaSet", "replicasets", true, kSelectorsChanged),
                             decode_set<ReplicaSet>, is_same_workload<ReplicaSet>),
       make_kind<StatefulSet>(core_spec("apps/v1", "StatefulSet", "statefulsets", true, kSelectorsChanged),
-                             decode_set<StatefulSet>, is_same_workload<StatefulSet>),
+                             decode_stateful_set, is_same_stateful_set),
       make_kind<ReplicationController>(
           core_spec("v1", "ReplicationController", "replicationcontrollers", true, kSelectorsChanged),
           decode_replication_controller, is_same_workload<ReplicationController>),

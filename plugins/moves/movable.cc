@@ -9,6 +9,7 @@
 
 #include "framework/plugin/group.h"
 #include "framework/profile/victims.h"
+#include "plugins/devices/pod_claims.h"
 #include "plugins/moves/node_marks.h"
 #include "plugins/moves/workloads.h"
 
@@ -87,7 +88,14 @@ std::string reason_to_stay(Handle& handle, const Pod& pod) {
     return "has no controller to replace it elsewhere";
   if (!desired_replicas(cluster, *pod.shape) && !is_marked_safe_to_evict(pod))
     return "belongs to " + workload_of(*pod.shape) + ", which may not replace it";
-  if (cluster.index<Rollouts>().revisions.is_rolling_out(*pod.shape)) return "is part of a rollout";
+  if (is_replaced_on_its_node(cluster, *pod.shape)) return "has a template that names its node";
+  if (cluster.index<Rollouts>().revisions.is_rolling_out(*pod.shape) ||
+      is_outdated_in_stateful_set(cluster, *pod.shape))
+    return "is part of a rollout";
+  for (const devices::ClaimEntry& each : devices::claim_entries(pod)) {
+    if (!each.template_name.empty() && !cluster.get<devices::ResourceClaimTemplate>(pod.ns(), each.template_name))
+      return "has lost its ResourceClaimTemplate " + each.template_name;
+  }
   return is_tied_to_others(cluster, *profile, pod) ? "is needed by its gang" : "";
 }
 
@@ -139,7 +147,8 @@ void ReadyPods::count(const Pod& pod, int change) {
   const ControllerRef& owner = pod.shape->controller;
   if (!pod.ready || pod.terminating || owner.kind.empty()) return;
   const auto entry = counts_.try_emplace(absl::StrCat(pod.ns(), "/", owner.kind, "/", owner.name)).first;
-  if ((entry->second += change) == 0) counts_.erase(entry);
+  entry->second += change;
+  if (entry->second == 0) counts_.erase(entry);
 }
 
 }  // namespace berth

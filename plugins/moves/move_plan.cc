@@ -39,6 +39,7 @@ std::string MovePlan::encode() const {
   }
   for (const auto& [uid, node] : waiting) plan["waiting"].push_back({{"uid", uid}, {"node", node}});
   for (const auto& [name, value] : details) plan["details"].push_back({{"name", name}, {"value", value}});
+  if (!failure.empty()) plan["failure"] = failure;
   return json_text(plan);
 }
 
@@ -48,7 +49,8 @@ std::optional<MovePlan> MovePlan::decode(const std::string& text) try {
   MovePlan plan{.goal = record["goal"].required_text(),
                 .subject = record["subject"].text(),
                 .gain = record["gain"].text(),
-                .closed_node = record["closedNode"].text()};
+                .closed_node = record["closedNode"].text(),
+                .failure = record["failure"].text()};
   record["moves"].for_each([&](const Field& each) {
     plan.moves.push_back({each["namespace"].text(), each["pod"].text(), each["uid"].required_text(),
                           each["workload"].text(), each["fromNode"].text(), each["toNode"].text(),

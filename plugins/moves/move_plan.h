@@ -41,6 +41,7 @@ struct MovePlan {
   std::vector<Waiting> waiting;
   std::string closed_node;  // May be empty. No move goes to it, and pods avoid it.
   Labels details;           // For the goal, and for a simulation's result.
+  std::string failure;      // Once it has one, nothing more is evicted, by a successor either.
 
   static std::string key_prefix(const std::string& goal) { return goal + "/move/"; }
   [[nodiscard]] std::string key() const { return key_prefix(goal) + moves.front().pod_uid; }

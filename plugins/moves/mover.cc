@@ -37,6 +37,11 @@ PodPtr nameless_replacement_for(const Pod& pod, Time now) {
   return copy;
 }
 
+bool may_repel(const Pod& pod, const Pod& other) {
+  return std::ranges::any_of(pod.shape->anti_affinity.required,
+                             [&](const PodAffinityTerm& term) { return term.selector.matches(other.labels()); });
+}
+
 }  // namespace
 
 const char* PlanResult::name() const {
@@ -84,7 +89,10 @@ bool Mover::is_moving_peer_of(const Pod& pod) const {
   const std::string workload = workload_of(*pod.shape);
   const std::string budget = budget_of(cluster_, pod);
   const auto is_of_it = [&](const Move& move) {
-    return move.ns == pod.ns() && (move.workload == workload || (!budget.empty() && move.budget == budget));
+    if (move.ns == pod.ns() && (move.workload == workload || (!budget.empty() && move.budget == budget))) return true;
+    // The room that is kept for a later move has no labels, so the filters would not keep the two apart.
+    const Pod* other = find_running(move.pod_uid);
+    return other != nullptr && (may_repel(pod, *other) || may_repel(*other, pod));
   };
   return std::ranges::any_of(runs_,
                              [&](const auto& each) { return std::ranges::any_of(each.second.plan.moves, is_of_it); });
@@ -205,6 +213,7 @@ void Mover::take_over(const std::string& goal, bool has_all_records) {
 void Mover::resume(Run& run) {
   for (const PodPtr& pod : handle_->pending_pods()) adopt(run, *pod);
   run.keeps_room = handle_->apply(keep_room(run)).ok();
+  if (!run.plan.failure.empty()) stop(run, failure(run.plan.failure));
 }
 
 void Mover::on_change(const Change& change) {
@@ -330,6 +339,9 @@ void Mover::evict_next(Run& run, std::size_t index) {
   if (std::exchange(run.tried_at, version) == version) return;
   if (const std::string reason = reason_to_stay(*handle_, pod); !reason.empty())
     return stop(run, failure("pod " + pod.key() + ' ' + reason));
+  if (move.ready_before > 1 && cluster_.index<ReadyPods>().of(move.ns, move.workload) <= 1 &&
+      !is_marked_safe_to_evict(pod))
+    return stop(run, failure("pod " + pod.key() + " has become its workload's only replica"));
 
   // A pod that an earlier move has evicted may still be ending on the node.
   std::string refusal = Rehearsal(*handle_).play(moves.subspan(index, 1));
@@ -386,6 +398,10 @@ void Mover::serve_waiting_pods(Run& run) {
 
 void Mover::stop(Run& run, PlanResult result) {
   if (run.result.kind == PlanResult::Kind::kGained) run.result = std::move(result);
+  if (run.result.kind == PlanResult::Kind::kFailed && run.plan.failure.empty()) {
+    run.plan.failure = run.result.cause;
+    std::ignore = handle_->apply({.records = {{run.plan.key(), run.plan.encode()}}});
+  }
   for (Step& step : run.steps) {
     if (step.stage == Step::Stage::kWaiting) release(step.room);
   }

@@ -84,7 +84,7 @@ class Mover final : public ClusterIndex {
   [[nodiscard]] bool is_closed(const NodeInfo& node) const { return closed_.contains(node.name()); }
   [[nodiscard]] bool is_kept_free(const NodeInfo& node) const;
   [[nodiscard]] bool all_let_move(const Pod& pod, NodeId from, NodeId to) const;
-  // Whether a plan moves a pod of this one's workload or disruption budget.
+  // Whether a plan moves a pod of this one's workload or disruption budget, or one that it may not be beside.
   [[nodiscard]] bool is_moving_peer_of(const Pod& pod) const;
   [[nodiscard]] bool is_replacement(const std::string& pod_uid) const;
   // Whether a plan has yet to hand its room to this waiting pod.

@@ -17,6 +17,12 @@ std::optional<std::int64_t> replicas_of(const Cluster& cluster, const PodShape& 
   return workload ? std::optional<std::int64_t>(workload->replicas) : std::nullopt;
 }
 
+template <class Workload>
+bool template_names_node(const Cluster& cluster, const PodShape& shape) {
+  const Ptr<Workload> workload = cluster.get<Workload>(shape.ns, shape.controller.name);
+  return workload && workload->names_node;
+}
+
 std::string without_hash(const std::string& set_name) { return set_name.substr(0, set_name.rfind('-')); }
 
 std::optional<std::int64_t> annotated_number(const ReplicaSet& set, std::string_view key) {
@@ -47,6 +53,22 @@ std::optional<std::int64_t> desired_replicas(const Cluster& cluster, const PodSh
   if (owner.kind == "StatefulSet") return replicas_of<StatefulSet>(cluster, shape);
   if (owner.kind == "ReplicationController") return replicas_of<ReplicationController>(cluster, shape);
   return std::nullopt;
+}
+
+bool is_replaced_on_its_node(const Cluster& cluster, const PodShape& shape) {
+  const std::string& kind = shape.controller.kind;
+  return (kind == "ReplicaSet" && template_names_node<ReplicaSet>(cluster, shape)) ||
+         (kind == "StatefulSet" && template_names_node<StatefulSet>(cluster, shape)) ||
+         (kind == "ReplicationController" && template_names_node<ReplicationController>(cluster, shape));
+}
+
+// A set's revisions are named after it.
+bool is_outdated_in_stateful_set(const Cluster& cluster, const PodShape& shape) {
+  if (shape.controller.kind != "StatefulSet") return false;
+  const auto set = cluster.get<StatefulSet>(shape.ns, shape.controller.name);
+  const std::string* revision = shape.labels.find("controller-revision-hash");
+  return set && !set->update_revision.empty() && revision != nullptr && revision->starts_with(set->name + '-') &&
+         *revision != set->update_revision;
 }
 
 std::vector<Ptr<PersistentVolume>> bound_volumes_of(const Cluster& cluster, const Pod& pod) {

@@ -21,6 +21,10 @@ std::string whole_workload_of(const PodShape& shape);
 // The replicas that the pod's controller wants. Nothing if it is not a ReplicaSet, StatefulSet or
 // ReplicationController, or is not in the view.
 std::optional<std::int64_t> desired_replicas(const Cluster& cluster, const PodShape& shape);
+// Whether the controller's template has a nodeName.
+bool is_replaced_on_its_node(const Cluster& cluster, const PodShape& shape);
+// Whether the pod's StatefulSet would replace it with one of another revision.
+bool is_outdated_in_stateful_set(const Cluster& cluster, const PodShape& shape);
 std::vector<Ptr<PersistentVolume>> bound_volumes_of(const Cluster& cluster, const Pod& pod);
 
 // The ReplicaSets of each Deployment. Deployments are not watched: their sets are named after them, followed by a hash,

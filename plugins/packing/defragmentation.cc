@@ -11,6 +11,7 @@
 #include "plugins/entries.h"
 #include "plugins/gangs/gang_index.h"
 #include "plugins/moves/movable.h"
+#include "plugins/moves/node_marks.h"
 #include "plugins/packing/goal_plugin.h"
 #include "plugins/packing/room_search.h"
 
@@ -56,7 +57,8 @@ class Defragmenter final : public PackingGoal {
     const PodPtr pending = handle_->find_pending(pod.uid);
     if (!pending || !serves(state, pod)) return "";
     RoomSearch search(*handle_, pending);
-    const MovePlanner::Rules rules{[&](const Pod& other) { return reason_to_stay_for(pod, other); }};
+    const MovePlanner::Rules rules{.reason_to_stay = [&](const Pod& other) { return reason_to_stay_for(pod, other); },
+                                   .may_fill_free_nodes = true};
     for (std::int64_t steps = kStepsPerSlice; !search.go_on(destinations_, rules, settings_.max_moves, steps);)
       steps = kStepsPerSlice;
     if (!search.plan().moves.empty())
@@ -103,7 +105,11 @@ class Defragmenter final : public PackingGoal {
   }
 
   std::string reason_to_stay_for(const Pod& waiting, const Pod& other) {
-    return other.priority() > waiting.priority() ? "has a higher priority" : reason_to_stay(other);
+    if (other.priority() > waiting.priority()) return "has a higher priority";
+    const NodeInfo* home = cluster_.find_node(other.node_name);
+    if (home != nullptr && carries(home->node->annotations, kDoNotDisruptAnnotation, "true"))
+      return "is on a node with the annotation " + std::string(kDoNotDisruptAnnotation);
+    return reason_to_stay(other);
   }
 
   // A gang reaches PostFilter only where it may find victims.
@@ -181,7 +187,8 @@ class Defragmenter final : public PackingGoal {
         must_wait = true;
         return "must wait for another plan";
       };
-      if (!search_->go_on(destinations_, {stays}, settings_.max_moves, steps)) continue;
+      const MovePlanner::Rules rules{.reason_to_stay = stays, .may_fill_free_nodes = true};
+      if (!search_->go_on(destinations_, rules, settings_.max_moves, steps)) continue;
       const RoomSearch search = std::move(*search_);
       search_.reset();
       note_too_young_until(search.nodes_open_at());
@@ -196,7 +203,10 @@ class Defragmenter final : public PackingGoal {
         continue;
       }
       if (is_plain && search.plan().waiting.empty()) obstacles[pod->shape.get()] = obstacle;
+      const bool may_now_preempt = waiter->second.holds_back_until != Time();
       end_search(waiter->second, obstacle);
+      // Its cycle must come before the next plan, which could count on the same room.
+      if (may_now_preempt) break;
     }
     return true;
   }
@@ -225,6 +235,8 @@ class Defragmenter final : public PackingGoal {
   }
 
   [[nodiscard]] bool counts(const NodeInfo& node) const {
+    const auto is_of_a_role = [](const Taint& taint) { return taint.key.starts_with("node-role.kubernetes.io/"); };
+    if (resource_.empty() && std::ranges::any_of(node.node->taints, is_of_a_role)) return false;
     return !is_on_its_way_out(*node.node) && (resource_.empty() || room_.stock(node, resource_).capacity > 0);
   }
   [[nodiscard]] bool is_whole(const NodeInfo& node) const {

@@ -30,9 +30,10 @@ std::string mark_to_keep(const Node& node);
 class Destinations {
  public:
   struct Terms {
-    Time open_from{};  // For moved pods. May be kNever.
+    Time open_from{};  // For moved pods.
     std::optional<double> price;
     bool is_closed = false;  // To waiting pods too.
+    bool is_kept_free = false;
   };
   struct Entry {
     [[nodiscard]] bool has_room_for(const Resources& requests) const {

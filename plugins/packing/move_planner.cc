@@ -33,6 +33,15 @@ PluginMask preference_scores(const Profile& profile, const PodShape& shape, cons
   return plugins;
 }
 
+// By amounts, for a pod that fits the node at least once.
+std::int64_t times_it_fits(const Pod& pod, const NodeInfo& node) {
+  std::int64_t times = std::numeric_limits<std::int32_t>::max();
+  pod.requests().for_each([&](std::string_view name, std::int64_t amount) {
+    if (amount > 0) times = std::min(times, (node.node->allocatable.get(name) - node.requested.get(name)) / amount);
+  });
+  return pod.shape->has_resource_claims ? 1 : std::max<std::int64_t>(times, 1);
+}
+
 ScorePlugin* fragmentation_score(const Profile& profile) {
   for (const auto& each : profile.points().score) {
     if (profile.name_of(each.bit) == kFragmentationPlugin) return each.plugin;
@@ -87,14 +96,18 @@ bool MovePlanner::move_away(const Pod& pod) {
   return place_on_free_room(sketch_, {pod, &home});
 }
 
-bool MovePlanner::fits_only(const Pod& pod, const NodeInfo& node) {
+bool MovePlanner::need_node(const Pod& pod, std::int64_t count, const NodeInfo& node) {
   ask_about(sketch_.rehearsal, pod);
   if (!fits(sketch_.rehearsal, node.id)) return false;
   const std::span entries = destinations_.in_order();
   steps_ += static_cast<std::int64_t>(entries.size() / kEntriesPerStep);
-  return std::ranges::none_of(entries, [&](const Destinations::Entry& entry) {
-    return entry.id != node.id && entry.has_room_for(pod.requests()) && fits(sketch_.rehearsal, entry.id);
-  });
+  const Trial& trial = sketch_.rehearsal.trial();
+  for (const Destinations::Entry& entry : entries) {
+    if (entry.id == node.id || !entry.has_room_for(pod.requests()) || !fits(sketch_.rehearsal, entry.id)) continue;
+    count -= times_it_fits(pod, trial.node(entry.id));
+    if (count <= 0) return false;
+  }
+  return count <= times_it_fits(pod, trial.node(node.id));
 }
 
 const Pod& MovePlanner::ask_about(Rehearsal& rehearsal, const Pod& pod) {
@@ -118,8 +131,9 @@ bool MovePlanner::may_receive(const Subject& subject, const Destinations::Entry&
       sketch.opened + entry.terms.price.value_or(rules_.opening_budget) >= rules_.opening_budget)
     return false;
   if (!cluster_.index<Mover>().all_let_move(subject.pod, subject.home->id, entry.id)) return false;
+  if (entry.terms.is_kept_free && !rules_.may_fill_free_nodes) return false;
   if (entry.terms.open_from <= handle_.now()) return true;
-  if (entry.terms.open_from != kNever) nodes_open_at_ = std::max(nodes_open_at_, entry.terms.open_from);
+  nodes_open_at_ = std::max(nodes_open_at_, entry.terms.open_from);
   return false;
 }
 

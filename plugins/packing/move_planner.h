@@ -29,6 +29,7 @@ class MovePlanner {
     bool keeps_preferences = false;
     // The prices of the unused nodes that get pods must add up to less than this.
     double opening_budget = std::numeric_limits<double>::infinity();
+    bool may_fill_free_nodes = false;  // Those that a goal keeps free.
   };
   using NodeTest = std::function<bool(const NodeInfo&)>;
 
@@ -41,8 +42,8 @@ class MovePlanner {
   // Finds a waiting pod a node in `domain`, which may be null, with the fewest further moves that it finds.
   // False, and nothing is added, if the plan would have more than `most_moves`.
   bool seat(const Pod& pod, const NodeTest& domain, std::size_t most_moves);
-  // Whether, after the moves, a waiting pod would fit this node and no other that is open to it.
-  bool fits_only(const Pod& pod, const NodeInfo& node);
+  // Whether, after the moves, so many waiting pods like this one would fit with this node and not without it.
+  bool need_node(const Pod& pod, std::int64_t count, const NodeInfo& node);
 
   // It has only its moves and its waiting pods.
   [[nodiscard]] const MovePlan& plan() const { return sketch_.plan; }

@@ -11,6 +11,7 @@
 #include "framework/plugin/extender.h"
 #include "framework/plugin/metrics.h"
 #include "framework/profile/profile.h"
+#include "plugins/gangs/gang_index.h"
 #include "plugins/moves/movable.h"
 #include "plugins/moves/workloads.h"
 #include "plugins/queues/queue_index.h"
@@ -79,8 +80,8 @@ PackingGoal::PackingGoal(Cluster& cluster, std::string name, std::int64_t max_mo
       settings_{.max_moves = max_moves},
       destinations_(cluster,
                     [this](const NodeInfo& node) {
-                      return Destinations::Terms{mover_.is_kept_free(node) ? kNever : old_enough_at(*node.node),
-                                                 price_of(*node.node), mover_.is_closed(node)};
+                      return Destinations::Terms{old_enough_at(*node.node), price_of(*node.node),
+                                                 mover_.is_closed(node), mover_.is_kept_free(node)};
                     }),
       mover_(cluster.index<Mover>()) {}
 
@@ -88,6 +89,7 @@ void PackingGoal::configure(const PluginContext& context) {
   if (std::exchange(handle_, &context.handle) == nullptr) {
     mover_.add_goal(context.handle, name_, *this);
     cluster_.index<ReadyPods>();
+    cluster_.index<gangs::GangIndex>();
   }
   const Settings& args = context.args;
   if (!args.present()) return;
@@ -201,8 +203,10 @@ PodPtr PackingGoal::pending_pod_that_would_take(const NodeInfo& node, MovePlanne
   if (!pending_uids_) pending_uids_ = sample_pending_pods(*handle_);
   for (const std::string& uid : *pending_uids_) {
     PodPtr pod = handle_->find_pending(uid);
-    if (pod && cluster_.find_placed(uid) == nullptr && is_in_the_way(*pod, node) && planner.fits_only(*pod, node))
-      return pod;
+    if (!pod || cluster_.find_placed(uid) != nullptr || !is_in_the_way(*pod, node)) continue;
+    const gangs::Gang* gang = cluster_.index<gangs::GangIndex>().find(*pod);
+    const auto lacking = gang != nullptr ? static_cast<std::int64_t>(gang->minimum() - gang->staying()) : 1;
+    if (planner.need_node(*pod, std::max<std::int64_t>(lacking, 1), node)) return pod;
   }
   return nullptr;
 }

@@ -36,11 +36,12 @@ void RemovalRules::object_changed(const Object* before, const Object* after) {
 
 std::string RemovalRules::data_on(const Node& node) const {
   const std::string* label = node.labels.find(kHostnameLabel);
-  const std::string& host = label != nullptr ? *label : node.name;
-  const auto found = local_volumes_.lower_bound({host, ""});
-  return found != local_volumes_.end() && found->first == host
-             ? "it holds the data of PersistentVolume " + found->second
-             : "";
+  for (const std::string& host : {node.name, label != nullptr ? *label : node.name}) {
+    if (const auto found = local_volumes_.lower_bound({host, ""});
+        found != local_volumes_.end() && found->first == host)
+      return "it holds the data of PersistentVolume " + found->second;
+  }
+  return "";
 }
 
 void RemovalRules::read(const Settings& args) {
@@ -84,7 +85,13 @@ std::string RemovalRules::lack_of_reserve(const NodeInfo& node, const IsLeaving&
   Resources spare;
   std::map<std::string_view, Resources> by_zone;
   cluster_.for_each_node([&](const NodeInfo& each) {
-    if (!is_in_use(each) && each.nominees.empty()) return;
+    // Empty nodes are about to go, unless they are being drained one by one.
+    if (!is_being_tried && !is_in_use(each) && each.nominees.empty()) return;
+    const auto is_foreign = [&](const Taint& taint) {
+      return taint.effect != TaintEffect::kPreferNoSchedule &&
+             std::ranges::count(node.node->taints, taint.key, &Taint::key) == 0;
+    };
+    if (!is_on_its_way_out(*each.node) && std::ranges::any_of(each.node->taints, is_foreign)) return;
     spare -= each.requested;
     if (each.id == node.id || is_leaving(each) || is_on_its_way_out(*each.node)) {
       for (const Pod* pod : each.pods)

@@ -29,7 +29,8 @@ class RemovalRules final : public ClusterIndex {
   [[nodiscard]] std::string data_on(const Node& node) const;
   // All nodes: the dearest first, and of these the emptiest.
   [[nodiscard]] std::vector<const NodeInfo*> in_order() const;
-  // Says so if, without the node, those in use could not make up for the loss of some zone. It compares sums.
+  // Says so if, without the node, those in use could not make up for the loss of some zone. It compares sums, and
+  // leaves out nodes with taints that this one lacks.
   [[nodiscard]] std::string lack_of_reserve(const NodeInfo& node, const IsLeaving& is_leaving) const;
 
   void object_changed(const Object* before, const Object* after) override;

@@ -10,9 +10,9 @@ from device_workloads import partition, partitioned_pool, share_of, shared_gpu
 from devices import API, GPU, claim, device_class, exactly, pool, using, wanted
 from extender import Extender
 from harness import ROOT, berth, config, controller, main, node, pod, policy, unit
-from manifests import HIGH, PlanningTest, budget, changed, namespaced
+from manifests import HIGH, PlanningTest, budget, changed, namespaced, running
 from queues import queue
-from scattered import loaded, profile, settled
+from scattered import READY, loaded, profile, settled
 from workloads import HOST, ZONE, one_per_host
 
 PACKING = ["--config", ROOT / "examples/pack-gpus.yaml", "--kubernetes-version", "1.36"]
@@ -165,6 +165,32 @@ class ConsolidationTest(MovesTest):
         self.assertEqual(self.kept["n0"], "the pending pod default/large would take it")
         self.assertEqual(self.moves([*loaded([1], [1]), pod("huge", 9000, "huge")]), [("n0", "n1")])
 
+    def test_a_node_is_not_emptied_for_a_pending_gang_to_take(self):
+        members = [gangs.join(pod(f"train-{i}", 8000, "train"), "train") for i in range(2)]
+        self.assertEqual(self.moves([*loaded([1], [1], []), gangs.group("train", 2), *members]), [])
+        self.assertIn("would take it", self.kept["n0"])
+
+    def test_a_pod_stays_if_its_replacement_would_not_be_like_it(self):
+        cluster = [node("n0", "8"), node("n1", "8"), pod("bare", 4000, "bare", nodeName="n1")]
+        stateful, *replicas = running(controller("StatefulSet", pod("db", 1000, "db"), replicas=2), "n0", "n1")
+        replicas = [changed(changed(each | {"status": READY}, "metadata.labels.controller-revision-hash", "db-1"),
+                            "metadata.creationTimestamp", "2020-01-01T00:00:00Z") for each in replicas]
+        stateful = changed(stateful, "spec.updateStrategy", {"type": "OnDelete"})
+        self.assertEqual(len(self.moves([*cluster, stateful | {"status": {"updateRevision": "db-1"}}, *replicas])), 1)
+        claims = [{"name": "gpu", "resourceClaimTemplateName": "gone"}]
+        for reason, objects in {"names its node": settled("web", 1, ["n0", "n0"], nodeName="n0"),
+                                "part of a rollout": [stateful | {"status": {"updateRevision": "db-2"}}, *replicas],
+                                "lost its ResourceClaimTemplate": settled("web", 1, ["n0", "n1"], resourceClaims=claims),
+                                }.items():
+            self.assertEqual(self.moves([*cluster, *objects]), [])
+            self.assertIn(reason, self.kept["n0"])
+
+    def test_two_plans_do_not_send_pods_that_repel_each_other_to_one_node(self):
+        nodes = [*(node(f"n{i}", "8") for i in range(3)), changed(node("far", "64"), "spec.unschedulable", True)]
+        self.moves([*nodes, pod("bare", 3000, "bare", nodeName="n2"), *settled("one", 1, ["n0", "far"]),
+                    *settled("web", .5, ["n0", "far"]), *settled("api", 2, ["n1", "far"], affinity=one_per_host("web"))])
+        self.assertEqual(self.in_use, 3)
+
     def test_a_pod_that_an_extender_filters_stays(self):
         with Extender(filter=lambda request: {"NodeNames": ["n0"]}) as server:
             extenders = [{"urlPrefix": server.url, "filterVerb": "filter", "nodeCacheCapable": True}]
@@ -223,6 +249,8 @@ class ConsolidationTest(MovesTest):
         disk = namespaced("PersistentVolume", name="disk", capacity={"storage": "1Gi"}, nodeAffinity={"required": only},
                           claimRef={"namespace": "default", "name": "data"})
         self.assertEqual(self.moves([*loaded([1], [1]), disk]), [("n1", "n0")])
+        rest = loaded([1], [1])[1:]
+        self.assertEqual(self.moves([node("n0", "8", **{HOST: "other"}), *rest, disk]), [("n1", "n0")])
 
     def test_capacity_packs_as_the_planner_does(self):
         # Spread by the default profile, the first pod would take the only gap that the second fits.
@@ -253,6 +281,16 @@ class ConsolidationTest(MovesTest):
         self.moves(objects, keepRoomForLossOf=ZONE)
         self.assertEqual(self.in_use, 4)
         self.assertIn("after the loss of", " ".join(self.kept.values()))
+        tainted = [each for zone in "abc" for each in (
+            changed(node(zone, "64", zone), "spec.taints", [{"key": "db", "effect": "NoSchedule"}]),
+            pod("db-" + zone, 1000, "db", nodeName=zone))]
+        self.moves([*objects, *tainted], keepRoomForLossOf=ZONE)
+        self.assertEqual(self.in_use, 4 + 3)
+
+    def test_empty_nodes_that_stay_are_a_reserve_for_the_loss_of_a_zone(self):
+        objects = [*(node(f"{zone}{i}", "8", zone) for zone in "ab" for i in range(6)), *settled("web", 6, ["a0", "b0"])]
+        answer = self.result("capacity", objects, "--removable", profiles=profile(self.goal, keepRoomForLossOf=ZONE))
+        self.assertEqual(len(answer["removable"]), 8)
 
     def test_a_dry_run_reports_all_plans_and_moves_nothing(self):
         result = self.run_goal(loaded(*[[1]] * 10), dryRun=True)
@@ -322,6 +360,25 @@ class DefragmentationTest(MovesTest):
         self.assertEqual((len(self.moves(loaded(*[[1]] * 6, []), wholeNodes=3)), self.in_use), (2, 4))
         self.moves([*loaded([1], [1], []), *(pod(f"new-{i}", 1000, "new") for i in range(6))], wholeNodes=1)
         self.assertEqual(self.in_use, 2)
+
+    def test_the_control_plane_is_no_whole_node(self):
+        taints = [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]
+        self.assertEqual(len(self.moves([changed(node("cp", "8"), "spec.taints", taints), *loaded([1], [1])],
+                                        wholeNodes=1)), 1)
+
+    def test_whole_nodes_take_moved_pods_sooner_than_have_them_preempted(self):
+        objects = [HIGH, node("n0", "8", big="yes"), node("n1", "8"), node("n2", "8"), *settled("web", 2, ["n0", "n0"]),
+                   pod("large", 8000, "large", priorityClassName="high", nodeSelector={"big": "yes"})]
+        self.assertEqual((self.run_goal(objects, wholeNodes=1)["preempted"], self.pending), ([], 0))
+
+    def test_no_pod_leaves_a_node_that_is_not_to_be_disrupted(self):
+        marked = changed(node("n0", "8"), "metadata.annotations", {"karpenter.sh/do-not-disrupt": "true"})
+        self.assertEqual(self.moves([marked, *loaded([1], [1])[1:], pod("large", 8000, "large")]), [("n1", "n0")])
+
+    def test_one_large_pod_that_loads_any_node_does_not_wander(self):
+        for goal in ("Consolidation", "Defragmentation"):
+            self.goal = goal
+            self.assertEqual(self.moves([*annotated(loaded([5], [], []), {SAFE: "true"}), pod("huge", 9000, "huge")]), [])
 
     def test_only_the_pods_with_gpus_leave_a_node_that_is_to_be_whole(self):
         infer = with_a_gpu(settled("infer", 1, ["a", "b"]))

@@ -147,6 +147,33 @@ TEST_F(EmptyingANode, APodThatOptsOutMeanwhileStays) {
   EXPECT_THAT(results, ElementsAre(HasSubstr("web-1 has the annotation karpenter.sh/do-not-disrupt")));
 }
 
+TEST(Plans, APodThatBecomesTheOnlyReplicaMeanwhileStays) {
+  Plans plans("Consolidation");
+  plans.add_nodes({"a", "b"});
+  plans.add_service("api", 2, {"a", "b"});
+  plans.add_service("web", 1, {"a", "b"});
+  plans.add_bare_pod("b", 1);
+  ASSERT_THAT(plans.evictions(), ElementsAre("api-0"));
+  plans.add_service("web", 1, {"a"});
+  plans.rig.erase(PodPtr(plans.rig.cluster().find_placed("web-1")->pod));
+  plans.replace("api-0");
+  EXPECT_THAT(plans.evictions(), IsEmpty());
+  EXPECT_THAT(plans.results, ElementsAre(HasSubstr("web-0 has become its workload's only replica")));
+}
+
+TEST_F(EmptyingANode, AFailureIsRecordedWhileThePlanStillWaitsForAReplacement) {
+  ASSERT_THAT(evictions(), ElementsAre("web-0"));
+  rig.put(edited(rig.cluster().find_node("b")->node, [](Node& node) { node.unschedulable = true; }));
+  EXPECT_EQ(replace("web-0", false), "a");
+  EXPECT_THAT(evictions(), IsEmpty());
+  std::vector<std::string> failures;
+  rig.scheduler.handle().records().for_each(MovePlan::key_prefix("Consolidation"),
+                                            [&](const std::string& /*key*/, const std::string& text) {
+                                              failures.push_back(MovePlan::decode(text)->failure);
+                                            });
+  EXPECT_THAT(failures, ElementsAre(HasSubstr("went to node a")));
+}
+
 TEST_F(EmptyingANode, AReplacementThatComesBackIsNotEvictedAgain) {
   ASSERT_THAT(evictions(), ElementsAre("web-0"));
   const NodePtr open = rig.cluster().find_node("b")->node;
