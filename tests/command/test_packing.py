@@ -373,7 +373,8 @@ class DefragmentationTest(MovesTest):
 
     def test_no_pod_leaves_a_node_that_is_not_to_be_disrupted(self):
         marked = changed(node("n0", "8"), "metadata.annotations", {"karpenter.sh/do-not-disrupt": "true"})
-        self.assertEqual(self.moves([marked, *loaded([1], [1])[1:], pod("large", 8000, "large")]), [("n1", "n0")])
+        rest = [*loaded([1, 1], [])[1:], pod("bare", 1000, "bare", nodeName="n1"), pod("large", 8000, "large")]
+        self.assertEqual((len(self.moves([node("n0", "8"), *rest])), self.moves([marked, *rest])), (2, []))
 
     def test_one_large_pod_that_loads_any_node_does_not_wander(self):
         for goal in ("Consolidation", "Defragmentation"):
