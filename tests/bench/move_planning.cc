@@ -32,7 +32,7 @@ void scatter(Rig& rig, const Constrain& constrain) {
   std::mt19937 random(1);
   for (int workload = 0; workload < kWorkloads; ++workload) {
     const std::string app = fmt::format("app{}", workload);
-    PodShape shape = make_shape(100 * (1 + static_cast<int>(random() % 15)), app);
+    PodShape shape = make_shape(100 * (1 + static_cast<std::int64_t>(random() % 15)), app);
     shape.controller = {"apps/v1", "ReplicaSet", app, app};
     constrain(shape, app);
     rig.put(std::make_shared<const ReplicaSet>(ReplicaSet{{"default", app}, LabelSelector::nothing(), kReplicas}));
@@ -55,7 +55,7 @@ void report(const char* what, const std::string& goal, const Constrain& constrai
   rig.cluster().index<Mover>().on_ended = [&](const MovePlan& /*plan*/, const PlanResult& /*result*/) { ++plans; };
   scatter(rig, constrain);
   for (int i = 0; i < waiting_pods; ++i)
-    rig.put(make_pod(fmt::format("large-{}", i), make_shape(kNodeMillis - 100 * i, "large")));
+    rig.put(make_pod(fmt::format("large-{}", i), make_shape(kNodeMillis - std::int64_t{100} * i, "large")));
   const auto cpu_seconds = [] { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; };
   const double began = cpu_seconds();
   double longest = 0;

@@ -361,7 +361,7 @@ class SmallCluster {
     const bool has_budget = random_.chance(40);
     for (int gang = 0; gang < gangs; ++gang) gangs_.push_back({.priority = random_.pick({0, 0, 0, 1})});
     for (int node = 0; node < nodes; ++node) {
-      rig_.put(make_node(std::to_string(node), kSlots * 1000));
+      rig_.put(make_node(std::to_string(node), std::int64_t{1000} * kSlots));
       for (int slot = 0; slot < kSlots; ++slot) {
         Resident pod{node, gangs != 0 && random_.chance(75) ? random_.below(gangs) : -1, random_.below(2)};
         pod.priority = random_.chance(6) ? kUrgent
@@ -379,7 +379,7 @@ class SmallCluster {
   }
 
   std::optional<Price> price_of_berths_victims() {
-    rig_.put(make_pod("urgent", make_shape(1000 * needed_, "urgent", kUrgent)));
+    rig_.put(make_pod("urgent", make_shape(std::int64_t{1000} * needed_, "urgent", kUrgent)));
     rig_.settle();
     std::set<std::size_t> gone;
     for (std::size_t i = 0; i < pods_.size(); ++i) {

@@ -63,6 +63,7 @@ class RandomTeams : public QueueRig {
     if (what == 5) rig.put(edited(node->node, [](Node& each) { each.labels.set("model", "slow"); }));
     if (what == 6 && rig.cluster().node_count() > 1) {
       std::vector<std::string> stranded;
+      stranded.reserve(node->pods.size());
       for (const Pod* pod : node->pods) stranded.push_back(pod->uid);
       rig.erase(NodePtr(node->node));
       settle();

@@ -135,8 +135,9 @@ class DeviceClaims final : public Claims {
   void take(const AllocatedDevice& result, std::map<std::string, Nanos>& left) {
     const auto draw = [&](const char* kind, const std::string& name, Nanos total, Nanos amount) {
       ++world_.seen[kind];
-      if ((left.try_emplace(name, total).first->second -= amount) < 0)
-        world_.fail("devices: " + name + " is given twice");
+      Nanos& rest = left.try_emplace(name, total).first->second;
+      rest -= amount;
+      if (rest < 0) world_.fail("devices: " + name + " is given twice");
     };
     const Device* device = nullptr;
     if (const auto slice = slices_.find(result.pool); slice != slices_.end())
