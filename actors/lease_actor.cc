@@ -18,9 +18,14 @@ struct LeaseStep {
 
 using LeaseKeeper = caf::typed_actor<caf::reacts_to<Box<LeaseStep>>>;
 
-LeaseKeeper::behavior_type lease_keeper(LeaseKeeper::pointer /*self*/) {
-  return {[](const Box<LeaseStep>& step) { step->run(); }};
-}
+class StepRunner final : public LeaseKeeper::base {
+ public:
+  explicit StepRunner(caf::actor_config& config) : LeaseKeeper::base(config) {}
+
+  behavior_type make_behavior() override {
+    return {[](const Box<LeaseStep>& step) { step->run(); }};
+  }
+};
 
 }  // namespace
 
@@ -29,7 +34,7 @@ class LeaseActor::Parts final : public Timers {
   Parts(Runtime& runtime, ApiClient& api, Options options, Elector::Hooks hooks)
       : to_coordinator(std::move(options.post_to_coordinator)),
         system_(runtime.system()),
-        actor_(system_.spawn<caf::detached>(lease_keeper)),
+        actor_(system_.spawn<StepRunner, caf::detached>()),
         wall_minus_steady_(options.now.time_since_epoch() - std::chrono::steady_clock::now().time_since_epoch()),
         client_(api, options.election, poster()),
         watchdog_(*this, asker(std::move(options.check_health)),

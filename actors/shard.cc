@@ -37,15 +37,24 @@ using NodeActor = caf::typed_actor<caf::replies_to<Box<NodeTask>>::with<Box<Node
 // Takes one task at a time. It replies once every node actor that the task concerns has answered.
 using ShardActor = caf::typed_actor<caf::reacts_to<Box<ShardTask>>, caf::reacts_to<Box<NodeAnswer>>>;
 
-NodeActor::behavior_type node_actor(NodeActor::stateful_pointer<NodeAccount> self) {
-  return {[self](const Box<NodeTask>& task) {
-    std::vector<std::uint64_t> refused;
-    for (const NodeEdit& edit : task->edits) {
-      if (!self->state.apply(edit)) refused.push_back(edit.number);
-    }
-    return box(NodeAnswer{task->row, self->state.report(task->preemptor), std::move(refused)});
-  }};
-}
+// A class, since CAF 0.17 dereferences a null pointer when it spawns a function without arguments.
+class AccountKeeper final : public NodeActor::base {
+ public:
+  explicit AccountKeeper(caf::actor_config& config) : NodeActor::base(config) {}
+
+  behavior_type make_behavior() override {
+    return {[this](const Box<NodeTask>& task) {
+      std::vector<std::uint64_t> refused;
+      for (const NodeEdit& edit : task->edits) {
+        if (!account_.apply(edit)) refused.push_back(edit.number);
+      }
+      return box(NodeAnswer{task->row, account_.report(task->preemptor), std::move(refused)});
+    }};
+  }
+
+ private:
+  NodeAccount account_;
+};
 
 struct ShardState {
   std::optional<ShardTable> table;
@@ -68,7 +77,7 @@ struct ShardState {
     asked = edits_by_row.size();
     for (auto& [row, edits] : edits_by_row) {
       if (row >= nodes.size()) nodes.resize(row + 1);
-      if (!nodes[row]) nodes[row] = self->system().spawn<caf::lazy_init + caf::hidden>(node_actor);
+      if (!nodes[row]) nodes[row] = self->system().spawn<AccountKeeper, caf::lazy_init + caf::hidden>();
       self->send(nodes[row], box(NodeTask{row, std::move(edits), preemptor}));
     }
     if (asked == 0) finish();
