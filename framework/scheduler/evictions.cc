@@ -113,7 +113,10 @@ Evictions::Entry* Evictions::add(const PlannedEviction& plan, Time began) {
   }
   // A preemption does not wait for a budget that is keeping the pod.
   const bool overrules = entry.plan.honours_budgets && !plan.honours_budgets && entry.stage != Stage::kAccepted;
-  const bool starts = is_new || overrules || entry.stage == Stage::kGivenUp;
+  // Otherwise it would go on waiting for the victim that it depended on.
+  const bool is_now_chosen =
+      entry.plan.is_dependant && !plan.is_dependant && entry.stage != Stage::kAccepted && !must_finish(entry);
+  const bool starts = is_new || overrules || is_now_chosen || entry.stage == Stage::kGivenUp;
   WriteDone unanswered = starts ? std::exchange(entry.plan.done, nullptr) : plan.done;
   if (unanswered)
     handle_.at(handle_.now(), [unanswered] { unanswered(absl::CancelledError("the pod is being evicted anyway")); });

@@ -230,6 +230,16 @@ TEST_F(DyingGang, StaysIfAnEarlierRequestForItsVictimIsRefused) {
   EXPECT_EQ(being_evicted(), 0);
 }
 
+TEST_F(DyingGang, BeginsWithADependantThatIsChosenLater) {
+  Handle& handle = rig.scheduler.handle();
+  for (const char* name : {"job-0", "job-1"})
+    ASSERT_TRUE(
+        handle.apply({.evictions = {{.victim = rig.cluster().find_placed(name)->pod, .honours_budgets = true}}}).ok());
+  rig.run();
+  ASSERT_EQ(rig.writes<RequestEviction>().size(), 2U);
+  EXPECT_EQ(rig.writes<RequestEviction>().back().pod->name, "job-1");
+}
+
 TEST_F(DyingGang, LosesNoMoreForAMemberWhoseEvictionHasBeenAccepted) {
   ask_to_evict("job-0");
   std::exchange(rig.sent, {}).at(0).done(absl::OkStatus());
