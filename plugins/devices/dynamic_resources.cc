@@ -203,9 +203,12 @@ class DynamicResources final : public PreEnqueuePlugin,
     for (const PodDevices::Claim& claim : (*held)->claims) {
       const bool is_shared =
           std::ranges::any_of(claim.object->reserved_for, [&](const Consumer& each) { return each.uid != pod.uid; });
-      if (is_shared || !is_in_the_way(claim, diagnosis)) continue;
-      return {.status = Status::unschedulable(claim.is_extended ? "deletion of ResourceClaim completed"
-                                                                : "deallocation of ResourceClaim completed"),
+      if (is_shared) continue;
+      const bool is_known_obstacle = is_in_the_way(claim, diagnosis);
+      if (!is_known_obstacle && !is_left_over(claim, pod)) continue;
+      const char* done =
+          claim.is_extended ? "deletion of ResourceClaim completed" : "deallocation of ResourceClaim completed";
+      return {.status = is_known_obstacle ? Status::unschedulable(done) : Status::unresolvable(done),
               .follow_up = [this, claim] { writer_.deallocate(claim.object, claim.is_extended); }};
     }
     return {awaits_release(**held, pod, diagnosis) ? being_released_ : still_not_schedulable_};
@@ -429,6 +432,14 @@ class DynamicResources final : public PreEnqueuePlugin,
              return each.is_void_on(node) ==
                     (std::ranges::count(claim->spec->requests, each.name, &Request::name) == 0);
            });
+  }
+
+  // From an attempt of Berth's that bound no pod. On full nodes no filter blames it, yet it would confine preemption to
+  // its own nodes. So it goes first, and preemption waits for that.
+  [[nodiscard]] bool is_left_over(const PodDevices::Claim& claim, const Pod& pod) const {
+    const ResourceClaim& stored = *claim.object;
+    return stored.is_stored && stored.allocation && stored.allocation->nodes &&
+           stored.annotations.contains(kIntentAnnotation) && cluster_.find_nominee(pod.uid) == nullptr;
   }
 
   [[nodiscard]] bool is_in_the_way(const PodDevices::Claim& claim, const Diagnosis& diagnosis) const {

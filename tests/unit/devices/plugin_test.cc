@@ -111,6 +111,23 @@ TEST(Devices, AnAllocationThatKeepsItsOnlyPodFromEveryNodeIsGivenUp) {
   EXPECT_EQ(cluster.devices_of("c"), "new/d0");
 }
 
+TEST(Devices, AnAllocationThatIsLeftOverDoesNotConfinePreemptionToItsNode) {
+  DeviceRig cluster;
+  cluster.add_node("old", numbered_devices(1));
+  cluster.submit("c", {ask_for("r", 1)});
+  cluster.settle();
+  json claim = cluster.claims["c"];
+  claim["status"].erase("reservedFor");
+  cluster.store(claim);
+  cluster.add_node("new", numbered_devices(1));
+  const std::int64_t whole_node = cluster.rig.cluster().find_node("new")->node->allocatable.cpu_millis;
+  cluster.rig.put(make_pod("high", make_shape(whole_node, "high", 20), "old"));
+  cluster.rig.put(make_pod("low", make_shape(whole_node, "low"), "new"));
+  cluster.rig.put(pod_with_claims("urgent", {"c"}, make_shape(100, "urgent", 10)));
+  cluster.settle();
+  EXPECT_EQ(cluster.devices_of("c"), "new/d0");
+}
+
 TEST(Devices, MalformedObjectsHoldUpOnlyThePodsThatNeedThem) {
   DeviceRig cluster;
   cluster.add_node("n", numbered_devices(2));
