@@ -161,6 +161,21 @@ TEST(Plans, APodThatBecomesTheOnlyReplicaMeanwhileStays) {
   EXPECT_THAT(plans.results, ElementsAre(HasSubstr("web-0 has become its workload's only replica")));
 }
 
+TEST(Plans, AWorkloadThatGrowsMeanwhileStillLosesOnePodAtATime) {
+  Plans plans("Consolidation");
+  plans.add_nodes({"a", "b"});
+  plans.add_service("api", 2, {"a", "b"});
+  plans.add_service("web", 1, {"a", "a"});
+  plans.add_bare_pod("b", 1);
+  ASSERT_THAT(plans.evictions(), ElementsAre("api-0"));
+  plans.add_service("web", 1, {"a", "a", "b"});
+  plans.replace("api-0");
+  EXPECT_THAT(plans.evictions(), ElementsAre("web-0"));
+  EXPECT_THAT(plans.evictions(minutes(1)), IsEmpty());
+  plans.replace("web-0");
+  EXPECT_THAT(plans.evictions(), ElementsAre("web-1"));
+}
+
 TEST_F(EmptyingANode, AFailureIsRecordedWhileThePlanStillWaitsForAReplacement) {
   ASSERT_THAT(evictions(), ElementsAre("web-0"));
   rig.put(edited(rig.cluster().find_node("b")->node, [](Node& node) { node.unschedulable = true; }));
