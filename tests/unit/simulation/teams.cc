@@ -71,6 +71,12 @@ class Teams final : public Tenant {
       const std::int64_t wanted = used_by(team->name) + team->cpu_millis;
       if (wanted > team->replicas * team->cpu_millis || wanted > kLimit * 1000) continue;
       const bool is_below_share = wanted <= std::min(kGuaranteed * 1000, left / 2);
+      // Above its share, a team is rightly kept from borrowing what has been taken back from it in a circle.
+      const auto meets_ceiling = [](const PodPtr& pod) {
+        return pod->node_name.empty() && pod->pending &&
+               pod->pending->message.find("taken back from queue") != std::string::npos;
+      };
+      if (!is_below_share && std::ranges::any_of(world_.pods_named(team->name), meets_ceiling)) continue;
       const bool may_claim = is_below_share && used_by(other->name) > kGuaranteed * 1000;
       const std::vector<PodPtr> others = world_.pods_named(other->name);
       for (const NodePtr& node : world_.work_nodes()) {
