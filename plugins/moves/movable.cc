@@ -125,16 +125,18 @@ Move ReadyPods::move_of(const Pod& pod, const std::string& to_node) const {
           pod.node_name,
           to_node,
           of(pod.ns(), workload),
-          desired_replicas(cluster_, *pod.shape).has_value(),
+          desired_replicas(cluster_, *pod.shape).value_or(-1),
           budget_of(cluster_, pod)};
 }
 
 bool ReadyPods::is_whole(const Move& move) const {
   const std::int64_t ready = of(move.ns, move.workload);
-  if (ready >= move.ready_before || !move.has_known_size) return ready >= move.ready_before;
+  if (move.size_before < 0) return ready >= move.ready_before;
   const std::pair<std::string, std::string> owner = absl::StrSplit(move.workload, '/');
-  return ready >=
-         desired_replicas(cluster_, {.ns = move.ns, .controller = {"apps/v1", owner.first, owner.second}}).value_or(0);
+  const std::int64_t size =
+      desired_replicas(cluster_, {.ns = move.ns, .controller = {"apps/v1", owner.first, owner.second}}).value_or(0);
+  // A pod that the workload has gained meanwhile does not stand in for a replacement.
+  return ready >= std::min(size, move.ready_before + std::max<std::int64_t>(0, size - move.size_before));
 }
 
 void ReadyPods::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& /*node*/) {

@@ -34,7 +34,7 @@ std::string MovePlan::encode() const {
                              {"fromNode", move.from_node},
                              {"toNode", move.to_node},
                              {"readyBefore", move.ready_before},
-                             {"hasKnownSize", move.has_known_size},
+                             {"sizeBefore", move.size_before},
                              {"budget", move.budget}});
   }
   for (const auto& [uid, node] : waiting) plan["waiting"].push_back({{"uid", uid}, {"node", node}});
@@ -54,7 +54,7 @@ std::optional<MovePlan> MovePlan::decode(const std::string& text) try {
   record["moves"].for_each([&](const Field& each) {
     plan.moves.push_back({each["namespace"].text(), each["pod"].text(), each["uid"].required_text(),
                           each["workload"].text(), each["fromNode"].text(), each["toNode"].text(),
-                          each["readyBefore"].int64(), each["hasKnownSize"].boolean(), each["budget"].text()});
+                          each["readyBefore"].int64(), each["sizeBefore"].int64(-1), each["budget"].text()});
   });
   record["waiting"].for_each([&](const Field& each) {
     plan.waiting.push_back({each["uid"].text(), each["node"].text()});

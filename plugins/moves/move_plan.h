@@ -17,8 +17,8 @@ struct Move {
   std::string workload;  // See workload_of().
   std::string from_node;
   std::string to_node;
-  std::int64_t ready_before = 0;  // The most ready pods that the workload has had before an eviction.
-  bool has_known_size = false;    // The workload is in the view, and says how many pods it wants.
+  std::int64_t ready_before = 0;  // The workload's ready pods when the plan was made.
+  std::int64_t size_before = -1;  // The pods that it wanted then. Negative if it is not in the view.
   std::string budget;             // May be empty.
 
   [[nodiscard]] std::string pod_key() const { return ns + '/' + pod; }

@@ -163,11 +163,6 @@ void Mover::add_eviction(Run& run, std::size_t index, Proposal& proposal) {
   const Move& move = run.plan.moves[index];
   Step& step = run.steps[index];
   const PodPtr& pod = cluster_.find_placed(move.pod_uid)->pod;
-  // A workload that has grown since the plan was made must get back to its new size.
-  for (Move& each : run.plan.moves) {
-    if (each.ns == move.ns && each.workload == move.workload)
-      each.ready_before = std::max(each.ready_before, cluster_.index<ReadyPods>().of(move.ns, move.workload));
-  }
   std::erase_if(proposal.nominations, [&](const Proposal::Nomination& each) { return each.pod == step.room; });
   step.room = replacement_for(*pod, handle_->now());
   step.stage = Step::Stage::kEvicting;

@@ -125,7 +125,7 @@ TEST(Devices, AnAllocationThatIsLeftOverDoesNotConfinePreemptionToItsNode) {
   cluster.rig.put(make_pod("low", make_shape(whole_node, "low"), "new"));
   cluster.rig.put(pod_with_claims("urgent", {"c"}, make_shape(100, "urgent", 10)));
   cluster.settle();
-  EXPECT_EQ(cluster.devices_of("c"), "new/d0");
+  EXPECT_EQ(cluster.devices_of("c"), "new/d0") << cluster.message_of("urgent");
 }
 
 TEST(Devices, MalformedObjectsHoldUpOnlyThePodsThatNeedThem) {
