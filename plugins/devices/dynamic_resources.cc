@@ -206,6 +206,8 @@ class DynamicResources final : public PreEnqueuePlugin,
       if (is_shared) continue;
       const bool is_known_obstacle = is_in_the_way(claim, diagnosis);
       if (!is_known_obstacle && !is_left_over(claim, pod)) continue;
+      // This plugin has refused no node, so the claim's change would not wake the pod.
+      if (!is_known_obstacle) diagnosis.after_evictions.retry_at = handle_.now() + std::chrono::seconds(2);
       const char* done =
           claim.is_extended ? "deletion of ResourceClaim completed" : "deallocation of ResourceClaim completed";
       return {.status = is_known_obstacle ? Status::unschedulable(done) : Status::unresolvable(done),

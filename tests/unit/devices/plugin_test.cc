@@ -124,7 +124,10 @@ TEST(Devices, AnAllocationThatIsLeftOverDoesNotConfinePreemptionToItsNode) {
   cluster.rig.put(make_pod("high", make_shape(whole_node, "high", 20), "old"));
   cluster.rig.put(make_pod("low", make_shape(whole_node, "low"), "new"));
   cluster.rig.put(pod_with_claims("urgent", {"c"}, make_shape(100, "urgent", 10)));
-  cluster.settle();
+  for (int i = 0; i < 3; ++i) {
+    cluster.settle();
+    cluster.rig.now += std::chrono::seconds(3);
+  }
   EXPECT_EQ(cluster.devices_of("c"), "new/d0") << cluster.message_of("urgent");
 }
 

@@ -190,6 +190,9 @@ class FailoverRun {
   void check_that_all_comes_to_rest() {
     expect_within(1500, [&] { return unsettled(); });
     if (!world_.packs && world_.queues.empty()) return;
+    // The last thing to settle may have freed room, and a waiting pod's searches are up to eight intervals apart.
+    wait(20);
+    expect_within(1500, [&] { return unsettled(); });
     const Time last_eviction = world_.last_eviction;
     wait(30);
     if (world_.last_eviction != last_eviction) world_.fail("gain: a pod of a settled cluster is moved");

@@ -36,9 +36,9 @@ class Services final : public Tenant {
   }
 
   void control() override {
-    // A leader without the ledger begins no move for 90 s after its takeover, which may wait for a fence's back-off.
+    // A leader without the ledger begins no move for 90 s.
     if (std::exchange(ledger_losses_, world_.ledger_losses) != world_.ledger_losses)
-      allow_moves_for(std::chrono::seconds(130));
+      allow_moves_for(std::chrono::seconds(95));
     for (Service& each : services_) {
       std::vector<PodPtr> pods = world_.pods_named(each.name);
       std::erase_if(pods, [](const PodPtr& pod) { return pod->terminating; });
