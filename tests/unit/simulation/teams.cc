@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <utility>
 
 #include "plugins/queues/membership.h"
@@ -61,6 +62,8 @@ class Teams final : public Tenant {
   }
 
   [[nodiscard]] std::string unsettled() const override {
+    // A victim that could not be evicted during the faults is passed over for three minutes.
+    if (world_.now < world_.calm_from + std::chrono::seconds(125)) return "a victim may still be passed over";
     std::int64_t left = 0;  // By the pods that are in no queue.
     for (const NodePtr& node : world_.work_nodes()) left += node->allocatable.cpu_millis;
     for (const PodPtr& pod : world_.pods_named("")) {
