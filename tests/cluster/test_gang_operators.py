@@ -113,7 +113,12 @@ class LeaderWorkerSetTest(OperatorTest):
         self.create(*rack("a", 6)[5:])
         self.eventually(self.racks, ["aaa", "aaa"])
         before = self.get("llm-0")["metadata"]["uid"]
-        self.plane.remove(gpu_pod("llm-0-1", "llm"))
+        # The controller acts only on a worker that it sees terminating.
+        worker = path_of(gpu_pod("llm-0-1", "llm"))
+        self.plane.call("PATCH", worker, {"metadata": {"finalizers": ["example.com/slow"]}})
+        self.plane.call("DELETE", worker)
+        wait_for(lambda: "deletionTimestamp" in self.get("llm-0")["metadata"], "end of the leader")
+        self.plane.call("PATCH", worker, {"metadata": {"finalizers": None}})
         wait_for(lambda: (self.get("llm-0") or {}).get("metadata", {}).get("uid", before) != before, "new leader", 90)
         self.eventually(self.racks, ["aaa", "aaa"])
         self.eventually(self.phases, ["Running", "Running"])
