@@ -26,7 +26,7 @@ test: configure
 	@KUBE_BIN="$$(scripts/kubernetes)" python3 tests/lab/programs.py || test $$? = 77
 
 # The unit tests under AddressSanitizer and UBSan. Unoptimised, the seeded ones are too slow for more than a few seeds.
-SANITIZED = actors devices framework gangs kube planning policy storage
+SANITIZED = actors devices framework gangs kube packing planning policy queues storage
 test-sanitized:
 	@$(MAKE) --no-print-directory PRESET=asan configure
 	cmake --build --preset asan -j $(JOBS) --target $(SANITIZED:%=%-test) simulation-test
