@@ -62,8 +62,8 @@ class Teams final : public Tenant {
   }
 
   [[nodiscard]] std::string unsettled() const override {
-    // A victim that could not be evicted during the faults is passed over for three minutes.
-    if (world_.now < world_.calm_from + std::chrono::seconds(125)) return "a victim may still be passed over";
+    // An eviction that the faults have stopped may land for 90 s, and its victim is then passed over for three minutes.
+    if (world_.now < world_.calm_from + std::chrono::seconds(215)) return "a victim may still be passed over";
     std::int64_t left = 0;  // By the pods that are in no queue.
     for (const NodePtr& node : world_.work_nodes()) left += node->allocatable.cpu_millis;
     for (const PodPtr& pod : world_.pods_named("")) {
