@@ -64,7 +64,9 @@ class Jobs final : public Tenant {
           pod->node_name.empty() && pod->pending && pod->pending->message.find("room held for") != std::string::npos;
       // A pod keeps its old message if later ones were refused, or if the leader lacks its profile.
       const bool may_be_old = world_.ever_poisoned.contains(pod->uid) || pod->shape->scheduler_name == kSecondProfile;
-      if (is_kept_out && !may_be_old && !pod->name.starts_with("job-"))
+      const auto has_room = [&](const NodePtr& node) { return world_.free_cpu(*node) >= pod->requests().cpu_millis; };
+      if (is_kept_out && !may_be_old && std::ranges::any_of(world_.work_nodes(), has_room) &&
+          !pod->name.starts_with("job-"))
         return fmt::format("pod {} is kept out by held room", pod->name);
     }
     return holds_idle_room() ? "idle room is held behind pods that do not end" : "";
