@@ -27,10 +27,8 @@ constexpr std::string_view kProtobufOrJson = "application/vnd.kubernetes.protobu
 constexpr Duration kSmallReadTimeout = std::chrono::seconds(15);
 constexpr Duration kPageTimeout = std::chrono::seconds(120);
 constexpr std::int64_t kPageSize = 500;
-// The server's cache gives a list in one piece, which older servers build in memory.
-constexpr std::size_t kMaxCachedListBytes = std::size_t{128} << 20U;
-// A streaming list must end while the server still has the history for the watch that follows it.
-constexpr std::size_t kMaxStreamingListBytes = std::size_t{1} << 30U;
+// A list from the server's cache must end while the server still has the history for the watch that follows it.
+constexpr std::size_t kMaxCachedListBytes = std::size_t{1} << 30U;
 // The server sends a cached list in small writes, and waking for each costs both sides more than the bytes do.
 constexpr Duration kGatherListFor = std::chrono::milliseconds(3);
 // An idle watch may carry nothing at all, so the server is asked to end it soon. One that stays silent for longer than
@@ -260,7 +258,7 @@ void KindWatcher::read_cached_list(ReadId id) {
   const std::string path = object_path(kind_.api_version, "", kind_.resource) + "?limit=1";
   const auto choose = [this, id](const ApiResponse& first_object) {
     const std::size_t bytes = size_of_long_list(first_object);
-    if (bytes != 0 && bytes <= kMaxStreamingListBytes) return stream_initial_events(id, bytes);
+    if (bytes != 0 && bytes <= kMaxCachedListBytes) return stream_initial_events(id);
     reflector_.on_cached_list(id, absl::CancelledError("pages are better"));
   };
   reader_.start(id, {.path = path, .timeout = kSmallReadTimeout, .accept = accepted_types()}, choose);
@@ -278,7 +276,7 @@ std::size_t KindWatcher::size_of_long_list(const ApiResponse& first_object) try 
 
 // A streaming list is a watch that begins with every object, and marks their end with a bookmark. A server refuses it
 // if it is too old for it, or its etcd is.
-void KindWatcher::stream_initial_events(ReadId id, std::size_t expected_bytes) {
+void KindWatcher::stream_initial_events(ReadId id) {
   struct Progress {
     bool has_items = false;
     std::optional<ResourceVersion> version;
@@ -294,9 +292,9 @@ void KindWatcher::stream_initial_events(ReadId id, std::size_t expected_bytes) {
     const auto on_end = [&](ResourceVersion version) { progress->version = progress->version.value_or(version); };
     return decoder_.add_watch_bytes(bytes, on_item, on_end).ok() && !progress->version;
   };
-  const auto done = [this, id, progress, expected_bytes](const ApiResponse& /*response*/) {
+  const auto done = [this, id, progress](const ApiResponse& /*response*/) {
     if (progress->version) return reflector_.on_cached_list(id, ListPage{*progress->version});
-    if (!progress->has_items) return stream_cached_list(id, expected_bytes);
+    if (!progress->has_items) return stream_cached_list(id);
     spdlog::info("listing {} in pages, since their streaming list broke off", kind_.resource);
     reflector_.on_cached_list(id, absl::UnavailableError("the streaming list broke off"));
   };
@@ -305,8 +303,7 @@ void KindWatcher::stream_initial_events(ReadId id, std::size_t expected_bytes) {
   reader_.start(id, request_for_objects(kQuery, kSmallReadTimeout), done, sink);
 }
 
-void KindWatcher::stream_cached_list(ReadId id, std::size_t expected_bytes) {
-  if (expected_bytes > kMaxCachedListBytes) return reflector_.on_cached_list(id, absl::CancelledError("too long"));
+void KindWatcher::stream_cached_list(ReadId id) {
   struct Progress {
     explicit Progress(const WireMember* wire_type) : stream(wire_type) {}
 

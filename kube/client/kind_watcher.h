@@ -72,8 +72,8 @@ class KindWatcher final : private ReflectorSource {
   void take_version(ReadId id, const ApiResponse& response);
   void take_page(ReadId id, ApiResponse response);
   [[nodiscard]] std::size_t size_of_long_list(const ApiResponse& first_object);
-  void stream_initial_events(ReadId id, std::size_t expected_bytes);
-  void stream_cached_list(ReadId id, std::size_t expected_bytes);
+  void stream_initial_events(ReadId id);
+  void stream_cached_list(ReadId id);
   void end_cached_list(ReadId id, ListStream& stream, const absl::Status& outcome);
   // The results of these two refer to the parser's memory. They throw InputError.
   [[nodiscard]] std::vector<Sighting> sightings_of(const Field& items);
