@@ -30,8 +30,7 @@ def commands(folder: Path, objects: list[dict]) -> dict[str, list]:
             "capacity --fit": ["capacity", "--fit", f"deployment/{first['name']}", "-n", first["namespace"]],
             "capacity --add-like": ["capacity", "--add-like", "node-0"],
             "capacity --removable": ["capacity", "--removable"],
-            "explain": ["explain", "default/train-0-0"],
-            "dump": ["dump"]}
+            "explain": ["explain", "default/train-0-0"]}
 
 
 def cpu_seconds(arguments: list) -> float:
