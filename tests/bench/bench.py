@@ -1,4 +1,4 @@
-"""Measures Berth beside kube-scheduler and prints the table of docs/performance.md.
+"""Measures Berth beside kube-scheduler and prints the figures of docs/performance.md.
 
 Usage: bench.py [PART...]
 The parts are engine, hard, hard-kube, scale, planning, live, elected, takeover, failover, volumes, volumes-live, gangs,
