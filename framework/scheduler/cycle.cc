@@ -366,10 +366,8 @@ CycleResult Cycle::refusal(Attempt& attempt, bool with_post_filter) {
   if (!status.rejected()) return result;
   const Diagnosis::AfterEvictions& after = diagnosis.after_evictions;
   result.rejection.retry_at = std::min(result.rejection.retry_at, after.retry_at);
-  if (after.is_futile) {
-    result.rejection.despite_evictions = filters_that_span_nodes(attempt.profile, attempt.state);
-    result.rejection.hidden_plugins = after.rejecters;
-  }
+  result.rejection.hidden_plugins = after.rejecters;
+  if (after.is_futile) result.rejection.despite_evictions = filters_that_span_nodes(attempt.profile, attempt.state);
   return result;
 }
 
