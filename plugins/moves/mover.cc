@@ -335,12 +335,14 @@ void Mover::evict_next(Run& run, std::size_t index) {
   if (std::string objection = goals_.at(run.plan.goal)->objection_to(run.plan); !objection.empty())
     return stop(run, failure(std::move(objection)));
   if (!cluster_.index<ReadyPods>().is_whole(move) || !budget_objection(cluster_, pod).empty()) return;
+  // A surplus pod is about to go, or the view has yet to show that the workload has grown.
+  const std::int64_t ready = cluster_.index<ReadyPods>().of(move.ns, move.workload);
+  if (ready > desired_replicas(cluster_, *pod.shape).value_or(ready)) return;
   const std::uint64_t version = cluster_.change_journal().end() + cluster_.epoch();
   if (std::exchange(run.tried_at, version) == version) return;
   if (const std::string reason = reason_to_stay(*handle_, pod); !reason.empty())
     return stop(run, failure("pod " + pod.key() + ' ' + reason));
-  if (move.ready_before > 1 && cluster_.index<ReadyPods>().of(move.ns, move.workload) <= 1 &&
-      !is_marked_safe_to_evict(pod))
+  if (move.ready_before > 1 && ready <= 1 && !is_marked_safe_to_evict(pod))
     return stop(run, failure("pod " + pod.key() + " has become its workload's only replica"));
 
   // A pod that an earlier move has evicted may still be ending on the node.
