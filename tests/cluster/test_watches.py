@@ -67,7 +67,7 @@ class WatchTest(ClusterTest):
 
         def expire_the_first_token(method, path):
             if path == "/api/v1/pods?limit=1":
-                return 200, {}, b'{"metadata":{"remainingItemCount":10000000}}'  # Too many for a cached list.
+                return 200, {}, b'{"metadata":{"remainingItemCount":100000000}}'  # Too many for a cached list.
             token = parse_qs(urlsplit(path).query).get("continue")
             if not path.startswith(POD_LIST) or not token or expired.is_set():
                 return None
