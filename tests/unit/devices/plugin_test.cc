@@ -90,8 +90,8 @@ TEST(Devices, AClaimWhoseWritesAreRefusedHoldsUpNoOtherPod) {
   EXPECT_EQ(cluster.devices_of("other"), "n/d0");
 }
 
-TEST(Devices, AnAllocationThatKeepsItsOnlyPodFromEveryNodeIsGivenUp) {
-  DeviceRig cluster;
+// Claim "c" has the device of node "old" and is reserved for nobody. Node "new" has a free device.
+void leave_allocation_behind(DeviceRig& cluster) {
   cluster.add_node("old", numbered_devices(1));
   cluster.submit("c", {ask_for("r", 1)});
   cluster.settle();
@@ -99,6 +99,11 @@ TEST(Devices, AnAllocationThatKeepsItsOnlyPodFromEveryNodeIsGivenUp) {
   claim["status"].erase("reservedFor");
   cluster.store(claim);
   cluster.add_node("new", numbered_devices(1));
+}
+
+TEST(Devices, AnAllocationThatKeepsItsOnlyPodFromEveryNodeIsGivenUp) {
+  DeviceRig cluster;
+  leave_allocation_behind(cluster);
   PodShape shape = make_shape();
   shape.node_selector = {{"name", "new"}};
   const PodPtr pod = pod_with_claims("mover", {"c"}, shape);
@@ -113,13 +118,7 @@ TEST(Devices, AnAllocationThatKeepsItsOnlyPodFromEveryNodeIsGivenUp) {
 
 TEST(Devices, AnAllocationThatIsLeftOverDoesNotConfinePreemptionToItsNode) {
   DeviceRig cluster;
-  cluster.add_node("old", numbered_devices(1));
-  cluster.submit("c", {ask_for("r", 1)});
-  cluster.settle();
-  json claim = cluster.claims["c"];
-  claim["status"].erase("reservedFor");
-  cluster.store(claim);
-  cluster.add_node("new", numbered_devices(1));
+  leave_allocation_behind(cluster);
   const std::int64_t whole_node = cluster.rig.cluster().find_node("new")->node->allocatable.cpu_millis;
   cluster.rig.put(make_pod("high", make_shape(whole_node, "high", 20), "old"));
   cluster.rig.put(make_pod("low", make_shape(whole_node, "low"), "new"));

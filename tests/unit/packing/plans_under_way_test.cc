@@ -147,12 +147,17 @@ TEST_F(EmptyingANode, APodThatOptsOutMeanwhileStays) {
   EXPECT_THAT(results, ElementsAre(HasSubstr("web-1 has the annotation karpenter.sh/do-not-disrupt")));
 }
 
-TEST(Plans, APodThatBecomesTheOnlyReplicaMeanwhileStays) {
-  Plans plans("Consolidation");
+// Node a can be emptied into b, and api-0 moves before any pod of web.
+void add_web_behind_api(Plans& plans, const std::vector<std::string>& nodes_of_web) {
   plans.add_nodes({"a", "b"});
   plans.add_service("api", 2, {"a", "b"});
-  plans.add_service("web", 1, {"a", "b"});
+  plans.add_service("web", 1, nodes_of_web);
   plans.add_bare_pod("b", 1);
+}
+
+TEST(Plans, APodThatBecomesTheOnlyReplicaMeanwhileStays) {
+  Plans plans("Consolidation");
+  add_web_behind_api(plans, {"a", "b"});
   ASSERT_THAT(plans.evictions(), ElementsAre("api-0"));
   plans.add_service("web", 1, {"a"});
   plans.rig.erase(PodPtr(plans.rig.cluster().find_placed("web-1")->pod));
@@ -163,10 +168,7 @@ TEST(Plans, APodThatBecomesTheOnlyReplicaMeanwhileStays) {
 
 TEST(Plans, AWorkloadThatGrowsMeanwhileStillLosesOnePodAtATime) {
   Plans plans("Consolidation");
-  plans.add_nodes({"a", "b"});
-  plans.add_service("api", 2, {"a", "b"});
-  plans.add_service("web", 1, {"a", "a"});
-  plans.add_bare_pod("b", 1);
+  add_web_behind_api(plans, {"a", "a"});
   ASSERT_THAT(plans.evictions(), ElementsAre("api-0"));
   plans.add_service("web", 1, {"a", "a", "b"});
   plans.replace("api-0");
