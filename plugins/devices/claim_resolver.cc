@@ -98,6 +98,8 @@ Uses ClaimResolver::keep_for(const Pod& pod, NodeId node, std::vector<Ptr<Resour
   const auto is_served = [&](const Ptr<ResourceClaim>& claim) { return std::ranges::count(served, claim) != 0; };
   if (!resolve(pod, devices).ok() || std::ranges::all_of(devices.unallocated, is_served)) return {};
   std::ranges::copy(devices.unallocated, std::back_inserter(served));
+  // Otherwise, whether several pods fit would depend on the order in which they are asked about.
+  devices.spares_other_nodes = devices.feasibility->key_on(cluster_.node(node)).spans_nodes;
   return kept_on(cluster_.node(node), devices);
 }
 
@@ -106,9 +108,9 @@ void ClaimResolver::suppose(const PodMoves& moves, const PodDevices& subject, In
     if (std::ranges::count(subject.claims, claim, &PodDevices::Claim::object) == 0)
       supposition.count(claim->uses(), -1);
   }
-  for (const auto& [nominee, uses] : subject.kept_for_nominees) {
-    if (std::ranges::count(moves.added, nominee, &std::pair<const Pod*, NodeId>::first) == 0)
-      supposition.count(uses, 1);
+  for (const auto& kept : subject.kept_for_nominees) {
+    if (std::ranges::none_of(moves.added, [&](const auto& each) { return each.first->uid == kept.first->uid; }))
+      supposition.count(kept.second, 1);
   }
   if (moves.added.empty()) return;
   std::vector<Ptr<ResourceClaim>> served = subject.unallocated;

@@ -41,11 +41,14 @@ std::optional<std::vector<PodDevices::Claim>> PodDevices::allocate_on(
   };
   Supply reordered;
   const std::vector<const Device*> first = preferred ? preferred(node) : std::vector<const Device*>();
-  if (!spared.empty() || !first.empty()) {
+  if (!spared.empty() || !first.empty() || spares_other_nodes) {
     reordered = feasibility->whole_supply_on(node);
     std::ranges::stable_sort(reordered.offers, {},
                              [&](const Offer& each) { return std::ranges::find(first, each.device); });
     if (!spared.empty()) sort_to_spare(reordered, spared);
+    if (spares_other_nodes)
+      std::ranges::stable_partition(reordered.offers,
+                                    [](const Offer& each) { return !each.slice->reach.node_name.empty(); });
   }
   // In another order, the search may reach its limit or a faulty device.
   const bool takes_preferred = !reordered.offers.empty() && finds_in(reordered);

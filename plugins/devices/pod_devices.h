@@ -34,6 +34,7 @@ struct PodDevices {
   std::shared_ptr<Feasibility> feasibility;  // Null if there are no such claims.
   bool shortens_config = false;              // See make_allocations.
   bool may_preempt = false;                  // Victims' devices count as free.
+  bool spares_other_nodes = false;           // The node's own devices are tried before those that others reach too.
   // What nominees keep of devices that other nodes reach too, and the answers that have been found beside that.
   std::vector<std::pair<const Pod*, Uses>> kept_for_nominees;
   mutable absl::flat_hash_map<std::vector<std::uint64_t>, NodeFit> fits_by_key;

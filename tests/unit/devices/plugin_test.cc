@@ -130,6 +130,25 @@ TEST(Devices, AnAllocationThatIsLeftOverDoesNotConfinePreemptionToItsNode) {
   EXPECT_EQ(cluster.devices_of("c"), "new/d0") << cluster.message_of("urgent");
 }
 
+// While the node is full, no filter gets as far as the devices. With its affinity, the pod could also be helped by the
+// end of some pod of lower priority.
+TEST(Devices, APodThatOnlyADeviceKeepsFromPreemptingWakesWhenThatIsReleased) {
+  DeviceRig cluster;
+  cluster.add_node("n", numbered_devices(1));
+  cluster.store(allocated_claim("left", "n", "d0"));
+  cluster.rig.put(make_pod("anchor", make_shape(1000, "anchor", 20), "n"));
+  cluster.rig.put(make_pod("low", make_shape(63000, "low"), "n"));
+  PodShape shape = make_shape(1000, "urgent", 10);
+  shape.affinity.required = {term_for("anchor", "name")};
+  cluster.store(claim_json("urgent", {ask_for("r", 1)}));
+  cluster.rig.put(pod_with_claims("urgent", {"urgent"}, shape));
+  cluster.wait(15);
+  ASSERT_TRUE(cluster.is_bound("low"));
+  cluster.release("left");
+  cluster.wait(15);
+  EXPECT_EQ(cluster.devices_of("urgent"), "n/d0") << cluster.message_of("urgent");
+}
+
 TEST(Devices, MalformedObjectsHoldUpOnlyThePodsThatNeedThem) {
   DeviceRig cluster;
   cluster.add_node("n", numbered_devices(2));
