@@ -55,6 +55,7 @@ foreach(suite ${suites})
   add_test(NAME ${suite} COMMAND ${suite}-test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${suite} PROPERTIES LABELS ${suite} TIMEOUT ${unit_timeout})
 endforeach()
+target_link_libraries(cli-test PRIVATE berth_cli)
 
 # Each script of command/ and cluster/ drives the program as a user would.
 find_package(Python3 3.11 REQUIRED)

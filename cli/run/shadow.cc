@@ -11,6 +11,7 @@
 #include "cli/inputs.h"
 #include "cli/logging.h"
 #include "cli/table.h"
+#include "framework/scheduler/tallies.h"
 
 namespace berth {
 namespace {
@@ -73,7 +74,11 @@ bool Shadow::judge(const PodPtr& pod, const Profile& profile, const std::string&
     const std::string reason = "no profile has the schedulerName " + name;
     name == kDefaultSchedulerName ? note_obstacle(*pod, reason) : void(hold = reason);
   }
-  if (!hold.empty() && (scored != explanation.feasible.end() || is_outranked)) {
+  for (const auto& each : profile.points().permit) unasked_permits_.insert(profile.name_of(each.bit));
+  const NodeInfo* known = scheduler_.handle().cluster().find_node(node);
+  const bool is_feasible = scored != explanation.feasible.end() || is_outranked;
+  if (is_feasible && hold.empty()) hold = scheduler_.tallies().objection_to(*pod, *known, profile);
+  if (is_feasible && !hold.empty()) {
     ++counts_.held;
     note_obstacle(*pod, hold);
     note_difference("held", pod, node, hold);
@@ -94,7 +99,7 @@ bool Shadow::judge(const PodPtr& pod, const Profile& profile, const std::string&
     return true;
   }
   const auto rejected = std::ranges::find(explanation.rejected, node, &Explanation::Rejected::node);
-  const bool knows_node = scheduler_.handle().cluster().find_node(node) != nullptr;
+  const bool knows_node = known != nullptr;
   const std::string reason = rejected != explanation.rejected.end() ? absl::StrJoin(rejected->reasons, ", ")
                              : knows_node                           ? explanation.decision.message
                                                                     : "the node is not known";
@@ -154,6 +159,10 @@ std::string Shadow::verdict(std::string_view separator) const {
   if (obstacles_.empty()) {
     if (races_.open_cases() != 0) return "No verdict yet: some bindings may or may not prove to be races.";
     if (counts_.judged() == 0) return "No verdict yet: no other scheduler has bound a pod.";
+    if (!unasked_permits_.empty()) {
+      return "No verdict: nothing that a shadow can ask stands in the way, but pods may be held in the Permit of " +
+             absl::StrJoin(unasked_permits_, ", ") + '.';
+    }
     return "Safe to switch: Berth would have accepted every binding that it saw.";
   }
   std::vector<std::pair<std::string, Difference>> most_first(obstacles_.begin(), obstacles_.end());

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "cli/run/decision_log.h"
@@ -72,6 +73,8 @@ class Shadow final : public SchedulerObserver, private Authority {
   bool awaits_expiry_ = false;
   Counts counts_;
   std::map<std::string, Difference> obstacles_;  // By reason.
+  // Permit may act and wait, so a shadow cannot run it. No built-in plugin has one.
+  std::set<std::string> unasked_permits_;
 };
 
 }  // namespace berth

@@ -187,6 +187,12 @@ std::string Tallies::admit(const Pod& pod, const NodeInfo& node, const Profile& 
   return {};
 }
 
+std::string Tallies::objection_to(const Pod& pod, const NodeInfo& node, const Profile& profile) {
+  std::string objection = admit(pod, node, profile);
+  set_shares(pod.uid, {});
+  return objection;
+}
+
 void Tallies::inherit(PodPtr pod, std::string node, Holds recorded) {
   refresh();
   Inherited& grant = inherited_[pod->uid];

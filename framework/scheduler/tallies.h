@@ -44,6 +44,8 @@ class Tallies final : public ClusterIndex {
   // Counts a reserved pod that is about to be granted, until it leaves the node. If that passes a limit, the result
   // says which, and the caller must take the pod off the node.
   [[nodiscard]] std::string admit(const Pod& pod, const NodeInfo& node, const Profile& profile);
+  // What admit() would say of a pending pod that has no grant.
+  [[nodiscard]] std::string objection_to(const Pod& pod, const NodeInfo& node, const Profile& profile);
 
   // Counts a former leader's open grant until disinherit(), with no less than the holds that were `recorded` for it.
   // Without a node, the pod counts under every key that it would have on any node that is large enough for it.
