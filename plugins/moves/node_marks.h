@@ -11,6 +11,7 @@
 namespace berth {
 
 inline constexpr std::string_view kSafeToEvictAnnotation = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+inline constexpr std::string_view kScaleDownDisabledAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 inline constexpr std::string_view kDoNotDisruptAnnotation = "karpenter.sh/do-not-disrupt";
 // A JSON object with the annotations that Berth has set, and for each the value that it replaced, or null.
 inline constexpr std::string_view kGuardAnnotation = "berth.scheduling/guards-node";

@@ -11,16 +11,22 @@ namespace {
 
 constexpr std::string_view kPodTemplateHash = "pod-template-hash";
 
-template <class Workload>
-std::optional<std::int64_t> replicas_of(const Cluster& cluster, const PodShape& shape) {
-  const Ptr<Workload> workload = cluster.get<Workload>(shape.ns, shape.controller.name);
-  return workload ? std::optional<std::int64_t>(workload->replicas) : std::nullopt;
-}
+struct Template {
+  std::int64_t replicas = 0;
+  bool names_node = false;
+};
 
-template <class Workload>
-bool template_names_node(const Cluster& cluster, const PodShape& shape) {
-  const Ptr<Workload> workload = cluster.get<Workload>(shape.ns, shape.controller.name);
-  return workload && workload->names_node;
+std::optional<Template> template_of(const Cluster& cluster, const PodShape& shape) {
+  const auto read = [](const auto& set) {
+    return set ? std::optional(Template{set->replicas, set->names_node}) : std::nullopt;
+  };
+  const ControllerRef& owner = shape.controller;
+  // Other API groups have kinds of these names too.
+  if (owner.api_version != "apps/v1" && owner.api_version != "v1") return std::nullopt;
+  if (owner.kind == "ReplicaSet") return read(cluster.get<ReplicaSet>(shape.ns, owner.name));
+  if (owner.kind == "StatefulSet") return read(cluster.get<StatefulSet>(shape.ns, owner.name));
+  if (owner.kind == "ReplicationController") return read(cluster.get<ReplicationController>(shape.ns, owner.name));
+  return std::nullopt;
 }
 
 std::string without_hash(const std::string& set_name) { return set_name.substr(0, set_name.rfind('-')); }
@@ -46,20 +52,12 @@ std::string whole_workload_of(const PodShape& shape) {
 }
 
 std::optional<std::int64_t> desired_replicas(const Cluster& cluster, const PodShape& shape) {
-  const ControllerRef& owner = shape.controller;
-  // Other API groups have kinds of these names too.
-  if (owner.api_version != "apps/v1" && owner.api_version != "v1") return std::nullopt;
-  if (owner.kind == "ReplicaSet") return replicas_of<ReplicaSet>(cluster, shape);
-  if (owner.kind == "StatefulSet") return replicas_of<StatefulSet>(cluster, shape);
-  if (owner.kind == "ReplicationController") return replicas_of<ReplicationController>(cluster, shape);
-  return std::nullopt;
+  const std::optional<Template> found = template_of(cluster, shape);
+  return found ? std::optional(found->replicas) : std::nullopt;
 }
 
 bool is_replaced_on_its_node(const Cluster& cluster, const PodShape& shape) {
-  const std::string& kind = shape.controller.kind;
-  return (kind == "ReplicaSet" && template_names_node<ReplicaSet>(cluster, shape)) ||
-         (kind == "StatefulSet" && template_names_node<StatefulSet>(cluster, shape)) ||
-         (kind == "ReplicationController" && template_names_node<ReplicationController>(cluster, shape));
+  return template_of(cluster, shape).value_or(Template()).names_node;
 }
 
 // A set's revisions are named after it.

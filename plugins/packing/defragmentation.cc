@@ -107,7 +107,7 @@ class Defragmenter final : public PackingGoal {
   std::string reason_to_stay_for(const Pod& waiting, const Pod& other) {
     if (other.priority() > waiting.priority()) return "has a higher priority";
     const NodeInfo* home = cluster_.find_node(other.node_name);
-    if (home != nullptr && carries(home->node->annotations, kDoNotDisruptAnnotation, "true"))
+    if (home != nullptr && is_marked(*home->node, kDoNotDisruptAnnotation))
       return "is on a node with the annotation " + std::string(kDoNotDisruptAnnotation);
     return reason_to_stay(other);
   }

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "plugins/moves/movable.h"
+#include "plugins/moves/node_marks.h"
 
 namespace berth::packing {
 
@@ -28,14 +29,17 @@ bool is_on_its_way_out(const Node& node) {
          });
 }
 
+bool is_marked(const Node& node, std::string_view annotation) {
+  const std::string* value = node.annotations.find(annotation);
+  return value != nullptr && *value != "false";
+}
+
 std::string mark_to_keep(const Node& node) {
   if (node.labels.contains("node-role.kubernetes.io/control-plane") ||
       node.labels.contains("node-role.kubernetes.io/master"))
     return "it is part of the control plane";
-  for (const std::string_view key :
-       {"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}) {
-    const std::string* value = node.annotations.find(key);
-    if (value != nullptr && *value != "false") return "it has the annotation " + std::string(key);
+  for (const std::string_view key : {kScaleDownDisabledAnnotation, kDoNotDisruptAnnotation}) {
+    if (is_marked(node, key)) return "it has the annotation " + std::string(key);
   }
   return "";
 }

@@ -22,6 +22,8 @@ double fullness_of(const Node& node, const Resources& requested);
 // Whether the node is cordoned, is not ready, or has been picked for removal by an autoscaler.
 bool is_on_its_way_out(const Node& node);
 
+// Any value but "false" counts, so that a mistyped one errs on the side of leaving the node alone.
+bool is_marked(const Node& node, std::string_view annotation);
 // Why the node is not to be drained, by its role or by an autoscaler's annotation, or nothing.
 std::string mark_to_keep(const Node& node);
 

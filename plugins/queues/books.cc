@@ -250,9 +250,11 @@ bool Books::follow_demand(const PodPtr& pod, bool deleted) {
   const bool has_landed = node != nullptr && (differs || before.pending);
   shares_are_stale_ |= differs;
   revision_ += differs || !demand.pending != !before.pending ? 1 : 0;
-  capacity_is_stale_ |= node != nullptr && (has_landed || deleted || pod->finished) && !takes_work(*node->node);
-  if (node != nullptr && (has_landed || deleted || pod->finished) && pod->shape->has_resource_claims)
-    capacity_is_stale_ |= ++unmeasured_claims_ * kNodesMeasuredPerClaim >= cluster_.slots().size();
+  if (node != nullptr && (has_landed || deleted || pod->finished)) {
+    capacity_is_stale_ |= !takes_work(*node->node);
+    if (pod->shape->has_resource_claims)
+      capacity_is_stale_ |= ++unmeasured_claims_ * kNodesMeasuredPerClaim >= cluster_.slots().size();
+  }
   openings_ += has_landed ? 1 : 0;
   if (demand.pending || !demand.charge.empty()) demands_.emplace(pod->uid, std::move(demand));
   return has_landed && !deleted && !pod->finished && !pod->terminating;

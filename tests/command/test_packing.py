@@ -356,6 +356,16 @@ class DefragmentationTest(MovesTest):
         self.assertEqual(([each["result"] for each in result["plans"]], len(result["moves"]), result["unschedulable"]),
                          (["gained"], 1, []))
 
+    def test_a_gang_gets_its_room_although_only_one_member_can_have_the_device_that_reaches_every_node(self):
+        devices = [device_class(GPU), *pool(GPU, "fabric", [[{"name": "shared"}]], allNodes=True)]
+        claims = [claim(f"train-{i}", "default", exactly(gpu=wanted(GPU))) for i in range(2)]
+        members = [gangs.join(using(pod(f"train-{i}", 7000, "train"), [claims[i]]), "train") for i in range(2)]
+        for host in ("n0", "n1"):
+            with self.subTest(host):
+                objects = [*loaded([2], [2], [4]), *devices, *pool(GPU, host, [[{"name": "own"}]]), *claims,
+                           gangs.group("train", 2), *members]
+                self.assertEqual((len(self.moves(objects)), self.pending), (2, 0))
+
     def test_a_stated_number_of_nodes_is_kept_whole(self):
         self.assertEqual((len(self.moves(loaded(*[[1]] * 6, []), wholeNodes=3)), self.in_use), (2, 4))
         self.moves([*loaded([1], [1], []), *(pod(f"new-{i}", 1000, "new") for i in range(6))], wholeNodes=1)
@@ -372,9 +382,10 @@ class DefragmentationTest(MovesTest):
         self.assertEqual((self.run_goal(objects, wholeNodes=1)["preempted"], self.pending), ([], 0))
 
     def test_no_pod_leaves_a_node_that_is_not_to_be_disrupted(self):
-        marked = changed(node("n0", "8"), "metadata.annotations", {"karpenter.sh/do-not-disrupt": "true"})
         rest = [*loaded([1, 1], [])[1:], pod("bare", 1000, "bare", nodeName="n1"), pod("large", 8000, "large")]
-        self.assertEqual((len(self.moves([node("n0", "8"), *rest])), self.moves([marked, *rest])), (2, []))
+        for value, moves in (("false", 2), ("true", 0), ("True", 0)):
+            marked = changed(node("n0", "8"), "metadata.annotations", {"karpenter.sh/do-not-disrupt": value})
+            self.assertEqual(len(self.moves([marked, *rest])), moves, value)
 
     def test_one_large_pod_that_loads_any_node_does_not_wander(self):
         for goal in ("Consolidation", "Defragmentation"):

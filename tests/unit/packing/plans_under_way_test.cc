@@ -178,6 +178,19 @@ TEST(Plans, AWorkloadThatGrowsMeanwhileStillLosesOnePodAtATime) {
   EXPECT_THAT(plans.evictions(), ElementsAre("web-1"));
 }
 
+TEST(Plans, NoPodGoesWhileItsWorkloadHasMoreReadyPodsThanItWants) {
+  Plans plans("Consolidation");
+  add_web_behind_api(plans, {"a", "b"});
+  ASSERT_THAT(plans.evictions(), ElementsAre("api-0"));
+  const PodPtr surplus = edited(make_pod("surplus", *plans.rig.cluster().find_placed("web-0")->pod->shape, "b"),
+                                [](Pod& pod) { pod.ready = true; });
+  plans.rig.put(surplus);
+  plans.replace("api-0");
+  EXPECT_THAT(plans.evictions(), IsEmpty());
+  plans.rig.erase(surplus);
+  EXPECT_THAT(plans.evictions(), ElementsAre("web-0"));
+}
+
 TEST_F(EmptyingANode, AFailureIsRecordedWhileThePlanStillWaitsForAReplacement) {
   ASSERT_THAT(evictions(), ElementsAre("web-0"));
   rig.put(edited(rig.cluster().find_node("b")->node, [](Node& node) { node.unschedulable = true; }));
