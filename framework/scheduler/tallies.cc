@@ -1,5 +1,6 @@
 #include "framework/scheduler/tallies.h"
 
+#include <absl/strings/str_cat.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -23,13 +24,8 @@ Tallies& Tallies::make(const Registry& registry, std::span<const std::unique_ptr
                        std::function<bool(const Pod&)> is_granted) {
   std::vector<Source> sources;
   for (const auto& [plugin, make_source] : registry.hold_sources()) {
-    Source source{plugin};
-    for (const auto& profile : profiles) {
-      if (profile->has_plugin(plugin)) source.profiles.push_back(profile.get());
-    }
-    if (source.profiles.empty()) continue;
-    source.source = make_source(handle);
-    sources.push_back(std::move(source));
+    const auto enables = [&name = plugin](const auto& profile) { return profile->has_plugin(name); };
+    if (std::ranges::any_of(profiles, enables)) sources.push_back({plugin, make_source(handle)});
   }
   // Indexes hear of changes in the order in which they were made, so this one comes after those of the sources.
   auto& tallies = handle.cluster().index<Tallies>();
@@ -65,36 +61,36 @@ void Tallies::refresh() {
   tallies_.clear();
   if (!is_idle_) {
     for_each_pod_to_count([&](const Pod& pod, const NodeInfo& node) {
-      if (!pod.node_name.empty() || is_granted_(pod)) count(pod, node);
+      if (is_bound_or_granted(pod)) count(pod, node);
     });
   }
   for (const auto& [uid, grant] : inherited_) count_inherited(grant);
-  for (const auto& [uid, holds] : stranded_) count_stranded(uid, holds);
+  for (const auto& [uid, holds] : stranded_) set_shares(uid, holds);
   changes_ = {.all = keeps_all_};
 }
 
-// `visit` is given the source and the hold, while key_ has the full key.
-template <class Visit>
-void Tallies::for_each_hold(const Pod& pod, const NodeInfo& node, bool only_limited, Visit&& visit) {
+Holds Tallies::holds_on(const Pod& pod, const NodeInfo& node, bool only_limited, const Profile* profile) {
+  Holds holds;
   for (const Source& each : sources_) {
     if (each.source->is_idle()) continue;
+    const bool limits_apply = profile != nullptr && profile->has_plugin(each.plugin);
     for (const Hold& hold : each.source->holds_of(pod, node)) {
       if (hold.limit == kNoLimit && only_limited) continue;
-      key_.assign(each.plugin).append(1, ' ').append(hold.key);
-      visit(each, hold);
+      holds.push_back({absl::StrCat(each.plugin, " ", hold.key), hold.amount, limits_apply ? hold.limit : kNoLimit});
     }
   }
+  return holds;
 }
 
-Tallies::Entry& Tallies::add_share(Shares& shares, const std::string& key, std::int64_t amount) {
-  Entry& entry = *tallies_.try_emplace(key).first;
-  entry.second.amount += amount;
-  ++entry.second.users;
-  shares.emplace_back(&entry, amount);
-  return entry;
-}
-
-bool Tallies::set_shares(const std::string& uid, Shares shares) {
+bool Tallies::set_shares(const std::string& uid, const Holds& holds) {
+  // The new shares go in first, so that an entry that both have stays in place and compares equal.
+  Shares shares;
+  for (const Hold& hold : holds) {
+    Entry& entry = *tallies_.try_emplace(hold.key).first;
+    entry.second.amount += hold.amount;
+    ++entry.second.users;
+    shares.emplace_back(&entry, hold.amount);
+  }
   const auto known = shares_.find(uid);
   if (known == shares_.end()) return !shares.empty() && shares_.emplace(uid, std::move(shares)).second;
   const bool differs = known->second != shares;
@@ -113,10 +109,7 @@ bool Tallies::set_shares(const std::string& uid, Shares shares) {
 }
 
 bool Tallies::count(const Pod& pod, const NodeInfo& node) {
-  Shares shares;
-  for_each_hold(pod, node, !keeps_all_,
-                [&](const Source& /*source*/, const Hold& hold) { add_share(shares, key_, hold.amount); });
-  return set_shares(pod.uid, std::move(shares));
+  return set_shares(pod.uid, holds_on(pod, node, !keeps_all_));
 }
 
 void Tallies::count_inherited(const Inherited& grant) {
@@ -124,8 +117,7 @@ void Tallies::count_inherited(const Inherited& grant) {
   for (const Hold& hold : grant.recorded) most[hold.key] += hold.amount;
   const auto count_on = [&](const NodeInfo& node) {
     std::map<std::string, std::int64_t> here;
-    for_each_hold(*grant.pod, node, !keeps_all_,
-                  [&](const Source& /*source*/, const Hold& hold) { here[key_] += hold.amount; });
+    for (const Hold& hold : holds_on(*grant.pod, node, !keeps_all_)) here[hold.key] += hold.amount;
     for (const auto& [key, amount] : here) most[key] = std::max(most[key], amount);
   };
   if (const NodeInfo* node = cluster_.find_node(grant.node)) count_on(*node);
@@ -134,21 +126,16 @@ void Tallies::count_inherited(const Inherited& grant) {
       if (is_large_enough(*node.node, *grant.pod)) count_on(node);
     });
   }
-  Shares shares;
-  for (const auto& [key, amount] : most) add_share(shares, key, amount);
-  set_shares(grant.pod->uid, std::move(shares));
-}
-
-void Tallies::count_stranded(const std::string& uid, const Holds& holds) {
-  Shares shares;
-  for (const Hold& hold : holds) add_share(shares, hold.key, hold.amount);
-  set_shares(uid, std::move(shares));
+  Holds holds;
+  holds.reserve(most.size());
+  for (const auto& [key, amount] : most) holds.push_back({key, amount});
+  set_shares(grant.pod->uid, holds);
 }
 
 void Tallies::strand(const PodPtr& pod, std::optional<Holds> recorded) {
   if (stranded_.contains(pod->uid)) return;
   if (recorded) {
-    count_stranded(pod->uid, stranded_[pod->uid] = std::move(*recorded));
+    set_shares(pod->uid, stranded_[pod->uid] = std::move(*recorded));
   } else {
     stranded_anywhere_.emplace(pod->uid, pod);
   }
@@ -163,25 +150,19 @@ std::string Tallies::admit(const Pod& pod, const NodeInfo& node, const Profile& 
   BERTH_CHECK(!inherited_.contains(pod.uid));
   refresh();
   if (is_idle_) return {};
-  Shares shares;
-  Shares limits;
-  for_each_hold(pod, node, !keeps_all_, [&](const Source& source, const Hold& hold) {
-    Entry& entry = add_share(shares, key_, hold.amount);
-    if (hold.limit != kNoLimit && std::ranges::find(source.profiles, &profile) != source.profiles.end())
-      limits.emplace_back(&entry, hold.limit);
-  });
-  set_shares(pod.uid, std::move(shares));
-  if (limits.empty()) return {};
+  Holds holds = holds_on(pod, node, !keeps_all_, &profile);
+  set_shares(pod.uid, holds);
+  std::erase_if(holds, [](const Hold& hold) { return hold.limit == kNoLimit; });
+  if (holds.empty()) return {};
   std::map<std::string, __int128> possible;
-  for (const auto& [uid, other] : stranded_anywhere_)
-    for_each_hold(*other, node, true,
-                  [&](const Source& /*source*/, const Hold& hold) { possible[key_] += hold.amount; });
-  for (const auto& [entry, limit] : limits) {
-    const auto more = possible.find(entry->first);
-    const __int128 sum = entry->second.amount + (more != possible.end() ? more->second : 0);
-    if (sum <= limit) continue;
+  for (const auto& [uid, other] : stranded_anywhere_) {
+    for (const Hold& hold : holds_on(*other, node, true)) possible[hold.key] += hold.amount;
+  }
+  for (const Hold& hold : holds) {
+    const __int128 sum = tallies_.at(hold.key).amount + possible[hold.key];
+    if (sum <= hold.limit) continue;
     const bool has_stranded = !stranded_.empty() || !stranded_anywhere_.empty();
-    return fmt::format("the pod would take \"{}\" to {}, past its limit of {}{}", entry->first, sum, limit,
+    return fmt::format("the pod would take \"{}\" to {}, past its limit of {}{}", hold.key, sum, hold.limit,
                        has_stranded ? "; pods on deleted nodes count until they are gone" : "");
   }
   return {};
@@ -257,17 +238,14 @@ void Tallies::node_changed(const NodeInfo& info, const Node* before) {
 
 void Tallies::before_node_removed(const NodeInfo& node) {
   for (const Pod* pod : node.pods) {
-    if (inherited_.contains(pod->uid) || (pod->node_name.empty() && !is_granted_(*pod))) continue;
-    Holds& holds = stranded_[pod->uid];
-    for_each_hold(*pod, node, false, [&](const Source& /*source*/, const Hold& hold) {
-      holds.push_back({key_, hold.amount});
-    });
+    if (inherited_.contains(pod->uid) || !is_bound_or_granted(*pod)) continue;
+    std::ranges::move(holds_on(*pod, node, false), std::back_inserter(stranded_[pod->uid]));
   }
 }
 
 void Tallies::pod_added(const Pod& pod, const NodeInfo& node) {
   unstrand(pod.uid);
-  if (!is_counting() || (pod.node_name.empty() && !is_granted_(pod))) return;
+  if (!is_counting() || !is_bound_or_granted(pod)) return;
   if (count(pod, node) && keeps_all_ && !pod.node_name.empty()) changes_.uids.insert(pod.uid);
 }
 
@@ -277,7 +255,7 @@ void Tallies::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
 }
 
 void Tallies::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& node) {
-  if (!is_counting() || (after.node_name.empty() && !is_granted_(after))) return;
+  if (!is_counting() || !is_bound_or_granted(after)) return;
   const bool differs = count(after, node);
   if (keeps_all_ && (differs || (before.node_name != after.node_name && shares_.contains(after.uid))))
     changes_.uids.insert(after.uid);

@@ -79,7 +79,6 @@ class Tallies final : public ClusterIndex {
   struct Source {
     std::string plugin;
     std::unique_ptr<HoldSource> source;
-    std::vector<const Profile*> profiles;  // Those that enable the plugin.
   };
   struct Tally {
     __int128 amount = 0;
@@ -98,15 +97,14 @@ class Tallies final : public ClusterIndex {
   void refresh();
   template <class Visit>
   void for_each_pod_to_count(Visit&& visit) const;
-  template <class Visit>
-  void for_each_hold(const Pod& pod, const NodeInfo& node, bool only_limited, Visit&& visit);
+  [[nodiscard]] bool is_bound_or_granted(const Pod& pod) const { return !pod.node_name.empty() || is_granted_(pod); }
+  // What the sources say, with full keys. Only the limits that apply to `profile` are kept, so none without one.
+  Holds holds_on(const Pod& pod, const NodeInfo& node, bool only_limited, const Profile* profile = nullptr);
   void count_inherited(const Inherited& grant);
-  void count_stranded(const std::string& uid, const Holds& holds);
   void unstrand(const std::string& uid);
-  Entry& add_share(Shares& shares, const std::string& key, std::int64_t amount);
   // Both return whether the pod's shares are other than before.
   bool count(const Pod& pod, const NodeInfo& node);
-  bool set_shares(const std::string& uid, Shares shares);
+  bool set_shares(const std::string& uid, const Holds& holds);
 
   const Cluster& cluster_;
   std::vector<Source> sources_;
@@ -121,7 +119,6 @@ class Tallies final : public ClusterIndex {
   std::map<std::string, Holds> stranded_;                                       // By UID.
   std::map<std::string, PodPtr> stranded_anywhere_;  // By UID: those whose holds are unknown.
   Changes changes_;
-  std::string key_;  // Saves an allocation for each look-up.
 };
 
 // Whether the node would have room for the pod if it were empty.
