@@ -39,6 +39,8 @@ bool Profile::has_plugin(std::string_view name) const {
   return std::ranges::any_of(slots_, [&](const Slot& slot) { return slot.entry->name == name; });
 }
 
+const Plugin& Profile::plugin_of(PluginMask plugin) const { return *slots_.at(std::countr_zero(plugin)).plugin; }
+
 const std::string& Profile::name_of(PluginMask plugin) const { return slots_.at(std::countr_zero(plugin)).entry->name; }
 
 std::vector<std::string> Profile::names_of(PluginMask plugins) const {
@@ -60,28 +62,17 @@ Reads Profile::filters_read(const CycleState& state) const {
   return most;
 }
 
-EventMask Profile::wake_events(PluginMask plugins, const Pod& pod) const {
-  if (plugins == 0) return kAnyEvent;
-  EventMask events = 0;
-  for (; plugins != 0; plugins &= plugins - 1) events |= slots_[std::countr_zero(plugins)].plugin->awaited_events(pod);
-  return events;
-}
-
-AwaitedPods Profile::awaited_pods(PluginMask plugin, const Pod& pod) const {
-  return slots_[std::countr_zero(plugin)].plugin->awaited_pods_despite_hints(pod);
-}
-
 bool Profile::may_help(PluginMask plugins, const Pod& pod, const ClusterEvent& event) const {
   if (plugins == 0) return true;
   for (; plugins != 0; plugins &= plugins - 1) {
-    if (slots_[std::countr_zero(plugins)].plugin->is_helped_by(pod, event)) return true;
+    if (plugin_of(plugins).is_helped_by(pod, event)) return true;
   }
   return false;
 }
 
 bool Profile::annotations_may_help(PluginMask plugins, const Pod& before, const Pod& after) const {
   for (; plugins != 0; plugins &= plugins - 1) {
-    if (slots_[std::countr_zero(plugins)].plugin->is_helped_by_annotations(before, after)) return true;
+    if (plugin_of(plugins).is_helped_by_annotations(before, after)) return true;
   }
   return false;
 }

@@ -80,13 +80,12 @@ class Profile {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Points& points() const { return points_; }
   [[nodiscard]] bool has_plugin(std::string_view name) const;
-  // The name of the plugin with the lowest bit in the mask.
+  // Both are about the plugin with the lowest bit in the mask.
+  [[nodiscard]] const Plugin& plugin_of(PluginMask plugin) const;
   [[nodiscard]] const std::string& name_of(PluginMask plugin) const;
   [[nodiscard]] std::vector<std::string> names_of(PluginMask plugins) const;
   // The most that any filter reads, of those that `state` does not skip.
   [[nodiscard]] Reads filters_read(const CycleState& state) const;
-  [[nodiscard]] EventMask wake_events(PluginMask plugins, const Pod& pod) const;
-  [[nodiscard]] AwaitedPods awaited_pods(PluginMask plugin, const Pod& pod) const;
   [[nodiscard]] bool may_help(PluginMask plugins, const Pod& pod, const ClusterEvent& event) const;
   [[nodiscard]] bool annotations_may_help(PluginMask plugins, const Pod& before, const Pod& after) const;
 

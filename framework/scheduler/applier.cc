@@ -290,7 +290,6 @@ void Applier::announce(const Cluster::Placement& before, const Cluster::Placemen
     return announce({}, after);
   }
   const EventMask types = !after.pod ? kPodRemoved : !before.pod ? kPodPlaced : events_between(*before.pod, *after.pod);
-  if (!parts_.queue.is_awaited(types)) return;
   const Object old_pod = before.pod;
   const Object new_pod = after.pod;
   const NodeInfo& info = cluster_.node(after.pod ? after.node : before.node);

@@ -315,15 +315,14 @@ void Queue::wait_for_events(Entry& entry, Place place, Time due) {
   Waiters& waiters = waiters_[key_of(entry)];
   if (waiters.entries.empty()) file(waiters, entry);
   waiters.entries.insert(&entry);
-  awaited_ |= waiters.events;
 }
 
 void Queue::file(Waiters& waiters, const Entry& first) {
   waiters.events = waiters.unselective_events = wakers_of(first) == 0 ? kAnyEvent : 0;
   for (PluginMask rest = wakers_of(first); rest != 0; rest &= rest - 1) {
     const PluginMask plugin = rest & -rest;
-    const EventMask events = first.profile->wake_events(plugin, *first.pod);
-    AwaitedPods pods = first.profile->awaited_pods(plugin, *first.pod);
+    const EventMask events = first.profile->plugin_of(plugin).awaited_events(*first.pod);
+    AwaitedPods pods = first.profile->plugin_of(plugin).awaited_pods_despite_hints(*first.pod);
     waiters.events_by_plugin.emplace_back(plugin, events);
     waiters.events |= events;
     waiters.unselective_events |= events & ~pods.events;
@@ -338,7 +337,6 @@ void Queue::unfile(const Waiters& waiters) {
   alike->second.erase(&waiters);
   if (alike->second.empty()) waiters_by_events_.erase(alike);
   for (const auto& [namespaces, labels] : waiters.selectors) waiters_by_selector_.erase(namespaces, labels, &waiters);
-  if (waiters_by_events_.empty()) awaited_ = 0;
 }
 
 Duration Queue::backoff_after(int failures) const {
@@ -381,7 +379,6 @@ void Queue::release(Entry& entry, std::string_view event, Time now) {
 }
 
 void Queue::wake(const ClusterEvent& event, Time now) {
-  if (!is_awaited(event.types)) return;
   absl::flat_hash_set<const Waiters*> helped;
   const auto ask = [&](const Waiters* waiters) {
     if (keeps_parked_ && (*waiters->entries.begin())->place == Place::kParked) return;

@@ -140,7 +140,6 @@ class Queue {
   void wake(const ClusterEvent& event, Time now);
   // While on, events wake only gated pods.
   void keep_parked(bool on) { keeps_parked_ = on; }
-  [[nodiscard]] bool is_awaited(EventMask events) const { return (awaited_ & events) != 0; }
   // Activates the pods whose back-off or wait has ended.
   void advance(Time now);
   [[nodiscard]] Time next_due() const;
@@ -232,7 +231,6 @@ class Queue {
   absl::node_hash_map<WaitersKey, Waiters> waiters_;
   std::map<EventMask, absl::flat_hash_set<const Waiters*>> waiters_by_events_;  // By their unselective events.
   SelectorIndex<const Waiters*> waiters_by_selector_;
-  EventMask awaited_ = 0;  // At least the events that some parked pod awaits.
 };
 
 }  // namespace berth

@@ -46,7 +46,6 @@ void Scheduler::node_changed(const NodePtr& node, bool deleted) {
   }
   const NodePtr old = deleted ? cluster_.remove_node(node->name) : cluster_.set_node(node);
   const EventMask types = events_between(old.get(), deleted ? nullptr : node.get());
-  if (!queue_.is_awaited(types)) return;
   const Object before = old;
   const Object after = node;
   queue_.wake({types, old ? &before : nullptr, deleted ? nullptr : &after, cluster_.find_node(node->name)}, now_);
@@ -87,7 +86,6 @@ void Scheduler::pod_bound(const PodPtr& pod) {
   }
   const Cluster::Placement nomination = cluster_.drop_nomination(pod->uid);
   const Cluster::Placement before = cluster_.place(pod, pod->node_name);
-  if (!queue_.is_awaited(kAnyEvent)) return;
   const Cluster::Placement& after = *cluster_.find_placed(pod->uid);
   if (nomination.node != after.node) applier_->announce(nomination, {});
   applier_->announce(before, after);
