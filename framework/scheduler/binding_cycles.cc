@@ -33,6 +33,11 @@ BindingCycles::Binding* BindingCycles::find(std::uint64_t ticket) const {
   return found != bindings_.end() ? found->second.get() : nullptr;
 }
 
+BindingCycles::Binding* BindingCycles::find_by_pod(std::string_view uid) const {
+  const Queue::Entry* entry = queue_.find(uid);
+  return entry != nullptr ? find(entry->ticket) : nullptr;
+}
+
 Done BindingCycles::done_for(const Binding& binding) {
   return [this, ticket = binding.entry->ticket](Status status) { results_.push_back({ticket, std::move(status)}); };
 }
@@ -89,20 +94,20 @@ void BindingCycles::confirm(std::uint64_t ticket, bool accepted) {
   leave_waiting(*binding);
 }
 
-bool BindingCycles::end_wait(const Queue::Entry& entry, std::string_view plugin, Status status) {
-  Binding* binding = find(entry.ticket);
+bool BindingCycles::end_wait(std::string_view uid, std::string_view plugin, Status status) {
+  Binding* binding = find_by_pod(uid);
   if (binding == nullptr) return false;
   for (PluginMask rest = binding->awaited_permits & ~binding->answered_permits; rest != 0; rest &= rest - 1) {
-    if (entry.profile->name_of(rest) != plugin) continue;
+    if (binding->entry->profile->name_of(rest) != plugin) continue;
     binding->answered_permits |= status.ok() ? rest & -rest : kAllPlugins;
-    results_.push_back({entry.ticket, std::move(status), rest & -rest});
+    results_.push_back({binding->entry->ticket, std::move(status), rest & -rest});
     return true;
   }
   return false;
 }
 
-bool BindingCycles::cancel(const Queue::Entry& entry, std::string reason) {
-  Binding* binding = find(entry.ticket);
+bool BindingCycles::cancel(std::string_view uid, std::string reason) {
+  Binding* binding = find_by_pod(uid);
   if (binding == nullptr || binding->stage >= Stage::kGrant) return false;
   fail(*binding, {Status::unschedulable(std::move(reason))});
   return true;
@@ -131,8 +136,8 @@ bool BindingCycles::grant_together(std::span<const std::uint64_t> tickets) {
   return true;
 }
 
-bool BindingCycles::is_granted(const Queue::Entry& entry) const {
-  const Binding* binding = find(entry.ticket);
+bool BindingCycles::is_granted(std::string_view uid) const {
+  const Binding* binding = find_by_pod(uid);
   return binding != nullptr && binding->stage >= Stage::kGrant;
 }
 
@@ -229,8 +234,7 @@ std::string BindingCycles::objection_of_authority(const Binding& binding) const 
   // refused could keep out a smaller one that is retried at the same times.
   Resources taken = node.requested;
   for (const Pod* pod : node.pods) {
-    const Queue::Entry* entry = pod->node_name.empty() ? queue_.find(pod->uid) : nullptr;
-    const Binding* other = entry != nullptr ? find(entry->ticket) : nullptr;
+    const Binding* other = pod->node_name.empty() ? find_by_pod(pod->uid) : nullptr;
     if (other == nullptr || other == &binding || (binding.group && other->group == binding.group)) continue;
     if (other->stage < Stage::kGrant) taken -= other->judged->requests();
   }
@@ -245,9 +249,7 @@ void BindingCycles::ask_for_grant(std::span<Binding* const> bindings) {
     if (objection.empty() && authority_ != nullptr) objection = objection_of_authority(*binding);
     if (objection.empty()) continue;
     // A limit may have moved while the pod waited, and then the plugin's Filter will find it another node.
-    if (binding->entry->errors != 0) return fail(*binding, {Status::unschedulable(std::move(objection))});
-    ++binding->entry->errors;
-    return retry(*binding);
+    return retry_once(*binding, Status::unschedulable(std::move(objection)));
   }
   std::vector<Authority::Assignment> pods;
   for (Binding* binding : bindings) {
@@ -317,7 +319,11 @@ void BindingCycles::succeed(Binding& binding) {
 // the first is retried at once and goes unreported, since binders do not all tell conflicts apart.
 void BindingCycles::retry_after_bind(Binding& binding) {
   if (binding.failure.bind_failure() == Status::BindFailure::kConflict) return retry(binding);
-  if (binding.entry->errors != 0) return fail(binding, {binding.failure});
+  retry_once(binding, binding.failure);
+}
+
+void BindingCycles::retry_once(Binding& binding, Status failure) {
+  if (binding.entry->errors != 0) return fail(binding, {std::move(failure)});
   ++binding.entry->errors;
   retry(binding);
 }

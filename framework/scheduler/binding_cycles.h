@@ -61,13 +61,13 @@ class BindingCycles {
   // confirm().
   void begin(std::span<Reservation> reservations, bool need_confirmation);
   void confirm(std::uint64_t ticket, bool accepted);
-  bool end_wait(const Queue::Entry& entry, std::string_view plugin, Status status);
+  bool end_wait(std::string_view uid, std::string_view plugin, Status status);
   // Rolls back a pod that has not been granted, and its group; false if it is too late or the pod is not reserved.
-  bool cancel(const Queue::Entry& entry, std::string reason);
+  bool cancel(std::string_view uid, std::string reason);
   [[nodiscard]] std::vector<PodPtr> waiting_pods() const;
   // See Handle::grant_together.
   bool grant_together(std::span<const std::uint64_t> tickets);
-  [[nodiscard]] bool is_granted(const Queue::Entry& entry) const;
+  [[nodiscard]] bool is_granted(std::string_view uid) const;
 
   // What the cluster shows of a pod that has a ticket.
   void pod_updated(Queue::Entry& entry);
@@ -114,6 +114,7 @@ class BindingCycles {
   };
 
   Binding* find(std::uint64_t ticket) const;
+  Binding* find_by_pod(std::string_view uid) const;
   Done done_for(const Binding& binding);
   Verdict permit(Binding& binding);
   void handle(Binding& binding, const Result& result);
@@ -135,6 +136,8 @@ class BindingCycles {
   // Both end the attempt, and those of the pod's group.
   void fail(Binding& binding, const Verdict& verdict);
   void retry(Binding& binding);
+  // Retries a pod that has had no error yet, and fails any other.
+  void retry_once(Binding& binding, Status failure);
   // Ends the pod's group, and returns its other members.
   std::vector<Binding*> leave_group(Binding& binding);
   void fail_rest_of_group(Binding& binding, PluginMask plugins);

@@ -145,10 +145,8 @@ void Evictions::begin(const EvictionPlan& plan, bool awaits_commit) {
   }
   // A chosen victim whose eviction was under way already may be in no group here.
   for (auto& [name, group] : groups_) group.has_begun |= group.chosen.empty();
-  for (const PlannedEviction& each : plan) {
-    if (const Queue::Entry* reserved = queue_.find(each.victim->uid))
-      bindings_.cancel(*reserved, each.preemptor ? "preempted by " + each.preemptor->key() : "evicted");
-  }
+  for (const PlannedEviction& each : plan)
+    bindings_.cancel(each.victim->uid, each.preemptor ? "preempted by " + each.preemptor->key() : "evicted");
   const bool waits = awaits_commit && records_.has_ledger();
   for (std::function<void()>& start : starts) waits ? records_.after_commit(std::move(start)) : start();
 }

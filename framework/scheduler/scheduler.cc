@@ -46,7 +46,8 @@ Scheduler::Scheduler(const Registry& registry, SchedulerOptions options, Schedul
       cluster_(options_.seed),
       scanner_(connect_scanner(cluster_, ports_.shards)),
       profiles_(make_profiles(registry)),
-      tallies_(Tallies::make(registry, profiles_, *this, [this](const Pod& pod) { return is_granted(pod); })),
+      tallies_(Tallies::make(registry, profiles_, *this,
+                             [this](const Pod& pod) { return applier_->bindings().is_granted(pod.uid); })),
       queue_(
           *profiles_.front()->points().queue_sort.front().plugin,
           {options_.config.initial_backoff, options_.config.max_backoff, options_.sweep_after},
@@ -207,13 +208,11 @@ void Scheduler::activate(std::string_view pod_uid) {
 }
 
 bool Scheduler::allow(std::string_view pod_uid, std::string_view plugin) {
-  const Queue::Entry* entry = queue_.find(pod_uid);
-  return entry != nullptr && applier_->bindings().end_wait(*entry, plugin, Status::success());
+  return applier_->bindings().end_wait(pod_uid, plugin, Status::success());
 }
 
 bool Scheduler::reject(std::string_view pod_uid, std::string_view plugin, std::string reason) {
-  const Queue::Entry* entry = queue_.find(pod_uid);
-  return entry != nullptr && applier_->bindings().end_wait(*entry, plugin, Status::unschedulable(std::move(reason)));
+  return applier_->bindings().end_wait(pod_uid, plugin, Status::unschedulable(std::move(reason)));
 }
 
 std::vector<PodPtr> Scheduler::waiting_pods() const { return applier_->bindings().waiting_pods(); }
@@ -225,11 +224,6 @@ bool Scheduler::grant_together(std::span<const std::string> pod_uids) {
     tickets.push_back(entry != nullptr ? entry->ticket : 0);
   }
   return applier_->bindings().grant_together(tickets);
-}
-
-bool Scheduler::is_granted(const Pod& pod) const {
-  const Queue::Entry* entry = queue_.find(pod.uid);
-  return entry != nullptr && applier_->bindings().is_granted(*entry);
 }
 
 }  // namespace berth

@@ -141,7 +141,6 @@ class Scheduler final : private Handle {
   void revise_again(PodPtr pod) override { take_in({revised(std::move(pod))}); }
 
   std::vector<std::unique_ptr<Profile>> make_profiles(const Registry& registry);
-  [[nodiscard]] bool is_granted(const Pod& pod) const;
   void confirm_reservations();
 
   // In scheduler_changes.cc.

@@ -21,8 +21,8 @@ bool ViewDraft::can_place(const Pod& pod) const {
 
 bool ViewDraft::is_granted(const Pod& pod) const {
   // A pod that has been set aside has left the queue.
-  const Queue::Entry* entry = parts_.queue.find(pod.uid);
-  return entry != nullptr ? bindings_.is_granted(*entry) : cluster_.find_placed(pod.uid) != nullptr;
+  const bool is_queued = parts_.queue.find(pod.uid) != nullptr;
+  return is_queued ? bindings_.is_granted(pod.uid) : cluster_.find_placed(pod.uid) != nullptr;
 }
 
 void ViewDraft::attach_calls(Queue::Entry& entry, const std::string& question, CycleState& state) const {
