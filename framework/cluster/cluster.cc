@@ -16,9 +16,7 @@ std::uint64_t stable_hash(std::uint64_t seed, std::string_view text) {
   return hash ^ (hash >> 31U);
 }
 
-bool counts_alike(const Pod& a, const Pod& b) {
-  return a.terminating == b.terminating && (a.shape == b.shape || *a.shape == *b.shape);
-}
+bool counts_alike(const Pod& a, const Pod& b) { return a.terminating == b.terminating && has_same_shape(a, b); }
 
 const Cluster::Placement* find_in(const Cluster::Placements& placements, std::string_view uid) {
   const auto found = placements.find(uid);

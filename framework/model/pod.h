@@ -189,4 +189,6 @@ struct Pod {
 
 using PodPtr = std::shared_ptr<const Pod>;
 
+inline bool has_same_shape(const Pod& a, const Pod& b) { return a.shape == b.shape || *a.shape == *b.shape; }
+
 }  // namespace berth

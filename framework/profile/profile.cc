@@ -54,6 +54,10 @@ Status Profile::blame(const Status& error, std::string_view point, PluginMask pl
   return Status::error("running " + std::string(point) + " plugin \"" + name_of(plugin) + "\": " + error.message());
 }
 
+Verdict Profile::verdict_of(Status status, std::string_view point, PluginMask plugin) const {
+  return {status.rejected() ? std::move(status) : blame(status, point, plugin), plugin};
+}
+
 Reads Profile::filters_read(const CycleState& state) const {
   Reads most = state.is_pod_specific ? Reads::kAnything : Reads::kNode;
   for (const auto& filter : points_.filter) {
@@ -94,10 +98,8 @@ Profile::PreFiltered Profile::pre_filter(CycleState& state, const Pod& pod) cons
     } else if (result.status.code() == Status::Code::kUnschedulable) {
       // The others still run, since preemption needs their state.
       outcome.verdict = {std::move(result.status), each.bit};
-    } else if (result.status.rejected()) {
-      return {{std::move(result.status), each.bit}};
     } else if (!result.status.ok()) {
-      return {{blame(result.status, "PreFilter", each.bit), each.bit}};
+      return {verdict_of(std::move(result.status), "PreFilter", each.bit)};
     } else if (result.node_names) {
       narrowers |= each.bit;
       narrow(outcome.node_names, std::move(*result.node_names));
@@ -251,7 +253,7 @@ Status Profile::score(const CycleState& state, const Pod& pod, std::span<const C
 Verdict Profile::reserve(CycleState& state, const Pod& pod, const NodeInfo& node) const {
   for (const auto& each : points_.reserve) {
     if (Status status = each->reserve(state, pod, node); !status.ok())
-      return {status.rejected() ? std::move(status) : blame(status, "Reserve", each.bit), each.bit};
+      return verdict_of(std::move(status), "Reserve", each.bit);
   }
   return {};
 }

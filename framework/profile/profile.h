@@ -2,6 +2,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
@@ -64,6 +65,9 @@ class Profile {
     Verdict verdict;
     std::optional<std::vector<std::string>> node_names;  // Sorted.
 
+    [[nodiscard]] bool leaves_out(const NodeInfo& node) const {
+      return node_names && !std::ranges::binary_search(*node_names, node.name());
+    }
     // Whether every plugin has prepared its state. That is also so after a refusal that preemption may cure.
     [[nodiscard]] bool can_filter() const {
       return verdict.status.ok() || verdict.status.code() == Status::Code::kUnschedulable;
@@ -118,6 +122,8 @@ class Profile {
   // The pod is already on `node` in the Cluster. Whatever reserve() answers, unreserve() undoes it.
   Verdict reserve(CycleState& state, const Pod& pod, const NodeInfo& node) const;
   void unreserve(CycleState& state, const Pod& pod, const std::string& node_name) const;
+  // For a plugin's answer that is no success. A rejection stays as it is, and anything else is blamed on the plugin.
+  [[nodiscard]] Verdict verdict_of(Status status, std::string_view point, PluginMask plugin) const;
   // An error that names the plugin and the extension point.
   [[nodiscard]] Status blame(const Status& error, std::string_view point, PluginMask plugin) const;
 

@@ -68,8 +68,7 @@ Verdict Trial::fits(NodeId id) const {
   BERTH_CHECK(subject_ != nullptr);
   if (profile_ == nullptr) return prepared_.verdict;
   const NodeInfo& info = node(id);
-  if (prepared_.node_names && !std::ranges::binary_search(*prepared_.node_names, info.name()))
-    return profile_->left_out_by(prepared_.verdict.plugins);
+  if (prepared_.leaves_out(info)) return profile_->left_out_by(prepared_.verdict.plugins);
   return profile_->filter(state_, *subject_, info);
 }
 

@@ -41,6 +41,4 @@ class Authority {
   virtual void binding_refused(const PodPtr& /*pod*/) {}
 };
 
-inline bool has_same_shape(const Pod& a, const Pod& b) { return a.shape == b.shape || *a.shape == *b.shape; }
-
 }  // namespace berth

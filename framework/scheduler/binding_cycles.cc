@@ -18,10 +18,6 @@ Status from_outcome(const absl::Status& outcome) {
   return outcome.ok() ? Status::success() : Status::error(std::string(outcome.message()));
 }
 
-Verdict blame(const Profile& profile, std::string_view point, PluginMask plugin, Status status) {
-  return {status.rejected() ? std::move(status) : profile.blame(status, point, plugin), plugin};
-}
-
 }  // namespace
 
 BindingCycles::BindingCycles(Handle& handle, Owner& owner, const Queue& queue, Tallies& tallies,
@@ -75,7 +71,7 @@ Verdict BindingCycles::permit(Binding& binding) {
       permit_deadlines_.emplace(handle_.now() + std::min(result.timeout, kLongestPermitWait),
                                 Result{binding.entry->ticket, late, each.bit});
     } else if (!result.status.ok()) {
-      verdict = blame(profile, "Permit", each.bit, std::move(result.status));
+      verdict = profile.verdict_of(std::move(result.status), "Permit", each.bit);
       break;
     }
   }
@@ -171,7 +167,7 @@ void BindingCycles::handle(Binding& binding, const Result& result) {
       if (result.status.ok() || result.status.skipped()) return run_pre_bind(binding);
       observers_.point_done(profile, Point::kPreBind, result.status.code(), binding.stage_began);
       return fail(binding,
-                  blame(profile, "PreBind", profile.points().pre_bind[binding.next_plugin - 1].bit, result.status));
+                  profile.verdict_of(result.status, "PreBind", profile.points().pre_bind[binding.next_plugin - 1].bit));
     case Stage::kGrant:
       if (!result.status.ok()) return retry(binding);
       if (binding.judged->resource_version != binding.entry->pod->resource_version) return become_ready(binding);

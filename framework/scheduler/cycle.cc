@@ -51,7 +51,7 @@ Verdict judge_node(const Profile& profile, const Pod& pod, CycleState& state, co
     return {Status::unresolvable("Berth cannot read this pod: " + pod.shape->unreadable)};
   const Profile::PreFiltered prepared = profile.pre_filter(state, pod);
   if (!prepared.verdict.status.ok()) return prepared.verdict;
-  if (prepared.node_names && !std::ranges::binary_search(*prepared.node_names, node.name()))
+  if (prepared.leaves_out(node))
     return {Status::unresolvable("node(s) were ruled out by PreFilter"), prepared.verdict.plugins};
   return profile.filter(state, pod, node);
 }
@@ -94,7 +94,7 @@ bool Cycle::allows(const Profile& profile, const PodPtr& pod, CycleState& state,
       asks_node ? profile.run_filters(state, *pod, node, ~plans_.plan_of_filters(profile, pod).node_checked_filters)
                 : profile.filter(state, *pod, node);
   if (!verdict.status.ok()) return false;
-  if (prepared.node_names && !std::ranges::binary_search(*prepared.node_names, node.name())) return false;
+  if (prepared.leaves_out(node)) return false;
   if (!profile.has_tiers(state)) return true;
   Attempt attempt{profile, pod, state};
   find_candidates(attempt, prepared);
@@ -162,10 +162,10 @@ bool Cycle::concerns_extenders(const Pod& pod) const {
 bool Cycle::try_nominated_node(Attempt& attempt, const Profile::PreFiltered& prepared) {
   const Cluster::Placement* nomination = cluster_.find_nominee(attempt.pod->uid);
   if (nomination == nullptr || !cluster_.node(nomination->node).node) return false;
-  const std::string& name = cluster_.node(nomination->node).name();
-  if (prepared.node_names && !std::ranges::binary_search(*prepared.node_names, name)) return false;
+  const NodeInfo& node = cluster_.node(nomination->node);
+  if (prepared.leaves_out(node)) return false;
   attempt.asks_about_nomination = true;
-  judge_singly(attempt, {{{}, prepared.verdict.plugins}, {{name}}});
+  judge_singly(attempt, {{{}, prepared.verdict.plugins}, {{node.name()}}});
   attempt.asks_about_nomination = false;
   attempt.error = Status::success();
   return !candidates_.empty() || ExtenderCalls::is_suspended(attempt.state);

@@ -63,9 +63,8 @@ Queue::Entry& Queue::add(PodPtr pod, const Profile& profile) {
 void Queue::update(Entry& entry, PodPtr pod) {
   const Pod& old = *entry.pod;
   BERTH_CHECK(old.uid == pod->uid);
-  const bool same_shape = old.shape == pod->shape || *old.shape == *pod->shape;
-  const bool differs = !same_shape || old.scheduling_gates != pod->scheduling_gates || old.fields != pod->fields ||
-                       entry.profile->annotations_may_help(entry.rejecters, old, *pod);
+  const bool differs = !has_same_shape(old, *pod) || old.scheduling_gates != pod->scheduling_gates ||
+                       old.fields != pod->fields || entry.profile->annotations_may_help(entry.rejecters, old, *pod);
   const Place place = entry.place;
   const Time due = entry.due;
   if (place != Place::kSuspended) leave(entry);
