@@ -57,13 +57,6 @@ void Cluster::end_change(const NodeInfo& info) {
   if (info.node) notify(&ClusterIndex::after_pods_change, info);
 }
 
-template <class Edit>
-void Cluster::change_pods(NodeInfo& info, Edit&& edit) {
-  begin_change(info);
-  edit();
-  end_change(info);
-}
-
 const NodeInfo* Cluster::find_node(std::string_view name) const {
   const auto found = slot_by_name_.find(name);
   return found != slot_by_name_.end() && slots_[found->second].node ? &slots_[found->second] : nullptr;
@@ -205,16 +198,16 @@ Cluster::Placement Cluster::place(PodPtr pod, NodeId node) {
   }
   if (before.pod) {
     NodeInfo& former = slots_[before.node];
-    change_pods(former, [&] {
-      former.remove(*before.pod);
-      if (former.node) notify(&ClusterIndex::pod_removed, *before.pod, former);
-      if (!former.node && before.node != node) notify(&ClusterIndex::pod_left_unknown_node, *before.pod);
-    });
+    begin_change(former);
+    former.remove(*before.pod);
+    if (former.node) notify(&ClusterIndex::pod_removed, *before.pod, former);
+    if (!former.node && before.node != node) notify(&ClusterIndex::pod_left_unknown_node, *before.pod);
+    end_change(former);
   }
-  change_pods(info, [&] {
-    info.add(added);
-    if (info.node) notify(&ClusterIndex::pod_added, added, info);
-  });
+  begin_change(info);
+  info.add(added);
+  if (info.node) notify(&ClusterIndex::pod_added, added, info);
+  end_change(info);
   if (before.pod) release_if_unused(before.node);
   return before;
 }
@@ -223,11 +216,11 @@ Cluster::Placement Cluster::unplace(std::string_view uid) {
   Placement before = take_from(placed_, uid);
   if (!before.pod) return before;
   NodeInfo& info = slots_[before.node];
-  change_pods(info, [&] {
-    info.remove(*before.pod);
-    if (info.node) notify(&ClusterIndex::pod_removed, *before.pod, info);
-    if (!info.node) notify(&ClusterIndex::pod_left_unknown_node, *before.pod);
-  });
+  begin_change(info);
+  info.remove(*before.pod);
+  if (info.node) notify(&ClusterIndex::pod_removed, *before.pod, info);
+  if (!info.node) notify(&ClusterIndex::pod_left_unknown_node, *before.pod);
+  end_change(info);
   release_if_unused(before.node);
   return before;
 }
@@ -237,10 +230,10 @@ Cluster::Placement Cluster::nominate(PodPtr pod, const std::string& node_name) {
   const Pod& added = *pod;
   NodeInfo& info = slots_[slot_for(node_name)];
   put_in(nominees_, std::move(pod), info.id);
-  change_pods(info, [&] {
-    info.nominees.push_back(&added);
-    if (info.node) notify(&ClusterIndex::nominee_added, added, info);
-  });
+  begin_change(info);
+  info.nominees.push_back(&added);
+  if (info.node) notify(&ClusterIndex::nominee_added, added, info);
+  end_change(info);
   return before;
 }
 
@@ -248,11 +241,11 @@ Cluster::Placement Cluster::drop_nomination(std::string_view uid) {
   Placement before = take_from(nominees_, uid);
   if (!before.pod) return before;
   NodeInfo& info = slots_[before.node];
-  change_pods(info, [&] {
-    const bool was_listed = std::erase(info.nominees, before.pod.get()) == 1;
-    BERTH_CHECK(was_listed);
-    if (info.node) notify(&ClusterIndex::nominee_removed, *before.pod, info);
-  });
+  begin_change(info);
+  const bool was_listed = std::erase(info.nominees, before.pod.get()) == 1;
+  BERTH_CHECK(was_listed);
+  if (info.node) notify(&ClusterIndex::nominee_removed, *before.pod, info);
+  end_change(info);
   release_if_unused(before.node);
   return before;
 }

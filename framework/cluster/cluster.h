@@ -160,8 +160,6 @@ class Cluster {
   NodePtr replace_node(NodeInfo& info, NodePtr node);
   void begin_change(NodeInfo& info);
   void end_change(const NodeInfo& info);
-  template <class Edit>
-  void change_pods(NodeInfo& info, Edit&& edit);
   template <class Hook, class... Args>
   void notify(Hook hook, const Args&... args);
 

@@ -68,8 +68,7 @@ Resources Room::from_sources(const Pod& pod, const NodeInfo* node, RoomSource::B
 Resources Room::taken_by(const Pod& pod, const NodeInfo* node) const {
   Resources taken = pod.requests();
   if (&pod == leaver_) return taken += leavers_extras_;
-  if (const auto found = extras_.empty() ? extras_.end() : extras_.find(pod.uid); found != extras_.end())
-    return taken += found->second;
+  if (const auto found = extras_.find(pod.uid); found != extras_.end()) return taken += found->second;
   const Resources extras = from_sources(pod, node, RoomSource::Bound::kMost);
   // A placed pod that has no entry took nothing when it was last counted.
   if (extras != Resources() && cluster_.find_placed(pod.uid) == nullptr) taken += extras;
@@ -113,7 +112,7 @@ void Room::resources_changed() {
 
 void Room::recount(const Pod& placed, const NodeInfo& node) {
   Resources extras = from_sources(placed, &node, RoomSource::Bound::kMost);
-  const auto known = extras_.empty() ? extras_.end() : extras_.find(placed.uid);
+  const auto known = extras_.find(placed.uid);
   Resources before = known != extras_.end() ? known->second : Resources();
   if (extras == before) return;
   extras_.insert_or_assign(placed.uid, std::move(extras));
@@ -138,7 +137,7 @@ void Room::pod_removed(const Pod& pod, const NodeInfo& /*node*/) {
 
 void Room::pod_left_unknown_node(const Pod& pod) {
   leaver_ = &pod;
-  const auto known = extras_.empty() ? extras_.end() : extras_.find(pod.uid);
+  const auto known = extras_.find(pod.uid);
   leavers_extras_ = known != extras_.end() ? std::move(extras_.extract(known).mapped()) : Resources();
 }
 

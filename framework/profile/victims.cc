@@ -28,12 +28,9 @@ const Pod& anonymous_preemptor() {
 template <class Visit>
 void for_each_over_budget(BudgetIndex& budgets, std::span<const Pod* const> pods, Visit&& visit) {
   absl::flat_hash_map<BudgetId, std::int32_t> spent;
-  const PodShape* shape = nullptr;
-  BudgetIndex::Ids covering;
   for (const Pod* pod : pods) {
-    if (std::exchange(shape, pod->shape.get()) != pod->shape.get()) covering = budgets.covering(pod->shape);
     bool is_over = false;
-    for (const BudgetId id : covering) {
+    for (const BudgetId id : budgets.covering(pod->shape)) {
       const DisruptionBudget& budget = budgets.budget(id);
       if (std::ranges::count(budget.disrupted_pods, pod->name) == 0)
         is_over |= ++spent[id] > budget.disruptions_allowed;

@@ -33,7 +33,6 @@ std::vector<std::uint32_t> NodeHomes::set_shards(std::span<const ShardId> shards
 }
 
 std::uint32_t NodeHomes::rightful_shard(const NodeInfo& node) const {
-  if (ids_.size() == 1) return 0;
   const auto weight = [&](const ShardId& shard) { return scramble(node.tie_break ^ scramble(shard.name)); };
   return static_cast<std::uint32_t>(std::ranges::max_element(ids_, {}, weight) - ids_.begin());
 }

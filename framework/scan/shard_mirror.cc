@@ -130,7 +130,7 @@ std::vector<ShardMirror::Confirmation> ShardMirror::take_confirmations() {
   // Refusals go first, so that the view is true again before any pod is checked for its grant. Otherwise they keep the
   // order of their cycles, so that nothing depends on how the nodes are divided.
   const auto order = [](const Confirmation& each) { return std::pair(each.accepted, each.ticket); };
-  if (!std::ranges::is_sorted(confirmations_, {}, order)) std::ranges::sort(confirmations_, {}, order);
+  std::ranges::sort(confirmations_, {}, order);
   return std::exchange(confirmations_, {});
 }
 

@@ -195,7 +195,7 @@ std::function<void()> Evictions::later(const Entry& entry, Step step) {
 }
 
 void Evictions::pod_changed(const std::string& uid) {
-  if (Entry* entry = table_.empty() ? nullptr : find(uid)) proceed(*entry);
+  if (Entry* entry = find(uid)) proceed(*entry);
 }
 
 void Evictions::resume(Entry& entry) {

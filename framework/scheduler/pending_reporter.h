@@ -15,9 +15,7 @@ class PendingReporter {
   // Writes the condition, the nominated node or both. An argument that is absent leaves its part as it is.
   void report(const Pod& subject, std::optional<PendingCondition> condition, std::optional<std::string> nominated_node);
   // Call this when the pod is being bound or has gone, so that no failed write is repeated.
-  void forget(const std::string& uid) {
-    if (!reports_.empty()) reports_.erase(uid);
-  }
+  void forget(const std::string& uid) { reports_.erase(uid); }
 
  private:
   struct Report {

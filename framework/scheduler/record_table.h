@@ -11,14 +11,13 @@
 
 #include "framework/plugin/handle.h"
 #include "framework/plugin/records.h"
-#include "framework/scheduler/observer.h"
 
 namespace berth {
 
 using RecordMap = std::map<std::string, std::string, std::less<>>;
 
 // The plugins' records, with the edits that the ledger has yet to commit. Without a ledger it keeps them in memory.
-class RecordTable final : public Records, public SchedulerObserver {
+class RecordTable final : public Records {
  public:
   // What has been asked for since the last commit began.
   struct Uncommitted {
@@ -46,7 +45,8 @@ class RecordTable final : public Records, public SchedulerObserver {
   [[nodiscard]] const Uncommitted& uncommitted() const { return uncommitted_; }
   Uncommitted take_uncommitted() { return std::exchange(uncommitted_, {}); }
 
-  void on_synced() override;
+  // Without a ledger, this takes over with no records.
+  void on_synced();
 
  private:
   Handle& handle_;

@@ -74,7 +74,6 @@ Scheduler::Scheduler(const Registry& registry, SchedulerOptions options, Schedul
   for (const auto& [plugin, make] : registry.controllers()) {
     if (enabled.contains(plugin)) controllers_.push_back(make(handle()));
   }
-  observers_.add(&records_);
   if (options_.describe_choices) cycle_->describe_choices();
 }
 
@@ -109,6 +108,7 @@ void Scheduler::mark_synced(Time now) {
   now_ = now;
   synced_ = true;
   if (scanner_ != nullptr) scanner_->mirror().flush();
+  records_.on_synced();
   observers_.tell(&SchedulerObserver::on_synced);
 }
 

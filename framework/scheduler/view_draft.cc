@@ -41,8 +41,7 @@ Draft::Fit ViewDraft::place(const PodPtr& pod, bool may_preempt) {
   BERTH_CHECK(can_place(*pod));
   Queue::Entry& entry = *parts_.queue.find(pod->uid);
   CycleState state(parts_.handle.now());
-  if (!parts_.handle.extenders().empty())
-    attach_calls(entry, "cycle " + std::to_string(++cycles_run_[pod.get()]), state);
+  attach_calls(entry, "cycle " + std::to_string(++cycles_run_[pod.get()]), state);
   CycleResult result = parts_.cycle.judge(*entry.profile, entry.pod, state, may_preempt);
   if (!note_calls(*entry.pod, state)) return {.refusal = awaiting_extender()};
   if (result.node != nullptr) {
@@ -77,7 +76,6 @@ Draft::Fit ViewDraft::preempt(const PodPtr& pod, const Profile& profile, PostFil
 }
 
 std::vector<std::function<void()>> ViewDraft::follow_ups_beside(const Proposal& proposal) const {
-  if (follow_ups_.empty()) return {};
   std::map<std::string, std::function<void()>> wanted = follow_ups_;
   for (const Proposal::Placement& each : proposal.placements) wanted.erase(each.pod->uid);
   for (const Proposal::Nomination& each : proposal.nominations) {
@@ -105,7 +103,6 @@ Status ViewDraft::place_on(const PodPtr& pod, const NodeInfo& node) {
 }
 
 Status ViewDraft::ask_extenders(Queue::Entry& entry, CycleState& state, const NodeInfo& node) {
-  if (parts_.handle.extenders().empty()) return Status::success();
   attach_calls(entry, "node " + node.name(), state);
   const std::array candidates{Candidate{&node}};
   for (const std::shared_ptr<Extender>& extender : parts_.handle.extenders()) {
