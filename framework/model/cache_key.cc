@@ -2,11 +2,9 @@
 
 namespace berth {
 
-void CacheKey::grow(std::size_t more) { text_.resize(2 * (size_ + more)); }
-
 void CacheKey::add(std::string_view text) {
   add(static_cast<std::uint32_t>(text.size()));
-  append(text);
+  text_.append(text);
 }
 
 void CacheKey::add(const Labels& labels) {

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <absl/container/inlined_vector.h>
-
 #include <algorithm>
 #include <concepts>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "framework/model/pod.h"
@@ -21,7 +20,7 @@ class CacheKey {
   static std::string of(const Parts&... parts) {
     CacheKey key;
     key.add_all(parts...);
-    return {key.text_.data(), key.size_};
+    return std::move(key.text_);
   }
 
  private:
@@ -31,7 +30,7 @@ class CacheKey {
   }
   template <class T>
   requires std::is_integral_v<T> || std::is_enum_v<T>
-  void add(T value) { append({reinterpret_cast<const char*>(&value), sizeof value}); }
+  void add(T value) { text_.append(reinterpret_cast<const char*>(&value), sizeof value); }
   template <class T>
   void add(const std::vector<T>& items) {
     add(static_cast<std::uint32_t>(items.size()));
@@ -61,16 +60,7 @@ class CacheKey {
   void add(const Resources& resources);
   void add(const PodShape& shape);
 
-  [[gnu::always_inline]] void append(std::string_view bytes) {
-    if (bytes.size() > text_.size() - size_) grow(bytes.size());
-    bytes.copy(text_.data() + size_, bytes.size());
-    size_ += bytes.size();
-  }
-  void grow(std::size_t more);
-
-  static constexpr std::size_t kUsualSize = 512;
-  absl::InlinedVector<char, kUsualSize> text_ = absl::InlinedVector<char, kUsualSize>(kUsualSize);
-  std::size_t size_ = 0;  // Of the part of text_ that is in use.
+  std::string text_;
 };
 
 }  // namespace berth

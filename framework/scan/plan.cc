@@ -57,15 +57,7 @@ class RefusalCodes {
 
 class PlanCache::Builder final : public Planner {
  public:
-  Builder(PlanCache& cache, const Profile& profile, const PodPtr& pod) : cache_(cache), profile_(profile), pod_(pod) {
-    query_.room.reserve(4);
-    query_.reject_by.reserve(4);
-    search_.reject_by.reserve(4);
-    query_.group_by.reserve(8);
-    search_.group_by.reserve(8);
-    query_.kernels.reserve(2);
-    search_.kernels.reserve(2);
-  }
+  Builder(PlanCache& cache, const Profile& profile, const PodPtr& pod) : cache_(cache), profile_(profile), pod_(pod) {}
 
   void plan_filters() {
     for (const auto& each : profile_.points().filter) {
@@ -194,13 +186,8 @@ class PlanCache::Builder final : public Planner {
     if (!std::exchange(sources_declared_, false) && plugin.reads() > Reads::kNodeAndPods) sources.any_object = true;
   }
 
-  // Good until the next call.
-  [[nodiscard]] std::string_view name_of(char role, std::string_view key, std::string_view kernel = {}) const {
-    const auto plugin = static_cast<std::uint8_t>(std::countr_zero(bit_));
-    std::string& name = cache_.column_name_;
-    name.assign(CacheKey::of(reinterpret_cast<std::uintptr_t>(&profile_), plugin, role, filter_ != nullptr,
-                             static_cast<std::uint32_t>(kernel.size())));
-    return name.append(kernel).append(key);
+  [[nodiscard]] std::string name_of(char role, std::string_view key, std::string_view kernel = {}) const {
+    return CacheKey::of(reinterpret_cast<std::uintptr_t>(&profile_), bit_, role, filter_ != nullptr, kernel, key);
   }
 
   ColumnPtr column(char role, const std::string& key, const MakeColumn& make) {

@@ -133,7 +133,6 @@ class PlanCache {
   std::vector<Kernel> kernels_;
   ColumnId last_column_id_ = 0;
   WeakTable<MirroredColumn> columns_;
-  std::string column_name_;  // Saves an allocation for each look-up.
   WeakTable<Search> searches_;
   // Pods of one shape may take turns with different needs. This keeps their searches and columns alive in between.
   std::array<SearchPtr, 64> displaced_searches_;
