@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <string_view>
 #include <utility>
 
 #include "framework/plugin/trial_changes.h"
@@ -37,21 +36,13 @@ std::string none_available(std::size_t node_count, const std::string& why) {
 
 void ReasonCounts::add(const Status& status, std::size_t nodes) {
   if (nodes == 0) return;
-  Tally& tally = tallies_[status.reasons().data()];
-  if (tally.nodes == 0) tally.status = status;
-  tally.nodes += nodes;
+  for (const std::string& reason : status.reasons()) nodes_by_reason_[reason] += nodes;
 }
 
 std::string ReasonCounts::message(std::size_t node_count) const {
-  absl::flat_hash_map<std::string_view, std::size_t> by_reason;
-  by_reason.reserve(tallies_.size());
-  for (const auto& [address, tally] : tallies_) {
-    for (const std::string& reason : tally.status.reasons()) by_reason[reason] += tally.nodes;
-  }
   std::vector<std::string> items;
-  items.reserve(by_reason.size());
-  for (const auto& [reason, nodes] : by_reason)
-    items.push_back(absl::StrCat(nodes, " ", absl::string_view(reason.data(), reason.size())));
+  items.reserve(nodes_by_reason_.size());
+  for (const auto& [reason, nodes] : nodes_by_reason_) items.push_back(absl::StrCat(nodes, " ", reason));
   std::ranges::sort(items);  // As text, like kube-scheduler: "11 ..." comes before "4 ...".
   return none_available(node_count, absl::StrJoin(items, ", "));
 }

@@ -20,12 +20,7 @@ class ReasonCounts {
   [[nodiscard]] std::string message(std::size_t node_count) const;
 
  private:
-  struct Tally {
-    Status status;
-    std::size_t nodes = 0;
-  };
-
-  absl::flat_hash_map<const std::string*, Tally> tallies_;  // By the address of the shared reasons.
+  absl::flat_hash_map<std::string, std::size_t> nodes_by_reason_;
 };
 
 // The filters' verdict on each node, for one pod. Where it can, the scheduler has the shards sort the nodes into

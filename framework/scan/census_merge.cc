@@ -1,7 +1,6 @@
 #include "framework/scan/census_merge.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/inlined_vector.h>
 #include <absl/types/span.h>
 
 #include <algorithm>
@@ -10,29 +9,15 @@
 namespace berth {
 namespace {
 
-// One shard's offers for one class, best first.
-using OfferRun = std::span<const CensusAnswer::Offer>;
-using OfferRuns = absl::InlinedVector<OfferRun, 4>;
+using CensusOffers = std::vector<CensusAnswer::Offer>;
 
-// No run may be empty.
-std::vector<PreemptionOffer> best_offers(const Cluster& cluster, OfferRuns& runs, std::size_t most) {
-  const auto starts_better = [&](OfferRun first, OfferRun second) {
-    const CensusAnswer::Offer& a = first.front();
-    const CensusAnswer::Offer& b = second.front();
+std::vector<PreemptionOffer> best_offers(const Cluster& cluster, CensusOffers& offers, std::size_t most) {
+  std::ranges::sort(offers, [&](const CensusAnswer::Offer& a, const CensusAnswer::Offer& b) {
     if (const auto order = a.least <=> b.least; std::is_neq(order)) return std::is_lt(order);
     return a.rank != b.rank ? a.rank > b.rank : cluster.node(a.row).tie_break > cluster.node(b.row).tie_break;
-  };
-  std::size_t offered = 0;
-  for (const OfferRun run : runs) offered += run.size();
-  std::vector<PreemptionOffer> best(std::min(offered, most));
-  for (PreemptionOffer& offer : best) {
-    OfferRun& run = *std::ranges::min_element(runs, starts_better);
-    offer = {run.front().row, run.front().least};
-    run = run.subspan(1);
-    if (!run.empty()) continue;
-    run = runs.back();
-    runs.pop_back();
-  }
+  });
+  std::vector<PreemptionOffer> best(std::min(offers.size(), most));
+  for (std::size_t i = 0; i < best.size(); ++i) best[i] = {offers[i].row, offers[i].least};
   return best;
 }
 
@@ -40,15 +25,12 @@ std::vector<PreemptionOffer> best_offers(const Cluster& cluster, OfferRuns& runs
 
 std::vector<NodeClass> merge_censuses(const Cluster& cluster, std::span<const ShardReply> replies,
                                       std::uint32_t offers_per_class) {
-  std::size_t listed = 0;
-  for (const ShardReply& reply : replies) listed += reply.census.classes.size();
   std::vector<NodeClass> classes;
-  classes.reserve(listed);
-  absl::InlinedVector<OfferRuns, 32> offers;  // Goes with classes.
-  absl::flat_hash_map<absl::Span<const std::int32_t>, std::size_t> place_by_key(listed);
+  std::vector<CensusOffers> offers;  // Goes with classes.
+  absl::flat_hash_map<absl::Span<const std::int32_t>, std::size_t> place_by_key;
   for (const ShardReply& reply : replies) {
     const CensusAnswer& answer = reply.census;
-    OfferRun rest = answer.offers;
+    std::span<const CensusAnswer::Offer> rest = answer.offers;
     for (std::size_t i = 0; i < answer.classes.size(); ++i) {
       const CensusAnswer::Class& each = answer.classes[i];
       const std::size_t key_size = answer.keys.size() / answer.classes.size();
@@ -58,7 +40,7 @@ std::vector<NodeClass> merge_censuses(const Cluster& cluster, std::span<const Sh
         offers.emplace_back();
       }
       classes[entry->second].count += each.count;
-      if (each.listed != 0) offers[entry->second].push_back(rest.first(each.listed));
+      std::ranges::copy(rest.first(each.listed), std::back_inserter(offers[entry->second]));
       rest = rest.subspan(each.listed);
     }
   }
