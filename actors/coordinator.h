@@ -35,7 +35,6 @@ class Coordinator final : private Outbox {
   void send(Write write, WriteDone done) override;
   Time tell_time();
 
-  Time now_;
   Duration wall_minus_steady_;
   // A new leader's first turns are short, so that its first Bindings do not wait for hundreds of decisions.
   std::size_t cycles_per_turn_ = 8;

@@ -4,67 +4,43 @@
 #include <chrono>
 #include <utility>
 
-#include "actors/box.h"
+#include "actors/task_actor.h"
 #include "framework/ledger/watchdog.h"
 #include "kube/client/lease_client.h"
 
 namespace berth {
-namespace {
-
-// A call, an answer of the API server's or a timer, for the Elector or the Watchdog. It has no reply.
-struct LeaseStep {
-  std::function<void()> run;
-};
-
-using LeaseKeeper = caf::typed_actor<caf::reacts_to<Box<LeaseStep>>>;
-
-class StepRunner final : public LeaseKeeper::base {
- public:
-  explicit StepRunner(caf::actor_config& config) : LeaseKeeper::base(config) {}
-
-  behavior_type make_behavior() override {
-    return {[](const Box<LeaseStep>& step) { step->run(); }};
-  }
-};
-
-}  // namespace
 
 class LeaseActor::Parts final : public Timers {
  public:
   Parts(Runtime& runtime, ApiClient& api, Options options, Elector::Hooks hooks)
       : to_coordinator(std::move(options.post_to_coordinator)),
-        system_(runtime.system()),
-        actor_(system_.spawn<StepRunner, caf::detached>()),
+        actor_(runtime),
         wall_minus_steady_(options.now.time_since_epoch() - std::chrono::steady_clock::now().time_since_epoch()),
-        client_(api, options.election, poster()),
+        client_(api, options.election, actor_.poster()),
         watchdog_(*this, asker(std::move(options.check_health)),
                   [this](const absl::Status& why) { elector_.give_up(why); }),
         elector_(*this, client_, options.election, options.identity, options.peer_address,
                  forwarded(std::move(hooks))) {}
-  ~Parts() override { stop_actor(system_, actor_); }
+  ~Parts() override { actor_.stop(); }
 
   [[nodiscard]] Time now() const override {
     return Time(std::chrono::steady_clock::now().time_since_epoch() + wall_minus_steady_);
   }
   void at(Time when, std::function<void()> task) override {
-    caf::delayed_anon_send(actor_, std::max(when - now(), Duration()), box(LeaseStep{std::move(task)}));
+    actor_.post_after(std::max(when - now(), Duration()), std::move(task));
   }
 
   // Runs `task` on the actor's thread.
   void tell(std::function<void(Elector&, Watchdog&)> task) {
-    poster()([this, task = std::move(task)] { task(elector_, watchdog_); });
+    actor_.post([this, task = std::move(task)] { task(elector_, watchdog_); });
   }
 
   const std::function<void(std::function<void()>)> to_coordinator;
 
  private:
-  [[nodiscard]] std::function<void(std::function<void()>)> poster() const {
-    return [actor = actor_](std::function<void()> task) { caf::anon_send(actor, box(LeaseStep{std::move(task)})); };
-  }
-
   std::function<void(std::function<void(absl::Status)>)> asker(std::function<absl::Status()> check) {
     return [this, check = std::move(check)](const std::function<void(absl::Status)>& answer) {
-      to_coordinator([check, answer, post = poster()] { post([answer, health = check()] { answer(health); }); });
+      to_coordinator([check, answer, post = actor_.poster()] { post([answer, health = check()] { answer(health); }); });
     };
   }
 
@@ -82,8 +58,7 @@ class LeaseActor::Parts final : public Timers {
             std::move(hooks.on_lost), [this] { return !watchdog_.is_stuck(); }};
   }
 
-  caf::actor_system& system_;
-  LeaseKeeper actor_;
+  TaskActor actor_;  // Runs the calls, the API server's answers and the timers.
   Duration wall_minus_steady_;
   LeaseClient client_;
   Watchdog watchdog_;

@@ -15,9 +15,10 @@
 
 #include "actors/leader_link.h"
 #include "actors/lease_actor.h"
-#include "actors/ledger_actor.h"
 #include "actors/random_id.h"
+#include "actors/task_actor.h"
 #include "framework/ledger/view_freshness.h"
+#include "storage/ledger_store.h"
 
 namespace berth {
 namespace {
@@ -32,7 +33,7 @@ void log_corrections(const std::vector<LedgerDifference>& corrections) {
 
 }  // namespace
 
-// Lives on the coordinator's thread. Only serve() and the on_lost hook are called from other threads.
+// Lives on the coordinator's thread. Only serve(), the on_lost hook and the writer's tasks run on other threads.
 class Replica::Parts final : public SchedulerObserver {
  public:
   Parts(Runtime& runtime, Scheduler& scheduler, LeaderLink::Post post, ClusterBackend& backend, ApiClient& api,
@@ -40,7 +41,8 @@ class Replica::Parts final : public SchedulerObserver {
       : options_(std::move(options)),
         post_(std::move(post)),
         lost_history_(opened.ledger.header.lost_history),
-        writer_(runtime, std::move(opened.store)),
+        store_(std::move(opened.store)),
+        writer_(runtime),
         handle_(scheduler.handle()),
         freshness_(backend, handle_.cluster(), post_, [this] { return grantor_.pods_in_doubt(); }),
         grantor_(scheduler, std::move(opened.ledger.state), ports(),
@@ -112,8 +114,7 @@ class Replica::Parts final : public SchedulerObserver {
                       .on_failure = options_.on_fatal,
                       .warn = [](const std::string& text) { spdlog::warn("{}", text); }};
     ports.store = [this](const BatchPtr& batch, const std::function<void(absl::Status)>& done) {
-      writer_.write(batch,
-                    [post = post_, done](const absl::Status& outcome) { post([done, outcome] { done(outcome); }); });
+      writer_.post([this, batch, done] { post_([done, outcome = store_->write(*batch)] { done(outcome); }); });
     };
     if (options_.election.enabled) {
       ports.commit = [this](const Commitment& commitment, std::function<void()> done) {
@@ -165,7 +166,8 @@ class Replica::Parts final : public SchedulerObserver {
   bool leads_ = false;
   std::string lease_holder_;
   LedgerPosition committed_;
-  LedgerWriter writer_;
+  std::unique_ptr<LedgerStore> store_;  // For the writer's thread only.
+  TaskActor writer_;                    // The Committer bounds its queue.
   Handle& handle_;
   ViewFreshness freshness_;
   Grantor grantor_;
