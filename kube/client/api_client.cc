@@ -210,14 +210,13 @@ class ApiClient::Sender {
   }
 
   void start(std::unique_ptr<Job> job) {
-    auto credentials = credentials_of(connection_);
+    const auto credentials = credentials_of(connection_);
     if (!credentials.ok()) return end(*job, {credentials.status()});
     const Clock::time_point now = Clock::now();
     if (under_way_in_pool_ != 0 && now > unanswered_since_ + kSuspectSilenceAfter) replace_pool();
     if (under_way_in_pool_++ == 0) unanswered_since_ = now;
     job->sent_at = now;
-    job->transfer =
-        std::make_unique<Transfer>(connection_, std::move(*credentials), job->request, job->deadline() - now, pool_);
+    job->transfer = std::make_unique<Transfer>(connection_, *credentials, job->request, job->deadline() - now, pool_);
     CURL* handle = job->transfer->handle();
     curl_easy_setopt(handle, CURLOPT_MAXLIFETIME_CONN, kConnectionLifetimeSeconds);
     cork_.follow(handle);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/status/statusor.h>
-
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -9,28 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "kube/client/credentials.h"
 #include "kube/client/rotating_file.h"
 
 namespace berth {
-
-// What proves this client's identity. Empty parts are not sent.
-struct Credentials {
-  std::string token;
-  std::string cert_pem;
-  std::string key_pem;
-
-  bool operator==(const Credentials&) const = default;
-};
-
-// Thread-safe.
-class CredentialSource {
- public:
-  virtual ~CredentialSource() = default;
-  // Reads files or runs a plugin when the last credentials are due for renewal.
-  [[nodiscard]] virtual absl::StatusOr<std::shared_ptr<const Credentials>> current() = 0;
-  // Says that the server answered 401, so that the credentials are renewed early.
-  virtual void refused(const Credentials& credentials) = 0;
-};
 
 // How to reach one API server.
 struct Connection {

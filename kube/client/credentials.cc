@@ -1,7 +1,6 @@
 #include "kube/client/credentials.h"
 
 #include <absl/status/status.h>
-#include <absl/status/statusor.h>
 #include <absl/strings/ascii.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -14,11 +13,8 @@
 #include <chrono>
 #include <csignal>
 #include <cstring>
-#include <functional>
-#include <mutex>
 #include <optional>
 #include <string_view>
-#include <utility>
 
 #include "framework/support/input_error.h"
 #include "kube/files/file_text.h"
@@ -32,48 +28,6 @@ constexpr Duration kRetryAfter = std::chrono::seconds(1);
 constexpr Duration kPluginTimeout = std::chrono::seconds(60);
 
 Time system_time() { return std::chrono::system_clock::now(); }
-
-struct Fetched {
-  Credentials credentials;
-  Time due = kNever;
-};
-
-class Renewing final : public CredentialSource {
- public:
-  // `fetch` throws InputError.
-  explicit Renewing(std::function<Fetched()> fetch) : fetch_(std::move(fetch)) {}
-
-  absl::StatusOr<std::shared_ptr<const Credentials>> current() override {
-    const std::lock_guard lock(mutex_);
-    if (system_time() < due_) return last_;
-    fetched_at_ = system_time();
-    try {
-      Fetched fetched = fetch_();
-      std::string& token = fetched.credentials.token;
-      absl::StripAsciiWhitespace(&token);
-      if (std::ranges::any_of(token, absl::ascii_iscntrl)) throw InputError("the token has more than one line");
-      last_ = std::make_shared<const Credentials>(std::move(fetched.credentials));
-      due_ = std::max(fetched.due, fetched_at_ + kRetryAfter);
-    } catch (const InputError& error) {
-      // The last credentials may still be good.
-      if (!last_.ok()) last_ = absl::PermissionDeniedError(error.what());
-      due_ = system_time() + kRetryAfter;
-    }
-    return last_;
-  }
-
-  void refused(const Credentials& /*credentials*/) override {
-    const std::lock_guard lock(mutex_);
-    due_ = std::min(due_, fetched_at_ + kRetryAfter);
-  }
-
- private:
-  std::function<Fetched()> fetch_;
-  std::mutex mutex_;
-  absl::StatusOr<std::shared_ptr<const Credentials>> last_;
-  Time fetched_at_{};
-  Time due_{};
-};
 
 std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
@@ -120,9 +74,33 @@ std::string output_of(ExecPlugin plugin) {
 
 }  // namespace
 
+absl::StatusOr<Credentials> CredentialSource::current() {
+  const std::lock_guard lock(mutex_);
+  if (system_time() < due_) return last_;
+  fetched_at_ = system_time();
+  try {
+    Fetched fetched = fetch_();
+    std::string& token = fetched.credentials.token;
+    absl::StripAsciiWhitespace(&token);
+    if (std::ranges::any_of(token, absl::ascii_iscntrl)) throw InputError("the token has more than one line");
+    last_ = std::move(fetched.credentials);
+    due_ = std::max(fetched.due, fetched_at_ + kRetryAfter);
+  } catch (const InputError& error) {
+    // The last credentials may still be good.
+    if (!last_.ok()) last_ = absl::PermissionDeniedError(error.what());
+    due_ = system_time() + kRetryAfter;
+  }
+  return last_;
+}
+
+void CredentialSource::refused() {
+  const std::lock_guard lock(mutex_);
+  due_ = std::min(due_, fetched_at_ + kRetryAfter);
+}
+
 std::shared_ptr<CredentialSource> credentials_from(StoredCredentials stored) {
   const auto fetch = [stored = std::move(stored)] {
-    Fetched fetched{stored.given, system_time() + kRereadAfter};
+    CredentialSource::Fetched fetched{stored.given, system_time() + kRereadAfter};
     if (!stored.token_file.empty()) fetched.credentials.token = read_small_file(stored.token_file);
     if (!stored.cert_file.empty() && stored.given.cert_pem.empty())
       fetched.credentials.cert_pem = read_small_file(stored.cert_file);
@@ -131,16 +109,17 @@ std::shared_ptr<CredentialSource> credentials_from(StoredCredentials stored) {
     return fetched;
   };
   fetch();
-  return std::make_shared<Renewing>(fetch);
+  return std::make_shared<CredentialSource>(fetch);
 }
 
 std::shared_ptr<CredentialSource> credentials_from(ExecPlugin plugin) {
-  return std::make_shared<Renewing>([plugin = std::move(plugin)] {
+  return std::make_shared<CredentialSource>([plugin = std::move(plugin)] {
     const Settings status = parse_settings(output_of(plugin), "the output of " + plugin.argv[0])["status"];
     if (!status.present()) status.reject("must be given");
     const std::optional<Time> expiry = parse_time(status["expirationTimestamp"].text());
-    return Fetched{{status["token"].text(), status["clientCertificateData"].text(), status["clientKeyData"].text()},
-                   expiry ? *expiry - std::chrono::seconds(10) : kNever};
+    return CredentialSource::Fetched{
+        {status["token"].text(), status["clientCertificateData"].text(), status["clientKeyData"].text()},
+        expiry ? *expiry - std::chrono::seconds(10) : kNever};
   });
 }
 

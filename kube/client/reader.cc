@@ -55,7 +55,7 @@ void ApiReader::cancel(std::uint64_t id) {
 void ApiReader::wake() { curl_multi_wakeup(multi_); }
 
 void ApiReader::send(std::uint64_t id, Exchange& exchange) {
-  auto credentials = credentials_of(connection_);
+  const auto credentials = credentials_of(connection_);
   if (!credentials.ok()) return exchanges_.extract(id).mapped()->done({credentials.status()});
   exchange.heard_at = Clock::now();
   const Sink noting = [&exchange](std::string_view bytes) {
@@ -63,7 +63,7 @@ void ApiReader::send(std::uint64_t id, Exchange& exchange) {
     exchange.heard_at = Clock::now();  // Afterwards, since the sink may block.
     return goes_on;
   };
-  exchange.transfer = std::make_unique<Transfer>(connection_, std::move(*credentials), exchange.request,
+  exchange.transfer = std::make_unique<Transfer>(connection_, *credentials, exchange.request,
                                                  exchange.sink ? kLongestStream : exchange.request.timeout, pool_,
                                                  exchange.sink ? noting : nullptr);
   exchange.transfer->use_buffer(std::exchange(exchange.buffer, {}));

@@ -43,14 +43,14 @@ std::string message_in(const std::string& body, int http) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Credentials>> credentials_of(const Connection& connection) {
-  return connection.credentials ? connection.credentials->current() : std::shared_ptr<const Credentials>();
+absl::StatusOr<Credentials> credentials_of(const Connection& connection) {
+  return connection.credentials ? connection.credentials->current() : Credentials();
 }
 
-Transfer::Transfer(const Connection& connection, std::shared_ptr<const Credentials> credentials,
-                   const ApiRequest& request, Duration timeout, std::shared_ptr<const ConnectionPool> pool, Sink sink)
+Transfer::Transfer(const Connection& connection, const Credentials& credentials, const ApiRequest& request,
+                   Duration timeout, std::shared_ptr<const ConnectionPool> pool, Sink sink)
     : connection_(connection),
-      credentials_(std::move(credentials)),
+
       method_(request.method),
       pool_(std::move(pool)),
       sink_(std::move(sink)) {
@@ -60,11 +60,9 @@ Transfer::Transfer(const Connection& connection, std::shared_ptr<const Credentia
   for (const char* line : {"User-Agent: berth", "Expect:"}) add_header(line);
   add_header("Accept: " + std::string(request.accept));
   std::ranges::for_each(connection.headers, add_header);
-  if (credentials_) {
-    if (!credentials_->token.empty()) add_header("Authorization: Bearer " + credentials_->token);
-    set_blob(CURLOPT_SSLCERT_BLOB, credentials_->cert_pem);
-    set_blob(CURLOPT_SSLKEY_BLOB, credentials_->key_pem);
-  }
+  if (!credentials.token.empty()) add_header("Authorization: Bearer " + credentials.token);
+  set_blob(CURLOPT_SSLCERT_BLOB, credentials.cert_pem);
+  set_blob(CURLOPT_SSLKEY_BLOB, credentials.key_pem);
   if (request.method != "GET") {
     add_header("Content-Type: " + std::string(request.content_type));
     curl_easy_setopt(easy_, CURLOPT_POSTFIELDS, request.body.data());
@@ -156,7 +154,7 @@ ApiResponse Transfer::finish(CURLcode result) {
     return {{kind, connection_.server + ": " + (error_[0] != '\0' ? error_.data() : curl_easy_strerror(result))}};
   }
   const int http = code();
-  if (http == 401 && credentials_) connection_.credentials->refused(*credentials_);
+  if (http == 401 && connection_.credentials) connection_.credentials->refused();
   return {http / 100 == 2 ? absl::OkStatus() : absl::Status(code_of(http), message_in(body_, http)), http,
           std::move(body_)};
 }

@@ -23,8 +23,8 @@ class Transfer {
   using Sink = std::function<bool(std::string_view)>;
 
   // `connection` and `request` must outlive it. Without a sink, the reply is collected.
-  Transfer(const Connection& connection, std::shared_ptr<const Credentials> credentials, const ApiRequest& request,
-           Duration timeout, std::shared_ptr<const ConnectionPool> pool, Sink sink = nullptr);
+  Transfer(const Connection& connection, const Credentials& credentials, const ApiRequest& request, Duration timeout,
+           std::shared_ptr<const ConnectionPool> pool, Sink sink = nullptr);
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer();
@@ -48,7 +48,6 @@ class Transfer {
   [[nodiscard]] int code() const;
 
   const Connection& connection_;
-  std::shared_ptr<const Credentials> credentials_;
   std::string_view method_;
   std::shared_ptr<const ConnectionPool> pool_;
   Sink sink_;
@@ -60,7 +59,7 @@ class Transfer {
   std::array<char, CURL_ERROR_SIZE> error_{};
 };
 
-// Null for an anonymous connection.
-absl::StatusOr<std::shared_ptr<const Credentials>> credentials_of(const Connection& connection);
+// Empty for an anonymous connection.
+absl::StatusOr<Credentials> credentials_of(const Connection& connection);
 
 }  // namespace berth
