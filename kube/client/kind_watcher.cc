@@ -13,6 +13,7 @@
 #include "framework/json/json_text.h"
 #include "framework/model/unserved_kind.h"
 #include "framework/support/input_error.h"
+#include "kube/client/list_stream.h"
 #include "kube/client/server_json.h"
 
 namespace berth {
@@ -39,6 +40,14 @@ constexpr std::string_view kNonceAnnotation = "berth.scheduling/takeover";
 
 // Only differences between these times matter, and the system's clock may jump.
 Time steady_time() { return Time(std::chrono::steady_clock::now().time_since_epoch()); }
+
+// The continue token that comes with a 410, or nothing.
+std::string offered_token(simdjson::dom::parser& parser, const ApiResponse& response) try {
+  if (response.code != 410) return "";
+  return parse_reply(parser, response.body, &wire_status_type())["metadata"]["continue"].text();
+} catch (const InputError&) {
+  return "";
+}
 
 }  // namespace
 
@@ -200,15 +209,8 @@ void KindWatcher::write_nonce(ReadId id, const Pod& pod) {
 }
 
 void KindWatcher::take_version(ReadId id, const ApiResponse& response) {
-  absl::StatusOr<ResourceVersion> version;
-  try {
-    version =
-        response.status.ok()
-            ? absl::StatusOr<ResourceVersion>(version_in(Field(parse_server_json(parser_, response.body))["metadata"]))
-            : response.status;
-  } catch (const InputError& error) {
-    version = absl::DataLossError(error.what());
-  }
+  const auto version = read_if_ok(
+      response.status, [&] { return version_in(Field(parse_server_json(parser_, response.body))["metadata"]); });
   reflector_.on_version(id, version, steady_time());
 }
 
@@ -231,23 +233,14 @@ ListPage KindWatcher::page_of(const Field& list) {
 }
 
 void KindWatcher::take_page(ReadId id, ApiResponse response) {
-  absl::StatusOr<ListPage> page = response.status.ok() ? absl::StatusOr<ListPage>(ListPage()) : response.status;
-  try {
-    if (response.status.ok() || response.code == 410) {
-      const Field list = parse_reply(page_memory_->parser, response.body,
-                                     response.status.ok() ? decoder_.list_type() : &wire_status_type());
-      if (response.status.ok()) {
-        page = page_of(list);
-      } else if (std::string token = list["metadata"]["continue"].text(); !token.empty()) {
-        // The list's version has been compacted, and the server offers the rest at its current one. The watch brings
-        // whatever has changed in between.
-        spdlog::info("the list of {} has outlasted its continue token, and goes on at the current version",
-                     kind_.resource);
-        page = ListPage{.next_token = std::move(token)};
-      }
-    }
-  } catch (const InputError& error) {
-    if (response.status.ok()) page = absl::DataLossError(error.what());
+  simdjson::dom::parser& parser = page_memory_->parser;
+  absl::StatusOr<ListPage> page =
+      read_if_ok(response.status, [&] { return page_of(parse_reply(parser, response.body, decoder_.list_type())); });
+  if (std::string token = offered_token(parser, response); !token.empty()) {
+    // The list's version has been compacted, and the server offers the rest at its current one. The watch brings
+    // whatever has changed in between.
+    spdlog::info("the list of {} has outlasted its continue token, and goes on at the current version", kind_.resource);
+    page = ListPage{.next_token = std::move(token)};
   }
   page_memory_->text = std::move(response.body);
   reflector_.on_page(id, page, steady_time());
@@ -324,22 +317,14 @@ void KindWatcher::stream_cached_list(ReadId id) {
     return progress->status.ok();
   };
   const auto done = [this, id, progress](const ApiResponse& response) {
-    end_cached_list(id, progress->stream, progress->status.ok() ? response.status : progress->status);
+    const absl::StatusOr<ListPage> list = read_if_ok(progress->status.ok() ? response.status : progress->status,
+                                                     [&] { return page_of(progress->stream.finish()); });
+    if (!list.ok())
+      spdlog::info("listing {} in pages, since the server's cache failed: {}", kind_.resource,
+                   std::string(list.status().message()));
+    reflector_.on_cached_list(id, list);
   };
   reader_.start(id, request_for_objects("resourceVersion=0", kSmallReadTimeout), done, sink);
-}
-
-void KindWatcher::end_cached_list(ReadId id, ListStream& stream, const absl::Status& outcome) {
-  absl::StatusOr<ListPage> list;
-  try {
-    list = outcome.ok() ? absl::StatusOr<ListPage>(page_of(stream.finish())) : outcome;
-  } catch (const InputError& error) {
-    list = absl::DataLossError(error.what());
-  }
-  if (!list.ok())
-    spdlog::info("listing {} in pages, since the server's cache failed: {}", kind_.resource,
-                 std::string(list.status().message()));
-  reflector_.on_cached_list(id, list);
 }
 
 void KindWatcher::watch(ReadId id, ResourceVersion after) {

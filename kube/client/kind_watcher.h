@@ -14,7 +14,6 @@
 
 #include "framework/plugin/schema.h"
 #include "kube/client/kind_decoder.h"
-#include "kube/client/list_stream.h"
 #include "kube/client/reader.h"
 #include "kube/client/reflector.h"
 
@@ -74,7 +73,6 @@ class KindWatcher final : private ReflectorSource {
   [[nodiscard]] std::size_t size_of_long_list(const ApiResponse& first_object);
   void stream_initial_events(ReadId id);
   void stream_cached_list(ReadId id);
-  void end_cached_list(ReadId id, ListStream& stream, const absl::Status& outcome);
   // The results of these two refer to the parser's memory. They throw InputError.
   [[nodiscard]] std::vector<Sighting> sightings_of(const Field& items);
   [[nodiscard]] ListPage page_of(const Field& list);

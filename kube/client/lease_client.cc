@@ -16,7 +16,7 @@
 
 #include "framework/json/json_text.h"
 #include "framework/json/selectors.h"
-#include "framework/support/input_error.h"
+#include "kube/client/server_json.h"
 
 namespace berth {
 namespace {
@@ -74,10 +74,9 @@ std::string encode_commitment(const Commitment& commitment, const std::string& l
   return fmt::format("{} {} {}", commitment.position.epoch, commitment.position.sequence, json_text(details));
 }
 
-absl::StatusOr<Lease> decode_lease(const ApiResponse& response) try {
-  if (!response.status.ok()) return response.status;
+Lease decode_lease(const std::string& body) {
   simdjson::dom::parser parser;
-  const Field object(parse_json(parser, response.body));
+  const Field object(parse_json(parser, body));
   const Meta meta = decode_meta(object["metadata"], true);
   const Field spec = object["spec"];
   Lease lease{meta.uid,
@@ -87,15 +86,13 @@ absl::StatusOr<Lease> decode_lease(const ApiResponse& response) try {
               spec["acquireTime"].time({}),
               spec["renewTime"].time({}),
               spec["leaseTransitions"].int32()};
-  lease.json = response.body;
+  lease.json = body;
   if (const std::string* text = meta.annotations.find(kCommittedAnnotation))
     lease.committed = decode_commitment(*text, lease.uid);
   if (const std::string* peer = meta.annotations.find(kPeerAnnotation);
       peer != nullptr && peer->ends_with(' ' + lease.holder))
     lease.peer_address = peer->substr(0, peer->find(' '));
   return lease;
-} catch (const InputError& error) {
-  return absl::DataLossError(error.what());
 }
 
 }  // namespace
@@ -104,7 +101,7 @@ void LeaseClient::send(ApiRequest request, Reply reply) {
   request.queue = RequestQueue::kLease;
   request.timeout = config_.renew_deadline / 2;
   api_.send(std::move(request), [post = post_, reply = std::move(reply)](const ApiResponse& response) {
-    absl::StatusOr<Lease> lease = decode_lease(response);
+    absl::StatusOr<Lease> lease = read_if_ok(response.status, [&] { return decode_lease(response.body); });
     if (!lease.ok() && !absl::IsAborted(lease.status()) && !absl::IsNotFound(lease.status()) &&
         !absl::IsCancelled(lease.status()))
       spdlog::warn("Lease: {}", std::string(lease.status().message()));

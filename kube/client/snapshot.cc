@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "framework/json/field.h"
-#include "framework/support/input_error.h"
 #include "kube/client/kind_watcher.h"
+#include "kube/client/server_json.h"
 
 namespace berth {
 
@@ -24,14 +24,12 @@ std::vector<Object> read_snapshot(const Connection& connection, const Schema& sc
   return objects;
 }
 
-absl::StatusOr<std::string> read_cluster_id(const Connection& connection) try {
+absl::StatusOr<std::string> read_cluster_id(const Connection& connection) {
   const ApiResponse response =
       ApiReader(connection).get(object_path("v1", "", "namespaces", "kube-system"), std::chrono::seconds(10));
-  if (!response.status.ok()) return response.status;
   simdjson::dom::parser parser;
-  return Field(parse_json(parser, response.body))["metadata"]["uid"].required_text();
-} catch (const InputError& error) {
-  return absl::DataLossError(error.what());
+  return read_if_ok(response.status,
+                    [&] { return Field(parse_json(parser, response.body))["metadata"]["uid"].required_text(); });
 }
 
 }  // namespace berth
