@@ -1,6 +1,7 @@
 #include "kube/client/kind_watcher.h"
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 #include <spdlog/spdlog.h>
 
 #include <chrono>
@@ -36,7 +37,7 @@ constexpr Duration kGatherListFor = std::chrono::milliseconds(3);
 // that has lost its connection.
 constexpr std::chrono::seconds kWatchLength(30);
 constexpr Duration kLongestWatchSilence = kWatchLength + std::chrono::seconds(15);
-constexpr std::string_view kNonceAnnotation = "berth.scheduling/takeover";
+constexpr const char* kNonceAnnotation = "berth.scheduling/takeover";
 
 // Only differences between these times matter, and the system's clock may jump.
 Time steady_time() { return Time(std::chrono::steady_clock::now().time_since_epoch()); }
@@ -198,10 +199,11 @@ void KindWatcher::set_absent(bool is_absent) {
 
 void KindWatcher::write_nonce(ReadId id, const Pod& pod) {
   std::random_device random;
+  nlohmann::json metadata = {{"uid", pod.uid}};
+  metadata["annotations"][kNonceAnnotation] = fmt::format("{:08x}{:08x}", random(), random());
   ApiRequest request{.method = "PATCH",
                      .path = object_path("v1", pod.ns(), "pods", pod.name) + "/status",
-                     .body = fmt::format(R"({{"metadata":{{"uid":{},"annotations":{{"{}":"{:08x}{:08x}"}}}}}})",
-                                         json_string(pod.uid), kNonceAnnotation, random(), random()),
+                     .body = json_text({{"metadata", metadata}}),
                      .content_type = kMergePatch,
                      .timeout = kSmallReadTimeout,
                      .accept = kMetadataOnly};

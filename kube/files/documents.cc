@@ -16,11 +16,6 @@ namespace {
 constexpr std::string_view kLogsStart = "\n==== START logs for ";
 constexpr std::string_view kLogsEnd = "==== END logs for ";
 
-std::size_t find_text(std::string_view text, std::string_view wanted) {
-  const void* found = text.empty() ? nullptr : memmem(text.data(), text.size(), wanted.data(), wanted.size());
-  return found != nullptr ? static_cast<const char*>(found) - text.data() : std::string_view::npos;
-}
-
 // YAML may open with a brace too, but not with a quoted key.
 bool starts_as_json(std::string_view text) {
   const std::size_t inside = text.find_first_not_of(" \t\r\n[{");
@@ -32,7 +27,7 @@ bool starts_as_json(std::string_view text) {
 std::size_t length_of_logs(std::string_view text, std::size_t line) {
   const std::string_view rest = text.substr(kLogsStart.size());
   const std::string end = std::string(kLogsEnd).append(rest.substr(0, rest.find_first_of("\r\n")));
-  const std::size_t found = find_text(text, end);
+  const std::size_t found = text.find(end);
   if (found == std::string_view::npos)
     throw InputError(fmt::format("{}: the file ends in the middle of a container's logs", line));
   return found + end.size();
@@ -65,7 +60,7 @@ void read_around_logs(std::string_view text, const DocumentVisitor& visit) {
     line += std::ranges::count(text.substr(0, bytes), '\n');
     text.remove_prefix(bytes);
   };
-  for (std::size_t logs = 0; (logs = find_text(text, kLogsStart)) != std::string_view::npos;) {
+  for (std::size_t logs = 0; (logs = text.find(kLogsStart)) != std::string_view::npos;) {
     read(text.substr(0, logs), line, visit);
     consume(logs);
     consume(length_of_logs(text, line + 1));
