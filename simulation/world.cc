@@ -183,15 +183,13 @@ const std::vector<ObjectId>& World::objects_describing(ObjectId node) {
 
 ObjectId World::add_workload_like(ObjectId pod) {
   const Record& original = api_.store[pod];
-  auto facts = std::make_shared<PodFacts>(facts_of(original));
-  facts->is_stored = false;
   auto copies = std::make_shared<Workload>();
   copies->type = Workload::Type::kReplicaSet;
   copies->kind = "Pod";
   copies->ns = original.pod()->ns();
   copies->name = original.pod()->name;
   copies->pod_template =
-      std::make_shared<PodTemplate>(PodTemplate{unscheduled_copy(*original.pod()), std::move(facts)});
+      std::make_shared<PodTemplate>(PodTemplate{unscheduled_copy(*original.pod()), facts_for_copy(original)});
   const ObjectId id = api_.store.id_for("Copies of Pod", copies->ns, copies->name);
   api_.store.set(id, {.details = std::move(copies)});
   return id;
@@ -271,11 +269,8 @@ void World::drain_in_steps(const std::vector<ObjectId>& nodes, std::size_t surge
     const std::span replaced = step.first(std::min(surge, step.size()));
     rest = rest.subspan(step.size());
     std::vector<ObjectId> opened;
-    for (const ObjectId node : replaced) {
-      std::string name = name_of(node) + "-new";
-      while (api_.store.find("Node", "", name) != kNoObject) name += "-new";
-      opened.push_back(add_node_like(node, name));
-    }
+    for (const ObjectId node : replaced)
+      opened.push_back(add_node_like(node, api_.store.unused_name("Node", "", name_of(node) + "-new")));
     settle();
     for (const ObjectId node : std::exchange(opened, {})) set_unschedulable(node, false);
     std::ranges::copy_if(step.subspan(replaced.size()), std::back_inserter(opened),

@@ -18,10 +18,6 @@ bool track_by_name(std::map<std::string, Ptr<T>>& by_name, const Record& before,
   return before.as<T>() != nullptr || after.as<T>() != nullptr;
 }
 
-std::string quantity_text(const std::string& resource, Millis amount) {
-  return format_amount(resource, to_amount(resource, amount));
-}
-
 const Millis* find_quantity(const Quantities& quantities, const std::string& resource) {
   const auto found = quantities.find(resource);
   return found != quantities.end() ? &found->second : nullptr;
@@ -81,7 +77,7 @@ bool has_toleration_for(const PodShape& shape, const ExtendedRequest& request) {
 
 // Whether the first pod of a workload tolerates a resource that its template only requests.
 bool shows_added_toleration(const Store& store, const Workload& workload, const ObjectIds& pods) {
-  const PodTemplate& pattern = workload.former_template ? *workload.former_template : *workload.pod_template;
+  const PodTemplate& pattern = workload.input_template();
   if (pods.empty() || !pattern.facts->runtime_class.empty()) return false;
   return std::ranges::any_of(pattern.pod.shape->extended_requests, [&](const ExtendedRequest& request) {
     return has_toleration_for(*store[*pods.begin()].pod()->shape, request) &&

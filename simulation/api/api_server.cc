@@ -144,9 +144,7 @@ void ApiServer::apply(const Edit& edit) {
                              "its template is taken to be unchanged, but this dump has nothing to compare commands and "
                              "environment values with; make a new one");
     }
-    const bool has_revisions =
-        present->type == Workload::Type::kStatefulSet || present->type == Workload::Type::kDaemonSet;
-    if (has_revisions && workload->pod_template != present->pod_template)
+    if (present->has_revisions() && workload->pod_template != present->pod_template)
       unmodelled_limits.note_creation(edit.ns, "ControllerRevision");
     record.details = std::move(workload);
   }
@@ -332,19 +330,14 @@ void ApiServer::replace_without_controller(const Record& removed, RemovalCause c
                          fmt::format("its controller, {}, is {}; a copy of the pod is taken to replace it", title,
                                      is_known_kind ? "not in the input" : "of a kind that Berth does not model"));
   Pod copy = unscheduled_copy(pod);
-  if (controller.kind != "StatefulSet" || store.get("Pod", pod.ns(), pod.name).exists()) {
-    while (store.find("Pod", copy.ns(), copy.name) != kNoObject) copy.name += "-new";
-  }
+  if (controller.kind != "StatefulSet" || store.get("Pod", pod.ns(), pod.name).exists())
+    copy.name = store.unused_name("Pod", pod.ns(), pod.name);
   if (is_tied_to_node(pod)) {
     PodShape shape = *pod.shape;
     shape.node_affinity.required = only_node(pod.node_name);
     copy.shape = decoder->shapes().intern(std::move(shape));
   }
-  auto facts = std::make_shared<PodFacts>(facts_of(removed));
-  facts->is_stored = false;
-  std::string refusal = create_pod(std::move(copy), std::move(facts), removed.owner);
-  if (!refusal.empty())
-    history.refusals[removed.owner] = {title, history.refusals[removed.owner].pods + 1, std::move(refusal)};
+  create_copy(std::move(copy), removed, title);
 }
 
 void ApiServer::copy_pod_to(ObjectId original, const std::string& node_name) {
@@ -361,11 +354,14 @@ void ApiServer::copy_pod_to(ObjectId original, const std::string& node_name) {
   shape.node_selector = {};
   shape.node_affinity.required = only_node(node_name);
   copy.shape = decoder->shapes().intern(std::move(shape));
-  auto facts = std::make_shared<PodFacts>(facts_of(record));
-  facts->is_stored = false;
-  std::string refusal = create_pod(std::move(copy), std::move(facts), record.owner);
+  create_copy(std::move(copy), record, title);
+}
+
+// A refusal counts against the original's owner, which `title` names.
+void ApiServer::create_copy(Pod copy, const Record& original, const std::string& title) {
+  std::string refusal = create_pod(std::move(copy), facts_for_copy(original), original.owner);
   if (!refusal.empty())
-    history.refusals[record.owner] = {title, history.refusals[record.owner].pods + 1, std::move(refusal)};
+    history.refusals[original.owner] = {title, history.refusals[original.owner].pods + 1, std::move(refusal)};
 }
 
 // Above any version that a real server has given, so that the two never meet.

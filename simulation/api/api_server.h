@@ -85,6 +85,7 @@ class ApiServer {
   void count_against_retries(const Record& removed, RemovalCause cause);
   void replace_without_controller(const Record& removed, RemovalCause cause);
 
+  void create_copy(Pod copy, const Record& original, const std::string& title);
   absl::Status bind(BindPod& binding);
   absl::Status write_object(const KindSpec& kind, const ApiWrite& write);
   absl::Status write_pod_or_node(ObjectId id, const ApiWrite& write);

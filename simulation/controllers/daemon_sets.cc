@@ -83,9 +83,8 @@ void WorkloadControllers::sync_daemon_on(ObjectId id, const std::string& node_na
 
 void WorkloadControllers::create_daemon(ObjectId id, const std::string& node_name, PodCreator& creator) {
   const Workload& set = *api_.store[id].as<Workload>();
-  std::string name = set.name + '-' + node_name;
-  while (api_.store.find("Pod", set.ns, name) != kNoObject) name += "-new";
-  creator.create(std::move(name), [&](PodShape& shape) { shape.node_affinity.required = only_node(node_name); });
+  creator.create(api_.store.unused_name("Pod", set.ns, set.name + '-' + node_name),
+                 [&](PodShape& shape) { shape.node_affinity.required = only_node(node_name); });
 }
 
 void WorkloadControllers::roll_daemon_set(ObjectId id, PodCreator& creator) {

@@ -1,5 +1,5 @@
 // Keeps a number of like pods: the controller of ReplicaSets, ReplicationControllers and Jobs.
-#include <absl/strings/numbers.h>
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,12 +10,6 @@
 
 namespace berth::simulation {
 namespace {
-
-std::int32_t deletion_cost_of(const Pod& pod) {
-  const std::string* text = pod.annotations.find("controller.kubernetes.io/pod-deletion-cost");
-  std::int32_t cost = 0;
-  return text != nullptr && absl::SimpleAtoi(*text, &cost) ? cost : 0;
-}
 
 // A number for which `is_used` is false. If the numbers in use have no gaps it is the least, found in few steps, and in
 // the fewest if it is just above `guess`.
@@ -64,10 +58,11 @@ void WorkloadControllers::delete_surplus(ObjectId id, std::int64_t surplus) {
   for (const ObjectId set : top != id ? api_.index.owned_by(top).replica_sets : ObjectIds{id}) {
     for (const ObjectId pod : api_.index.owned_by(set).pods) ++neighbours[store[pod].pod()->node_name];
   }
-  std::vector<std::tuple<bool, bool, std::int32_t, std::int64_t, std::int64_t, std::int64_t>> order;
+  std::vector<std::tuple<bool, bool, std::int64_t, std::int64_t, std::int64_t, std::int64_t>> order;
   for (const ObjectId each : api_.index.owned_by(id).pods) {
     const Pod& pod = *store[each].pod();
-    order.emplace_back(!pod.node_name.empty(), pod.ready, deletion_cost_of(pod), -neighbours[pod.node_name],
+    const std::int64_t cost = number_in(pod.annotations, "controller.kubernetes.io/pod-deletion-cost").value_or(0);
+    order.emplace_back(!pod.node_name.empty(), pod.ready, cost, -neighbours[pod.node_name],
                        -pod.created.time_since_epoch().count(), -std::int64_t{each});
   }
   std::ranges::partial_sort(order, order.begin() + surplus);

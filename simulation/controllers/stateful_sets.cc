@@ -53,7 +53,7 @@ void WorkloadControllers::sync_stateful_set(ObjectId id) {
   for (const ObjectId each : surplus) {
     if (!options_.only_creates) api_.remove_pod(each, RemovalCause::kController);
   }
-  PodCreator below_partition(api_, id, set->former_template ? *set->former_template : *set->pod_template, may_preempt_);
+  PodCreator below_partition(api_, id, set->input_template(), may_preempt_);
   PodCreator creator(api_, id, *set->pod_template, may_preempt_);
   for (std::int64_t place = 0; place < set->replicas; ++place) {
     if (pods[place] != kNoObject) continue;

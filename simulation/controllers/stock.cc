@@ -20,8 +20,7 @@ constexpr std::size_t kBytesPerClaim = 600;
 std::size_t bytes_copied_per_pod(const Workload& workload) {
   const PodTemplate& pattern = *workload.pod_template;
   std::size_t bytes = CacheKey::of(workload.name, pattern.pod.annotations, pattern.pod.scheduling_gates).size();
-  if (workload.type == Workload::Type::kStatefulSet || workload.type == Workload::Type::kDaemonSet)
-    bytes += CacheKey::of(workload.shape()).size();
+  if (workload.has_revisions()) bytes += CacheKey::of(workload.shape()).size();
   for (const auto* claims : {&workload.claim_templates, &pattern.facts->ephemeral_claims}) {
     for (const ClaimTemplate& claim : *claims) bytes += kBytesPerClaim + claim.json.size();
   }
@@ -34,7 +33,7 @@ void raise_amount(Resources& amounts, std::string_view name, std::int64_t least)
 
 // Whether a pod of the input was made from `pattern`, and not from an older template of its workload.
 bool is_made_from(ApiServer& api, const Workload& workload, const PodTemplate& pattern, const Pod& pod) {
-  if (workload.type != Workload::Type::kStatefulSet && workload.type != Workload::Type::kDaemonSet) return true;
+  if (!workload.has_revisions()) return true;
   if (const ControllerRevision* revision = revision_of(api.store, workload, pod))
     return revision->fingerprint.matches(pattern.fingerprint);
   return workload.former_template || resembles_template(api, workload, pod);
@@ -109,10 +108,8 @@ void WorkloadControllers::make_up_replica_sets() {
     if (!deployment || !deployment->selector.matches(pod.labels())) continue;
     PodTemplate pattern = *deployment->pod_template;
     if (deployment->former_template || !resembles_template(api_, *deployment, pod)) {
-      auto facts = std::make_shared<PodFacts>(facts_of(sample));
-      facts->is_stored = false;
       const std::uint64_t unlike = std::hash<std::string>()(name);
-      pattern = {{.shape = pod.shape}, std::move(facts), {unlike, unlike}};
+      pattern = {{.shape = pod.shape}, facts_for_copy(sample), {unlike, unlike}};
     }
     add_replica_set(owner, name, pattern, pod.labels().find(kTemplateHashLabel), replicas);
   }
@@ -127,7 +124,7 @@ void WorkloadControllers::note_larger_pods(ObjectId id) {
   const Ptr<Workload> known = workload_at(top);
   Resources injected = known->injected;
   Resources raised = known->raised;
-  const PodTemplate& pattern = workload->former_template ? *workload->former_template : *workload->pod_template;
+  const PodTemplate& pattern = workload->input_template();
   const PodShape* last_shape = nullptr;
   ShapePtr admitted;
   for (const ObjectId each : api_.index.owned_by(id).pods) {

@@ -65,9 +65,8 @@ std::string request_above_limit(const ContainerResources& resources) {
   for (const auto& [name, limit] : resources.limits) {
     const auto request = resources.requests.find(name);
     if (request == resources.requests.end() || request->second <= limit) continue;
-    return fmt::format("a request of {} {} is above its limit of {}",
-                       format_amount(name, to_amount(name, request->second)), name,
-                       format_amount(name, to_amount(name, limit)));
+    return fmt::format("a request of {} {} is above its limit of {}", quantity_text(name, request->second), name,
+                       quantity_text(name, limit));
   }
   return "";
 }
@@ -124,6 +123,10 @@ Quantities decode_quantities(const Field& list) {
   return quantities;
 }
 
+std::string quantity_text(const std::string& resource, Millis amount) {
+  return format_amount(resource, to_amount(resource, amount));
+}
+
 Quantities PodFacts::total(Quantities ContainerResources::*side) const {
   Quantities running;
   Quantities sidecars;
@@ -164,6 +167,12 @@ Demand PodFacts::demand() const {
   simdjson::dom::parser parser;
   const Field root(parse_json(parser, spec.dump()));
   return decode_demand(root, root["status"]);
+}
+
+Ptr<PodFacts> facts_for_copy(const Record& pod) {
+  auto facts = std::make_shared<PodFacts>(facts_of(pod));
+  facts->is_stored = false;
+  return facts;
 }
 
 Ptr<PodFacts> PodFactsTable::decode(const Field& spec, bool is_stored) {

@@ -16,6 +16,7 @@ namespace berth::simulation {
 using Quantities = std::map<std::string, Millis, std::less<>>;
 
 Quantities decode_quantities(const Field& list);
+std::string quantity_text(const std::string& resource, Millis amount);
 
 struct ContainerResources {
   enum class Role : std::uint8_t { kRegular, kInit, kSidecar };
@@ -54,6 +55,8 @@ struct PodFacts final : Details {
 };
 
 inline const PodFacts& facts_of(const Record& pod) { return static_cast<const PodFacts&>(*pod.details); }
+// For a new pod that is made like this one.
+Ptr<PodFacts> facts_for_copy(const Record& pod);
 
 // Gives pods with equal facts one instance, and decodes them once. Not thread-safe.
 class PodFactsTable {

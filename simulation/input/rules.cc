@@ -147,15 +147,10 @@ Ptr<NodeFacts> decode_node_facts(const Field& object) {
 }
 
 Ptr<NodeFacts> node_facts(NodeFacts::Readiness readiness) {
-  static const std::array<Ptr<NodeFacts>, 3> shared = [] {
-    std::array<Ptr<NodeFacts>, 3> all;
-    for (std::size_t i = 0; i < all.size(); ++i) {
-      auto facts = std::make_shared<NodeFacts>();
-      facts->readiness = static_cast<NodeFacts::Readiness>(i);
-      all[i] = std::move(facts);
-    }
-    return all;
-  }();
+  using enum NodeFacts::Readiness;
+  static const std::array shared = {std::make_shared<const NodeFacts>(kReady),
+                                    std::make_shared<const NodeFacts>(kNotReady),
+                                    std::make_shared<const NodeFacts>(kUnreachable)};
   return shared[static_cast<std::size_t>(readiness)];
 }
 

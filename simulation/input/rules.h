@@ -68,7 +68,9 @@ struct ClaimFacts final : Details {
 // A Node's Ready condition.
 struct NodeFacts final : Details {
   enum class Readiness : std::uint8_t { kReady, kNotReady, kUnreachable };
-  Readiness readiness = Readiness::kReady;
+  explicit NodeFacts(Readiness readiness) : readiness(readiness) {}
+
+  Readiness readiness;
 };
 
 void decode_details(const Field& object, PriorityClass& decoded);

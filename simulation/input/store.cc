@@ -20,6 +20,11 @@ ObjectId Store::find(std::string_view kind, std::string_view ns, std::string_vie
   return found != ids_.end() ? found->second : kNoObject;
 }
 
+std::string Store::unused_name(std::string_view kind, std::string_view ns, std::string name) const {
+  while (find(kind, ns, name) != kNoObject) name += "-new";
+  return name;
+}
+
 ObjectId Store::id_for(std::string_view kind, std::string_view ns, std::string_view name) {
   const auto [entry, is_new] = ids_.try_emplace(hash_of_name(kind, ns, name), size());
   if (is_new) records_.emplace_back();

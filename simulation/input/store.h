@@ -72,6 +72,8 @@ class Store {
 
   // kNoObject for a name that has never been used.
   [[nodiscard]] ObjectId find(std::string_view kind, std::string_view ns, std::string_view name) const;
+  // `name`, with "-new" appended for as long as it has been used.
+  [[nodiscard]] std::string unused_name(std::string_view kind, std::string_view ns, std::string name) const;
   // Gives a new name its place.
   ObjectId id_for(std::string_view kind, std::string_view ns, std::string_view name);
   // Accepts kNoObject, which does not exist.

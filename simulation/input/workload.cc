@@ -69,12 +69,6 @@ void decode_job(const Field& object, Workload& job) {
   }
 }
 
-std::optional<std::int64_t> number_in(const Labels& annotations, std::string_view key) {
-  const std::string* text = annotations.find(key);
-  std::int32_t number = 0;
-  return text != nullptr && absl::SimpleAtoi(*text, &number) ? std::optional(number) : std::nullopt;
-}
-
 RolloutStrategy decode_strategy(Workload::Type type, const Field& spec) {
   const bool is_deployment = type == Workload::Type::kDeployment;
   const Field strategy = spec[is_deployment ? "strategy" : "updateStrategy"];
@@ -109,8 +103,7 @@ void add_controller_labels(const Workload& workload, const Fingerprint& fingerpr
   using enum Workload::Type;
   const std::string hash = fmt::format("{:010x}", fingerprint.whole >> 24U);
   if (workload.type == kDeployment) labels.set(kTemplateHashLabel, hash);
-  if (workload.type == kStatefulSet || workload.type == kDaemonSet)
-    labels.set(kRevisionHashLabel, std::string(kSimulatedRevision) + hash);
+  if (workload.has_revisions()) labels.set(kRevisionHashLabel, std::string(kSimulatedRevision) + hash);
   if (workload.type != kJob) return;
   for (const char* key : {"job-name", "batch.kubernetes.io/job-name"}) labels.set(key, workload.name);
 }
@@ -137,6 +130,12 @@ std::optional<Workload::Type> workload_type(std::string_view api_version, std::s
   const auto* found = std::ranges::find(kWorkloadKinds, std::pair(api_version, kind));
   if (found == kWorkloadKinds.end()) return std::nullopt;
   return static_cast<Workload::Type>(found - kWorkloadKinds.begin());
+}
+
+std::optional<std::int64_t> number_in(const Labels& annotations, std::string_view key) {
+  const std::string* text = annotations.find(key);
+  std::int32_t number = 0;
+  return text != nullptr && absl::SimpleAtoi(*text, &number) ? std::optional(number) : std::nullopt;
 }
 
 bool is_template_revision(const Field& revision) {

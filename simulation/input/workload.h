@@ -85,6 +85,8 @@ struct Workload final : Details {
   std::vector<ClaimTemplate> claim_templates;
 
   [[nodiscard]] const PodShape& shape() const { return *pod_template->pod.shape; }
+  [[nodiscard]] const PodTemplate& input_template() const { return former_template ? *former_template : *pod_template; }
+  [[nodiscard]] bool has_revisions() const { return type == Type::kStatefulSet || type == Type::kDaemonSet; }
 };
 
 // A past template of a StatefulSet or DaemonSet.
@@ -93,6 +95,8 @@ struct ControllerRevision final : Details {
 };
 
 std::optional<Workload::Type> workload_type(std::string_view api_version, std::string_view kind);
+// Nothing unless the annotation is a 32-bit number.
+std::optional<std::int64_t> number_in(const Labels& annotations, std::string_view key);
 // Whether a ControllerRevision is a StatefulSet's or a DaemonSet's. Other controllers keep any data in theirs.
 bool is_template_revision(const Field& revision);
 // `object` is of the kind, and has the spec of the type. Throws InputError.
