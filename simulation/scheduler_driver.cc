@@ -60,7 +60,7 @@ void SchedulerDriver::pod_changed(const Record& before, const Record& after) {
       was != nullptr && (is == nullptr || was->uid != is->uid || (!was->node_name.empty() && is->node_name.empty()));
   if (is_gone) undelivered_.push_back({before.object, true});
   if (is != nullptr) undelivered_.push_back({after.object});
-  if (was != nullptr && !failures_.empty() && (is_gone || !is->node_name.empty())) failures_.erase(was->uid);
+  if (was != nullptr && (is_gone || !is->node_name.empty())) failures_.erase(was->uid);
 }
 
 void SchedulerDriver::start(const std::vector<ObjectId>& pods) {
@@ -118,15 +118,13 @@ SchedulerDriver::Turn SchedulerDriver::take_turn() {
   for (const auto& task : tasks) task();
   // Victims leave before the next pod is looked at.
   has_evicted_ = false;
-  noted_scheduler_.clear();
   const Time next_due = scheduler_.run(api_.now, kCyclesPerTurn, [this] { return has_evicted_; });
   withhold_failing_pods();
 
-  std::vector<std::pair<Write, WriteDone>> writes = std::exchange(writes_, {});
-  writes_.reserve(writes.size());
+  const std::vector<std::pair<Write, WriteDone>> writes = std::exchange(writes_, {});
   std::vector<absl::Status> outcomes;
   outcomes.reserve(writes.size());
-  for (auto& [write, done] : writes) outcomes.push_back(carry_out(write));
+  for (const auto& [write, done] : writes) outcomes.push_back(carry_out(write));
   // As from a quick watch, the changes arrive before the answers.
   deliver();
   for (std::size_t i = 0; i < writes.size(); ++i) {
@@ -142,17 +140,15 @@ void SchedulerDriver::send(Write write, WriteDone done) {
 }
 
 void SchedulerDriver::note_other_scheduler(const std::string& name) {
-  noted_scheduler_ = name;
   const auto profiles = scheduler_.profiles();
-  if (std::ranges::any_of(profiles, [&](const auto& profile) { return profile->name() == name; })) return;
+  if (std::ranges::count(profiles, name, &Profile::name) != 0) return;
   report_unmodelled("schedulerName/" + name, "no profile has this name; its pods are judged by profile " +
                                                  profiles.front()->name() +
                                                  ", though only another scheduler would take them");
 }
 
 void SchedulerDriver::on_decision(const Decision& decision, Duration /*took*/) {
-  if (const std::string& name = decision.pod->shape->scheduler_name; name != noted_scheduler_)
-    note_other_scheduler(name);
+  note_other_scheduler(decision.pod->shape->scheduler_name);
   if (decision.result == Decision::Result::kScheduled) {
     // If the pod fails again, then not for want of a node.
     if (const auto known = failures_.find(decision.pod->uid); known != failures_.end()) ++known->second.strikes;
@@ -166,7 +162,7 @@ void SchedulerDriver::on_decision(const Decision& decision, Duration /*took*/) {
   if (failures.strikes >= kMaxStrikes) failing_.push_back(decision.pod);
 }
 
-absl::Status SchedulerDriver::carry_out(Write& write) {
+absl::Status SchedulerDriver::carry_out(const Write& write) {
   if (const auto* preemption = std::get_if<EvictPod>(&write)) claimants_.erase(preemption->victim->uid);
   const auto* eviction = std::get_if<RequestEviction>(&write);
   if (eviction == nullptr) return api_.write(write);

@@ -76,14 +76,13 @@ class SchedulerDriver final : public StoreListener,
   void tell_stand_ins();
   void pod_changed(const Record& before, const Record& after);
   void note_other_scheduler(const std::string& name);
-  absl::Status carry_out(Write& write);
+  absl::Status carry_out(const Write& write);
   void withhold_failing_pods();
 
   ApiServer& api_;
   bool has_started_ = false;
   bool has_evicted_ = false;
   bool has_undelivered_object_ = false;  // Of a kind other than Pod and Node.
-  std::string noted_scheduler_;          // The last schedulerName of this turn, which needs no second look.
   std::vector<Change> undelivered_;
   std::vector<std::pair<Write, WriteDone>> writes_;
   absl::flat_hash_map<std::string, Failures> failures_;  // By UID.

@@ -248,10 +248,7 @@ void World::drain(const std::vector<ObjectId>& nodes) {
   }
   // A replacement that becomes ready gives its budget room for the next eviction.
   for (bool has_evicted = true; has_evicted;) {
-    has_evicted = 0 != std::erase_if(left, [&](const PodPtr& pod) {
-                    Write eviction = RequestEviction{pod};
-                    return !absl::IsUnavailable(api_.write(eviction));
-                  });
+    has_evicted = 0 != std::erase_if(left, [&](const PodPtr& pod) { return !absl::IsUnavailable(api_.evict(*pod)); });
     settle();
   }
   for (const PodPtr& pod : left) {

@@ -55,7 +55,7 @@ ObjectId ApiServer::owner_of(const Record& record) {
     const ControllerRef& controller = pod->shape->controller;
     return controller.kind.empty() ? kNoObject : store.id_for(kind_of(controller), pod->ns(), controller.name);
   }
-  const auto* set = record.node() == nullptr ? record.as<Workload>() : nullptr;
+  const auto* set = record.as<Workload>();
   if (set == nullptr || set->type != Workload::Type::kReplicaSet || set->controller.kind.empty()) return kNoObject;
   return store.id_for(kind_of(set->controller), set->ns, set->controller.name);
 }
@@ -67,12 +67,12 @@ void ApiServer::start(const std::function<std::string(ObjectId)>& place_of) {
     const Record& record = store[id];
     if (record.is_draft) continue;
     store.announce(id, owner_of(record));
-    if (record.object.index() > 1 && record.as<ClaimFacts>() != nullptr) claims.push_back(id);
+    if (record.as<ClaimFacts>() != nullptr) claims.push_back(id);
   }
   for (const ObjectId id : claims) {
     if (store[id].as<ClaimFacts>()->takes_default_class) store.set(id, with_default_storage_class(store[id]));
   }
-  for (ObjectId id = 0; id < count && !unmodelled_limits.empty(); ++id) {
+  for (ObjectId id = 0; id < count; ++id) {
     const Record& record = store[id];
     if (record.exists() && record.pod() == nullptr && record.node() == nullptr && is_from_manifest(record))
       unmodelled_limits.note_creation(record);

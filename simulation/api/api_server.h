@@ -51,8 +51,9 @@ class ApiServer {
   // removing them as fast. This starts the count anew.
   void reset_creation_counts() { created_.clear(); }
 
-  // A write of the scheduler or a plugin, with the outcome that a real server would give.
-  absl::Status write(Write& write);
+  // A write of the scheduler or a plugin, with the outcome that a real server would give. Evictions within a
+  // budget go through evict().
+  absl::Status write(const Write& write);
   absl::Status write(const ApiWrite& write);
   // Stores a decoded object in place of the one with its name.
   void put(Object object);
@@ -86,7 +87,7 @@ class ApiServer {
   void replace_without_controller(const Record& removed, RemovalCause cause);
 
   void create_copy(Pod copy, const Record& original, const std::string& title);
-  absl::Status bind(BindPod& binding);
+  absl::Status bind(const BindPod& binding);
   absl::Status write_object(const KindSpec& kind, const ApiWrite& write);
   absl::Status write_pod_or_node(ObjectId id, const ApiWrite& write);
   absl::Status refuse_as_unmodelled(const std::string& object, const std::string& what);

@@ -63,10 +63,9 @@ nlohmann::json written_object(nlohmann::json object, const ApiWrite& write, Time
 
 }  // namespace
 
-absl::Status ApiServer::write(Write& request) {
-  if (auto* binding = std::get_if<BindPod>(&request)) return bind(*binding);
+absl::Status ApiServer::write(const Write& request) {
+  if (const auto* binding = std::get_if<BindPod>(&request)) return bind(*binding);
   if (const auto* generic = std::get_if<ApiWrite>(&request)) return write(*generic);
-  if (const auto* eviction = std::get_if<RequestEviction>(&request)) return evict(*eviction->pod);
   if (const auto* preemption = std::get_if<EvictPod>(&request)) {
     const ObjectId id = find_pod(*preemption->victim);
     if (id == kNoObject) return absl::NotFoundError("the pod is gone");
@@ -85,14 +84,13 @@ absl::Status ApiServer::write(Write& request) {
   return absl::OkStatus();
 }
 
-absl::Status ApiServer::bind(BindPod& binding) {
+absl::Status ApiServer::bind(const BindPod& binding) {
   const ObjectId id = find_pod(*binding.pod);
   if (id == kNoObject) return absl::NotFoundError("the pod is gone");
   const Record& stored = store[id];
   if (!stored.pod()->node_name.empty()) return absl::AbortedError("the pod is bound already");
   auto pod = std::make_shared<Pod>(*stored.pod());
-  pod->node_name = std::move(binding.node);
-  if (pod->annotations.empty()) std::swap(pod->annotations, binding.annotations);
+  pod->node_name = binding.node;
   for (const auto& [key, value] : binding.annotations) pod->annotations.set(key, value);
   history.placements.push_back({id, pod});
   Record record{PodPtr(pod), stored.details, stored.owner};

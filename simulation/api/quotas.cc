@@ -63,7 +63,7 @@ bool lacks_amount(const ResourceQuota::Limit& limit, const PodFacts& facts) {
 
 void Quotas::on_change(ObjectId /*id*/, const Record& before, const Record& after) {
   const Record& either = after.exists() ? after : before;
-  if (const auto* quota = either.pod() == nullptr && either.node() == nullptr ? either.as<ResourceQuota>() : nullptr) {
+  if (const auto* quota = either.as<ResourceQuota>()) {
     Namespace& quotas = by_namespace_[quota->ns];
     quotas.erase(quota->name);
     if (after.exists()) quotas[quota->name].quota = std::static_pointer_cast<const ResourceQuota>(after.details);
@@ -101,7 +101,7 @@ void Quotas::recount() {
 }
 
 std::string Quotas::refusal_of(const Record& created) {
-  const Namespace* quotas = by_namespace_.empty() ? nullptr : quotas_over(created);
+  const Namespace* quotas = quotas_over(created);
   if (quotas == nullptr) return "";
   if (is_stale_) recount();
   for (const auto& [name, usage] : *quotas) {

@@ -20,7 +20,6 @@ class UnmodelledLimits final : public StoreListener {
       : store_(store), decoder_(decoder), history_(history) {}
   void on_change(ObjectId id, const Record& before, const Record& after) override;
 
-  [[nodiscard]] bool empty() const { return by_namespace_.empty(); }
   // For a new object of any kind but Pod and Node.
   void note_creation(const Record& created);
   // For one that only a real cluster would hold. `kind` is as qualified_kind gives it.

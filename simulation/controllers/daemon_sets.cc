@@ -45,7 +45,7 @@ WorkloadControllers::PodsByNode& WorkloadControllers::daemons_of(ObjectId id) {
 }
 
 void WorkloadControllers::daemon_changed(ObjectId id, const Record& pod, bool is_added) {
-  if (daemon_sets_.empty() || !daemon_sets_.contains(pod.owner)) return;
+  if (!daemon_sets_.contains(pod.owner)) return;
   const std::string& node_name = target_of(*pod.pod());
   if (!is_added) due_nodes_[pod.owner].push_back(node_name);
   const auto known = daemons_.find(pod.owner);

@@ -87,7 +87,7 @@ bool equals_absent(const Field& value, std::string_view parent, std::string_view
 
 // Zero for what equals an absent member.
 std::uint64_t hash_scalar(const Field& value, std::string_view parent, std::string_view key) {
-  std::string text = value.raw().is_string() ? value.text() : simdjson::minify(value.raw());
+  std::string text = value.raw().is_string() ? value.text() : value.json();
   if (parent == "requests" || parent == "limits" || parent == "overhead" || key == "sizeLimit") {
     if (const std::optional<Millis> amount = parse_quantity(text)) text = fmt::format("{}m", *amount);
   }

@@ -74,8 +74,8 @@ void check_pod_spec(const Record& applied) {
 // An object that no API server has stored is its own last applied configuration.
 nlohmann::json last_applied_of(const Field& object) {
   const Field metadata = object["metadata"];
-  const std::string text = metadata["uid"].view().empty() ? simdjson::minify(object.raw())
-                                                          : metadata["annotations"][kLastAppliedAnnotation].text();
+  const std::string text =
+      metadata["uid"].view().empty() ? object.json() : metadata["annotations"][kLastAppliedAnnotation].text();
   nlohmann::json last_applied = nlohmann::json::parse(text, nullptr, false);
   if (!last_applied.is_object()) return nullptr;
   last_applied.erase("status");
@@ -174,7 +174,7 @@ class Loader::Parts final : public ManifestReader::Visitor {
                   nullptr,
                   place,
                   is_applying};
-    const auto whole = [&] { return nlohmann::json::parse(simdjson::minify(object.raw())); };
+    const auto whole = [&] { return nlohmann::json::parse(object.json()); };
     // The pods of a stored workload are in the input already.
     if (workload_kinds.has(other.kind) && (is_applying || !metadata["uid"].present())) {
       other.object = whole();
@@ -301,13 +301,13 @@ class Loader::Parts final : public ManifestReader::Visitor {
 
   void keep_if_applied(const Name& name, const Field& object) {
     if (const auto found = current_.find(name); found != current_.end())
-      found->second = {nlohmann::json::parse(simdjson::minify(object.raw())), last_applied_of(object)};
+      found->second = {nlohmann::json::parse(object.json()), last_applied_of(object)};
   }
 
   void note_applied(const KindSpec& kind, const Field& object, std::string_view ns, Place place) {
     Name name{&kind, ns, object["metadata"]["name"].required_text()};
     current_.try_emplace(name);
-    applied_.push_back({std::move(name), nlohmann::json::parse(simdjson::minify(object.raw())), place});
+    applied_.push_back({std::move(name), nlohmann::json::parse(object.json()), place});
     if (kind.namespaced) applied_.back().object["metadata"]["namespace"] = ns;
   }
 

@@ -25,8 +25,6 @@ void append_value(simdjson::dom::element value, std::string& key) {
     key += '\3';
   } else if (simdjson::dom::array items; value.get(items) == simdjson::SUCCESS) {
     for (const simdjson::dom::element item : items) append_value(item, key);
-  } else if (std::int64_t number = 0; value.get(number) == simdjson::SUCCESS) {
-    key.append(fmt::format_int(number).c_str()) += '\0';
   } else {
     key.append(simdjson::minify(value)) += '\0';
   }
@@ -100,7 +98,7 @@ Ptr<PodFacts> decode_facts(const Field& spec, bool is_stored) {
   spec["volumes"].for_each([&](const Field& volume) {
     const Field source = volume["ephemeral"];
     if (const Field claim = source["volumeClaimTemplate"]; claim.present())
-      facts->ephemeral_claims.push_back({volume["name"].text(), simdjson::minify(claim.raw())});
+      facts->ephemeral_claims.push_back({volume["name"].text(), claim.json()});
   });
   return facts;
 }

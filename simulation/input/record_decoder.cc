@@ -19,7 +19,7 @@ Ptr<Details> details_from(const KindSpec& kind, const Field& object) {
   details->kind = qualified_kind(kind.api_version, kind.name);
   details->name = metadata["name"].required_text();
   if (kind.namespaced) details->ns = metadata["namespace"].view().empty() ? "default" : metadata["namespace"].view();
-  if constexpr (!std::is_same_v<T, ControllerRevision>) details->json = simdjson::minify(object.raw());
+  if constexpr (!std::is_same_v<T, ControllerRevision>) details->json = object.json();
   decode_details(object, *details);
   return details;
 }
@@ -120,7 +120,7 @@ Record RecordDecoder::decode_pod_record(const Field& object, const Field::Warn& 
   if (!is_stored) add_default_tolerations(shape);
   pod->shape = shapes().intern(std::move(shape));
   if (pod->created == Time()) pod->created = now_;
-  if (schema_.keeps_json) pod->json = simdjson::minify(object.raw());
+  if (schema_.keeps_json) pod->json = object.json();
   // A bound pod of which no kubelet has said anything yet is taken to start.
   if (!pod->ready && !pod->node_name.empty()) pod->ready = !is_whole || !has_ready_condition(object);
   if (!is_whole) return {PodPtr(std::move(pod)), facts_of_salvaged_pod()};

@@ -174,7 +174,7 @@ Workload decode_workload(const KindSpec& kind, Workload::Type type, const Field&
   workload.first_ordinal = spec["ordinals"]["start"].int32(0, 0);
   workload.is_ordered = spec["podManagementPolicy"].choice({"OrderedReady", "Parallel"}, 0) == 0;
   spec["volumeClaimTemplates"].for_each([&](const Field& item) {
-    workload.claim_templates.push_back({item["metadata"]["name"].required_text(), simdjson::minify(item.raw())});
+    workload.claim_templates.push_back({item["metadata"]["name"].required_text(), item.json()});
   });
 
   auto made = std::make_shared<PodTemplate>();
