@@ -16,6 +16,7 @@
 
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/json_writer.h"
 #include "cli/logging.h"
 #include "cli/table.h"
 #include "framework/ledger/bound_pods.h"
@@ -72,7 +73,7 @@ void show(const StoredLedger& ledger, bool as_json) {
                              {"requests", amounts_of(grant.requests)}});
     grants.add({grant.pod, grant.resource_version, grant.node.empty() ? "(unknown)" : grant.node});
   }
-  if (as_json) return void(std::cout << out.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n');
+  if (as_json) return void(std::cout << one_line(out) << '\n');
   std::cout << fmt::format("Format {}, cluster {}, epoch {}, sequence {}, {}.\n", format, printable(cluster),
                            position.epoch, position.sequence, counted(ledger.state.grants.size(), "open grant"));
   grants.print(std::cout);
@@ -128,9 +129,7 @@ int execute(const LedgerFlags& flags, const Registry& registry) {
     });
   }
   if (flags.json) {
-    std::cout << Json{{"clean", lasting.empty()}, {"differences", lasting}}.dump(-1, ' ', false,
-                                                                                 Json::error_handler_t::replace)
-              << '\n';
+    std::cout << one_line({{"clean", lasting.empty()}, {"differences", lasting}}) << '\n';
   } else {
     for (const std::string& line : lasting) std::cout << printable(line) << '\n';
     std::cout << (lasting.empty() ? "The ledger agrees with the cluster" : counted(lasting.size(), "difference"))

@@ -182,6 +182,12 @@ std::vector<Outcome::Pending> pending_pods_of(World& world, const PendingSet& ba
   return pending;
 }
 
+std::int64_t Troubles::pods_not_created() const {
+  std::int64_t pods = 0;
+  for (const History::Refusal& each : not_created) pods += each.pods;
+  return pods;
+}
+
 Troubles troubles_in(const World& world, const History::Checkpoint& since) {
   const History& history = world.history();
   Troubles troubles;

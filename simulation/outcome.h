@@ -33,6 +33,8 @@ struct Troubles {
   std::vector<History::BlockedEviction> blocked;
   std::vector<History::Refusal> not_created;
   std::vector<History::Rollout> stuck;
+
+  [[nodiscard]] std::int64_t pods_not_created() const;
 };
 // The events from `since` on, and the refusals and rollouts that hold now.
 Troubles troubles_in(const World& world, const History::Checkpoint& since = {});

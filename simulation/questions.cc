@@ -12,12 +12,6 @@
 namespace berth::simulation {
 namespace {
 
-std::int64_t pods_not_created(const std::map<ObjectId, History::Refusal>& refusals) {
-  std::int64_t pods = 0;
-  for (const auto& [id, refusal] : refusals) pods += refusal.pods;
-  return pods;
-}
-
 std::int64_t removals_since(const World& world, const World::Fork& fork, RemovalCause cause) {
   return std::ranges::count(std::span(world.history().removals).subspan(fork.start().removals), cause,
                             &History::Removal::cause);
@@ -102,7 +96,7 @@ Questions::Scenario Questions::try_failure(const std::string& name, const std::v
           .displaced = removals_since(world_, fork, RemovalCause::kNodeFailure),
           .pending = std::ssize(pending),
           .new_pending = std::ranges::count_if(pending, is_new),
-          .not_created = pods_not_created(world_.history().refusals),
+          .not_created = troubles.pods_not_created(),
           .new_not_created = newly_refused(fork.start().refusals, world_.history().refusals),
           .lost = std::ssize(troubles.lost),
           .preempted = std::ssize(troubles.preempted),

@@ -118,7 +118,7 @@ int execute(const ExplainFlags& flags, const Registry& registry) {
       return findings_to_json(examiner.findings_for(pod), *pod, flags.all_nodes);
     });
     writer.add("warnings", warnings);
-    writer.add("configuration", flags.config.empty() ? JsonWriter::Json() : JsonWriter::Json(flags.config));
+    writer.add("configuration", text_or_null(flags.config));
     writer.add("kubernetesVersion", version);
   } else {
     for (const std::string& warning : warnings) std::cout << printable(warning) << "\n\n";

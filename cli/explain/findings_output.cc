@@ -12,6 +12,7 @@
 
 #include "cli/decision_files.h"
 #include "cli/explain/findings.h"
+#include "cli/json_writer.h"
 #include "cli/logging.h"
 #include "cli/table.h"
 
@@ -22,8 +23,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::size_t kBestShown = 5;
 constexpr std::size_t kNodesInJson = 32;
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 bool is_of_interest(const Findings& findings, const std::string& node) {
   return node == findings.bound_to || (findings.asked && node == findings.asked->node);
@@ -111,8 +110,8 @@ Json findings_to_json(const Findings& findings, const Pod& pod, bool all_nodes) 
   const Decision& decision = explanation.decision;
   const bool fits = decision.result == Decision::Result::kScheduled;
   Json out = {{"pod", pod.key()},
-              {"node", or_null(fits ? decision.node : "")},
-              {"message", or_null(decision.message)},
+              {"node", text_or_null(fits ? decision.node : "")},
+              {"message", text_or_null(decision.message)},
               {"preemption", nullptr},
               {"feasible", Json::array()},
               {"rejected", Json::array()},
@@ -122,7 +121,7 @@ Json findings_to_json(const Findings& findings, const Pod& pod, bool all_nodes) 
                 {"rejected", explanation.rejected.size()},
                 {"outranked", explanation.outranked.size()}}},
               {"nearestMisses", Json::array()},
-              {"boundTo", or_null(findings.bound_to)},
+              {"boundTo", text_or_null(findings.bound_to)},
               {"policy", nullptr},  // Documented as always present. A plugin's detail fills it.
               {"profile", findings.profile},
               {"advice", findings.remarks.advice}};

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "cli/json_writer.h"
 #include "cli/table.h"
 
 namespace berth {
@@ -31,15 +32,14 @@ std::string why_this_node(const Decision& decision) {
 
 std::string DecisionLog::Entry::json() const {
   using Json = nlohmann::ordered_json;
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json out = Json::object();
   out["time"] = format_micro_time(time);
   out["pod"] = decision.pod->key();
   out["uid"] = decision.pod->uid;
   out["result"] = result;
-  out["node"] = or_null(decision.node);
-  out["message"] = or_null(decision.message);
-  out["why"] = or_null(why);
+  out["node"] = text_or_null(decision.node);
+  out["message"] = text_or_null(decision.message);
+  out["why"] = text_or_null(why);
   out["victims"] = Json::array();
   for (const PodPtr& victim : decision.victims) out["victims"].push_back(victim->key());
   for (const auto& [name, value] : decision.facts) out[name] = value;
@@ -48,7 +48,7 @@ std::string DecisionLog::Entry::json() const {
     const auto& [node, total] = decision.ranking[i];
     runners_up.push_back({{"node", node}, {"pointsBehind", decision.ranking.front().second - total}});
   }
-  return out.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return one_line(out);
 }
 
 void DecisionLog::keep_in(const std::string& data_dir) try {

@@ -10,8 +10,6 @@ namespace {
 
 using Json = JsonWriter::Json;
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 Json placement_json(const simulation::Outcome::Placed& each) {
   Json placement = Json::object();
   placement["pod"] = each.pod->key();

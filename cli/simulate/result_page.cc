@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <tuple>
 
 #include "cli/simulate/result.h"
 #include "cli/simulate/result_json.h"
@@ -87,7 +89,7 @@ json pending_by_cause(const SimulationResult& result) {
   return list;
 }
 
-// The first rows of a table, and how many there are in all.
+// The first rows of a table, and how many there are in all. A tuple or a pair becomes a list.
 template <class Items, class Row>
 json page_table(const Items& items, Row&& row) {
   json rows = json::array();
@@ -98,43 +100,28 @@ json page_table(const Items& items, Row&& row) {
 }
 
 json page_tables(const SimulationResult& result) {
-  const auto remark = [](const simulation::History::Remark& each) { return json::array({each.first, each.second}); };
-  return {{"workloads",
-           page_table(changed_workloads(result),
-                      [](const auto& each) {
-                        return json::array({each.workload, each.bound, each.placed, each.displaced, each.pending});
-                      })},
-          {"preempted", page_table(result.preempted,
-                                   [](const auto& each) {
-                                     return json::array({each.pod->key(), each.pod->node_name, each.preemptor->key()});
-                                   })},
-          {"notCreated", page_table(result.not_created,
-                                    [](const auto& each) {
-                                      return json::array({each.workload, each.pods, each.reason});
-                                    })},
-          {"stuck", page_table(result.stuck,
-                               [](const auto& each) {
-                                 return json::array({each.workload, each.updated, each.wanted});
-                               })},
-          {"blocked", page_table(result.blocked,
-                                 [](const auto& each) {
-                                   return json::array({each.pod->key(), each.budget});
-                                 })},
-          {"lost", page_table(result.lost,
-                              [](const auto& each) {
-                                return json::array({each.pod->key(), each.reason});
-                              })},
-          {"outages", page_table(result.outages,
-                                 [](const auto& each) {
-                                   return json::array({each.workload, each.recovers ? "yes" : "no"});
-                                 })},
-          {"delayed", page_table(result.delayed,
-                                 [](const auto& each) {
-                                   return json::array({each.pod->key(), each.node, each.message});
-                                 })},
-          {"scenarios", page_table(result.scenarios, scenario_json)},
-          {"unmodelled", page_table(result.unmodelled, remark)},
-          {"notices", page_table(result.notices, remark)}};
+  json tables;
+  tables["workloads"] = page_table(changed_workloads(result), [](const auto& each) {
+    return std::tuple(each.workload, each.bound, each.placed, each.displaced, each.pending);
+  });
+  tables["preempted"] = page_table(result.preempted, [](const auto& each) {
+    return std::tuple(each.pod->key(), each.pod->node_name, each.preemptor->key());
+  });
+  tables["notCreated"] = page_table(result.not_created,
+                                    [](const auto& each) { return std::tuple(each.workload, each.pods, each.reason); });
+  tables["stuck"] =
+      page_table(result.stuck, [](const auto& each) { return std::tuple(each.workload, each.updated, each.wanted); });
+  tables["blocked"] =
+      page_table(result.blocked, [](const auto& each) { return std::tuple(each.pod->key(), each.budget); });
+  tables["lost"] = page_table(result.lost, [](const auto& each) { return std::tuple(each.pod->key(), each.reason); });
+  tables["outages"] = page_table(
+      result.outages, [](const auto& each) { return std::tuple(each.workload, each.recovers ? "yes" : "no"); });
+  tables["delayed"] =
+      page_table(result.delayed, [](const auto& each) { return std::tuple(each.pod->key(), each.node, each.message); });
+  tables["scenarios"] = page_table(result.scenarios, scenario_json);
+  tables["unmodelled"] = page_table(result.unmodelled, std::identity());
+  tables["notices"] = page_table(result.notices, std::identity());
+  return tables;
 }
 
 }  // namespace
@@ -158,8 +145,6 @@ std::string result_page(const SimulationResult& result, const std::vector<NodeLo
     if (section.table.size() > 1)
       sections.push_back({{"name", section.name}, {"table", section.table}, {"value", json::parse(section.json)}});
   }
-  std::int64_t not_created = 0;
-  for (const simulation::History::Refusal& each : result.not_created) not_created += each.pods;
   const json data = {{"command", command_line},
                      {"date", format_time(std::chrono::system_clock::now())},
                      {"nodes", std::move(names)},
@@ -169,7 +154,7 @@ std::string result_page(const SimulationResult& result, const std::vector<NodeLo
                      {"before", moment(nodes, before, resources)},
                      {"after", moment(nodes, after, resources)},
                      {"placed", result.placements.size()},
-                     {"podsNotCreated", not_created},
+                     {"podsNotCreated", result.pods_not_created()},
                      {"pending", pending_by_cause(result)},
                      {"harmfulScenarios",
                       std::ranges::count_if(result.scenarios, [](const auto& each) { return !each.harmed.empty(); })},

@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -46,10 +47,7 @@ void print_placements(const Outcome& outcome, std::ostream& out) {
     for (const auto& [name, value] : each.members) members.insert(name);
   }
   std::vector<std::string> heading = {"POD", "NODE"};
-  for (std::string name : members) {
-    std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::toupper(letter); });
-    heading.push_back(std::move(name));
-  }
+  for (const std::string& name : members) heading.push_back(absl::AsciiStrToUpper(name));
   ShortTable table(heading, true);
   for (const Outcome::Placed& each : outcome.placements) {
     std::vector<std::string> row = {each.pod->key(), each.pod->node_name};
@@ -201,8 +199,7 @@ void print_troubles(const simulation::Troubles& troubles, bool is_wide, std::ost
 }
 
 std::string count_troubles(const simulation::Troubles& troubles, bool counts_victims) {
-  std::size_t not_created = 0;
-  for (const History::Refusal& each : troubles.not_created) not_created += each.pods;
+  const std::size_t not_created = troubles.pods_not_created();
   std::string text;
   for (const auto& [count, noun, state] :
        {std::tuple(counts_victims ? troubles.preempted.size() : 0, "pod", "preempted"),
