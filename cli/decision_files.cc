@@ -23,25 +23,18 @@ std::string newest_file_in(const std::string& data_dir) { return data_dir + "/de
 
 }  // namespace
 
-struct DecisionFiles::Writer {
-  std::shared_ptr<spdlog::details::thread_pool> thread;
-  std::shared_ptr<spdlog::logger> logger;
-};
-
-DecisionFiles::DecisionFiles(const std::string& data_dir) : writer_(std::make_unique<Writer>()) {
+DecisionFiles::DecisionFiles(const std::string& data_dir) {
   auto files = std::make_shared<RotatingFiles>(newest_file_in(data_dir), kDecisionFileBytes, kDecisionFiles - 1);
-  writer_->thread = std::make_shared<spdlog::details::thread_pool>(kUnwrittenBatches, 1);
-  writer_->logger = std::make_shared<spdlog::async_logger>("decisions", std::move(files), writer_->thread,
-                                                           spdlog::async_overflow_policy::overrun_oldest);
-  writer_->logger->set_formatter(std::make_unique<spdlog::pattern_formatter>("%v", spdlog::pattern_time_type::utc, ""));
-  writer_->logger->flush_on(spdlog::level::info);
+  thread_ = std::make_shared<spdlog::details::thread_pool>(kUnwrittenBatches, 1);
+  logger_ = std::make_shared<spdlog::async_logger>("decisions", std::move(files), thread_,
+                                                   spdlog::async_overflow_policy::overrun_oldest);
+  logger_->set_formatter(std::make_unique<spdlog::pattern_formatter>("%v", spdlog::pattern_time_type::utc, ""));
+  logger_->flush_on(spdlog::level::info);
   // A crash may have left half a line.
   append("\n");
 }
 
-DecisionFiles::~DecisionFiles() = default;
-
-void DecisionFiles::append(std::string_view lines) { writer_->logger->log(spdlog::level::info, lines); }
+void DecisionFiles::append(std::string_view lines) { logger_->log(spdlog::level::info, lines); }
 
 std::vector<std::string> DecisionFiles::about(const std::string& pod, const std::string& data_dir) {
   const std::string member = "\"pod\":" + json_string(pod);

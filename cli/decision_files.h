@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spdlog/async_logger.h>
+
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,7 +18,6 @@ class DecisionFiles {
  public:
   // Throws if the files cannot be opened.
   explicit DecisionFiles(const std::string& data_dir);
-  ~DecisionFiles();
 
   // Whole lines. It never waits for the disk: while that lags too far, the oldest unwritten lines are dropped.
   void append(std::string_view lines);
@@ -24,8 +25,8 @@ class DecisionFiles {
   static std::vector<std::string> about(const std::string& pod, const std::string& data_dir);
 
  private:
-  struct Writer;
-  std::unique_ptr<Writer> writer_;
+  std::shared_ptr<spdlog::details::thread_pool> thread_;
+  std::shared_ptr<spdlog::logger> logger_;
 };
 
 }  // namespace berth

@@ -7,9 +7,9 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "cli/logging.h"
@@ -299,32 +299,31 @@ Invocation parse_flags(int argc, char** argv, const Registry& registry) {
   Invocation invocation;
   int verbosity = 0;
   std::string log_format = "text";
-  std::tuple<RunFlags, SimulateFlags, CapacityFlags, DumpFlags, ExplainFlags, ServeShardFlags, LedgerFlags, RbacFlags>
-      all;
-  const auto add = [&](const char* name, const char* help, auto& flags) {
+  const auto add = [&]<class Flags>(const char* name, const char* help, Flags defaults) {
     CLI::App* command = app.add_subcommand(name, help)->footer("");
-    if constexpr (std::is_same_v<decltype(flags), RunFlags&>) command->option_defaults()->take_last();
-    declare(*command, flags);
-    if constexpr (requires { flags.plugin_flags; }) declare_plugin_flags(*command, registry, flags.plugin_flags);
+    if constexpr (std::is_same_v<Flags, RunFlags>) command->option_defaults()->take_last();
+    const auto flags = std::make_shared<Flags>(std::move(defaults));
+    declare(*command, *flags);
+    if constexpr (requires { flags->plugin_flags; }) declare_plugin_flags(*command, registry, flags->plugin_flags);
     command->add_option("-v,--v", verbosity, "Log verbosity: 2 or more logs each decision");
     command->add_option("--logging-format", log_format)->check(CLI::IsMember({"text", "json"}));
-    return command->final_callback([&] { invocation = flags; });
+    return command->final_callback([&invocation, flags] { invocation = *flags; });
   };
-  const CLI::App* run = add("run", "Schedule a live cluster", std::get<RunFlags>(all));
-  add("simulate", "Say what would happen to a cluster after a change or a failure", std::get<SimulateFlags>(all));
-  add("capacity", "Say how many more replicas fit, or which nodes to add or remove", std::get<CapacityFlags>(all));
-  add("dump", "Save a cluster's objects for simulate and capacity, without secrets", std::get<DumpFlags>(all));
-  add("explain", "Say why a pod is pending, or where it would go", std::get<ExplainFlags>(all));
-  add("shard", "Serve a share of the nodes", std::get<ServeShardFlags>(all));
-  add("rbac", "Print the roles that the enabled plugins need", std::get<RbacFlags>(all));
-  add("ledger", "Show the ledger, or compare it with the cluster", std::get<LedgerFlags>(all));
+  const CLI::App* run = add("run", "Schedule a live cluster", RunFlags());
+  add("simulate", "Say what would happen to a cluster after a change or a failure",
+      SimulateFlags{.command_line = command_line_of({argv + 1, argv + argc})});
+  add("capacity", "Say how many more replicas fit, or which nodes to add or remove", CapacityFlags());
+  add("dump", "Save a cluster's objects for simulate and capacity, without secrets", DumpFlags());
+  add("explain", "Say why a pod is pending, or where it would go", ExplainFlags());
+  add("shard", "Serve a share of the nodes", ServeShardFlags());
+  add("rbac", "Print the roles that the enabled plugins need", RbacFlags());
+  add("ledger", "Show the ledger, or compare it with the cluster", LedgerFlags());
 
   std::vector<std::string> arguments(std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 1));
   const std::string first = arguments.empty() ? "" : arguments.back();
   if (first.empty()) arguments.emplace_back("--help");
   if (first.starts_with('-') && first != "-h" && first != "--help" && first != "--version")
     arguments.emplace_back("run");
-  std::get<SimulateFlags>(all).command_line = command_line_of({argv + 1, argv + argc});
   // kube-scheduler takes -v=2.
   for (std::string& argument : arguments) argument.insert(0, argument.starts_with("-v=") ? "-" : "");
   try {
