@@ -49,11 +49,7 @@ absl::StatusOr<Credentials> credentials_of(const Connection& connection) {
 
 Transfer::Transfer(const Connection& connection, const Credentials& credentials, const ApiRequest& request,
                    Duration timeout, std::shared_ptr<const ConnectionPool> pool, Sink sink)
-    : connection_(connection),
-
-      method_(request.method),
-      pool_(std::move(pool)),
-      sink_(std::move(sink)) {
+    : connection_(connection), method_(request.method), pool_(std::move(pool)), sink_(std::move(sink)) {
   pool_->serve(easy_);
   set_target(connection.server + request.path);
   const auto add_header = [&](const std::string& line) { headers_ = curl_slist_append(headers_, line.c_str()); };

@@ -1,5 +1,4 @@
 // Keeps a number of like pods: the controller of ReplicaSets, ReplicationControllers and Jobs.
-
 #include <fmt/core.h>
 
 #include <algorithm>
