@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "plugins/node_resources/kernels.h"
+#include "plugins/score_curve.h"
 
 namespace berth {
 namespace {
@@ -31,27 +32,10 @@ ScoringStrategy::ScoringStrategy(Handle& handle, const Settings& strategy)
                       strategy["resources"]) {
   strategy.allow_only({"type", "resources", "requestedToCapacityRatio"});
   strategy["requestedToCapacityRatio"].allow_only({"shape"});
-  if (type_ == Type::kRequestedToCapacityRatio) read_shape(strategy["requestedToCapacityRatio"]["shape"]);
-}
-
-void ScoringStrategy::read_shape(const Settings& shape) {
-  std::int64_t last_utilization = -1;
-  std::int64_t last_score = 0;
-  for (const Settings& point : shape.items()) {
-    point.allow_only({"utilization", "score"});
-    const std::int64_t utilization = point["utilization"].integer(0, 0, 100);
-    const std::int64_t score = point["score"].integer(0, 0, 10) * 10;
-    if (utilization <= last_utilization) point.reject("utilization must rise from point to point");
-    if (last_utilization < 0) last_score = score;
-    for (std::int64_t at = last_utilization + 1; at <= utilization; ++at) {
-      const std::int64_t rise = (score - last_score) * (at - last_utilization) / (utilization - last_utilization);
-      score_by_utilization_.push_back(static_cast<double>(last_score + rise));
-    }
-    last_utilization = utilization;
-    last_score = score;
-  }
+  if (type_ != Type::kRequestedToCapacityRatio) return;
+  const Settings shape = strategy["requestedToCapacityRatio"]["shape"];
+  score_by_utilization_ = read_score_curve(shape);
   if (score_by_utilization_.empty()) shape.reject("needs at least one point");
-  score_by_utilization_.resize(kRatioTableSize, static_cast<double>(last_score));
 }
 
 std::int64_t ScoringStrategy::score(const Pod& pod, const Resources& sourced, const NodeInfo& node) const {
@@ -68,7 +52,7 @@ std::int64_t ScoringStrategy::score(const Pod& pod, const Resources& sourced, co
     if (!is_scored(name, request) || capacity <= 0) continue;
     const auto used = std::clamp<__int128>(__int128{stock.used} + request, 0, capacity);
     auto score = static_cast<std::int64_t>((type_ == Type::kLeastAllocated ? capacity - used : used) * 100 / capacity);
-    if (by_ratio) score = static_cast<std::int64_t>(score_by_utilization_[score]);
+    if (by_ratio) score = score_by_utilization_[score];
     if (by_ratio && score == 0) continue;
     sum += score * weight;
     weights += weight;
@@ -80,8 +64,8 @@ std::int64_t ScoringStrategy::score(const Pod& pod, const Resources& sourced, co
 void ScoringStrategy::plan(const Pod& pod, Planner& planner) const {
   if (room_.plan(pod, planner, [this](const auto&... all) { return score(all...); })) return;
   constexpr std::array kKernels = {kLeastAllocatedKernel, kMostAllocatedKernel, kRatioKernel};
-  KernelCall call{std::string(kKernels[static_cast<std::size_t>(type_)]), {}, score_by_utilization_};
-  call.resources.reserve(resources_.size());
+  KernelCall call{std::string(kKernels[static_cast<std::size_t>(type_)])};
+  call.parameters.assign(score_by_utilization_.begin(), score_by_utilization_.end());
   for (const auto& [name, weight] : resources_) {
     const std::int64_t request = request_of(pod, name);
     if (!is_scored(name, request)) continue;

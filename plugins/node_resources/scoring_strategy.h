@@ -25,12 +25,11 @@ class ScoringStrategy {
 
  private:
   [[nodiscard]] std::int64_t score(const Pod& pod, const Resources& sourced, const NodeInfo& node) const;
-  void read_shape(const Settings& shape);
 
   Type type_;
   std::vector<ScoredResource> resources_;
   ScoredRoom room_;
-  std::vector<double> score_by_utilization_;
+  std::vector<std::int32_t> score_by_utilization_;
 };
 
 }  // namespace berth

@@ -4,30 +4,11 @@
 
 #include <algorithm>
 #include <string>
-#include <utility>
-#include <vector>
+
+#include "plugins/score_curve.h"
 
 namespace berth {
 namespace {
-
-struct ShapePoint {
-  std::int32_t percent = 0;
-  std::int32_t score = 0;
-};
-
-std::vector<ShapePoint> read_points(const Settings& shape) {
-  std::vector<ShapePoint> points;
-  for (const Settings& item : shape.items()) {
-    item.allow_only({"utilization", "score"});
-    const ShapePoint point{static_cast<std::int32_t>(item["utilization"].integer(0, 0, 100)),
-                           static_cast<std::int32_t>(item["score"].integer(0, 0, 10) * 10)};
-    if (!points.empty() && point.percent <= points.back().percent)
-      item.reject("utilization must rise from point to point");
-    points.push_back(point);
-  }
-  if (points.empty()) points = {{0, 100}, {100, 0}};
-  return points;
-}
 
 struct ClassUse {
   const std::string* storage_class = nullptr;
@@ -37,18 +18,9 @@ struct ClassUse {
 
 }  // namespace
 
-CapacityScore::CapacityScore(const Settings& shape) {
-  const std::vector<ShapePoint> points = read_points(shape);
-  for (std::int32_t percent = 0; percent <= 100; ++percent) {
-    const auto next = std::ranges::lower_bound(points, percent, {}, &ShapePoint::percent);
-    if (next == points.begin() || next == points.end()) {
-      by_percent_used_[percent] = (next == points.begin() ? points.front() : points.back()).score;
-    } else {
-      const ShapePoint& last = next[-1];
-      by_percent_used_[percent] =
-          last.score + (next->score - last.score) * (percent - last.percent) / (next->percent - last.percent);
-    }
-  }
+CapacityScore::CapacityScore(const Settings& shape) : by_percent_used_(read_score_curve(shape)) {
+  if (!by_percent_used_.empty()) return;
+  for (std::int32_t percent = 0; percent <= 100; ++percent) by_percent_used_.push_back(100 - percent);
 }
 
 std::int32_t CapacityScore::of(std::span<const VolumeMatcher::Choice> choices) const {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "framework/config/settings.h"
 #include "plugins/volumes/volume_matcher.h"
@@ -19,7 +19,7 @@ class CapacityScore {
   [[nodiscard]] std::int32_t of(std::span<const VolumeMatcher::Choice> choices) const;
 
  private:
-  std::array<std::int32_t, 101> by_percent_used_{};
+  std::vector<std::int32_t> by_percent_used_;
 };
 
 }  // namespace berth
