@@ -28,15 +28,8 @@ void DomainCounts::add(NodeId node, std::int32_t pods) {
   total_ += pods;
   if (domains_->sole_node(domain) != kNoNode) journal_.record(node);
   if (!scope_) return;
-  // An entry that falls to zero is used again for the new count, which saves an allocation.
-  const auto old_entry = domains_by_count_.find(before);
-  if (old_entry != domains_by_count_.end() && --old_entry->second == 0) {
-    auto spare = domains_by_count_.extract(old_entry);
-    spare.key() = after;
-    if (after != 0) ++domains_by_count_.insert(std::move(spare)).position->second;
-  } else if (after != 0) {
-    ++domains_by_count_[after];
-  }
+  if (before != 0 && --domains_by_count_[before] == 0) domains_by_count_.erase(before);
+  if (after != 0) ++domains_by_count_[after];
 }
 
 std::int32_t DomainCounts::minimum(const Deltas& deltas) const {

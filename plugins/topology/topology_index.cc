@@ -63,22 +63,17 @@ void TopologyIndex::tally_selected(const Selected& selected, const Pod& pod, Nod
   if (!(selected.filter.skips_terminating && pod.terminating)) selected.counts->add(node, pods);
 }
 
-TopologyIndex::Selection TopologyIndex::select(const PodFilter& filter) {
-  Selection selection{filter};
+void TopologyIndex::fill(Selected& selected) {
+  const PodFilter& filter = selected.filter;
+  std::vector<NodeId> nodes;  // One for each pod.
   labels_.for_each_candidate(filter.terms, [&](const PodShape& shape, std::span<const LabelIndex::Entry> pods) {
     if (!matches(filter, shape)) return;
-    selection.lowest_priority = std::min(selection.lowest_priority, shape.priority);
+    selected.counts->note_priority(shape.priority);
     for (const auto& [node, terminating] : pods) {
-      if (!(terminating && filter.skips_terminating)) selection.nodes.push_back(node);
+      if (!(terminating && filter.skips_terminating)) nodes.push_back(node);
     }
   });
-  return selection;
-}
-
-void TopologyIndex::fill(Selected& selected) {
-  if (!last_selection_ || last_selection_->filter != selected.filter) last_selection_ = select(selected.filter);
-  selected.counts->note_priority(last_selection_->lowest_priority);
-  selected.counts->start_with(last_selection_->nodes);
+  selected.counts->start_with(nodes);
 }
 
 std::vector<TopologyIndex::Selecting> TopologyIndex::terms_selecting(const PodShape& shape) const {
@@ -135,7 +130,6 @@ void TopologyIndex::pod_replaced(const Pod& before, const Pod& after, const Node
 }
 
 void TopologyIndex::tally(const Pod& pod, NodeId node, std::int32_t pods) {
-  last_selection_.reset();
   selected_by_label_.for_each_candidate(
       *pod.shape, [&](const std::shared_ptr<Selected>& selected) { tally_selected(*selected, pod, node, pods); });
   pods > 0 ? labels_.add(pod, node) : labels_.remove(pod, node);

@@ -3,7 +3,6 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -69,16 +68,9 @@ class TopologyIndex final : public ClusterIndex {
     ShapePtr shape;
     std::vector<std::shared_ptr<OwnedTerms>> terms;
   };
-  // The placed pods that pass a filter.
-  struct Selection {
-    PodFilter filter;
-    std::vector<NodeId> nodes;  // One for each pod.
-    std::int32_t lowest_priority = std::numeric_limits<std::int32_t>::max();
-  };
 
   void resolve_namespaces(PodAffinityTerm& term) const;
   void tally_selected(const Selected& selected, const Pod& pod, NodeId node, std::int32_t pods) const;
-  Selection select(const PodFilter& filter);
   void fill(Selected& selected);
   void tally(const Pod& pod, NodeId node, std::int32_t pods);
   void tally_terms(const std::shared_ptr<OwnedTerms>& owned, const Pod& pod, NodeId node, std::int32_t pods);
@@ -97,8 +89,6 @@ class TopologyIndex final : public ClusterIndex {
   absl::flat_hash_set<std::shared_ptr<OwnedTerms>> in_use_;
   RecentCache<const PodShape*, TermsOfShape> terms_by_shape_{1024};
   LabelIndex labels_{cluster_};
-  // A pod often counts the same pods by several keys. Kept until a pod comes or goes.
-  std::optional<Selection> last_selection_;
 };
 
 }  // namespace berth
