@@ -28,6 +28,16 @@ struct WeightedCounts {
   std::uint64_t lone_version = 0;  // For another pod's lone terms, their OwnedTerms::version. Otherwise 0.
 };
 
+bool any_has_pods(const std::vector<WeightedCounts>& all) {
+  return std::ranges::any_of(all, [](const WeightedCounts& each) { return each.counts->total() > 0; });
+}
+
+std::int64_t weighted_sum(const std::vector<WeightedCounts>& all, NodeId node) {
+  std::int64_t sum = 0;
+  for (const WeightedCounts& each : all) sum += each.weight * each.counts->in(each.counts->domains().of(node));
+  return sum;
+}
+
 // Groups nodes by the counts. Lone terms share one column, which holds their weighted sum. It never changes, since any
 // change to a lone term gives the column another key.
 void plan_counts(const std::vector<WeightedCounts>& all, Planner& planner) {
@@ -43,11 +53,7 @@ void plan_counts(const std::vector<WeightedCounts>& all, Planner& planner) {
   }
   if (lone.empty()) return;
   planner.group_by("l" + key, [&] {
-    return Column{[lone](const NodeInfo& node) {
-      std::int64_t sum = 0;
-      for (const WeightedCounts& each : lone) sum += each.weight * each.counts->in(each.counts->domains().of(node.id));
-      return static_cast<std::int32_t>(sum);
-    }};
+    return Column{[lone](const NodeInfo& node) { return static_cast<std::int32_t>(weighted_sum(lone, node.id)); }};
   });
 }
 
@@ -146,12 +152,8 @@ class InterPodAffinity final : public PreFilterPlugin,
 
   PreFilterResult pre_filter(CycleState& state, const Pod& pod) override {
     std::shared_ptr<const Terms> terms = terms_of(pod);
-    const bool in_trial = !trial_changes(state).empty();
-    if (!terms && !in_trial) return Status::skip();
-    if (!terms) terms = std::make_shared<const Terms>();
-    const bool repelled =
-        in_trial || std::ranges::any_of(terms->repelling, [](const auto& each) { return each.counts->total() > 0; });
-    if (!repelled && terms->affinity.empty() && terms->anti_affinity.empty()) return Status::skip();
+    const bool may_be_repelled = !trial_changes(state).empty() || any_has_pods(terms->repelling);
+    if (!may_be_repelled && terms->affinity.empty() && terms->anti_affinity.empty()) return Status::skip();
     state.put(FilterState{std::move(terms)});
     return Status::success();
   }
@@ -190,7 +192,6 @@ class InterPodAffinity final : public PreFilterPlugin,
   void plan_filter(const Pod& pod, Planner& planner) override {
     planner.depends_on({&index_.revision()});
     const std::shared_ptr<const Terms> terms = terms_of(pod);
-    if (!terms) return;
     for (const SelectedPtr& term : terms->affinity) term->counts->plan(planner, term);
     for (const SelectedPtr& term : terms->anti_affinity) term->counts->plan(planner, term);
     plan_counts(terms->repelling, planner);
@@ -199,18 +200,14 @@ class InterPodAffinity final : public PreFilterPlugin,
   Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> /*candidates*/) override {
     ScoreState prepared{scored_for(pod)};
     for (const TrialChange& change : trial_changes(state)) weigh_change(*pod.shape, change, prepared);
-    if (!prepared.scored && prepared.tried.empty()) return Status::skip();
-    if (!prepared.scored) prepared.scored = std::make_shared<const ScoredCounts>();
-    const auto has_pods = [](const WeightedCounts& each) { return each.counts->total() > 0; };
-    if (prepared.tried.empty() && std::ranges::none_of(*prepared.scored, has_pods)) return Status::skip();
+    if (prepared.tried.empty() && !any_has_pods(*prepared.scored)) return Status::skip();
     state.put(std::move(prepared));
     return Status::success();
   }
 
   std::int64_t score(const CycleState& state, const Pod& /*pod*/, const NodeInfo& node) override {
-    std::int64_t sum = 0;
     const auto& [scored, tried] = state.get<ScoreState>();
-    for (const WeightedCounts& each : *scored) sum += each.weight * each.counts->in(each.counts->domains().of(node.id));
+    std::int64_t sum = weighted_sum(*scored, node.id);
     if (tried.empty()) return sum;
     for (const Labels::Entry& label : node.labels()) {
       if (const auto found = tried.find(label); found != tried.end()) sum += found->second;
@@ -231,7 +228,7 @@ class InterPodAffinity final : public PreFilterPlugin,
 
   void plan_score(const Pod& pod, Planner& planner) override {
     planner.depends_on({&index_.revision()});
-    if (const std::shared_ptr<const ScoredCounts> scored = scored_for(pod)) plan_counts(*scored, planner);
+    plan_counts(*scored_for(pod), planner);
   }
 
   std::vector<Obstacle> obstacles(const CycleState& /*state*/, const Pod& pod, const NodeInfo& node) override {
@@ -296,10 +293,10 @@ class InterPodAffinity final : public PreFilterPlugin,
   }
 
   std::shared_ptr<const Terms> terms_of(const Pod& pod) {
-    return terms_.get(pod.shape, [&] { return make_terms(*pod.shape); });
+    return terms_.get(pod.shape, [&] { return std::make_shared<const Terms>(make_terms(*pod.shape)); });
   }
   std::shared_ptr<const ScoredCounts> scored_for(const Pod& pod) {
-    return scored_.get(pod.shape, [&] { return make_scored(*pod.shape); });
+    return scored_.get(pod.shape, [&] { return std::make_shared<const ScoredCounts>(make_scored(*pod.shape)); });
   }
 
   // Terms that share their counts appear once, so that a what-if changes them once.
@@ -307,8 +304,7 @@ class InterPodAffinity final : public PreFilterPlugin,
     if (std::ranges::count(terms, term) == 0) terms.push_back(std::move(term));
   }
 
-  // These two give null if there is nothing to count.
-  std::shared_ptr<const Terms> make_terms(const PodShape& shape) {
+  Terms make_terms(const PodShape& shape) {
     Terms made;
     for (const PodAffinityTerm& term : shape.affinity.required)
       add_once(made.affinity, index_.count(term.topology_key, {shape.affinity.required}));
@@ -318,12 +314,11 @@ class InterPodAffinity final : public PreFilterPlugin,
     for (const auto& [owned, effect] : index_.terms_selecting(shape)) {
       if (effect.repels) made.repelling.push_back(weighted(owned, 1));
     }
-    const bool is_empty = made.affinity.empty() && made.anti_affinity.empty() && made.repelling.empty();
-    return is_empty ? nullptr : std::make_shared<const Terms>(std::move(made));
+    return made;
   }
 
-  std::shared_ptr<const ScoredCounts> make_scored(const PodShape& shape) {
-    if (!heeds_others(shape)) return nullptr;
+  ScoredCounts make_scored(const PodShape& shape) {
+    if (!heeds_others(shape)) return {};
     ScoredCounts made;
     const auto weigh = [&](const PodAffinityTerm& term, std::int64_t weight) {
       if (weight == 0) return;
@@ -336,7 +331,7 @@ class InterPodAffinity final : public PreFilterPlugin,
       const std::int64_t weight = effect.required_affinities * hard_weight_ + effect.preference;
       if (weight != 0) made.push_back(weighted(owned, weight));
     }
-    return made.empty() ? nullptr : std::make_shared<const ScoredCounts>(std::move(made));
+    return made;
   }
 
   const Cluster& cluster_;

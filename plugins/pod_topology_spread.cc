@@ -48,8 +48,8 @@ struct SpreadFilterState {
 
 struct SpreadScoreState {
   std::shared_ptr<const Constraints> constraints;
-  absl::InlinedVector<double, 2> weights;   // One for each soft constraint.
-  std::vector<DomainCounts::Deltas> tried;  // In a trial, one for each soft constraint. Otherwise empty.
+  absl::InlinedVector<double, 2> weights;              // One for each soft constraint.
+  absl::InlinedVector<DomainCounts::Deltas, 2> tried;  // The same. Each is empty outside a trial.
 };
 
 SpreadConstraint read_default(const Settings& item) {
@@ -174,11 +174,10 @@ class PodTopologySpread final : public PreFilterPlugin,
   Status pre_score(CycleState& state, const Pod& pod, std::span<const Candidate> candidates) override {
     SpreadScoreState prepared{soft_of(pod)};
     if (!prepared.constraints) return Status::skip();
-    for (const Constraint& each : prepared.constraints->list)
+    for (const Constraint& each : prepared.constraints->list) {
       prepared.weights.push_back(
           std::log(static_cast<double>(domains_among(*prepared.constraints, each, candidates) + 2)));
-    if (const auto changes = trial_changes(state); !changes.empty()) {
-      for (const Constraint& each : prepared.constraints->list) prepared.tried.push_back(deltas_of(each, changes));
+      prepared.tried.push_back(deltas_of(each, trial_changes(state)));
     }
     state.put(std::move(prepared));
     return Status::success();
@@ -192,8 +191,7 @@ class PodTopologySpread final : public PreFilterPlugin,
       const Constraint& each = constraints->list[i];
       if (each.domains->of(node.id) == kNoDomain) continue;
       const DomainId domain = each.counts().domains().of(node.id);
-      const std::int32_t pods = tried.empty() ? each.counts().in(domain) : each.counts().in(domain, tried[i]);
-      sum += pods * weights[i] + (each.spec.max_skew - 1);
+      sum += each.counts().in(domain, tried[i]) * weights[i] + (each.spec.max_skew - 1);
     }
     return std::llround(sum);
   }
