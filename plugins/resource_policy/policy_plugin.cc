@@ -68,6 +68,21 @@ const char* advice_on(Unrequested why) {
   return "";
 }
 
+Status judge_unit(const UnitChoices& choices, Unrequested unrequested, UnitId unit) {
+  if (choices.allows(unit)) return Status::success();
+  // The advice is given once, and only if some unit could take the pod on a new node.
+  const auto may_grow = [&](UnitId other) {
+    return choices.usage().spec().units[other].requests_capacity && choices.allows(other);
+  };
+  const bool advises = unrequested != Unrequested::kNo && choices.first_refusing() == unit &&
+                       std::ranges::any_of(choices.usage().order(), may_grow);
+  const Unrequested advice = advises ? unrequested : Unrequested::kNo;
+  // Evicting pods of the same group can bring a unit under its cap.
+  const bool is_capped = unit != choices.usage().outside() && choices.is_full(unit);
+  return Status(is_capped ? Status::Code::kUnschedulable : Status::Code::kUnresolvable,
+                {"node(s) " + choices.objection_to(unit) + advice_on(advice)}, choices.opens_at(unit));
+}
+
 }  // namespace
 
 ResourcePolicyPlugin::ResourcePolicyPlugin(const PluginContext& context)
@@ -225,28 +240,11 @@ Status ResourcePolicyPlugin::filter(const CycleState& state, const Pod& /*pod*/,
   const Attempt& attempt = state.get<Attempt>();
   const PolicyUsage& usage = attempt.choices.usage();
   const UnitId unit = usage.unit_of(node.id);
-  if (const auto here = attempt.choices.on(node)) return judge(*here, attempt.unrequested, unit);
+  if (const auto here = attempt.choices.on(node)) return judge_unit(*here, attempt.unrequested, unit);
   attempt.status_by_unit.resize(usage.outside() + 1);
   std::optional<Status>& status = attempt.status_by_unit[unit];
-  if (!status) status = judge(attempt.choices, attempt.unrequested, unit);
+  if (!status) status = judge_unit(attempt.choices, attempt.unrequested, unit);
   return *status;
-}
-
-Status ResourcePolicyPlugin::judge(const UnitChoices& choices, Unrequested unrequested, UnitId unit) {
-  if (choices.allows(unit)) return Status::success();
-  // The advice is given once, and only if some unit could take the pod on a new node.
-  const auto may_grow = [&](UnitId other) {
-    return choices.usage().spec().units[other].requests_capacity && choices.allows(other);
-  };
-  const bool advises = unrequested != Unrequested::kNo && choices.first_refusing() == unit &&
-                       std::ranges::any_of(choices.usage().order(), may_grow);
-  const Unrequested advice = advises ? unrequested : Unrequested::kNo;
-  Status& refusal = refusals_[choices.refusal_key(unit, static_cast<std::int64_t>(advice))];
-  if (!refusal.ok()) return refusal;
-  // Evicting pods of the same group can bring a unit under its cap.
-  const bool is_capped = unit != choices.usage().outside() && !choices.has_room(unit) && !choices.overflows(unit);
-  return refusal = Status(is_capped ? Status::Code::kUnschedulable : Status::Code::kUnresolvable,
-                          {"node(s) " + choices.objection_to(unit) + advice_on(advice)}, choices.opens_at(unit));
 }
 
 void ResourcePolicyPlugin::plan_filter(const Pod& pod, Planner& planner) {

@@ -8,7 +8,6 @@
 
 #include "framework/plugin/explain.h"
 #include "framework/plugin/registry.h"
-#include "framework/support/recent_cache.h"
 #include "plugins/resource_policy/unit_choices.h"
 
 namespace berth {
@@ -68,7 +67,6 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
   [[nodiscard]] Status check_policies(const PolicyIndex::Usages& usages) const;
   // Chooses the reason by which autoscalers see the pod or pass it over, and returns why no placeholder stands in.
   Unrequested choose_pending_reason(CycleState& state, const Pod& pod, const UnitChoices& choices) const;
-  Status judge(const UnitChoices& choices, Unrequested unrequested, UnitId unit);
   // The highest unit, above the lowest tier that the pod may use, where evicting lower priorities would make it fit.
   std::optional<UnitId> unit_to_preempt_in(const UnitChoices& choices, const Pod& pod, Time now);
 
@@ -79,7 +77,6 @@ class ResourcePolicyPlugin final : public PreFilterPlugin,
   bool strict_;
   bool has_placeholders_;
   bool is_in_own_trial_ = false;
-  RecentCache<UnitChoices::RefusalKey, Status> refusals_{256};
 };
 
 }  // namespace berth

@@ -20,7 +20,7 @@ struct Refusals {
 std::string why_passed_over(const UnitChoices& choices, UnitId unit, const Refusals& refusals) {
   const PolicyUsage& usage = choices.usage();
   const auto until = [](const char* words, Time time) { return time != kNever ? words + format_time(time) : ""; };
-  if (!choices.has_room(unit) && !choices.overflows(unit))
+  if (choices.is_full(unit))
     return "at its cap" + until(" until the pod may overflow at ", choices.overflow_opens(unit));
   if (choices.is_held_above(unit))
     return fmt::format("the pod waits for {}{}", usage.name_of(choices.awaited()),

@@ -182,7 +182,7 @@ std::string UnitChoices::objection_to(UnitId unit) const {
   const auto named = [&](UnitId id) { return fmt::format("unit {} of {}", usage_->name_of(id), policy); };
   const auto until = [](const char* words, Time time) { return time != kNever ? words + format_time(time) : ""; };
   if (unit == usage_->outside() && usage_->spec().required) return "are outside every unit of " + policy;
-  if (!has_room(unit) && !overflows(unit)) {
+  if (is_full(unit)) {
     return fmt::format("are in {} which is at its cap ({}){}", named(unit), describe_use(unit),
                        until(" until the pod may overflow at ", overflow_opens(unit)));
   }
@@ -190,20 +190,6 @@ std::string UnitChoices::objection_to(UnitId unit) const {
       "come after {} ({}) {}{}", named(wait_.unit), describe_use(wait_.unit),
       awaits_a_place() ? "where the pod waits for the place of one that is leaving" : "which the pod waits for",
       until(" until ", wait_.until));
-}
-
-UnitChoices::RefusalKey UnitChoices::refusal_key(UnitId unit, std::int64_t remark) const {
-  const auto serial = static_cast<std::int64_t>(usage_->serial());
-  if (unit == usage_->outside() && usage_->spec().required) return {{serial, unit, remark}, {}};
-  const bool waits = has_room(unit) || overflows(unit);
-  const UnitId cited = waits ? wait_.unit : unit;
-  const UnitUse& use = use_of(cited);
-  const bool has_share = usage_->has_percentages();
-  return {{serial, unit, remark, awaits_a_place() ? 1 : 0, waits ? cited : -1, use.pods, use.requests.cpu_millis,
-           use.requests.memory_bytes, use.requests.storage_bytes, use.requests.pods,
-           has_share ? counts_.workload.units[cited].pods : 0, has_share ? replicas() : 0,
-           wait_.until.time_since_epoch().count(), overflow_opens(unit).time_since_epoch().count()},
-          use.requests.scalars};
 }
 
 }  // namespace berth

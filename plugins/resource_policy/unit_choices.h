@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <string>
 #include <utility>
@@ -26,7 +25,6 @@ class UnitChoices {
     PodCount group;
     PodCount workload;
   };
-  using RefusalKey = std::pair<std::array<std::int64_t, 14>, decltype(Resources::scalars)>;
 
   static Counts counts_for(const PolicyIndex& index, const PolicyUsage& usage, const Pod& pod);
 
@@ -42,6 +40,7 @@ class UnitChoices {
   // When the pod may pass the unit's caps. kNever if the unit has no overflow, or that is full too.
   [[nodiscard]] Time overflow_opens(UnitId unit) const;
   [[nodiscard]] bool overflows(UnitId unit) const { return overflow_opens(unit) <= now_ && !has_room(unit); }
+  [[nodiscard]] bool is_full(UnitId unit) const { return !has_room(unit) && !overflows(unit); }
   // The highest unit that the pod is waiting for, or outside() if there is none. It may go to no lower tier meanwhile.
   [[nodiscard]] UnitId awaited() const { return wait_.unit; }
   [[nodiscard]] Time waits_until() const { return wait_.until; }
@@ -49,7 +48,7 @@ class UnitChoices {
   [[nodiscard]] bool awaits_a_place() const { return wait_.cause == Wait::Cause::kPlace; }
   [[nodiscard]] bool is_held_above(UnitId unit) const { return usage_->tier_of(unit) < usage_->tier_of(wait_.unit); }
   [[nodiscard]] bool allows(UnitId unit) const {
-    return !is_held_above(unit) && (has_room(unit) || overflows(unit)) && !(awaits_a_place() && victims_ > 0);
+    return !is_held_above(unit) && !is_full(unit) && !(awaits_a_place() && victims_ > 0);
   }
   // The highest unit, or else outside(), that has nodes and does not allow the pod. Nothing if there is none.
   [[nodiscard]] std::optional<UnitId> first_refusing() const;
@@ -62,8 +61,6 @@ class UnitChoices {
   [[nodiscard]] std::string objection_to(UnitId unit) const;
   // "3 of 3 pods; cpu 1500m of 2000m"
   [[nodiscard]] std::string describe_use(UnitId unit) const;
-  // Equal for two refusals only if their objections and their `remark` are.
-  [[nodiscard]] RefusalKey refusal_key(UnitId unit, std::int64_t remark) const;
 
   // What a claim for all of a node's devices takes is known only for a node. Nothing if the node makes no difference.
   [[nodiscard]] std::optional<UnitChoices> on(const NodeInfo& node) const;
