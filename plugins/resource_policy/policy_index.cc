@@ -70,13 +70,6 @@ PolicyIndex::Usages PolicyIndex::governing(const PodShape& shape) const {
   return entry != nullptr ? entry->usages : select_policies(shape);
 }
 
-PolicyIndex::Usages PolicyIndex::governing(const Pod& pod) const {
-  if (usages_.empty()) return {};
-  if (last_answer_.shape != pod.shape || last_answer_.revision != revision_)
-    last_answer_ = {pod.shape, revision_, governing(*pod.shape)};
-  return last_answer_.usages;
-}
-
 bool PolicyIndex::governs(const PolicyUsage& usage, const PodShape& shape) const {
   return lists_usage(governing(shape), &usage);
 }
@@ -113,8 +106,7 @@ void PolicyIndex::node_changed(const NodeInfo& info, const Node* before) {
   if (before != nullptr && info.node && before->labels == info.labels()) return;
   if (info.id >= known_nodes_.size()) known_nodes_.resize(info.id + 1);
   known_nodes_[info.id] = info.node != nullptr;
-  std::erase_if(node_units_, [](const auto& each) { return each.second.expired(); });
-  for (const auto& [key, units] : node_units_) units.lock()->node_changed(info, before != nullptr);
+  node_units_.for_each([&](NodeUnits& units) { units.node_changed(info, before != nullptr); });
   for (Listener* listener : listeners_) listener->nodes_changed();
 }
 
@@ -228,14 +220,13 @@ void PolicyIndex::list_pods() {
 
 std::shared_ptr<const NodeUnits> PolicyIndex::node_units_for(const PolicySpec& spec) {
   std::vector<LabelSelector> selectors = PolicyUsage::selectors_in_order(spec);
-  std::weak_ptr<NodeUnits>& shared = node_units_[CacheKey::of(selectors)];
-  if (!shared.expired()) return shared.lock();
-  const auto units = std::make_shared<NodeUnits>(std::move(selectors));
-  for (NodeId id = 0; id < known_nodes_.size(); ++id) {
-    if (known_nodes_[id]) units->node_changed(cluster_.node(id), false);
-  }
-  shared = units;
-  return units;
+  return node_units_.get(CacheKey::of(selectors), [&] {
+    auto units = std::make_shared<NodeUnits>(std::move(selectors));
+    for (NodeId id = 0; id < known_nodes_.size(); ++id) {
+      if (known_nodes_[id]) units->node_changed(cluster_.node(id), false);
+    }
+    return units;
+  });
 }
 
 void PolicyIndex::raise_revision() {

@@ -11,6 +11,7 @@
 
 #include "framework/cluster/cluster.h"
 #include "framework/model/selector_index.h"
+#include "framework/support/weak_table.h"
 #include "plugins/resource_policy/pods_by_label.h"
 #include "plugins/resource_policy/policy_usage.h"
 
@@ -53,8 +54,7 @@ class PolicyIndex final : public ClusterIndex {
   [[nodiscard]] const std::uint64_t& revision() const { return revision_; }
   // The policies that rank highest among those that select the pod, in order of name.
   [[nodiscard]] Usages governing(const PodShape& shape) const;
-  // The same, but quick for the shape that was asked about last. Each step of a pod's placement asks several times.
-  [[nodiscard]] Usages governing(const Pod& pod) const;
+  [[nodiscard]] Usages governing(const Pod& pod) const { return governing(*pod.shape); }
   [[nodiscard]] bool governs(const PolicyUsage& usage, const PodShape& shape) const;
   // Null unless exactly one policy governs the pod.
   [[nodiscard]] PolicyUsage* sole_policy(const Pod& pod) const;
@@ -88,11 +88,6 @@ class PolicyIndex final : public ClusterIndex {
 
  private:
   using Entry = PodsByLabel::Entry;
-  struct Answer {
-    ShapePtr shape;
-    std::uint64_t revision = 0;
-    Usages usages;
-  };
   struct Wait {
     Time start{};
     Unrequested unrequested = Unrequested::kNo;
@@ -121,11 +116,10 @@ class PolicyIndex final : public ClusterIndex {
   std::map<std::string, std::pair<PodPtr, NodePtr>>
       stranded_;  // Pods on deleted nodes, both as they last were, by UID.
   Revisions revisions_;
-  std::map<std::string, std::weak_ptr<NodeUnits>> node_units_;  // By their selectors.
+  WeakTable<NodeUnits> node_units_;  // By their selectors.
   std::vector<Listener*> listeners_;
   std::vector<bool> known_nodes_;  // Lags the cluster while this index is first being filled.
   std::uint64_t revision_ = 0;
-  mutable Answer last_answer_;
   absl::flat_hash_map<std::string, Wait> waits_;  // By UID.
 };
 
