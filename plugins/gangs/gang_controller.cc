@@ -25,14 +25,6 @@ constexpr Duration kCheckShortagesAfterTakeOver = std::chrono::seconds(10);
 // Before the key of a gang. The value is the time since which it has been short, a space, and its group's UID.
 constexpr std::string_view kShortPrefix = "GangsShort/";
 
-// Hash sets of pointers have no stable order, and a simulation must repeat itself.
-std::vector<Gang*> take_in_order(absl::flat_hash_set<Gang*>& gangs) {
-  std::vector<Gang*> taken(gangs.begin(), gangs.end());
-  gangs.clear();
-  std::ranges::sort(taken, {}, &Gang::key);
-  return taken;
-}
-
 }  // namespace
 
 GangController::GangController(Handle& handle)
@@ -86,7 +78,7 @@ void GangController::retry_before_next_cycle() {
   if (index_.to_retry.empty() || std::exchange(retry_is_due_, true)) return;
   handle_.at(handle_.now(), [this] {
     retry_is_due_ = false;
-    for (const Gang* gang : take_in_order(index_.to_retry)) {
+    for (const Gang* gang : std::exchange(index_.to_retry, {})) {
       for (const auto& [uid, pod] : gang->pending) handle_.activate(uid);
     }
   });
@@ -126,14 +118,14 @@ void GangController::reconcile() {
   if (Gang* next = index_.search_turns.call_next(handle_.now())) index_.to_retry.insert(next);
   retry_before_next_cycle();
   if (!index_.out_of_date.empty()) {
-    for (Gang* gang : take_in_order(index_.out_of_date)) {
+    for (Gang* gang : std::exchange(index_.out_of_date, {})) {
       if (gang->is_recorded) follow_binding(*gang);
       for (const PodPtr& pod : std::exchange(gang->ends.unread, {})) read_end(*gang, pod);
       follow_shortage(*gang);
       if (gang->group && !gang->is_lone_pod) report(*gang);
       index_.erase_if_unused(*gang);
     }
-    absl::erase_if(index_.promising, [&](const Gang* gang) { return gang->promised_until <= handle_.now(); });
+    std::erase_if(index_.promising, [&](const Gang* gang) { return gang->promised_until <= handle_.now(); });
   }
   if (!short_gangs_.empty() && handle_.now() >= next_shortage_check_) check_shortages();
 }

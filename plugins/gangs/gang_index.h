@@ -124,6 +124,12 @@ struct Gang {
   bool reported_unhonoured = false;
 };
 
+struct ByGangKey {
+  bool operator()(const Gang* a, const Gang* b) const { return a->key < b->key; }
+};
+// In order of key, since a simulation must repeat itself.
+using GangSet = std::set<Gang*, ByGangKey>;
+
 // All gangs of a cluster, shared by the plugin's instances and its controller. The controller feeds it every change.
 class GangIndex final : public ClusterIndex {
  public:
@@ -192,10 +198,10 @@ class GangIndex final : public ClusterIndex {
   SearchTurns search_turns;
   std::optional<Place> kept_room_freed_at;  // The gangs behind this place should be tried again.
   bool has_freed_held_room = false;         // So should all pods.
-  absl::flat_hash_set<Gang*> annotated;     // Those with an annotated_member.
-  absl::flat_hash_set<Gang*> out_of_date;   // The controller has to look at these.
-  absl::flat_hash_set<Gang*> to_retry;      // Their waiting members must be tried again before the next cycle.
-  absl::flat_hash_set<Gang*> promising;     // Those whose promised_until may lie ahead.
+  GangSet annotated;                        // Those with an annotated_member.
+  GangSet out_of_date;                      // The controller has to look at these.
+  GangSet to_retry;                         // Their waiting members must be tried again before the next cycle.
+  GangSet promising;                        // Those whose promised_until may lie ahead.
 
  private:
   Gang& gang_for(Api api, const std::string& ns, std::string_view name);

@@ -126,9 +126,7 @@ void Keeper::reconcile() {
   if (!index_.keepers().empty()) choose_holding_gang();
   if (now >= next_record_ && !index_.annotated.empty()) {
     next_record_ = now + kReviewEvery;
-    std::vector<Gang*> gangs(index_.annotated.begin(), index_.annotated.end());
-    std::ranges::sort(gangs, {}, &Gang::key);
-    for (Gang* gang : gangs) update_record(*gang);
+    for (Gang* gang : GangSet(index_.annotated)) update_record(*gang);
   }
   wake_others();
 }
