@@ -18,6 +18,10 @@ struct Context {
   Context(Handle& handle, GangIndex& index, Gang& gang, Draft& draft);
 
   [[nodiscard]] Trial trial_for(const Pod& member) const;
+  // How many such members the node's free room would take. Filters may allow fewer.
+  [[nodiscard]] std::int64_t room_on(NodeId node, const GangDemand::Kind& kind) const {
+    return (*kind.open)[node] ? pods_that_fit(room, cluster.node(node), kind.needs) : 0;
+  }
   // Whether some member's plugins rank nodes in tiers, which count for more than any order of nodes or domains.
   [[nodiscard]] bool has_tiers();
 

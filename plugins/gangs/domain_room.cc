@@ -107,11 +107,8 @@ DomainCache::Known& DomainCache::known() {
 
 std::shared_ptr<const TopologyLevel> DomainCache::level(std::span<const std::string> labels,
                                                         std::span<const std::string> required) {
-  std::string key;
-  for (const auto& list : {labels, required}) {
-    for (const std::string& label : list) key.append(label).push_back(',');
-    key.push_back(';');
-  }
+  const std::string key =
+      CacheKey::of(std::vector(labels.begin(), labels.end()), std::vector(required.begin(), required.end()));
   std::shared_ptr<const TopologyLevel>& level = known().levels[key];
   if (!level) level = std::make_shared<const TopologyLevel>(cluster_, labels, required);
   return level;

@@ -106,10 +106,7 @@ bool Layout::try_node(std::size_t member, NodeId node) {
 bool Layout::try_in_order(std::size_t member, std::span<const NodeId> nodes, std::size_t& next) {
   const GangDemand::Kind& kind = demand_.kind_of(member);
   for (std::size_t tried = 0; tried < nodes.size() && error_.ok(); ++tried, next = (next + 1) % nodes.size()) {
-    const NodeId id = nodes[next];
-    if ((*kind.open)[id] && pods_that_fit(context_.room, context_.cluster.node(id), kind.needs) > 0 &&
-        try_node(member, id))
-      return true;
+    if (context_.room_on(nodes[next], kind) > 0 && try_node(member, nodes[next])) return true;
   }
   return false;
 }
@@ -232,7 +229,7 @@ void Layout::wait_for_pods(Members members, std::span<const NodeId> nodes, Goal 
     for (const std::size_t i : members) {
       const GangDemand::Kind& kind = demand_.kind_of(i);
       if (&kind == refused || !is_wanted(i)) continue;
-      if ((*kind.open)[node.id] && pods_that_fit(context_.room, node, kind.needs) > 0 && try_node(i, node.id)) continue;
+      if (context_.room_on(node.id, kind) > 0 && try_node(i, node.id)) continue;
       refused = &kind;
     }
   };

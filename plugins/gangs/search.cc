@@ -69,12 +69,13 @@ Search::Search(Context& context, Layout& layout, std::int64_t last_step)
   }
   if (demand_.kinds.size() <= kMostKindsSummed) {
     std::erase_if(*nodes_, [&](NodeId node) {
-      return std::ranges::none_of(demand_.kinds, [&](const GangDemand::Kind& kind) { return room_on(node, kind) > 0; });
+      return std::ranges::none_of(demand_.kinds,
+                                  [&](const GangDemand::Kind& kind) { return context_.room_on(node, kind) > 0; });
     });
   }
   std::vector<std::pair<std::int64_t, NodeId>> by_room;
   const GangDemand::Kind& main = main_kind(demand_);
-  for (const NodeId node : *nodes_) by_room.emplace_back(room_on(node, main), node);
+  for (const NodeId node : *nodes_) by_room.emplace_back(context_.room_on(node, main), node);
   std::ranges::sort(by_room);
   std::ranges::transform(by_room, nodes_->begin(), [](const auto& each) { return each.second; });
   claimants_on_.resize(nodes_->size());
@@ -86,10 +87,6 @@ Search::Search(Context& context, Layout& layout, std::int64_t last_step)
 bool Search::is_over() {
   was_cut_short_ |= context_.steps >= last_step_;
   return was_cut_short_ || !layout_.error().ok();
-}
-
-std::int64_t Search::room_on(NodeId node, const GangDemand::Kind& kind) const {
-  return (*kind.open)[node] ? pods_that_fit(context_.room, context_.cluster.node(node), kind.needs) : 0;
 }
 
 // Whether the nodes together have as much of each resource as the members that need least of it.
@@ -123,7 +120,8 @@ std::vector<NodeId> Search::first_nodes(const GangDemand::Kind& kind) const {
     const std::uint32_t domain = level ? level->domain_of(node) : TopologyLevel::kNoDomain;
     const std::int64_t in_domain = domain != TopologyLevel::kNoDomain ? room->in_domain(domain) : 0;
     const bool is_too_small = level && demand_.kinds.size() == 1 && std::cmp_less(in_domain, demand_.needed);
-    if (!is_too_small && room_on(node, kind) > 0) order.emplace_back(-in_domain, -room_on(node, main), node);
+    if (!is_too_small && context_.room_on(node, kind) > 0)
+      order.emplace_back(-in_domain, -context_.room_on(node, main), node);
   }
   std::ranges::sort(order);
   std::vector<NodeId> nodes;
@@ -171,7 +169,7 @@ bool Search::may_be_enough(std::size_t first_kind, std::size_t first_node) {
     const std::size_t left = demand_.kinds[k].members.size() - placed_of_kind_[k];
     std::size_t room = 0;
     for (std::size_t n = nodes_->size(); room < left && n-- > (k == first_kind ? first_node : 0); ++counts)
-      room += room_on((*nodes_)[n], demand_.kinds[k]);
+      room += context_.room_on((*nodes_)[n], demand_.kinds[k]);
     most += std::min(left, room);
   }
   context_.steps += std::int64_t(counts / kCountsInAStep);
@@ -190,7 +188,7 @@ bool Search::backtrack(std::uint64_t state, std::size_t first_kind, std::size_t 
     for (std::size_t n = k == first_kind ? first_node : 0; n < nodes_->size(); ++n) {
       context_.steps += n % kCountsInAStep == kCountsInAStep - 1 ? 1 : 0;
       const std::uint64_t next = state + scramble(scramble((k << 32U) + n) + claimants * claimants_on_[n]);
-      if (seen_.contains(next) || room_on((*nodes_)[n], kind) == 0) continue;
+      if (seen_.contains(next) || context_.room_on((*nodes_)[n], kind) == 0) continue;
       if (is_over()) return false;
       if (!layout_.try_node(kind.members[placed_of_kind_[k]], (*nodes_)[n])) continue;
       if (order_matters_) seen_.insert(next);

@@ -31,7 +31,6 @@ class Search {
 
  private:
   bool is_over();
-  [[nodiscard]] std::int64_t room_on(NodeId node, const GangDemand::Kind& kind) const;
   [[nodiscard]] bool has_room_in_sum() const;
   [[nodiscard]] std::vector<NodeId> first_nodes(const GangDemand::Kind& kind) const;
   bool try_first_nodes(Layout::Members members);
