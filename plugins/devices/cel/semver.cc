@@ -1,28 +1,20 @@
 #include "plugins/devices/cel/semver.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 #include <charconv>
 
 namespace berth::cel {
 namespace {
 
-// At most `most` parts; the last keeps any further dots.
-std::vector<std::string> split_at_dots(std::string_view text, std::size_t most = -1) {
-  std::vector<std::string> parts;
-  for (std::size_t dot = 0; parts.size() + 1 < most && (dot = text.find('.')) != std::string_view::npos;) {
-    parts.emplace_back(text.substr(0, dot));
-    text.remove_prefix(dot + 1);
-  }
-  parts.emplace_back(text);
-  return parts;
-}
+std::vector<std::string> split_at_dots(std::string_view text) { return absl::StrSplit(std::string(text), '.'); }
 
 bool is_numeric(std::string_view part) { return part.find_first_not_of("0123456789") == std::string_view::npos; }
 
 bool is_identifier(std::string_view part) {
-  return !part.empty() && std::ranges::all_of(part, [](char c) {
-    return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '-';
-  });
+  return !part.empty() && std::ranges::all_of(part, [](char c) { return absl::ascii_isalnum(c) || c == '-'; });
 }
 
 std::optional<std::uint64_t> version_number(std::string_view part) {
@@ -65,10 +57,10 @@ std::optional<Semver> Semver::parse(std::string_view text) {
 
 std::optional<Semver> Semver::parse_loosely(std::string_view text) {
   if (text.starts_with('v')) text.remove_prefix(1);
-  std::vector<std::string> parts = split_at_dots(text, 3);
+  std::vector<std::string> parts = absl::StrSplit(std::string(text), absl::MaxSplits('.', 2));
   for (std::string& part : parts) {
     std::size_t zeros = 0;
-    while (zeros + 1 < part.size() && part[zeros] == '0' && part[zeros + 1] >= '0' && part[zeros + 1] <= '9') ++zeros;
+    while (zeros + 1 < part.size() && part[zeros] == '0' && absl::ascii_isdigit(part[zeros + 1])) ++zeros;
     part.erase(0, zeros);
   }
   if (parts.size() < 3 && parts.back().find_first_of("+-") != std::string::npos) return std::nullopt;

@@ -14,34 +14,31 @@ Value overflow(Type type) {
   return Value::error(type == Type::kInt ? "integer overflow" : "unsigned integer overflow");
 }
 
-__int128 widened(const Value& value) {
-  return value.is(Type::kInt) ? static_cast<__int128>(value.as_int()) : static_cast<__int128>(value.as_uint());
-}
-
 Value narrowed(Type type, __int128 wide) {
   const Value value = type == Type::kInt ? Value::of_int(static_cast<std::int64_t>(wide))
                                          : Value::of_uint(static_cast<std::uint64_t>(wide));
-  return widened(value) == wide ? value : overflow(type);
+  return value.as_wide() == wide ? value : overflow(type);
 }
 
-Value add_integers(const Call& c) { return narrowed(c[0].type(), widened(c[0]) + widened(c[1])); }
-Value subtract_integers(const Call& c) { return narrowed(c[0].type(), widened(c[0]) - widened(c[1])); }
+Value add_integers(const Call& c) { return narrowed(c[0].type(), c[0].as_wide() + c[1].as_wide()); }
+Value subtract_integers(const Call& c) { return narrowed(c[0].type(), c[0].as_wide() - c[1].as_wide()); }
 
 Value multiply_integers(const Call& c) {
   std::uint64_t product = 0;
   if (c[0].is(Type::kUint) && __builtin_mul_overflow(c[0].as_uint(), c[1].as_uint(), &product))
     return overflow(Type::kUint);
-  return narrowed(c[0].type(), widened(c[0]) * widened(c[1]));
+  return narrowed(c[0].type(), c[0].as_wide() * c[1].as_wide());
 }
 
 Value divide_integers(const Call& c) {
-  return c[1].as_uint() == 0 ? Value::error("division by zero") : narrowed(c[0].type(), widened(c[0]) / widened(c[1]));
+  return c[1].as_uint() == 0 ? Value::error("division by zero")
+                             : narrowed(c[0].type(), c[0].as_wide() / c[1].as_wide());
 }
 
 Value remainder_of(const Call& c) {
   if (c[1].as_uint() == 0) return Value::error("modulus by zero");
   const Value quotient = divide_integers(c);
-  return quotient.is_error() ? quotient : narrowed(c[0].type(), widened(c[0]) % widened(c[1]));
+  return quotient.is_error() ? quotient : narrowed(c[0].type(), c[0].as_wide() % c[1].as_wide());
 }
 
 Value join_lists(const Call& c) {
@@ -98,7 +95,7 @@ Value double_to_uint(const Call& c) {
 
 Value unchanged(const Call& c) { return c[0]; }
 Value stringify(const Call& c) { return Value::of_string(to_text(c[0])); }
-Value integer_to_double(const Call& c) { return Value::of_double(static_cast<double>(widened(c[0]))); }
+Value integer_to_double(const Call& c) { return Value::of_double(static_cast<double>(c[0].as_wide())); }
 
 Value size_of(const Call& c) {
   return Value::of_int(c[0].is(Type::kList) ? std::ssize(c[0].list()) : std::ssize(c[0].map().entries));
@@ -145,7 +142,7 @@ constexpr Overload kStandardFunctions[] = {
     {"+", "uu", add_integers},
     {"+", "dd", [](const Call& c) { return Value::of_double(c[0].as_double() + c[1].as_double()); }},
     {"+", "ll", join_lists},
-    {"-", "i", [](const Call& c) { return narrowed(Type::kInt, -widened(c[0])); }},
+    {"-", "i", [](const Call& c) { return narrowed(Type::kInt, -c[0].as_wide()); }},
     {"-", "d", [](const Call& c) { return Value::of_double(-c[0].as_double()); }},
     {"-", "ii", subtract_integers},
     {"-", "uu", subtract_integers},
@@ -168,11 +165,11 @@ constexpr Overload kStandardFunctions[] = {
     {"bool", "b", unchanged},
     {"bool", "s", parse_bool},
     {"int", "i", unchanged},
-    {"int", "u", [](const Call& c) { return narrowed(Type::kInt, widened(c[0])); }},
+    {"int", "u", [](const Call& c) { return narrowed(Type::kInt, c[0].as_wide()); }},
     {"int", "d", double_to_int},
     {"int", "s", parse_number<std::int64_t, Type::kInt, Value::of_int>},
     {"uint", "u", unchanged},
-    {"uint", "i", [](const Call& c) { return narrowed(Type::kUint, widened(c[0])); }},
+    {"uint", "i", [](const Call& c) { return narrowed(Type::kUint, c[0].as_wide()); }},
     {"uint", "d", double_to_uint},
     {"uint", "s", parse_number<std::uint64_t, Type::kUint, Value::of_uint>},
     {"double", "d", unchanged},

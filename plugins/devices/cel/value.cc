@@ -14,14 +14,10 @@ Value order_of(const T& a, const T& b) {
   return Value::of_int(a < b ? -1 : b < a ? 1 : 0);
 }
 
-__int128 whole_number(const Value& value) {
-  return value.is(Type::kInt) ? static_cast<__int128>(value.as_int()) : static_cast<__int128>(value.as_uint());
-}
-
 Value compare_numbers(const Value& a, const Value& b) {
-  if (!a.is(Type::kDouble) && !b.is(Type::kDouble)) return order_of(whole_number(a), whole_number(b));
+  if (!a.is(Type::kDouble) && !b.is(Type::kDouble)) return order_of(a.as_wide(), b.as_wide());
   const auto real = [](const Value& value) {
-    return value.is(Type::kDouble) ? value.as_double() : static_cast<double>(whole_number(value));
+    return value.is(Type::kDouble) ? value.as_double() : static_cast<double>(value.as_wide());
   };
   if (std::isnan(real(a)) || std::isnan(real(b))) return Value::error("NaN values cannot be ordered");
   return order_of(real(a), real(b));
@@ -81,13 +77,10 @@ std::string_view name_of(Type type) {
 
 template <class T>
 Value Value::holding(Type type, T contents, int nesting) {
-  Value value(nesting > kMaxNesting ? Type::kError : type, 0);
-  if (nesting > kMaxNesting) {
-    value.contents_ = std::make_shared<const std::string>("values are nested too deeply");
-  } else {
-    value.nesting_ = static_cast<std::uint8_t>(nesting);
-    value.contents_ = std::make_shared<const T>(std::move(contents));
-  }
+  if (nesting > kMaxNesting) return error("values are nested too deeply");
+  Value value(type, 0);
+  value.nesting_ = static_cast<std::uint8_t>(nesting);
+  value.contents_ = std::make_shared<const T>(std::move(contents));
   return value;
 }
 

@@ -82,6 +82,8 @@ class Value {
 
   [[nodiscard]] std::int64_t as_int() const { return static_cast<std::int64_t>(bits_); }
   [[nodiscard]] std::uint64_t as_uint() const { return bits_; }
+  // For an int or a uint.
+  [[nodiscard]] __int128 as_wide() const { return is(Type::kInt) ? __int128{as_int()} : __int128{as_uint()}; }
   [[nodiscard]] double as_double() const;
   // What of_text() was given, or the message of an error.
   [[nodiscard]] const std::string& text() const { return contents<std::string>(); }
