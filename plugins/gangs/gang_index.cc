@@ -1,5 +1,7 @@
 #include "plugins/gangs/gang_index.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -16,10 +18,7 @@ std::string key_of(Api api, const std::string& ns, std::string_view name) {
   const std::string_view api_name = api == Api::kCoscheduling ? "coscheduling/"
                                     : api == Api::kVolcano    ? "volcano/"
                                                               : "kubernetes/";
-  std::string key;
-  key.reserve(GangIndex::kKeyPrefix.size() + api_name.size() + ns.size() + 1 + name.size());
-  key.append(GangIndex::kKeyPrefix).append(api_name).append(ns).append("/").append(name);
-  return key;
+  return fmt::format("{}{}{}/{}", GangIndex::kKeyPrefix, api_name, ns, name);
 }
 
 std::optional<Precedence> precedence_of(const Ptr<PodGroup>& group) {
@@ -167,18 +166,16 @@ void GangIndex::update_line(Gang& gang) {
 }
 
 void GangIndex::pod_changed(const PodPtr& pod, bool deleted, const Handle& handle) {
-  if (deleted && !own_precedence_.empty()) own_precedence_.erase(pod->uid);
+  if (deleted) own_precedence_.erase(pod->uid);
   const bool is_ending = deleted || pod->finished || pod->terminating;
   const std::optional<GroupName> named = is_ending ? std::nullopt : group_named_by(*pod);
   Gang* gang = named       ? &gang_for(named->api, pod->ns(), named->name)
                : is_ending ? nullptr
                            : gang_for_large_pod(*pod, handle);
-  if (gang == nullptr && gang_by_member_.empty()) return;
   const auto former = gang_by_member_.find(pod->uid);
-  const bool stays = former != gang_by_member_.end() && former->second == gang;
-  if (former != gang_by_member_.end() && !stays) remove_member(*former->second, *pod, handle);
+  if (former != gang_by_member_.end() && former->second != gang) remove_member(*former->second, *pod, handle);
   if (gang == nullptr) return;
-  if (!stays) gang_by_member_[pod->uid] = gang;
+  gang_by_member_[pod->uid] = gang;
   out_of_date.insert(gang);
   if (gang->settings == nullptr) gang->settings = settings_for(*pod, handle);
 
@@ -257,7 +254,7 @@ PodPtr GangIndex::revise(PodPtr pod, const Handle& handle) {
       named && named->api != Api::kCoscheduling ? find(key_of(named->api, pod->ns(), named->name)) : nullptr;
   const bool has_groups =
       gang != nullptr && gang->group && gang->group->spec.precedence && settings_for(*pod, handle) != nullptr;
-  if (!has_groups && (own_precedence_.empty() || !own_precedence_.contains(pod->uid))) return pod;
+  if (!has_groups && !own_precedence_.contains(pod->uid)) return pod;
   const Precedence present{pod->priority(), pod->shape->never_preempts};
   const Precedence own = own_precedence_.try_emplace(pod->uid, present).first->second;
   const Precedence wanted = has_groups ? *gang->group->spec.precedence : own;

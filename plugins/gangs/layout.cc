@@ -45,7 +45,6 @@ bool Layout::is_needed(std::size_t member) const {
 }
 
 void Layout::count_in_task(std::size_t member, std::int64_t change) {
-  if (needed_by_task_.empty()) return;
   const auto task = needed_by_task_.find(task_of(*demand_.members[member]));
   if (task == needed_by_task_.end()) return;
   needed_in_tasks_ -= std::max<std::int64_t>(task->second, 0);

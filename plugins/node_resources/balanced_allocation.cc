@@ -39,8 +39,6 @@ class BalancedAllocation final : public PreScorePlugin, public ScorePlugin {
     if (room_.plan(pod, planner, [this](const auto&... all) { return score_with(all...); }) || !requests_any(pod))
       return;
     KernelCall call{std::string(scores_change_ ? kBalanceChangeKernel : kBalancedKernel)};
-    call.resources.reserve(resources_.size());
-    call.parameters.reserve(resources_.size());
     for (const ScoredResource& resource : resources_) {
       const std::int64_t request = pod.requests().get(resource.name);
       if (!is_scored(resource.name, request)) continue;

@@ -141,7 +141,7 @@ class Fit final : public FilterPlugin, public Allocation, public ExplainPlugin {
   template <class Visit>
   void for_each_checked(const Pod& pod, Visit&& visit) const {
     pod.requests().for_each([&](std::string_view name, std::int64_t amount) {
-      if ((ignored_.empty() && ignored_groups_.empty()) || !is_ignored(name)) visit(name, amount);
+      if (!is_ignored(name)) visit(name, amount);
     });
   }
 

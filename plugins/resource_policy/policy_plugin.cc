@@ -329,7 +329,6 @@ Status ResourcePolicyPlugin::reserve(CycleState& state, const Pod& pod, const No
     overflows = choices.overflows(unit);
   }
   const std::int32_t cost = usage.note_reserved(pod, overflows, state.now);
-  state.binding_annotations.reserve(3);
   state.binding_annotations.set(kPlacedUnderAnnotation, usage.policy()->uid);
   if (!has_foreign_cost(pod)) write_cost(cost, state.binding_annotations);
   return Status::success();

@@ -13,10 +13,6 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
-std::string section_text(const OrderedJson& value) {
-  return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
-}
-
 OrderedJson unit_as_json(const PolicyStatus::Unit& unit) {
   OrderedJson out = {{"name", unit.name},
                      {"pods", unit.pods},
@@ -71,7 +67,7 @@ ResultSection PolicyReport::policies_section() const {
       cluster_.report_notice(object, std::move(lost));
     section.table.push_back({name, status.split, std::to_string(status.pending_pods), absl::StrJoin(raised, ", ")});
   });
-  section.json = section_text(policies);
+  section.json = policies.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
   return section;
 }
 

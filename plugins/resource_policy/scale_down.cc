@@ -112,10 +112,7 @@ void assign_places(const RankedPods& pods, const std::vector<std::size_t>& place
   RankedPods moving;
   for (RankedPod* each : pods) {
     const auto place = static_cast<std::size_t>(std::int64_t{deletion_cost(level, 0)} - each->cost.value_or(0));
-    // Places without gaps need no search.
-    const bool is_at_own_index = place < places.size() && places[place] == place;
-    const auto found =
-        is_at_own_index ? places.begin() + static_cast<std::ptrdiff_t>(place) : std::ranges::lower_bound(places, place);
+    const auto found = std::ranges::lower_bound(places, place);
     if (each->cost && found != places.end() && *found == place && !taken[found - places.begin()]) {
       taken[found - places.begin()] = true;
     } else {

@@ -54,7 +54,6 @@ void ClaimBinder::bind(Handle& handle, const std::string& pod_uid, std::vector<V
 }
 
 void ClaimBinder::forget(const std::string& pod_uid) {
-  if (by_pod_.empty()) return;
   const auto wait = by_pod_.extract(pod_uid);
   if (!wait) return;
   for (const std::string& subject : subjects_of(*wait.mapped())) {

@@ -82,7 +82,7 @@ void NodeVolumes::set_entry(NodeId node, const OnNode* entry) {
 }
 
 void NodeVolumes::node_changed(const NodeInfo& info, const Node* /*before*/) {
-  const auto entry = info.node && !by_name_.empty() ? by_name_.find(info.name()) : by_name_.end();
+  const auto entry = info.node ? by_name_.find(info.name()) : by_name_.end();
   set_entry(info.id, entry != by_name_.end() ? &entry->second : nullptr);
 }
 

@@ -54,7 +54,6 @@ VolumeMatcher::VolumeMatcher(const Cluster& cluster, const VolumeSupply& supply,
       unbound_.push_back(describe(cluster, claim));
     }
   }
-  if (unbound_.size() < 2) return;
   std::ranges::stable_sort(unbound_, {}, [](const Unbound& each) {
     return std::pair(each.selected_node.empty(), each.claim->request_bytes);
   });

@@ -147,7 +147,6 @@ void VolumeSupply::promise(const std::string& pod_uid, std::vector<VolumePromise
 }
 
 void VolumeSupply::release(const std::string& pod_uid) {
-  if (promises_by_pod_.empty()) return;
   const auto made = promises_by_pod_.extract(pod_uid);
   if (!made) return;
   for (const VolumePromise& promise : made.mapped()) {
@@ -159,7 +158,7 @@ void VolumeSupply::release(const std::string& pod_uid) {
 }
 
 const std::vector<VolumePromise>* VolumeSupply::promises_of(const std::string& pod_uid) const {
-  const auto found = promises_by_pod_.empty() ? promises_by_pod_.end() : promises_by_pod_.find(pod_uid);
+  const auto found = promises_by_pod_.find(pod_uid);
   return found != promises_by_pod_.end() ? &found->second : nullptr;
 }
 
