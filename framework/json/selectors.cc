@@ -1,5 +1,6 @@
 #include "framework/json/selectors.h"
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -77,6 +78,14 @@ Meta decode_meta(const Field& metadata, bool namespaced) {
           metadata["labels"].labels(),
           metadata["annotations"].labels(),
           metadata["deletionTimestamp"].present()};
+}
+
+Toleration decode_toleration(const Field& item) {
+  item.expect_only("key operator value effect tolerationSeconds");
+  using enum Toleration::Comparison;
+  const std::size_t op = item["operator"].choice({"Equal", "Exists", "Gt", "Lt"}, 0);
+  return {item["key"].text(), item["value"].text(), op == 1, decode_effect(item["effect"]),
+          std::array{kNone, kNone, kGreater, kLess}[op]};
 }
 
 ControllerRef decode_controller(const Field& metadata) {

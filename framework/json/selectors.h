@@ -13,6 +13,7 @@ LabelSelector decode_label_selector(const Field& selector);
 NodeSelectorTerm decode_node_term(const Field& term);
 std::optional<NodeSelector> decode_node_selector(const Field& selector);
 TaintEffect decode_effect(const Field& effect);
+Toleration decode_toleration(const Field& item);
 ControllerRef decode_controller(const Field& metadata);
 Meta decode_meta(const Field& metadata, bool namespaced);
 

@@ -112,14 +112,6 @@ void decode_affinity(const Field& affinity, PodShape& shape, PodParts parts) {
   parts.one([&] { shape.anti_affinity = decode_pod_affinity(affinity["podAntiAffinity"], shape, parts); });
 }
 
-Toleration decode_toleration(const Field& item) {
-  item.expect_only("key operator value effect tolerationSeconds");
-  using enum Toleration::Comparison;
-  const std::size_t op = item["operator"].choice({"Equal", "Exists", "Gt", "Lt"}, 0);
-  return {item["key"].text(), item["value"].text(), op == 1, decode_effect(item["effect"]),
-          std::array{kNone, kNone, kGreater, kLess}[op]};
-}
-
 void require_feature(std::string_view feature, PodShape& shape) {
   if (std::ranges::count(shape.required_features, feature) == 0) shape.required_features.emplace_back(feature);
 }

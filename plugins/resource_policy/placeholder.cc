@@ -86,12 +86,14 @@ json pod_term_as_json(const PodAffinityTerm& term) {
 
 json tolerations_as_json(const PodShape& shape) {
   constexpr std::array kEffects = {"", "NoSchedule", "PreferNoSchedule", "NoExecute"};
+  constexpr std::array kComparisons = {"Equal", "Gt", "Lt"};
   json tolerations = json::array();
   for (const Toleration& each : shape.tolerations) {
-    tolerations.push_back({{"key", each.key},
-                           {"operator", each.any_value ? "Exists" : "Equal"},
-                           {"value", each.value},
-                           {"effect", kEffects.at(static_cast<std::size_t>(each.effect))}});
+    tolerations.push_back(
+        {{"key", each.key},
+         {"operator", each.any_value ? "Exists" : kComparisons.at(static_cast<std::size_t>(each.comparison))},
+         {"value", each.value},
+         {"effect", kEffects.at(static_cast<std::size_t>(each.effect))}});
   }
   return tolerations;
 }

@@ -91,9 +91,7 @@ Ptr<PodFacts> decode_facts(const Field& spec, bool is_stored) {
   }
   facts->overhead = decode_quantities(spec["overhead"]);
   spec["tolerations"].for_each([&](const Field& each) {
-    facts->tolerations.emplace_back(Toleration{each["key"].text(), each["value"].text(),
-                                               each["operator"].view() == "Exists", decode_effect(each["effect"])},
-                                    each["tolerationSeconds"].present());
+    facts->tolerations.emplace_back(decode_toleration(each), each["tolerationSeconds"].present());
   });
   spec["volumes"].for_each([&](const Field& volume) {
     const Field source = volume["ephemeral"];

@@ -5,7 +5,7 @@ import json
 
 import workloads
 from harness import COST, berth, controller, main, node, pod, policy, unit
-from manifests import HIGH, PlanningTest, budget, deployment, namespaced, owned_by, resized, running
+from manifests import HIGH, PlanningTest, budget, changed, deployment, namespaced, owned_by, resized, running
 from workloads import HOST, ZONE
 
 
@@ -213,6 +213,13 @@ class QuestionTest(PlanningTest):
         stubborn = deployment(replicas=1, tolerations=[{"operator": "Exists"}])
         result = self.simulate([node("a"), node("b"), *running(stubborn, "a")], "--fail-nodes", "a")
         self.assertEqual(([each["pod"] for each in result["lost"]], result["placements"]), (["default/web-abc-0"], []))
+
+    def test_a_pod_that_tolerates_a_taint_by_comparison_stays(self):
+        tainted = changed(node("a"), "spec.taints", [{"key": "sla", "value": "950", "effect": "NoExecute"}])
+        for operator, placements in (("Gt", 0), ("Lt", 1)):
+            web = deployment(replicas=1, tolerations=[{"key": "sla", "operator": operator, "value": "900"}])
+            result = self.simulate([node("a"), node("b"), *running(web, "a")], "--apply", self.write([tainted], "a.json"))
+            self.assertEqual(len(result["placements"]), placements, operator)
 
     def test_each_scenario_is_that_failure_alone(self):
         for label in (ZONE, HOST):

@@ -67,7 +67,9 @@ class BesideAnAutoscaler : public testing::Test {
   }
   absl::Status land(const ApiWrite& write) {
     if (write.verb != ApiWrite::Verb::kCreate) return absl::OkStatus();
-    affinities.push_back(nlohmann::json::parse(write.body)["spec"]["template"]["spec"]["affinity"].dump());
+    nlohmann::json spec = nlohmann::json::parse(write.body)["spec"]["template"]["spec"];
+    affinities.push_back(spec["affinity"].dump());
+    tolerations.push_back(spec["tolerations"].dump());
     return job_outcome;
   }
   const PendingCondition& condition_of(const std::string& uid) { return *rig.scheduler.find_pending(uid)->pending; }
@@ -83,6 +85,7 @@ class BesideAnAutoscaler : public testing::Test {
 
   Rig rig;
   std::vector<std::string> affinities;  // Of the Jobs that were created.
+  std::vector<std::string> tolerations;
   absl::Status job_outcome;
 };
 
@@ -113,6 +116,14 @@ TEST_F(BesideAnAutoscaler, APlaceholderIsRepelledAsItsPodIs) {
   EXPECT_THAT(affinities,
               testing::ElementsAre(testing::AllOf(HasSubstr(R"("namespaces":["default"])"), HasSubstr("job-name"),
                                                   testing::Not(HasSubstr("kube-system")))));
+}
+
+TEST_F(BesideAnAutoscaler, APlaceholderToleratesByComparisonAsItsPodDoes) {
+  PodShape shape = make_shape();
+  shape.tolerations = {{.key = "sla", .value = "900", .comparison = Toleration::Comparison::kGreater}};
+  rig.put(make_pod("waiting", shape));
+  serve();
+  EXPECT_THAT(tolerations, testing::ElementsAre(HasSubstr(R"("operator":"Gt","value":"900")")));
 }
 
 TEST_F(BesideAnAutoscaler, ACauseThatCannotBeCopiedAsksForAnEmptyNode) {
