@@ -21,30 +21,6 @@ void for_each_in_field(const Labels& fields, std::string_view path, Visit&& visi
   if (const std::string* text = fields.find(path)) Field(parse_json(parser, *text)).for_each(visit);
 }
 
-// Reads the form that nearly all pods have, `[{"name":"a","resourceClaimName":"b"}]`, without a JSON parser, because
-// each attempt asks for it. False for any other form.
-bool read_plain_entries(std::string_view text, std::vector<ClaimEntry>& entries) {
-  const auto accept = [&](std::string_view part) {
-    const bool found = text.starts_with(part);
-    if (found) text.remove_prefix(part.size());
-    return found;
-  };
-  const auto take_name = [&](std::string& name) {
-    name = text.substr(0, text.find('"'));
-    text.remove_prefix(name.size());
-    return name.find('\\') == std::string::npos;
-  };
-  if (!accept("[")) return false;
-  do {
-    ClaimEntry& entry = entries.emplace_back();
-    if (!accept(R"({"name":")") || !take_name(entry.name)) return false;
-    const bool is_named = accept(R"(","resourceClaimName":")");
-    if (!is_named && !accept(R"(","resourceClaimTemplateName":")")) return false;
-    if (!take_name(is_named ? entry.claim_name : entry.template_name) || !accept(R"("})")) return false;
-  } while (accept(","));
-  return text == "]";
-}
-
 Status find_claim(const Cluster& cluster, const Pod& pod, const ClaimEntry& entry, Ptr<ResourceClaim>& claim) {
   const bool is_generated = !entry.template_name.empty();
   if (entry.claim_name.empty()) {
@@ -122,13 +98,10 @@ void add_requests(std::span<const ExtendedRequest* const> wanted, const DeviceCl
 // Throws InputError.
 std::vector<ClaimEntry> read_entries(const Pod& pod) {
   std::vector<ClaimEntry> entries;
-  if (const std::string* text = pod.fields.find(kClaimsField); text != nullptr && !read_plain_entries(*text, entries)) {
-    entries.clear();
-    for_each_in_field(pod.fields, kClaimsField, [&](const Field& each) {
-      entries.push_back(
-          {each["name"].text(), each["resourceClaimTemplateName"].text(), each["resourceClaimName"].text()});
-    });
-  }
+  for_each_in_field(pod.fields, kClaimsField, [&](const Field& each) {
+    entries.push_back(
+        {each["name"].text(), each["resourceClaimTemplateName"].text(), each["resourceClaimName"].text()});
+  });
   for_each_in_field(pod.fields, kClaimStatusesField, [&](const Field& each) {
     const auto entry = std::ranges::find(entries, each["name"].view(), &ClaimEntry::name);
     if (entry == entries.end() || entry->template_name.empty()) return;
