@@ -112,7 +112,8 @@ std::vector<Outcome::Pool> pools_of(const World& world, Cluster& cluster, const 
       ++pool.nodes_down;
       return;
     }
-    pool.nodes_in_use += std::ranges::all_of(info.pods, [](const Pod* pod) { return is_tied_to_node(*pod); }) ? 0 : 1;
+    pool.nodes_in_use +=
+        std::ranges::all_of(info.pods, [](const Pod* pod) { return belongs_to_its_node(*pod); }) ? 0 : 1;
     nodes_up[name].push_back(info.id);
     pool.requested += info.requested;
     pool.allocatable += info.node->allocatable;

@@ -215,8 +215,8 @@ void Questions::add_nodes(ObjectId model, std::int64_t count) {
 }
 
 std::int64_t Questions::pods_awaiting_nodes() const {
-  std::int64_t pods = std::ranges::count_if(world_.index().pending_pods(),
-                                            [&](ObjectId pod) { return !is_tied_to_node(*world_.store()[pod].pod()); });
+  std::int64_t pods = std::ranges::count_if(
+      world_.index().pending_pods(), [&](ObjectId pod) { return !belongs_to_its_node(*world_.store()[pod].pod()); });
   // A stuck rollout has created only some of the pods that it needs room for.
   for (const auto& [id, rollout] : world_.history().rollouts) {
     if (world_.store()[id].as<Workload>()->type != Workload::Type::kDaemonSet) pods += rollout.wanted - rollout.updated;
@@ -302,7 +302,7 @@ std::string Questions::unit_left_since(const World::Fork& fork, std::map<History
 std::string Questions::try_removal(ObjectId node, const PendingSet& baseline) {
   std::map<History::Remark, std::int64_t> units;
   for (const ObjectId id : world_.pods_on(world_.store()[node].node()->name)) {
-    if (const Pod* pod = world_.store()[id].pod(); is_active(pod) && !is_tied_to_node(*pod)) ++units[unit_of(*pod)];
+    if (const Pod* pod = world_.store()[id].pod(); is_active(pod) && !belongs_to_its_node(*pod)) ++units[unit_of(*pod)];
   }
   const History& history = world_.history();
   world_.settle();

@@ -231,7 +231,7 @@ ObjectId World::add_node_like(ObjectId model, const std::string& name) {
   store.set(id, {NodePtr(std::move(node)), node_facts(NodeFacts::Readiness::kReady)});
   for (const ObjectId each : pods_on(original.name)) {
     const Pod* pod = store[each].pod();
-    if (is_active(pod) && is_tied_to_node(*pod) && store[store[each].owner].as<Workload>() == nullptr)
+    if (is_active(pod) && belongs_to_its_node(*pod) && store[store[each].owner].as<Workload>() == nullptr)
       api_.copy_pod_to(each, name);
   }
   return id;
@@ -243,7 +243,7 @@ void World::drain(const std::vector<ObjectId>& nodes) {
     set_unschedulable(node, true);
     for (const ObjectId id : pods_on(api_.store[node].node()->name)) {
       const PodPtr& pod = std::get<PodPtr>(api_.store[id].object);
-      if (is_active(pod.get()) && !is_tied_to_node(*pod)) left.push_back(pod);
+      if (is_active(pod.get()) && !belongs_to_its_node(*pod)) left.push_back(pod);
     }
   }
   // A replacement that becomes ready gives its budget room for the next eviction.
@@ -277,7 +277,7 @@ void World::drain_in_steps(const std::vector<ObjectId>& nodes, std::size_t surge
     drain({step.begin(), step.end()});
     for (const ObjectId id : api_.index.pending_pods()) {
       const PodPtr& pod = std::get<PodPtr>(api_.store[id].object);
-      if (!pending_before.contains(id) && !is_tied_to_node(*pod))
+      if (!pending_before.contains(id) && !belongs_to_its_node(*pod))
         history.delays.push_back({pod, name_of(step.front()), driver_.message_for(pod)});
     }
     if (history.blocked.size() != blocked_before) {

@@ -189,6 +189,12 @@ struct Pod {
 
 using PodPtr = std::shared_ptr<const Pod>;
 
+// A DaemonSet's pod or a static one. It comes and goes with its node, and is never moved.
+inline bool belongs_to_its_node(const PodShape& shape) {
+  return shape.controller.kind == "DaemonSet" || shape.controller.kind == "Node";
+}
+inline bool belongs_to_its_node(const Pod& pod) { return belongs_to_its_node(*pod.shape); }
+
 inline bool has_same_shape(const Pod& a, const Pod& b) { return a.shape == b.shape || *a.shape == *b.shape; }
 
 }  // namespace berth

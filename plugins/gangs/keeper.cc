@@ -88,7 +88,7 @@ std::optional<RoomToLeave> room_to_leave(Handle& handle, const GangIndex& index,
   // Evictions must not have been in vain, and a gang that is half bound goes before everything.
   const bool has_room =
       gang != nullptr ? gang->wait.has_preempted || gang->is_half_bound() : cluster.find_nominee(pod.uid) != nullptr;
-  if (has_room || stays_with_node(pod)) return std::nullopt;
+  if (has_room || belongs_to_its_node(pod)) return std::nullopt;
   const bool is_in_line = gang != nullptr && gang->place;
   // A gang that would borrow room keeps none from a pod that could take it back.
   const Profile* profile = handle.profile_for(pod);

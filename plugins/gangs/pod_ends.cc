@@ -32,14 +32,9 @@ Time end_of(Time started, std::optional<Duration> limit, Time now) {
 
 }  // namespace
 
-bool stays_with_node(const Pod& pod) {
-  const std::string& kind = pod.shape->controller.kind;
-  return kind == "DaemonSet" || kind == "Node";
-}
-
 bool will_end(const Pod& pod) {
   const std::string* policy = pod.shape->fields.find(kRestartPolicyField);
-  return !stays_with_node(pod) &&
+  return !belongs_to_its_node(pod) &&
          (pod.terminating || (policy != nullptr && *policy != R"("Always")") || own_limit(pod));
 }
 

@@ -11,8 +11,6 @@ struct JobDeadline : Meta {
   Time started = kNever;
 };
 
-// Whether the pod is there for as long as its node, as those of DaemonSets and static pods are.
-[[nodiscard]] bool stays_with_node(const Pod& pod);
 // Whether the pod is ending, has a deadline of its own, or is not restarted once it has succeeded.
 [[nodiscard]] bool will_end(const Pod& pod);
 // When the pod's own activeDeadlineSeconds or its Job's ends it, or kNever. One that has not started starts `now`.

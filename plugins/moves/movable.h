@@ -11,10 +11,6 @@
 // The rules by which a move does no harm, for every goal. A reason follows the words "pod NAME ".
 namespace berth {
 
-// Whether it is a DaemonSet's or a static pod, which is never moved and keeps no node in use.
-inline bool belongs_to_its_node(const Pod& pod) {
-  return pod.shape->controller.kind == "DaemonSet" || pod.shape->controller.kind == "Node";
-}
 // Whether the pod's owner has marked it as safe to evict.
 bool is_marked_safe_to_evict(const Pod& pod);
 

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <tuple>
 
-#include "plugins/moves/movable.h"
 #include "plugins/moves/node_marks.h"
 
 namespace berth::packing {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "framework/model/cache_key.h"
-#include "plugins/moves/movable.h"
 
 namespace berth::packing {
 

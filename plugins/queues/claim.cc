@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "plugins/gangs/gang_index.h"
-#include "plugins/gangs/pod_ends.h"
 
 namespace berth::queues {
 
@@ -88,9 +87,7 @@ bool Claim::has_lenders(const Usage& usage) const {
   return false;
 }
 
-bool heeds_never_lent(const Pod& pod) {
-  return pod.priority() < kClusterCriticalPriority && !gangs::stays_with_node(pod);
-}
+bool heeds_never_lent(const Pod& pod) { return pod.priority() < kClusterCriticalPriority && !belongs_to_its_node(pod); }
 
 Need own_need_of(Cluster& cluster, const Books& books, const Pod& pod) {
   Need need{cluster.index<Room>().taken_by(pod)};

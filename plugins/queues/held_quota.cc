@@ -33,7 +33,7 @@ Usage usage_that_lasts(const Books& books, QueueId leaf) {
 const HeldQuota::Hold* HeldQuota::in_the_way_of(const Books& books, const Pod& pod, QueueId leaf,
                                                 const Charge& charge) const {
   const auto found = holds_.find(leaf);
-  if (found == holds_.end() || pod.priority() > found->second.priority || gangs::stays_with_node(pod)) return nullptr;
+  if (found == holds_.end() || pod.priority() > found->second.priority || belongs_to_its_node(pod)) return nullptr;
   // Evictions must not have been in vain, and a gang that is half bound goes before everything.
   const gangs::Gang* gang = gangs_.find(pod);
   if (cluster_.find_nominee(pod.uid) != nullptr ||

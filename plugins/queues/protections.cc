@@ -4,8 +4,6 @@
 #include <chrono>
 #include <utility>
 
-#include "plugins/gangs/pod_ends.h"
-
 namespace berth::queues {
 namespace {
 
@@ -20,7 +18,7 @@ Time Protections::safe_until(const Books& books, const Books::Placed& placed, Ti
   const Tree::Queue& queue = tree[placed.leaf];
   const Ptr<QueueObject>& object = queue.object ? queue.object : tree[queue.parent].object;
   // Another scheduler would give the room to the pod's replacement.
-  if (pod.priority() >= kClusterCriticalPriority || gangs::stays_with_node(pod) || !books.governs(pod)) return kNever;
+  if (pod.priority() >= kClusterCriticalPriority || belongs_to_its_node(pod) || !books.governs(pod)) return kNever;
   if (object && object->api == Api::kVolcano && opts_out_of_eviction(pod)) return kNever;
   const auto spared = spared_until_.find(pod.uid);
   const Time until = spared != spared_until_.end() ? spared->second : Time();

@@ -43,9 +43,5 @@ bool is_being_removed(const Node& node);
 bool is_closed(const Node& node);
 // Whether the node is not cordoned and has enough left for the pod's requests. This is quicker than the filters.
 bool has_free_resources(const NodeInfo& node, const Pod& pod);
-// A DaemonSet's pod or a static one, which comes and goes with its node.
-inline bool belongs_to_its_node(const PodShape& shape) {
-  return shape.controller.kind == "DaemonSet" || shape.controller.kind == "Node";
-}
 
 }  // namespace berth

@@ -321,7 +321,7 @@ void ApiServer::replace_without_controller(const Record& removed, RemovalCause c
   if (controller.kind.empty())
     return history.losses.push_back(
         {std::get<PodPtr>(removed.object), "has no controller, and " + describe_removal(pod, cause)});
-  if (is_tied_to_node(pod) && cause != RemovalCause::kPreemption) return;
+  if (belongs_to_its_node(pod) && cause != RemovalCause::kPreemption) return;
   const std::string title = workload_title(store, pod);
   const bool is_known_kind = std::ranges::any_of(std::array{"apps/v1", "batch/v1", "v1"}, [&](const char* version) {
     return workload_type(version, kind_of(controller)).has_value();
@@ -332,7 +332,7 @@ void ApiServer::replace_without_controller(const Record& removed, RemovalCause c
   Pod copy = unscheduled_copy(pod);
   if (controller.kind != "StatefulSet" || store.get("Pod", pod.ns(), pod.name).exists())
     copy.name = store.unused_name("Pod", pod.ns(), pod.name);
-  if (is_tied_to_node(pod)) {
+  if (belongs_to_its_node(pod)) {
     PodShape shape = *pod.shape;
     shape.node_affinity.required = only_node(pod.node_name);
     copy.shape = decoder->shapes().intern(std::move(shape));

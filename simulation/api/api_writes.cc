@@ -102,7 +102,7 @@ absl::Status ApiServer::bind(const BindPod& binding) {
 // `pod` is the record's. Nobody waits for the daemon of a node that is down, so that is not pending.
 void ApiServer::start_on_node(Pod& pod, Record& record) const {
   pod.ready = !index.is_down(pod.node_name);
-  record.is_stranded = !pod.ready && !is_tied_to_node(pod);
+  record.is_stranded = !pod.ready && !belongs_to_its_node(pod);
 }
 
 absl::Status ApiServer::evict(const Pod& pod, const PodPtr& claimant) {

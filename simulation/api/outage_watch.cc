@@ -4,7 +4,7 @@ namespace berth::simulation {
 
 void OutageWatch::on_change(ObjectId /*id*/, const Record& before, const Record& after) {
   const Pod* pod = before.pod();
-  if (!is_ready(pod) || is_ready(after.pod()) || before.owner == kNoObject || is_tied_to_node(*pod)) return;
+  if (!is_ready(pod) || is_ready(after.pod()) || before.owner == kNoObject || belongs_to_its_node(*pod)) return;
   const ObjectId top = top_workload(store_, before.owner);
   if (index_.ready_pods_of(top) != 0) return;
   // A Job serves nobody, and is harmed only once it may not retry.

@@ -20,10 +20,6 @@ inline bool is_ready(const Pod* pod) { return is_active(pod) && pod->ready; }
 inline bool is_pending(const Record& record) {
   return is_active(record.pod()) && (record.pod()->node_name.empty() || record.is_stranded);
 }
-// A DaemonSet's pod or a static pod. It belongs to its node, and goes nowhere else.
-inline bool is_tied_to_node(const Pod& pod) {
-  return pod.shape->controller.kind == "DaemonSet" || pod.shape->controller.kind == "Node";
-}
 
 // Finds the objects of a store by their relations. What it returns is valid until the store changes.
 class StoreIndex final : public StoreListener {

@@ -122,7 +122,7 @@ void NodeLifecycle::sync_node(ObjectId id) {
 void NodeLifecycle::strand_pods_on(const Node& node, const std::string& why) {
   for (const ObjectId id : api_.index.pods_on(node.name)) {
     Record record = api_.store[id];
-    if (!is_ready(record.pod()) || is_tied_to_node(*record.pod())) continue;
+    if (!is_ready(record.pod()) || belongs_to_its_node(*record.pod())) continue;
     api_.history.losses.push_back(
         {std::get<PodPtr>(record.object),
          fmt::format("stays on node {} until that is deleted: {}, so no pod is evicted", node.name, why)});
@@ -137,7 +137,7 @@ void NodeLifecycle::evict_by_taint(ObjectId id, const Node& node, bool is_down) 
   const Pod* pod = record.pod();
   if (!is_active(pod)) return;
   // Their controllers give such pods a lasting toleration of outages.
-  const bool is_tied = is_tied_to_node(*pod);
+  const bool is_tied = belongs_to_its_node(*pod);
   const bool stays = std::ranges::all_of(node.taints, [&](const Taint& taint) {
     return !is_no_execute(taint) || facts_of(record).outlasts(taint) || (is_tied && is_condition_taint(taint));
   });
