@@ -71,6 +71,12 @@ class Defragmenter final : public PackingGoal {
   [[nodiscard]] bool spares(const NodeInfo& node) const override { return whole_nodes_ > 0 && is_whole(node); }
   [[nodiscard]] bool keeps_free(const NodeInfo& node) const override { return spares(node); }
   [[nodiscard]] const char* event_reason() const override { return "Defragmented"; }
+  [[nodiscard]] std::string likely_mistake() const override {
+    const auto has_it = [&](const NodeInfo& node) { return node.node && room_.stock(node, resource_).capacity > 0; };
+    return resource_.empty() || std::ranges::any_of(cluster_.slots(), has_it)
+               ? ""
+               : "no node has the resource " + resource_ + ", so none is kept whole";
+  }
 
  private:
   struct Waiter {

@@ -25,9 +25,14 @@ class GoalController final : public Controller {
 // Says in a simulation's result why nodes were not cleared.
 class GoalReport final : public StandIn {
  public:
-  GoalReport(std::string name, PackingGoal& goal) : name_(std::move(name)), goal_(goal) { goal.is_simulated = true; }
+  GoalReport(std::string name, PackingGoal& goal, SimulatedCluster& cluster)
+      : name_(std::move(name)), goal_(goal), cluster_(cluster) {
+    goal.is_simulated = true;
+  }
 
   [[nodiscard]] std::vector<ResultSection> result_sections() override {
+    if (std::string mistake = goal_.likely_mistake(); !mistake.empty())
+      cluster_.report_notice(name_, std::move(mistake));
     if (goal_.kept_nodes().empty()) return {};
     ResultSection section{"keptFrom" + name_, "", {{"NODE NOT CLEARED", "REASON"}}};
     nlohmann::json nodes;
@@ -42,6 +47,7 @@ class GoalReport final : public StandIn {
  private:
   std::string name_;
   const PackingGoal& goal_;
+  SimulatedCluster& cluster_;
 };
 
 }  // namespace
@@ -50,7 +56,7 @@ void add_goal(Registry& registry, const std::string& name, const std::function<P
   registry.add_controller(
       name, [goal_in](Handle& handle) { return std::make_unique<GoalController>(goal_in(handle.cluster())); });
   registry.add_stand_in(name, [name, goal_in](SimulatedCluster& cluster) {
-    return std::make_unique<GoalReport>(name, goal_in(cluster.handle().cluster()));
+    return std::make_unique<GoalReport>(name, goal_in(cluster.handle().cluster()), cluster);
   });
   registry.add_rights(name, {"", "pods/eviction", {"create"}});
   registry.read_node_field(name, std::string(kNodeCreationField));

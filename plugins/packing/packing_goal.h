@@ -33,6 +33,8 @@ class PackingGoal : public ClusterIndex, public MoveGoal {
   [[nodiscard]] virtual bool spares(const NodeInfo& node) const = 0;
   // Why each node that the last pass would have liked to clear is as it was.
   [[nodiscard]] const std::map<std::string, std::string>& kept_nodes() const { return kept_nodes_; }
+  // What in its arguments looks like a mistake in this cluster, or nothing.
+  [[nodiscard]] virtual std::string likely_mistake() const { return ""; }
 
   bool is_simulated = false;  // Nothing waits for an interval or the rate limit.
 

@@ -396,7 +396,9 @@ class DefragmentationTest(MovesTest):
         infer = with_a_gpu(settled("infer", 1, ["a", "b"]))
         objects = [gangs.gpu_node("a"), gangs.gpu_node("b"), node("plain"), *infer, *settled("web", 1, ["a", "b"])]
         result = self.run_goal(objects, wholeNodes=1, resource=gangs.GPU)
-        self.assertEqual([each["pod"] for each in result["moves"]], ["default/infer-abc-0"])
+        self.assertEqual(([each["pod"] for each in result["moves"]], result["notices"]), (["default/infer-abc-0"], []))
+        misspelt = self.run_goal(objects, wholeNodes=1, resource=gangs.GPU + "s")
+        self.assertIn(f"no node has the resource {gangs.GPU}s", str(misspelt["notices"]))
 
     def test_explain_names_the_moves_or_what_prevents_them(self):
         frozen = [budget(f"size{size}", f"size{size}", maxUnavailable=0) for size in (1, 2, 4)]
