@@ -111,9 +111,9 @@ std::string budget_objection(const Cluster& cluster, const Pod& pod) {
                                                                      : "is kept by budget " + budgets.front()->key();
 }
 
-std::int64_t ReadyPods::of(const std::string& ns, const std::string& workload) const {
+ReadyPods::Counts ReadyPods::counts_of(const std::string& ns, const std::string& workload) const {
   const auto found = counts_.find(absl::StrCat(ns, "/", workload));
-  return found != counts_.end() ? found->second : 0;
+  return found != counts_.end() ? found->second : Counts();
 }
 
 Move ReadyPods::move_of(const Pod& pod, const std::string& to_node) const {
@@ -139,6 +139,16 @@ bool ReadyPods::is_whole(const Move& move) const {
   return ready >= std::min(size, move.ready_before + std::max<std::int64_t>(0, size - move.size_before));
 }
 
+bool ReadyPods::has_surplus(const Pod& pod, const Handle& handle) const {
+  const std::optional<std::int64_t> size = desired_replicas(cluster_, *pod.shape);
+  const auto is_waiting_peer = [&](const PodPtr& other) {
+    return other->shape->controller == pod.shape->controller && other->ns() == pod.ns() &&
+           cluster_.find_placed(other->uid) == nullptr;
+  };
+  const std::int64_t placed = counts_of(pod.ns(), workload_of(*pod.shape)).placed;
+  return size && placed + std::ranges::count_if(handle.pending_pods(), is_waiting_peer) > *size;
+}
+
 void ReadyPods::pod_replaced(const Pod& before, const Pod& after, const NodeInfo& /*node*/) {
   if (before.ready == after.ready) return;
   count(before, -1);
@@ -147,10 +157,11 @@ void ReadyPods::pod_replaced(const Pod& before, const Pod& after, const NodeInfo
 
 void ReadyPods::count(const Pod& pod, int change) {
   const ControllerRef& owner = pod.shape->controller;
-  if (!pod.ready || pod.terminating || owner.kind.empty()) return;
+  if (pod.terminating || owner.kind.empty()) return;
   const auto entry = counts_.try_emplace(absl::StrCat(pod.ns(), "/", owner.kind, "/", owner.name)).first;
-  entry->second += change;
-  if (entry->second == 0) counts_.erase(entry);
+  entry->second.placed += change;
+  entry->second.ready += pod.ready ? change : 0;
+  if (entry->second.placed == 0) counts_.erase(entry);
 }
 
 }  // namespace berth

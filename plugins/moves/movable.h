@@ -24,25 +24,36 @@ std::string budget_of(const Cluster& cluster, const Pod& pod);
 // the last word.
 std::string budget_objection(const Cluster& cluster, const Pod& pod);
 
-// Counts each workload's ready pods. It is made only once something may be moved.
+// Counts each workload's ready pods, and its placed ones. It is made only once something may be moved.
 class ReadyPods final : public ClusterIndex {
  public:
   explicit ReadyPods(const Cluster& cluster) : cluster_(cluster) {}
 
-  [[nodiscard]] std::int64_t of(const std::string& ns, const std::string& workload) const;
+  [[nodiscard]] std::int64_t of(const std::string& ns, const std::string& workload) const {
+    return counts_of(ns, workload).ready;
+  }
   [[nodiscard]] Move move_of(const Pod& pod, const std::string& to_node) const;
   // Whether the workload has as many ready pods as before the move, or as it wants now.
   [[nodiscard]] bool is_whole(const Move& move) const;
+  // Whether the pod's workload has more pods than it wants, pending ones included. Then one is about to go, or the view
+  // has yet to show that the workload has grown, and the ready ones do not tell whether it is whole.
+  [[nodiscard]] bool has_surplus(const Pod& pod, const Handle& handle) const;
 
   void pod_added(const Pod& pod, const NodeInfo& /*node*/) override { count(pod, 1); }
   void pod_removed(const Pod& pod, const NodeInfo& /*node*/) override { count(pod, -1); }
   void pod_replaced(const Pod& before, const Pod& after, const NodeInfo& /*node*/) override;
 
  private:
+  struct Counts {
+    std::int64_t placed = 0;
+    std::int64_t ready = 0;
+  };
+
+  [[nodiscard]] Counts counts_of(const std::string& ns, const std::string& workload) const;
   void count(const Pod& pod, int change);
 
   const Cluster& cluster_;
-  absl::flat_hash_map<std::string, std::int64_t> counts_;  // By NAMESPACE/KIND/NAME.
+  absl::flat_hash_map<std::string, Counts> counts_;  // By NAMESPACE/KIND/NAME.
 };
 
 }  // namespace berth

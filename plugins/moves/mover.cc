@@ -130,6 +130,8 @@ void Mover::set_closed(const std::string& node_name, bool is_closed) {
 
 Status Mover::start(MovePlan plan) {
   if (!may_start() || runs_.contains(plan.key())) return Status::error("no further plan may begin now");
+  if (cluster_.index<ReadyPods>().has_surplus(*cluster_.find_placed(plan.moves.front().pod_uid)->pod, *handle_))
+    return Status::error("the workload has more pods than it wants");
   const std::string key = plan.key();
   Run& run = add(std::move(plan));
   Proposal proposal = keep_room(run);
@@ -335,11 +337,10 @@ void Mover::evict_next(Run& run, std::size_t index) {
   if (std::string objection = goals_.at(run.plan.goal)->objection_to(run.plan); !objection.empty())
     return stop(run, failure(std::move(objection)));
   if (!cluster_.index<ReadyPods>().is_whole(move) || !budget_objection(cluster_, pod).empty()) return;
-  // A surplus pod is about to go, or the view has yet to show that the workload has grown.
-  const std::int64_t ready = cluster_.index<ReadyPods>().of(move.ns, move.workload);
-  if (ready > desired_replicas(cluster_, *pod.shape).value_or(ready)) return;
   const std::uint64_t version = cluster_.change_journal().end() + cluster_.epoch();
-  if (std::exchange(run.tried_at, version) == version) return;
+  if (run.tried_at == version || cluster_.index<ReadyPods>().has_surplus(pod, *handle_)) return;
+  run.tried_at = version;
+  const std::int64_t ready = cluster_.index<ReadyPods>().of(move.ns, move.workload);
   if (const std::string reason = reason_to_stay(*handle_, pod); !reason.empty())
     return stop(run, failure("pod " + pod.key() + ' ' + reason));
   if (move.ready_before > 1 && ready <= 1 && !is_marked_safe_to_evict(pod))

@@ -178,17 +178,35 @@ TEST(Plans, AWorkloadThatGrowsMeanwhileStillLosesOnePodAtATime) {
   EXPECT_THAT(plans.evictions(), ElementsAre("web-1"));
 }
 
-TEST(Plans, NoPodGoesWhileItsWorkloadHasMoreReadyPodsThanItWants) {
-  Plans plans("Consolidation");
-  add_web_behind_api(plans, {"a", "b"});
-  ASSERT_THAT(plans.evictions(), ElementsAre("api-0"));
-  const PodPtr surplus = edited(make_pod("surplus", *plans.rig.cluster().find_placed("web-0")->pod->shape, "b"),
-                                [](Pod& pod) { pod.ready = true; });
-  plans.rig.put(surplus);
-  plans.replace("api-0");
-  EXPECT_THAT(plans.evictions(), IsEmpty());
-  plans.rig.erase(surplus);
-  EXPECT_THAT(plans.evictions(), ElementsAre("web-0"));
+// A further pod of web, of which its ReplicaSet says nothing yet.
+PodPtr surplus_pod(Plans& plans, const std::string& state) {
+  PodShape shape = *plans.rig.cluster().find_placed("web-0")->pod->shape;
+  shape.node_selector = {{"pool", "none"}};
+  return edited(make_pod("surplus", shape, state == "pending" ? "" : "b"),
+                [&](Pod& pod) { pod.ready = state == "ready"; });
+}
+
+TEST(Plans, NoPodGoesWhileItsWorkloadHasMorePodsThanItWants) {
+  for (const char* state : {"pending", "starting", "ready"}) {
+    SCOPED_TRACE(state);
+    Plans plans("Consolidation");
+    add_web_behind_api(plans, {"a", "b"});
+    ASSERT_THAT(plans.evictions(), ElementsAre("api-0"));
+    const PodPtr surplus = surplus_pod(plans, state);
+    plans.rig.put(surplus);
+    plans.replace("api-0");
+    EXPECT_THAT(plans.evictions(), IsEmpty());
+    plans.rig.erase(surplus);
+    EXPECT_THAT(plans.evictions(), ElementsAre("web-0"));
+  }
+}
+
+TEST_F(EmptyingANode, NoPlanBeginsWithAWorkloadThatHasMorePodsThanItWants) {
+  const PodPtr surplus = surplus_pod(*this, "pending");
+  rig.put(surplus);
+  EXPECT_THAT(evictions(), IsEmpty());
+  rig.erase(surplus);
+  EXPECT_THAT(evictions(minutes(2)), ElementsAre("web-0"));
 }
 
 TEST_F(EmptyingANode, AFailureIsRecordedWhileThePlanStillWaitsForAReplacement) {
