@@ -8,9 +8,9 @@
 
 namespace berth::packing {
 
-bool is_in_use(const NodeInfo& node) {
-  return std::ranges::any_of(node.pods, [](const Pod* pod) { return !pod->terminating && !belongs_to_its_node(*pod); });
-}
+bool keeps_node_in_use(const Pod* pod) { return !pod->terminating && !belongs_to_its_node(*pod); }
+
+bool is_in_use(const NodeInfo& node) { return std::ranges::any_of(node.pods, keeps_node_in_use); }
 
 double fullness_of(const Node& node, const Resources& requested) {
   double most = 0;

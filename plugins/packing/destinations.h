@@ -15,7 +15,8 @@
 
 namespace berth::packing {
 
-// Whether the node has a pod that is staying and is not the node's own.
+// Whether the pod is staying, and is not its node's own.
+bool keeps_node_in_use(const Pod* pod);
 bool is_in_use(const NodeInfo& node);
 // The share of the node's fullest resource that is requested.
 double fullness_of(const Node& node, const Resources& requested);
@@ -28,7 +29,7 @@ bool is_marked(const Node& node, std::string_view annotation);
 std::string mark_to_keep(const Node& node);
 
 // The nodes that moved pods may go to, in the order in which they are worth keeping: those in use, of these the
-// cheapest, and of these the fullest. Nodes are emptied in the reverse order, so pods seldom go where they cannot stay.
+// cheapest, and of these the fullest. That leaves the large gaps for large pods.
 class Destinations {
  public:
   struct Terms {

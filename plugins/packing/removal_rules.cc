@@ -68,10 +68,10 @@ std::optional<double> RemovalRules::price_of(const Node& node) const {
 }
 
 std::vector<const NodeInfo*> RemovalRules::in_order() const {
-  std::vector<std::tuple<double, bool, double, std::string_view, const NodeInfo*>> ranked;
+  std::vector<std::tuple<double, std::ptrdiff_t, double, std::string_view, const NodeInfo*>> ranked;
   cluster_.for_each_node([&](const NodeInfo& node) {
-    ranked.emplace_back(-price_of(*node.node).value_or(0), is_in_use(node), fullness_of(*node.node, node.requested),
-                        node.name(), &node);
+    ranked.emplace_back(-price_of(*node.node).value_or(0), std::ranges::count_if(node.pods, keeps_node_in_use),
+                        fullness_of(*node.node, node.requested), node.name(), &node);
   });
   std::ranges::sort(ranked);
   std::vector<const NodeInfo*> nodes;

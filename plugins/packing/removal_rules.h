@@ -27,7 +27,7 @@ class RemovalRules final : public ClusterIndex {
   [[nodiscard]] bool has_price_label(const Node& node) const { return node.labels.contains(price_label_); }
   // Says so if a claimed PersistentVolume is on the node alone, even if no pod uses it now.
   [[nodiscard]] std::string data_on(const Node& node) const;
-  // All nodes: the dearest first, and of these the emptiest.
+  // All nodes: the dearest first, of these those with the fewest pods to evict, and then the emptiest.
   [[nodiscard]] std::vector<const NodeInfo*> in_order() const;
   // Says so if, without the node, those in use could not make up for the loss of some zone. It compares sums, and
   // leaves out nodes with taints that this one lacks.

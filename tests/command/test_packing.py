@@ -120,6 +120,9 @@ class ConsolidationTest(MovesTest):
         self.assertEqual((len(moves), self.in_use), (8, 2))
         self.assertFalse({source for source, _ in moves} & {target for _, target in moves})
 
+    def test_of_two_nodes_the_one_with_fewer_pods_is_emptied(self):
+        self.assertEqual(self.moves(loaded([1, 1, 1], [4], [4, 4])), [("n1", "n0")])
+
     def test_a_pod_moves_to_an_emptier_node_if_that_frees_its_own(self):
         objects = [*loaded([4], [1], [4, 4]), pod("bare", nodeName="n1")]
         self.assertEqual(self.moves(objects), [("n0", "n1")])
@@ -150,13 +153,13 @@ class ConsolidationTest(MovesTest):
         self.assertEqual(self.moves(annotated(objects, {SAFE: "true"}), maxUtilization=20), [("n0", "n1")])
 
     def test_a_pod_that_must_stay_is_named_and_another_node_is_emptied(self):
-        objects = [*loaded([1], [1, 1]), *settled("db", 0.1, ["n0", "n0"])]
+        objects = [*loaded([1], [1] * 5), *settled("db", 0.1, ["n0", "n0"])]
         self.assertEqual(self.moves(objects), [("n0", "n1")] * 3)
         for kept, reason in (([*objects, budget("db", maxUnavailable=0)], "db-abc-0 is kept by budget default/web"),
                              (annotated(objects, {"karpenter.sh/do-not-disrupt": "true"}, "n0"), "do-not-disrupt"),
                              (annotated(objects, {SAFE: "false"}, "n0"), SAFE),
                              ([*objects, pod("bare", nodeName="n0")], "default/bare has no controller")):
-            self.assertEqual(self.moves(kept), [("n1", "n0")] * 2, reason)
+            self.assertEqual(self.moves(kept), [("n1", "n0")] * 5, reason)
             self.assertEqual(self.moves(kept, maxUtilization=20), [])
             self.assertIn(reason, self.kept["n0"])
 
