@@ -3,6 +3,9 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
+#include <span>
+#include <utility>
 
 #include "plugins/entries.h"
 #include "plugins/packing/goal_plugin.h"
@@ -33,8 +36,32 @@ class Consolidator final : public PackingGoal {
   [[nodiscard]] std::vector<const NodeInfo*> nodes_to_clear() override {
     std::vector<const NodeInfo*> nodes = rules_.in_order();
     std::erase_if(nodes, [&](const NodeInfo* node) { return !is_in_use(*node) || !wants_cleared(*node); });
+    if (std::exchange(next_to_go_, likely_to_go(nodes)) != next_to_go_) destinations_.ask_terms_again();
     return nodes;
   }
+  // The first of the candidates, as many as the free room of the nodes in use adds up to. A node with a pod that is
+  // large beside the mean gap is left out: it may not get empty anyway, and sparing it would use up the large gaps.
+  [[nodiscard]] std::set<NodeId> likely_to_go(std::span<const NodeInfo* const> candidates) const {
+    double free = 0;
+    double in_use = 0;
+    cluster_.for_each_node([&](const NodeInfo& node) {
+      if (!is_in_use(node)) return;
+      free += std::max(0.0, 1 - fullness_of(*node.node, node.requested));
+      ++in_use;
+    });
+    std::set<NodeId> likely;
+    double left = free;
+    for (const NodeInfo* node : candidates) {
+      if (kept_nodes().contains(node->name())) continue;
+      if (--left < 0) break;
+      const auto is_large = [&](const Pod* pod) {
+        return fullness_of(*node->node, pod->requests()) > free / in_use / 2;
+      };
+      if (std::ranges::none_of(pods_in_the_way(*node), is_large)) likely.insert(node->id);
+    }
+    return likely;
+  }
+  [[nodiscard]] bool is_next_to_go(const NodeInfo& node) const override { return next_to_go_.contains(node.id); }
   [[nodiscard]] bool wants_cleared(const NodeInfo& node) const override {
     return max_utilization_ == 100 ||
            100 * fullness_of(*node.node, node.requested) <= static_cast<double>(max_utilization_);
@@ -56,6 +83,7 @@ class Consolidator final : public PackingGoal {
 
   RemovalRules& rules_;
   std::int64_t max_utilization_ = 70;
+  std::set<NodeId> next_to_go_;  // In the present pass.
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
-#include <tuple>
+#include <utility>
 
 #include "plugins/moves/node_marks.h"
 
@@ -62,9 +62,7 @@ std::span<const Destinations::Entry> Destinations::in_order() {
   }
   stale_.clear();
   const auto goes_before = [&](const Entry& a, const Entry& b) {
-    const auto worth = [](const Entry& each) {
-      return std::tuple(each.is_in_use, -each.terms.price.value_or(0), each.fullness);
-    };
+    const auto worth = [](const Entry& each) { return std::pair(each.worth(), each.fullness); };
     return worth(a) != worth(b) ? worth(a) > worth(b) : cluster_.node(a.id).name() > cluster_.node(b.id).name();
   };
   std::sort(entries_.begin() + unchanged, entries_.end(), goes_before);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "framework/cluster/cluster.h"
@@ -29,7 +30,7 @@ bool is_marked(const Node& node, std::string_view annotation);
 std::string mark_to_keep(const Node& node);
 
 // The nodes that moved pods may go to, in the order in which they are worth keeping: those in use, of these the
-// cheapest, and of these the fullest. That leaves the large gaps for large pods.
+// cheapest, then those that are not next to go, and then the fullest. That leaves the large gaps for large pods.
 class Destinations {
  public:
   struct Terms {
@@ -37,11 +38,14 @@ class Destinations {
     std::optional<double> price;
     bool is_closed = false;  // To waiting pods too.
     bool is_kept_free = false;
+    bool is_next_to_go = false;  // A moved pod would keep it from being emptied.
   };
   struct Entry {
     [[nodiscard]] bool has_room_for(const Resources& requests) const {
       return cpu_millis >= requests.cpu_millis && memory_bytes >= requests.memory_bytes && pods >= 1;
     }
+    // What counts for more than fullness or any score. A higher one is better.
+    [[nodiscard]] auto worth() const { return std::tuple(is_in_use, -terms.price.value_or(0), !terms.is_next_to_go); }
 
     // What is free beside the node's nominees and what has been promised.
     std::int64_t cpu_millis = 0;
@@ -52,13 +56,14 @@ class Destinations {
     double fullness = 0;
     Terms terms;
   };
-  // Its answer may change only with an entry in the cluster's change_journal().
+  // Its answer may change only with an entry in the cluster's change_journal(), or before ask_terms_again().
   using TermsOf = std::function<Terms(const NodeInfo&)>;
 
   Destinations(const Cluster& cluster, TermsOf terms_of) : cluster_(cluster), terms_of_(std::move(terms_of)) {}
 
   // Good until the cluster or the promises change.
   std::span<const Entry> in_order();
+  void ask_terms_again() { seen_.reset(); }
 
   // A dry run leaves the cluster as it is, so its plans are counted here, and later ones build on them.
   void promise(const MovePlan& plan);

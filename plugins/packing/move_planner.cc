@@ -198,7 +198,7 @@ bool MovePlanner::place_on_free_room(Sketch& sketch, const Subject& subject) {
     if (was_full &&
         (subject.home != nullptr || sketch.seats.empty() || std::ranges::count(sketch.seats, entry.id) == 0))
       continue;
-    if (best != nullptr && (entry.is_in_use != best->is_in_use || entry.terms.price != best->terms.price)) break;
+    if (best != nullptr && entry.worth() != best->worth()) break;
     ++steps_;
     if (!may_receive(subject, entry, sketch) || !has_room(sketch, subject.pod, cluster_.node(entry.id)) ||
         !fits(sketch.rehearsal, entry.id))

@@ -81,7 +81,8 @@ PackingGoal::PackingGoal(Cluster& cluster, std::string name, std::int64_t max_mo
       destinations_(cluster,
                     [this](const NodeInfo& node) {
                       return Destinations::Terms{old_enough_at(*node.node), price_of(*node.node),
-                                                 mover_.is_closed(node), mover_.is_kept_free(node)};
+                                                 mover_.is_closed(node), mover_.is_kept_free(node),
+                                                 is_next_to_go(node)};
                     }),
       mover_(cluster.index<Mover>()) {}
 

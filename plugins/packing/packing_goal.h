@@ -68,6 +68,7 @@ class PackingGoal : public ClusterIndex, public MoveGoal {
     return {.keeps_preferences = true};
   }
   [[nodiscard]] virtual std::optional<double> price_of(const Node& /*node*/) const { return std::nullopt; }
+  [[nodiscard]] virtual bool is_next_to_go(const NodeInfo& /*node*/) const { return false; }
 
   bool clear_nodes(std::int64_t& steps);
   [[nodiscard]] std::vector<const Pod*> pods_in_the_way(const NodeInfo& node) const;

@@ -123,6 +123,12 @@ class ConsolidationTest(MovesTest):
     def test_of_two_nodes_the_one_with_fewer_pods_is_emptied(self):
         self.assertEqual(self.moves(loaded([1, 1, 1], [4], [4, 4])), [("n1", "n0")])
 
+    def test_no_pod_goes_to_a_node_that_is_next_to_be_emptied(self):
+        # The fullest node is n1. With a third pod it would stay, and n2's three would have to move in place of its two.
+        objects = [*loaded([1], [2, 2], [1]), *settled("tiny", 0.25, ["n2"] * 2)]
+        for others in ((), ("Fragmentation",)):
+            self.assertEqual(self.moves(objects, others=others), [("n0", "n2"), ("n1", "n2"), ("n1", "n2")])
+
     def test_a_pod_moves_to_an_emptier_node_if_that_frees_its_own(self):
         objects = [*loaded([4], [1], [4, 4]), pod("bare", nodeName="n1")]
         self.assertEqual(self.moves(objects), [("n0", "n1")])
